@@ -5,6 +5,7 @@ import org.apache.spark.sql.catalyst.expressions._
 import org.apache.spark.sql.catalyst.plans.logical._
 import org.apache.spark.sql.catalyst.rules.Rule
 import org.apache.spark.sql.catalyst.trees.TreePattern
+import org.apache.spark.sql.execution.datasources.WriteFiles
 
 /** Once Spark has optimised a plan, moves each [[Scores]] into a [[Scored]] below its reader. */
 private[ml] object Batching extends Rule[LogicalPlan] {
@@ -46,8 +47,15 @@ private[ml] object Batching extends Rule[LogicalPlan] {
         case node @ (_: Project | _: Filter | _: Join | _: Aggregate | _: BaseEvalPython) =>
           Narrowing.only(node.output, extracted(node))
       }
-      Narrowing(placed)
+      whollyRead(Narrowing(placed))
     }
+  }
+
+  private def whollyRead(plan: LogicalPlan): LogicalPlan = plan match {
+    case Project(columns, scored: Scored) => Project(columns, scored.copy(isWhollyRead = true))
+    case _: Command | _: WriteFiles | _: Sort | _: RepartitionOperation | _: Union =>
+      plan.mapChildren(whollyRead)
+    case _ => plan
   }
 
   /** The innermost first, since one model may read another's output. */

@@ -2,16 +2,15 @@ package firesteel.ml.operator
 
 import org.apache.spark.rdd.FiresteelInputFile
 import org.apache.spark.sql.catalyst.InternalRow
-import org.apache.spark.sql.catalyst.expressions.codegen.GenerateUnsafeRowJoiner
 import org.apache.spark.sql.catalyst.expressions._
-import org.apache.spark.sql.types.{StructField, StructType}
+import org.apache.spark.sql.types.StructType
 
 import firesteel.data.Blocks
 
 /**
  * Appends columns to rows. A row waits for its block as bytes, and leaves as those bytes.
  *
- * @param added bound to a row's columns, followed by its scores
+ * @param added bound to a row's columns and the added ones, followed by its scores
  */
 private[operator] final class RowScoring(
     scorer: PartitionScorer,
@@ -21,13 +20,9 @@ private[operator] final class RowScoring(
 
   private lazy val toBytes = UnsafeProjection.create(schema)
   private lazy val addedOf = scorer.projectionOf(added)
-  private lazy val joiner = {
-    val fields = added.map(value => StructField("added", value.dataType))
-    GenerateUnsafeRowJoiner.create(schema, StructType(fields))
-  }
   private val scoresRow = new GenericInternalRow(1)
   private val withScores = new JoinedRow().withRight(scoresRow)
-  private val arena = new RowArena
+  private val arena = new RowArena(schema.map(_.dataType).toVector, added.map(_.dataType).toVector)
   private var file = FiresteelInputFile.current
 
   def apply(rows: Iterator[InternalRow]): Iterator[InternalRow] = {
@@ -52,7 +47,7 @@ private[operator] final class RowScoring(
       val own = group(index)
       own.file.restore()
       scoresRow.update(0, scores(index))
-      joiner.join(own.row, addedOf(withScores.withLeft(own.row)))
+      arena.completed(own.row, addedOf(withScores.withLeft(own.row)))
     }
     rows ++ {
       scanned.restore()

@@ -2,11 +2,21 @@ package firesteel.ml.operator
 
 import org.apache.spark.sql.catalyst.expressions.{Attribute, AttributeSet}
 import org.apache.spark.sql.catalyst.plans.logical.{LogicalPlan, Project, UnaryNode}
+import org.apache.spark.sql.execution.adaptive.LogicalQueryStage
+import org.apache.spark.sql.execution.columnar.InMemoryRelation
 import org.apache.spark.sql.execution.{SparkPlan, SparkStrategy, WholeStageCodegenExec}
 import org.apache.spark.sql.internal.SQLConf
 
-/** The child's rows, each followed by its `scores` as `result`. */
-private[ml] final case class Scored(scores: Scores, result: Attribute, child: LogicalPlan)
+/**
+ * The child's rows, each followed by its `scores` as `result`.
+ *
+ * @param isWhollyRead whether the query needs every value of the projection above it
+ */
+private[ml] final case class Scored(
+    scores: Scores,
+    result: Attribute,
+    child: LogicalPlan,
+    isWhollyRead: Boolean = false)
     extends UnaryNode {
   override def output: Seq[Attribute] = child.output :+ result
   override def producedAttributes: AttributeSet = AttributeSet(result)
@@ -17,13 +27,28 @@ private[ml] final case class Scored(scores: Scores, result: Attribute, child: Lo
 
 private[ml] object ScoringStrategy extends SparkStrategy {
   override def apply(plan: LogicalPlan): Seq[SparkPlan] = plan match {
-    // Spark fuses no code for rows this wide, and its projection would copy them field by field.
-    case Project(columns, Scored(scores, result, child))
-        if columns.startsWith(child.output) &&
-          WholeStageCodegenExec.isTooManyFields(SQLConf.get, plan.schema) =>
+    case Project(columns, scored @ Scored(scores, result, child, _))
+        if columns.startsWith(child.output) && sparesACopy(scored, plan) =>
       Seq(ScoringExec(scores, result, Some(columns.drop(child.output.length)), planLater(child)))
-    case Scored(scores, result, child) =>
+    case Scored(scores, result, child, _) =>
       Seq(ScoringExec(scores, result, None, planLater(child)))
     case _ => Nil
+  }
+
+  /**
+   * Whether the operator had better make the projection's columns too. Spark's fused code leaves
+   * out the values that nothing reads, but copies each row, and there is none for very wide rows.
+   */
+  private def sparesACopy(scored: Scored, projection: LogicalPlan): Boolean =
+    (scored.isWhollyRead && !mayGiveBatches(scored.child)) ||
+      WholeStageCodegenExec.isTooManyFields(SQLConf.get, projection.schema)
+
+  /** Only a scan does. Either answer gives the same rows. */
+  private def mayGiveBatches(plan: LogicalPlan): Boolean = plan match {
+    case Project(_, child) => mayGiveBatches(child)
+    case cached: InMemoryRelation =>
+      cached.cacheBuilder.serializer.supportsColumnarOutput(cached.schema)
+    case stage: LogicalQueryStage => stage.physicalPlan.supportsColumnar
+    case _ => plan.children.isEmpty
   }
 }

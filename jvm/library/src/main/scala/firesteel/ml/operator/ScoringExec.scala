@@ -37,7 +37,8 @@ private[ml] final case class ScoringExec(
   override protected def doExecute(): RDD[InternalRow] = {
     val start = partitionScorers
     val schema = child.schema
-    val added = appended.map(BindReferences.bindReference[Expression](_, child.output :+ result))
+    val held = child.output ++ appended.map(_.toAttribute.newInstance()) :+ result
+    val added = appended.map(BindReferences.bindReference[Expression](_, held))
     child.execute().mapPartitionsWithIndex { (index, rows) =>
       new RowScoring(start(index), schema, added).apply(rows)
     }
