@@ -41,6 +41,7 @@ PACKAGING := target/tools/packaging
 PYTHON_PARAMS := python/firesteel/ml/_params.py
 GENERATE_PARAMS := $(TOOLS)/bin/python scripts/generate_params.py >target/params.py && \
 	$(TOOLS)/bin/ruff format --quiet target/params.py
+KERNEL_TESTS := cargo test --locked --no-default-features
 WHEEL := hatchling build --target wheel --directory
 SPARK_JAVA := SPARK_LOCAL_IP=127.0.0.1 java @jvm/spark.jvmopts \
 	-Dlog4j2.configurationFile=jvm/examples/log4j2.properties
@@ -52,7 +53,7 @@ OWN_JARS := $(STAGE)/firesteel.jar:$(STAGE)/firesteel-examples.jar:$(STAGE)/fire
 
 .PHONY: demo examples test test-rust test-jvm test-python test-connect test-headers test-engine-needs test-torch soak engines jar wheel portable dist \
 	publish-local check-install stage bench bench-training bench-python bench-networks bench-layers bench-scoring \
-	bench-tables bench-queries bench-embeddings bench-release fixtures \
+	peer-wheel test-published bench-published bench-tables bench-queries bench-embeddings bench-release fixtures \
 	test-quick check-api check-api-jvm check-api-python released launcher \
 	lint lint-rust lint-jvm lint-python format format-python clean
 
@@ -104,7 +105,7 @@ test-engine-needs: test-rust
 ifeq ($(FIRESTEEL_LIBRARY_PATH),)
 	@echo "Left out: test-engine-needs, because FIRESTEEL_LIBRARY_PATH is unset. Run make engines."
 else
-	cargo test --locked --test kernels -- --ignored --exact needs::other_engines_keep_to_their_needs \
+	$(KERNEL_TESTS) --test kernels -- --ignored --exact needs::other_engines_keep_to_their_needs \
 		| tee /dev/stderr | grep -c "ok. 1 passed"
 endif
 
@@ -114,8 +115,8 @@ engines:
 		'onednn=3.13=omp*' mkl=2026.1 mkl-include llvm-openmp
 
 test-rust:
-	GUARD_PAGES=after cargo test --locked
-	GUARD_PAGES=before cargo test --locked
+	GUARD_PAGES=after $(KERNEL_TESTS)
+	GUARD_PAGES=before $(KERNEL_TESTS)
 
 # After `jar`, so that `make -j` never has two sbts at work.
 test-jvm: jar $(RESNET18)
@@ -206,17 +207,24 @@ bench-networks: stage
 	$(ENGINES_JAVA) -cp "$(OWN_JARS):$(SPARK_JARS)" firesteel.benchmarks.AgainstPyTorch \
 		"$(TORCH_PYTHON)" "$(TCMALLOC)" $(ROUNDS) '$(WORK)'
 
-# This one needs PySpark, pandas, pyarrow and tqdm there too.
-bench-scoring: stage wheel $(filter target/fashion-mnist,$(FASHION_MNIST))
+BESIDE_PEERS = SPARK_LOCAL_IP=127.0.0.1 PYTHONPATH=target/tools/own $(TORCH_PYTHON)
+peer-wheel: wheel
 	$(TORCH_PYTHON) -m pip install --quiet --no-deps --upgrade --target target/tools/own target/jars/*.whl
-	SPARK_LOCAL_IP=127.0.0.1 PYTHONPATH=target/tools/own $(TORCH_PYTHON) \
-		scripts/against_batch_udf.py "$(FASHION_MNIST)" $(STAGE)/firesteel-examples.jar '$(WORK)'
+
+# This one needs PySpark, pandas, pyarrow and tqdm there too.
+bench-scoring: stage peer-wheel $(filter target/fashion-mnist,$(FASHION_MNIST))
+	$(BESIDE_PEERS) scripts/against_batch_udf.py "$(FASHION_MNIST)" $(STAGE)/firesteel-examples.jar '$(WORK)'
 
 # And this one scikit-learn, xgboost-cpu, catboost and pytabkit. ROUNDS is the number of splits.
-bench-tables: wheel $(TABLES) $(MOVIELENS)
-	$(TORCH_PYTHON) -m pip install --quiet --no-deps --upgrade --target target/tools/own target/jars/*.whl
-	SPARK_LOCAL_IP=127.0.0.1 PYTHONPATH=target/tools/own $(TORCH_PYTHON) \
-		scripts/against_trees.py $(TABLES) $(MOVIELENS) $(ROUNDS) '$(WORK)'
+bench-tables: peer-wheel $(TABLES) $(MOVIELENS)
+	$(BESIDE_PEERS) scripts/against_trees.py $(TABLES) $(MOVIELENS) $(ROUNDS) '$(WORK)'
+
+# And these two scikit-learn, sentence-transformers, timm and sentencepiece.
+test-published: peer-wheel $(TABLES) $(filter target/fashion-mnist,$(FASHION_MNIST))
+	$(BESIDE_PEERS) scripts/check_published.py $(TABLES) "$(FASHION_MNIST)" '$(WORK)'
+
+bench-published: peer-wheel $(TABLES)
+	$(BESIDE_PEERS) scripts/against_runtimes.py $(TABLES) $(ROUNDS) '$(WORK)'
 
 bench-queries: stage $(filter target/fashion-mnist,$(FASHION_MNIST))
 	$(SPARK_JAVA) -Xmx4g -cp "$(OWN_JARS):$(SPARK_JARS)" firesteel.benchmarks.Queries \
@@ -229,6 +237,7 @@ fixtures: $(RESNET18)
 	$(TORCH_PYTHON) scripts/make_fixtures.py $(RESNET18)
 	$(TORCH_PYTHON) scripts/table_fixtures.py
 	$(TORCH_PYTHON) scripts/objective_fixtures.py
+	$(TORCH_PYTHON) scripts/family_fixtures.py
 
 lint: lint-jvm lint-rust lint-python
 
@@ -310,10 +319,11 @@ $(PACKAGING)/ready:
 target/fashion-mnist:
 	$(PYTHON) scripts/fetch_fashion_mnist.py $@
 
-$(MOVIELENS):
-	$(PYTHON) -m pip install --quiet --upgrade --target target/tools/pyarrow pyarrow
+target/tools/pyarrow:
+	$(PYTHON) -m pip install --quiet --target $@ pyarrow
+
+$(MOVIELENS): | target/tools/pyarrow
 	PYTHONPATH=target/tools/pyarrow $(PYTHON) scripts/fetch_movielens.py $@
 
-$(TABLES):
-	$(PYTHON) -m pip install --quiet --upgrade --target target/tools/pyarrow pyarrow
+$(TABLES): | target/tools/pyarrow
 	PYTHONPATH=target/tools/pyarrow $(PYTHON) scripts/fetch_tables.py $@

@@ -1,4 +1,4 @@
-//! Activations whose slope follows from their output, so that another layer can absorb them.
+//! Activations that another layer can absorb.
 
 use crate::simd::{Simd, math};
 
@@ -10,6 +10,9 @@ pub enum Activation {
     Relu,
     /// Its output tells its slope only while that is not negative.
     LeakyRelu(f64),
+    /// The output of these two does not tell their slope, so they serve inference alone.
+    Gelu,
+    Hardswish,
 }
 
 /// Repeats `$body` for each activation with `$known` a constant, which moves the choice out of
@@ -28,12 +31,17 @@ macro_rules! specialise {
                 let $known = $crate::activation::Activation::LeakyRelu(slope);
                 $body
             }
+            _ => unreachable!("a curve is only applied to a product's finished rows"),
         }
     };
 }
 pub(crate) use specialise;
 
 impl Activation {
+    pub fn is_curve(self) -> bool {
+        matches!(self, Self::Gelu | Self::Hardswish)
+    }
+
     #[inline(always)]
     pub fn value<S: Simd>(self, s: S, input: S::Vector) -> S::Vector {
         match self {
@@ -44,6 +52,8 @@ impl Activation {
             Self::LeakyRelu(slope) => {
                 s.if_greater(input, s.constant(0.0), input, s.mul(input, s.constant(slope)))
             }
+            Self::Gelu => math::gelu(s, input),
+            Self::Hardswish => s.mul(input, math::hard_sigmoid(s, input)),
         }
     }
 
@@ -58,14 +68,27 @@ impl Activation {
             Self::LeakyRelu(slope) => {
                 s.if_greater(output, s.constant(0.0), gradient, s.mul(gradient, s.constant(slope)))
             }
+            Self::Gelu | Self::Hardswish => {
+                unreachable!("a curve's output does not tell its slope")
+            }
         }
     }
 
     #[inline(always)]
     pub fn apply<S: Simd>(self, s: S, values: &mut [S::Elem]) {
-        specialise!(self, |known| for at in s.steps(values.len()) {
-            s.write(values, at, known.value(s, s.read(values, at)));
-        });
+        match self {
+            Self::Identity => {}
+            Self::Gelu => Self::Gelu.apply_known(s, values),
+            Self::Hardswish => Self::Hardswish.apply_known(s, values),
+            _ => specialise!(self, |known| known.apply_known(s, values)),
+        }
+    }
+
+    #[inline(always)]
+    fn apply_known<S: Simd>(self, s: S, values: &mut [S::Elem]) {
+        for at in s.steps(values.len()) {
+            s.write(values, at, self.value(s, s.read(values, at)));
+        }
     }
 
     /// Turns the gradient at the output into the gradient at the input, in place.

@@ -64,7 +64,7 @@ macro_rules! zeroable {
         unsafe impl Zeroable for $number {}
     )+};
 }
-zeroable!(f32, f64, u8, i32, u32, usize);
+zeroable!(f32, f64, u8, i8, i32, u32, usize);
 
 /// A slice that starts on a cache line.
 pub struct Buffer<T: Zeroable> {

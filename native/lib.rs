@@ -13,6 +13,9 @@ pub mod layers;
 pub mod loss;
 pub mod optim;
 pub mod peak;
+pub mod shelf;
 pub mod simd;
 pub mod table;
 pub mod tensor;
+#[cfg(feature = "text")]
+pub mod text;

@@ -6,17 +6,28 @@ use std::ops::Range;
 
 use crate::buffer::Buffer;
 use crate::cpu::{Cpu, ELEMENT_WORK, pieces};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, require};
+use crate::shelf::Shelf;
 use crate::simd::{Isa, Real, Simd, with_simd};
 
 pub struct Tensor<T: Real> {
     values: Buffer<T>,
     version: u64,
+    shelf: Option<Shelf>,
 }
 
 impl<T: Real> Tensor<T> {
     pub fn zeroed(len: usize) -> Result<Self> {
-        Ok(Self { values: Buffer::zeroed(len)?, version: 0 })
+        Ok(Self { values: Buffer::zeroed(len)?, version: 0, shelf: None })
+    }
+
+    /// From here on it is only read, so that networks can share it and what they derive from it.
+    pub fn seal(&mut self) {
+        self.shelf.get_or_insert_default();
+    }
+
+    pub fn shelf(&self) -> Option<&Shelf> {
+        self.shelf.as_ref()
     }
 
     /// Changes whenever the values may have, which tells a layer to pack its weights again.
@@ -29,6 +40,7 @@ impl<T: Real> Tensor<T> {
     }
 
     pub fn slice_mut(&mut self, offset: usize, len: usize) -> Result<&mut [T]> {
+        require!(self.shelf.is_none(), "the tensor is shared, so it cannot change; make another");
         let range = self.checked(offset, len)?;
         self.version += 1;
         Ok(&mut self.values[range])

@@ -20,9 +20,9 @@ from pyspark.ml.recommendation import ALS
 from pyspark.sql import DataFrame, SparkSession
 from sklearn.metrics import roc_auc_score, root_mean_squared_error
 
-import firesteel
 from firesteel.ml import TabularClassifier, TabularRegressor
-from table_peers import SIDES, THREADS, Split, cached, firesteel_stage, gbt_stage
+from sessions import THREADS, cached, start_session
+from table_peers import SIDES, Split, firesteel_stage, gbt_stage
 
 LABELS = {
     "penguins": "body_mass_g",
@@ -144,19 +144,6 @@ def scaling(split: Split) -> None:
         seconds = statistics.median(epoch.seconds for epoch in history)
         print(f"{count:,} rows: {seconds:.2f} s an epoch, {max(sizes) / 2**20:.1f} native MiB")
         rows.unpersist()
-
-
-def start_session() -> SparkSession:
-    settings: dict[str, Any] = {
-        "spark.driver.memory": "6g",
-        "spark.jars": firesteel.jar_path(),
-        "spark.log.level": "ERROR",
-        "spark.sql.execution.arrow.pyspark.enabled": "true",
-        "spark.sql.shuffle.partitions": str(THREADS),
-        "spark.ui.enabled": "false",
-        "spark.ui.showConsoleProgress": "false",
-    }
-    return SparkSession.builder.master(f"local[{THREADS}]").config(map=settings).getOrCreate()
 
 
 def main(tables: str, movielens: str, count: str, work: str) -> None:

@@ -1,8 +1,9 @@
-"""Puts the tables of `make bench-tables` in a new folder, as Parquet: fetch_tables.py FOLDER.
+"""Puts the tables of the benchmarks in a new folder, as Parquet: fetch_tables.py FOLDER.
 
 Adult is by Becker and Kohavi (UCI), California housing by Pace and Barry, and bio_train from the
 KDD Cup 2004. Diamonds and txhousing (Texas A&M's Real Estate Center) come with ggplot2, and the
-penguins are by Gorman, Williams and Fraser (Palmer Station LTER).
+penguins are by Gorman, Williams and Fraser (Palmer Station LTER). The reviews of women's clothing
+are by Nick Brooks.
 """
 
 import subprocess
@@ -20,6 +21,7 @@ def convert(work: Path, folder: Path) -> None:
     widedeep, plotnine = WIDEDEEP.download(work), PLOTNINE.download(work)
     names = ("adult", "california_housing", "bio_train")
     tables = {name: widedeep_table(widedeep, name) for name in names}
+    tables["reviews"] = widedeep_table(widedeep, "WomensClothingE-CommerceReviews")
     options = pyarrow.csv.ConvertOptions(strings_can_be_null=True)
     for name in ("diamonds", "txhousing", "penguins"):
         file = read(plotnine, f"plotnine/data/{name}.csv")

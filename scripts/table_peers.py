@@ -11,11 +11,10 @@ from pyspark.ml.classification import GBTClassifier
 from pyspark.ml.feature import Imputer, StringIndexer, VectorAssembler
 from pyspark.ml.functions import vector_to_array
 from pyspark.ml.regression import GBTRegressor
-from pyspark.sql import DataFrame, SparkSession
 
 from firesteel.ml import TabularClassifier, TabularRegressor
+from sessions import THREADS, cached
 
-THREADS = 2
 TREES = 100
 
 
@@ -40,12 +39,6 @@ class Split:
 class Outcome:
     predictions: Any
     fit_seconds: float
-
-
-def cached(rows: pd.DataFrame) -> DataFrame:
-    frame = SparkSession.active().createDataFrame(rows).coalesce(THREADS).cache()
-    frame.count()
-    return frame
 
 
 def firesteel_stage(split: Split) -> Any:

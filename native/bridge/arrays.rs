@@ -1,7 +1,9 @@
 //! Reads the short arrays that describe a call.
 
 use jni::Env;
-use jni::objects::{JDoubleArray, JLongArray, JObjectArray, JPrimitiveArray, JString, TypeArray};
+use jni::objects::{
+    JByteArray, JDoubleArray, JLongArray, JObjectArray, JPrimitiveArray, JString, TypeArray,
+};
 use smallvec::{Array, SmallVec, smallvec};
 
 use super::handles::{self, Id};
@@ -33,4 +35,10 @@ pub fn read_options(
         })
     });
     pairs.collect()
+}
+
+pub fn read_bytes(env: &Env, array: &JByteArray, bytes: &mut [u8]) -> Result<()> {
+    // SAFETY: `i8` and `u8` have the same layout, and every bit pattern is valid for both.
+    let signed = unsafe { std::slice::from_raw_parts_mut(bytes.as_mut_ptr().cast(), bytes.len()) };
+    Ok(array.get_region(env, 0, signed)?)
 }

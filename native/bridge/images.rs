@@ -2,14 +2,15 @@
 
 use image::metadata::Orientation;
 use jni::Env;
-use jni::objects::{JByteArray, JDoubleArray, JIntArray, JString};
+use jni::objects::{JByteArray, JDoubleArray, JFloatArray, JIntArray, JString};
 use jni::sys::{jboolean, jint};
 
-use super::arrays::read_all;
+use super::arrays::{read_all, read_bytes};
 use super::{count, exports};
 use crate::buffer::Buffer;
 use crate::error::{Error, Result, element_count, require};
-use crate::image::{Colours, Decoder, Fitting, Header, Picture};
+use crate::image::{Colours, Decoder, Fitting, Framing, Header, Picture};
+use crate::simd::Isa;
 
 exports! {
     fn fit_file(
@@ -20,10 +21,7 @@ exports! {
         crops: jboolean,
         values: JDoubleArray<'local>,
     ) -> JIntArray<'local> {
-        let Some(mut picture) = decode(env, &file)? else { return Ok(JIntArray::default()) };
-        if !upright {
-            picture.orientation = Orientation::NoTransforms;
-        }
+        let Some(picture) = decode(env, &file, upright)? else { return Ok(JIntArray::default()) };
         fit(env, &picture, &shape, crops, &values)
     }
 
@@ -38,33 +36,89 @@ exports! {
         crops: jboolean,
         values: JDoubleArray<'local>,
     ) -> JIntArray<'local> {
-        let (colours, deep) = match layout.try_to_string(env)?.as_str() {
-            "grey" => (Colours::Grey, false),
-            "bgr" => (Colours::Bgr, false),
-            "bgra" => (Colours::Bgra, false),
-            "rgba" => (Colours::Rgba, false),
-            "rgba16" => (Colours::Rgba, true),
-            other => return Err(Error::Argument(format!("there is no pixel layout '{other}'"))),
-        };
-        let header = Header { height: count(height)?, width: count(width)?, colours, deep };
-        let needed = element_count(&[header.height, header.line_bytes()])?;
-        require!(pixels.len(env)? == needed, "the image needs {needed} bytes");
-        let mut picture = Picture::blank(header)?;
-        read_bytes(env, &pixels, &mut picture.bytes)?;
-        let known = u8::try_from(orientation).ok().and_then(Orientation::from_exif);
-        picture.orientation = known.unwrap_or(Orientation::NoTransforms);
+        let picture = of_pixels(env, &pixels, [height, width], &layout, orientation)?;
         fit(env, &picture, &shape, crops, &values)
+    }
+
+    fn frame_file(
+        env,
+        file: JByteArray<'local>,
+        upright: jboolean,
+        sizes: JIntArray<'local>,
+        moments: JDoubleArray<'local>,
+        block: JFloatArray<'local>,
+        at: jint,
+    ) -> jboolean {
+        let Some(picture) = decode(env, &file, upright)? else { return Ok(false) };
+        frame(env, picture, &sizes, &moments, (&block, at)).map(|()| true)
+    }
+
+    fn frame_pixels(
+        env,
+        pixels: JByteArray<'local>,
+        height: jint,
+        width: jint,
+        layout: JString<'local>,
+        orientation: jint,
+        sizes: JIntArray<'local>,
+        moments: JDoubleArray<'local>,
+        block: JFloatArray<'local>,
+        at: jint,
+    ) -> () {
+        let picture = of_pixels(env, &pixels, [height, width], &layout, orientation)?;
+        frame(env, picture, &sizes, &moments, (&block, at))
     }
 }
 
-fn decode(env: &Env, file: &JByteArray) -> Result<Option<Picture>> {
+fn of_pixels(
+    env: &mut Env,
+    pixels: &JByteArray,
+    [height, width]: [jint; 2],
+    layout: &JString,
+    orientation: jint,
+) -> Result<Picture> {
+    let (colours, deep) = match layout.try_to_string(env)?.as_str() {
+        "grey" => (Colours::Grey, false),
+        "bgr" => (Colours::Bgr, false),
+        "bgra" => (Colours::Bgra, false),
+        "rgba" => (Colours::Rgba, false),
+        "rgba16" => (Colours::Rgba, true),
+        other => return Err(Error::Argument(format!("there is no pixel layout '{other}'"))),
+    };
+    let header = Header { height: count(height)?, width: count(width)?, colours, deep };
+    let needed = element_count(&[header.height, header.line_bytes()])?;
+    require!(pixels.len(env)? == needed, "the image needs {needed} bytes");
+    let mut picture = Picture::blank(header)?;
+    read_bytes(env, pixels, &mut picture.bytes)?;
+    let known = u8::try_from(orientation).ok().and_then(Orientation::from_exif);
+    picture.orientation = known.unwrap_or(Orientation::NoTransforms);
+    Ok(picture)
+}
+
+fn frame(
+    env: &Env,
+    picture: Picture,
+    sizes: &JIntArray,
+    moments: &JDoubleArray,
+    (block, at): (&JFloatArray, jint),
+) -> Result<()> {
+    let sizes = read_all(env, sizes)?.into_iter().map(count).collect::<Result<Vec<_>>>()?;
+    let framing = Framing::new(&sizes, &read_all(env, moments)?)?;
+    Ok(block.set_region(env, at, &framing.apply(Isa::selected()?, picture)?)?)
+}
+
+fn decode(env: &Env, file: &JByteArray, upright: bool) -> Result<Option<Picture>> {
     // A file of another kind, such as a video, may be too large to copy.
     let mut signature = vec![0; Decoder::SIGNATURE_BYTES.min(file.len(env)?)];
     read_bytes(env, file, &mut signature)?;
     let Some(decoder) = Decoder::of(&signature) else { return Ok(None) };
     let mut bytes = Buffer::zeroed(file.len(env)?)?;
     read_bytes(env, file, &mut bytes)?;
-    decoder.decode(&bytes)
+    let mut picture = decoder.decode(&bytes)?;
+    if let (Some(picture), false) = (&mut picture, upright) {
+        picture.orientation = Orientation::NoTransforms;
+    }
+    Ok(picture)
 }
 
 fn fit<'local>(
@@ -83,10 +137,4 @@ fn fit<'local>(
     let size = JIntArray::new(env, 2)?;
     size.set_region(env, 0, &picture.upright_size().map(|side| side as jint))?;
     Ok(size)
-}
-
-fn read_bytes(env: &Env, array: &JByteArray, bytes: &mut [u8]) -> Result<()> {
-    // SAFETY: `i8` and `u8` have the same layout, and every bit pattern is valid for both.
-    let signed = unsafe { std::slice::from_raw_parts_mut(bytes.as_mut_ptr().cast(), bytes.len()) };
-    Ok(array.get_region(env, 0, signed)?)
 }

@@ -11,7 +11,7 @@ use super::{exports, typed};
 use crate::error::{Result, element_count, require};
 use crate::layers::ids::IdRows;
 use crate::layers::sparse::SparseRows;
-use crate::layers::{Input, PerInput};
+use crate::layers::{Input, Needs, PerInput, Takes};
 use crate::simd::Real;
 use crate::tensor::Tensor;
 
@@ -106,6 +106,27 @@ impl<T: Real> Locked<'_, T> {
             Self::Sparse(sparse) => Input::Sparse(sparse),
             Self::Ids(ids) => Input::Ids(ids),
         })
+    }
+}
+
+/// The rows of a pass's tensors. Those of a sequence have one for each step.
+#[derive(Clone, Copy)]
+pub struct Extent {
+    pub inputs: usize,
+    pub output: usize,
+}
+
+impl Extent {
+    pub fn of(needs: &Needs, rows: usize, inputs: &[Id]) -> Result<Self> {
+        let (Takes::Steps, Some(&bounds)) = (needs.takes, inputs.last()) else {
+            return Ok(Self { inputs: rows, output: rows });
+        };
+        require!(bounds != handles::NONE, "the layer needs the ids that bound its sequences");
+        let bounds = handles::get::<RwLock<IdRows>>(bounds, "list of ids")?;
+        let bounds = handles::read(&bounds)?;
+        bounds.check(rows)?;
+        let steps = bounds.span(0..rows).len();
+        Ok(Self { inputs: steps, output: if needs.pools_steps { rows } else { steps } })
     }
 }
 

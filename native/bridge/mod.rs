@@ -14,6 +14,8 @@ mod passes;
 mod process;
 mod tables;
 mod tensors;
+#[cfg(feature = "text")]
+mod text;
 mod training;
 
 use crate::error::{Error, Result};

@@ -5,7 +5,7 @@ use jni::sys::{jboolean, jint, jlong};
 
 use super::arrays::read_handles;
 use super::handles::{self, Id};
-use super::inputs::with_inputs;
+use super::inputs::{Extent, with_inputs};
 use super::layers::bound;
 use super::tables::{with_held_rows, with_trained_rows};
 use super::{count, exports, typed};
@@ -87,7 +87,8 @@ fn weights_of<'a, T: Real>(
     offset: usize,
     sizes: &Sizes,
 ) -> Result<Weights<'a, T>> {
-    Ok(Weights { values: tensor.slice(offset, sizes.weights)?, version: tensor.version() })
+    let values = tensor.slice(offset, sizes.weights)?;
+    Ok(Weights { values, version: tensor.version(), shelf: tensor.shelf() })
 }
 
 fn run_forward<T: Real>(
@@ -107,8 +108,9 @@ fn run_forward<T: Real>(
     let mut state = handles::write(&bound.state)?;
     let state = state.slice_mut(bound.state_offset, bound.sizes.state)?;
     let mut output = handles::write(&output)?;
-    let output = output.slice_mut(0, element_count(&[rows, bound.sizes.output])?)?;
-    with_inputs(inputs, &bound.sizes.inputs, rows, |inputs| {
+    let extent = Extent::of(&bound.needs, rows, inputs)?;
+    let output = output.slice_mut(0, element_count(&[extent.output, bound.sizes.output])?)?;
+    with_inputs(inputs, &bound.sizes.inputs, extent.inputs, |inputs| {
         bound.needs.check_forward(&bound.sizes, rows, inputs)?;
         with_held_rows(bound.table.as_ref(), |table| {
             let pass = Forward { rows, training, seed, weights, table, state, inputs, output };
@@ -149,7 +151,8 @@ fn run_backward<T: Real>(layer: Id, call: &BackwardCall) -> Result<()> {
     let weights = handles::read(&bound.weights)?;
     let weights = weights_of(&weights, bound.weight_offset, sizes)?;
 
-    let output_len = element_count(&[rows, sizes.output])?;
+    let extent = Extent::of(&bound.needs, rows, &call.inputs)?;
+    let output_len = element_count(&[extent.output, sizes.output])?;
     let output = handles::optional_tensor::<T>(call.output)?;
     let output = output.as_deref().map(handles::read).transpose()?;
     let output = output.as_ref().map(|tensor| tensor.slice(0, output_len)).transpose()?;
@@ -170,12 +173,12 @@ fn run_backward<T: Real>(layer: Id, call: &BackwardCall) -> Result<()> {
         .collect::<Result<_>>()?;
     let mut input_gradients: PerInput<_> = std::iter::zip(&mut guards, &sizes.inputs)
         .map(|(tensor, &size)| {
-            let len = element_count(&[rows, size])?;
+            let len = element_count(&[extent.inputs, size])?;
             tensor.as_mut().map(|tensor| tensor.slice_mut(0, len)).transpose()
         })
         .collect::<Result<_>>()?;
 
-    with_inputs(&call.inputs, &sizes.inputs, rows, |inputs| {
+    with_inputs(&call.inputs, &sizes.inputs, extent.inputs, |inputs| {
         if call.landing == Landing::OverInput {
             require!(
                 matches!(inputs[0], Input::NotKept),

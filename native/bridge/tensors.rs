@@ -24,6 +24,10 @@ exports! {
         if double { create::<f64>(count(len)?) } else { create::<f32>(count(len)?) }
     }
 
+    fn seal(_, tensor: Id) -> () {
+        typed!(tensor, run_seal(tensor))
+    }
+
     fn write_floats(env, tensor: Id, offset: jint, values: JFloatArray<'local>) -> () {
         typed!(tensor, write_dense(env, tensor, count(offset)?, &values))
     }
@@ -63,6 +67,11 @@ exports! {
 
 fn create<T: Real>(len: usize) -> Result<Id> {
     Ok(handles::insert::<T>(RwLock::new(Tensor::<T>::zeroed(len)?)))
+}
+
+fn run_seal<T: Real>(tensor: Id) -> Result<()> {
+    handles::write(&*handles::tensor::<T>(tensor)?)?.seal();
+    Ok(())
 }
 
 /// The tensor, if its elements are the array's, so that nothing need be converted.

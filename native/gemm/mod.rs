@@ -4,6 +4,7 @@
 //! each staying in L1. An element's sum never depends on the other rows or on the thread count.
 
 mod block;
+mod bytes;
 mod matrix;
 mod packed;
 mod pairs;
@@ -14,6 +15,7 @@ use std::ops::Range;
 use ndarray::ArrayViewMut2;
 
 use block::Block;
+pub use bytes::{Quantised, QuantisedRows};
 pub use matrix::{Axis, Matrix, Output};
 pub use packed::{Packed, Panels, Right};
 use tile::STRIP_ROWS;

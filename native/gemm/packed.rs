@@ -36,6 +36,12 @@ impl Panels {
         Self::cut::<T>(isa, depth, width, false)
     }
 
+    /// The most columns of one panel. A matrix of one panel is stored row after row.
+    #[inline(always)]
+    pub fn full_width<S: Simd>(_: S) -> usize {
+        tile::panel_vectors::<S>() * S::LANES
+    }
+
     fn cut<T: Real>(isa: Isa, depth: usize, width: usize, shallow: bool) -> Self {
         assert!(depth > 0 && width > 0, "an empty matrix cannot be packed");
         // A strip and an AVX2 panel of this depth about fill L1.

@@ -1,9 +1,7 @@
 //! Gives a picture a network's channels and size.
 
-use image::metadata::Orientation;
-
 use super::taps::Taps;
-use super::{Colours, Picture, is_sideways};
+use super::{Colours, Picture, is_sideways, walk};
 use crate::buffer::Buffer;
 use crate::error::{Result, element_count, require};
 
@@ -73,22 +71,6 @@ impl Fitting {
             }
         }
         Ok(values)
-    }
-}
-
-/// Where the upright image's first pixel is stored, and the steps to its next line and column.
-fn walk(orientation: Orientation, height: usize, width: usize) -> (isize, isize, isize) {
-    let line = width as isize;
-    let (right, bottom) = (line - 1, (height as isize - 1) * line);
-    match orientation {
-        Orientation::NoTransforms => (0, line, 1),
-        Orientation::FlipHorizontal => (right, line, -1),
-        Orientation::FlipVertical => (bottom, -line, 1),
-        Orientation::Rotate180 => (bottom + right, -line, -1),
-        Orientation::Rotate90FlipH => (0, 1, line),
-        Orientation::Rotate270 => (right, -1, line),
-        Orientation::Rotate90 => (bottom, 1, -line),
-        Orientation::Rotate270FlipH => (bottom + right, -1, -line),
     }
 }
 

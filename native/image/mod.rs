@@ -2,6 +2,7 @@
 
 mod decode;
 mod fit;
+mod frame;
 mod jpeg;
 mod png;
 mod taps;
@@ -14,6 +15,7 @@ use crate::error::{Error, Result};
 
 pub use decode::Decoder;
 pub use fit::Fitting;
+pub use frame::Framing;
 
 const MAX_PIXELS: usize = 1 << 26;
 
@@ -83,11 +85,53 @@ impl Picture {
         let Header { height, width, .. } = self.header;
         if is_sideways(self.orientation) { [width, height] } else { [height, width] }
     }
+
+    /// Upright, in 8-bit RGB. As in Pillow, alpha is dropped.
+    fn into_plain(self) -> Result<Self> {
+        let stored = self.header;
+        if let (Colours::Rgb, false, Orientation::NoTransforms) =
+            (stored.colours, stored.deep, self.orientation)
+        {
+            return Ok(self);
+        }
+        let [height, width] = self.upright_size();
+        let mut plain = Self::blank(Header { height, width, colours: Colours::Rgb, deep: false })?;
+        let samples = match stored.colours {
+            Colours::Grey | Colours::GreyAlpha => [0, 0, 0],
+            Colours::Rgb | Colours::Rgba => [0, 1, 2],
+            Colours::Bgr | Colours::Bgra => [2, 1, 0],
+        };
+        let offsets = samples.map(|sample| sample << usize::from(stored.deep));
+        let (corner, line_step, column_step) = walk(self.orientation, stored.height, stored.width);
+        for (y, line) in plain.bytes.as_chunks_mut::<3>().0.chunks_mut(width).enumerate() {
+            for (x, pixel) in line.iter_mut().enumerate() {
+                let source = corner + y as isize * line_step + x as isize * column_step;
+                *pixel = offsets.map(|at| self.bytes[source as usize * stored.pixel_bytes() + at]);
+            }
+        }
+        Ok(plain)
+    }
 }
 
 fn is_sideways(orientation: Orientation) -> bool {
     use Orientation::*;
     matches!(orientation, Rotate90 | Rotate270 | Rotate90FlipH | Rotate270FlipH)
+}
+
+/// Where the upright image's first pixel is stored, and the steps to its next line and column.
+fn walk(orientation: Orientation, height: usize, width: usize) -> (isize, isize, isize) {
+    let line = width as isize;
+    let (right, bottom) = (line - 1, (height as isize - 1) * line);
+    match orientation {
+        Orientation::NoTransforms => (0, line, 1),
+        Orientation::FlipHorizontal => (right, line, -1),
+        Orientation::FlipVertical => (bottom, -line, 1),
+        Orientation::Rotate180 => (bottom + right, -line, -1),
+        Orientation::Rotate90FlipH => (0, 1, line),
+        Orientation::Rotate270 => (right, -1, line),
+        Orientation::Rotate90 => (bottom, 1, -line),
+        Orientation::Rotate270FlipH => (bottom + right, -1, -line),
+    }
 }
 
 /// Damaged metadata does not spoil the pixels, so it counts as none.

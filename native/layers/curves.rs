@@ -1,4 +1,4 @@
-//! Activations whose slope follows from their input, so that no other layer absorbs them.
+//! Activations whose slope follows from their input, so that no other layer absorbs them in training.
 
 use std::f64::consts::TAU;
 use std::marker::PhantomData;
@@ -72,6 +72,30 @@ impl Curve for Selu {
             s.if_greater(x, zero, s.mul(above, x), s.mul(below, math::exp_minus_one(s, x))),
             s.if_greater(x, zero, above, s.mul(below, math::exp(s, x))),
         ]
+    }
+}
+
+/// `x / 6 + 1/2`, held between 0 and 1.
+pub struct Hardsigmoid;
+
+impl Curve for Hardsigmoid {
+    #[inline(always)]
+    fn at<S: Simd>(s: S, x: S::Vector) -> [S::Vector; 2] {
+        let zero = s.constant(0.0);
+        let magnitude = s.max(s.sub(zero, x), x);
+        let slope = s.if_greater(s.constant(3.0), magnitude, s.constant(1.0 / 6.0), zero);
+        [math::hard_sigmoid(s, x), slope]
+    }
+}
+
+/// `x` times its [`Hardsigmoid`].
+pub struct Hardswish;
+
+impl Curve for Hardswish {
+    #[inline(always)]
+    fn at<S: Simd>(s: S, x: S::Vector) -> [S::Vector; 2] {
+        let [gate, slope] = Hardsigmoid::at(s, x);
+        [s.mul(x, gate), s.mul_add(x, slope, gate)]
     }
 }
 

@@ -4,7 +4,7 @@ use super::column_sums::{ColumnSums, Columns, PartSums};
 use super::kept;
 use crate::activation::Activation;
 use crate::cpu::{Cpu, ELEMENT_WORK};
-use crate::error::Result;
+use crate::error::{Result, require};
 use crate::simd::{Isa, Real, Simd, with_simd};
 
 /// Moves `gradient` from the activation's output to its input, in place.
@@ -14,6 +14,7 @@ pub fn revert_activation<T: Real>(
     output: Option<&[T]>,
     gradient: &mut [T],
 ) -> Result<()> {
+    require!(!activation.is_curve(), "a layer that ends in {activation:?} serves inference alone");
     if activation != Activation::Identity {
         let output = kept(output)?;
         let share = cpu.share(output.len(), ELEMENT_WORK);

@@ -7,7 +7,7 @@ use super::{
 };
 use crate::activation::Activation;
 use crate::error::Result;
-use crate::gemm::{Packed, Product, Start};
+use crate::gemm::{Packed, Product, Quantised, Start};
 use crate::simd::{Real, with_simd};
 
 /// A linear layer's options, on any engine.
@@ -41,18 +41,26 @@ pub struct Linear<T: Real> {
     shape: Shape,
     forward_weights: PerVersion<Packed<T>>,
     backward_weights: PerVersion<Packed<T>>,
+    /// If its forward passes multiply 8-bit integers.
+    quantised: Option<PerVersion<Quantised<T>>>,
 }
 
 impl<T: Real> Linear<T> {
     pub fn new(options: &Options) -> Result<Self> {
         let (forward_weights, backward_weights) = Default::default();
-        Ok(Self { shape: Shape::new(options)?, forward_weights, backward_weights })
+        let quantised = options.flag("int8").then(PerVersion::default);
+        Ok(Self { shape: Shape::new(options)?, forward_weights, backward_weights, quantised })
     }
 }
 
 impl<T: Real> Declaration for Linear<T> {
     fn needs(options: &Options) -> Needs {
-        Needs { takes: Takes::DenseOrSparse, rereads_inputs: true, ..Needs::activated(options) }
+        Needs {
+            takes: Takes::DenseOrSparse,
+            rereads_inputs: true,
+            absorbs_curves: true,
+            ..Needs::activated(options)
+        }
     }
 }
 
@@ -69,7 +77,18 @@ impl<T: Real> Layer<T> for Linear<T> {
             finish(cpu.isa, bias, self.shape.activation, pass.output);
             return Ok(());
         }
-        let right = self.forward_weights.get(pass.weights.version, |packed| {
+        if let Some(quantised) = &mut self.quantised {
+            let Shape { inputs, outputs, activation, .. } = self.shape;
+            let right =
+                quantised.shared(pass.weights, |own| own.pack(cpu.isa, weight, bias, inputs))?;
+            let share = cpu.share(pass.rows, inputs * outputs);
+            let x = pass.inputs[0].dense()?.chunks(share * inputs);
+            let parts = x.zip(pass.output.chunks_mut(share * outputs));
+            return cpu.try_for_each_with(&mut workspace.scratch, parts, |scratch, (x, y)| {
+                right.multiply(x, activation, y, &mut scratch.bytes)
+            });
+        }
+        let right = self.forward_weights.shared(pass.weights, |packed| {
             packed.pack_on(cpu, matrix(weight, self.shape.inputs).t().into())
         })?;
         let left = matrix(pass.inputs[0].dense()?, self.shape.inputs).into();

@@ -34,6 +34,10 @@ pub struct Needs {
     pub replays: bool,
     /// Whether it applies the activation that its options name.
     pub absorbs_activation: bool,
+    /// Whether that may be a curve, for inference.
+    pub absorbs_curves: bool,
+    /// Whether it gives one output for all of a row's steps, and not one for each.
+    pub pools_steps: bool,
 }
 
 /// The forms that an input may have.
@@ -43,6 +47,8 @@ pub enum Takes {
     Dense,
     DenseOrSparse,
     Ids,
+    /// The steps of sequences, end to end. A last input of ids says where each row's steps lie.
+    Steps,
 }
 
 impl Needs {
@@ -59,6 +65,7 @@ impl Needs {
     pub fn admits(&self, kind: &str, activation: Activation) -> bool {
         match activation {
             Activation::Identity => true,
+            Activation::Gelu | Activation::Hardswish => self.absorbs_curves,
             // That kernel is the activation itself, and rereads its input for any leaky slope.
             _ if kind == "activation" => true,
             // A negative slope hides the input's sign, and does not keep the order of its values.
@@ -73,8 +80,12 @@ impl Needs {
         rows: usize,
         inputs: &[Input<T>],
     ) -> Result<()> {
-        for (input, &width) in inputs.iter().zip(&sizes.inputs) {
-            self.check_input(input, rows, width)?;
+        for (at, (input, &width)) in inputs.iter().zip(&sizes.inputs).enumerate() {
+            let takes = match self.takes {
+                Takes::Steps if at + 1 == inputs.len() => Takes::Ids,
+                takes => takes,
+            };
+            takes.check(input, rows, width)?;
         }
         Ok(())
     }
@@ -107,13 +118,15 @@ impl Needs {
         }
         Ok(())
     }
+}
 
-    fn check_input<T: Real>(&self, input: &Input<T>, rows: usize, width: usize) -> Result<()> {
-        match (input, self.takes) {
-            (Input::Dense(_), Takes::Dense | Takes::DenseOrSparse) => Ok(()),
+impl Takes {
+    fn check<T: Real>(self, input: &Input<T>, rows: usize, width: usize) -> Result<()> {
+        match (input, self) {
+            (Input::Dense(_), Takes::Dense | Takes::DenseOrSparse | Takes::Steps) => Ok(()),
             (Input::Sparse(sparse), Takes::DenseOrSparse) => sparse.check(rows, width),
             (Input::Ids(ids), Takes::Ids) => ids.check(rows),
-            (_, Takes::Dense) => Err(input.refusal("a tensor")),
+            (_, Takes::Dense | Takes::Steps) => Err(input.refusal("a tensor")),
             (_, Takes::DenseOrSparse) => Err(input.refusal("a tensor or sparse rows")),
             (_, Takes::Ids) => Err(input.refusal("ids")),
         }

@@ -48,6 +48,10 @@ impl Options {
         Ok(value as usize)
     }
 
+    pub fn optional_count(&self, name: &str) -> Result<Option<usize>> {
+        self.find(name).map(|_| self.count(name)).transpose()
+    }
+
     /// A [`count`](Self::count) above zero.
     pub fn size(&self, name: &str) -> Result<usize> {
         let size = self.count(name)?;
@@ -66,6 +70,8 @@ impl Options {
             ("sigmoid", Activation::Sigmoid),
             ("tanh", Activation::Tanh),
             ("relu", Activation::Relu),
+            ("gelu", Activation::Gelu),
+            ("hardswish", Activation::Hardswish),
         ];
         let flagged = named.iter().find(|(name, _)| self.flag(name)).map(|pair| pair.1);
         flagged

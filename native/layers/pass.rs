@@ -5,6 +5,7 @@ use smallvec::SmallVec;
 use super::ids::IdRows;
 use super::sparse::SparseRows;
 use crate::error::{Error, Result};
+use crate::shelf::Shelf;
 use crate::simd::Real;
 use crate::table::{HeldRows, TrainedRows};
 
@@ -58,6 +59,14 @@ pub struct Weights<'a, T> {
     pub values: &'a [T],
     /// Equal versions promise equal values.
     pub version: u64,
+    /// Where derived forms go, if other networks share these weights.
+    pub shelf: Option<&'a Shelf>,
+}
+
+impl<'a, T> Weights<'a, T> {
+    pub fn unshared(values: &'a [T], version: u64) -> Self {
+        Self { values, version, shelf: None }
+    }
 }
 
 pub struct Forward<'a, T: Real> {

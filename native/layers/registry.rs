@@ -4,17 +4,22 @@ use super::avg_pool::AvgPool;
 use super::batch_norm::{BatchNorm, Folded, Pooled};
 use super::concat::Concat;
 use super::conv::{self, Conv, PooledConv};
-use super::curves::{Curved, Gelu, Mish, Selu, Silu};
+use super::curves::{Curved, Gelu, Hardsigmoid, Hardswish, Mish, Selu, Silu};
 use super::dropout::Dropout;
 use super::elementwise::Elementwise;
 use super::embedding::{Embedding, EmbeddingBag};
 use super::ensemble::Ensemble;
 use super::flatten::Flatten;
+use super::layer_norm::LayerNorm;
 use super::linear::Linear;
 use super::local_response_norm::LocalResponseNorm;
 use super::max_pool::MaxPool;
 use super::product::Product;
+use super::random_crop::RandomCrop;
+use super::scaling::{Scale, UnitLength};
+use super::sequence::{Attention, ImageSteps, Positions, StepPooling};
 use super::softmax::Softmax;
+use super::squeeze_excite::SqueezeExcite;
 use super::sum::Sum;
 use super::{Declaration, Layer, Needs, Options};
 use crate::error::{Error, Result};
@@ -51,6 +56,7 @@ impl<T: Real> Kind<T> {
         }
         [
             plain!("activation", Elementwise),
+            plain!("attention", Attention),
             plain!("avgPool", AvgPool),
             plain!("batchNorm", BatchNorm<T>),
             plain!("batchNorm+maxPool", Pooled<T>),
@@ -64,16 +70,27 @@ impl<T: Real> Kind<T> {
             plain!("ensemble", Ensemble<T>),
             plain!("flatten", Flatten),
             plain!("gelu", Curved<Gelu>),
+            plain!("hardsigmoid", Curved<Hardsigmoid>),
+            plain!("hardswish", Curved<Hardswish>),
+            plain!("imageSteps", ImageSteps),
+            plain!("layerNorm", LayerNorm),
             plain!("linear", Linear<T>),
             folded!("linear", Linear<T>),
             plain!("localResponseNorm", LocalResponseNorm),
             plain!("maxPool", MaxPool),
             plain!("mish", Curved<Mish>),
+            plain!("positions", Positions),
             plain!("product", Product),
+            plain!("randomCrop", RandomCrop),
+            plain!("scale", Scale),
             plain!("selu", Curved<Selu>),
             plain!("silu", Curved<Silu>),
             plain!("softmax", Softmax),
+            plain!("squeezeExcite", SqueezeExcite),
+            plain!("stepPooling", StepPooling),
             plain!("sum", Sum),
+            plain!("sum+layerNorm", LayerNorm),
+            plain!("unitLength", UnitLength),
         ]
         .into_iter()
     }

@@ -1,10 +1,13 @@
 //! Memory that layers keep from call to call.
 
+use std::sync::Arc;
+
+use super::Weights;
 use super::column_sums::ColumnSums;
 use crate::buffer::{Buffer, Claim};
 use crate::cpu::Cpu;
 use crate::error::Result;
-use crate::gemm::Packed;
+use crate::gemm::{Packed, QuantisedRows};
 use crate::simd::Real;
 
 /// What the layers of one network share. Nothing in it outlives a call.
@@ -37,13 +40,14 @@ impl<T: Real> Workspace<T> {
 pub(crate) struct Scratch<T: Real> {
     /// The right operand of a weight gradient.
     pub packed: Packed<T>,
+    pub bytes: QuantisedRows<T>,
     pub values: Buffer<T>,
     pub spare: Buffer<T>,
     pub sums: Buffer<T>,
     pub totals: Buffer<f64>,
 }
 
-/// Packed matrices. A depthwise convolution has one for each weight, so the list itself counts.
+/// Packed matrices. A convolution may have one for every few weights, so the list itself counts.
 #[derive(Default)]
 pub(crate) struct Packs<T: Real> {
     list: Vec<Packed<T>>,
@@ -72,6 +76,21 @@ impl<T: Real> Packs<T> {
 pub(crate) struct PerVersion<V> {
     value: V,
     version: Option<u64>,
+    shelved: Option<Arc<V>>,
+}
+
+impl<V: Default + Send + Sync + 'static> PerVersion<V> {
+    /// [`get`](Self::get), but made once for all networks that share these weights. A layer has one
+    /// form of each type.
+    pub fn shared<T>(
+        &mut self,
+        weights: Weights<T>,
+        refresh: impl FnOnce(&mut V) -> Result<()>,
+    ) -> Result<&V> {
+        let Some(shelf) = weights.shelf else { return self.get(weights.version, refresh) };
+        let form = self.shelved.take().map_or_else(|| shelf.get(weights.values, refresh), Ok)?;
+        Ok(self.shelved.insert(form))
+    }
 }
 
 impl<V> PerVersion<V> {

@@ -146,6 +146,35 @@ pub fn normal_cdf<S: Simd>(s: S, x: S::Vector) -> (S::Vector, S::Vector) {
     (s.if_greater(x, zero, s.sub(one, tail), tail), bell)
 }
 
+/// `x Φ(x)`. In float it is within 1e-6, which a product's own rounding exceeds, and costs a third
+/// of [`normal_cdf`].
+#[inline(always)]
+pub fn gelu<S: Simd>(s: S, x: S::Vector) -> S::Vector {
+    // Abramowitz and Stegun 26.2.19: the tail is half this polynomial's power of -16.
+    const TERMS: [f64; 6] =
+        [0.0498673470, 0.0211410061, 0.0032776263, 0.0000380036, 0.0000488906, 0.0000053830];
+    if size_of::<S::Elem>() == 8 {
+        return s.mul(x, normal_cdf(s, x).0);
+    }
+    let zero = s.constant(0.0);
+    let magnitude = s.min(s.constant(12.0), s.max(s.sub(zero, x), x));
+    let mut base = s.constant(TERMS[5]);
+    for term in [TERMS[4], TERMS[3], TERMS[2], TERMS[1], TERMS[0], 1.0] {
+        base = s.mul_add(base, magnitude, s.constant(term));
+    }
+    for _ in 0..4 {
+        base = s.mul(base, base);
+    }
+    s.mul_add(s.div(magnitude, base), s.constant(-0.5), s.max(zero, x))
+}
+
+/// `x / 6 + 1/2`, held between 0 and 1.
+#[inline(always)]
+pub fn hard_sigmoid<S: Simd>(s: S, x: S::Vector) -> S::Vector {
+    let line = s.mul_add(x, s.constant(1.0 / 6.0), s.constant(0.5));
+    s.min(s.constant(1.0), s.max(s.constant(0.0), line))
+}
+
 /// Writes `exp(logit - largest)` for each logit, and returns the largest.
 #[inline(always)]
 pub(crate) fn shifted_exps<T: Real, S: Simd<Elem = T>>(s: S, logits: &[T], exps: &mut [T]) -> T {

@@ -8,6 +8,7 @@ mod avx2;
 mod avx512;
 mod indices;
 mod isa;
+pub(crate) mod lines;
 pub mod math;
 #[cfg(target_arch = "aarch64")]
 mod neon;
@@ -191,6 +192,19 @@ pub trait Simd: Copy + Send + Sync {
         // SAFETY: `lanes` holds any vector.
         unsafe { self.store(lanes.as_mut_ptr(), vector) };
         lanes
+    }
+
+    /// The sum of the lanes, added in halves.
+    #[inline(always)]
+    fn total(self, vector: Self::Vector) -> Self::Elem {
+        let (mut lanes, mut half) = (self.lanes(vector), Self::LANES / 2);
+        while half > 0 {
+            for lane in 0..half {
+                lanes[lane] += lanes[lane + half];
+            }
+            half /= 2;
+        }
+        lanes[0]
     }
 
     /// The vector that starts at `values[at]`, with zeros for lanes past the end.

@@ -7,7 +7,7 @@ from firesteel import _connect, _jar
 from firesteel.nn import Module, _json
 from firesteel.nn._layers import Moments
 
-__all__ = ["alexnet", "googlenetV1", "googlenetV2", "lenet", "resnet18"]
+__all__ = ["alexnet", "googlenetV1", "googlenetV2", "lenet", "resnet18", "resnet50"]
 
 _PHOTO = (3, 224, 224)
 
@@ -35,6 +35,11 @@ def googlenetV2(classes: int = 1000) -> Module:
 def resnet18(classes: int = 1000) -> Module:
     """For images of three channels and any size. Its weights have torchvision's names."""
     return _reference("resnet18", _PHOTO, classes)
+
+
+def resnet50(classes: int = 1000) -> Module:
+    """As `resnet18`, with bottlenecks."""
+    return _reference("resnet50", _PHOTO, classes)
 
 
 def _reference(

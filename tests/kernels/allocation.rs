@@ -46,7 +46,7 @@ pub fn assert_steady(kind: &str, options: &[(&str, f64)]) {
     for (version, rows) in [(1, 20), (2, 20), (3, 7)] {
         let (x, mut dx) = (vec![1.0; rows * sizes.inputs[0]], vec![0.0; rows * sizes.inputs[0]]);
         let (mut y, mut dy) = (vec![0.0; rows * sizes.output], vec![1.0; rows * sizes.output]);
-        let (weights, inputs) = (Weights { values: &values, version }, &[Input::Dense(&x)]);
+        let (weights, inputs) = (Weights::unshared(&values, version), &[Input::Dense(&x)]);
         let before = ALLOCATIONS.get();
         let state = &mut state[..];
         let pass = Forward {

@@ -86,6 +86,8 @@ pub struct Rig<T: Real> {
     pub seed: u64,
     /// Whether input gradients start at one, and are added to.
     pub adds: bool,
+    /// The lengths of its rows, for a layer that takes their bounds as its last input.
+    pub lengths: Option<Vec<usize>>,
     weights: Vec<T>,
     version: u64,
 }
@@ -101,7 +103,17 @@ impl<T: Real> Rig<T> {
         let Made { layer, needs } = engines::create::<T>("native", kind, &options).unwrap();
         let state = vec![0.0; layer.sizes().state];
         let workspace = Workspace::new(Cpu::new(isa, threads).unwrap());
-        Self { layer, needs, workspace, state, seed: 7, adds: false, weights: vec![], version: 0 }
+        Self {
+            layer,
+            needs,
+            workspace,
+            state,
+            seed: 7,
+            adds: false,
+            lengths: None,
+            weights: vec![],
+            version: 0,
+        }
     }
 
     pub fn set_weights(&mut self, weights: &[f64]) {
@@ -110,20 +122,30 @@ impl<T: Real> Rig<T> {
         self.version += 1;
     }
 
+    /// Each step's id is its position.
+    fn bounds(&self) -> Option<IdRows> {
+        let rows = self.lengths.as_ref()?.iter().map(|&len| Vec::from_iter(0..len as i32));
+        Some(id_rows(&Vec::from_iter(rows)))
+    }
+
     /// Outputs start as NaN, so an element that is skipped or added to shows.
     pub fn forward(&mut self, inputs: &[&[f64]], training: bool) -> Vec<f64> {
         let sizes = self.layer.sizes();
-        let rows = inputs[0].len() / sizes.inputs[0];
+        let (steps, bounds) = (inputs[0].len() / sizes.inputs[0], self.bounds());
+        let rows = self.lengths.as_ref().map_or(steps, Vec::len);
         let inputs: Vec<Vec<T>> = inputs.iter().map(|input| narrow(input)).collect();
-        let mut output = vec![T::nan(); rows * sizes.output];
+        let mut output =
+            vec![T::nan(); sizes.output * if self.needs.pools_steps { rows } else { steps }];
         let pass = Forward {
             rows,
             training,
             seed: self.seed,
-            weights: Weights { values: &self.weights, version: self.version },
+            weights: Weights::unshared(&self.weights, self.version),
             table: None,
             state: &mut self.state,
-            inputs: &Vec::from_iter(inputs.iter().map(|x| Input::Dense(x))),
+            inputs: &Vec::from_iter(
+                inputs.iter().map(|x| Input::Dense(x)).chain(bounds.iter().map(Input::Ids)),
+            ),
             output: &mut output,
         };
         self.layer.forward(&mut self.workspace, pass).unwrap();
@@ -137,14 +159,19 @@ impl<T: Real> Rig<T> {
         let before = if self.adds { T::one() } else { T::nan() };
         let mut input_gradients: Vec<_> = inputs.iter().map(|x| vec![before; x.len()]).collect();
         let mut weight_gradient = vec![T::one(); self.weights.len()];
-        let kept_output = narrow(output);
+        let (kept_output, bounds) = (narrow(output), self.bounds());
         let pass = Backward {
-            rows: output.len() / self.layer.sizes().output,
-            weights: Weights { values: &self.weights, version: self.version },
-            inputs: &Vec::from_iter(inputs.iter().map(|x| match self.needs.rereads_inputs {
-                true => Input::Dense(x),
-                false => Input::NotKept,
-            })),
+            rows: self.lengths.as_ref().map_or(output.len() / self.layer.sizes().output, Vec::len),
+            weights: Weights::unshared(&self.weights, self.version),
+            inputs: &Vec::from_iter(
+                inputs
+                    .iter()
+                    .map(|x| match self.needs.rereads_inputs {
+                        true => Input::Dense(x),
+                        false => Input::NotKept,
+                    })
+                    .chain(bounds.iter().map(Input::Ids)),
+            ),
             output: self.needs.rereads_output.then_some(&kept_output),
             output_gradient: &mut narrow(gradient),
             input_gradients: &mut input_gradients
@@ -179,4 +206,42 @@ pub const ACTIVATIONS: [Activation; 5] = [
 
 pub fn zip_with(a: &[f64], b: &[f64], f: impl Fn(f64, f64) -> f64) -> Vec<f64> {
     a.iter().zip(b).map(|(&a, &b)| f(a, b)).collect()
+}
+
+/// Holds a layer's output to `expected`, which takes the input and the weights. Its gradients are
+/// held to that function's slopes along random directions, and three threads to the same bits.
+pub fn assert_follows<T: Real>(
+    rig: impl Fn(usize) -> Rig<T>,
+    rng: &mut Rng,
+    len: usize,
+    expected: impl Fn(&[f64], &[f64]) -> Vec<f64>,
+) {
+    let known = [random(rng, len), random(rng, rig(1).layer.sizes().weights)];
+    let wanted = expected(&known[0], &known[1]);
+    let dy = random(rng, wanted.len());
+    let [alone, shared] = [1, 3].map(|threads| {
+        let mut rig = rig(threads);
+        rig.set_weights(&known[1]);
+        let y = rig.forward(&[&known[0]], true);
+        let Gradients { mut inputs, weights } = rig.backward(&[&known[0]], &y, &dy);
+        [inputs.remove(0), weights, y]
+    });
+    assert_eq!(alone, shared);
+    assert_close::<T>(&alone[2], &wanted, 64.0, "the output");
+    for part in 0..2 {
+        let direction = random(rng, known[part].len());
+        let loss = |distance: f64| {
+            let mut moved = known.clone();
+            moved[part] = zip_with(&known[part], &direction, |value, step| value + distance * step);
+            zip_with(&expected(&moved[0], &moved[1]), &dy, |y, dy| y * dy).iter().sum::<f64>()
+        };
+        let slope = (loss(1e-7) - loss(-1e-7)) / 2e-7;
+        let terms = zip_with(&alone[part], &direction, |gradient, step| gradient * step);
+        let (found, size) =
+            (terms.iter().sum::<f64>(), terms.iter().map(|term| term.abs()).sum::<f64>());
+        assert!(
+            (found - slope).abs() <= 1e-5 * (size + 1.0),
+            "part {part} has {found}, not {slope}"
+        );
+    }
 }

@@ -2,10 +2,12 @@
 //! this CPU. One binary, so that an emulator starts once.
 
 mod allocation;
+mod bytes;
 mod channels;
 mod cpu;
 mod elementwise;
 mod ensemble;
+mod gates;
 mod gemm;
 mod guard;
 mod harness;
@@ -14,6 +16,7 @@ mod loss;
 mod math;
 mod needs;
 mod optim;
+mod sequences;
 mod tables;
 mod thread_counts;
 mod windows;

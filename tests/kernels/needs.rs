@@ -47,6 +47,11 @@ fn options(kind: &str, channels: f64, more: &[(&str, f64)]) -> Options {
         ("tableWidth", 2.0),
         ("depth", 2.0),
         ("dropout", 0.25),
+        ("heads", 3.0),
+        ("buckets", 4.0),
+        ("steps", 4.0),
+        ("reduced", 2.0),
+        ("least", 0.5),
         ("inputLayout", 1.0),
         ("inputGradient", 1.0),
     ];
@@ -110,7 +115,7 @@ fn step(engine: &str, kind: &str, options: &Options, given: Given) -> Result<Vec
     table.iter_mut().for_each(Table::hold_all);
     let table_values = draw(table.as_ref().map_or(0, Table::held_len));
     let (values, mut output_gradient) = (draw(sizes.weights), draw(ROWS * sizes.output));
-    let weights = Weights { values: &values, version: 1 };
+    let weights = Weights::unshared(&values, 1);
     let dense = Vec::from_iter(sizes.inputs.iter().map(|size| draw(ROWS * size)));
     let (ids, sparse) = (id_rows(&[vec![0, 4], vec![2, 2], vec![4, 1]]), sparse(&dense[0]));
     let mut inputs = Vec::from_iter(dense.iter().map(|x| match needs.takes {

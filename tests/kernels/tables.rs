@@ -56,7 +56,7 @@ impl<T: Real> TableRig<T> {
             rows,
             training: true,
             seed: 0,
-            weights: Weights { values: &[], version: 0 },
+            weights: Weights::unshared(&[], 0),
             table: Some(self.table.rows(&self.values)),
             state: &mut [],
             inputs: &[input],
@@ -68,7 +68,7 @@ impl<T: Real> TableRig<T> {
     pub fn backward_from(&mut self, rows: usize, input: Input<T>, output_gradient: &mut [T]) {
         let pass = Backward {
             rows,
-            weights: Weights { values: &[], version: 0 },
+            weights: Weights::unshared(&[], 0),
             inputs: &[input],
             output: None,
             output_gradient,

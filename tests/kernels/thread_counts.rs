@@ -137,7 +137,7 @@ fn sparse_rows<T: Real>(isa: Isa, rng: &mut Rng) {
     sparse.write(rows + 1, &values, place).unwrap();
     let options = [("inputs", inputs as f64), ("outputs", outputs as f64)];
     let [values, dy] = [inputs * outputs, rows * outputs].map(|len| narrow::<T>(&random(rng, len)));
-    let (weights, inputs) = (Weights { values: &values, version: 1 }, &[Input::Sparse(&sparse)]);
+    let (weights, inputs) = (Weights::unshared(&values, 1), &[Input::Sparse(&sparse)]);
     assert_same_bits("sparse rows", |threads| {
         let Rig { mut layer, mut workspace, .. } = Rig::<T>::new(isa, threads, "linear", &options);
         let (mut y, mut dw) = (vec![T::nan(); dy.len()], vec![T::ZERO; values.len()]);

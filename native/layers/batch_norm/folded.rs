@@ -5,7 +5,8 @@ use std::marker::PhantomData;
 use crate::buffer::Buffer;
 use crate::error::{Error, Result};
 use crate::layers::{
-    self, Backward, Declaration, Forward, Layer, Needs, Options, Sizes, Weights, Workspace,
+    self, Backward, Declaration, Forward, Layer, Needs, Options, PerVersion, Sizes, Weights,
+    Workspace,
 };
 use crate::simd::Real;
 
@@ -13,14 +14,20 @@ use crate::simd::Real;
 pub struct Folded<T: Real, P> {
     /// It has a bias, whether or not the weights do.
     product: Box<dyn Layer<T>>,
-    outputs: usize,
-    bias: bool,
-    eps: f64,
-    folded: Buffer<T>,
+    folding: Folding,
+    folded: PerVersion<Buffer<T>>,
     source: Source,
     version: u64,
     /// The type that declares the needs of `product`.
     declarer: PhantomData<P>,
+}
+
+struct Folding {
+    outputs: usize,
+    /// The product's weights, without its biases.
+    count: usize,
+    bias: bool,
+    eps: f64,
 }
 
 /// What the folded weights were made from.
@@ -33,21 +40,22 @@ impl<T: Real, P> Folded<T, P> {
     pub fn new(kind: &str, options: &Options) -> Result<Self> {
         let product = layers::create(kind, &options.with_flag("bias"))?;
         let outputs = options.size("outputs")?;
+        let (count, bias) = (product.sizes().weights - outputs, options.flag("bias"));
         Ok(Self {
-            folded: Buffer::zeroed(product.sizes().weights)?,
             product,
-            outputs,
-            bias: options.flag("bias"),
-            eps: options.real("eps")?,
+            folding: Folding { outputs, count, bias, eps: options.real("eps")? },
+            folded: PerVersion::default(),
             source: Source { weights_version: None, moments: Buffer::zeroed(2 * outputs)? },
             version: 0,
             declarer: PhantomData,
         })
     }
+}
 
-    fn fold(&mut self, weights: &[T], moments: &[f64]) {
-        let (outputs, count) = (self.outputs, self.folded.len() - self.outputs);
-        let (matrix, biases) = self.folded.split_at_mut(count);
+impl Folding {
+    fn apply<T: Real>(&self, weights: &[T], moments: &[f64], folded: &mut Buffer<T>) -> Result<()> {
+        let Self { outputs, count, .. } = *self;
+        let (matrix, biases) = folded.reserve(count + outputs)?.split_at_mut(count);
         let norm = &weights[weights.len() - 2 * outputs..];
         let rows = matrix.chunks_mut(count / outputs).zip(weights.chunks(count / outputs));
         for (output, (folded, row)) in rows.enumerate() {
@@ -60,31 +68,36 @@ impl<T: Real, P> Folded<T, P> {
             biases[output] =
                 T::of((bias - moments[output]) * scale + norm[outputs + output].widen());
         }
+        Ok(())
     }
 }
 
 impl<T: Real, P: Declaration> Declaration for Folded<T, P> {
     fn needs(options: &Options) -> Needs {
-        Needs { takes: P::needs(options).takes, absorbs_activation: true, ..Needs::default() }
+        let Needs { takes, absorbs_curves, .. } = P::needs(options);
+        Needs { takes, absorbs_curves, absorbs_activation: true, ..Needs::default() }
     }
 }
 
 impl<T: Real, P: Send> Layer<T> for Folded<T, P> {
     fn sizes(&self) -> Sizes {
-        let weights = self.folded.len() + self.outputs * (1 + usize::from(self.bias));
-        Sizes { weights, state: 2 * self.outputs, ..self.product.sizes() }
+        let Folding { outputs, count, bias, .. } = self.folding;
+        let weights = count + outputs * (2 + usize::from(bias));
+        Sizes { weights, state: 2 * outputs, ..self.product.sizes() }
     }
 
     fn forward(&mut self, workspace: &mut Workspace<T>, pass: Forward<T>) -> Result<()> {
         if self.source.weights_version != Some(pass.weights.version)
             || *self.source.moments != *pass.state
         {
-            self.fold(pass.weights.values, pass.state);
             self.source.weights_version = Some(pass.weights.version);
             self.source.moments.copy_from_slice(pass.state);
             self.version += 1;
         }
-        let weights = Weights { values: &self.folded, version: self.version };
+        let raw = Weights { version: self.version, ..pass.weights };
+        let values =
+            self.folded.shared(raw, |own| self.folding.apply(raw.values, pass.state, own))?;
+        let weights = Weights { values, ..raw };
         self.product.forward(workspace, Forward { weights, ..pass })
     }
 

@@ -5,8 +5,10 @@
 //! - input gradient: output gradient x weightsᵀ, added back into the patches' places
 //!
 //! Threads take whole images, a few at a time, and divide the taps too for the weight gradient.
-//! Most 3x3 and 5x5 filters go to [`winograd`] instead.
+//! Most 3x3 and 5x5 filters go to [`winograd`] instead, and a filter for each channel to
+//! [`depthwise`].
 
+mod depthwise;
 pub mod geometry;
 mod patches;
 mod pooled;
@@ -14,6 +16,7 @@ mod winograd;
 
 use std::ops::Range;
 
+use depthwise::Depthwise;
 use geometry::Geometry;
 use patches::Patches;
 pub use pooled::PooledConv;
@@ -31,8 +34,11 @@ use crate::simd::{Isa, Real, with_simd};
 
 pub fn create<T: Real>(options: &Options) -> Result<Box<dyn Layer<T>>> {
     let geometry = Geometry::new(options)?;
+    if Depthwise::<T>::suits(&geometry) {
+        return Ok(Box::new(Depthwise::new(geometry)));
+    }
     // Double precision is for reproducing other results, so it keeps the direct sums.
-    if const { size_of::<T>() == 4 } {
+    if const { size_of::<T>() == 4 } && !geometry.activation.is_curve() {
         if Winograd::<T, 3, 6>::suits(&geometry) {
             return Ok(Box::new(Winograd::<T, 3, 6>::new(geometry)?));
         } else if Winograd::<T, 5, 8>::suits(&geometry) {
@@ -50,7 +56,12 @@ pub struct Conv<T: Real> {
 
 impl<T: Real> Declaration for Conv<T> {
     fn needs(options: &Options) -> Needs {
-        Needs { rereads_inputs: true, adds_gradient: true, ..Needs::activated(options) }
+        Needs {
+            rereads_inputs: true,
+            adds_gradient: true,
+            absorbs_curves: true,
+            ..Needs::activated(options)
+        }
     }
 }
 
@@ -69,7 +80,7 @@ impl<T: Real> Layer<T> for Conv<T> {
         };
         let packed = match pass.training {
             true => pack(packs).map(|()| &packs.all()[..g.groups])?,
-            false => self.inference_weights.get(pass.weights.version, pack)?.all(),
+            false => self.inference_weights.shared(pass.weights, pack)?.all(),
         };
         let (share, at_once) = g.batching(cpu, pass.rows);
         let parts = pass.inputs[0]

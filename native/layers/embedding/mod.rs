@@ -27,8 +27,7 @@ struct Lookup {
 impl Lookup {
     fn new(options: &Options) -> Result<Self> {
         let shape = TableShape { count: options.size("count")?, width: options.size("width")? };
-        let padding =
-            options.find("paddingIndex").map(|_| options.count("paddingIndex")).transpose()?;
+        let padding = options.optional_count("paddingIndex")?;
         require!(
             padding.is_none_or(|id| id < shape.count),
             "the option 'paddingIndex' must be below the count, {}",

@@ -4,24 +4,28 @@ use super::{Lookup, SKIPPED, no_table};
 use crate::cpu::{ELEMENT_WORK, FlushDenormals};
 use crate::error::{Result, require};
 use crate::layers::ids::IdRows;
-use crate::layers::{Backward, Declaration, Forward, Layer, Needs, Options, Sizes, Workspace};
+use crate::layers::{
+    Backward, Declaration, Forward, Layer, Needs, Options, Sizes, Takes, Workspace,
+};
 use crate::simd::{Real, with_simd};
 use crate::table::{TableShape, TrainedRows, prefetch_ahead, row_at};
 
 pub struct Embedding {
     lookup: Lookup,
-    /// The ids in each row.
-    length: usize,
+    /// The ids in each row. A sequence has any number, and each gives a step.
+    length: Option<usize>,
 }
 
 impl Embedding {
     pub fn new(options: &Options) -> Result<Self> {
-        Ok(Self { lookup: Lookup::new(options)?, length: options.size("length")? })
+        let length = (!options.flag("sequence")).then(|| options.size("length")).transpose()?;
+        Ok(Self { lookup: Lookup::new(options)?, length })
     }
 
     fn checked_ids<'a>(&self, ids: &'a IdRows, rows: usize) -> Result<&'a [i32]> {
+        let Some(length) = self.length else { return Ok(ids.of(0..rows)) };
         for row in 0..rows {
-            let (found, length) = (ids.span(row..row + 1).len(), self.length);
+            let found = ids.span(row..row + 1).len();
             require!(
                 found == length,
                 "row {row} has {found} ids, but the embedding takes {length}; pad the rows, or use \
@@ -34,14 +38,17 @@ impl Embedding {
 
 impl Declaration for Embedding {
     fn needs(options: &Options) -> Needs {
-        Lookup::needs(options)
+        match options.flag("sequence") {
+            true => Needs { takes: Takes::Steps, rereads_inputs: true, ..Lookup::needs(options) },
+            false => Lookup::needs(options),
+        }
     }
 }
 
 impl<T: Real> Layer<T> for Embedding {
     fn sizes(&self) -> Sizes {
-        let output = self.length * self.lookup.shape.width;
-        Sizes { inputs: vec![self.length], output, ..Sizes::default() }
+        let output = self.length.unwrap_or(1) * self.lookup.shape.width;
+        Sizes { inputs: vec![self.length.unwrap_or(0)], output, ..Sizes::default() }
     }
 
     fn table_shape(&self) -> Option<TableShape> {

@@ -11,6 +11,7 @@ use crate::error::{Result, element_count, require};
 use crate::gemm::{Packed, Product, Start};
 use crate::layers::epilogue::add_rows;
 use crate::layers::{PerVersion, Scratch, Weights, matrix, matrix_mut};
+use crate::simd::lines::{add_products, copy, multiply};
 use crate::simd::{Real, Simd, with_simd};
 
 /// So many rows are scored together, to keep their values in L2.
@@ -227,27 +228,5 @@ fn gather<T: Real, S: Simd<Elem = T>>(
             let own = &mut looked_up[table * design.table_width..][..design.table_width];
             copy(s, &input[design.stretch(member, table)], own);
         }
-    }
-}
-
-/// For so few values, a call of `memcpy` costs more than the copy.
-#[inline(always)]
-fn copy<S: Simd>(s: S, source: &[S::Elem], target: &mut [S::Elem]) {
-    for at in s.steps(target.len()) {
-        s.write(target, at, s.read(source, at));
-    }
-}
-
-#[inline(always)]
-fn multiply<S: Simd>(s: S, values: &mut [S::Elem], factors: &[S::Elem]) {
-    for at in s.steps(values.len()) {
-        s.write(values, at, s.mul(s.read(values, at), s.read(factors, at)));
-    }
-}
-
-#[inline(always)]
-fn add_products<S: Simd>(s: S, left: &[S::Elem], right: &[S::Elem], sums: &mut [S::Elem]) {
-    for at in s.steps(sums.len()) {
-        s.write(sums, at, s.mul_add(s.read(left, at), s.read(right, at), s.read(sums, at)));
     }
 }

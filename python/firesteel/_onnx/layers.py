@@ -64,6 +64,11 @@ def _batch_norm(graph: Builder, step: Step) -> str:
     return graph.add("BatchNormalization", *step.inputs, *tensors, epsilon=step.options["eps"])
 
 
+def _layer_norm(graph: Builder, step: Step) -> str:
+    tensors = graph.weights(step, "weight", "bias")
+    return graph.add("LayerNormalization", *step.inputs, *tensors, epsilon=step.options["eps"])
+
+
 def _local_response_norm(graph: Builder, step: Step) -> str:
     """ONNX's own operator centres an even window differently, and takes images alone."""
     (x,), options, (channels, *pixels) = step.inputs, step.options, step.input_shape
@@ -164,6 +169,9 @@ CONVERTERS: dict[str, Converter] = {
     "Flatten": _plain("Flatten"),
     "GELU": _gelu,
     "GlobalAvgPool2d": _plain("GlobalAveragePool"),
+    "Hardsigmoid": _plain("HardSigmoid", alpha=1 / 6),
+    "Hardswish": _plain("HardSwish"),
+    "LayerNorm": _layer_norm,
     "LeakyReLU": lambda graph, step: graph.add(
         "LeakyRelu", *step.inputs, alpha=step.options["negativeSlope"]
     ),

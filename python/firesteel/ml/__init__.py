@@ -6,6 +6,14 @@ from firesteel.ml._classification import (
     NetworkClassificationModel,
     NetworkClassifier,
 )
+from firesteel.ml._pretrained import (
+    ImageClassificationModel,
+    ImageClassifier,
+    ImageEmbedder,
+    TextClassificationModel,
+    TextClassifier,
+    TextEmbedder,
+)
 from firesteel.ml._progress import EpochReport
 from firesteel.ml._regression import (
     MultilayerPerceptronRegressionModel,
@@ -42,4 +50,10 @@ __all__ = [
     "TabularClassifier",
     "TabularRegressionModel",
     "TabularRegressor",
+    "ImageClassificationModel",
+    "ImageClassifier",
+    "ImageEmbedder",
+    "TextClassificationModel",
+    "TextClassifier",
+    "TextEmbedder",
 ]

@@ -311,16 +311,16 @@ class TableKeywords(TypedDict, total=False):
     ensembleSize: int
 
 
-class TableClassificationParams(Params):
+class ClassWeightParams(Params):
     classWeights = param("classWeights", TypeConverters.toListFloat)
     getClassWeights = getter(classWeights)
 
 
-class TableClassificationSetters(TableClassificationParams):
-    setClassWeights = setter(TableClassificationParams.classWeights)
+class ClassWeightSetters(ClassWeightParams):
+    setClassWeights = setter(ClassWeightParams.classWeights)
 
 
-class TableClassificationKeywords(TypedDict, total=False):
+class ClassWeightKeywords(TypedDict, total=False):
     classWeights: Sequence[float]
 
 
@@ -378,3 +378,107 @@ class NumberOutputSetters(NumberOutputParams):
 class NumberOutputKeywords(TypedDict, total=False):
     predictionCol: str
     quantilesCol: str
+
+
+class TuningParams(shared.HasLabelCol):
+    baseModel = param("baseModel", _values.toPath)
+    frozen = param("frozen", TypeConverters.toListString)
+    getBaseModel = getter(baseModel)
+    getFrozen = getter(frozen)
+
+
+class TuningSetters(TuningParams):
+    setBaseModel = path_setter(TuningParams.baseModel)
+    setFrozen = setter(TuningParams.frozen)
+    setLabelCol = setter(TuningParams.labelCol)
+
+
+class TuningKeywords(TypedDict, total=False):
+    baseModel: AnyPath
+    frozen: Sequence[str]
+    labelCol: str
+
+
+class AugmentParams(Params):
+    augment = param("augment", TypeConverters.toBoolean)
+    getAugment = getter(augment)
+
+
+class AugmentSetters(AugmentParams):
+    setAugment = setter(AugmentParams.augment)
+
+
+class AugmentKeywords(TypedDict, total=False):
+    augment: bool
+
+
+class TextParams(shared.HasInputCol):
+    maxLength = param("maxLength", TypeConverters.toInt)
+    getMaxLength = getter(maxLength)
+
+
+class TextSetters(TextParams):
+    setInputCol = setter(TextParams.inputCol)
+    setMaxLength = setter(TextParams.maxLength)
+
+
+class TextKeywords(TypedDict, total=False):
+    inputCol: str
+    maxLength: int
+
+
+class PairParams(Params):
+    pairCol = param("pairCol", TypeConverters.toString)
+    getPairCol = getter(pairCol)
+
+
+class PairSetters(PairParams):
+    setPairCol = setter(PairParams.pairCol)
+
+
+class PairKeywords(TypedDict, total=False):
+    pairCol: str
+
+
+class PromptParams(Params):
+    prompt = param("prompt", TypeConverters.toString)
+    promptName = param("promptName", TypeConverters.toString)
+    getPrompt = getter(prompt)
+    getPromptName = getter(promptName)
+
+
+class PromptSetters(PromptParams):
+    setPrompt = setter(PromptParams.prompt)
+    setPromptName = setter(PromptParams.promptName)
+
+
+class PromptKeywords(TypedDict, total=False):
+    prompt: str
+    promptName: str
+
+
+class PictureParams(shared.HasInputCol):
+    applyExifOrientation = param("applyExifOrientation", TypeConverters.toBoolean)
+    getApplyExifOrientation = getter(applyExifOrientation)
+
+
+class PictureSetters(PictureParams):
+    setInputCol = setter(PictureParams.inputCol)
+    setApplyExifOrientation = setter(PictureParams.applyExifOrientation)
+
+
+class PictureKeywords(TypedDict, total=False):
+    inputCol: str
+    applyExifOrientation: bool
+
+
+class EmbeddingParams(shared.HasOutputCol):
+    pass
+
+
+class EmbeddingSetters(EmbeddingParams):
+    setOutputCol = setter(EmbeddingParams.outputCol)
+
+
+class EmbeddingKeywords(TypedDict, total=False):
+    outputCol: str

@@ -18,38 +18,23 @@ from firesteel.ml._values import AnyPath, toPath
 from firesteel.nn import Module
 from firesteel.nn._module import Json, Table
 
+T = TypeVar("T", bound="Transforming")
 M = TypeVar("M", bound="Scoring")
 R = TypeVar("R", bound=Summary)
 
 
-class Scoring(Stage, JavaTransformer, _params.TrainingParams, _params.ScoringSetters):
-    # Both are None in a classic session.
+class Transforming(Stage, JavaTransformer, _params.ScoringSetters):
+    """A stage with a trained network."""
+
+    # None in a classic session.
     _served: ServedModel | None = None
-    _served_summary: ServedSummary | None = None
-
-    @property
-    def hasSummary(self) -> bool:
-        """True for a model that ``fit`` returned, and not for a copy or a loaded one."""
-        if self._served is not None:
-            return self._served_summary is not None
-        return bool(self._java_obj.hasSummary())
-
-    def copy(self: M, extra: Any = None) -> M:
-        """A model with the same weights and these other params. It has no summary."""
-        other = super().copy(extra)
-        other._served_summary = None
-        return other
 
     def describe(self) -> str:
         """A table of the network's steps, and the memory that a batch needs."""
         return Table(self._call_java("describe"))
 
-    def saveWeights(self, path: AnyPath) -> None:
-        """Writes a safetensors file for PyTorch's ``load_state_dict``, to any Hadoop path."""
-        self._call_java("saveWeights", toPath(path))
-
     @classmethod
-    def _of(cls: type[M], twin: Any) -> M:
+    def _of(cls: type[T], twin: Any) -> T:
         if isinstance(twin, ServedModel):
             model = cls()
             model._served = twin
@@ -77,8 +62,35 @@ class Scoring(Stage, JavaTransformer, _params.TrainingParams, _params.ScoringSet
         self._served.ask(self, request)
 
     @classmethod
-    def _load_served(cls: type[M], request: Json, session: Any) -> M:
+    def _load_served(cls: type[T], request: Json, session: Any) -> T:
         return cls._of(make(request, session))
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(f"{self!r}\n{self.describe()}")
+
+
+class Scoring(Transforming, _params.TrainingParams):
+    """A model of an estimator."""
+
+    # None in a classic session.
+    _served_summary: ServedSummary | None = None
+
+    @property
+    def hasSummary(self) -> bool:
+        """True for a model that ``fit`` returned, and not for a copy or a loaded one."""
+        if self._served is not None:
+            return self._served_summary is not None
+        return bool(self._java_obj.hasSummary())
+
+    def copy(self: M, extra: Any = None) -> M:
+        """A model with the same weights and these other params. It has no summary."""
+        other = super().copy(extra)
+        other._served_summary = None
+        return other
+
+    def saveWeights(self, path: AnyPath) -> None:
+        """Writes a safetensors file for PyTorch's ``load_state_dict``, to any Hadoop path."""
+        self._call_java("saveWeights", toPath(path))
 
     def _training_summary(self, kind: type[R]) -> R:
         if not self.hasSummary:
@@ -91,9 +103,6 @@ class Scoring(Stage, JavaTransformer, _params.TrainingParams, _params.ScoringSet
         if self._served is not None:
             return kind._of(ServedSummary(self._served, self, dataset, training=False))
         return kind._of(self._call_java("evaluate", dataset))
-
-    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
-        printer.text(f"{self!r}\n{self.describe()}")
 
 
 class FeatureScoring(Scoring, _params.ActivationSetters):

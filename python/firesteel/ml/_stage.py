@@ -100,6 +100,8 @@ class Stage(JavaParams, JavaMLWritable, JavaMLReadable[Any]):
         return copied._show_default_step() if isinstance(copied, Stage) else copied
 
     def _show_default_step(self: S) -> S:
+        if not self.hasParam("solver"):
+            return self
         step = solver_fact("defaultStepSize", self.getOrDefault("solver"))
         return self._setDefault(stepSize=step)
 
@@ -118,9 +120,10 @@ class Stage(JavaParams, JavaMLWritable, JavaMLReadable[Any]):
             self._java_obj.clear(self._java_obj.getParam(name))
         for param, value in self._paramMap.items():
             self._java_obj.set(self._make_java_param_pair(param, value))
-        step = self.getParam("stepSize")
-        default = self._make_java_param_pair(step, self._defaultParamMap[step])
-        self._java_obj.setDefault(default.param(), default.value())
+        if self.hasParam("stepSize"):
+            step = self.getParam("stepSize")
+            default = self._make_java_param_pair(step, self._defaultParamMap[step])
+            self._java_obj.setDefault(default.param(), default.value())
 
     def _transfer_params_from_java(self) -> None:
         from py4j.java_collections import JavaArray

@@ -3,21 +3,17 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
-from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pyspark.ml.classification import MultilayerPerceptronClassificationSummary
 from pyspark.ml.wrapper import JavaEstimator, JavaModel
 from pyspark.sql import DataFrame
 
 from firesteel.ml import _keywords, _params
 from firesteel.ml._fitting import Fitting
+from firesteel.ml._labelling import Labelling
 from firesteel.ml._scoring import Scoring
 from firesteel.ml._summaries import (
-    ClassificationSummary,
-    ClassificationTrainingSummary,
     RegressionSummary,
     RegressionTrainingSummary,
 )
@@ -27,15 +23,6 @@ from firesteel.nn._module import Json
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from typing_extensions import Unpack
-
-# By the start of the name of the label's type. All others are whole numbers.
-_LABEL_READERS: dict[str, Callable[[str], Any]] = {
-    "string": str,
-    "boolean": lambda text: text == "true",
-    "decimal": Decimal,
-    "double": float,
-    "float": float,
-}
 
 
 class TabularModel(Scoring, JavaModel, _params.TableParams):
@@ -80,46 +67,17 @@ class TabularModel(Scoring, JavaModel, _params.TableParams):
         return layout
 
 
-class TabularClassificationModel(
-    TabularModel, _params.TableClassificationParams, _params.ClassOutputSetters
-):
+class TabularClassificationModel(TabularModel, Labelling):
     """A trained :class:`TabularClassifier`."""
 
     _error_name = "log loss"
-
-    @property
-    def numClasses(self) -> int:
-        """With several labels, their number."""
-        return int(self._call_java("numClasses"))
-
-    @property
-    def labels(self) -> list[Any]:
-        """The classes in the label's own type, rising. Several labels are their positions.
-
-        That is the order of ``probability``, and ``prediction`` is an index into it.
-        """
-        target = self._layout()["target"]
-        if "classes" not in target:
-            return list(range(len(target["shares"])))
-        kind = json.loads(target["type"])
-        read = next((own for name, own in _LABEL_READERS.items() if kind.startswith(name)), int)
-        return [read(name) for name in target["classes"]]
-
-    @property
-    def summary(self) -> ClassificationTrainingSummary:
-        """The record of the fit, and the model's scores on its training rows."""
-        return self._training_summary(ClassificationTrainingSummary)
-
-    def evaluate(self, dataset: DataFrame) -> MultilayerPerceptronClassificationSummary:
-        """The model's scores on labelled rows. Those by label are in the order of ``labels``."""
-        return self._evaluation(ClassificationSummary, dataset)
 
 
 class TabularClassifier(
     Fitting,
     JavaEstimator[TabularClassificationModel],
     _params.TableSetters,
-    _params.TableClassificationSetters,
+    _params.ClassWeightSetters,
     _params.ClassOutputSetters,
 ):
     """Learns classes from a table as it is: strings, nulls, dates, ids and unscaled numbers.

@@ -28,6 +28,13 @@ from firesteel.nn._layers import (
     SiLU,
     Softmax,
     Tanh,
+    PositionEmbedding,
+    MultiheadAttention,
+    MeanOverSteps,
+    LastStep,
+    LayerNorm,
+    Hardsigmoid,
+    Hardswish,
 )
 from firesteel.nn._module import Module
 
@@ -59,4 +66,11 @@ __all__ = [
     "Softmax",
     "Sum",
     "Tanh",
+    "PositionEmbedding",
+    "MultiheadAttention",
+    "MeanOverSteps",
+    "LastStep",
+    "LayerNorm",
+    "Hardsigmoid",
+    "Hardswish",
 ]

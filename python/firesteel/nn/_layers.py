@@ -50,7 +50,7 @@ class Layer(Module):
 
 
 class Linear(Layer):
-    """``y = x Wᵀ + b`` on flat rows."""
+    """``y = x Wᵀ + b`` on flat rows, or on each step of a sequence."""
 
     def __init__(self, outputs: int, *, bias: bool = True) -> None:
         self._keep(outputs=TypeConverters.toInt(outputs), bias=bias)
@@ -59,7 +59,8 @@ class Linear(Layer):
 class Embedding(Layer):
     """Looks each id up in a table of ``count`` rows. The row of ``paddingIndex`` is not trained.
 
-    Ids of shape ``[1]`` give ``[width]``; any other shape gets ``width`` as one more size.
+    Ids of shape ``[1]`` give ``[width]``; any other shape gets ``width`` as one more size. Before
+    a layer that needs a sequence, it takes any number of ids, and gives a step for each.
     """
 
     def __init__(self, count: int, width: int, *, paddingIndex: int | None = None) -> None:
@@ -85,6 +86,40 @@ class EmbeddingBag(Layer):
             mode=_choice("mode", mode, BagMode),
             paddingIndex=_index(paddingIndex),
         )
+
+
+class PositionEmbedding(Layer):
+    """Adds to each step of a sequence a learned vector for its position, of which it has ``count``.
+
+    As in RoBERTa, positions start after ``paddingIndex``, which is that id's own position.
+    """
+
+    def __init__(self, count: int, *, paddingIndex: int = -1) -> None:
+        self._keep(
+            count=TypeConverters.toInt(count), paddingIndex=TypeConverters.toInt(paddingIndex)
+        )
+
+
+class MultiheadAttention(Layer):
+    """Each step of a sequence attends to all steps of its own row."""
+
+    def __init__(self, heads: int, *, dropout: float = 0.0, bias: bool = True) -> None:
+        self._keep(heads=TypeConverters.toInt(heads), dropout=dropout, bias=bias)
+
+
+class MeanOverSteps(Layer):
+    """The mean of a sequence's steps."""
+
+
+class LastStep(Layer):
+    """A sequence's last step."""
+
+
+class LayerNorm(Layer):
+    """Gives a flat row, or each step, a mean of 0 and a variance of 1, then a weight and a bias."""
+
+    def __init__(self, *, eps: float = 1e-5) -> None:
+        self._keep(eps=eps)
 
 
 class Conv2d(Layer):
@@ -215,6 +250,14 @@ class Mish(Layer):
 
 class SELU(Layer):
     """``y = 1.0507 x`` above zero, and ``1.7581 (exp(x) - 1)`` below."""
+
+
+class Hardsigmoid(Layer):
+    """``y = x / 6 + 1 / 2``, held between 0 and 1."""
+
+
+class Hardswish(Layer):
+    """``y = x`` times its `Hardsigmoid`."""
 
 
 class Softmax(Layer):

@@ -30,11 +30,13 @@ class ArchitectureSuite extends Suite {
     "train/fullbatch train/rounds",
     "tabular/statistics",
     "tabular/encoding",
-    "tabular",
+    "tabular pretrained/files",
+    "pretrained/families",
+    "pretrained",
     "ml/params",
     "ml",
     "ml/classification ml/regression",
-    "tabular/stages",
+    "tabular/stages pretrained/stages",
     "connect")
   private val levelOf = levels.indices.flatMap(at => levels(at).split(' ').map(_ -> at)).toMap
 

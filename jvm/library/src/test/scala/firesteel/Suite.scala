@@ -13,6 +13,8 @@ import org.scalatest.funsuite.AnyFunSuite
 import org.scalatest.time.SpanSugar._
 import org.scalatest.BeforeAndAfterAll
 
+import firesteel.bridge.Residents
+
 /** Every suite ends by checking that it left nothing in native memory. */
 abstract class Suite extends AnyFunSuite with BeforeAndAfterAll with Eventually {
   implicit override val patienceConfig: PatienceConfig = PatienceConfig(20.seconds, 20.millis)
@@ -25,8 +27,10 @@ abstract class Suite extends AnyFunSuite with BeforeAndAfterAll with Eventually 
   }
 
   /** It waits, because `predict` keeps its networks for two seconds. */
-  def assertNothingLive(): Unit =
-    eventually(assert((Firesteel.liveHandles, Firesteel.liveBytes) == ((0L, 0L))))
+  def assertNothingLive(): Unit = eventually {
+    Residents.dropIdle()
+    assert((Firesteel.liveHandles, Firesteel.liveBytes) == ((0L, 0L)))
+  }
 
   /** Relative to the largest expected value, however small that is. */
   def assertClose(actual: Array[Double], expected: Array[Double], tolerance: Double): Unit = {

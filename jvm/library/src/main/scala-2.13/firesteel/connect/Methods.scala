@@ -42,7 +42,8 @@ private[connect] object Methods {
 
   val ofModels = new Methods(
     "transform toString describe saveWeights weights numFeatures numClasses numOutputs " +
-      "predict predictRaw predictProbability predictVector featureImportances layoutJson")
+      "predict predictRaw predictProbability predictVector featureImportances layoutJson " +
+      "targetJson savePretrained")
 
   /** These give a summary. */
   val ofSummarising = new Methods("evaluate")

@@ -25,6 +25,7 @@ private[connect] final class ModelMaker(override val uid: String)
 
   private def withoutFit(asked: Request, dataset: Dataset[_]): Any = asked.action match {
     case "load" => Stages.load(dataset.sparkSession, asked.text("kind"), asked.text("path"))
+    case "pretrained" => Stages.pretrained(asked.text("kind"), asked.text("name"))
     case "call" => Methods.ofEstimators.call(Stages.make(asked("stage")), asked, dataset)
     case "fromSpark" =>
       MultilayerPerceptronClassificationModel.fromSpark(SparkModelMaker.model(asked("stage")))

@@ -1,5 +1,7 @@
 package firesteel.ml.connect
 
+import java.lang.reflect.InvocationTargetException
+
 import scala.jdk.CollectionConverters._
 
 import com.fasterxml.jackson.databind.JsonNode
@@ -27,6 +29,10 @@ private[connect] object Stages {
     val reader = named(name).getMethod("read").invoke(null).asInstanceOf[MLReader[PipelineStage]]
     reader.session(spark).load(path)
   }
+
+  def pretrained(name: String, model: String): AnyRef =
+    try named(name).getMethod("pretrained", classOf[String]).invoke(null, model)
+    catch { case failure: InvocationTargetException => throw failure.getCause }
 
   def save(spark: SparkSession, stage: PipelineStage, request: Request): Unit = {
     val writer = stage.asInstanceOf[MLWritable].write.session(spark)

@@ -31,6 +31,10 @@ private[firesteel] final class Native private () {
 
   @native
   def createTensor(double: Boolean, length: Int): Long
+
+  /** From here on the tensor cannot change, and the layers that read it share what they pack. */
+  @native
+  def seal(tensor: Long): Unit
   @native
   def writeFloats(tensor: Long, offset: Int, values: Array[Float]): Unit
   @native
@@ -197,6 +201,35 @@ private[firesteel] final class Native private () {
       shape: Array[Int],
       crops: Boolean,
       values: Array[Double]): Array[Int]
+
+  /** As those two, but as a published model prepares an image, into `block` from `at`. */
+  @native
+  def frameFile(
+      file: Array[Byte],
+      upright: Boolean,
+      sizes: Array[Int],
+      moments: Array[Double],
+      block: Array[Float],
+      at: Int): Boolean
+  @native
+  def framePixels(
+      pixels: Array[Byte],
+      height: Int,
+      width: Int,
+      layout: String,
+      orientation: Int,
+      sizes: Array[Int],
+      moments: Array[Double],
+      block: Array[Float],
+      at: Int): Unit
+
+  /** From the bytes of a `tokenizer.json`. */
+  @native
+  def createTokenizer(description: Array[Byte]): Long
+
+  /** The tokens' ids, then their types, and then 1 if any was cut off. `second` may be null. */
+  @native
+  def tokenize(tokenizer: Long, first: Array[Byte], second: Array[Byte], limit: Int): Array[Int]
 }
 
 private[firesteel] object Native {

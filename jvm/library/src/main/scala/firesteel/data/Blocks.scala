@@ -26,18 +26,30 @@ private[firesteel] object Blocks {
 
   private val WideRow: Int = 4096
 
+  /** The steps of sequences that pay for reading a model's weights, and the rows that may hold them. */
+  private val BlockSteps: Int = 768
+  private val SequenceRows: Long = 128
+
   /** Bounds the rows that wait on the heap for their block to fill. */
   val MaxHeapBytes: Long = 16L << 20
 
-  /** Groups rows in order. Each group is read only when it is asked for. */
+  /**
+   * Groups rows in order. Each group is read only when it is asked for.
+   *
+   * @param inputs a row's vectors, once it has them, by which sequences are counted
+   */
   def group[R](rows: Iterator[R], plan: Plan, training: Boolean, maxBytes: Long = MaxHeapBytes)(
-      heapBytes: R => Long): Iterator[IndexedSeq[R]] = {
+      heapBytes: R => Long,
+      inputs: R => Array[Vector] = (_: R) => Array.empty[Vector]): Iterator[IndexedSeq[R]] = {
+    val stepped = plan.inputs.indexWhere(input => plan.sequences.contains(Steps.Of(input.name)))
     val limit = rowLimit(plan, training)
     def nextGroup(): IndexedSeq[R] = {
       val group = mutable.ArrayBuffer.empty[R]
       var bytes = 0L
-      while (group.length < limit && bytes < maxBytes && rows.hasNext) {
+      var steps = 0L
+      while (group.length < limit && bytes < maxBytes && steps < BlockSteps && rows.hasNext) {
         group += rows.next()
+        if (stepped >= 0) steps += inputs(group.last).lift(stepped).fold(0)(_.size)
         bytes += heapBytes(group.last)
       }
       group.toVector
@@ -104,7 +116,15 @@ private[firesteel] object Blocks {
     val program = if (training) plan.training else plan.inference
     val rowElements = program.buffers.rowElements - sparedElements(plan, program)
     val units = (CachedElements / rowElements / RowUnit).max(plan.weightCount / WeightsPerUnit)
-    val wanted = if (units == 0 && !training) ShortBlock else RowUnit * units.max(1L).min(8L)
+    val wanted = plan.sequences.headOption match {
+      case Some(Steps.Fixed(count)) => (BlockSteps + count - 1L) / count
+      case Some(_) => SequenceRows
+      // No row stays in the cache, so a block need only pay for reading the weights.
+      case None if !training && rowElements > CachedElements =>
+        (2L * plan.weightCount / rowElements).max(8L).min(RowUnit * units.max(1L))
+      case None if !training && units == 0 => ShortBlock
+      case None => RowUnit * units.max(1L).min(8L)
+    }
     wanted.min(MaxNativeElements / rowElements).max(1L).toInt
   }
 

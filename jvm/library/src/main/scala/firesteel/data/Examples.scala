@@ -9,18 +9,31 @@ import org.apache.spark.sql.{Column, Dataset}
 
 import firesteel.nn.{Input, Precision}
 
-/** Reads a row's value for each input of a network, from a position for each. */
-private[firesteel] final class InputsReader(
+/** Reads a row's value for each input of a network, from the positions of its columns. */
+private[firesteel] trait InputsReader extends Serializable {
+
+  /** Null for a row that has nothing to score. */
+  def apply(row: InternalRow, positions: Array[Int], mustBeFinite: Boolean): Array[Vector]
+
+  /** For each input, or else for none. */
+  def denseBlocks(positions: Array[Int]): Seq[DenseBlocks] = Nil
+}
+
+/** Each input has a column of its own. */
+private final class ColumnsReader(
     readers: Array[Reader],
     copiers: Array[Option[FloatCopier]],
     inputs: Seq[Input],
     precision: Precision)
-    extends Serializable {
+    extends InputsReader {
   private val roles: Array[String] =
     inputs.map(input =>
       if (input.isNamed) s"the column '${input.name}', value" else "feature").toArray
 
-  def apply(row: InternalRow, positions: Array[Int], mustBeFinite: Boolean): Array[Vector] = {
+  override def apply(
+      row: InternalRow,
+      positions: Array[Int],
+      mustBeFinite: Boolean): Array[Vector] = {
     val values = new Array[Vector](readers.length)
     var at = 0
     while (at < values.length) {
@@ -32,24 +45,25 @@ private[firesteel] final class InputsReader(
     values
   }
 
-  /** For each input, or else for none. */
-  def denseBlocks(positions: Array[Int]): Seq[DenseBlocks] =
+  override def denseBlocks(positions: Array[Int]): Seq[DenseBlocks] =
     if (copiers.contains(None)) Nil
     else inputs.indices.map(at => new DenseBlocks(copiers(at).get, positions(at), inputs(at).shape))
 }
 
-/** The source of each input of a network. */
+/** The columns that feed a network, and how they are read. */
 private[firesteel] final class InputSources(
-    inputs: Seq[Input],
-    sources: Seq[Source],
+    val columns: Seq[Column],
+    val reader: InputsReader,
     val precision: Precision) {
-  def columns: Seq[Column] = sources.map(_.column)
-  def reader: InputsReader =
-    new InputsReader(
+
+  def this(inputs: Seq[Input], sources: Seq[Source], precision: Precision) = this(
+    sources.map(_.column),
+    new ColumnsReader(
       sources.map(_.reader).toArray,
       sources.map(_.copier).toArray,
       inputs,
-      precision)
+      precision),
+    precision)
 }
 
 /** Reads and checks labelled rows. Without `labels`, the first input is its own target. */
@@ -81,6 +95,9 @@ private[firesteel] final class Examples(
       InvalidRow.handled(skipping) {
         val target = readLabel.map(_(row, 0))
         val values = readInputs(row, positions, mustBeFinite = true)
+        InvalidRow.unless(
+          values != null,
+          "The input is null in some rows. Drop those rows, or set handleInvalid to skip.")
         join(Example(values, target, Examples.checkedWeight(row, 1)), row, 2)
       }
     }

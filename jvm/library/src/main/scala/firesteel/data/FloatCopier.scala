@@ -12,7 +12,7 @@ import org.apache.spark.unsafe.bitset.BitSetMethods
  * Copies an ordinary row of numbers into a dense block of floats, with no vector in between. Any
  * other row is left to its [[Reader]], which knows what is wrong with it.
  */
-private[firesteel] sealed abstract class FloatCopier extends Serializable {
+private[firesteel] abstract class FloatCopier extends Serializable {
 
   /** Whether the value was ordinary, and now fills the `size` floats from `at`. */
   def apply(row: InternalRow, position: Int, block: Array[Float], at: Int, size: Int): Boolean

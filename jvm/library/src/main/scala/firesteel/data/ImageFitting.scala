@@ -41,9 +41,24 @@ private[firesteel] final class ImageFitting(preparation: Preparation) extends Se
   /** `fill` gives the image's own height and width. */
   private def fitted(origin: => Option[String])(
       fill: Array[Double] => Array[Int]): Array[Double] = {
-    def image: String = origin.fold("An image")(name => s"The image '$name'")
     val values = new Array[Double](preparation.shape.size)
-    try checkSize(fill(values))
+    ImageFitting.naming(origin)(checkSize(fill(values)))
+    values
+  }
+
+  private def checkSize(size: Array[Int]): Unit =
+    InvalidRow.unless(
+      preparation.resize != "none" || (size(0) == shape(1) && size(1) == shape(2)),
+      s"it is ${size(0)} high and ${size(1)} wide, but ${preparation.shapeParam} needs " +
+        s"${shape(1)} and ${shape(2)}; set resize to crop or stretch")
+}
+
+private[data] object ImageFitting {
+
+  /** Says which image `read` failed on. */
+  def naming(origin: => Option[String])(read: => Unit): Unit = {
+    def image: String = origin.fold("An image")(name => s"The image '$name'")
+    try read
     catch {
       case fault @ (_: InvalidRow | _: IOException) =>
         throw new InvalidRow(
@@ -53,12 +68,5 @@ private[firesteel] final class ImageFitting(preparation: Preparation) extends Se
       case failure: RuntimeException =>
         throw new IllegalStateException(s"$image could not be read: ${failure.getMessage}", failure)
     }
-    values
   }
-
-  private def checkSize(size: Array[Int]): Unit =
-    InvalidRow.unless(
-      preparation.resize != "none" || (size(0) == shape(1) && size(1) == shape(2)),
-      s"it is ${size(0)} high and ${size(1)} wide, but ${preparation.shapeParam} needs " +
-        s"${shape(1)} and ${shape(2)}; set resize to crop or stretch")
 }

@@ -63,10 +63,14 @@ private[firesteel] object Source {
       val image = row.getStruct(position, ImageSchema.columnSchema.length)
       Vectors.dense(fitting.ofStruct(image))
     }
-    if (found.dataType == BinaryType) {
-      Source(when(found.column.isNotNull, struct(path(schema), found.column)), orNull(readFile))
-    } else Source(found.column, orNull(readStruct))
+    val reader = if (found.dataType == BinaryType) readFile else readStruct
+    Source(withOrigin(schema, found), orNull(reader))
   }
+
+  /** A struct that starts with the image's origin: Spark's own, or that and a file's bytes. */
+  private[data] def withOrigin(schema: StructType, found: ResolvedColumn): Column =
+    if (found.dataType != BinaryType) found.column
+    else when(found.column.isNotNull, struct(path(schema), found.column))
 
   /** The binaryFile source names each file beside its bytes. */
   private def path(schema: StructType): Column =
@@ -75,7 +79,7 @@ private[firesteel] object Source {
       case None => lit(null).cast(StringType)
     }
 
-  private def origin(image: InternalRow): Option[String] =
+  private[data] def origin(image: InternalRow): Option[String] =
     Option(image.getUTF8String(0)).map(_.toString)
 
   private def orNull(reader: Reader): Reader =

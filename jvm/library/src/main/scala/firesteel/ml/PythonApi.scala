@@ -33,6 +33,7 @@ private[ml] object PythonApi {
       case "googlenetV1" => models.googlenetV1(classes)
       case "googlenetV2" => models.googlenetV2(classes)
       case "resnet18" => models.resnet18(classes)
+      case "resnet50" => models.resnet50(classes)
     }
 
   /** `shapes` is a JSON object of sizes by the inputs' names. */

@@ -45,6 +45,12 @@ private[ml] trait Solving[E] extends FitSetters[E] {
   private[ml] final def trainingRows(dataset: Dataset[_]): DataFrame =
     heldOut(dataset.schema).fold(dataset.toDF())(flag => dataset.toDF().filter(not(flag)))
 
+  /** A row that weighs nothing adds no class and no category either. */
+  private[ml] final def weighed(dataset: Dataset[_]): DataFrame =
+    weightOf(dataset.schema).fold(dataset.toDF()) { weight =>
+      dataset.toDF().filter(!(weight.column <=> 0))
+    }
+
   /** `initialPrecision` is that of the dense weights that `initial` gives. */
   private[ml] final def run(
       session: SparkSession,

@@ -42,5 +42,10 @@ package object models {
   def googlenetV2(classes: Int = 1000): Module = GoogLeNet.v2(classes)
 
   /** For images of three channels and any size. Its weights have timm's and torchvision's names. */
-  def resnet18(classes: Int = 1000): Module = ResNet.eighteen(classes)
+  def resnet18(classes: Int = 1000): Module =
+    ResNet.usual(Seq(2, 2, 2, 2), neck = None).classifier(classes)
+
+  /** As `resnet18`, with bottlenecks. */
+  def resnet50(classes: Int = 1000): Module =
+    ResNet.usual(Seq(3, 4, 6, 3), neck = Some(1)).classifier(classes)
 }

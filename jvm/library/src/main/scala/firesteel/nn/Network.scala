@@ -5,7 +5,7 @@ import java.nio.file.{Files, Path}
 import java.util.SplittableRandom
 
 import firesteel.Messages
-import firesteel.bridge.Native
+import firesteel.bridge.{Native, Residents}
 
 /**
  * A module at work on rows of one shape, with its weights in native memory. It serves one call at a
@@ -19,6 +19,8 @@ final class Network private[firesteel] (
     seed: Long)
     extends AutoCloseable {
   require(numThreads > 0, s"numThreads must be above 0, but got $numThreads.")
+
+  Residents.makeRoom()
 
   private val graph = plan.graph
   private val memory = new Memory(plan, new Workspace(precision, numThreads))
@@ -173,6 +175,12 @@ final class Network private[firesteel] (
   /** For scoring: large tables stay where they are, and are read from there. */
   private[firesteel] def setLearned(learned: Learned): Unit = call(load(learned)(_.lend(_)))
 
+  /** For a new network. `dense` must outlast it. */
+  private[firesteel] def setLearned(learned: Learned, dense: SharedWeights): Unit = {
+    memory.shared = Some(dense)
+    setLearned(learned)
+  }
+
   /** Decides the random choices of the passes that follow. */
   private[firesteel] def reseed(seed: Long): Unit = call { random = new SplittableRandom(seed) }
 
@@ -187,7 +195,7 @@ final class Network private[firesteel] (
   private def load(learned: Learned)(setTable: (NativeTable, Values) => Unit): Unit = {
     checkLength("weights", plan.weightCount, learned.weights.length)
     val rounded = learned.in(precision)
-    memory.weights.load(rounded.weights)
+    if (memory.shared.isEmpty) memory.weights.load(rounded.weights)
     setState(rounded.state)
     for ((table, values) <- memory.tables.zip(rounded.tables)) setTable(table, values)
   }

@@ -17,6 +17,9 @@ private[firesteel] sealed abstract class Goal extends Serializable {
 
   final def outputs: Int = prior.length
 
+  /** How many rows say as much about the label as one row of even classes does. */
+  def dilution: Double = 1
+
   def metricName: String
   def metricPart(output: Array[Double], label: Array[Double]): Double
   def metric(mean: Double): Double
@@ -44,6 +47,12 @@ private[firesteel] final class ClassGoal(val target: ClassTarget, classWeights: 
     }
 
   override def loss: Loss = classification.loss
+
+  override def dilution: Double = {
+    val variances = target.shares.map(share => share * (1 - share))
+    val even = if (hasSeveralLabels) variances.length / 4.0 else 1 - 1.0 / variances.length
+    (even / variances.sum).max(1)
+  }
 
   override def metricName: String = classification.metricName
   override def metric(mean: Double): Double = mean

@@ -28,6 +28,12 @@ private[firesteel] object LayoutJson {
     json.writeValueAsString(root)
   }
 
+  def encode(target: Target): String = {
+    val root = json.createObjectNode()
+    write(target, root)
+    json.writeValueAsString(root)
+  }
+
   def decode(bytes: Array[Byte]): TableLayout = {
     val root = json.readTree(bytes)
     val sizes = root.required("architecture")

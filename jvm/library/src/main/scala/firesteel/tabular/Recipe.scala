@@ -7,21 +7,33 @@ import firesteel.task.NetworkSpec
  * The sizes and settings that suit a table of so many `rows`. Neither the network nor the batch
  * grows beyond a few thousand rows, so a task's memory does not either.
  */
-private[firesteel] final class Recipe(rows: Long, encoding: TableEncoding, members: Int) {
+private[firesteel] final class Recipe(
+    rows: Long,
+    encoding: TableEncoding,
+    goal: Goal,
+    members: Int) {
   import Recipe._
 
   private val size = rows.toDouble
+
+  /**
+   * Many curves, or a label that is nearly always the same, would let the curves learn rows by
+   * heart.
+   */
+  private val crowding: Double =
+    ((encoding.places / FreePlaces).max(1) * math.sqrt(goal.dilution)).min(MaxCrowding)
 
   val architecture: Architecture = Architecture(
     members,
     width = 96,
     depth = 3,
-    numberWidth = if (encoding.places > ManyPlaces) 4 else 8,
+    numberWidth = if (crowding >= 16) 4 else 8,
     categoryWidth = 8,
-    levels = if (encoding.places > ManyPlaces) 2 else 4,
+    levels = if (crowding >= 16) 2 else if (crowding >= 4) 3 else 4,
     dropout = 0.1)
 
-  val batchSize: Int = (size / 16).max(32).min(256).toInt
+  /** It should hold a few rows of a rare class. */
+  val batchSize: Int = (size / 16).max(32).min(64 * goal.dilution.max(4).min(16)).toInt
   val epochs: Int = math.ceil(6000 / math.sqrt(size)).max(4).min(64).toInt
 
   /** The loss may stand still for long, until the step size falls. */
@@ -57,7 +69,7 @@ private[firesteel] final class Recipe(rows: Long, encoding: TableEncoding, membe
   /** Finer curves learn more slowly and fade faster, so only what many rows agree on stays. */
   private def groups(ensemble: Ensemble): Map[String, Group] = {
     val curves = ensemble.usedLevels.map { level =>
-      Ensemble.level(level) -> Group(0.2 / (1 << level), decay = (2 << 2 * level).toDouble)
+      Ensemble.level(level) -> Group(0.2 / (1 << level), decay = crowding * (2 << 2 * level))
     }
     val layers = (0 to ensemble.depth).flatMap { layer =>
       Seq(
@@ -84,8 +96,9 @@ private[firesteel] object Recipe {
   /** The most that one step's decay takes of a weight. Beyond 1, it would flip the sign. */
   private val MaxLoss: Double = 0.5
 
-  /** With more, fine curves would hold most of the weights, and take most of a step. */
-  private val ManyPlaces: Int = 128
+  /** Beyond so many curves, each fades faster. Those that then keep nothing are left out. */
+  private val FreePlaces: Double = 8
+  private val MaxCrowding: Double = 32
 
   private val LeastFolds: Long = 8
 

@@ -21,8 +21,15 @@ private[firesteel] final case class NetworkSpec(
     emitted: Seq[String] = Seq(Names.Whole)) {
 
   @transient
-  lazy val plan: Plan =
-    new Plan(Module.graph(module, shapes, frozen, engine), inputGradient = false, emitted, engine)
+  lazy val plan: Plan = {
+    val graph = Module.graph(module, shapes, frozen, engine)
+    val made = new Plan(graph, inputGradient = false, emitted, engine)
+    require(
+      made.outputs.forall(graph.typeOf(_).steps == Steps.One),
+      "A stage needs one vector for each row, but would get a sequence. End the network, and any " +
+        "outputLayer, with MeanOverSteps or LastStep.")
+    made
+  }
 
   def graph: FlatGraph = plan.graph
   def outputShape: Shape = plan.outputShapes.head

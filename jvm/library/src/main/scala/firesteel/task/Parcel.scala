@@ -1,6 +1,8 @@
 package firesteel.task
 
 import java.io.{DataInput, DataOutput, ObjectInput, ObjectOutput}
+import java.lang.ref.WeakReference
+import java.util.{Collections, UUID, WeakHashMap}
 
 import org.apache.hadoop.io.Writable
 import org.apache.spark.broadcast.Broadcast
@@ -39,9 +41,31 @@ private[firesteel] object Parcel {
   }
 }
 
+/** A value that tasks can ask for. */
+private[firesteel] sealed trait Reachable[A] extends Serializable {
+  def value: A
+}
+
+private[firesteel] object Reachable {
+  private val inThisJvm = Collections.synchronizedMap(new WeakHashMap[UUID, WeakReference[AnyRef]])
+
+  /** A broadcast keeps a second copy, which tasks in the driver's own JVM do not need. */
+  def apply[A <: AnyRef](context: SparkContext, value: A): Reachable[A] =
+    if (context.isLocal) new Local(value) else Shipped.from(context, value)
+
+  /** The driver's own instance, which a job's lineage holds, keeps the entry alive. */
+  private final class Local[A <: AnyRef](@transient private val held: A) extends Reachable[A] {
+    private val key: UUID = UUID.randomUUID
+    inThisJvm.put(key, new WeakReference(held))
+
+    override def value: A = if (held != null) held else inThisJvm.get(key).get.asInstanceOf[A]
+  }
+}
+
 /** A broadcast of a [[Parcel]]. */
-private[firesteel] final case class Shipped[A](broadcast: Broadcast[Parcel.Of[A]]) {
-  def value: A = Parcel.open(broadcast.value)
+private[firesteel] final case class Shipped[A](broadcast: Broadcast[Parcel.Of[A]])
+    extends Reachable[A] {
+  override def value: A = Parcel.open(broadcast.value)
   def destroy(): Unit = broadcast.destroy()
 }
 

@@ -100,7 +100,7 @@ private final class Stacker(
   }
 
   private def groups(rows: Iterator[Example]): Iterator[IndexedSeq[Example]] =
-    Blocks.group(rows, spec.plan, training = true, maxBytes)(_.heapBytes)
+    Blocks.group(rows, spec.plan, training = true, maxBytes)(_.heapBytes, _.inputs)
 
   private def stacked(rows: IndexedSeq[Example]): LabelledBlock = {
     val inputs = Blocks.stackInputs(rows.map(_.inputs), spec.plan.inputs, spec.precision)

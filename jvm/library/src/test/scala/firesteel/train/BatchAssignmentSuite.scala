@@ -84,7 +84,11 @@ class BatchAssignmentSuite extends Suite {
       }
       val shard = new Shard(records)
       val picks = Array.fill(1 + random.nextInt(5))(random.nextInt(shard.rows))
-      val batch = shard.batch(picks, Vector(Input("", ValueType.floats(shape))), shape, precision)
+      val batch = shard.batch(
+        picks,
+        Vector(Input("", ValueType(Element.Floats, shape, Steps.One))),
+        shape,
+        precision)
       assert(batch.inputs.head.toDense.values === picks.flatMap(groups.flatten.apply(_).toArray))
       val targets = groups.flatMap(_.reverse)
       assert(batch.targets(shape).toDense.values === picks.flatMap(targets(_).toArray))

@@ -2,7 +2,7 @@ package firesteel.ml.operator
 
 import org.apache.spark.sql.catalyst.expressions.codegen.Block.BlockHelper
 import org.apache.spark.sql.catalyst.expressions.codegen.{CodeGenerator, CodegenContext, ExprCode}
-import org.apache.spark.sql.catalyst.expressions.{Expression, UnaryExpression}
+import org.apache.spark.sql.catalyst.expressions.{Expression, UnaryExpression, UnsafeArrayData}
 import org.apache.spark.sql.catalyst.{CatalystTypeConverters, InternalRow}
 import org.apache.spark.sql.types.DataType
 
@@ -22,11 +22,13 @@ private[ml] final case class OutputValue(child: Expression, decode: OutputDecode
     val scores = child.genCode(context)
     val decoder = context.addReferenceObj("decode", decode, "scala.Function1")
     val boxed = CodeGenerator.boxedType(dataType)
+    val decoded = context.freshName("decoded")
     result.copy(code = code"""
       ${scores.code}
-      ${CodeGenerator.javaType(dataType)} ${result.value} =
-        ($boxed) $decoder.apply(${scores.isNull} ? null : ${scores.value});
-      boolean ${result.isNull} = false;""")
+      Object $decoded = $decoder.apply(${scores.isNull} ? null : ${scores.value});
+      boolean ${result.isNull} = $decoded == null;
+      ${CodeGenerator.javaType(dataType)} ${result.value} = ${CodeGenerator.defaultValue(dataType)};
+      if (!${result.isNull}) ${result.value} = ($boxed) $decoded;""")
   }
 
   override protected def flatArguments: Iterator[Any] = Iterator(child)
@@ -44,13 +46,19 @@ private[ml] final class OutputDecoder(val column: OutputColumn, job: ScoringJob)
   private val width: Int = job.starts(layer + 1) - start
 
   @transient
-  private lazy val encode: Any => Any =
-    CatalystTypeConverters.createToCatalystConverter(column.field.dataType)
+  private lazy val encode: Any => Any = {
+    val general = CatalystTypeConverters.createToCatalystConverter(column.field.dataType)
+    value =>
+      value match {
+        // Spark's converter would box each element.
+        case floats: Array[Float] => UnsafeArrayData.fromPrimitiveArray(floats)
+        case _ => general(value)
+      }
+  }
 
   /** A filter may look at a skipped row before the one that drops it does, and then sees zeros. */
-  override def apply(scores: Array[Byte]): Any = {
-    val outputs =
-      if (scores == null) new Array[Double](width) else ScoreBytes.outputs(scores, start, width)
-    encode(column.value(outputs))
-  }
+  override def apply(scores: Array[Byte]): Any =
+    if (scores == null) encode(column.value(new Array(width)))
+    else if (ScoreBytes.isAbsent(scores)) null
+    else encode(column.value(ScoreBytes.outputs(scores, start, width)))
 }

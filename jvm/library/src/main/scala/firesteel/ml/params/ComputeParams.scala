@@ -13,9 +13,18 @@ private[ml] trait ComputeParams extends Declaring {
       "precision",
       "The number type of the network's arithmetic. 'float' is about twice as fast, and still sums " +
         "across blocks and runs the solver in double. 'double' reproduces Spark's own results. " +
-        "'bfloat16' is float with faster, coarser products, on a CPU that has the instruction.",
-      Precision.byName.keys.toSeq.sorted: _*))
+        "'bfloat16' is float with faster, coarser products, on a CPU that has the instruction." +
+        (if (hasInt8) " 'int8' scores a transformer in 8-bit integers: faster, and coarser."
+         else ""),
+      precisions.map(_.name).sorted: _*))
   final def getPrecision: String = $(precision)
+
+  private[ml] def hasInt8: Boolean = false
+
+  private[ml] final def chosenPrecision: Precision = precisions.find(_.name == $(precision)).get
+
+  private def precisions: Seq[Precision] =
+    Precision.byName.values.toVector ++ Seq(Precision.Int8).filter(_ => hasInt8)
 
   final val numThreads: IntParam = withDefault(
     0,

@@ -54,7 +54,7 @@ private[ml] trait NeuralParams extends StageParams with HasFeaturesCol with HasO
       if (input.isIds) column.ids(IdCheck.of(plan.graph, input))
       else column.numbers(preparation(input))
     }
-    new InputSources(plan.inputs, sources, Precision.byName($(precision)))
+    new InputSources(plan.inputs, sources, chosenPrecision)
   }
 
   private[ml] final def examples(schema: StructType, labels: Option[Source]): Examples =

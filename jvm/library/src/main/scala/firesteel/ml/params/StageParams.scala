@@ -2,32 +2,19 @@ package firesteel.ml
 
 import org.apache.spark.ml.param.shared._
 import org.apache.spark.ml.param.{IntParam, Param}
+import org.apache.spark.sql.Dataset
 import org.apache.spark.sql.types.StructType
 
 import firesteel.data.{Columns, ResolvedColumn}
-import firesteel.nn.{Engine, Module, Precision, Shape}
-import firesteel.task.NetworkSpec
 
 /** The params of every estimator and model. */
 private[ml] trait StageParams
-    extends ComputeParams
+    extends RunParams
     with SolverParams
     with HasLabelCol
     with HasPredictionCol
     with HasWeightCol
-    with HasValidationIndicatorCol
-    with HasHandleInvalid {
-
-  final override val handleInvalid: Param[String] = withDefault(
-    "error",
-    new ChoiceParam(
-      this,
-      "handleInvalid",
-      "What to do with a row whose features, ids, label or weight are missing, undecodable, " +
-        "not finite, out of range or of the wrong size: 'error', or 'skip' to leave it out " +
-        "and report how many were.",
-      "error",
-      "skip"))
+    with HasValidationIndicatorCol {
 
   final val patience: IntParam = withDefault(
     10,
@@ -46,21 +33,19 @@ private[ml] trait StageParams
       "resumes from it. Each fit needs its own.")
   final def getCheckpointPath: String = $(checkpointPath)
 
-  private[ml] final def specOf(module: Module, shapes: Map[String, Shape]): NetworkSpec =
-    NetworkSpec(
-      module,
-      shapes,
-      Precision.byName($(precision)),
-      $(numThreads),
-      Engine.named($(engine)))
-
-  private[ml] final def skips: Boolean = $(handleInvalid) == "skip"
-
   private[ml] final def weightOf(schema: StructType): Option[ResolvedColumn] =
     filled(weightCol).map { name =>
       val found = Columns.find(schema, name, "weightCol")
       found.expect(found.isNumeric, "numeric")
     }
+
+  private[ml] final def labelColumn(dataset: Dataset[_]): ResolvedColumn =
+    Columns.find(dataset.schema, $(labelCol), "labelCol")
+
+  /** Rows to evaluate need not have weights. */
+  private[ml] final def weightIn(dataset: Dataset[_]): Option[ResolvedColumn] =
+    if (filled(weightCol).exists(Columns.exists(dataset.schema, _))) weightOf(dataset.schema)
+    else None
 }
 
 /** What may be set on any model too. */

@@ -42,14 +42,18 @@ private[ml] final class BlockScorer(
   private def scoreAsVectors(row: Int => InternalRow, results: Array[Array[Byte]]): Unit = {
     val valid = results.indices.iterator.flatMap { index =>
       InvalidRow.handled(skip = true)(job.inputs(row(index), positions, skips)) match {
+        case Right(null) =>
+          results(index) = ScoreBytes.absent
+          None
         case Right(values) => Some(new Read(index, values))
         case Left(cause) =>
           results(index) = invalid(cause)
           None
       }
     }
-    for (group <-
-        Blocks.group(valid, plan, training = false)(own => Blocks.heapBytes(own.values))) {
+    val groups =
+      Blocks.group(valid, plan, training = false)(own => Blocks.heapBytes(own.values), _.values)
+    for (group <- groups) {
       val blocks = Blocks.stackInputs(group.map(_.values), plan.inputs, job.spec.precision)
       run(blocks, group.map(_.index), results)
     }

@@ -7,13 +7,14 @@ import org.apache.spark.unsafe.Platform
 import firesteel.data.InvalidRow
 
 /**
- * What scoring gave for a row, as one binary value: its outputs end to end, or why it is invalid.
- * Rows are scored ahead of their readers, so a fault waits here, and fails only a query that reads
- * that row's outputs.
+ * What scoring gave for a row, as one binary value: its outputs end to end, that it has none, or
+ * why it is invalid. Rows are scored ahead of their readers, so a fault waits here, and fails only
+ * a query that reads that row's outputs.
  */
 private[ml] object ScoreBytes {
   private val Scored: Byte = 0
   private val Invalid: Byte = 1
+  private val Absent: Byte = 2
   private val Start: Long = Platform.BYTE_ARRAY_OFFSET + 1L
 
   /** Room for this many outputs. */
@@ -21,6 +22,9 @@ private[ml] object ScoreBytes {
 
   def put(bytes: Array[Byte], at: Int, values: Array[Double], from: Int, count: Int): Unit =
     Platform.copyMemory(values, offsetOf(from), bytes, Start + 8L * at, 8L * count)
+
+  def absent: Array[Byte] = Array(Absent)
+  def isAbsent(bytes: Array[Byte]): Boolean = bytes(0) == Absent
 
   def invalid(cause: String): Array[Byte] = Invalid +: cause.getBytes(UTF_8)
 

@@ -1,19 +1,24 @@
 package firesteel.ml.scoring
 
 import java.io.OutputStream
+import java.util.UUID
 
 import org.apache.spark.SparkContext
 import org.apache.spark.ml.linalg.Vector
 
 import firesteel.data.{Blocks, InputSources}
 import firesteel.nn.{Learned, Network}
-import firesteel.task.{NetworkSpec, Shipped}
+import firesteel.task.{NetworkSpec, Reachable, Shipped}
 
-/** Runs a trained network on datasets and on single rows. Any number of threads may share it. */
-private[ml] final class Scorer(val spec: NetworkSpec, learned: Learned) {
+/**
+ * Runs a trained network on datasets and on single rows. Any number of threads may share it.
+ *
+ * @param isResident whether an executor packs the weights once, and keeps them between jobs
+ */
+private[ml] final class Scorer(val spec: NetworkSpec, learned: Learned, isResident: Boolean) {
   private val rounded = learned.in(spec.precision)
   private val pool = new NetworkPool(() => Network.started(spec.start())(_.setLearned(rounded)))
-  private var shipped: Option[(SparkContext, Shipped[Learned])] = None
+  private var shipped: Option[(SparkContext, ModelWeights)] = None
 
   /** `row` has a checked vector for each input. */
   def score(row: Array[Vector]): Array[Double] = {
@@ -36,15 +41,17 @@ private[ml] final class Scorer(val spec: NetworkSpec, learned: Learned) {
       skip: Boolean,
       added: Seq[OutputColumn]): ScoringJob = {
     val skipped = if (skip) Some(context.longAccumulator("Firesteel skipped rows")) else None
-    new ScoringJob(giving(added), broadcast(context), inputs.reader, skipped)
+    new ScoringJob(giving(added), weightsIn(context), inputs.reader, skipped)
   }
 
   /** One for all of a model's transforms. Spark removes it when none of them is left. */
-  private def broadcast(context: SparkContext): Shipped[Learned] = synchronized {
+  def weightsIn(context: SparkContext): ModelWeights = synchronized {
     shipped match {
       case Some((owner, weights)) if owner eq context => weights
       case _ =>
-        val weights = Shipped.from(context, rounded)
+        val weights =
+          if (isResident) new ModelWeights(Reachable(context, rounded), Some(UUID.randomUUID))
+          else new ModelWeights(Shipped.from(context, rounded), None)
         shipped = Some(context -> weights)
         weights
     }

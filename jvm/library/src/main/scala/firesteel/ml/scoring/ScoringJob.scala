@@ -4,8 +4,8 @@ import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.util.LongAccumulator
 
 import firesteel.data.InputsReader
-import firesteel.nn.{DenseTensor, Learned, Network, Tensor}
-import firesteel.task.{NetworkSpec, Shipped}
+import firesteel.nn.{DenseTensor, Network, Tensor}
+import firesteel.task.NetworkSpec
 
 /**
  * All that the tasks of one `transform` need. It equals only itself.
@@ -14,7 +14,7 @@ import firesteel.task.{NetworkSpec, Shipped}
  */
 private[ml] final class ScoringJob(
     val spec: NetworkSpec,
-    learned: Shipped[Learned],
+    weights: ModelWeights,
     val inputs: InputsReader,
     val skipped: Option[LongAccumulator])
     extends Serializable {
@@ -23,13 +23,11 @@ private[ml] final class ScoringJob(
   val starts: IndexedSeq[Int] = spec.plan.outputShapes.map(_.size).scanLeft(0)(_ + _).toVector
 
   @transient
-  private lazy val pool: NetworkPool =
-    new NetworkPool(() => Network.started(spec.start())(_.setLearned(learned.value)))
+  private lazy val pool: NetworkPool = new NetworkPool(() => weights.start(spec))
 
   /** `positions` are those of the inputs in the rows that it will get. */
   def startInTask(positions: Array[Int]): BlockScorer = {
-    val network = spec.startInTask()
-    network.setLearned(learned.value)
+    val network = weights.startInTask(spec)
     new BlockScorer(this, positions, outputs(network, _), () => network.close())
   }
 

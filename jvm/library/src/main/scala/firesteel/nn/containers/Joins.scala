@@ -29,6 +29,8 @@ sealed abstract class Branches private[nn] (join: Module) extends Container {
 private[nn] sealed abstract class Join(val kind: String, val savedAs: String)
     extends Module
     with Operator {
+  final override def onSteps: OnSteps = OnSteps.Passes
+
   override def wire(wiring: Wiring[Operator], path: String, inputs: Seq[Wire]): Seq[Wire] =
     if (inputs.length == 1) inputs else Seq(wiring.place(path, this, inputs))
 }

@@ -10,6 +10,8 @@ abstract class Activation private[nn] () extends NativeLayer {
 
   final override def outputShape(input: Shape): Shape = input
 
+  private[nn] final override def onSteps: OnSteps = OnSteps.Passes
+
   private[nn] final override def nativeKernel(input: Shape): Kernel =
     Kernel(Fusion.Activation, options).over(input).sizes("size" -> input.size)
 
@@ -51,41 +53,45 @@ final case class Identity() extends Activation {
       inputs: Seq[Wire]): Seq[Wire] = inputs
 }
 
-/** `y = x Φ(x)`, where `Φ` is the standard normal distribution function. */
-final case class GELU() extends NativeLayer {
-  override def outputShape(input: Shape): Shape = input
+/** A function of single elements whose slope follows from its input. */
+sealed abstract class Curve private[nn] (kind: String, endsProducts: Boolean = false)
+    extends NativeLayer {
+  final override def outputShape(input: Shape): Shape = input
 
-  private[nn] override def nativeKernel(input: Shape): Kernel =
-    Kernel("gelu").sizes("size" -> input.size)
+  private[nn] final override def onSteps: OnSteps = OnSteps.Passes
+
+  private[nn] final override def nativeKernel(input: Shape): Kernel =
+    Kernel(kind).sizes("size" -> input.size)
+
+  private[nn] final override def signature(input: Shape): Signature = {
+    val absorbed = if (endsProducts) Some(Kernel(Fusion.Curve).flags(kind -> true)) else None
+    super.signature(input).copy(absorbed = absorbed)
+  }
 }
+
+/** `y = x Φ(x)`, where `Φ` is the standard normal distribution function. */
+final case class GELU() extends Curve("gelu", endsProducts = true)
 
 /** `y = x / (1 + exp(-x))`. */
-final case class SiLU() extends NativeLayer {
-  override def outputShape(input: Shape): Shape = input
-
-  private[nn] override def nativeKernel(input: Shape): Kernel =
-    Kernel("silu").sizes("size" -> input.size)
-}
+final case class SiLU() extends Curve("silu")
 
 /** `y = x tanh(ln(1 + exp(x)))`. */
-final case class Mish() extends NativeLayer {
-  override def outputShape(input: Shape): Shape = input
-
-  private[nn] override def nativeKernel(input: Shape): Kernel =
-    Kernel("mish").sizes("size" -> input.size)
-}
+final case class Mish() extends Curve("mish")
 
 /** `y = 1.0507 x` above zero, and `1.7581 (exp(x) - 1)` below. */
-final case class SELU() extends NativeLayer {
-  override def outputShape(input: Shape): Shape = input
+final case class SELU() extends Curve("selu")
 
-  private[nn] override def nativeKernel(input: Shape): Kernel =
-    Kernel("selu").sizes("size" -> input.size)
-}
+/** `y = x / 6 + 1 / 2`, held between 0 and 1. */
+final case class Hardsigmoid() extends Curve("hardsigmoid")
+
+/** `y = x` times its [[Hardsigmoid]]. */
+final case class Hardswish() extends Curve("hardswish", endsProducts = true)
 
 /** `y = exp(x) / Σ exp(x)` over a flat row, or over each pixel's channels. */
 final case class Softmax() extends NativeLayer {
   override def outputShape(input: Shape): Shape = input
+
+  private[nn] override def onSteps: OnSteps = OnSteps.Passes
 
   private[nn] override def nativeKernel(input: Shape): Kernel = Kernel("softmax").over(input)
 }

@@ -9,6 +9,8 @@ final case class Dropout(p: Double = 0.5) extends NativeLayer {
 
   override def outputShape(input: Shape): Shape = input
 
+  private[nn] override def onSteps: OnSteps = OnSteps.Passes
+
   private[nn] override def nativeKernel(input: Shape): Kernel =
     Kernel("dropout").sizes("size" -> input.size).reals("p" -> p)
 

@@ -2,7 +2,8 @@ package firesteel.nn
 
 /**
  * Looks each id up in a table of `count` rows of `width` values. One id gives a flat row, and ids
- * of any other shape give that shape with `width` as a last size.
+ * of any other shape give that shape with `width` as a last size. Before a layer that needs a
+ * sequence, it takes any number of ids in each row, and gives a step for each.
  */
 final case class Embedding(count: Int, width: Int) extends TableLayer {
 
@@ -15,6 +16,8 @@ final case class Embedding(count: Int, width: Int) extends TableLayer {
     if (input == Shape(1)) Shape(width) else Shape(input.sizes :+ width: _*)
 
   private[nn] override def reads: Reading = Reading.Ids
+
+  private[nn] override def onSteps: OnSteps = OnSteps.Passes
 
   private[nn] override def nativeKernel(input: Shape): Kernel =
     tableKernel("embedding").sizes("length" -> input.size)

@@ -12,6 +12,11 @@ private[firesteel] final class LayerOperator(val layer: Layer) extends JvmOperat
     case _ => Reading.Floats
   }
 
+  override def onSteps: OnSteps = layer match {
+    case native: NativeLayer => native.onSteps
+    case _ => OnSteps.Refuses
+  }
+
   override def bind(inputs: Seq[Shape]): Signature = {
     require(inputs.length == 1, "It takes one input; join them with Graph.concat or Graph.sum.")
     val input = inputs.head

@@ -1,6 +1,9 @@
 package firesteel.nn
 
-/** `y = x Wᵀ + b` on flat rows. `weight` has shape `[outputs, inputs]`. */
+/**
+ * `y = x Wᵀ + b` on flat rows, or on each step of a sequence. `weight` has shape
+ * `[outputs, inputs]`.
+ */
 final case class Linear(outputs: Int, bias: Boolean = true) extends NativeLayer {
   require(outputs > 0, s"Linear needs outputs above 0, but got $outputs.")
 
@@ -11,6 +14,8 @@ final case class Linear(outputs: Int, bias: Boolean = true) extends NativeLayer 
 
   override def parameters(input: Shape): Seq[Parameter] =
     Parameter.affine(Shape(outputs, input.size), bias)
+
+  private[nn] override def onSteps: OnSteps = OnSteps.Passes
 
   private[nn] override def nativeKernel(input: Shape): Kernel =
     Kernel("linear").sizes("inputs" -> input.size, "outputs" -> outputs).flags("bias" -> bias)

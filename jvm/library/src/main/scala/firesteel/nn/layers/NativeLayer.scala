@@ -8,6 +8,8 @@ abstract class NativeLayer private[nn] () extends Layer {
 
   private[nn] def reads: Reading = Reading.Floats
 
+  private[nn] def onSteps: OnSteps = OnSteps.Refuses
+
   private[nn] def signature(input: Shape): Signature =
     Signature(outputShape(input), Some(nativeKernel(input)), parameters(input), state(input))
 

@@ -24,7 +24,9 @@ private[firesteel] final case class Node(
     state: Seq[Slice],
     table: Option[Table],
     frozen: Boolean,
-    engine: Engine) {
+    engine: Engine,
+    stepping: Stepping) {
+  def valueType: ValueType = ValueType(Element.Floats, shape, stepping.output)
   def wire: Wire = Wire.FromNode(index)
   def shape: Shape = signature.output
   def title: String = Names.title(name, operator)
@@ -56,7 +58,8 @@ private[firesteel] final class FlatGraph(
 
   val inputs: IndexedSeq[Input] = topology.inputs.map { use =>
     val shape = if (use.sequence) Shape(1) else shapes.getOrElse(use.name, Shape(1))
-    Input(use.name, ValueType(use.element, shape, use.sequence))
+    val steps = if (use.sequence) Steps.Of(use.name) else Steps.One
+    Input(use.name, ValueType(use.element, shape, steps))
   }
 
   private val added = mutable.ArrayBuffer.empty[Node]
@@ -70,7 +73,7 @@ private[firesteel] final class FlatGraph(
   for (name <- frozen if !parameters.exists(_.name == name)) topology.outputsOf(name)
 
   /** The dense slices and the tables, in the order of their layers. */
-  def parameters: Seq[Slice] = nodes.flatMap(_.parameters)
+  def parameters: Seq[Slice] = nodes.flatMap(_.parameters).distinct
 
   def isFrozen(name: String): Boolean = frozen.exists(Names.within(name, _))
 
@@ -79,9 +82,11 @@ private[firesteel] final class FlatGraph(
   /** The ids of this input must be below the number of rows of every table that reads it. */
   def idCount(input: Input): Int = tables.filter(_.input == input.name).map(_.count).min
 
-  def shapeOf(wire: Wire): Shape = wire match {
-    case Wire.FromInput(name) => inputs(inputPosition(name)).shape
-    case Wire.FromNode(index) => added(index).shape
+  def shapeOf(wire: Wire): Shape = typeOf(wire).shape
+
+  def typeOf(wire: Wire): ValueType = wire match {
+    case Wire.FromInput(name) => inputs(inputPosition(name)).valueType
+    case Wire.FromNode(index) => added(index).valueType
   }
 
   /** What the module of this name gives. */
@@ -105,8 +110,11 @@ private[firesteel] final class FlatGraph(
 
   private def bound(placement: Placement[Operator]): Node = {
     val inputShapes = placement.sources.map(shapeOf)
-    try node(placement, placement.operator.bind(inputShapes))
-    catch {
+    try {
+      val own = placement.operator.bind(inputShapes)
+      val stepping = Stepping.of(placement.operator, own, placement.sources.map(typeOf(_).steps))
+      node(placement, own.copy(kernel = own.kernel.map(stepping.applied)), stepping)
+    } catch {
       case cause: IllegalArgumentException =>
         throw new IllegalArgumentException(
           s"${Names.title(placement.name, placement.operator)} cannot take input of shape " +
@@ -115,9 +123,14 @@ private[firesteel] final class FlatGraph(
     }
   }
 
-  private def node(placement: Placement[Operator], signature: Signature): Node = {
+  private def node(
+      placement: Placement[Operator],
+      signature: Signature,
+      stepping: Stepping): Node = {
     val path = placement.name
-    val ownWeights = signature.parameters.toVector.map(weights.add(path, _))
+    val ownWeights = signature.parameters.toVector.map { parameter =>
+      signature.sharedAs.fold(weights.add(path, parameter))(weights.share(_, parameter))
+    }
     val ownState = signature.state.toVector.map(state.add(path, _))
     val table = signature.table.map(nextTable(placement, _))
     val names = ownWeights.map(_.name) ++ table.map(_.name)
@@ -130,8 +143,9 @@ private[firesteel] final class FlatGraph(
       ownWeights,
       ownState,
       table,
-      frozen = isFrozen(path) || (names.nonEmpty && names.forall(isFrozen)),
-      Engine.named(placement.engine))
+      frozen = if (names.isEmpty) isFrozen(path) else names.forall(isFrozen),
+      Engine.named(placement.engine),
+      stepping)
   }
 
   private def nextTable(placement: Placement[Operator], size: TableShape): Table = {

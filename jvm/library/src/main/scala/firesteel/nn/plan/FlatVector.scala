@@ -22,6 +22,10 @@ private[firesteel] final class FlatVector {
     slice
   }
 
+  /** As `add`, but a parameter that is there already is given again. */
+  def share(path: String, parameter: Parameter): Slice =
+    entries.get(Names.join(path, parameter.name)).fold(add(path, parameter))(_.slice)
+
   /** Gives `write` the initial values and their offset, a few at a time to spare the heap. */
   def initialise(random: SplittableRandom, skipped: Slice => Boolean = _ => false)(
       write: (Int, Array[Double]) => Unit): Unit =

@@ -22,16 +22,24 @@ private[nn] final class Fusion(plan: Plan, training: Boolean) {
     if (alone.kernel.isEmpty || node.runs(Fusion.Activation)) List(alone)
     else {
       val plain = activatedOrNot(alone)
-      folded(alone).toList.flatMap(activatedOrNot) ++ plain.flatMap(pooled) ++ plain
+      folded(alone).toList.flatMap(activatedOrNot) ++ normed(alone) ++ plain.flatMap(
+        pooled) ++ plain
     }
   }
 
   private def activatedOrNot(group: Group): List[Group] = {
-    val activated = extended(group, Fusion.Activation) { (kernel, activation) =>
-      kernel.reals(activation.options: _*)
+    val kinds = if (training) List(Fusion.Activation) else List(Fusion.Activation, Fusion.Curve)
+    val activated = kinds.flatMap { kind =>
+      extended(group, kind)((kernel, activation) => kernel.reals(activation.options: _*))
     }
-    activated.toList :+ group
+    activated :+ group
   }
+
+  /** The sum has no weights, so it is the layer norm that is frozen or not. */
+  private def normed(group: Group): Option[Group] =
+    extended(group.copy(kernel = group.head.signature.kernel), Fusion.LayerNorm)(_.joined(_)).map {
+      own => own.copy(kernel = own.kernel.map(_.flags("frozen" -> own.last.frozen)))
+    }
 
   /** For inference, a batch norm goes into the weights before it, if its own lie next to them. */
   private def folded(group: Group): Option[Group] =
@@ -60,6 +68,10 @@ private[nn] final class Fusion(plan: Plan, training: Boolean) {
 /** The kinds of kernel that another may take in. */
 private[firesteel] object Fusion {
   val Activation: String = "activation"
+
+  /** An activation whose slope does not follow from its output, so only inference takes it in. */
+  val Curve: String = "curve"
+  val LayerNorm: String = "layerNorm"
   val BatchNorm: String = "batchNorm"
   val MaxPool: String = "maxPool"
 }

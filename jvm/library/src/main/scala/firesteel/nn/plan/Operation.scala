@@ -66,11 +66,19 @@ private[firesteel] object Operation {
       arriving: Value): Option[Operation] = {
     val layout = arriving.place.layout
     val readable = if (layout.owner.forall(_ == engine)) layout else Layout.ChannelsLast
-    val kernel = group.kernel.get
+    val isQuantised =
+      precision == Precision.Int8 && group.head.runs(
+        "linear") && group.head.stepping.arriving != Steps.One
+    val kernel = group.kernel.get.flags("int8" -> isQuantised)
     val asked = kernel
       .sizes("inputLayout" -> readable.code)
       .flags("inputGradient" -> arriving.needsGradient)
-    Native.api.offer(engine.name, precision.name, asked.kind, asked.names, asked.values) match {
+    Native.api.offer(
+      engine.name,
+      precision.nativeName,
+      asked.kind,
+      asked.names,
+      asked.values) match {
       case Array(input, output, rereadsInputs, rereadsOutput, adds, overwrites, replays, sparse) =>
         val placed = kernel.sizes("inputLayout" -> input, "outputLayout" -> output)
         val needs = Needs(

@@ -8,8 +8,26 @@ private[firesteel] trait Operator {
 
   def reads: Reading = Reading.Floats
 
+  def onSteps: OnSteps = OnSteps.Refuses
+
   /** Throws `IllegalArgumentException`, saying what it needs, if the shapes do not suit. */
   def bind(inputs: Seq[Shape]): Signature
+}
+
+/** What an operator does with a sequence. It is bound to the shape of one step. */
+private[firesteel] sealed trait OnSteps
+
+private[firesteel] object OnSteps {
+  case object Refuses extends OnSteps
+
+  /** It takes each step as it would a row. */
+  case object Passes extends OnSteps
+
+  /** It needs a sequence, and gives as many steps. */
+  case object Reads extends OnSteps
+
+  /** It needs a sequence, and gives one vector. */
+  case object Pools extends OnSteps
 }
 
 /** What an operator takes. */
@@ -31,6 +49,8 @@ private[firesteel] object Reading {
  * @param random whether its training passes depend on the seed
  * @param poolsMoments whether its state is the means, the variances and the count of an epoch's
  *   values, which pool exactly across workers
+ * @param steps how many it makes of each row, if it makes a sequence of what was none
+ * @param sharedAs the path of its parameters, if other operators have the same ones
  */
 private[firesteel] final case class Signature(
     output: Shape,
@@ -40,4 +60,6 @@ private[firesteel] final case class Signature(
     table: Option[TableShape] = None,
     absorbed: Option[Kernel] = None,
     random: Boolean = false,
-    poolsMoments: Boolean = false)
+    poolsMoments: Boolean = false,
+    steps: Option[Int] = None,
+    sharedAs: Option[String] = None)

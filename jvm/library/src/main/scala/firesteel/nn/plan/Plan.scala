@@ -28,6 +28,9 @@ private[firesteel] final class Plan(
 
   def outputShapes: IndexedSeq[Shape] = outputs.map(graph.shapeOf)
 
+  /** The steps of the sequences of numbers that it works on. */
+  val sequences: Seq[Steps] = nodes.map(_.stepping.output).distinct.filter(_ != Steps.One)
+
   /** Of the dense vector, which leaves the tables out. */
   def weightCount: Int = graph.weights.length
   def stateCount: Int = graph.state.length

@@ -19,7 +19,13 @@ private[firesteel] final case class Value(
     valueType: ValueType,
     place: Place,
     needsGradient: Boolean) {
-  val rowSize: Int = place.layout.rowSize(shape)
+  val stepSize: Int = place.layout.rowSize(shape)
+
+  /** Where rows differ in length, that of one step. */
+  val rowSize: Int = valueType.steps match {
+    case Steps.Fixed(count) => Tensor.length(count, stepSize)
+    case _ => stepSize
+  }
 
   def shape: Shape = valueType.shape
 
@@ -85,11 +91,12 @@ private[firesteel] final class Program(plan: Plan, val training: Boolean, bind: 
     for (node <- plan.nodes if !absorbed(node.index)) {
       val arriving = node.sources.map(produced)
       val operation = bind(fusion.groups(node), arriving.head)
-      val placed = arriving.map(value => at(operation.input(value.shape), value))
+      val bounds = node.stepping.bounds.map(name => produced(Wire.FromInput(name)))
+      val all = arriving ++ bounds.filterNot(arriving.contains)
+      val placed = all.map(value => at(operation.input(value.shape), value))
       val last = operation.group.last
       absorbed ++= operation.group.nodes.map(_.index)
-      produced(last.wire) =
-        add(Some(operation), placed, ValueType.floats(last.shape), operation.output)
+      produced(last.wire) = add(Some(operation), placed, last.valueType, operation.output)
     }
   }
 

@@ -1,5 +1,7 @@
 package firesteel.nn
 
+import scala.collection.mutable
+
 import firesteel.Messages
 import firesteel.nn.plan.{Placement, Wire, Wiring}
 
@@ -16,8 +18,12 @@ private[firesteel] final class Topology(wiring: Wiring[Operator]) {
   /** Those that something reads: the unnamed one, and then the others as they are first read. */
   val inputs: IndexedSeq[InputUse] = {
     for (placement <- placements) checkIdsAreInputs(placement)
-    val inside =
-      placements.flatMap(placement => placement.sources.map(_ -> placement.operator.reads))
+    val givesSteps = wantedAsSequences
+    val inside = placements.zipWithIndex.flatMap { case (placement, index) =>
+      val own = placement.operator.reads
+      val embedsSteps = own == Reading.Ids && givesSteps(Wire.FromNode(index))
+      placement.sources.map(_ -> (if (embedsSteps) Reading.IdSequences else own))
+    }
     val reads = (inside ++ outputsOf(Names.Whole).map(_ -> Reading.Floats)).collect {
       case (Wire.FromInput(name), reading) => name -> reading
     }
@@ -28,6 +34,20 @@ private[firesteel] final class Topology(wiring: Wiring[Operator]) {
 
   /** What the module of this name gives. */
   def outputsOf(name: String): Seq[Wire] = wiring.outputs.getOrElse(name, refuseName(name))
+
+  /** What leads to an operator that needs a sequence, through those that pass steps on. */
+  private def wantedAsSequences: collection.Set[Wire] = {
+    val wanted = mutable.Set.empty[Wire]
+    for ((placement, index) <- placements.zipWithIndex.reverseIterator) {
+      val needsSteps = placement.operator.onSteps match {
+        case OnSteps.Refuses => false
+        case OnSteps.Passes => wanted(Wire.FromNode(index))
+        case _ => true
+      }
+      if (needsSteps) wanted ++= placement.sources
+    }
+    wanted
+  }
 
   private def checkIdsAreInputs(placement: Placement[Operator]): Unit =
     require(

@@ -40,9 +40,10 @@ private[nn] final class Executor(val memory: Memory) extends AutoCloseable {
   /** A view of a buffer, which lasts until another pass starts. */
   def buffer(pass: Pass, number: Int, value: Value): NativeTensor = {
     val storage = storages.getOrElseUpdate(number, workspace.storage())
-    storage.reserve(Tensor.length(pass.rows, value.rowSize))
+    val rows = pass.stepsOf(value.valueType.steps)
+    storage.reserve(Tensor.length(rows, value.stepSize), varies = value.valueType.sequence)
     val isCurrent = () => current.contains(pass)
-    new NativeTensor(pass.rows, value.shape, value.place.layout, storage, workspace, isCurrent)
+    new NativeTensor(rows, value.shape, value.place.layout, storage, workspace, isCurrent)
   }
 
   def uploadIds(position: Int, batch: IdTensor): Long = {

@@ -1,11 +1,20 @@
 package firesteel.nn
 
+import java.util.Arrays
+
 import firesteel.Messages
 
 /** Checks the tensors that a pass is given against a network's inputs. */
 private[nn] final class Feeding(plan: Plan) {
   private val idCounts: IndexedSeq[Int] =
     plan.inputs.map(input => if (input.isIds) plan.graph.idCount(input) else 0)
+
+  /** The positions of inputs whose sequences are joined step by step. */
+  private val aligned: Seq[Seq[Int]] = plan.nodes.filter(_.sources.length > 1).map { node =>
+    node.sources.map(plan.graph.typeOf(_).steps).distinct.collect { case Steps.Of(name) =>
+      plan.inputs.indexWhere(_.name == name)
+    }
+  }.filter(_.length > 1).distinct
 
   def ordered(byName: Map[String, Tensor]): IndexedSeq[Tensor] = {
     val names = plan.inputs.map(_.name)
@@ -21,7 +30,15 @@ private[nn] final class Feeding(plan: Plan) {
     require(
       tensors.forall(_.rows == tensors.head.rows),
       s"All inputs need the same number of rows, but got ${tensors.map(_.rows).mkString(" and ")}.")
-    tensors.indices.map(position => checked(position, tensors(position)))
+    val all = tensors.indices.map(position => checked(position, tensors(position)))
+    for (positions <- aligned) {
+      val starts = positions.map(all(_).asInstanceOf[IdTensor].starts)
+      require(
+        starts.forall(Arrays.equals(_, starts.head)),
+        s"The inputs ${Messages.listed(positions.map(plan.inputs(_).name))} are joined step by " +
+          "step, so each row needs as many ids in all of them.")
+    }
+    all
   }
 
   private def checked(position: Int, tensor: Tensor): Tensor = {

@@ -1,12 +1,17 @@
 package firesteel.nn
 
+import firesteel.bridge.{Handles, Native}
+
 /** What the layers of one running network share. Each native object is made on first use. */
 private[nn] final class Memory(val plan: Plan, val workspace: Workspace) {
 
   /** Decides the random choices of the present pass. */
   var passSeed: Long = 0L
 
-  lazy val weights: Storage = workspace.storage().reserve(plan.weightCount)
+  /** To be set before `weights` is first used. */
+  var shared: Option[SharedWeights] = None
+
+  lazy val weights: Storage = shared.fold(workspace.storage().reserve(plan.weightCount))(_.storage)
   lazy val gradient: Storage = workspace.storage().reserve(plan.weightCount)
   lazy val state: Storage = workspace.storage(Precision.Double).reserve(plan.stateCount)
 
@@ -20,4 +25,13 @@ private object Memory {
 
   /** Odd and unrelated to any generator's own step, so that layers' streams do not overlap. */
   private val SeedStride: Long = 0x2545f4914f6cdd1dL
+}
+
+/**
+ * Dense weights that never change. Networks of one plan and precision may score with them side by
+ * side, and then also share what their layers pack.
+ */
+private[firesteel] final class SharedWeights(values: Values, owner: Handles) {
+  private[nn] val storage: Storage = new Storage(owner, values.precision).load(values)
+  Native.api.seal(storage.id)
 }

@@ -19,6 +19,15 @@ private[nn] final class Pass(executor: Executor, timings: Timings, inputs: Seq[T
 
   val rows: Int = inputs.head.rows
 
+  /** Those of all rows together. */
+  def stepsOf(steps: Steps): Int = steps match {
+    case Steps.One => rows
+    case Steps.Fixed(count) => Tensor.length(rows, count)
+    case Steps.Of(name) =>
+      inputs(
+        executor.memory.plan.inputs.indexWhere(_.name == name)).asInstanceOf[IdTensor].start(rows)
+  }
+
   lazy val outputs: IndexedSeq[NativeTensor] = program.outputs.map { output =>
     executor.buffer(this, buffers.values(output.index).get, output)
   }
@@ -73,7 +82,7 @@ private[nn] final class Pass(executor: Executor, timings: Timings, inputs: Seq[T
     } else {
       Native.api.forward(
         runners.handle(operation),
-        rows,
+        if (node.stepping.seesRows) rows else stepsOf(node.stepping.arriving),
         program.training,
         executor.memory.seedOf(node),
         step.inputs.map(handleOf).toArray,
@@ -141,7 +150,7 @@ private[nn] final class Pass(executor: Executor, timings: Timings, inputs: Seq[T
 
   private def tensor(value: Value, buffer: Option[Int]): Tensor = buffer match {
     case Some(number) => executor.buffer(this, number, value)
-    case None => DenseTensor.zeros(rows, value.shape)
+    case None => DenseTensor.zeros(stepsOf(value.valueType.steps), value.shape)
   }
 
   private def handleOf(value: Value): Long =

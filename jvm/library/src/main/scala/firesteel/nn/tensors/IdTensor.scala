@@ -37,7 +37,7 @@ object IdTensor {
     new IdTensor(shape, Array.tabulate(rows + 1)(_ * shape.size), ids)
   }
 
-  /** Rows of any length, for an [[EmbeddingBag]]. */
+  /** Rows of any length, for an [[EmbeddingBag]] or as sequences. */
   def bags(rows: Array[Int]*): IdTensor = {
     val block = allocate(rows.map(_.length).toArray, Shape(1))
     for ((bag, row) <- rows.zipWithIndex) bag.copyToArray(block.ids, block.start(row))

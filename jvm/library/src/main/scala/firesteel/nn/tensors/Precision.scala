@@ -7,6 +7,9 @@ sealed abstract class Precision(val name: String, private[firesteel] val bytes: 
   /** What weights and activations are held in. */
   private[firesteel] def stored: Precision = if (this == Precision.Double) this else Precision.Float
 
+  /** What the native library is asked for. */
+  private[nn] def nativeName: String = if (this == Precision.Int8) stored.name else name
+
   override def toString: String = name
 }
 
@@ -19,6 +22,11 @@ object Precision {
    * in float. A CPU without the instruction computes in float.
    */
   case object BFloat16 extends Precision("bfloat16", 4)
+
+  /** As `Float`, but for scoring, linear layers take a sequence's steps in 8-bit integers. */
+  private[firesteel] val Int8: Precision = new Precision("int8", 4) {
+    protected def readResolve(): AnyRef = Int8
+  }
 
   private[firesteel] val byName: Map[String, Precision] =
     Seq[Precision](Float, Double, BFloat16).map(precision => precision.name -> precision).toMap

@@ -9,20 +9,29 @@ private[firesteel] object Element {
   case object Ids extends Element("ids")
 }
 
-/**
- * What one row of a value holds.
- *
- * @param sequence whether a row has any number of items of that shape, and not just one
- */
-private[firesteel] final case class ValueType(
-    element: Element,
-    shape: Shape,
-    sequence: Boolean = false) {
-  def isIds: Boolean = element == Element.Ids
+/** How many items of its shape a row has. The items of all rows lie end to end. */
+private[firesteel] sealed trait Steps extends Serializable
 
-  override def toString: String = if (sequence) "[any]" else shape.toString
+private[firesteel] object Steps {
+
+  /** The row is no sequence. */
+  case object One extends Steps
+  final case class Fixed(count: Int) extends Steps
+
+  /** As many as the row has ids in this input. */
+  final case class Of(input: String) extends Steps
 }
 
-private[firesteel] object ValueType {
-  def floats(shape: Shape): ValueType = ValueType(Element.Floats, shape)
+/** What one row of a value holds. */
+private[firesteel] final case class ValueType(element: Element, shape: Shape, steps: Steps) {
+  def isIds: Boolean = element == Element.Ids
+
+  /** Whether rows differ in length. */
+  def sequence: Boolean = steps.isInstanceOf[Steps.Of]
+
+  override def toString: String = steps match {
+    case Steps.One => shape.toString
+    case Steps.Fixed(count) => s"$count x $shape"
+    case _ => if (isIds) "[any]" else s"any x $shape"
+  }
 }

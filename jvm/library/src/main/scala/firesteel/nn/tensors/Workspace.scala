@@ -8,7 +8,7 @@ import firesteel.bridge.{Handles, Native}
 private[nn] final class Workspace(val precision: Precision, threads: Int) {
   val handles: Handles = new Handles
 
-  lazy val id: Long = handles.own(Native.api.createWorkspace(precision.name, threads))
+  lazy val id: Long = handles.own(Native.api.createWorkspace(precision.nativeName, threads))
 
   /** For values on their way to or from the heap. */
   val staging: Map[Precision, Storage] =

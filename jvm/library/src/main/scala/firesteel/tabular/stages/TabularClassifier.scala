@@ -5,7 +5,6 @@ import org.apache.spark.sql.types.StructField
 
 import firesteel.data.ResolvedColumn
 import firesteel.ml.persistence.SavedStage
-import firesteel.ml.scoring.OutputColumn
 import firesteel.nn.Learned
 import firesteel.tabular._
 
@@ -30,13 +29,7 @@ final class TabularClassifier(override val uid: String)
   private[ml] override def targetOf(label: TableColumn, survey: ColumnSurvey): Target =
     Targets.classes(label, survey)
 
-  private[ml] override def fieldsFor(label: TableColumn): Seq[StructField] = {
-    val scores = Seq(rawPredictionCol, probabilityCol).flatMap(filled)
-    scores.map(OutputColumn.vectorField(_, None)) ++
-      filled(predictionCol).map(OutputColumn.predictionField(_, label.kind.isList)) ++
-      filled(predictedLabelCol).map(StructField(_, label.found.dataType))
-  }
-
+  private[ml] override def fieldsFor(label: TableColumn): Seq[StructField] = classFields(label)
   private[ml] override def model(
       layout: TableLayout,
       learned: Learned): TabularClassificationModel =

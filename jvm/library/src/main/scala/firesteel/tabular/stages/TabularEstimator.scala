@@ -52,7 +52,7 @@ abstract class TabularEstimator[E <: TabularEstimator[E, M], M <: TabularModel[M
     val labelled =
       if (survey.rowsWithoutLabel > 0) table.filter(Targets.isPresent(label)) else table
     val encoding = Encodings.of(labelled, columns, survey, warn)
-    val recipe = new Recipe(survey.rows, encoding, $(ensembleSize))
+    val recipe = new Recipe(survey.rows, encoding, goal, $(ensembleSize))
     val names = columns.map(_.found.name)
     val layout = TableLayout(encoding, target, recipe.architecture, names)
 
@@ -80,12 +80,6 @@ abstract class TabularEstimator[E <: TabularEstimator[E, M], M <: TabularModel[M
     val others = Seq(label) ++ weightOf(schema) ++ indicator
     InputChoice(schema, get(inputCols).map(_.toSeq), $(categoricalCols).toSeq, label, others)
   }
-
-  /** A row that weighs nothing adds no class and no category either. */
-  private def weighed(dataset: Dataset[_]): DataFrame =
-    weightOf(dataset.schema).fold(dataset.toDF()) { weight =>
-      dataset.toDF().filter(!(weight.column <=> 0))
-    }
 
   private def surveyed(
       table: DataFrame,

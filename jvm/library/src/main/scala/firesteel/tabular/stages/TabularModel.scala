@@ -9,7 +9,7 @@ import org.apache.spark.sql.functions.{asc, desc}
 import org.apache.spark.sql.types.{DoubleType, StringType, StructType}
 import org.apache.spark.sql.{DataFrame, Dataset, Row}
 
-import firesteel.data.{Columns, Examples, InputSources, ResolvedColumn}
+import firesteel.data.{Examples, InputSources}
 import firesteel.ml.persistence.SavedStage
 import firesteel.nn.{Learned, Plan}
 import firesteel.tabular._
@@ -42,7 +42,7 @@ abstract class TabularModel[M <: TabularModel[M]] private[ml] (private[ml] val l
   def featureImportances(dataset: Dataset[_], maxRows: Int): DataFrame = {
     require(maxRows > 1, s"maxRows must be 2 or more, but got $maxRows.")
     val own = scorer.spec
-    val labels = layout.target.source(labelIn(dataset))
+    val labels = layout.target.source(labelColumn(dataset))
     val rows = new Examples(sourcesIn(dataset, own.plan), Some(labels), weightIn(dataset), skips)
     val measured = new Importances(own, learned, goalOf(layout.target))
       .of(layout.encoding, dataset, rows, maxRows, $(seed))
@@ -74,14 +74,6 @@ abstract class TabularModel[M <: TabularModel[M]] private[ml] (private[ml] val l
     val context = dataset.sparkSession.sparkContext
     layout.encoding.sources(context, dataset.schema, plan, scorer.spec.precision)
   }
-
-  private[ml] final def labelIn(dataset: Dataset[_]): ResolvedColumn =
-    Columns.find(dataset.schema, $(labelCol), "labelCol")
-
-  /** Rows to evaluate need not have weights. */
-  private[ml] final def weightIn(dataset: Dataset[_]): Option[ResolvedColumn] =
-    if (filled(weightCol).exists(Columns.exists(dataset.schema, _))) weightOf(dataset.schema)
-    else None
 }
 
 private[ml] object TabularModel {

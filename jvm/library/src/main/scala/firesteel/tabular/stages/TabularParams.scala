@@ -2,7 +2,6 @@ package firesteel.ml
 
 import org.apache.spark.ml.classification.FiresteelShim
 import org.apache.spark.ml.param._
-import org.apache.spark.ml.param.shared._
 
 import firesteel.nn.Loss
 import firesteel.tabular._
@@ -53,28 +52,7 @@ private[ml] trait TabularParams extends StageParams {
 
 private[ml] trait TabularClassifierParams
     extends TabularParams
-    with HasRawPredictionCol
-    with HasProbabilityCol
-    with HasThresholds {
-
-  final val predictedLabelCol: Param[String] = withDefault(
-    "predictedLabel",
-    new Param[String](
-      this,
-      "predictedLabelCol",
-      "The column of the predicted class, in the label's own type. predictionCol has its index."))
-  final def getPredictedLabelCol: String = $(predictedLabelCol)
-
-  final val classWeights: DoubleArrayParam = withDefault(
-    Array.emptyDoubleArray,
-    new NumbersParam(
-      this,
-      "classWeights",
-      "None, or a weight above 0 for each class in the loss, in the labels' rising order. With " +
-        "several labels, each says how much more a 1 counts than a 0.",
-      (weights: Array[Double]) => weights.forall(weight => weight > 0 && !weight.isInfinite)))
-  final def getClassWeights: Array[Double] = $(classWeights)
-
+    with LabelParams {
   private[ml] final override def goalOf(target: Target): ClassGoal = {
     val goal = new ClassGoal(target.asInstanceOf[ClassTarget], $(classWeights).toVector)
     get(thresholds).foreach(goal.classification.checkThresholds)

@@ -52,7 +52,7 @@ private[firesteel] object TableSurvey {
 
   def of(table: Dataset[_], label: TableColumn, columns: Seq[TableColumn]): TableSurvey = {
     val numbers = columns.map(own => if (own.kind.isList) NumberSurvey.MaxEmbeddedList else 1).sum
-    val capacity = (AllBuckets / numbers).max(128).min(Capacity)
+    val capacity = (AllBuckets / numbers.max(1)).max(128).min(Capacity)
     def survey(column: TableColumn, ofCategories: CategoryKind => ColumnSurvey): ColumnSurvey =
       column.kind match {
         case kind: CategoryKind => ofCategories(kind)

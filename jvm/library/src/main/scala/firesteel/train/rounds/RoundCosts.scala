@@ -3,7 +3,7 @@ package firesteel.train.rounds
 import scala.collection.mutable
 
 import firesteel.nn.plan.Wire
-import firesteel.nn.{Fusion, Node, Table}
+import firesteel.nn.{Fusion, Node, Steps, Table}
 import firesteel.task.NetworkSpec
 import firesteel.train.{OrderedMerge, RoundSizes}
 
@@ -80,6 +80,12 @@ private[firesteel] final class RoundCosts(
     rounds
   }
 
+  private def stepsOf(node: Node): Double = node.stepping.output match {
+    case Steps.One => 1.0
+    case Steps.Fixed(count) => count.toDouble
+    case Steps.Of(input) => plan.graph.tables.find(_.input == input).fold(1.0)(idsPerRow)
+  }
+
   /** About the arithmetic of one row's forward and backward pass. Moving an element counts too. */
   private def trainingFlops(layers: Seq[Node]): Double = {
     val hasGradient = mutable.Set.empty[Wire]
@@ -88,9 +94,10 @@ private[firesteel] final class RoundCosts(
     }
     val ofLayers = layers.map { node =>
       val matrix = node.weights.filter(_.shape.rank > 1).map(_.shape.size).sum
-      val moved = node.table.fold(node.shape.size.toDouble)(own => idsPerRow(own) * own.width)
+      val moved =
+        node.table.fold(node.shape.size * stepsOf(node))(own => idsPerRow(own) * own.width)
       val passes = Seq(true, node.trains, node.sources.exists(hasGradient)).count(identity)
-      passes * (2.0 * matrix * node.shape.pixels + FlopsPerElement * moved)
+      passes * (2.0 * matrix * node.shape.pixels * stepsOf(node) + FlopsPerElement * moved)
     }
     ofLayers.sum + FlopsPerElement * plan.inputs.map(_.shape.size.toDouble).sum
   }

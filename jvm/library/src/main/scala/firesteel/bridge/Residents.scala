@@ -1,0 +1,85 @@
+package firesteel.bridge
+
+import java.util.concurrent.atomic.AtomicBoolean
+import java.util.concurrent.{CompletableFuture, TimeUnit}
+
+import scala.collection.mutable
+
+/**
+ * Native objects that all tasks of this JVM share, and that stay between jobs. One that nobody
+ * holds goes after a while, or as soon as native memory runs short.
+ */
+private[firesteel] object Residents {
+  private val IdleMinutes: Long = 10
+
+  private val entries = mutable.Map.empty[AnyRef, Entry]
+  private var sweeping = false
+  private lazy val roomyBytes: Long = MemoryLimit.bytes / 2
+
+  private final class Entry(var make: Handles => Any) {
+    val handles: Handles = new Handles
+    var holders: Int = 0
+    var isStale: Boolean = false
+
+    lazy val value: Any = {
+      val made = make(handles)
+      make = null // It may hold a whole model on the heap.
+      made
+    }
+  }
+
+  final class Lease[A] private[Residents] (entry: Entry) extends AutoCloseable {
+    private val isOpen = new AtomicBoolean(true)
+
+    def value: A = entry.value.asInstanceOf[A]
+
+    /** Safe to repeat. */
+    override def close(): Unit = if (isOpen.getAndSet(false)) release(entry)
+  }
+
+  /** The first use of a key's `value` makes it, while other holders wait. */
+  def lease[A](key: AnyRef)(make: Handles => A): Lease[A] = synchronized {
+    if (!entries.contains(key)) makeRoom()
+    val entry = entries.getOrElseUpdate(key, new Entry(make))
+    entry.holders += 1
+    entry.isStale = false
+    new Lease(entry)
+  }
+
+  def using[A, R](key: AnyRef)(make: Handles => A)(use: A => R): R = {
+    val own = lease(key)(make)
+    try use(own.value)
+    finally own.close()
+  }
+
+  /** For whatever is about to take native memory. */
+  def makeRoom(): Unit = synchronized {
+    if (entries.nonEmpty && Native.api.liveBytes() > roomyBytes) dropIdle()
+  }
+
+  def dropIdle(): Unit = drop(_ => true)
+
+  private def drop(picks: Entry => Boolean): Unit = synchronized {
+    for ((key, entry) <- entries.toVector if entry.holders == 0 && picks(entry)) {
+      entries -= key
+      entry.handles.close()
+    }
+  }
+
+  private def release(entry: Entry): Unit = synchronized {
+    entry.holders -= 1
+    if (!sweeping) sweepLater()
+  }
+
+  private def sweep(): Unit = synchronized {
+    drop(_.isStale)
+    for (entry <- entries.values) entry.isStale = entry.holders == 0
+    sweeping = false
+    if (entries.nonEmpty) sweepLater()
+  }
+
+  private def sweepLater(): Unit = {
+    sweeping = true
+    CompletableFuture.delayedExecutor(IdleMinutes, TimeUnit.MINUTES, _.run()).execute(() => sweep())
+  }
+}

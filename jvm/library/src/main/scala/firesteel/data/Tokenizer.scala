@@ -1,0 +1,97 @@
+package firesteel.data
+
+import java.util.UUID
+
+import org.apache.spark.TaskContext
+import org.apache.spark.ml.linalg.{Vector, Vectors}
+import org.apache.spark.sql.catalyst.InternalRow
+import org.apache.spark.unsafe.Platform
+import org.apache.spark.unsafe.types.UTF8String
+import org.apache.spark.util.LongAccumulator
+import org.slf4j.LoggerFactory
+
+import firesteel.bridge.{Native, Residents}
+
+/**
+ * Turns texts into token ids. Each JVM reads the description once, however many tasks use it.
+ *
+ * @param description gives the bytes of a `tokenizer.json`, in any JVM that this travels to
+ */
+private[firesteel] final class Tokenizer(key: UUID, description: () => Array[Byte])
+    extends Serializable {
+
+  /** At most `limit` tokens. `second` is null, or the other text of a pair. */
+  def apply(first: UTF8String, second: UTF8String, limit: Int): Tokens = {
+    val texts = Seq(first, second).map(Option(_))
+    val read = texts.map(_.map(Tokenizer.leading).orNull)
+    val all = Residents.using(key)(_.own(Native.api.createTokenizer(description()))) { handle =>
+      Native.api.tokenize(handle, read(0), read(1), limit)
+    }
+    val count = all.length / 2
+    val isTruncated = all.last != 0 || texts.flatten.exists(_.numBytes > Tokenizer.MaxBytes)
+    new Tokens(all.take(count), all.slice(count, 2 * count), isTruncated)
+  }
+}
+
+private[firesteel] object Tokenizer {
+
+  /** Only text that is nearly all spaces, or one endless word, has too few tokens in so much. */
+  val MaxBytes: Int = 1 << 17
+
+  private def leading(text: UTF8String): Array[Byte] = {
+    val bytes = new Array[Byte](text.numBytes.min(MaxBytes))
+    val start = Platform.BYTE_ARRAY_OFFSET.toLong
+    Platform.copyMemory(text.getBaseObject, text.getBaseOffset, bytes, start, bytes.length.toLong)
+    bytes
+  }
+}
+
+private[firesteel] final class Tokens(
+    val ids: Array[Int],
+    val types: Array[Int],
+    val isTruncated: Boolean)
+
+/**
+ * Reads a column of texts, or two of pairs, as ids and, for a network that has `typeCount` of them,
+ * their types. Each task has a copy of its own.
+ *
+ * @param prompt goes before each first text
+ */
+private[firesteel] final class TextReader(
+    tokenizer: Tokenizer,
+    prompt: String,
+    limit: Int,
+    typeCount: Int,
+    truncated: LongAccumulator)
+    extends InputsReader {
+  private val start: UTF8String = UTF8String.fromString(prompt)
+  private var ownTruncated: Long = 0
+
+  override def apply(
+      row: InternalRow,
+      positions: Array[Int],
+      mustBeFinite: Boolean): Array[Vector] =
+    if (positions.exists(row.isNullAt)) null
+    else {
+      val texts = positions.map(row.getUTF8String)
+      val first =
+        if (prompt.isEmpty) texts(0)
+        else UTF8String.concat(start, texts(0).substring(0, Tokenizer.MaxBytes))
+      val tokens = tokenizer(first, texts.lift(1).orNull, limit)
+      if (tokens.isTruncated) count()
+      // A model that knows one type gives it to both texts of a pair.
+      val types = if (typeCount > 0) Seq(tokens.types.map(_.min(typeCount - 1))) else Nil
+      (tokens.ids +: types).map(own => Vectors.dense(own.map(_.toDouble))).toArray
+    }
+
+  private def count(): Unit = {
+    if (ownTruncated == 0) {
+      Option(TaskContext.get()).foreach(_.addTaskCompletionListener[Unit] { _ =>
+        LoggerFactory.getLogger("firesteel.ml").warn(
+          s"truncated $ownTruncated texts of a partition to $limit tokens")
+      })
+    }
+    ownTruncated += 1
+    truncated.add(1L)
+  }
+}

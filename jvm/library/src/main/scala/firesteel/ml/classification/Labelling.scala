@@ -1,0 +1,90 @@
+package firesteel.ml
+
+import java.util.UUID
+
+import org.apache.spark.ml.Model
+import org.apache.spark.ml.classification.MultilayerPerceptronClassificationSummary
+import org.apache.spark.sql.functions.{array_position, lit, raise_error, when}
+import org.apache.spark.sql.types.StructField
+import org.apache.spark.sql.{Column, Dataset}
+
+import firesteel.data.{Columns, ResolvedColumn}
+import firesteel.ml.scoring.OutputColumn
+import firesteel.objective.Classification
+import firesteel.tabular.{ClassTarget, Classes, LayoutJson, Target}
+import firesteel.train.Solution
+
+/** A model that gives classes in its label's own type. */
+private[ml] trait Labelling[M <: Model[M] with LabelParams]
+    extends Predicting[M, TrainingRecord]
+    with LabelParams { this: Model[M] =>
+
+  /** With several labels, their number. */
+  def numClasses: Int = target.shares.length
+
+  /**
+   * The classes in the label's own type: rising, or in a publisher's order. That is the order of
+   * `probability`, and `prediction` is an index into it. Several labels are their positions.
+   */
+  def labels: Array[Any] = target match {
+    case one: Classes => one.labels.toArray
+    case several => several.shares.indices.toArray[Any]
+  }
+
+  /** Its measures by label are in the order of `labels`. */
+  def summary: ClassificationTrainingSummary =
+    trainingSummary.asInstanceOf[ClassificationTrainingSummary]
+
+  /** A class that training did not see has the index `numClasses`, and counts as a miss. */
+  def evaluate(dataset: Dataset[_]): MultilayerPerceptronClassificationSummary =
+    classified(dataset).summary
+
+  private[ml] def target: ClassTarget
+  private[ml] def classification: Classification
+
+  private[ml] final def targetJson: String = LayoutJson.encode(target)
+
+  private[ml] final def summaryOf(
+      rows: Dataset[_],
+      solution: Solution): ClassificationTrainingSummary =
+    new ClassificationTrainingSummary(classified(rows), solution)
+
+  private[ml] final def classColumns: Seq[OutputColumn] = {
+    val own = classification
+    val limits = get(thresholds)
+    val asLabel = target.labelOf
+    val predictedLabel = filled(predictedLabelCol).map { name =>
+      OutputColumn(
+        StructField(name, target.dataType),
+        logits => asLabel(own.decide(logits, limits)))
+    }
+    val raw = filled(rawPredictionCol).map(OutputColumn.rawScores(_, own))
+    val probability = filled(probabilityCol).map(OutputColumn.probabilities(_, own))
+    val prediction = filled(predictionCol).map(OutputColumn.decisions(_, own, limits))
+    Seq(raw, probability, prediction, predictedLabel).flatten
+  }
+
+  /** Spark's summaries need the label as a number. */
+  private def classified(dataset: Dataset[_]): Classified = {
+    val complete = (this: Model[M]).copy(completing(probabilityCol, predictionCol))
+    val all = complete.transform(dataset)
+    val decision = Columns.find(all.schema, complete.getPredictionCol, "predictionCol")
+    val scored = if (decision.field.nullable) all.filter(decision.column.isNotNull) else all
+    val weight = weightIn(dataset).map(_ => $(weightCol))
+    target match {
+      case one: Classes =>
+        val index = s"labelIndex_${UUID.randomUUID}"
+        val indexed = scored.withColumn(index, indexOf(one, labelColumn(dataset)))
+        Classified(indexed, complete.getPredictionCol, index, weight, skips)
+      case _ => Classified(scored, complete.getPredictionCol, $(labelCol), weight, skips)
+    }
+  }
+
+  private def indexOf(classes: Classes, label: ResolvedColumn): Column = {
+    val name = classes.kind.select(label)
+    val position = array_position(lit(classes.names.toArray), name)
+    val index = when(position === 0, numClasses).otherwise(position - 1).cast("double")
+    if (skips) index
+    else when(name.isNull, raise_error(lit(Target.missing(label.name)))).otherwise(index)
+  }
+}

@@ -1,0 +1,42 @@
+package firesteel.ml
+
+import org.apache.spark.ml.param.shared.{HasProbabilityCol, HasRawPredictionCol, HasThresholds}
+import org.apache.spark.ml.param.{DoubleArrayParam, Param}
+import org.apache.spark.sql.types.StructField
+
+import firesteel.ml.scoring.OutputColumn
+import firesteel.tabular.TableColumn
+
+/** The params of the classifiers whose labels may have any type. */
+private[ml] trait LabelParams
+    extends StageParams
+    with HasRawPredictionCol
+    with HasProbabilityCol
+    with HasThresholds {
+
+  final val predictedLabelCol: Param[String] = withDefault(
+    "predictedLabel",
+    new Param[String](
+      this,
+      "predictedLabelCol",
+      "The column of the predicted class, in the label's own type. predictionCol has its index."))
+  final def getPredictedLabelCol: String = $(predictedLabelCol)
+
+  final val classWeights: DoubleArrayParam = withDefault(
+    Array.emptyDoubleArray,
+    new NumbersParam(
+      this,
+      "classWeights",
+      "None, or a weight above 0 for each class in the loss, in the labels' rising order. With " +
+        "several labels, each says how much more a 1 counts than a 0.",
+      (weights: Array[Double]) => weights.forall(weight => weight > 0 && !weight.isInfinite)))
+  final def getClassWeights: Array[Double] = $(classWeights)
+
+  /** The columns that a model of this label will add. */
+  private[ml] final def classFields(label: TableColumn): Seq[StructField] = {
+    val scores = Seq(rawPredictionCol, probabilityCol).flatMap(filled)
+    scores.map(OutputColumn.vectorField(_, None)) ++
+      filled(predictionCol).map(OutputColumn.predictionField(_, label.kind.isList)) ++
+      filled(predictedLabelCol).map(StructField(_, label.found.dataType))
+  }
+}

@@ -1,0 +1,34 @@
+package firesteel.ml.scoring
+
+import java.util.UUID
+
+import org.apache.spark.TaskContext
+
+import firesteel.bridge.Residents
+import firesteel.nn.{Learned, Network, SharedWeights}
+import firesteel.task.{NetworkSpec, Reachable}
+
+/**
+ * A model's weights on their way to tasks.
+ *
+ * @param residence names them, if each JVM is to pack them once and keep them between jobs
+ */
+private[firesteel] final class ModelWeights(learned: Reachable[Learned], residence: Option[UUID])
+    extends Serializable {
+
+  /** The caller closes it. */
+  def start(spec: NetworkSpec): Network = Network.started(spec.start())(_.setLearned(learned.value))
+
+  /** A network that is freed, at the latest, when the present task ends in any way. */
+  def startInTask(spec: NetworkSpec): Network = {
+    lazy val own = learned.value
+    val lease = residence.map { key =>
+      val held = Residents.lease(key -> spec.emitted)(new SharedWeights(own.weights, _))
+      TaskContext.get().addTaskCompletionListener[Unit](_ => held.close())
+      held
+    }
+    val network = spec.startInTask()
+    lease.fold(network.setLearned(own))(held => network.setLearned(own, held.value))
+    network
+  }
+}

@@ -1,0 +1,100 @@
+package firesteel.nn
+
+import firesteel.nn.plan.{Wire, Wiring}
+
+/**
+ * Each step of a sequence attends to all steps of its own row. The parameters are PyTorch's:
+ * `in_proj_weight`, `in_proj_bias`, `out_proj.weight` and `out_proj.bias`.
+ *
+ * @param dropout in training, the probability that a step does not see another
+ */
+final case class MultiheadAttention(heads: Int, dropout: Double = 0.0, bias: Boolean = true)
+    extends SelfAttention
+
+/**
+ * With a learned bias of the scores for each head and each bucket of distances, as MPNet has.
+ *
+ * @param biasPath where that parameter lies; all layers that name one path share it
+ */
+private[firesteel] final case class DistanceAttention(
+    heads: Int,
+    dropout: Double,
+    buckets: Int,
+    biasPath: String)
+    extends SelfAttention {
+  override def bias: Boolean = true
+
+  private[nn] override def mixing(step: Shape): Signature = {
+    val plain = super.mixing(step)
+    plain.copy(
+      kernel = plain.kernel.map(_.sizes("buckets" -> buckets)),
+      parameters = Seq(Parameter("weight", Shape(buckets, heads), Init.constant(0))),
+      sharedAs = Some(biasPath))
+  }
+}
+
+/** It runs as three operators, so that its projections are fused and quantised as any `Linear` is. */
+sealed abstract class SelfAttention private[nn] () extends NativeLayer {
+  def heads: Int
+  def dropout: Double
+  def bias: Boolean
+
+  require(heads > 0, s"MultiheadAttention needs heads above 0, but got $heads.")
+  require(
+    dropout >= 0 && dropout < 1,
+    s"MultiheadAttention needs dropout from 0 to under 1, but got $dropout.")
+
+  final override def outputShape(input: Shape): Shape = {
+    require(input.size % heads == 0, s"Its $heads heads must divide the size of a step.")
+    input
+  }
+
+  final override def parameters(input: Shape): Seq[Parameter] =
+    projectingIn(input).parameters ++
+      projectingOut(input).parameters.map(own => own.copy(name = s"out_proj.${own.name}"))
+
+  private[nn] final override def nativeKernel(input: Shape): Kernel =
+    Kernel("attention").sizes("width" -> input.size, "heads" -> heads).reals("dropout" -> dropout)
+
+  private[nn] final override def wire(
+      wiring: Wiring[Operator],
+      path: String,
+      inputs: Seq[Wire]): Seq[Wire] = {
+    val projected = wiring.place(path, new Part("Linear", OnSteps.Passes, projectingIn), inputs)
+    val mixer = new Part("MultiheadAttention", OnSteps.Reads, all => mixing(Shape(all.size / 3)))
+    val mixed = wiring.place(path, mixer, Seq(projected))
+    val last = Names.join(path, "out_proj")
+    val output =
+      Seq(wiring.place(last, new Part("Linear", OnSteps.Passes, projectingOut), Seq(mixed)))
+    wiring.record(last, output)
+    output
+  }
+
+  private[nn] def mixing(step: Shape): Signature =
+    Signature(step, Some(nativeKernel(step)), random = dropout > 0)
+
+  private def projectingIn(step: Shape): Signature = {
+    val own = Linear(Tensor.length(3, outputShape(step).size), bias).signature(step)
+    val inits = Seq(Init.uniform(math.sqrt(1.5 / step.size)), Init.constant(0))
+    own.copy(parameters = own.parameters.zip(inits).map { case (parameter, init) =>
+      Parameter(s"in_proj_${parameter.name}", parameter.shape, init)
+    })
+  }
+
+  private def projectingOut(step: Shape): Signature = {
+    val own = Linear(step.size, bias).signature(step)
+    val biases = own.parameters.tail.map(_.copy(init = Init.constant(0)))
+    own.copy(parameters = own.parameters.head +: biases)
+  }
+
+  private final class Part(
+      override val kind: String,
+      override val onSteps: OnSteps,
+      bound: Shape => Signature)
+      extends Operator {
+    override def bind(inputs: Seq[Shape]): Signature = {
+      require(inputs.length == 1, "It takes one input; join them with Graph.concat or Graph.sum.")
+      bound(inputs.head)
+    }
+  }
+}

@@ -1,0 +1,62 @@
+package firesteel.nn
+
+/**
+ * Adds to each step of a sequence a learned vector for its position. `weight` has shape
+ * `[count, width]`.
+ *
+ * @param paddingIndex as in RoBERTa, positions start after this id, and a step that has the id
+ *   takes it as its position. -1 means none
+ */
+final case class PositionEmbedding(count: Int, paddingIndex: Int = -1) extends NativeLayer {
+  require(
+    paddingIndex >= -1 && count > paddingIndex + 1,
+    s"PositionEmbedding needs a count above 0 and above its paddingIndex + 1, but got $count and $paddingIndex.")
+
+  override def outputShape(input: Shape): Shape = input
+
+  override def parameters(input: Shape): Seq[Parameter] =
+    Seq(Parameter("weight", Shape(count, input.size), Init.uniform(math.sqrt(3))))
+
+  private[nn] override def onSteps: OnSteps = OnSteps.Reads
+
+  private[nn] override def nativeKernel(input: Shape): Kernel =
+    Kernel("positions")
+      .sizes("count" -> count, "width" -> input.size)
+      .sizes(Seq("paddingIndex" -> paddingIndex).filter(_._2 >= 0): _*)
+}
+
+/** Makes one vector of a sequence. An empty one gives zeros. */
+sealed abstract class StepPooling private[nn] (mode: String, skipped: Int = 0) extends NativeLayer {
+  final override def outputShape(input: Shape): Shape = input
+
+  private[nn] final override def onSteps: OnSteps = OnSteps.Pools
+
+  private[nn] final override def nativeKernel(input: Shape): Kernel =
+    Kernel("stepPooling").sizes("width" -> input.size, "skipped" -> skipped).flags(mode -> true)
+}
+
+/** The mean of a sequence's steps. */
+final case class MeanOverSteps() extends StepPooling("mean")
+
+/** A sequence's last step. */
+final case class LastStep() extends StepPooling("last")
+
+/**
+ * @param how `first`, `last`, `max`, `mean`, or `root` for the sum over the root of the count
+ * @param leftOut the steps at the start that play no part
+ */
+private[firesteel] final case class PooledSteps(how: String, leftOut: Int = 0)
+    extends StepPooling(how, leftOut)
+
+/** An image as a sequence: the learned step `first`, and then each pixel's channels. */
+private[firesteel] final case class ImageSteps() extends NativeLayer {
+  override def outputShape(input: Shape): Shape = Shape(input.channels)
+
+  override def parameters(input: Shape): Seq[Parameter] =
+    Seq(Parameter("first", outputShape(input), Init.constant(0)))
+
+  private[nn] override def nativeKernel(input: Shape): Kernel = Kernel("imageSteps").over(input)
+
+  private[nn] override def signature(input: Shape): Signature =
+    super.signature(input).copy(steps = Some(input.pixels + 1))
+}

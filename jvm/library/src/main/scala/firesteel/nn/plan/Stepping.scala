@@ -1,0 +1,45 @@
+package firesteel.nn
+
+/**
+ * How an operator meets the steps of its inputs.
+ *
+ * @param arriving those of its first input
+ */
+private[firesteel] final case class Stepping(arriving: Steps, output: Steps, seesRows: Boolean) {
+
+  /** The input whose ids tell the kernel where each row's steps lie. */
+  def bounds: Option[String] = arriving match {
+    case Steps.Of(input) if seesRows => Some(input)
+    case _ => None
+  }
+
+  def applied(kernel: Kernel): Kernel = arriving match {
+    case Steps.Fixed(count) if seesRows => kernel.sizes("steps" -> count)
+    case _ => kernel.flags("sequence" -> (bounds.nonEmpty && output != Steps.One))
+  }
+}
+
+private[firesteel] object Stepping {
+
+  /** Throws `IllegalArgumentException`, saying what the operator needs, if `inputs` do not suit. */
+  def of(operator: Operator, signature: Signature, inputs: Seq[Steps]): Stepping = {
+    val first = inputs.head
+    operator.onSteps match {
+      case OnSteps.Refuses =>
+        require(
+          operator.reads == Reading.IdSequences || inputs.forall(_ == Steps.One),
+          "It takes no sequence; put MeanOverSteps or LastStep before it.")
+        Stepping(first, signature.steps.fold[Steps](Steps.One)(Steps.Fixed), seesRows = true)
+      case OnSteps.Passes =>
+        require(
+          inputs.forall(_ == first) || inputs.forall(_.isInstanceOf[Steps.Of]),
+          "Its inputs must all be sequences of one length, or none may be.")
+        Stepping(first, first, seesRows = operator.reads != Reading.Floats)
+      case own =>
+        require(
+          first != Steps.One,
+          "It needs a sequence, as an Embedding gives for an input that only such layers read.")
+        Stepping(first, if (own == OnSteps.Pools) Steps.One else first, seesRows = true)
+    }
+  }
+}

@@ -1,0 +1,42 @@
+package firesteel.pretrained
+
+import firesteel.nn.Safetensors.Flat
+import firesteel.nn.{Precision, Shape, Values}
+
+/** Scales position embeddings from one square of patches to another, as PyTorch's bicubic does. */
+private[pretrained] object PositionGrid {
+
+  /** Fills `wanted`, of which the positions are stored for `stored` patches along a side. */
+  def fill(tensors: StoredTensors, wanted: Seq[Flat], stored: Int): Unit = {
+    val (positions, others) = wanted.head.slices.partition(_.name.endsWith("position_embeddings"))
+    val (slice, target) = (positions.head, wanted.head.values)
+    val width = slice.shape.sizes.last
+    val shape = Shape(1, 1 + stored * stored, width)
+    val source = Values.zeros(shape.size, Precision.Float)
+    val read = Flat(Seq(slice.copy(shape = shape, offset = 0)), source)
+    tensors.fill(read +: wanted.head.copy(slices = others) +: wanted.tail)
+
+    val side = math.round(math.sqrt(slice.shape.sizes(1) - 1.0)).toInt
+    val along = (0 until side).map(taps(_, stored, side))
+    source.copyTo(0, target, slice.offset, width)
+    for (y <- 0 until side; x <- 0 until side) {
+      val sums = new Array[Double](width)
+      for ((line, down) <- along(y); (column, across) <- along(x)) {
+        val start = (1 + line * stored + column) * width
+        for (at <- sums.indices) sums(at) += down * across * source(start + at)
+      }
+      target.put(slice.offset + (1 + y * side + x) * width, sums)
+    }
+  }
+
+  /** Keys's cubic with a slope of -3/4 at one pixel's distance. The edges repeat. */
+  private def taps(at: Int, from: Int, to: Int): Seq[(Int, Double)] = {
+    val place = (at + 0.5) * from / to - 0.5
+    (-1 to 2).map(_ + math.floor(place).toInt).map { near =>
+      val gap = (near - place).abs
+      val weight = if (gap <= 1) 1 + gap * gap * (1.25 * gap - 2.25)
+      else -0.75 * (gap - 1) * (gap - 2) * (gap - 2)
+      near.max(0).min(from - 1) -> weight
+    }
+  }
+}

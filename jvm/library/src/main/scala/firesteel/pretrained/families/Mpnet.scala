@@ -1,0 +1,17 @@
+package firesteel.pretrained
+
+private[firesteel] final class Mpnet(file: Config) extends Roberta(file, "MPNet") {
+  // The publisher's code has these two values, whatever its configuration says.
+  config.expect("relative_attention_num_buckets", "32")
+  override protected def padding: Int = 1
+
+  override def encoder: Encoder = super.encoder.copy(buckets = Some(32))
+  override def typeCount: Int = 0
+  override def prefix: String = "mpnet."
+
+  override def backboneNames: Seq[(String, String)] = Seq(
+    "distances" -> "encoder.relative_attention_bias",
+    "layers.#.self_attn.in_proj" -> "encoder.layer.#.attention.attn.{q,k,v}",
+    "layers.#.self_attn.out_proj" -> "encoder.layer.#.attention.attn.o",
+    "layers.#.norm1" -> "encoder.layer.#.attention.LayerNorm") ++ super.backboneNames
+}

@@ -1,0 +1,89 @@
+package firesteel.pretrained
+
+import firesteel.models.ResNet
+import firesteel.nn.{Module, Size2d}
+
+/** A model of timm's, whose tensors have our own names. */
+private[firesteel] abstract class TimmFamily(file: Config, classifier: String)
+    extends ImageFamily(file) {
+  config.expect("global_pool", "avg")
+
+  protected final def architecture: String = config.text("architecture", "")
+
+  /** Refuses the arguments that change an architecture, apart from these. */
+  protected final def arguments(known: String*): Config = {
+    val all = config.within("model_args")
+    all.keys.diff(known).foreach(all.refuse(_))
+    all
+  }
+
+  final override def prefix: String = ""
+  final override def classifierName: String = ""
+  final override def backboneNames: Seq[(String, String)] = Nil
+  final override def headNames: Seq[(String, String)] = Seq("classifier" -> classifier)
+}
+
+private[firesteel] final class TimmResNet(file: Config) extends TimmFamily(file, "fc") {
+  override def body(frame: Size2d, forHead: Boolean, training: Boolean): Seq[Module] = {
+    val own = arguments("layers", "channels")
+    val (depths, neck, groups) = TimmResNet.Variants(architecture)
+    val planes = if (own.has("channels")) own.sizes("channels") else ResNet.Planes
+    ResNet.usual(if (own.has("layers")) own.sizes("layers") else depths, neck, planes).copy(groups =
+      groups).body
+  }
+
+  override def stepSize: Double = TimmResNet.StepSize
+}
+
+private[firesteel] object TimmResNet {
+  val StepSize: Double = 5e-5
+
+  /** The blocks in each stage, a bottleneck's channels for each plane, and its groups. */
+  val Variants: Map[String, (Seq[Int], Option[Int], Int)] = Map(
+    "resnet18" -> ((Seq(2, 2, 2, 2), None, 1)),
+    "resnet26" -> ((Seq(2, 2, 2, 2), Some(1), 1)),
+    "resnet34" -> ((Seq(3, 4, 6, 3), None, 1)),
+    "resnet50" -> ((Seq(3, 4, 6, 3), Some(1), 1)),
+    "resnet101" -> ((Seq(3, 4, 23, 3), Some(1), 1)),
+    "resnet152" -> ((Seq(3, 8, 36, 3), Some(1), 1)),
+    "wide_resnet50_2" -> ((Seq(3, 4, 6, 3), Some(2), 1)),
+    "wide_resnet101_2" -> ((Seq(3, 4, 23, 3), Some(2), 1)),
+    "resnext50_32x4d" -> ((Seq(3, 4, 6, 3), Some(2), 32)),
+    "resnext101_32x8d" -> ((Seq(3, 4, 23, 3), Some(4), 32)))
+}
+
+private[firesteel] final class TransformersResNet(file: Config) extends ImageFamily(file) {
+  config.expect("num_channels", "3")
+  config.expect("hidden_act", "relu")
+  config.expect("layer_type", "basic", "bottleneck")
+
+  private val depths: Seq[Int] = config.sizes("depths")
+
+  override def body(frame: Size2d, forHead: Boolean, training: Boolean): Seq[Module] = {
+    val hasNecks = config.text("layer_type", "bottleneck") == "bottleneck"
+    val stages = depths.zip(config.sizes("hidden_sizes")).zipWithIndex.map {
+      case ((blocks, channels), index) =>
+        val stride = if (index > 0 || config.flag("downsample_in_first_stage", false)) 2 else 1
+        ResNet.Stage(blocks, channels, stride, Some(channels / 4).filter(_ => hasNecks))
+    }
+    val stridesFirst = config.flag("downsample_in_bottleneck", false)
+    ResNet(stages, config.size("embedding_size", 64), stridesFirst = stridesFirst).body
+  }
+
+  override def prefix: String = "resnet."
+  override def classifierName: String = "ResNetForImageClassification"
+  override def processor: String = "ConvNext"
+  override def stepSize: Double = TimmResNet.StepSize
+
+  override def backboneNames: Seq[(String, String)] = {
+    def pair(conv: String, norm: String, stored: String): Seq[(String, String)] =
+      Seq(conv -> s"$stored.convolution", norm -> s"$stored.normalization")
+    pair("conv1", "bn1", "embedder.embedder") ++ depths.indices.flatMap { stage =>
+      val (own, stored) = (s"layer${stage + 1}.#", s"encoder.stages.$stage.layers.#")
+      pair(s"$own.downsample.0", s"$own.downsample.1", s"$stored.shortcut") ++
+        (1 to 3).flatMap(at => pair(s"$own.conv$at", s"$own.bn$at", s"$stored.layer.${at - 1}"))
+    }
+  }
+
+  override def headNames: Seq[(String, String)] = Seq("classifier" -> "classifier.1")
+}

@@ -1,0 +1,53 @@
+package firesteel.pretrained
+
+import firesteel.nn._
+
+private[firesteel] class Vit(file: Config) extends ImageFamily(file) {
+  config.expect("num_channels", "3")
+
+  protected def encoder: Encoder =
+    Encoder.of(config, eps = 1e-12, dropout = 0).copy(normsFirst = true)
+  protected def pooling(forHead: Boolean): Seq[PooledSteps] = Seq(Encoder.First)
+
+  protected def patch: Int = config.size("patch_size", 16)
+  protected final def side: Int = config.size("image_size", 224)
+
+  protected def check(frame: Size2d): Unit =
+    require(
+      frame == Size2d(side, side),
+      s"The ${config.source} has an image_size of $side, but its images are prepared at $frame. Make them agree.")
+
+  final override def body(frame: Size2d, forHead: Boolean, training: Boolean): Seq[Module] = {
+    check(frame)
+    val embeddings = Sequential(
+      Conv2d(encoder.width, patch, stride = patch).named("patches"),
+      ImageSteps().named("steps"),
+      PositionEmbedding(1 + (frame.height / patch) * (frame.width / patch)).named("positions"),
+      encoder.dropped(training))
+    embeddings.named("embeddings") +: encoder.pooled(pooling(forHead), training)
+  }
+
+  override def prefix: String = "vit."
+  override def classifierName: String = "ViTForImageClassification"
+  override def processor: String = "ViT"
+  override def stepSize: Double = 0.015 / encoder.width
+
+  override def backboneNames: Seq[(String, String)] = Seq(
+    "embeddings.patches" -> "embeddings.patch_embeddings.projection",
+    "embeddings.steps.first" -> "embeddings.cls_token",
+    "embeddings.positions.weight" -> "embeddings.position_embeddings",
+    "layers.#.self_attn.in_proj" -> "encoder.layer.#.attention.attention.{query,key,value}",
+    "layers.#.self_attn.out_proj" -> "encoder.layer.#.attention.output.dense",
+    "layers.#.norm1" -> "encoder.layer.#.layernorm_before",
+    "layers.#.linear1" -> "encoder.layer.#.intermediate.dense",
+    "layers.#.linear2" -> "encoder.layer.#.output.dense",
+    "layers.#.norm2" -> "encoder.layer.#.layernorm_after",
+    "norm" -> "layernorm")
+
+  override def headNames: Seq[(String, String)] = Nil
+
+  override def storedShape(name: String, shape: Shape): Shape =
+    if (name.endsWith("cls_token")) Shape(1, 1, shape.size)
+    else if (name.endsWith("position_embeddings")) Shape(1 +: shape.sizes: _*)
+    else shape
+}

@@ -1,0 +1,77 @@
+package firesteel.pretrained
+
+import com.fasterxml.jackson.databind.JsonNode
+
+import firesteel.Messages
+
+/** A JSON object of a published model. `source` names it in messages. A null counts as absent. */
+private[firesteel] final class Config(val source: String, val node: JsonNode) {
+  def has(key: String): Boolean = node.hasNonNull(key)
+
+  def keys: Seq[String] = {
+    val all = Vector.newBuilder[String]
+    node.fieldNames.forEachRemaining(all += _)
+    all.result()
+  }
+
+  def within(key: String): Config = new Config(source, node.path(key))
+
+  /** Of a list. */
+  def items: Seq[Config] = (0 until node.size).map(at => new Config(source, node.path(at)))
+
+  def size(key: String): Int = sizeIn(key, node.path(key))
+  def size(key: String, default: Int): Int = if (has(key)) size(key) else default
+  def sizes(key: String): Seq[Int] = listed(key).map(sizeIn(key, _))
+
+  def index(key: String, default: Int): Int =
+    read(key, default, "a whole number from 0")(own => own.isInt && own.intValue >= 0, _.intValue)
+
+  def number(key: String, default: Double): Double =
+    read(key, default, "a number")(_.isNumber, _.doubleValue)
+
+  def flag(key: String, default: Boolean): Boolean =
+    read(key, default, "true or false")(_.isBoolean, _.booleanValue)
+
+  def text(key: String, default: String): String =
+    read(key, default, "text")(_.isTextual, _.textValue)
+
+  /** One value stands for a list of it. */
+  def texts(key: String): Seq[String] =
+    if (node.path(key).isArray) listed(key).map(_.asText) else Seq(key).filter(has).map(text(_, ""))
+
+  /** One for each of red, green and blue, or one for all. */
+  def colours(key: String, default: Seq[Double]): Seq[Double] =
+    if (!has(key)) default
+    else {
+      val all = if (node.get(key).isArray) listed(key) else Seq.fill(3)(node.get(key))
+      if (all.length != 3 || !all.forall(_.isNumber)) damaged(key, "three numbers")
+      all.map(_.doubleValue)
+    }
+
+  /** Refuses an option that would change the model's results, unless it has one of these values. */
+  def expect(key: String, implemented: String*): Unit =
+    if (has(key) && !implemented.contains(node.get(key).asText)) refuse(key, implemented)
+
+  def refuse(key: String, implemented: Seq[String] = Nil): Nothing = {
+    val others = if (implemented.isEmpty) "" else s" It has ${Messages.listed(implemented, 30)}."
+    val value = if (has(key)) node.get(key).toString.take(200) else "nothing"
+    throw new IllegalArgumentException(
+      s"The $source has $value as its $key, which Firesteel does not implement.$others Use another model.")
+  }
+
+  private def listed(key: String): Seq[JsonNode] =
+    if (node.path(key).isArray) within(key).items.map(_.node) else damaged(key, "a list")
+
+  private def sizeIn(key: String, value: JsonNode): Int =
+    if (value.isInt && value.intValue > 0) value.intValue
+    else damaged(key, "a whole number above 0")
+
+  private def read[A](key: String, default: A, kind: String)(
+      suits: JsonNode => Boolean,
+      value: JsonNode => A): A =
+    if (!has(key)) default
+    else if (suits(node.get(key))) value(node.get(key)) else damaged(key, kind)
+
+  private def damaged(key: String, kind: String): Nothing = throw new IllegalArgumentException(
+    s"The $source needs $kind as its $key. Mend the file, or copy it again.")
+}

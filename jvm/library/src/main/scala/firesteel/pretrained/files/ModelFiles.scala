@@ -1,0 +1,78 @@
+package firesteel.pretrained
+
+import java.io.{ByteArrayInputStream, ByteArrayOutputStream, CharConversionException, IOException}
+import java.util.zip.{ZipEntry, ZipInputStream, ZipOutputStream}
+
+import com.fasterxml.jackson.core.JsonProcessingException
+import com.fasterxml.jackson.core.json.JsonReadFeature
+import com.fasterxml.jackson.databind.ObjectMapper
+import com.fasterxml.jackson.databind.json.JsonMapper
+import com.fasterxml.jackson.databind.node.ObjectNode
+
+/**
+ * All that describes a published model, apart from its weights: the publisher's small files, as
+ * they are. A saved stage keeps them, and builds its network from them again.
+ *
+ * @param model names it in messages
+ */
+private[firesteel] final class ModelFiles(val model: String, val contents: Map[String, Array[Byte]])
+    extends Serializable {
+  def has(name: String): Boolean = contents.contains(name)
+
+  def bytes(name: String): Array[Byte] = contents.getOrElse(
+    name,
+    throw new IOException(s"The model '$model' lacks $name. Copy it again, or use another model."))
+
+  def json(name: String): Config = {
+    def damaged(cause: Throwable): Nothing = throw new IOException(
+      s"The $name of '$model' is cut short, or is not JSON. Copy it again.",
+      cause)
+    val tree =
+      try ModelFiles.mapper.readTree(bytes(name))
+      catch {
+        case cause @ (_: JsonProcessingException | _: CharConversionException) => damaged(cause)
+      }
+    if (tree.isContainerNode) new Config(s"$name of '$model'", tree) else damaged(null)
+  }
+
+  def jsonOrEmpty(name: String): Config =
+    if (has(name)) json(name)
+    else new Config(s"$name of '$model'", ModelFiles.mapper.createObjectNode())
+
+  def updated(name: String, content: Array[Byte]): ModelFiles =
+    new ModelFiles(model, contents.updated(name, content))
+
+  def edited(name: String)(edit: ObjectNode => Any): ModelFiles = {
+    val tree = jsonOrEmpty(name).node.asInstanceOf[ObjectNode]
+    edit(tree)
+    updated(name, ModelFiles.mapper.writerWithDefaultPrettyPrinter.writeValueAsBytes(tree))
+  }
+
+  def only(keeps: String => Boolean): ModelFiles =
+    new ModelFiles(model, contents.filter(file => keeps(file._1)))
+
+  def zipped: Array[Byte] = {
+    val all = new ByteArrayOutputStream
+    val zip = new ZipOutputStream(all)
+    for ((name, content) <- contents.toSeq.sortBy(_._1)) {
+      zip.putNextEntry(new ZipEntry(name))
+      zip.write(content)
+    }
+    zip.close()
+    all.toByteArray
+  }
+}
+
+private[firesteel] object ModelFiles {
+  val Main: String = "config.json"
+
+  /** Python writes NaN and Infinity. */
+  val mapper: ObjectMapper =
+    JsonMapper.builder().enable(JsonReadFeature.ALLOW_NON_NUMERIC_NUMBERS).build()
+
+  def unzipped(model: String, bytes: Array[Byte]): ModelFiles = {
+    val zip = new ZipInputStream(new ByteArrayInputStream(bytes))
+    val entries = Iterator.continually(zip.getNextEntry).takeWhile(_ != null)
+    new ModelFiles(model, entries.map(_.getName -> zip.readAllBytes()).toMap)
+  }
+}

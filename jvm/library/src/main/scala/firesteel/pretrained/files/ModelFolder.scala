@@ -1,0 +1,90 @@
+package firesteel.pretrained
+
+import java.io.{FileNotFoundException, IOException, InputStream}
+
+import scala.util.Try
+
+import org.apache.hadoop.conf.Configuration
+import org.apache.hadoop.fs.{FileSystem, LocalFileSystem, Path}
+
+/** A file of a model. */
+private[firesteel] final class ModelFile(
+    val path: String,
+    val length: Long,
+    val open: () => InputStream)
+
+/** Where a published model's files come from: a folder, or the Hub. */
+private[firesteel] trait ModelFolder {
+  def model: String
+
+  /** Without fetching it. */
+  def has(name: String): Boolean
+
+  def file(name: String): ModelFile
+
+  /** Called once all files have been read, and have made a model. */
+  def confirm(): Unit = ()
+
+  /** Those of `names` that it has. */
+  final def read(names: Seq[String]): Map[String, Array[Byte]] =
+    names.filter(has).map { name =>
+      val found = file(name)
+      if (found.length > ModelFolder.MaxDescriptionBytes) {
+        throw new IOException(
+          s"The $name of '$model' has ${found.length} bytes, so it is no such file.")
+      }
+      val in = found.open()
+      try name -> in.readAllBytes()
+      finally in.close()
+    }.toMap
+}
+
+private[firesteel] object ModelFolder {
+  private val MaxDescriptionBytes: Long = 128L << 20
+
+  /** A folder that exists, or else an id on the Hub, which may end in `@revision`. */
+  def named(name: String, hadoop: Configuration, environment: Map[String, String]): ModelFolder = {
+    require(
+      name != null && name.trim.nonEmpty,
+      "A model needs a name: an id on the Hub, or a folder.")
+    val path = new Path(name)
+    def files: FileSystem = path.getFileSystem(hadoop) match {
+      case local: LocalFileSystem => local.getRawFileSystem
+      case other => other
+    }
+    def isFolder: Boolean =
+      try files.getFileStatus(path).isDirectory
+      catch { case _: FileNotFoundException => false }
+    name.trim match {
+      // An id must not fail for want of the default file system.
+      case Hub.Name(id, revision) if !Try(isFolder).getOrElse(false) =>
+        new HubFolder(new Hub(environment), id, Option(revision).getOrElse("main"))
+      case _ if isFolder => new InFileSystem(name, files, path)
+      case _ =>
+        throw new IOException(
+          s"'$name' is no folder, and no id on the Hub such as owner/model. Give the folder that " +
+            s"holds the model's ${ModelFiles.Main}.")
+    }
+  }
+
+  /** A model's files may name others, which must lie within its folder. */
+  def checked(model: String, name: String): String = {
+    require(
+      name.split("[/\\\\]", -1).forall(part =>
+        part.nonEmpty && part != ".." && !part.contains(':')),
+      s"The model '$model' names the file '$name', which lies outside its folder.")
+    name
+  }
+
+  private final class InFileSystem(val model: String, files: FileSystem, folder: Path)
+      extends ModelFolder {
+    override def has(name: String): Boolean = files.exists(pathOf(name))
+
+    override def file(name: String): ModelFile = {
+      val path = pathOf(name)
+      new ModelFile(path.toString, files.getFileStatus(path).getLen, () => files.open(path))
+    }
+
+    private def pathOf(name: String): Path = new Path(folder, checked(model, name))
+  }
+}

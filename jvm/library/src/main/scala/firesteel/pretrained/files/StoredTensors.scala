@@ -1,0 +1,68 @@
+package firesteel.pretrained
+
+import java.io.{IOException, InputStream}
+
+import scala.collection.mutable
+
+import firesteel.nn.Safetensors.Flat
+import firesteel.nn.SafetensorsReader
+
+/** The tensors in a folder of a model: one safetensors file, or its shards. They are read once. */
+private[firesteel] final class StoredTensors private (
+    model: String,
+    readers: Seq[SafetensorsReader]) {
+  private val holders: Map[String, SafetensorsReader] =
+    readers.flatMap(reader => reader.names.map(_ -> reader)).toMap
+
+  def has(name: String): Boolean = holders.contains(name)
+
+  def fill(vectors: Seq[Flat]): Unit = {
+    for (slice <- vectors.flatMap(_.slices).find(own => !has(own.name))) {
+      throw new IOException(
+        s"The weights of '$model' lack '${slice.name}', so they are not those that its " +
+          s"${ModelFiles.Main} describes. Copy the model again.")
+    }
+    for (reader <- readers) {
+      reader.fill(vectors.map(own =>
+        own.copy(slices = own.slices.filter(slice => holders(slice.name) eq reader))))
+    }
+  }
+}
+
+private[firesteel] object StoredTensors {
+  val FileName: String = "model.safetensors"
+  private val Index: String = s"$FileName.index.json"
+  private val Pickled: Seq[String] = Seq("pytorch_model.bin", "pytorch_model.bin.index.json")
+
+  /** `within` is empty, or a folder's name and a slash. */
+  def using[A](folder: ModelFolder, within: String)(use: StoredTensors => A): A = {
+    val streams = mutable.ArrayBuffer.empty[InputStream]
+    try {
+      val readers = fileNames(folder, within).map { name =>
+        if (!folder.has(within + name)) {
+          throw new IOException(s"The model '${folder.model}' lacks $within$name. Copy it again.")
+        }
+        val file = folder.file(within + name)
+        streams += file.open()
+        new SafetensorsReader(
+          streams.last,
+          file.length,
+          file.path,
+          Some("Delete it, and copy or download it again."))
+      }
+      use(new StoredTensors(folder.model, readers))
+    } finally streams.foreach(_.close())
+  }
+
+  private def fileNames(folder: ModelFolder, within: String): Seq[String] =
+    if (folder.has(within + FileName)) Seq(FileName)
+    else if (folder.has(within + Index)) {
+      val index = new ModelFiles(folder.model, folder.read(Seq(within + Index)))
+      val shards = index.json(within + Index).within("weight_map")
+      shards.keys.map(shards.text(_, "")).distinct
+    } else if (Pickled.exists(name => folder.has(within + name))) {
+      throw new IOException(
+        s"The model '${folder.model}' has only pickled weights, which can run code, and are never " +
+          "read. Load it in Python and save it again, which writes safetensors, and give that folder.")
+    } else Seq(FileName)
+}

@@ -1,0 +1,89 @@
+package firesteel.ml
+
+import org.apache.spark.ml.Estimator
+import org.apache.spark.ml.param.ParamMap
+import org.apache.spark.ml.util.{DefaultParamsWritable, MLWriter}
+import org.apache.spark.sql.functions.lit
+import org.apache.spark.sql.types.StructType
+import org.apache.spark.sql.{DataFrame, Dataset}
+
+import firesteel.data.{Columns, Examples, Source}
+import firesteel.nn.{Learned, Module}
+import firesteel.pretrained._
+import firesteel.tabular.{TableColumn, TableSurvey, Target, Targets}
+
+/**
+ * Gives a published model a head for a label's classes. That starts as a logistic regression on the
+ * backbone's vectors, and then all that is not frozen trains with it.
+ */
+abstract class FineTuner[E <: FineTuner[E, M], M <: PublishedClassificationModel[M]] private[ml] ()
+    extends Estimator[M]
+    with Solving[E]
+    with TuningParams
+    with DefaultParamsWritable {
+
+  def setBaseModel(value: String): E = withParam(baseModel, value)
+  def setFrozen(value: Array[String]): E = withParam(frozen, value)
+  def setLabelCol(value: String): E = withParam(labelCol, value)
+  def setPredictionCol(value: String): E = withParam(predictionCol, value)
+  def setRawPredictionCol(value: String): E = withParam(rawPredictionCol, value)
+  def setProbabilityCol(value: String): E = withParam(probabilityCol, value)
+  def setPredictedLabelCol(value: String): E = withParam(predictedLabelCol, value)
+  def setThresholds(value: Array[Double]): E = withParam(thresholds, value)
+  def setClassWeights(value: Array[Double]): E = withParam(classWeights, value)
+
+  override def copy(extra: ParamMap): E = copyAs[FineTuner[E, M]](extra).asStage
+  override def write: MLWriter = paramWriter
+
+  override def transformSchema(schema: StructType): StructType = {
+    require(
+      filled(baseModel).nonEmpty,
+      "Set baseModel to the id or the folder of the model to start from.")
+    checkInputs(schema)
+    heldOut(schema)
+    weightOf(schema)
+    Columns.appended(schema, classFields(labelIn(schema)))
+  }
+
+  override def fit(dataset: Dataset[_]): M = {
+    transformSchema(dataset.schema)
+    val table = weighed(dataset)
+    val label = labelIn(table.schema)
+    val survey = TableSurvey.of(table, label, Nil)
+    require(skips || survey.rowsWithoutLabel == 0, Target.missing(label.found.name))
+    require(survey.rows > 0, "The training data has no rows. Check the source and its filters.")
+    val target = Targets.classes(label, survey.label)
+    val head = Head(target.shares.length, target)
+    get(thresholds).foreach(head.decider.checkThresholds)
+
+    val start = Published.from(table.sparkSession, $(baseModel)) { folder =>
+      val base = describe(folder)
+      val own = base.withHead(head)
+      val graph = Published.graphOf(own.classifier(training = false), own)
+      new TuningStart(
+        own,
+        Checkpoint.read(folder, base.family, graph, Seq(Family.Backbone), Map.empty))
+    }
+    val examples = examplesOf(start.blueprint, table, target.source(label.found))
+    val flag = heldOut(table.schema)
+    val rows =
+      new TuningRows(table, survey.rows, flag.nonEmpty, examples.of(_, flag.getOrElse(lit(false))))
+    val tuning = new Tuning(this, start, rows)
+    val solution = tuning.solve()
+    val fitted =
+      tuning.complete.copyValues(model(start.blueprint, solution.learned)).setParent(this)
+    fitted.training = fitted.summaryOf(trainingRows(table), solution)
+    fitted
+  }
+
+  private[ml] def checkInputs(schema: StructType): Unit
+  private[ml] def describe(folder: ModelFolder): Blueprint
+  private[ml] def examplesOf(blueprint: Blueprint, table: DataFrame, labels: Source): Examples
+  private[ml] def model(blueprint: Blueprint, learned: Learned): M
+
+  /** What varies the rows in training, if anything does. */
+  private[ml] def augmentation(isFrozen: Boolean): Option[Module] = None
+
+  private def labelIn(schema: StructType): TableColumn =
+    Targets.ofClassifier(Columns.find(schema, $(labelCol), "labelCol"))
+}

@@ -1,0 +1,49 @@
+package firesteel.ml
+
+import org.apache.spark.ml.util.{Identifiable, MLReadable, MLReader}
+import org.apache.spark.sql.DataFrame
+import org.apache.spark.sql.types.StructType
+
+import firesteel.data.{Examples, Source}
+import firesteel.ml.persistence.SavedStage
+import firesteel.nn.{Learned, Module, RandomCrop}
+import firesteel.pretrained.{Blueprint, ImageBlueprint, ModelFolder}
+
+/** Fine-tunes a published image model. The label is a string, a boolean, a number, or 0s and 1s. */
+final class ImageClassifier(override val uid: String)
+    extends FineTuner[ImageClassifier, ImageClassificationModel]
+    with ImageTuningParams {
+
+  def this() = this(Identifiable.randomUID("imgc"))
+
+  def setInputCol(value: String): ImageClassifier = withParam(inputCol, value)
+  def setApplyExifOrientation(value: Boolean): ImageClassifier =
+    withParam(applyExifOrientation, value)
+  def setAugment(value: Boolean): ImageClassifier = withParam(augment, value)
+
+  private[ml] override def checkInputs(schema: StructType): Unit = inputsIn(schema)
+
+  private[ml] override def describe(folder: ModelFolder): Blueprint = ImageBlueprint.read(folder)
+
+  private[ml] override def examplesOf(
+      blueprint: Blueprint,
+      table: DataFrame,
+      labels: Source): Examples = {
+    val inputs = sourcesFor(blueprint.asInstanceOf[ImageBlueprint], table, chosenPrecision)
+    new Examples(inputs, Some(labels), weightOf(table.schema), skips)
+  }
+
+  private[ml] override def model(blueprint: Blueprint, learned: Learned): ImageClassificationModel =
+    new ImageClassificationModel(uid, blueprint.asInstanceOf[ImageBlueprint], learned)
+
+  private[ml] override def augmentation(isFrozen: Boolean): Option[Module] =
+    if (get(augment).getOrElse(!isFrozen)) Some(RandomCrop(least = 0.8).named("augment")) else None
+}
+
+object ImageClassifier extends MLReadable[ImageClassifier] {
+  override def read: MLReader[ImageClassifier] =
+    SavedStage.reader(classOf[ImageClassifier])(saved =>
+      saved.restoreParams(new ImageClassifier(saved.uid)))
+
+  override def load(path: String): ImageClassifier = super.load(path)
+}

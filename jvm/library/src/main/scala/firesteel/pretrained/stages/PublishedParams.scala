@@ -1,0 +1,111 @@
+package firesteel.ml
+
+import org.apache.spark.ml.param.shared.HasInputCol
+import org.apache.spark.ml.param.{BooleanParam, IntParam, Param}
+import org.apache.spark.sql.Dataset
+import org.apache.spark.sql.types.{NullType, StringType, StructType}
+
+import firesteel.data._
+import firesteel.nn.Precision
+import firesteel.pretrained.{Blueprint, ImageBlueprint, TextBlueprint}
+
+/** How a column reaches a published model that a `B` describes. */
+private[ml] trait PublishedParams[B <: Blueprint] extends RunParams with HasInputCol {
+
+  /** It refuses a column that is missing, or of the wrong type. */
+  private[ml] def inputsIn(schema: StructType): Seq[ResolvedColumn]
+
+  private[ml] def sourcesFor(blueprint: B, dataset: Dataset[_], precision: Precision): InputSources
+}
+
+private[ml] trait TextParams extends PublishedParams[TextBlueprint] {
+  setDefault(inputCol -> "text")
+
+  final val maxLength: IntParam = withDefault(
+    0,
+    new CountParam(
+      this,
+      "maxLength",
+      "The tokens, with the special ones, to which a longer text is cut. 0 means as many as the " +
+        "model's own files say.",
+      least = 0))
+  final def getMaxLength: Int = $(maxLength)
+
+  /** The params that name columns of text: one, or two for pairs. */
+  private[ml] def textParams: Seq[Param[String]] = Seq(inputCol)
+
+  private[ml] def promptFor(blueprint: TextBlueprint): String = ""
+
+  private[ml] final override def inputsIn(schema: StructType): Seq[ResolvedColumn] =
+    textParams.map { param =>
+      val found = Columns.find(schema, $(param), param.name)
+      found.expect(
+        found.dataType.isInstanceOf[StringType] || found.dataType == NullType,
+        "string",
+        "Cast it.")
+    }
+
+  private[ml] final override def sourcesFor(
+      blueprint: TextBlueprint,
+      dataset: Dataset[_],
+      precision: Precision): InputSources = {
+    val context = dataset.sparkSession.sparkContext
+    val reader = new TextReader(
+      blueprint.tokenizerIn(context),
+      promptFor(blueprint),
+      lengthFor(blueprint),
+      blueprint.family.typeCount,
+      context.longAccumulator("Firesteel truncated texts"))
+    new InputSources(inputsIn(dataset.schema).map(_.column.cast(StringType)), reader, precision)
+  }
+
+  private[ml] final def lengthFor(blueprint: TextBlueprint): Int = {
+    val (least, most) = (2 * textParams.length + 1, blueprint.family.maxLength)
+    val length = if ($(maxLength) == 0) blueprint.maxLength else $(maxLength)
+    require(
+      length >= least && length <= most,
+      s"maxLength is $length, but the model '${blueprint.files.model}' takes from $least to $most tokens.")
+    length
+  }
+}
+
+private[ml] trait TextPairParams extends TextParams {
+  final val pairCol: Param[String] = withDefault(
+    "",
+    new Param[String](
+      this,
+      "pairCol",
+      "The column of each row's second text, for a model that reads pairs."))
+  final def getPairCol: String = $(pairCol)
+
+  private[ml] final override def textParams: Seq[Param[String]] =
+    inputCol +: filled(pairCol).map(_ => pairCol).toSeq
+}
+
+private[ml] trait PictureParams extends PublishedParams[ImageBlueprint] {
+  setDefault(inputCol -> "content")
+
+  final val applyExifOrientation: BooleanParam = withDefault(
+    true,
+    new BooleanParam(
+      this,
+      "applyExifOrientation",
+      "Whether to turn an encoded image upright first, as its EXIF orientation says."))
+  final def getApplyExifOrientation: Boolean = $(applyExifOrientation)
+
+  private[ml] final override def inputsIn(schema: StructType): Seq[ResolvedColumn] = {
+    val found = Columns.find(schema, $(inputCol), "inputCol")
+    val mend = "Read the files with the binaryFile source, or Spark's image source."
+    Seq(found.expect(Source.isImage(found), "binary or image", mend))
+  }
+
+  private[ml] final override def sourcesFor(
+      blueprint: ImageBlueprint,
+      dataset: Dataset[_],
+      precision: Precision): InputSources =
+    blueprint.framing.sources(
+      dataset.schema,
+      inputsIn(dataset.schema).head,
+      $(applyExifOrientation),
+      precision)
+}

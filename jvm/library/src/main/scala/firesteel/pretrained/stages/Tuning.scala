@@ -1,0 +1,134 @@
+package firesteel.ml
+
+import org.apache.spark.ml.param.ParamMap
+import org.apache.spark.sql.DataFrame
+
+import firesteel.ml.scoring.Scorer
+import firesteel.nn.{Fusion, Learned, Names, Precision, Sequential}
+import firesteel.pretrained.{Blueprint, Family, Probe}
+import firesteel.task.NetworkSpec
+import firesteel.train._
+import firesteel.train.fullbatch.{Averaging, FullBatch}
+
+/** A model with a new head, whose weights are still 0. */
+private[ml] final class TuningStart(val blueprint: Blueprint, val learned: Learned)
+
+/** @param read checks the rows of the table, or of a sample of it */
+private[ml] final class TuningRows(
+    val table: DataFrame,
+    val count: Long,
+    val validates: Boolean,
+    val read: DataFrame => CachedRows.Rows)
+
+/** One fit of a [[FineTuner]]. */
+private[ml] final class Tuning(stage: FineTuner[_, _], start: TuningStart, rows: TuningRows) {
+  import Tuning._
+  import start.blueprint
+
+  private val session = rows.table.sparkSession
+  private val objective = blueprint.head.objective(stage.getClassWeights.toVector)
+  private val scoring: NetworkSpec =
+    stage.specOf(blueprint.classifier(training = false), blueprint.shapes)
+  private val named: Seq[String] = stage.getFrozen.toVector.map(_.stripSuffix("."))
+
+  private val isFrozen: Boolean = {
+    val graph = scoring.copy(frozen = named).graph
+    graph.parameters.map(_.name).filter(Names.within(_, Family.Backbone)).forall(graph.isFrozen)
+  }
+  private val augmentation = stage.augmentation(isFrozen)
+  private val onlyProbes: Boolean = isFrozen && augmentation.isEmpty
+
+  /** The stage with a value for each param that the user has left to the fit. */
+  lazy val complete: FineTuner[_, _] = {
+    val chosen =
+      if (onlyProbes) ParamMap(stage.solver -> "l-bfgs", stage.maxIter -> ProbeIterations)
+      else {
+        val epochs =
+          math.round(math.sqrt(EpochScale / rows.count.toDouble)).max(1L).min(MaxEpochs).toInt
+        val own = ParamMap(stage.maxIter -> epochs)
+        if (stage.getSolver != "adam") own
+        else own.put(
+          stage.stepSize -> blueprint.family.stepSize,
+          stage.stepSizeFactors -> Map(Family.Head -> HeadPace))
+      }
+    filling(stage, chosen)
+  }
+
+  def solve(): Solution =
+    if (!onlyProbes) {
+      val module = Sequential(augmentation.toSeq ++ blueprint.parts(training = true): _*)
+      // Small batches would spoil their moments.
+      val norms = scoring.graph.nodes.filter(_.runs(Fusion.BatchNorm)).map(_.name)
+      val network = scoring.copy(module = module, frozen = named ++ norms)
+      complete.run(session, network, objective, rows.validates, Precision.Float)(
+        rows.read(rows.table),
+        _ => probed)
+    } else {
+      probing(rows.table) { (probe, network) =>
+        val own = filling(complete, ParamMap(stage.regParam -> probe.regParam))
+        own.run(session, network, objective, rows.validates, Precision.Float)(
+          probe.rows,
+          _ => zeros(network))
+      }
+    }
+
+  /** A random head's first gradients would undo some of what the backbone has learned. */
+  private def probed: Learned = {
+    val share = ProbeRows / rows.count.toDouble
+    probing(if (share < 1) rows.table.sample(share, stage.getSeed) else rows.table) {
+      (probe, network) =>
+        val solver =
+          FullBatch.QuasiNewton(StartIterations, stage.getTol, probe.regParam, Averaging.ByRow)
+        val progress = new Progress(
+          session.sparkContext,
+          s"${stage.uid}'s head",
+          solver,
+          objective.metricName,
+          Unobserved)
+        new Trainer(network, objective, solver, validates = false, patience = 1, None, progress)
+          .fit(probe.rows, zeros(network), Precision.Float)
+    }.learned
+  }
+
+  /** Gives what `regress` makes, as the whole model. */
+  private def probing(table: DataFrame)(regress: (Probe, NetworkSpec) => Solution): Solution = {
+    val backbone = scoring.copy(emitted = Seq(Family.Backbone))
+    val weights =
+      new Scorer(backbone, start.learned, isResident = true).weightsIn(session.sparkContext)
+    val probe = new Probe(blueprint.family, backbone, weights, rows.read(table))
+    try {
+      val solution =
+        regress(probe, stage.specOf(probe.module(blueprint.head.outputs), probe.shapes))
+      val whole = start.learned.copy(weights = start.learned.weights.copy)
+      probe.writeHead(solution.learned, scoring.graph, whole.weights)
+      solution.copy(learned = whole)
+    } finally probe.close()
+  }
+}
+
+private object Tuning {
+
+  /** The rows from which the head starts, and the iterations that it gets; and those of a lone head. */
+  private val ProbeRows: Double = 2048
+  private val StartIterations: Int = 30
+  private val ProbeIterations: Int = 100
+
+  /** The epochs are the root of this over the rows: 3 up to 32,000 rows, and 1 from 90,000. */
+  private val EpochScale: Double = 200000
+  private val MaxEpochs: Long = 3
+
+  private val HeadPace: Double = 3
+
+  private def zeros(network: NetworkSpec): Learned =
+    Learned.drawn(network.graph, Precision.Float, seed = 0L, skipped = _ => true)
+
+  private def filling(stage: FineTuner[_, _], values: ParamMap): FineTuner[_, _] = {
+    val unset = values.toSeq.filterNot(pair => stage.isSet(pair.param))
+    stage.copy(ParamMap(unset: _*)).asInstanceOf[FineTuner[_, _]]
+  }
+
+  private object Unobserved extends Observer {
+    override def advanced(epochs: Double): Unit = ()
+    override def ended(epoch: Epoch, secondsLeft: Double): Unit = ()
+  }
+}

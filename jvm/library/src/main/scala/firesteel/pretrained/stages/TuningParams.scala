@@ -1,0 +1,48 @@
+package firesteel.ml
+
+import org.apache.spark.ml.classification.FiresteelShim
+import org.apache.spark.ml.param.{BooleanParam, Param, StringArrayParam}
+
+import firesteel.pretrained.Family
+
+/** The params of fine-tuning a published model. */
+private[ml] trait TuningParams extends LabelParams {
+  setDefault(
+    solver -> "adam",
+    seed -> 0L,
+    stepSize -> SolverKind.named("adam").stepSize,
+    batchSize -> 32,
+    schedule -> "cosine",
+    warmupFraction -> 0.1,
+    weightDecay -> 0.01,
+    maxGradNorm -> 1.0)
+
+  // It follows from the number of rows.
+  FiresteelShim.clearDefault(this, maxIter)
+
+  final val baseModel: Param[String] = new Param[String](
+    this,
+    "baseModel",
+    "The model to start from: a folder on any Hadoop file system, or an id on the Hub, which may " +
+      "end in @revision. It gets a new head.")
+  final def getBaseModel: String = $(baseModel)
+
+  final val frozen: StringArrayParam = withDefault(
+    Array.empty[String],
+    new NamesParam(
+      this,
+      "frozen",
+      s"The parts that are not trained, as describe names them, such as '${Family.Backbone}.embeddings'. " +
+        s"With '${Family.Backbone}', that runs once on each row, and only the head is trained.",
+      (names: Array[String]) => names.forall(_.stripSuffix(".").nonEmpty)))
+  final def getFrozen: Array[String] = $(frozen)
+}
+
+private[ml] trait ImageTuningParams extends TuningParams with PictureParams {
+  final val augment: BooleanParam = new BooleanParam(
+    this,
+    "augment",
+    "Whether training sees random crops of the images, half of them mirrored. Unset, it does " +
+      "unless the whole backbone is frozen.")
+  final def getAugment: Boolean = $(augment)
+}

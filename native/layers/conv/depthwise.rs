@@ -1,0 +1,173 @@
+//! A convolution in which each channel has one filter of its own. The channels fill the lanes.
+
+use super::geometry::Geometry;
+use crate::buffer::Buffer;
+use crate::error::{Result, element_count};
+use crate::layers::epilogue::{add_rows, revert_activation};
+use crate::layers::{Backward, Forward, Layer, PerVersion, Sizes, Workspace};
+use crate::simd::{MAX_LANES, Real, Simd, with_simd};
+
+/// Output pixels whose sums are in registers together.
+const PIXELS: usize = 7;
+
+pub struct Depthwise<T: Real> {
+    geometry: Geometry,
+    /// For each tap and then for the biases, a line of channels in whole vectors.
+    lines: PerVersion<Buffer<T>>,
+}
+
+impl<T: Real> Depthwise<T> {
+    pub fn suits(g: &Geometry) -> bool {
+        g.groups > 1 && g.groups == g.outputs && g.groups == g.patches.window.channels
+    }
+
+    pub fn new(geometry: Geometry) -> Self {
+        Self { geometry, lines: PerVersion::default() }
+    }
+}
+
+impl<T: Real> Layer<T> for Depthwise<T> {
+    fn sizes(&self) -> Sizes {
+        self.geometry.sizes()
+    }
+
+    fn forward(&mut self, workspace: &mut Workspace<T>, pass: Forward<T>) -> Result<()> {
+        let (Workspace { cpu, scratch, .. }, g) = (workspace, &self.geometry);
+        let lines =
+            self.lines.get(pass.weights.version, |own| arrange(g, pass.weights.values, own))?;
+        let (share, _) = g.batching(cpu, pass.rows);
+        let inputs = pass.inputs[0].dense()?.chunks(share * g.input_size());
+        let parts = inputs.zip(pass.output.chunks_mut(share * g.output_size()));
+        cpu.try_for_each_with(scratch, parts, |scratch, (x, y)| {
+            for (x, y) in x.chunks(g.input_size()).zip(y.chunks_mut(g.output_size())) {
+                let padded = g.patches.padded(x, &mut scratch.values)?;
+                with_simd!(cpu.isa, T, |s| convolve(s, g, lines, padded, y));
+            }
+            Ok(())
+        })
+    }
+
+    fn backward(&mut self, workspace: &mut Workspace<T>, pass: Backward<T>) -> Result<()> {
+        let (Workspace { cpu, scratch, shared, .. }, g) = (workspace, &self.geometry);
+        revert_activation(cpu, g.activation, pass.output, pass.output_gradient)?;
+        let gradients = pass.output_gradient.chunks(g.output_size());
+        if !g.frozen {
+            let parts = shared.reserve(element_count(&[pass.rows, g.parameter_count()])?)?;
+            let images = pass.inputs[0].dense()?.chunks(g.input_size()).zip(gradients.clone());
+            let images = images.zip(parts.chunks_mut(g.parameter_count()));
+            cpu.try_for_each_with(scratch, images, |scratch, ((x, dy), part)| {
+                let padded = g.patches.padded(x, &mut scratch.values)?;
+                with_simd!(cpu.isa, T, |s| weight_gradient(s, g, padded, dy, part));
+                Ok(())
+            })?;
+            g.collect_weight_gradient(cpu, parts, pass.weight_gradient);
+        }
+        let Some(input_gradient) = &mut pass.input_gradients[0] else { return Ok(()) };
+        let lines =
+            self.lines.get(pass.weights.version, |own| arrange(g, pass.weights.values, own))?;
+        let images = gradients.zip(input_gradient.chunks_mut(g.input_size()));
+        cpu.try_for_each_with(scratch, images, |scratch, (dy, dx)| {
+            g.patches.sum_padded(dx, pass.adds, &mut scratch.values, |padded| {
+                with_simd!(cpu.isa, T, |s| add_input_gradient(s, g, lines, dy, padded))
+            })
+        })
+    }
+}
+
+fn line_len(g: &Geometry) -> usize {
+    g.outputs.next_multiple_of(MAX_LANES)
+}
+
+fn arrange<T: Real>(g: &Geometry, weights: &[T], lines: &mut Buffer<T>) -> Result<()> {
+    let lines = lines.reserve(element_count(&[g.depth() + 1, line_len(g)])?)?;
+    let (filters, biases) = weights.split_at(g.weight_count());
+    for (channel, filter) in filters.chunks(g.depth()).enumerate() {
+        for (tap, &weight) in filter.iter().chain(biases.get(channel)).enumerate() {
+            lines[tap * line_len(g) + channel] = weight;
+        }
+    }
+    Ok(())
+}
+
+/// One image.
+#[inline(always)]
+fn convolve<S: Simd>(s: S, g: &Geometry, lines: &[S::Elem], padded: &[S::Elem], y: &mut [S::Elem]) {
+    let (channels, taps, line) = (g.outputs, &g.patches.taps[..], line_len(g));
+    let pixels = &g.patches.pixels[..y.len() / channels];
+    assert!(pixels[pixels.len() - 1] + taps[taps.len() - 1] + channels <= padded.len());
+    for (own, y) in pixels.chunks(PIXELS).zip(y.chunks_mut(PIXELS * channels)) {
+        let starts: [_; PIXELS] = std::array::from_fn(|pixel| {
+            padded.as_ptr().wrapping_add(own[pixel.min(own.len() - 1)])
+        });
+        for at in s.steps(channels) {
+            let mut sums = [s.read(lines, taps.len() * line + at); PIXELS];
+            macro_rules! sum {
+                (|$address:ident| $load:expr) => {
+                    for (tap, &offset) in taps.iter().enumerate() {
+                        let weights = s.read(lines, tap * line + at);
+                        for (sum, start) in sums.iter_mut().zip(starts) {
+                            let $address = start.wrapping_add(offset + at);
+                            // SAFETY: offsets rise, and the last pixel's last tap is checked above.
+                            *sum = s.mul_add(unsafe { $load }, weights, *sum);
+                        }
+                    }
+                };
+            }
+            match channels - at {
+                lanes if lanes < S::LANES => sum!(|address| s.load_first(address, lanes)),
+                _ => sum!(|address| s.load(address)),
+            }
+            for (pixel, sum) in sums.into_iter().enumerate() {
+                if pixel < own.len() {
+                    s.write(&mut y[pixel * channels..][..channels], at, sum);
+                }
+            }
+        }
+        g.activation.apply(s, y);
+    }
+}
+
+/// Writes one image's line of channels for each tap, and then any for the biases.
+#[inline(always)]
+fn weight_gradient<S: Simd>(
+    s: S,
+    g: &Geometry,
+    padded: &[S::Elem],
+    dy: &[S::Elem],
+    part: &mut [S::Elem],
+) {
+    let channels = g.outputs;
+    part.fill(Real::ZERO);
+    let (sums, bias_sums) = part.split_at_mut(g.weight_count());
+    add_rows(s, dy, bias_sums);
+    for (pixels, dy) in g.patches.pixels.chunks(PIXELS).zip(dy.chunks(PIXELS * channels)) {
+        for (&offset, line) in g.patches.taps.iter().zip(sums.chunks_mut(channels)) {
+            for at in s.steps(channels) {
+                let mut sum = s.read(line, at);
+                for (start, dy) in pixels.iter().zip(dy.chunks(channels)) {
+                    sum = s.mul_add(s.read(padded, start + offset + at), s.read(dy, at), sum);
+                }
+                s.write(line, at, sum);
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn add_input_gradient<S: Simd>(
+    s: S,
+    g: &Geometry,
+    lines: &[S::Elem],
+    dy: &[S::Elem],
+    padded: &mut [S::Elem],
+) {
+    let channels = g.outputs;
+    for (start, dy) in g.patches.pixels.iter().zip(dy.chunks(channels)) {
+        for (offset, line) in g.patches.taps.iter().zip(lines.chunks(line_len(g))) {
+            let dx = &mut padded[start + offset..][..channels];
+            for at in s.steps(channels) {
+                s.write(dx, at, s.mul_add(s.read(dy, at), s.read(line, at), s.read(dx, at)));
+            }
+        }
+    }
+}

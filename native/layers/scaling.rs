@@ -1,0 +1,111 @@
+//! Layers that scale each row: by learned factors, or to a length of one.
+
+use super::{Backward, Declaration, Forward, Layer, Needs, Options, Sizes, Workspace};
+use crate::cpu::FlushDenormals;
+use crate::error::Result;
+use crate::simd::{Real, lines, with_simd};
+
+/// `y = x · weight`, element by element.
+pub struct Scale {
+    width: usize,
+    frozen: bool,
+}
+
+impl Scale {
+    pub fn new(options: &Options) -> Result<Self> {
+        Ok(Self { width: options.size("size")?, frozen: options.flag("frozen") })
+    }
+
+    fn apply<T: Real>(workspace: &Workspace<T>, weight: &[T], source: &[T], target: &mut [T]) {
+        let _mode = FlushDenormals::new();
+        let rows = source.chunks(weight.len()).zip(target.chunks_mut(weight.len()));
+        with_simd!(workspace.cpu.isa, T, |s| for (source, target) in rows {
+            lines::copy(s, source, target);
+            lines::multiply(s, target, weight);
+        });
+    }
+}
+
+impl Declaration for Scale {
+    fn needs(options: &Options) -> Needs {
+        Needs { rereads_inputs: !options.flag("frozen"), ..Needs::default() }
+    }
+}
+
+impl<T: Real> Layer<T> for Scale {
+    fn sizes(&self) -> Sizes {
+        Sizes { weights: self.width, ..Sizes::same(self.width) }
+    }
+
+    fn forward(&mut self, workspace: &mut Workspace<T>, pass: Forward<T>) -> Result<()> {
+        Self::apply(workspace, pass.weights.values, pass.inputs[0].dense()?, pass.output);
+        Ok(())
+    }
+
+    fn backward(&mut self, workspace: &mut Workspace<T>, pass: Backward<T>) -> Result<()> {
+        if !self.frozen {
+            let rows = pass.inputs[0].dense()?.chunks(self.width);
+            let rows = rows.zip(pass.output_gradient.chunks(self.width));
+            with_simd!(workspace.cpu.isa, T, |s| for (x, dy) in rows {
+                lines::add_products(s, x, dy, pass.weight_gradient);
+            });
+        }
+        if let Some(dx) = &mut pass.input_gradients[0] {
+            Self::apply(workspace, pass.weights.values, pass.output_gradient, dx);
+        }
+        Ok(())
+    }
+}
+
+/// `y = x / max(‖x‖, 1e-12)`.
+pub struct UnitLength {
+    width: usize,
+}
+
+impl UnitLength {
+    const SHORTEST: f64 = 1e-12;
+
+    pub fn new(options: &Options) -> Result<Self> {
+        Ok(Self { width: options.size("size")? })
+    }
+}
+
+fn dot<T: Real>(left: &[T], right: &[T]) -> f64 {
+    left.iter().zip(right).map(|(a, b)| a.widen() * b.widen()).sum()
+}
+
+impl Declaration for UnitLength {
+    fn needs(_: &Options) -> Needs {
+        Needs { rereads_inputs: true, ..Needs::default() }
+    }
+}
+
+impl<T: Real> Layer<T> for UnitLength {
+    fn sizes(&self) -> Sizes {
+        Sizes::same(self.width)
+    }
+
+    fn forward(&mut self, _: &mut Workspace<T>, pass: Forward<T>) -> Result<()> {
+        for (x, y) in
+            pass.inputs[0].dense()?.chunks(self.width).zip(pass.output.chunks_mut(self.width))
+        {
+            let length = dot(x, x).sqrt().max(Self::SHORTEST);
+            y.iter_mut().zip(x).for_each(|(y, x)| *y = T::of(x.widen() / length));
+        }
+        Ok(())
+    }
+
+    fn backward(&mut self, _: &mut Workspace<T>, pass: Backward<T>) -> Result<()> {
+        let Some(input_gradient) = &mut pass.input_gradients[0] else { return Ok(()) };
+        let known =
+            pass.inputs[0].dense()?.chunks(self.width).zip(pass.output_gradient.chunks(self.width));
+        for ((x, dy), dx) in known.zip(input_gradient.chunks_mut(self.width)) {
+            let length = dot(x, x).sqrt();
+            let along = if length > Self::SHORTEST { dot(x, dy) / (length * length) } else { 0.0 };
+            for ((x, dy), dx) in x.iter().zip(dy).zip(dx) {
+                *dx = T::of((dy.widen() - along * x.widen()) / length.max(Self::SHORTEST));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,268 @@
+//! One head on one row, a panel of queries at a time.
+//!
+//! The scores are made transposed, keys by queries. That is a packed right operand as it stands, so
+//! they never leave the cache, and neither keys nor values need packing.
+
+use std::ops::Range;
+
+use super::{Attention, softmax};
+use crate::buffer::Buffer;
+use crate::cpu::pieces;
+use crate::error::{Result, element_count};
+use crate::gemm::{Axis, Matrix, Output, Packed, Panels, Product, Right, Start};
+use crate::simd::{Isa, Real, Simd, lines, with_simd};
+use crate::tensor::transpose_lines;
+
+pub struct Head<'a, T> {
+    pub layer: &'a Attention,
+    pub isa: Isa,
+    /// The row's steps, for all heads.
+    pub input: &'a [T],
+    pub weights: &'a [T],
+    pub index: usize,
+    /// The row's steps, and the values of one for this head.
+    pub len: usize,
+    pub size: usize,
+    pub seed: Option<u64>,
+}
+
+/// A head's scratch space. What is `turned` has a line for each of a step's values.
+pub struct Room<'a, T> {
+    panel_width: usize,
+    keys: &'a mut [T],
+    /// The values in a forward pass, and the keys in a backward one.
+    turned: &'a mut [T],
+    values: &'a mut [T],
+    /// The scores' bias, by the query's position less the key's, from the least.
+    bias: &'a mut [T],
+    /// These have a panel's width, or less.
+    inverses: &'a mut [T],
+    turned_panel: &'a mut [T],
+    scores: &'a mut [T],
+    score_gradients: &'a mut [T],
+    mask: &'a mut [T],
+}
+
+impl<'a, T: Real> Room<'a, T> {
+    pub fn of(head: &Head<T>, buffer: &'a mut Buffer<T>) -> Result<Self> {
+        let panel_width = with_simd!(head.isa, T, |s| Panels::full_width(s));
+        let (operand, panel) = (element_count(&[head.len, head.size])?, head.len * panel_width);
+        let lens = [
+            panel,
+            panel,
+            panel,
+            head.size * panel_width,
+            panel_width,
+            operand,
+            operand,
+            operand,
+            2 * head.len + panel_width,
+        ];
+        let mut rest = buffer.reserve_with_slack(lens.iter().sum())?;
+        let [scores, score_gradients, mask, turned_panel, inverses, keys, turned, values, bias] =
+            lens.map(|len| rest.split_off_mut(..len).expect("there is room for all"));
+        Ok(Self {
+            panel_width,
+            keys,
+            turned,
+            values,
+            bias,
+            inverses,
+            turned_panel,
+            scores,
+            score_gradients,
+            mask,
+        })
+    }
+}
+
+/// Which third of an input step.
+const QUERY: usize = 0;
+const KEY: usize = 1;
+const VALUE: usize = 2;
+
+impl<T: Real> Head<'_, T> {
+    pub fn forward(&self, mut room: Room<T>, output: &mut [T]) {
+        with_simd!(self.isa, T, |s| self.prepare(s, VALUE, &mut room));
+        for queries in pieces(0..self.len, room.panel_width) {
+            let width = self.score(queries.clone(), &mut room);
+            let (shares, mixed) =
+                (&mut room.scores[..self.len * width], &mut room.turned_panel[..self.size * width]);
+            if self.seed.is_some() {
+                with_simd!(self.isa, T, |s| lines::multiply(s, shares, room.mask));
+            }
+            self.times_panel(room.turned, shares, width, mixed);
+            let target = &mut output[queries.start * self.layer.width + self.index * self.size..];
+            with_simd!(self.isa, T, |s| {
+                for line in mixed.chunks_mut(width) {
+                    lines::multiply(s, line, room.inverses);
+                }
+                transpose_lines(
+                    s,
+                    (mixed, width),
+                    [self.size, queries.len()],
+                    (target, self.layer.width),
+                );
+            });
+        }
+    }
+
+    /// Writes this head's stretches of `dx`, and adds to `weight_gradient`.
+    pub fn backward(
+        &self,
+        mut room: Room<T>,
+        packed: &mut Packed<T>,
+        dy: &[T],
+        dx: &mut [T],
+        weight_gradient: &mut [T],
+    ) -> Result<()> {
+        let (all, stride) = (self.layer.width, 3 * self.layer.width);
+        with_simd!(self.isa, T, |s| {
+            self.prepare(s, KEY, &mut room);
+            self.gather(s, VALUE, room.values);
+        });
+        for queries in pieces(0..self.len, room.panel_width) {
+            let width = self.score(queries.clone(), &mut room);
+            let (shares, gradients) = (
+                &mut room.scores[..self.len * width],
+                &mut room.score_gradients[..self.len * width],
+            );
+            let turned = &mut room.turned_panel[..self.size * width];
+            let dy = &dy[queries.start * all + self.index * self.size..];
+            with_simd!(self.isa, T, |s| self.turn(s, (dy, all), queries.len(), turned));
+            self.times_panel(room.values, turned, width, gradients);
+            with_simd!(self.isa, T, |s| {
+                for line in shares.chunks_mut(width) {
+                    lines::multiply(s, line, room.inverses);
+                }
+                if self.seed.is_some() {
+                    lines::multiply(s, gradients, room.mask);
+                }
+                softmax::revert(s, shares, gradients, width);
+                if self.seed.is_some() {
+                    lines::multiply(s, shares, room.mask);
+                }
+            });
+            self.add_bias_gradient(queries.clone(), gradients, weight_gradient);
+            with_simd!(self.isa, T, |s| lines::scale(s, gradients, self.scale()));
+
+            self.times_panel(room.turned, gradients, width, turned);
+            let target = &mut dx[queries.start * stride + self.start(QUERY)..];
+            with_simd!(self.isa, T, |s| transpose_lines(
+                s,
+                (turned, width),
+                [self.size, queries.len()],
+                (target, stride)
+            ));
+
+            let own_queries = &self.input[queries.start * stride + self.start(QUERY)..];
+            for (part, left, right, step) in
+                [(KEY, gradients, own_queries, stride), (VALUE, shares, dy, all)]
+            {
+                packed.pack(self.isa, strided(right, [queries.len(), self.size], step))?;
+                let start = if queries.start == 0 { Start::Zero } else { Start::Output };
+                let rows = Axis::Strided { len: self.len, stride };
+                Product::new(
+                    strided(left, [self.len, queries.len()], width),
+                    packed.right(),
+                    start,
+                )
+                .compute(Output::new(&mut dx[self.start(part)..], rows, self.size));
+            }
+        }
+        Ok(())
+    }
+
+    /// Where this head's stretch of a third lies in a step.
+    fn start(&self, third: usize) -> usize {
+        third * self.layer.width + self.index * self.size
+    }
+
+    fn scale(&self) -> T {
+        T::of(1.0 / (self.size as f64).sqrt())
+    }
+
+    /// Steps lie so far apart that they would crowd a few of the cache's sets.
+    #[inline(always)]
+    fn gather<S: Simd<Elem = T>>(&self, s: S, third: usize, target: &mut [T]) {
+        for (step, line) in
+            self.input.chunks(3 * self.layer.width).zip(target.chunks_mut(self.size))
+        {
+            lines::copy(s, &step[self.start(third)..], line);
+        }
+    }
+
+    #[inline(always)]
+    fn prepare<S: Simd<Elem = T>>(&self, s: S, turned: usize, room: &mut Room<T>) {
+        self.gather(s, KEY, room.keys);
+        let source = (&self.input[self.start(turned)..], 3 * self.layer.width);
+        transpose_lines(s, source, [self.len, self.size], (room.turned, self.len));
+        if let Some(buckets) = &self.layer.buckets {
+            for (at, bias) in room.bias.iter_mut().enumerate() {
+                *bias = self.weights[buckets.of(at, self.len - 1) * self.layer.heads + self.index];
+            }
+        }
+    }
+
+    /// Makes a panel of `count` steps, with zeros in its other lanes.
+    #[inline(always)]
+    fn turn<S: Simd<Elem = T>>(&self, s: S, source: (&[T], usize), count: usize, panel: &mut [T]) {
+        let width = panel.len() / self.size;
+        if count < width {
+            panel.fill(T::ZERO);
+        }
+        transpose_lines(s, source, [count, self.size], (panel, width));
+    }
+
+    /// Fills the room's `scores`, `inverses` and `mask` for these queries, and gives their width.
+    fn score(&self, queries: Range<usize>, room: &mut Room<T>) -> usize {
+        let stride = 3 * self.layer.width;
+        let width = with_simd!(self.isa, T, |s| {
+            let width = queries.len().next_multiple_of(s.lane_count());
+            let panel = &mut room.turned_panel[..self.size * width];
+            let source = &self.input[queries.start * stride + self.start(QUERY)..];
+            self.turn(s, (source, stride), queries.len(), panel);
+            lines::scale(s, panel, self.scale());
+            width
+        });
+        let scores = &mut room.scores[..self.len * width];
+        self.times_panel(room.keys, &room.turned_panel[..self.size * width], width, scores);
+        with_simd!(self.isa, T, |s| {
+            if self.layer.buckets.is_some() {
+                for (key, line) in scores.chunks_mut(width).enumerate() {
+                    lines::add(s, &room.bias[queries.start + self.len - 1 - key..], line);
+                }
+            }
+            softmax::exponentiate(s, scores, &mut room.inverses[..width]);
+            if let Some(seed) = self.seed {
+                let mask = &mut room.mask[..scores.len()];
+                softmax::draw((seed, self.layer.dropout), queries.start, width, mask);
+            }
+        });
+        width
+    }
+
+    fn times_panel(&self, left: &[T], panel: &[T], width: usize, output: &mut [T]) {
+        let (rows, depth) = (output.len() / width, panel.len() / width);
+        let right = Right::new(panel, Panels::of::<T>(self.isa, depth, width));
+        Product::new(strided(left, [rows, depth], depth), right, Start::Zero).compute(Output::new(
+            output,
+            Axis::Strided { len: rows, stride: width },
+            width,
+        ));
+    }
+
+    fn add_bias_gradient(&self, queries: Range<usize>, gradients: &[T], sums: &mut [T]) {
+        let Some(buckets) = &self.layer.buckets else { return };
+        for (key, line) in gradients.chunks(gradients.len() / self.len).enumerate() {
+            for (query, &gradient) in queries.clone().zip(line) {
+                sums[buckets.of(query, key) * self.layer.heads + self.index] += gradient;
+            }
+        }
+    }
+}
+
+fn strided<T>(values: &[T], [rows, columns]: [usize; 2], stride: usize) -> Matrix<'_, T> {
+    let columns = Axis::Strided { len: columns, stride: 1 };
+    Matrix::new(values, Axis::Strided { len: rows, stride }, columns)
+}

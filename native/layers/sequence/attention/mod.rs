@@ -1,0 +1,122 @@
+//! Scaled dot-product attention within each row. An input step has its query, its key and its value
+//! end to end, each with a stretch for every head.
+//!
+//! A thread takes whole rows, and nothing is kept for the backward pass, which scores again.
+
+mod distances;
+mod head;
+mod softmax;
+
+use distances::Buckets;
+use head::{Head, Room};
+
+use super::{Lengths, Steps};
+use crate::error::{Result, element_count, require};
+use crate::layers::{Backward, Declaration, Forward, Layer, Needs, Options, Sizes, Workspace};
+use crate::simd::{Isa, Real};
+
+/// Time grows with the square of this.
+const MAX_STEPS: usize = 1 << 15;
+
+/// Its weights, if any, are a bias of the scores for each bucket of distances and each head.
+pub struct Attention {
+    lengths: Lengths,
+    width: usize,
+    heads: usize,
+    dropout: f64,
+    buckets: Option<Buckets>,
+    frozen: bool,
+    /// That of the last pass, if it dropped anything.
+    seed: Option<u64>,
+}
+
+impl Attention {
+    pub fn new(options: &Options) -> Result<Self> {
+        let (width, heads) = (options.size("width")?, options.size("heads")?);
+        require!(width % heads == 0, "the {heads} heads must divide the width, {width}");
+        let dropout = options.real("dropout")?;
+        require!((0.0..1.0).contains(&dropout), "dropout must be from 0 to under 1, not {dropout}");
+        let buckets = options.optional_count("buckets")?.map(Buckets::new).transpose()?;
+        let (lengths, frozen) = (Lengths::new(options, 3 * width)?, options.flag("frozen"));
+        Ok(Self { lengths, width, heads, dropout, buckets, frozen, seed: None })
+    }
+
+    fn weight_count(&self) -> usize {
+        self.buckets.as_ref().map_or(0, |buckets| buckets.count() * self.heads)
+    }
+
+    /// None for a row without steps.
+    fn heads_of<'a, T: Real>(
+        &'a self,
+        isa: Isa,
+        (x, steps, row): (&'a [T], Steps, usize),
+        weights: &'a [T],
+    ) -> Result<impl Iterator<Item = Head<'a, T>>> {
+        let (input, len) = (&x[steps.of(row, 3 * self.width)], steps.of(row, 1).len());
+        require!(len <= MAX_STEPS, "a row has {len} steps, and attention takes up to {MAX_STEPS}");
+        Ok((0..if len > 0 { self.heads } else { 0 }).map(move |index| Head {
+            layer: self,
+            isa: isa.exact(),
+            input,
+            weights,
+            index,
+            len,
+            size: self.width / self.heads,
+            seed: self
+                .seed
+                .map(|seed| seed.wrapping_add(((row * self.heads + index) as u64) << 32)),
+        }))
+    }
+}
+
+impl Declaration for Attention {
+    fn needs(options: &Options) -> Needs {
+        Lengths::needs(options)
+    }
+}
+
+impl<T: Real> Layer<T> for Attention {
+    fn sizes(&self) -> Sizes {
+        Sizes { weights: self.weight_count(), ..self.lengths.sizes(3 * self.width, self.width) }
+    }
+
+    fn forward(&mut self, workspace: &mut Workspace<T>, pass: Forward<T>) -> Result<()> {
+        let Workspace { cpu, scratch, .. } = workspace;
+        self.seed = (pass.training && self.dropout > 0.0).then_some(pass.seed);
+        let (steps, x) = (self.lengths.in_pass(pass.inputs)?, pass.inputs[0].dense()?);
+        let rows = steps.split(pass.rows, self.width, pass.output);
+        cpu.try_for_each_with(scratch, rows, |scratch, (row, y)| {
+            for head in self.heads_of(cpu.isa, (x, steps, row), pass.weights.values)? {
+                head.forward(Room::of(&head, &mut scratch.values)?, y);
+            }
+            Ok(())
+        })
+    }
+
+    fn backward(&mut self, workspace: &mut Workspace<T>, pass: Backward<T>) -> Result<()> {
+        let Workspace { cpu, scratch, shared, .. } = workspace;
+        let (steps, x) = (self.lengths.in_pass(pass.inputs)?, pass.inputs[0].dense()?);
+        // A row's part is never empty, so that there is one for each.
+        let each = self.weight_count().max(1);
+        let spare_len = if pass.input_gradients[0].is_some() { 0 } else { x.len() };
+        let room = shared.reserve(element_count(&[pass.rows, each])? + spare_len)?;
+        let (spare, parts) = room.split_at_mut(spare_len);
+        parts.fill(T::ZERO);
+        let input_gradient = pass.input_gradients[0].as_deref_mut().unwrap_or(spare);
+        let rows =
+            steps.split(pass.rows, 3 * self.width, input_gradient).zip(parts.chunks_mut(each));
+        let output_gradient = &*pass.output_gradient;
+        cpu.try_for_each_with(scratch, rows, |scratch, ((row, dx), part)| {
+            let dy = &output_gradient[steps.of(row, self.width)];
+            for head in self.heads_of(cpu.isa, (x, steps, row), pass.weights.values)? {
+                let room = Room::of(&head, &mut scratch.values)?;
+                head.backward(room, &mut scratch.packed, dy, dx, part)?;
+            }
+            Ok(())
+        })?;
+        for part in parts.chunks(each).filter(|_| !self.frozen) {
+            pass.weight_gradient.iter_mut().zip(part).for_each(|(sum, &term)| *sum += term);
+        }
+        Ok(())
+    }
+}

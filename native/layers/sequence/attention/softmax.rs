@@ -1,0 +1,56 @@
+//! Passes over a panel of scores: a line for each key, with a lane for each query. So no sum
+//! crosses lanes.
+
+use crate::layers::dropout::hash;
+use crate::simd::{Real, Simd, math};
+
+/// Turns scores into `exp(score - largest)`, and writes the inverse of each query's sum.
+#[inline(always)]
+pub fn exponentiate<S: Simd>(s: S, scores: &mut [S::Elem], inverses: &mut [S::Elem]) {
+    let width = inverses.len();
+    assert!(width % S::LANES == 0);
+    for at in s.steps(width) {
+        let mut largest = s.constant(f64::NEG_INFINITY);
+        for line in scores.chunks_exact(width) {
+            // SAFETY: a line is whole vectors.
+            largest = s.max(unsafe { s.load(line.as_ptr().add(at)) }, largest);
+        }
+        let mut sum = s.constant(0.0);
+        for line in scores.chunks_exact_mut(width) {
+            // SAFETY: as above.
+            unsafe {
+                let power = math::exp(s, s.sub(s.load(line.as_ptr().add(at)), largest));
+                s.store(line.as_mut_ptr().add(at), power);
+                sum = s.add(sum, power);
+            }
+        }
+        s.write(inverses, at, s.div(s.constant(1.0), sum));
+    }
+}
+
+/// Turns the gradient at the shares into that at their scores.
+#[inline(always)]
+pub fn revert<S: Simd>(s: S, shares: &[S::Elem], gradient: &mut [S::Elem], width: usize) {
+    for at in s.steps(width) {
+        let mut expected = s.constant(0.0);
+        for (shares, gradient) in shares.chunks_exact(width).zip(gradient.chunks_exact(width)) {
+            expected = s.mul_add(s.read(shares, at), s.read(gradient, at), expected);
+        }
+        for (shares, gradient) in shares.chunks_exact(width).zip(gradient.chunks_exact_mut(width)) {
+            s.write(gradient, at, s.mul(s.read(shares, at), s.sub(s.read(gradient, at), expected)));
+        }
+    }
+}
+
+/// Writes dropout's factors for the queries from `first` on. They do not depend on the panel's width.
+#[inline(always)]
+pub fn draw<T: Real>((seed, p): (u64, f64), first: usize, width: usize, mask: &mut [T]) {
+    let (threshold, scale) = ((p * f64::from(u32::MAX)) as u32, T::of(1.0 / (1.0 - p)));
+    for (key, line) in mask.chunks_exact_mut(width).enumerate() {
+        let start = ((key << 16) + first) as u32;
+        for (lane, factor) in line.iter_mut().enumerate() {
+            let stays = hash(seed, start.wrapping_add(lane as u32)) >= threshold;
+            *factor = if stays { scale } else { T::ZERO };
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! Adds to each step a learned vector for its position in its row.
+
+use super::{Lengths, Steps};
+use crate::error::{Result, require};
+use crate::layers::{Backward, Declaration, Forward, Layer, Needs, Options, Sizes, Workspace};
+use crate::simd::{Real, lines, with_simd};
+
+pub struct Positions {
+    lengths: Lengths,
+    count: usize,
+    width: usize,
+    /// Positions start after this id. A step that has it takes that position, which is not trained.
+    padding: Option<usize>,
+    frozen: bool,
+}
+
+impl Positions {
+    pub fn new(options: &Options) -> Result<Self> {
+        let (count, width) = (options.size("count")?, options.size("width")?);
+        let padding = options.optional_count("paddingIndex")?;
+        require!(padding.is_none_or(|id| id < count), "'paddingIndex' must be below the count");
+        let (lengths, frozen) = (Lengths::new(options, width)?, options.flag("frozen"));
+        Ok(Self { lengths, count, width, padding, frozen })
+    }
+
+    fn of_row(&self, steps: Steps, row: usize) -> Result<impl Iterator<Item = usize>> {
+        let (len, mut next) = (steps.of(row, 1).len(), self.padding.map_or(0, |id| id + 1));
+        let room = self.count - next;
+        require!(
+            len <= room,
+            "a row has {len} steps, but its position embedding has room for {room}; shorten the row, \
+             or raise the count"
+        );
+        let ids = if let Steps::Listed(ids) = steps { ids.of(row..row + 1) } else { &[] };
+        Ok((0..len).map(move |step| match self.padding {
+            Some(id) if ids.get(step) == Some(&(id as i32)) => id,
+            _ => {
+                next += 1;
+                next - 1
+            }
+        }))
+    }
+}
+
+impl Declaration for Positions {
+    fn needs(options: &Options) -> Needs {
+        Lengths::needs(options)
+    }
+}
+
+impl<T: Real> Layer<T> for Positions {
+    fn sizes(&self) -> Sizes {
+        Sizes { weights: self.count * self.width, ..self.lengths.sizes(self.width, self.width) }
+    }
+
+    fn forward(&mut self, workspace: &mut Workspace<T>, pass: Forward<T>) -> Result<()> {
+        let (steps, width) = (self.lengths.in_pass(pass.inputs)?, self.width);
+        pass.output.copy_from_slice(pass.inputs[0].dense()?);
+        for (row, y) in steps.split(pass.rows, width, pass.output) {
+            let placed = self.of_row(steps, row)?.zip(y.chunks_mut(width));
+            with_simd!(workspace.cpu.isa, T, |s| for (position, y) in placed {
+                lines::add(s, &pass.weights.values[position * width..], y);
+            });
+        }
+        Ok(())
+    }
+
+    fn backward(&mut self, workspace: &mut Workspace<T>, pass: Backward<T>) -> Result<()> {
+        let (steps, width) = (self.lengths.in_pass(pass.inputs)?, self.width);
+        if let Some(input_gradient) = &mut pass.input_gradients[0] {
+            input_gradient.copy_from_slice(pass.output_gradient);
+        }
+        if self.frozen {
+            return Ok(());
+        }
+        for (row, dy) in steps.split(pass.rows, width, pass.output_gradient) {
+            let placed = self.of_row(steps, row)?.zip(dy.chunks(width));
+            with_simd!(workspace.cpu.isa, T, |s| for (position, dy) in placed {
+                if Some(position) != self.padding {
+                    lines::add(s, dy, &mut pass.weight_gradient[position * width..][..width]);
+                }
+            });
+        }
+        Ok(())
+    }
+}

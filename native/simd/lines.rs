@@ -1,0 +1,65 @@
+//! Arithmetic on short lines of values, for which a call would cost more than the work. The line
+//! that is written decides the length.
+
+use super::Simd;
+
+#[inline(always)]
+pub fn copy<S: Simd>(s: S, source: &[S::Elem], target: &mut [S::Elem]) {
+    for at in s.steps(target.len()) {
+        s.write(target, at, s.read(source, at));
+    }
+}
+
+#[inline(always)]
+pub fn multiply<S: Simd>(s: S, values: &mut [S::Elem], factors: &[S::Elem]) {
+    for at in s.steps(values.len()) {
+        s.write(values, at, s.mul(s.read(values, at), s.read(factors, at)));
+    }
+}
+
+#[inline(always)]
+pub fn scale<S: Simd>(s: S, values: &mut [S::Elem], factor: S::Elem) {
+    for at in s.steps(values.len()) {
+        s.write(values, at, s.mul(s.read(values, at), s.splat(factor)));
+    }
+}
+
+#[inline(always)]
+pub fn add<S: Simd>(s: S, terms: &[S::Elem], sums: &mut [S::Elem]) {
+    for at in s.steps(sums.len()) {
+        s.write(sums, at, s.add(s.read(terms, at), s.read(sums, at)));
+    }
+}
+
+#[inline(always)]
+pub fn add_scaled<S: Simd>(s: S, terms: &[S::Elem], factor: S::Elem, sums: &mut [S::Elem]) {
+    for at in s.steps(sums.len()) {
+        s.write(sums, at, s.mul_add(s.read(terms, at), s.splat(factor), s.read(sums, at)));
+    }
+}
+
+#[inline(always)]
+pub fn add_products<S: Simd>(s: S, left: &[S::Elem], right: &[S::Elem], sums: &mut [S::Elem]) {
+    for at in s.steps(sums.len()) {
+        s.write(sums, at, s.mul_add(s.read(left, at), s.read(right, at), s.read(sums, at)));
+    }
+}
+
+/// Of two lines of one length.
+#[inline(always)]
+pub fn dot<S: Simd>(s: S, left: &[S::Elem], right: &[S::Elem]) -> S::Elem {
+    let (mut sum, mut other) = (s.constant(0.0), s.constant(0.0));
+    for at in s.steps(left.len()) {
+        (sum, other) = (other, s.mul_add(s.read(left, at), s.read(right, at), sum));
+    }
+    s.total(s.add(sum, other))
+}
+
+#[inline(always)]
+pub fn sum<S: Simd>(s: S, values: &[S::Elem]) -> S::Elem {
+    let (mut sum, mut other) = (s.constant(0.0), s.constant(0.0));
+    for at in s.steps(values.len()) {
+        (sum, other) = (other, s.add(s.read(values, at), sum));
+    }
+    s.total(s.add(sum, other))
+}

@@ -1,0 +1,113 @@
+"""The stages that run and fine-tune published text and image models."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from pyspark.ml.wrapper import JavaEstimator, JavaModel
+from pyspark.sql.utils import is_remote
+
+from firesteel import _connect, _jar
+from firesteel.ml import _keywords, _params, _served
+from firesteel.ml._fitting import Fitting
+from firesteel.ml._labelling import Labelling
+from firesteel.ml._scoring import Transforming
+from firesteel.ml._values import AnyPath, toPath
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+P = TypeVar("P", bound="Published")
+
+
+class Published(Transforming, JavaModel):
+    @classmethod
+    def pretrained(cls: type[P], name: AnyPath) -> P:
+        """The model in a folder on any Hadoop file system, or with this id on the Hub.
+
+        An id may end in ``@revision``. The driver downloads it, into the Hub's usual cache.
+        """
+        if is_remote():
+            request = {"action": "pretrained", "kind": cls._twin_name(), "name": toPath(name)}
+            return cls._of(_served.make(request, _connect.active_session()))
+        return cls._of(getattr(_jar.jvm().ml, cls._twin_name()).pretrained(toPath(name)))
+
+
+class Embedder(Published, _params.EmbeddingSetters):
+    @property
+    def numOutputs(self) -> int:
+        """The number of values in an embedding."""
+        return int(self._call_java("numOutputs"))
+
+
+class TextEmbedder(Embedder, _params.TextSetters, _params.PromptSetters):
+    """Embeds a column of strings, pooled and normalised as the model's own files say.
+
+    >>> TextEmbedder.pretrained("sentence-transformers/all-MiniLM-L6-v2").transform(texts)
+    """
+
+
+class ImageEmbedder(Embedder, _params.PictureSetters):
+    """Embeds a column of encoded images, or of Spark's own, prepared as the model's files say.
+
+    >>> ImageEmbedder.pretrained("facebook/dinov2-small").transform(files)
+    """
+
+
+class PublishedClassificationModel(Labelling, Published, _params.TuningParams):
+    def savePretrained(self, path: AnyPath) -> None:
+        """Writes a new folder that ``pretrained`` loads, and ``transformers`` or ``timm`` too."""
+        self._call_java("savePretrained", toPath(path))
+
+
+class TextClassificationModel(
+    PublishedClassificationModel, _params.TextSetters, _params.PairSetters
+):
+    """Classifies strings, or pairs of them: from ``pretrained``, or a :class:`TextClassifier`."""
+
+
+class ImageClassificationModel(
+    PublishedClassificationModel, _params.PictureSetters, _params.AugmentParams
+):
+    """Classifies images: from ``pretrained``, or an :class:`ImageClassifier`."""
+
+
+class FineTuner(
+    Fitting, _params.TuningSetters, _params.ClassWeightSetters, _params.ClassOutputSetters
+):
+    pass
+
+
+class TextClassifier(
+    FineTuner, JavaEstimator[TextClassificationModel], _params.TextSetters, _params.PairSetters
+):
+    """Fine-tunes a published text model. ``explainParams()`` describes every keyword.
+
+    >>> TextClassifier(baseModel="distilbert/distilbert-base-uncased").fit(texts)
+    """
+
+    def __init__(self, **params: Unpack[_keywords.TextClassifier]) -> None:
+        super().__init__()
+        self._start(params)
+
+    def _create_model(self, java_model: Any) -> TextClassificationModel:
+        return TextClassificationModel._of(java_model)
+
+
+class ImageClassifier(
+    FineTuner,
+    JavaEstimator[ImageClassificationModel],
+    _params.PictureSetters,
+    _params.AugmentSetters,
+):
+    """Fine-tunes a published image model. ``explainParams()`` describes every keyword.
+
+    >>> ImageClassifier(baseModel="timm/resnet18.a1_in1k").fit(files)
+    """
+
+    def __init__(self, **params: Unpack[_keywords.ImageClassifier]) -> None:
+        super().__init__()
+        self._start(params)
+
+    def _create_model(self, java_model: Any) -> ImageClassificationModel:
+        return ImageClassificationModel._of(java_model)

@@ -1,0 +1,163 @@
+"""Holds real published models to their own libraries: check_published.py TABLES FASHION_MNIST WORK.
+
+WORK is a pattern. It picks among "matches MODEL", "exports MODEL" and "learns MODEL".
+"""
+
+import re
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+import transformers
+from pyspark.sql import DataFrame, SparkSession
+from sklearn.linear_model import LogisticRegression
+
+from firesteel import ml
+from published_data import garments, photos, reviews
+from published_peers import TEXTS, ImagePeer, TextPeer, cosines, text_embeddings
+from sessions import cached, start_session
+
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+CROSS_ENCODER = "cross-encoder/ms-marco-MiniLM-L6-v2"
+SENTIMENT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+MOBILENET = "timm/mobilenetv3_small_100.lamb_in1k"
+TEXT_MODELS = [
+    MINILM,
+    CROSS_ENCODER,
+    "google-bert/bert-base-uncased",
+    "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+    "distilbert/distilbert-base-uncased",
+    SENTIMENT,
+    "FacebookAI/roberta-base",
+    "FacebookAI/xlm-roberta-base",
+    "sentence-transformers/all-mpnet-base-v2",
+]
+IMAGE_MODELS = [
+    "timm/resnet18.a1_in1k",
+    "timm/resnet50.a1_in1k",
+    "microsoft/resnet-50",
+    MOBILENET,
+    "google/vit-base-patch16-224",
+    "facebook/dinov2-small",
+]
+EXPORTED = [*TEXT_MODELS[:1], *TEXT_MODELS[4:5], *TEXT_MODELS[6::2], *IMAGE_MODELS[2:]]
+LEARNERS = [MINILM, "distilbert/distilbert-base-uncased", MOBILENET, "timm/resnet18.a1_in1k"]
+LABELLED = 500
+
+Verdict = tuple[bool, str]
+
+
+def column(scored: DataFrame, name: str) -> Any:
+    return np.array([row[0] for row in scored.select(name).collect()])
+
+
+def text_rows() -> DataFrame:
+    pairs = list(zip(TEXTS, TEXTS[1:] + TEXTS[:1], strict=True))
+    return SparkSession.active().createDataFrame(pairs, "text string, next string").coalesce(1)
+
+
+def logit_gap(model: Any, rows: DataFrame, logits: Any) -> float:
+    """Two classes are given as their margin."""
+    own, theirs = column(model.transform(rows), "rawPrediction"), logits.numpy()
+    if theirs.shape[1] <= 2:
+        own, theirs = own[:, 1], theirs[:, -1] - theirs[:, :-1].sum(1)
+    return float(abs(own - theirs).max())
+
+
+def text_matches(name: str) -> Verdict:
+    embedder: Any = ml.TextEmbedder.pretrained(name)
+    blueprint, tokenizer = (
+        embedder._java_obj.blueprint(),
+        transformers.AutoTokenizer.from_pretrained(name),
+    )
+    ids = tokenizer(TEXTS, truncation=True, max_length=blueprint.maxLength()).input_ids
+    same_ids = [list(blueprint.tokens(text)) for text in TEXTS] == ids
+    gap = abs(
+        column(embedder.transform(text_rows()), "embedding") - text_embeddings(name, TEXTS)
+    ).max()
+    if name in (CROSS_ENCODER, SENTIMENT):
+        pairs = [TEXTS[1:] + TEXTS[:1]] if name == CROSS_ENCODER else []
+        model = ml.TextClassificationModel.pretrained(name).setPairCol("next" if pairs else "")
+        gap = max(gap, logit_gap(model, text_rows(), TextPeer(name).logits(TEXTS, *pairs)))
+    return same_ids and gap < 1e-4, f"the same ids: {same_ids}; outputs within {gap:.1e}"
+
+
+def image_matches(name: str, files: list[bytes]) -> Verdict:
+    has_head = "dinov2" not in name
+    peer, rows = ImagePeer(name, has_head), cached(pd.DataFrame({"content": files}))
+    pixels = peer.pixels(files)
+    own = column(ml.ImageEmbedder.pretrained(name).transform(rows), "embedding")
+    least = cosines(own, peer.embeddings(pixels).numpy()).min()
+    if has_head:
+        logits = column(
+            ml.ImageClassificationModel.pretrained(name).transform(rows), "rawPrediction"
+        )
+        least = min(least, cosines(logits, peer.logits(pixels).numpy()).min())
+    return least >= 0.999, f"cosines of {least:.5f} or more"
+
+
+def exports(name: str, files: list[bytes]) -> Verdict:
+    is_text = name in TEXT_MODELS
+    inputs = {"text": TEXTS[:6]} if is_text else {"content": files[:6]}
+    rows = cached(pd.DataFrame(inputs | {"label": list("abcabc")}))
+    kind = ml.TextClassifier if is_text else ml.ImageClassifier
+    model = kind(baseModel=name, maxIter=1, solver="sgd", stepSize=1e-3).fit(rows)
+    with tempfile.TemporaryDirectory() as parent:
+        folder = f"{parent}/model"
+        model.savePretrained(folder)
+        if is_text:
+            logits = TextPeer(folder).logits(TEXTS[:6])
+        else:
+            peer = ImagePeer(folder, has_head=True)
+            logits = peer.logits(peer.pixels(files[:6]))
+    gap = logit_gap(model, rows, logits)
+    return gap < (1e-3 if is_text else 0.1), f"its library's logits within {gap:.1e}"
+
+
+def learns(name: str, labelled: pd.DataFrame) -> Verdict:
+    """On the first rows, against logistic regression at the better of two penalties."""
+    is_text = name in TEXT_MODELS
+    train, test = cached(labelled[:LABELLED]), cached(labelled[LABELLED:])
+    embedder = (ml.TextEmbedder if is_text else ml.ImageEmbedder).pretrained(name)
+    known, unknown = (column(embedder.transform(rows), "embedding") for rows in (train, test))
+    theirs = max(
+        LogisticRegression(C=freedom, max_iter=2000)
+        .fit(known, column(train, "label"))
+        .score(unknown, column(test, "label"))
+        for freedom in (1, 100)
+    )
+    model = (ml.TextClassifier if is_text else ml.ImageClassifier)(baseModel=name).fit(train)
+    own = model.evaluate(test).accuracy
+    return own >= theirs, f"{own:.1%} right, and logistic regression {theirs:.1%}"
+
+
+def main(tables: str, fashion_mnist: str, work: str) -> None:
+    start_session()
+    torch.set_grad_enabled(False)
+    texts = reviews(Path(tables)).rename(columns={"garment": "label"})[["text", "label"]]
+    texts = texts[texts.label.isin(texts.label.value_counts().index[:10])][: 3 * LABELLED]
+    images = garments(Path(fashion_mnist), 3 * LABELLED)
+    files = photos(6) + list(images.content[:2])
+    checks: list[tuple[str, list[str], Callable[[str], Verdict]]] = [
+        ("matches", TEXT_MODELS, text_matches),
+        ("matches", IMAGE_MODELS, lambda name: image_matches(name, files)),
+        ("exports", EXPORTED, lambda name: exports(name, files)),
+        ("learns", LEARNERS, lambda name: learns(name, texts if name in TEXT_MODELS else images)),
+    ]
+    verdicts = []
+    for verb, names, check in checks:
+        for name in names:
+            if re.search(work, f"{verb} {name}"):
+                holds, found = check(name)
+                verdicts.append(holds)
+                print(f"{'ok' if holds else 'FAILED'}: {verb} {name}: {found}", flush=True)
+    sys.exit(not (verdicts and all(verdicts)))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,46 @@
+"""The texts and images on which published models are checked and timed."""
+
+import gzip
+import io
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+from sklearn.datasets import load_sample_images
+
+
+def reviews(tables: Path) -> pd.DataFrame:
+    """In a fixed, random order."""
+    names = {"Review Text": "text", "Rating": "stars", "Class Name": "garment"}
+    rows = pd.read_parquet(tables / "reviews.parquet").rename(columns=names)[list(names.values())]
+    return rows.dropna().sample(frac=1, random_state=0).reset_index(drop=True)
+
+
+def encoded(image: Image.Image, kind: str) -> bytes:
+    file = io.BytesIO()
+    image.save(file, kind, quality=90)
+    return file.getvalue()
+
+
+def photos(count: int) -> list[bytes]:
+    """JPEG files of about 500 by 375 pixels, cut from scikit-learn's two photos."""
+    random, files = np.random.default_rng(0), []
+    sources = [Image.fromarray(pixels) for pixels in load_sample_images().images]
+    for at in range(count):
+        left, top, width, height = map(int, random.integers([0, 0, 420, 330], [60, 20, 580, 405]))
+        files.append(encoded(sources[at % 2].crop((left, top, left + width, top + height)), "JPEG"))
+    return files
+
+
+def garments(fashion_mnist: Path, count: int) -> pd.DataFrame:
+    def values(name: str, start: int) -> np.ndarray:
+        return np.frombuffer(
+            gzip.decompress(next(fashion_mnist.glob(name)).read_bytes()), np.uint8, offset=start
+        )
+
+    pixels = values("train-images*", 16).reshape(-1, 28, 28)[:count]
+    labels = [f"kind {own}" for own in values("train-labels*", 8)[:count]]
+    return pd.DataFrame(
+        {"content": [encoded(Image.fromarray(own), "PNG") for own in pixels], "label": labels}
+    )

@@ -1,0 +1,100 @@
+//! Linear layers for inference: in 8-bit integers, ending in curves, and on shared weights.
+
+use fastrand::Rng;
+use firesteel::buffer::Buffer;
+use firesteel::shelf::Shelf;
+use firesteel::simd::{Isa, Real};
+use firesteel::tensor::Tensor;
+
+use crate::harness::{Rig, assert_close, everywhere, random};
+
+everywhere!(whole_numbers_are_exact, errors_are_those_of_rounding, products_end_in_curves);
+
+fn linear<T: Real>(isa: Isa, threads: usize, [inputs, outputs]: [usize; 2], flag: &str) -> Rig<T> {
+    let options =
+        [("inputs", inputs as f64), ("outputs", outputs as f64), ("bias", 1.0), (flag, 1.0)];
+    Rig::new(isa, threads, "linear", &options)
+}
+
+fn product(x: &[f64], weights: &[f64], [inputs, outputs]: [usize; 2]) -> Vec<f64> {
+    let sum = |row: &[f64], output: usize| {
+        let dot: f64 =
+            row.iter().zip(&weights[output * inputs..]).map(|(x, weight)| x * weight).sum();
+        dot + weights[inputs * outputs + output]
+    };
+    x.chunks(inputs).flat_map(|row| (0..outputs).map(move |output| sum(row, output))).collect()
+}
+
+/// Both scales come out as 1, and the first output's 16-bit sums are as large as any can be.
+fn whole_numbers_are_exact<T: Real>(isa: Isa, rng: &mut Rng) {
+    for (rows, sizes) in [(1, [9, 1]), (5, [16, 16]), (53, [43, 83])] {
+        let [inputs, outputs] = sizes;
+        let mut weights =
+            Vec::from_iter((0..(inputs + 1) * outputs).map(|_| f64::from(rng.i8(-31..=31))));
+        for (output, row) in weights.chunks_mut(inputs).take(outputs).enumerate() {
+            let sign = if output % 2 == 0 { 1.0 } else { -1.0 };
+            [(0, 32.0), (1, 31.0), (4, 32.0), (5, 31.0)]
+                .into_iter()
+                .for_each(|(at, own)| row[at] = sign * own);
+        }
+        let mut x = Vec::from_iter((0..rows * inputs).map(|_| f64::from(rng.i8(-4..))));
+        for row in x.chunks_mut(inputs) {
+            row[..8].fill(250.0);
+            row[8] = -4.0;
+        }
+        let mut rig = linear::<T>(isa, 1, sizes, "int8");
+        rig.set_weights(&weights);
+        assert_eq!(rig.forward(&[&x], false), product(&x, &weights, sizes));
+    }
+}
+
+fn errors_are_those_of_rounding<T: Real>(isa: Isa, rng: &mut Rng) {
+    let sizes = [100, 70];
+    let (mut x, weights) = (random(rng, 100 * 100), random(rng, 101 * 70));
+    x[..100].fill(0.0);
+    x[100..200].iter_mut().for_each(|value| *value = value.abs() * 1024.0);
+    let [alone, shared] = [1, 3].map(|threads| {
+        let mut rig = linear::<T>(isa, threads, sizes, "int8");
+        rig.set_weights(&weights);
+        for spoiled in [f64::NAN, f64::INFINITY] {
+            let y = rig.forward(&[&[&x[..199], &[spoiled]].concat()], false);
+            assert!(y[..70] == weights[7000..] && y[70..].iter().all(|y| y.is_nan()));
+        }
+        rig.forward(&[&x], false)
+    });
+    assert_eq!(alone, shared);
+    for (found, wanted) in alone.chunks(70).zip(product(&x, &weights, sizes).chunks(70)) {
+        let error: f64 = found.iter().zip(wanted).map(|(a, b)| (a - b).powi(2)).sum();
+        assert!(error.sqrt() < 0.02 * wanted.iter().map(|b| b * b).sum::<f64>().sqrt());
+    }
+}
+
+fn products_end_in_curves<T: Real>(isa: Isa, _: &mut Rng) {
+    let x = Vec::from_iter((-1500..1500).map(|at| f64::from(at) / 64.0));
+    let curves: [(&str, fn(f64) -> f64); 2] = [
+        ("gelu", |x| x * libm::erfc(-x / 2f64.sqrt()) / 2.0),
+        ("hardswish", |x| x * (x / 6.0 + 0.5).clamp(0.0, 1.0)),
+    ];
+    for (name, curve) in curves {
+        let mut rig = linear::<T>(isa, 1, [1, 1], name);
+        rig.set_weights(&[1.0, 0.0]);
+        for (&x, y) in x.iter().zip(rig.forward(&[&x], false)) {
+            assert_close::<T>(&[y], &[curve(x)], 8.0, name);
+        }
+        assert!(rig.forward(&[&[f64::NAN]], false)[0].is_nan());
+    }
+}
+
+#[test]
+fn a_sealed_tensor_refuses_writes_and_shelves_each_form_once() {
+    let mut tensor = Tensor::<f32>::zeroed(4).unwrap();
+    tensor.seal();
+    assert!(tensor.slice_mut(0, 1).is_err());
+    let shelf: &Shelf = tensor.shelf().unwrap();
+    let form = |offset, len| {
+        let source = tensor.slice(offset, 1).unwrap();
+        shelf.get(source, |own: &mut Buffer<f32>| own.reserve(len).map(drop)).map(|own| own.len())
+    };
+    assert!(form(0, usize::MAX).is_err());
+    assert_eq!([form(0, 5), form(0, 6), form(1, 7)].map(Result::unwrap), [5, 5, 7]);
+}

@@ -1,0 +1,170 @@
+use fastrand::Rng;
+use firesteel::simd::{Isa, Real};
+
+use crate::harness::{Rig, assert_close, assert_follows, everywhere, zip_with};
+
+everywhere!(attention, attention_drops_the_same_in_both_passes, pooling, positions, image_steps);
+
+/// Rows of one length have it as an option.
+fn rig<T: Real>(
+    isa: Isa,
+    threads: usize,
+    kind: &str,
+    options: &[(&str, f64)],
+    lengths: &[usize],
+) -> Rig<T> {
+    if lengths.iter().all(|&len| len == lengths[0]) {
+        return Rig::new(isa, threads, kind, &[options, &[("steps", lengths[0] as f64)]].concat());
+    }
+    let mut rig = Rig::new(isa, threads, kind, options);
+    rig.lengths = Some(lengths.to_vec());
+    rig
+}
+
+/// What `each` makes of every row's steps, end to end.
+fn by_row(
+    x: &[f64],
+    width: usize,
+    lengths: &[usize],
+    each: impl Fn(&[&[f64]]) -> Vec<f64>,
+) -> Vec<f64> {
+    let mut steps = x.chunks(width);
+    lengths.iter().flat_map(|&len| each(&Vec::from_iter(steps.by_ref().take(len)))).collect()
+}
+
+/// For eight buckets: distances of 0, of 1, under 16, and beyond.
+fn bucket(query: usize, key: usize) -> usize {
+    [1, 2, 16].iter().filter(|&&edge| query.abs_diff(key) >= edge).count()
+        + 4 * usize::from(key > query)
+}
+
+fn attend(steps: &[&[f64]], heads: usize, biases: &[f64]) -> Vec<f64> {
+    let mut output = Vec::new();
+    for (query, own) in steps.iter().enumerate() {
+        let (width, size) = (own.len() / 3, own.len() / 3 / heads);
+        for head in 0..heads {
+            let powers = Vec::from_iter(steps.iter().enumerate().map(|(key, other)| {
+                let dot: f64 =
+                    (head * size..).take(size).map(|at| own[at] * other[width + at]).sum();
+                let bias = biases.get(bucket(query, key) * heads + head).unwrap_or(&0.0);
+                (dot / (size as f64).sqrt() + bias).exp()
+            }));
+            for at in (2 * width + head * size..).take(size) {
+                let sum: f64 =
+                    steps.iter().zip(&powers).map(|(other, power)| other[at] * power).sum();
+                output.push(sum / powers.iter().sum::<f64>());
+            }
+        }
+    }
+    output
+}
+
+fn attention<T: Real>(isa: Isa, rng: &mut Rng) {
+    let cases: [(usize, usize, &[usize], bool); 4] = [
+        (2, 9, &[70, 0, 1, 9], true),
+        (3, 1, &[5, 5], false),
+        (1, 16, &[25, 25], true),
+        (1, 2, &[300, 2], false),
+    ];
+    for (heads, size, lengths, biased) in cases {
+        let width = heads * size;
+        let all =
+            [("width", width as f64), ("heads", heads as f64), ("dropout", 0.0), ("buckets", 8.0)];
+        let options = &all[..3 + usize::from(biased)];
+        let len = 3 * width * lengths.iter().sum::<usize>();
+        assert_follows(
+            |threads| rig::<T>(isa, threads, "attention", options, lengths),
+            rng,
+            len,
+            |x, biases| by_row(x, 3 * width, lengths, |steps| attend(steps, heads, biases)),
+        );
+    }
+}
+
+fn attention_drops_the_same_in_both_passes<T: Real>(isa: Isa, rng: &mut Rng) {
+    let (options, lengths) = ([("width", 4.0), ("heads", 2.0), ("dropout", 0.25)], [67, 3]);
+    let portable = Isa::fastest_within("portable").unwrap();
+    let exact = |x: &[f64], training| {
+        rig::<f64>(portable, 1, "attention", &options, &lengths).forward(&[x], training)
+    };
+    assert_follows(
+        |threads| rig::<T>(isa, threads, "attention", &options, &lengths),
+        rng,
+        70 * 12,
+        |x, _| exact(x, true),
+    );
+
+    let ones = vec![1.0; 70 * 12];
+    assert_close::<f64>(&exact(&ones, false), &ones[..280], 16.0, "inference drops nothing");
+    let kept = exact(&ones, true);
+    assert!((kept.iter().sum::<f64>() / 280.0 - 1.0).abs() < 0.03 && kept[0] != kept[2]);
+}
+
+fn pooling<T: Real>(isa: Isa, rng: &mut Rng) {
+    type Pool = fn(&[f64]) -> f64;
+    let modes: [(&str, Pool); 5] = [
+        ("first", |own| own[0]),
+        ("last", |own| own[own.len() - 1]),
+        ("max", |own| own.iter().copied().fold(f64::MIN, f64::max)),
+        ("mean", |own| own.iter().sum::<f64>() / own.len() as f64),
+        ("root", |own| own.iter().sum::<f64>() / (own.len() as f64).sqrt()),
+    ];
+    for (mode, pool) in modes {
+        for (lengths, skipped) in [([3, 0, 20, 1], 0), ([4; 4], 1), ([1, 2, 3, 0], 2)] {
+            let options = [("width", 19.0), (mode, 1.0), ("skipped", skipped as f64)];
+            let len = 19 * lengths.iter().sum::<usize>();
+            assert_follows(
+                |threads| rig::<T>(isa, threads, "stepPooling", &options, &lengths),
+                rng,
+                len,
+                |x, _| {
+                    by_row(x, 19, &lengths, |steps| {
+                        let columns = (0..19).map(|at| {
+                            Vec::from_iter(steps.iter().skip(skipped).map(|step| step[at]))
+                        });
+                        columns.map(|own| if own.is_empty() { 0.0 } else { pool(&own) }).collect()
+                    })
+                },
+            );
+        }
+    }
+}
+
+fn positions<T: Real>(isa: Isa, rng: &mut Rng) {
+    for lengths in [[6, 0, 2], [3; 3]] {
+        let options = [("width", 17.0), ("count", 6.0)];
+        let len = 17 * lengths.iter().sum::<usize>();
+        assert_follows(
+            |threads| rig::<T>(isa, threads, "positions", &options, &lengths),
+            rng,
+            len,
+            |x, table| {
+                by_row(x, 17, &lengths, |steps| zip_with(&steps.concat(), table, |x, own| x + own))
+            },
+        );
+    }
+    let mut padded = rig::<T>(
+        isa,
+        1,
+        "positions",
+        &[("width", 1.0), ("count", 6.0), ("paddingIndex", 1.0)],
+        &[4, 1],
+    );
+    padded.set_weights(&[0.0, 10.0, 20.0, 30.0, 40.0, 50.0]);
+    let y = padded.forward(&[&[0.0; 5]], true);
+    assert_eq!(y, [20.0, 10.0, 30.0, 40.0, 20.0]);
+    assert_eq!(
+        padded.backward(&[&[0.0; 5]], &y, &[1.0; 5]).weights,
+        [0.0, 0.0, 2.0, 1.0, 1.0, 0.0]
+    );
+}
+
+fn image_steps<T: Real>(isa: Isa, rng: &mut Rng) {
+    let options = [("channels", 5.0), ("pixels", 4.0)];
+    assert_follows(
+        |threads| Rig::<T>::new(isa, threads, "imageSteps", &options),
+        rng,
+        60,
+        |x, first| x.chunks(20).flat_map(|image| [first, image].concat()).collect(),
+    );
+}
