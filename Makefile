@@ -219,7 +219,7 @@ bench-scoring: stage peer-wheel $(filter target/fashion-mnist,$(FASHION_MNIST))
 bench-tables: peer-wheel $(TABLES) $(MOVIELENS)
 	$(BESIDE_PEERS) scripts/against_trees.py $(TABLES) $(MOVIELENS) $(ROUNDS) '$(WORK)'
 
-# And these two scikit-learn, sentence-transformers, timm and sentencepiece.
+# And these two scikit-learn, sentence-transformers, timm, sentencepiece and psutil.
 test-published: peer-wheel $(TABLES) $(filter target/fashion-mnist,$(FASHION_MNIST))
 	$(BESIDE_PEERS) scripts/check_published.py $(TABLES) "$(FASHION_MNIST)" '$(WORK)'
 

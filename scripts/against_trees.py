@@ -54,7 +54,7 @@ def error(split: Split, predictions: Any) -> float:
 
 
 def compare(folder: Path, count: int, work: str) -> None:
-    print("| Table | Side | RMSE or 1 - AUC | Fit |\n|---|---|---|---|")
+    print("| Table | Side | RMSE or 1 - AUC | Fit | First split |\n|---|---|---|---|---|")
     for (table, label), side in itertools.product(LABELS.items(), SIDES):
         if re.search(work, f"{table} {side}"):
             own = list(splits(pd.read_parquet(folder / f"{table}.parquet"), label, range(count)))
@@ -63,10 +63,8 @@ def compare(folder: Path, count: int, work: str) -> None:
                 error(split, found.predictions) for split, found in zip(own, outcomes, strict=True)
             ]
             seconds = statistics.mean(found.fit_seconds for found in outcomes)
-            print(
-                f"| {table} | {side} | {statistics.mean(errors):.5g} | {seconds:.1f} s |",
-                flush=True,
-            )
+            figures = f"{statistics.mean(errors):.5g} | {seconds:.1f} s | {errors[0]:.5g}"
+            print(f"| {table} | {side} | {figures} |", flush=True)
 
 
 def rmse(scored: DataFrame) -> float:

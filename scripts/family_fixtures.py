@@ -205,7 +205,7 @@ def write_image_model(folder: Path, kind: str) -> None:
         (folder / "config.json").write_text(json.dumps(config))
         save_file({key: own.numpy() for key, own in model.state_dict().items()}, folder / WEIGHTS)
         return
-    sizes, preparation = {
+    kinds: dict[str, tuple[Any, Any]] = {
         "resnet": (
             {"embedding_size": 8, "hidden_sizes": [16, 24], "depths": [2, 1]},
             {"feature_extractor_type": "ConvNextFeatureExtractor", "size": 32},
@@ -219,7 +219,8 @@ def write_image_model(folder: Path, kind: str) -> None:
                 "crop_size": 28,
             },
         ),
-    }[kind]
+    }
+    sizes, preparation = kinds[kind]
     config = transformers.AutoConfig.for_model(kind, num_labels=CLASSES, **sizes)
     transformers.AutoModelForImageClassification.from_config(config).save_pretrained(folder)
     (folder / "preprocessor_config.json").write_text(json.dumps(preparation))

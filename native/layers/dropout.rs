@@ -29,12 +29,24 @@ impl Dropout {
         cpu.for_each(
             source.chunks(share).zip(target.chunks_mut(share)).enumerate(),
             |(part, (x, y))| {
-                with_simd!(cpu.isa, T, |_s| for (at, (&x, y)) in x.iter().zip(y).enumerate() {
-                    let stays = hash(seed, (part * share + at) as u32) >= threshold;
-                    *y = x * if stays { scale } else { T::ZERO };
-                });
+                with_simd!(cpu.isa, T, |_s| drop_some(
+                    x,
+                    y,
+                    (seed, part * share),
+                    threshold,
+                    scale
+                ));
             },
         );
+    }
+}
+
+/// Apart from the layer, so that the compiler sees that nothing changes under it, and vectorises.
+#[inline(always)]
+fn drop_some<T: Real>(x: &[T], y: &mut [T], (seed, first): (u64, usize), threshold: u32, scale: T) {
+    for (at, (&x, y)) in x.iter().zip(y).enumerate() {
+        let stays = hash(seed, (first as u32).wrapping_add(at as u32)) >= threshold;
+        *y = x * if stays { scale } else { T::ZERO };
     }
 }
 

@@ -8,7 +8,7 @@ mod rows;
 mod tile;
 
 pub use rows::QuantisedRows;
-use tile::{Band, Kernel, TILE_ROWS};
+use tile::{Band, Kernel};
 
 use crate::activation::Activation;
 use crate::buffer::Buffer;
@@ -28,8 +28,8 @@ const GROUP_LIMIT: f64 = 126.0;
 /// Beyond this, a 32-bit sum might overflow.
 const MAX_DEPTH: usize = 1 << 17;
 
-/// Rows that pass over each panel of weights while it is in L1.
-const BAND_ROWS: usize = 12 * TILE_ROWS;
+/// Rows that pass over each panel of weights while it is in L1: a multiple of every tile's.
+const BAND_ROWS: usize = 48;
 
 /// A linear layer's weights. A panel of outputs has, for each four inputs, four bytes an output.
 #[derive(Default)]

@@ -38,7 +38,7 @@ pub fn create<T: Real>(options: &Options) -> Result<Box<dyn Layer<T>>> {
         return Ok(Box::new(Depthwise::new(geometry)));
     }
     // Double precision is for reproducing other results, so it keeps the direct sums.
-    if const { size_of::<T>() == 4 } && !geometry.activation.is_curve() {
+    if const { size_of::<T>() == 4 } {
         if Winograd::<T, 3, 6>::suits(&geometry) {
             return Ok(Box::new(Winograd::<T, 3, 6>::new(geometry)?));
         } else if Winograd::<T, 5, 8>::suits(&geometry) {

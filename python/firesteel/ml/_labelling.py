@@ -32,13 +32,13 @@ class Labelling(Scoring, _params.ClassWeightParams, _params.ClassOutputSetters):
 
     @property
     def labels(self) -> list[Any]:
-        """The classes in the label's own type. Several labels are their positions.
+        """The classes in the label's own type. Several are their names or positions.
 
         That is the order of ``probability``, and ``prediction`` is an index into it.
         """
         target = json.loads(self._call_java("targetJson"))
         if "classes" not in target:
-            return list(range(len(target["shares"])))
+            return list(target.get("names", range(len(target["shares"]))))
         kind = json.loads(target["type"])
         read = next((own for name, own in _LABEL_READERS.items() if kind.startswith(name)), int)
         return [read(name) for name in target["classes"]]

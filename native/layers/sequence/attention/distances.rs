@@ -14,7 +14,7 @@ pub struct Buckets {
 impl Buckets {
     pub fn new(count: usize) -> Result<Self> {
         require!(
-            (4..=2 * FAR).contains(&count) && count % 2 == 0,
+            (4..=2 * FAR).contains(&count) && count.is_multiple_of(2),
             "attention takes an even number of buckets from 4 to {}, not {count}",
             2 * FAR
         );

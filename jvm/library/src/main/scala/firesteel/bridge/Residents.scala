@@ -7,7 +7,7 @@ import scala.collection.mutable
 
 /**
  * Native objects that all tasks of this JVM share, and that stay between jobs. One that nobody
- * holds goes after a while, or as soon as native memory runs short.
+ * holds goes after a while, or when a new network would fill half of the memory limit.
  */
 private[firesteel] object Residents {
   private val IdleMinutes: Long = 10
@@ -16,7 +16,7 @@ private[firesteel] object Residents {
   private var sweeping = false
   private lazy val roomyBytes: Long = MemoryLimit.bytes / 2
 
-  private final class Entry(var make: Handles => Any) {
+  private final class Entry(var make: Handles => Any, val stays: Boolean) {
     val handles: Handles = new Handles
     var holders: Int = 0
     var isStale: Boolean = false
@@ -37,10 +37,13 @@ private[firesteel] object Residents {
     override def close(): Unit = if (isOpen.getAndSet(false)) release(entry)
   }
 
-  /** The first use of a key's `value` makes it, while other holders wait. */
-  def lease[A](key: AnyRef)(make: Handles => A): Lease[A] = synchronized {
-    if (!entries.contains(key)) makeRoom()
-    val entry = entries.getOrElseUpdate(key, new Entry(make))
+  /**
+   * The first use of a key's `value` makes it, while others wait. Unless it `stays`, it goes with
+   * them.
+   */
+  def lease[A](key: AnyRef, stays: Boolean = true)(make: Handles => A): Lease[A] = synchronized {
+    if (!entries.contains(key)) makeRoom(0L)
+    val entry = entries.getOrElseUpdate(key, new Entry(make, stays))
     entry.holders += 1
     entry.isStale = false
     new Lease(entry)
@@ -52,9 +55,9 @@ private[firesteel] object Residents {
     finally own.close()
   }
 
-  /** For whatever is about to take native memory. */
-  def makeRoom(): Unit = synchronized {
-    if (entries.nonEmpty && Native.api.liveBytes() > roomyBytes) dropIdle()
+  /** For whatever may be about to take so many `bytes`. */
+  def makeRoom(bytes: Long): Unit = synchronized {
+    if (entries.nonEmpty && Native.api.liveBytes() + bytes > roomyBytes) dropIdle()
   }
 
   def dropIdle(): Unit = drop(_ => true)
@@ -68,7 +71,7 @@ private[firesteel] object Residents {
 
   private def release(entry: Entry): Unit = synchronized {
     entry.holders -= 1
-    if (!sweeping) sweepLater()
+    if (!entry.stays) drop(_ eq entry) else if (!sweeping) sweepLater()
   }
 
   private def sweep(): Unit = synchronized {

@@ -9,8 +9,12 @@ import firesteel.nn.{FlatGraph, Input}
  *
  * @param count the rows of the smallest table that reads them
  * @param length the ids in a row, unless it may have any number
+ * @param longest the steps that a sequence may have
  */
-private[firesteel] final case class IdCheck(count: Int, length: Option[Int]) {
+private[firesteel] final case class IdCheck(
+    count: Int,
+    length: Option[Int],
+    longest: Int = Int.MaxValue) {
 
   /** `fromFloats` says whether the column held them as 32-bit floats. */
   def apply(row: Vector, fromFloats: Boolean = false): Vector = {
@@ -21,6 +25,10 @@ private[firesteel] final case class IdCheck(count: Int, length: Option[Int]) {
       length.forall(_ == row.size),
       s"A row has ${row.size} ids, but the network takes ${length.get}. " +
         "Give every row as many, or use EmbeddingBag.")
+    InvalidRow.unless(
+      row.size <= longest,
+      s"A row has ${row.size} ids, but the network's sequences have up to $longest steps. Shorten " +
+        "the row, or set handleInvalid to skip.")
     val dense = row.toDense
     val ids = dense.values
     var at = 0
@@ -46,8 +54,14 @@ private[firesteel] final case class IdCheck(count: Int, length: Option[Int]) {
 }
 
 private[firesteel] object IdCheck {
-  def of(graph: FlatGraph, input: Input): IdCheck =
-    IdCheck(graph.idCount(input), if (input.valueType.sequence) None else Some(input.shape.size))
+  def of(graph: FlatGraph, input: Input): IdCheck = {
+    val readers = graph.nodes.filter(_.stepping.bounds.contains(input.name))
+    val length = if (input.valueType.sequence) None else Some(input.shape.size)
+    IdCheck(
+      graph.idCount(input),
+      length,
+      readers.map(_.signature.maxSteps).foldLeft(Int.MaxValue)(_ min _))
+  }
 
   private val LastExactFloat: Int = 1 << 24
 }

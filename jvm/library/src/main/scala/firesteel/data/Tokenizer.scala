@@ -10,7 +10,7 @@ import org.apache.spark.unsafe.types.UTF8String
 import org.apache.spark.util.LongAccumulator
 import org.slf4j.LoggerFactory
 
-import firesteel.bridge.{Native, Residents}
+import firesteel.bridge.{Handles, Native, Residents}
 
 /**
  * Turns texts into token ids. Each JVM reads the description once, however many tasks use it.
@@ -20,17 +20,29 @@ import firesteel.bridge.{Native, Residents}
 private[firesteel] final class Tokenizer(key: UUID, description: () => Array[Byte])
     extends Serializable {
 
+  @transient
+  private var holder: TaskContext = _
+
   /** At most `limit` tokens. `second` is null, or the other text of a pair. */
   def apply(first: UTF8String, second: UTF8String, limit: Int): Tokens = {
     val texts = Seq(first, second).map(Option(_))
     val read = texts.map(_.map(Tokenizer.leading).orNull)
-    val all = Residents.using(key)(_.own(Native.api.createTokenizer(description()))) { handle =>
-      Native.api.tokenize(handle, read(0), read(1), limit)
-    }
+    holdInTask()
+    val all = Residents.using(key)(create)(Native.api.tokenize(_, read(0), read(1), limit))
     val count = all.length / 2
     val isTruncated = all.last != 0 || texts.flatten.exists(_.numBytes > Tokenizer.MaxBytes)
     new Tokens(all.take(count), all.slice(count, 2 * count), isTruncated)
   }
+
+  private def create(owner: Handles): Long = owner.own(Native.api.createTokenizer(description()))
+
+  /** Between two rows it would count as idle. */
+  private def holdInTask(): Unit =
+    for (task <- Option(TaskContext.get()) if task ne holder) {
+      holder = task
+      val lease = Residents.lease(key)(create)
+      task.addTaskCompletionListener[Unit](_ => lease.close())
+    }
 }
 
 private[firesteel] object Tokenizer {

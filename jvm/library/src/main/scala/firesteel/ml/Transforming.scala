@@ -64,7 +64,7 @@ private[ml] trait Transforming extends RunParams {
 
   /** `other` has this model's weights, so it may share their broadcast. */
   private[ml] final def copiedTo[C <: Transforming](other: C, extra: ParamMap): C = {
-    (other: Transforming).cachedScorer = synchronized(cachedScorer)
+    (other: Transforming).cachedScorer = if (isResident) scorer else synchronized(cachedScorer)
     copyValues(other, extra)
   }
 

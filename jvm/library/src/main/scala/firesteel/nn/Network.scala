@@ -20,7 +20,8 @@ final class Network private[firesteel] (
     extends AutoCloseable {
   require(numThreads > 0, s"numThreads must be above 0, but got $numThreads.")
 
-  Residents.makeRoom()
+  // Training has a gradient, two packed forms and a solver's two moments beside each weight.
+  Residents.makeRoom(6L * plan.weightCount * precision.bytes)
 
   private val graph = plan.graph
   private val memory = new Memory(plan, new Workspace(precision, numThreads))

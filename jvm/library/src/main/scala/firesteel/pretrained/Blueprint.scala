@@ -21,8 +21,11 @@ private[firesteel] sealed abstract class Blueprint extends Serializable {
   /** What a head reads. */
   def backbone(training: Boolean): Module
 
-  /** The same model with a new head, and without what only an embedder reads. */
+  /** The same model with a new head. */
   def withHead(head: Head): Blueprint
+
+  /** The files that go with its weights as they are held here. */
+  def published: ModelFiles
 
   final def head: Head = Head.of(family).getOrElse {
     throw new IllegalArgumentException(
@@ -69,11 +72,15 @@ private[firesteel] final class TextBlueprint(val files: ModelFiles) extends Blue
     Sequential(family.backbone(sentences.pooling(leftOut), training = false) +: sentences.later: _*)
   }
 
-  override def withHead(head: Head): TextBlueprint = new TextBlueprint(
-    files
-      .only(Set(ModelFiles.Main, TokenizerFiles.Whole, TokenizerFiles.Settings))
-      .edited(ModelFiles.Main)(head.describe(family, _))
-      .edited(TokenizerFiles.Settings)(_.put("model_max_length", maxLength)))
+  override def withHead(head: Head): TextBlueprint =
+    new TextBlueprint(published.edited(ModelFiles.Main)(head.describe(family, _)))
+
+  override def published: ModelFiles = cutting(maxLength)
+
+  /** Without what only an embedder reads. */
+  def cutting(length: Int): ModelFiles = files
+    .only(Set(ModelFiles.Main, TokenizerFiles.Whole, TokenizerFiles.Settings))
+    .edited(TokenizerFiles.Settings)(_.put("model_max_length", length))
 
   /** The tokens to which the model's own code cuts a text. */
   def maxLength: Int = {
@@ -105,8 +112,8 @@ private[firesteel] object TextBlueprint {
   def read(folder: ModelFolder, embeds: Boolean): TextBlueprint = {
     val main = new ModelFiles(folder.model, folder.read(Seq(ModelFiles.Main)))
     val others = TokenizerFiles.read(folder, new TextBlueprint(main).family) ++
-      folder.read(Seq(SentenceModules.Settings)) ++ (if (embeds) SentenceModules.read(folder)
-                                                     else Nil)
+      SentenceModules.settings(folder) ++ (if (embeds) SentenceModules.read(folder)
+                                           else Nil)
     val files = new ModelFiles(folder.model, main.contents ++ others)
     val lowers = files.jsonOrEmpty(SentenceModules.Settings).flag("do_lower_case", false)
     val blueprint = new TextBlueprint(if (lowers) TokenizerFiles.lowerCased(files) else files)
@@ -138,13 +145,15 @@ private[firesteel] final class ImageBlueprint(val files: ModelFiles) extends Blu
 
   def embedder: Module = Sequential(body(forHead = false, training = false))
 
-  /** Its positions, if it has any, are now those of its own images. */
   override def withHead(head: Head): ImageBlueprint =
-    new ImageBlueprint(files.edited(ModelFiles.Main) { config =>
-      head.describe(family, config)
-      if (family.isInstanceOf[Dinov2])
-        config.put("image_size", framing.frame.height).put("use_mask_token", false)
-    })
+    new ImageBlueprint(published.edited(ModelFiles.Main)(head.describe(family, _)))
+
+  /** DINOv2's positions are now those of its own images, and it has no token for masking. */
+  override def published: ModelFiles =
+    if (!family.isInstanceOf[Dinov2]) files
+    else files.edited(ModelFiles.Main)(_.put(
+      "image_size",
+      framing.frame.height).put("use_mask_token", false))
 
   private def body(forHead: Boolean, training: Boolean): Module =
     Sequential(family.body(framing.frame, forHead, training): _*).named(Family.Backbone)

@@ -41,7 +41,8 @@ private[firesteel] final case class Head(outputs: Int, target: ClassTarget) {
       config.put(
         "num_classes",
         outputs).putPOJO("label_names", names.toArray).remove("label_descriptions")
-      config.withObject("/pretrained_cfg").put("num_classes", outputs)
+      if (config.has("pretrained_cfg"))
+        config.withObject("/pretrained_cfg").put("num_classes", outputs)
     } else {
       config.putPOJO("architectures", Array(family.classifierName)).put("dtype", "float32")
       Seq("num_labels", "_num_labels", "torch_dtype").foreach(config.remove(_))
@@ -63,7 +64,7 @@ private[firesteel] object Head {
     val config = family.config
     val names =
       if (family.isInstanceOf[TimmFamily]) {
-        val listed = config.within("label_names")
+        val listed = config.within(if (config.has("label_names")) "label_names" else "labels")
         (0 until config.index("num_classes", 0)).map { id =>
           (if (listed.node.isArray) listed.node.path(id) else listed.node.path(id.toString)).asText(
             id.toString)
@@ -82,7 +83,10 @@ private[firesteel] object Head {
     val problem = config.text("problem_type", "")
     if (problem == "regression" && names.length > 1) config.refuse("problem_type")
     val saved = Some(TypeKey).filter(config.has).map(key => DataType.fromJson(config.text(key, "")))
-    if (problem == SeveralLabels) Flags(saved.getOrElse(ArrayType(DoubleType)), names.map(_ => 0.5))
+    if (problem == SeveralLabels) Flags(
+      saved.getOrElse(ArrayType(DoubleType)),
+      names.map(_ => 0.5),
+      if (saved.isEmpty) names else Nil)
     else {
       val classes = if (names.length == 1) s"not ${names.head}" +: names else names
       val kind = saved match {

@@ -20,6 +20,8 @@ private[firesteel] final class SentenceModules(files: ModelFiles) {
           "implements a Transformer and its Pooling, and then Dense and Normalize. Use another model.")
   }
 
+  if (prompts.has("truncate_dim")) prompts.refuse("truncate_dim")
+
   private val poolingConfig: Config =
     modules.lift(1).fold(files.jsonOrEmpty("1_Pooling/config.json"))(own => configOf(own._2))
 
@@ -93,7 +95,21 @@ private[firesteel] object SentenceModules {
       "GELU" -> GELU(),
       "Sigmoid" -> Sigmoid())
 
+  /** Under its present name. It refuses what would change the tokens. */
+  def settings(folder: ModelFolder): Map[String, Array[Byte]] = {
+    val older =
+      Seq("roberta", "distilbert", "xlm-roberta").map(own => s"sentence_${own}_config.json")
+    val found = (Settings +: older).find(folder.has).toSeq
+    val files = new ModelFiles(folder.model, folder.read(found).map(Settings -> _._2))
+    val own = files.jsonOrEmpty(Settings)
+    for (key <- Seq("processing_kwargs", "tokenizer_args", "query_length", "document_length")) {
+      if (own.has(key) && own.node.get(key).toString != "{}") own.refuse(key)
+    }
+    files.contents
+  }
+
   def read(folder: ModelFolder): Map[String, Array[Byte]] = {
+    folder.checkKnown(Listing)
     val main = folder.read(Seq(Listing, Prompts))
     val own = listed(new ModelFiles(folder.model, main)).collect {
       case ("Pooling" | "Dense", module) => configName(module)

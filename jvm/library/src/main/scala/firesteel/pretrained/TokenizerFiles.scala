@@ -18,9 +18,22 @@ private[firesteel] object TokenizerFiles {
   private val Merges: String = "merges.txt"
   private val Added: String = "added_tokens.json"
 
+  private val Kind: String = "tokenizer_class"
+
+  /** The classes of `transformers` for which the settings count above the stored description. */
+  private val Rebuilt: Seq[String] =
+    Seq("Bert", "DistilBert", "MPNet", "Roberta").map(_ + "Tokenizer")
+  private val AsStored: Seq[String] =
+    Seq("XLMRobertaTokenizer", "PreTrainedTokenizer", "TokenizersBackend")
+
   def read(folder: ModelFolder, family: TextFamily): Map[String, Array[Byte]] = {
     val found = folder.read(Seq(Whole, Settings))
-    if (found.contains(Whole)) found
+    val files = new ModelFiles(folder.model, found)
+    val stating = if (files.jsonOrEmpty(Settings).has(Kind)) files.json(Settings) else family.config
+    // Others, such as the Japanese one, split words by code of their own.
+    stating.expect(Kind, (Rebuilt ++ AsStored).flatMap(own => Seq(own, s"${own}Fast")): _*)
+    val isRebuilt = Rebuilt.contains(stating.text(Kind, "BertTokenizer").stripSuffix("Fast"))
+    if (found.contains(Whole)) (if (isRebuilt) asSettingsSay(files) else files).contents
     else {
       val older =
         new ModelFiles(folder.model, found ++ folder.read(Seq(Pieces, Symbols, Merges, Added)))
@@ -33,6 +46,26 @@ private[firesteel] object TokenizerFiles {
     val steps = all.putObject("normalizer").put("type", "Sequence").putArray("normalizers")
     steps.addObject().put("type", "Lowercase")
     if (own.isObject) steps.add(own)
+  }
+
+  private def asSettingsSay(files: ModelFiles): ModelFiles = {
+    val settings = files.jsonOrEmpty(Settings)
+    val options = Seq(
+      "BertNormalizer" -> ("do_lower_case" -> "lowercase"),
+      "BertNormalizer" -> ("strip_accents" -> "strip_accents"),
+      "BertNormalizer" -> ("tokenize_chinese_chars" -> "handle_chinese_chars"),
+      "ByteLevel" -> ("add_prefix_space" -> "add_prefix_space")).filter(own =>
+      settings.has(own._2._1))
+    if (options.isEmpty) files
+    else {
+      files.edited(Whole) { all =>
+        for ((kind, (setting, key)) <- options;
+          step <- Seq("normalizer", "pre_tokenizer").map(all.path)) {
+          if (step.path("type").asText == kind)
+            step.asInstanceOf[ObjectNode].put(key, settings.flag(setting, false))
+        }
+      }
+    }
   }
 
   /** `likeRoberta` says which special tokens it has, and how they frame a pair. */
@@ -88,10 +121,6 @@ private[firesteel] object TokenizerFiles {
 
   private def wordPieces(files: ModelFiles, unknown: String, all: ObjectNode): Unit = {
     val settings = files.jsonOrEmpty(Settings)
-    // Others, such as the Japanese one, split words by code of their own.
-    val kinds = Seq("Bert", "DistilBert", "MPNet").flatMap(own =>
-      Seq(s"${own}Tokenizer", s"${own}TokenizerFast"))
-    settings.expect("tokenizer_class", kinds: _*)
     settings.expect("do_basic_tokenize", "true")
     val lowers = settings.flag("do_lower_case", true)
     val cleaning = all.putObject("normalizer").put("type", "BertNormalizer").put("clean_text", true)
@@ -106,7 +135,6 @@ private[firesteel] object TokenizerFiles {
 
   private def bytePairs(files: ModelFiles, all: ObjectNode): Unit = {
     val settings = files.jsonOrEmpty(Settings)
-    settings.expect("tokenizer_class", "RobertaTokenizer", "RobertaTokenizerFast")
     val splitting =
       all.putObject("pre_tokenizer").put("type", "ByteLevel").put("trim_offsets", true)
     splitting.put("add_prefix_space", settings.flag("add_prefix_space", false))

@@ -77,7 +77,8 @@ private[firesteel] object LayoutJson {
       node.put("type", own.dataType.json).putPOJO("shares", own.shares.toArray)
       own match {
         case one: Classes => node.put("kind", one.kind.name).putPOJO("classes", one.names.toArray)
-        case _: Flags =>
+        case several: Flags =>
+          if (several.names.nonEmpty) node.putPOJO("names", several.names.toArray)
       }
     case own: Quantities =>
       node.put("isList", own.isList).putPOJO("levels", own.levels.toArray)

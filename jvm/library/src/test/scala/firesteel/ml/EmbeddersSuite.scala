@@ -4,6 +4,7 @@ import java.nio.file.{Files, Paths}
 
 import scala.util.Random
 
+import org.apache.spark.ml.param.ParamMap
 import org.apache.spark.ml.{Pipeline, PipelineModel}
 import org.apache.spark.sql.functions.{col, lit, repeat}
 
@@ -65,7 +66,7 @@ class EmbeddersSuite extends PublishedSuite {
   test("tasks and jobs share one packed copy") {
     val embedder = TextEmbedder.pretrained(tiny("bert"))
     assertNothingLive()
-    embedder.transform(textRows()).collect()
+    embedder.copy(ParamMap.empty).transform(textRows()).collect()
     val held = (Firesteel.liveHandles, Firesteel.liveBytes)
     embedder.setOutputCol("other").transform(textRows().repartition(4)).collect()
     assert(held._1 == 2 && (Firesteel.liveHandles, Firesteel.liveBytes) == held)
@@ -111,6 +112,31 @@ class EmbeddersSuite extends PublishedSuite {
     assertIsBert(folder.toString)
     Files.delete(folder.resolve("part-1.safetensors"))
     assertRefused("lacks part-1.safetensors")(TextEmbedder.pretrained(folder.toString))
+  }
+
+  test("a tokenizer's settings count above its description") {
+    val cased =
+      edited(tiny("sentences"), "tokenizer_config.json")(_.replace("case\":true", "case\":false"))
+    val ids =
+      Seq(tiny("sentences"), cased).map(TextEmbedder.pretrained(_).blueprint.tokens("DRESS").toSeq)
+    assert(!ids(0).contains(1) && ids(1) == Seq(2, 1, 3))
+  }
+
+  test("a publisher's head keeps its labels, takes their indices, and is written as it is") {
+    def headed(setting: String) = TextClassificationModel.pretrained(edited(
+      tiny("bert"),
+      "config.json")(_.stripSuffix("}") + s"$setting}"))
+    val model = headed("").setMaxLength(9)
+    val rows = model.transform(textRows()).selectExpr("text", "cast(prediction as int) as label")
+    assert(model.evaluate(rows).accuracy == 1)
+    val several = headed(""","problem_type":"multi_label_classification"""")
+    for (own <- Seq(model, several)) {
+      val path = newPath()
+      own.savePretrained(path)
+      val again = TextClassificationModel.pretrained(path)
+      assert(again.labels.toSeq == Seq("LABEL_0", "LABEL_1", "LABEL_2"))
+      assert(again.transform(rows).collect().toSeq == own.transform(rows).collect().toSeq)
+    }
   }
 
   test("images come as files or as Spark's struct, and a damaged one is named or skipped") {
@@ -167,6 +193,8 @@ class EmbeddersSuite extends PublishedSuite {
       tiny("vit") -> Seq("does not read text"),
       scratch.resolve("no such/folder").toString -> Seq("is no folder"))
     for ((folder, fragments) <- cases) assertRefused(fragments: _*)(TextEmbedder.pretrained(folder))
+    assertRefused("BertJapaneseTokenizer")(
+      TextEmbedder.pretrained(configured(""""tokenizer_class":"BertJapaneseTokenizer"""")))
     assertRefused("has no head")(TextClassificationModel.pretrained(tiny("sentences")))
     val embedder = TextEmbedder.pretrained(tiny("bert"))
     assertRefused("inputCol 'text' does not exist")(embedder.transform(pictureRows()))

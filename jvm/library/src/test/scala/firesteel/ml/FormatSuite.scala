@@ -16,7 +16,7 @@ import firesteel.nn._
 import firesteel.train.checkpoint.{Checkpoints, Settings, Snapshot}
 
 /** Files of each format, as they were saved and as they may be damaged. */
-class FormatSuite extends SparkSuite {
+class FormatSuite extends PublishedSuite {
   private val models = Seq[(String, MLReadable[_ <: Transformer])](
     "MultilayerPerceptronClassificationModel" -> MultilayerPerceptronClassificationModel,
     "NetworkClassificationModel" -> NetworkClassificationModel,
@@ -32,7 +32,8 @@ class FormatSuite extends SparkSuite {
     val data =
       if (format == 1) Release.rows(spark, 1)
       else if (name.startsWith("Tabular")) Release.cells(spark)
-      else Release.ratings(spark, 1)
+      else if (name.startsWith("Network")) Release.ratings(spark, 1)
+      else Release.documents(spark)
     assertClose(Release.outputs(model, data), text.split('\n').map(_.toDouble), tolerance)
   }
 
@@ -108,6 +109,33 @@ class FormatSuite extends SparkSuite {
     }
     assert(set(TabularClassifier.load(s"$folder/TabularClassifier")) == set(Release.ofCells(0)))
     assert(set(TabularRegressor.load(s"$folder/TabularRegressor")) == set(Release.ofCells(1)))
+  }
+
+  test("a tabular checkpoint of format 2 resumes") {
+    val (data, epochs) = (Release.cells(spark), Seq.newBuilder[Int])
+    val resumed = Release.steadyOnCells.setCheckpointPath(copied(
+      "cells",
+      format = 2)).addListener(epochs += _.epoch).fit(data)
+    assert(epochs.result() == Seq(3))
+    assertClose(
+      Release.outputs(resumed, data),
+      Release.outputs(Release.steadyOnCells.fit(data), data),
+      0.02)
+  }
+
+  test("the stages of published models open from format 2, and every family names its weights as it did") {
+    val folder = Release.folder(2)
+    val readers = Seq[(String, MLReadable[_ <: Transformer])](
+      "TextEmbedder" -> TextEmbedder,
+      "ImageEmbedder" -> ImageEmbedder,
+      "TextClassificationModel" -> TextClassificationModel,
+      "ImageClassificationModel" -> ImageClassificationModel)
+    for ((name, reader) <- readers) {
+      assertRecorded(name, reader.load(s"$folder/$name"), 1e-5, format = 2)
+    }
+    assert(set(TextClassifier.load(s"$folder/TextClassifier")) == set(Release.ofTexts))
+    assert(set(ImageClassifier.load(s"$folder/ImageClassifier")) == set(Release.ofImages))
+    assert(Release.weightNames(tiny) == Files.readString(Paths.get(folder, "weight-names.txt")))
   }
 
   test("a checkpoint from before a layer gained an option resumes, at that option's default") {

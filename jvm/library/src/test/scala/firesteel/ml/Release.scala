@@ -136,6 +136,32 @@ object Release {
         .setEnsembleSize(1)
         .setMaxIter(3))
 
+  /** Its epochs do not depend on their number, so that a checkpoint can go on. */
+  def steadyOnCells =
+    new TabularRegressor().setEnsembleSize(
+      1).setSchedule("constant").setWarmupFraction(0).setPatience(5).setMaxIter(3)
+
+  def documents(spark: SparkSession): DataFrame = {
+    val rows = Seq.tabulate(4) { row =>
+      (TinyModels.texts(row), TinyModels.pictures(row % TinyModels.pictures.length), row % 2.0)
+    }
+    spark.createDataFrame(rows).toDF("text", "content", "label").coalesce(1)
+  }
+
+  def ofTexts = new TextClassifier().setBaseModel("owner/text").setMaxLength(20).setMaxIter(1)
+
+  def ofImages =
+    new ImageClassifier().setBaseModel("owner/image").setFrozen(Array(
+      "backbone")).setAugment(true).setMaxIter(1)
+
+  /** A published model is built again from its files, and must find its weights by these names. */
+  def weightNames(tiny: String => String): String = {
+    val models = TinyModels.OfText.map(kind => TextClassificationModel.pretrained(tiny(kind))) ++
+      TinyModels.OfImages.map(kind => ImageClassificationModel.pretrained(tiny(kind)))
+    val graphs = models.map((model: Transforming) => model.spec.graph)
+    graphs.map(_.parameters.map(_.name).mkString("", " ", "\n")).mkString
+  }
+
   /** All that a model adds to the first rows. */
   def outputs(model: Transformer, data: DataFrame): Array[Double] =
     model
@@ -144,24 +170,41 @@ object Release {
       .flatMap(_.toSeq.drop(data.columns.length))
       .flatMap {
         case vector: Vector => vector.toArray.toSeq
+        case floats: collection.Seq[_] => floats.map(_.asInstanceOf[Float].toDouble)
         case number => Seq(number.asInstanceOf[Double])
       }
 
   /** Writes the files of the newest format, into the folder that it is given. */
   def main(args: Array[String]): Unit = {
-    val spark = SparkSuite.session
+    val (spark, folder) = (SparkSuite.session, args(0))
+    def save(stage: MLWritable) = stage.save(s"$folder/${stage.getClass.getSimpleName}")
+    def record(model: Any, rows: DataFrame) = {
+      save(model.asInstanceOf[MLWritable])
+      val text = outputs(model.asInstanceOf[Transformer], rows).mkString("", "\n", "\n")
+      Files.writeString(Paths.get(folder, s"${model.getClass.getSimpleName}.txt"), text)
+    }
+    def tiny(kind: String) = TinyModels.write(kind, Files.createTempDirectory("tiny")).toString
+
     val data = ratings(spark, 1)
     val fits =
       Seq[Estimator[_]](towers, severalLabels).map(_ -> data) ++ ofCells.map(_ -> cells(spark))
     for ((estimator, rows) <- fits) {
-      val model = estimator.fit(rows).asInstanceOf[Transformer with MLWritable]
-      for (stage <- Seq(estimator.asInstanceOf[MLWritable], model)) {
-        stage.save(s"${args(0)}/${stage.getClass.getSimpleName}")
-      }
-      val record = Paths.get(args(0), s"${model.getClass.getSimpleName}.txt")
-      Files.writeString(record, outputs(model, rows).mkString("", "\n", "\n"))
+      save(estimator.asInstanceOf[MLWritable])
+      record(estimator.fit(rows), rows)
     }
-    towers.setMaxIter(2).setCheckpointPath(s"${args(0)}/adam").fit(data)
+    towers.setMaxIter(2).setCheckpointPath(s"$folder/adam").fit(data)
+    steadyOnCells.setMaxIter(2).setCheckpointPath(s"$folder/cells").fit(cells(spark))
+
+    Seq(ofTexts, ofImages).foreach(save)
+    val rows = documents(spark)
+    Seq[Any](
+      TextEmbedder.pretrained(tiny("sentences")),
+      ImageEmbedder.pretrained(tiny("vit")),
+      TextClassificationModel.pretrained(tiny("mpnet")).setPredictedLabelCol(""),
+      ImageClassificationModel.pretrained(tiny("resnet")).setPredictedLabelCol("")).foreach(record(
+      _,
+      rows))
+    Files.writeString(Paths.get(folder, "weight-names.txt"), weightNames(tiny))
     spark.stop()
   }
 }

@@ -11,6 +11,8 @@ import org.apache.spark.ml.linalg.Vector
 import org.apache.spark.sql.DataFrame
 import org.apache.spark.sql.functions.{array, col, udf}
 
+import firesteel.nn._
+
 class TuningSuite extends PublishedSuite {
   private val topics = Seq("dress", "review", "word")
 
@@ -114,6 +116,23 @@ class TuningSuite extends PublishedSuite {
       stage.getBaseModel).learned.tables.head.toDoubles))
     assert(TextClassifier.load(saved(stage)).fit(
       rows).learned.weights.toDoubles.sameElements(model.learned.weights.toDoubles))
+  }
+
+  test("a network of one's own learns from sequences of ids, and skips one that is too long") {
+    val rows = spark.range(
+      1,
+      90).selectExpr("array_repeat(id % 3, cast(id % 9 + 1 as int)) as features", "id % 3 as label")
+    val layers = Sequential(
+      Embedding(3, 4),
+      PositionEmbedding(8),
+      MultiheadAttention(2),
+      MeanOverSteps(),
+      Linear(3))
+    val stage = adam().setNetwork(layers).setMaxIter(8)
+    assertRefused("9 ids", "up to 8 steps")(stage.fit(rows))
+    val model = stage.setHandleInvalid("skip").fit(rows)
+    assert(model.summary.skippedRows == 10 && model.summary.accuracy > 0.9)
+    assertRefused("MeanOverSteps")(model.setOutputLayer("1").transform(rows))
   }
 
   test("rows and settings that cannot train are refused, or skipped") {

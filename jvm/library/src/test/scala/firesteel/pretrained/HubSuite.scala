@@ -116,6 +116,9 @@ class HubSuite extends Suite {
       assert(mock.read(
         s"owner/model@${mock.commit}",
         "HF_HUB_OFFLINE" -> "true") == mock.whole && mock.seen.isEmpty)
+      val offline = mock.folder("owner/model", "HF_HUB_OFFLINE" -> "1")
+      offline.checkKnown("absent")
+      assertRefused("cannot tell", "modules.json")(offline.checkKnown("modules.json"))
       mock.close()
       assert(mock.read("owner/model") == mock.whole)
       assertRefused("Cannot reach", "HF_ENDPOINT")(mock.read("owner/other"))

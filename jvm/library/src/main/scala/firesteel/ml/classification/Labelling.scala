@@ -5,13 +5,13 @@ import java.util.UUID
 import org.apache.spark.ml.Model
 import org.apache.spark.ml.classification.MultilayerPerceptronClassificationSummary
 import org.apache.spark.sql.functions.{array_position, lit, raise_error, when}
-import org.apache.spark.sql.types.StructField
+import org.apache.spark.sql.types.{StringType, StructField}
 import org.apache.spark.sql.{Column, Dataset}
 
 import firesteel.data.{Columns, ResolvedColumn}
 import firesteel.ml.scoring.OutputColumn
 import firesteel.objective.Classification
-import firesteel.tabular.{ClassTarget, Classes, LayoutJson, Target}
+import firesteel.tabular.{ClassTarget, Classes, Flags, LayoutJson, Target}
 import firesteel.train.Solution
 
 /** A model that gives classes in its label's own type. */
@@ -19,15 +19,22 @@ private[ml] trait Labelling[M <: Model[M] with LabelParams]
     extends Predicting[M, TrainingRecord]
     with LabelParams { this: Model[M] =>
 
+  // Py4J finds the methods of a class's own traits, and not those of their parents.
+  override def hasSummary: Boolean = super.hasSummary
+  override def describe: String = super.describe
+  override def saveWeights(path: String): Unit = super.saveWeights(path)
+
   /** With several labels, their number. */
   def numClasses: Int = target.shares.length
 
   /**
    * The classes in the label's own type: rising, or in a publisher's order. That is the order of
-   * `probability`, and `prediction` is an index into it. Several labels are their positions.
+   * `probability`, and `prediction` is an index into it. Several labels are their positions, unless
+   * a publisher named them.
    */
   def labels: Array[Any] = target match {
     case one: Classes => one.labels.toArray
+    case several: Flags if several.names.nonEmpty => several.names.toArray[Any]
     case several => several.shares.indices.toArray[Any]
   }
 
@@ -41,6 +48,9 @@ private[ml] trait Labelling[M <: Model[M] with LabelParams]
 
   private[ml] def target: ClassTarget
   private[ml] def classification: Classification
+
+  /** Whether a number in `labelCol` is the index of a class that has a name. */
+  private[ml] def takesIndices: Boolean = false
 
   private[ml] final def targetJson: String = LayoutJson.encode(target)
 
@@ -74,7 +84,11 @@ private[ml] trait Labelling[M <: Model[M] with LabelParams]
     target match {
       case one: Classes =>
         val index = s"labelIndex_${UUID.randomUUID}"
-        val indexed = scored.withColumn(index, indexOf(one, labelColumn(dataset)))
+        val label = labelColumn(dataset)
+        val isIndex = takesIndices && label.isNumeric && one.dataType == StringType
+        val indexed = scored.withColumn(
+          index,
+          if (isIndex) label.column.cast("double") else indexOf(one, label))
         Classified(indexed, complete.getPredictionCol, index, weight, skips)
       case _ => Classified(scored, complete.getPredictionCol, $(labelCol), weight, skips)
     }

@@ -11,9 +11,13 @@ import firesteel.task.{NetworkSpec, Reachable}
 /**
  * A model's weights on their way to tasks.
  *
- * @param residence names them, if each JVM is to pack them once and keep them between jobs
+ * @param residence names them, if each JVM is to pack them once for all its tasks
+ * @param stays whether that copy is kept between jobs
  */
-private[firesteel] final class ModelWeights(learned: Reachable[Learned], residence: Option[UUID])
+private[firesteel] final class ModelWeights(
+    learned: Reachable[Learned],
+    residence: Option[UUID],
+    stays: Boolean = true)
     extends Serializable {
 
   /** The caller closes it. */
@@ -23,7 +27,7 @@ private[firesteel] final class ModelWeights(learned: Reachable[Learned], residen
   def startInTask(spec: NetworkSpec): Network = {
     lazy val own = learned.value
     val lease = residence.map { key =>
-      val held = Residents.lease(key -> spec.emitted)(new SharedWeights(own.weights, _))
+      val held = Residents.lease(key -> spec.emitted, stays)(new SharedWeights(own.weights, _))
       TaskContext.get().addTaskCompletionListener[Unit](_ => held.close())
       held
     }

@@ -45,7 +45,7 @@ private[ml] final class Scorer(val spec: NetworkSpec, learned: Learned, isReside
   }
 
   /** One for all of a model's transforms. Spark removes it when none of them is left. */
-  def weightsIn(context: SparkContext): ModelWeights = synchronized {
+  private def weightsIn(context: SparkContext): ModelWeights = synchronized {
     shipped match {
       case Some((owner, weights)) if owner eq context => weights
       case _ =>

@@ -71,7 +71,7 @@ sealed abstract class SelfAttention private[nn] () extends NativeLayer {
   }
 
   private[nn] def mixing(step: Shape): Signature =
-    Signature(step, Some(nativeKernel(step)), random = dropout > 0)
+    Signature(step, Some(nativeKernel(step)), random = dropout > 0, maxSteps = 1 << 15)
 
   private def projectingIn(step: Shape): Signature = {
     val own = Linear(Tensor.length(3, outputShape(step).size), bias).signature(step)

@@ -23,6 +23,9 @@ final case class PositionEmbedding(count: Int, paddingIndex: Int = -1) extends N
     Kernel("positions")
       .sizes("count" -> count, "width" -> input.size)
       .sizes(Seq("paddingIndex" -> paddingIndex).filter(_._2 >= 0): _*)
+
+  private[nn] override def signature(input: Shape): Signature =
+    super.signature(input).copy(maxSteps = count - paddingIndex - 1)
 }
 
 /** Makes one vector of a sequence. An empty one gives zeros. */

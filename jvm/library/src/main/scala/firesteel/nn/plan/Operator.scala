@@ -50,6 +50,7 @@ private[firesteel] object Reading {
  * @param poolsMoments whether its state is the means, the variances and the count of an epoch's
  *   values, which pool exactly across workers
  * @param steps how many it makes of each row, if it makes a sequence of what was none
+ * @param maxSteps the longest sequence that it takes
  * @param sharedAs the path of its parameters, if other operators have the same ones
  */
 private[firesteel] final case class Signature(
@@ -62,4 +63,5 @@ private[firesteel] final case class Signature(
     random: Boolean = false,
     poolsMoments: Boolean = false,
     steps: Option[Int] = None,
+    maxSteps: Int = Int.MaxValue,
     sharedAs: Option[String] = None)

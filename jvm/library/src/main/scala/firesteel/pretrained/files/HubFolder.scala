@@ -4,7 +4,13 @@ import java.io.IOException
 import java.nio.channels.{Channels, FileChannel}
 import java.nio.charset.StandardCharsets.UTF_8
 import java.nio.file.StandardOpenOption.{CREATE_NEW, WRITE}
-import java.nio.file.{FileAlreadyExistsException, Files, Path, StandardCopyOption}
+import java.nio.file.{
+  FileAlreadyExistsException,
+  FileSystemException,
+  Files,
+  Path,
+  StandardCopyOption
+}
 import java.security.MessageDigest
 import java.util.UUID
 
@@ -53,6 +59,13 @@ private[pretrained] final class HubFolder(hub: Hub, id: String, revision: String
   override def has(name: String): Boolean =
     Files.exists(snapshot(commit, name)) || listing(name).nonEmpty
 
+  override def checkKnown(name: String): Unit =
+    if (latestCommit.isEmpty && !has(name) && !Files.exists(absence(name))) {
+      throw new IOException(
+        s"Without the Hub, the cache cannot tell whether '$model' has a $name, which would change its " +
+          s"results. Load it once with the Hub or, if it has none, give the folder ${snapshot(commit, name).getParent}.")
+    }
+
   override def file(name: String): ModelFile = {
     val link = snapshot(commit, name)
     if (!Files.exists(link)) {
@@ -63,9 +76,14 @@ private[pretrained] final class HubFolder(hub: Hub, id: String, revision: String
       Files.createDirectories(link.getParent)
       if (!Files.exists(link)) Files.deleteIfExists(link) // Its blob is gone.
       try Files.createSymbolicLink(link, link.getParent.relativize(blob))
-      catch { case _: FileAlreadyExistsException => }
+      catch {
+        case _: FileAlreadyExistsException =>
+        // Mounted object stores have no links.
+        case _: FileSystemException | _: UnsupportedOperationException =>
+          replacing(link)(Files.copy(blob, _))
+      }
     }
-    new ModelFile(link.toString, Files.size(link), () => Files.newInputStream(link))
+    new ModelFile(link.toRealPath().toString, Files.size(link), () => Files.newInputStream(link))
   }
 
   /** Until now, offline use has gone on finding the earlier commit. */
@@ -78,7 +96,15 @@ private[pretrained] final class HubFolder(hub: Hub, id: String, revision: String
     root.resolve("snapshots").resolve(own).resolve(ModelFolder.checked(id, name))
 
   private def listing(name: String): Option[Listing] =
-    latestCommit.flatMap(own => listings.getOrElseUpdate(name, hub.listing(id, own, name)))
+    if (latestCommit.isEmpty || Files.exists(absence(name))) None
+    else {
+      val found = listings.getOrElseUpdate(name, hub.listing(id, commit, name))
+      if (found.isEmpty) replacing(absence(name))(Files.createFile(_))
+      found
+    }
+
+  /** It marks a file that the commit does not have. */
+  private def absence(name: String): Path = root.resolve(".no_exist").resolve(commit).resolve(name)
 
   private def download(name: String, digest: String, target: Path): Unit = {
     def broken(cause: String): Nothing = throw new IOException(

@@ -22,6 +22,9 @@ private[firesteel] trait ModelFolder {
 
   def file(name: String): ModelFile
 
+  /** Refuses to go on if it cannot tell whether the model has this file. */
+  def checkKnown(name: String): Unit = ()
+
   /** Called once all files have been read, and have made a model. */
   def confirm(): Unit = ()
 

@@ -39,13 +39,12 @@ sealed abstract class PublishedClassificationModel[
     val files = WeightFiles.fileSystem(SparkSession.active, path)
     if (files.exists(new Path(path)))
       throw new IOException(s"Path $path already exists. Give a new one.")
-    val own = blueprint.withHead(head)
     SafeOverwrite(files, new Path(path)) { folder =>
-      for ((name, content) <- own.files.contents) {
+      for ((name, content) <- published.contents) {
         DurableFile.create(files, new Path(folder, name))(_.write(content))
       }
       DurableFile.create(files, new Path(folder, StoredTensors.FileName)) {
-        Checkpoint.write(_, own.family, spec.graph, learned)
+        Checkpoint.write(_, blueprint.family, spec.graph, learned)
       }
     }
   }
@@ -57,6 +56,9 @@ sealed abstract class PublishedClassificationModel[
     s"${getClass.getSimpleName}: uid=$uid, model=${blueprint.files.model}, numClasses=$numClasses"
 
   private[ml] def blueprint: Blueprint
+  private[ml] def published: ModelFiles = blueprint.published
+
+  private[ml] final override def takesIndices: Boolean = true
 
   @transient
   private lazy val head: Head = blueprint.head
@@ -103,6 +105,8 @@ final class TextClassificationModel private[ml] (
 
   override def copy(extra: ParamMap): TextClassificationModel =
     copiedTo(new TextClassificationModel(uid, blueprint, learned), extra).setParent(parent)
+
+  private[ml] override def published: ModelFiles = blueprint.cutting(lengthFor(blueprint))
 }
 
 object TextClassificationModel extends MLReadable[TextClassificationModel] {

@@ -1,12 +1,14 @@
 package firesteel.ml
 
+import java.util.UUID
+
 import org.apache.spark.ml.param.ParamMap
 import org.apache.spark.sql.DataFrame
 
-import firesteel.ml.scoring.Scorer
+import firesteel.ml.scoring.ModelWeights
 import firesteel.nn.{Fusion, Learned, Names, Precision, Sequential}
 import firesteel.pretrained.{Blueprint, Family, Probe}
-import firesteel.task.NetworkSpec
+import firesteel.task.{NetworkSpec, Reachable}
 import firesteel.train._
 import firesteel.train.fullbatch.{Averaging, FullBatch}
 
@@ -74,7 +76,7 @@ private[ml] final class Tuning(stage: FineTuner[_, _], start: TuningStart, rows:
 
   /** A random head's first gradients would undo some of what the backbone has learned. */
   private def probed: Learned = {
-    val share = ProbeRows / rows.count.toDouble
+    val share = LeastProbeRows.max(ProbeRowsEach * blueprint.head.outputs) / rows.count.toDouble
     probing(if (share < 1) rows.table.sample(share, stage.getSeed) else rows.table) {
       (probe, network) =>
         val solver =
@@ -93,8 +95,8 @@ private[ml] final class Tuning(stage: FineTuner[_, _], start: TuningStart, rows:
   /** Gives what `regress` makes, as the whole model. */
   private def probing(table: DataFrame)(regress: (Probe, NetworkSpec) => Solution): Solution = {
     val backbone = scoring.copy(emitted = Seq(Family.Backbone))
-    val weights =
-      new Scorer(backbone, start.learned, isResident = true).weightsIn(session.sparkContext)
+    val learned = Reachable(session.sparkContext, start.learned.in(scoring.precision))
+    val weights = new ModelWeights(learned, Some(UUID.randomUUID), stays = false)
     val probe = new Probe(blueprint.family, backbone, weights, rows.read(table))
     try {
       val solution =
@@ -108,8 +110,11 @@ private[ml] final class Tuning(stage: FineTuner[_, _], start: TuningStart, rows:
 
 private object Tuning {
 
-  /** The rows from which the head starts, and the iterations that it gets; and those of a lone head. */
-  private val ProbeRows: Double = 2048
+  /** The rows from which the head starts: at least, and for each class. */
+  private val LeastProbeRows: Double = 512
+  private val ProbeRowsEach: Double = 64
+
+  /** For a head that training goes on with, and for one that is all of the fit. */
   private val StartIterations: Int = 30
   private val ProbeIterations: Int = 100
 

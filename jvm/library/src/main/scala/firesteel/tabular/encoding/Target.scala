@@ -58,7 +58,10 @@ private[firesteel] final case class Classes(
 }
 
 /** Several labels for each row, each 0 or 1. */
-private[firesteel] final case class Flags(dataType: DataType, shares: IndexedSeq[Double])
+private[firesteel] final case class Flags(
+    dataType: DataType,
+    shares: IndexedSeq[Double],
+    names: Seq[String] = Nil)
     extends ClassTarget {
   override def labelOf: Array[Double] => Any = dataType match {
     case ArrayType(element, _) =>

@@ -1,0 +1,59 @@
+"""Small real models, from the Hub. The expected values are those of their own libraries."""
+
+import io
+
+import numpy as np
+import pytest
+from PIL import Image
+from pyspark.ml import Pipeline, PipelineModel
+
+from conftest import column
+from firesteel import ml
+
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+MOBILENET = "timm/mobilenetv3_small_100.lamb_in1k"
+TEXT = "Crème brûlée 👍🏽 深度学习"
+
+
+def gradient(turns):
+    file = io.BytesIO()
+    Image.linear_gradient("L").rotate(90 * turns).resize((300, 250)).save(file, "PNG")
+    return bytearray(file.getvalue())
+
+
+def test_minilm_embeds_in_both_precisions_and_is_saved_whole(spark, tmp_path):
+    rows = spark.createDataFrame([(TEXT,), (None,)], "review string")
+    embedder = ml.TextEmbedder.pretrained(MINILM).setInputCol("review")
+    exact, absent = (row.embedding for row in embedder.transform(rows).collect())
+    assert absent is None and len(exact) == embedder.numOutputs == 384
+    assert exact[:3] == pytest.approx([0.03218, -0.011934, 0.018907], abs=1e-5)
+    Pipeline(stages=[embedder.setPrecision("int8")]).fit(rows).save(str(tmp_path / "saved"))
+    rough = PipelineModel.load(str(tmp_path / "saved")).transform(rows).first().embedding
+    assert 0.99 < np.dot(exact, rough) < 1 - 1e-5
+
+
+def test_a_cross_encoder_scores_pairs_and_is_written_as_it_was(spark, tmp_path):
+    rows = spark.createDataFrame([("Who wrote Emma?", "Jane Austen wrote Emma.")], ["text", "next"])
+    ml.TextClassificationModel.pretrained("cross-encoder/ms-marco-MiniLM-L6-v2").savePretrained(
+        tmp_path / "again"
+    )
+    model = ml.TextClassificationModel.pretrained(tmp_path / "again").setPairCol("next")
+    assert column(model.transform(rows), "rawPrediction")[0, 1] == pytest.approx(10.16372, abs=1e-4)
+    assert model.labels == ["not LABEL_0", "LABEL_0"] and not model.hasSummary
+
+
+def test_mobilenet_embeds_and_gets_a_new_head(spark):
+    files = [(gradient(turns), name) for turns, name in enumerate(["down", "right"])]
+    rows = spark.createDataFrame(files, "content binary, label string")
+    embeddings = column(ml.ImageEmbedder.pretrained(MOBILENET).transform(rows), "embedding")
+    assert embeddings[0, :3] == pytest.approx([-0.311, -0.074, 0.412], abs=0.01)
+    model = ml.ImageClassifier(baseModel=MOBILENET, frozen=["backbone"], maxIter=5).fit(rows)
+    assert (
+        list(column(model.transform(rows), "predictedLabel")) == model.labels == ["down", "right"]
+    )
+    assert model.summary.accuracy == 1 and "backbone.conv_stem" in model.describe()
+
+
+def test_a_missing_folder_is_named(spark, tmp_path):
+    with pytest.raises(Exception, match="is no folder"):
+        ml.TextEmbedder.pretrained(tmp_path / "absent")

@@ -1,0 +1,173 @@
+"""Times published models beside their own runtimes: against_runtimes.py TABLES ROUNDS WORK.
+
+Firesteel's side is a whole Spark job, which collects the embeddings. WORK is a pattern of rows.
+"""
+
+import json
+import re
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import psutil
+import torch
+import transformers
+from huggingface_hub import hf_hub_download
+
+from firesteel.ml import ImageEmbedder, TextClassifier, TextEmbedder
+from published_data import photos, reviews
+from published_peers import cosines
+from runtime_peers import Peer, fine_tuned, image_peers, sentence_transformers, texts_on_onnx
+from sessions import THREADS, cached, start_session
+
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+MPNET = "sentence-transformers/all-mpnet-base-v2"
+IMAGES = {
+    "ResNet-50": ("timm/resnet50.a1_in1k", 64),
+    "ViT-B": ("google/vit-base-patch16-224", 16),
+    "MobileNetV3": ("timm/mobilenetv3_small_100.lamb_in1k", 800),
+}
+BATCHES = (1, 4, 16, 64)
+
+
+def timed(work: Callable[[], Any]) -> tuple[float, Any]:
+    started = time.perf_counter()
+    result = work()
+    return time.perf_counter() - started, result
+
+
+def report(work: str, peer: str, theirs: float, own: float, note: str) -> None:
+    print(
+        f"| {work} | {peer} | {theirs:,.1f} | {own:,.1f} | {own / theirs:.2f}x | {note} |",
+        flush=True,
+    )
+
+
+def compare(
+    work: str, stage: Any, inputs: list[Any], peers: dict[str, Peer], rounds: int, exact: Any = None
+) -> None:
+    """Each peer's batch size is chosen on a quarter of the inputs."""
+    rows = cached(pd.DataFrame({stage.getInputCol(): inputs}))
+    sides = {"": lambda: np.stack(stage.transform(rows).select("embedding").toPandas().embedding)}
+    some = inputs[: len(inputs) // 4]
+    for name, peer in peers.items():
+        peer(some[:4], 4)
+        batch = min(
+            (timed(partial(peer, some, size))[0], size) for size in BATCHES if size <= len(some)
+        )[1]
+        sides[f"{name}, batches of {batch}"] = partial(peer, inputs, batch)
+    sides[""]()
+    turns = [{name: timed(side) for name, side in sides.items()} for _ in range(rounds)]
+    rates = {
+        name: len(inputs) / statistics.median(turn[name][0] for turn in turns) for name in sides
+    }
+    own = rates.pop("")
+    for name, rate in rates.items():
+        found = [turns[0][side][1] for side in (name, "")]
+        if exact is None:
+            note = f"cosine {cosines(*found).min():.5f}"
+        else:
+            note = "cosines to float " + " and ".join(
+                f"{cosines(each, exact).mean():.4f}" for each in found
+            )
+        report(work, name, rate, own, note)
+
+
+def in_a_new_process(side: str, tables: Path) -> tuple[float, float]:
+    """Its rows a second, and the peak of what it and its children hold, in MiB."""
+    command = [
+        sys.executable,
+        str(Path(__file__).with_name("embed_in_spark.py")),
+        side,
+        str(tables),
+    ]
+    child, peak = psutil.Popen(command, stdout=subprocess.PIPE), 0
+    while child.poll() is None:
+        with suppress(psutil.NoSuchProcess):
+            peak = max(
+                peak,
+                sum(own.memory_full_info().pss for own in [child, *child.children(recursive=True)]),
+            )
+        time.sleep(1)
+    return json.loads(child.stdout.read().splitlines()[-1]), peak / 2**20
+
+
+def tuning(rows: pd.DataFrame) -> None:
+    rows = rows.assign(label=rows.stars - 1)
+    train, test = rows[:3000], rows[-2000:]
+    tokenizer = transformers.AutoTokenizer.from_pretrained(MINILM)
+    tokens = sum(map(len, tokenizer(list(train.text), truncation=True, max_length=256).input_ids))
+    seconds, model = timed(partial(TextClassifier(baseModel=MINILM, maxIter=1).fit, cached(train)))
+    their_seconds, classify = timed(
+        partial(fine_tuned, MINILM, list(train.text), train.label.to_numpy())
+    )
+    theirs, own = (
+        (classify(list(test.text)) == test.label).mean(),
+        model.evaluate(cached(test)).accuracy,
+    )
+    report(
+        "Fine-tuning, in tokens",
+        "PyTorch",
+        tokens / their_seconds,
+        tokens / seconds,
+        f"{theirs:.1%} and {own:.1%} right",
+    )
+
+
+def main(tables: str, count: str, work: str) -> None:
+    start_session()
+    torch.set_num_threads(THREADS)
+    torch.set_grad_enabled(False)
+    rows, rounds = reviews(Path(tables)), int(count)
+    texts, published = list(rows.text), partial(hf_hub_download, "Xenova/all-MiniLM-L6-v2")
+    print("| Work | Peer | Its rows a second | Firesteel's | Ratio | Note |")
+    print("|---|---|---|---|---|---|")
+    for title, name, size, file in (
+        ("MiniLM float", MINILM, 600, "onnx/model.onnx"),
+        ("MPNet float", MPNET, 96, None),
+    ):
+        if re.search(work, title):
+            peers = {
+                "sentence-transformers": sentence_transformers(name),
+                "ONNX Runtime": texts_on_onnx(name, file and published(file)),
+            }
+            compare(title, TextEmbedder.pretrained(name), texts[:size], peers, rounds)
+    if re.search(work, "MiniLM int8"):
+        stage = TextEmbedder.pretrained(MINILM).setPrecision("int8")
+        peers = {"ONNX Runtime": texts_on_onnx(MINILM, published("onnx/model_quantized.onnx"))}
+        compare(
+            "MiniLM int8",
+            stage,
+            texts[:1000],
+            peers,
+            rounds,
+            sentence_transformers(MINILM)(texts[:1000], 16),
+        )
+    if re.search(work, "predict_batch_udf"):
+        (theirs, their_peak), (own, peak) = (
+            in_a_new_process(side, Path(tables)) for side in ("udf", "firesteel")
+        )
+        report(
+            "MiniLM int8",
+            "predict_batch_udf",
+            theirs,
+            own,
+            f"{their_peak:,.0f} and {peak:,.0f} MiB",
+        )
+    for title, (name, size) in IMAGES.items():
+        if re.search(work, title):
+            compare(title, ImageEmbedder.pretrained(name), photos(size), image_peers(name), rounds)
+    if re.search(work, "Fine-tuning"):
+        tuning(rows)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,51 @@
+"""Prints the rows a second of one side's Spark job: embed_in_spark.py udf|firesteel TABLES.
+
+It runs in a process of its own, with Spark's default heap, so that its memory can be counted.
+"""
+
+import os
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from pyspark.ml.functions import predict_batch_udf
+from pyspark.sql.types import ArrayType, FloatType
+
+from firesteel.ml import TextEmbedder
+from sessions import THREADS, start_session
+
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+
+
+def start_peer() -> Callable[[Any], Any]:
+    import torch
+    from sentence_transformers import SentenceTransformer
+
+    torch.set_num_threads(1)
+    model = SentenceTransformer(MINILM, device="cpu")
+    return lambda texts: model.encode(list(texts), batch_size=16)
+
+
+def main(side: str, tables: str) -> None:
+    os.environ["PYSPARK_PYTHON"] = sys.executable
+    table = start_session("1g").read.parquet(str(Path(tables, "reviews.parquet")))
+    rows = (
+        table.selectExpr("`Review Text` as text").dropna().limit(1000).repartition(THREADS).cache()
+    )
+    if side == "udf":
+        embed = predict_batch_udf(start_peer, return_type=ArrayType(FloatType()), batch_size=512)
+        scored = rows.withColumn("embedding", embed("text"))
+    else:
+        scored = TextEmbedder.pretrained(MINILM).setPrecision("int8").transform(rows)
+    # The first job starts the workers, and loads the model.
+    for _ in range(2):
+        started = time.perf_counter()
+        scored.write.format("noop").mode("overwrite").save()
+        seconds = time.perf_counter() - started
+    print(rows.count() / seconds)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,146 @@
+"""The peers of `make bench-published`. Each is a function of its inputs and a batch size."""
+
+import tempfile
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+import torch
+import transformers
+from sentence_transformers import SentenceTransformer
+
+from published_peers import ImagePeer, decoded
+from sessions import THREADS
+
+Peer = Callable[[list[Any], int], Any]
+
+
+def runtime(file: str) -> Any:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = THREADS
+    return onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
+
+
+def exported(holder: Any, run: Callable[..., Any], inputs: dict[str, Any], axes: list[int]) -> Any:
+    """`holder` has the weights that `run` uses, and `axes` are those that vary."""
+
+    class Whole(torch.nn.Module):
+        def forward(self, *values: Any) -> Any:
+            return run(*values)
+
+    whole = Whole()
+    whole.add_module("held", holder)
+    varying = {name: {axis: f"size{axis}" for axis in axes} for name in inputs}
+    with tempfile.TemporaryDirectory() as folder:
+        file = str(Path(folder, "model.onnx"))
+        torch.onnx.export(
+            whole.eval(),
+            tuple(inputs.values()),
+            file,
+            input_names=list(inputs),
+            dynamic_axes=varying,
+            dynamo=False,
+        )
+        return runtime(file)
+
+
+def sentence_transformers(name: str) -> Peer:
+    model = SentenceTransformer(name, device="cpu")
+    return lambda texts, batch: model.encode(texts, batch_size=batch)
+
+
+def texts_on_onnx(name: str, file: str | None) -> Peer:
+    """Without a published `file`, the model is exported."""
+    model = SentenceTransformer(name, device="cpu")
+    tokenizer, encoder = model.tokenizer, model[0].auto_model
+    if file:
+        session = runtime(file)
+    else:
+        sample = tokenizer(["a few words", "one"], padding=True, return_tensors="pt")
+        inputs = {key: sample[key] for key in ("input_ids", "attention_mask")}
+        session = exported(
+            encoder, lambda ids, mask: encoder(ids, attention_mask=mask)[0], inputs, [0, 1]
+        )
+    wanted = [each.name for each in session.get_inputs()]
+
+    def embed(texts: list[str], batch: int) -> Any:
+        ids = tokenizer(texts, truncation=True, max_length=model.max_seq_length).input_ids
+        order = np.argsort([len(own) for own in ids])
+        means = np.empty((len(texts), encoder.config.hidden_size), np.float32)
+        for start in range(0, len(texts), batch):
+            rows = order[start : start + batch]
+            lengths = np.array([len(ids[row]) for row in rows])
+            mask = np.arange(lengths.max()) < lengths[:, None]
+            padded = np.full(mask.shape, tokenizer.pad_token_id)
+            padded[mask] = np.concatenate([ids[row] for row in rows])
+            feed = {
+                "input_ids": padded,
+                "attention_mask": mask.astype(np.int64),
+                "token_type_ids": 0 * padded,
+            }
+            steps = session.run(None, {key: feed[key] for key in wanted})[0]
+            means[rows] = (mask[:, None].astype(np.float32) @ steps)[:, 0]
+        return means / np.linalg.norm(means, axis=1, keepdims=True)
+
+    return embed
+
+
+def image_peers(name: str) -> dict[str, Peer]:
+    """Both decode on every core."""
+    peer, pool = ImagePeer(name, has_head=True), ThreadPoolExecutor(THREADS)
+    session = exported(peer.model, peer.embeddings, {"pixels": torch.zeros(2, 3, 224, 224)}, [0])
+    peer.model.to(memory_format=torch.channels_last)
+
+    def in_batches(run: Callable[[Any], Any]) -> Peer:
+        def embed(files: list[bytes], batch: int) -> Any:
+            pixels = torch.stack(list(pool.map(lambda file: peer.prepare(decoded(file)), files)))
+            with torch.inference_mode():
+                return np.concatenate([run(own) for own in pixels.split(batch)])
+
+        return embed
+
+    return {
+        "PyTorch": in_batches(
+            lambda own: peer.embeddings(own.contiguous(memory_format=torch.channels_last)).numpy()
+        ),
+        "ONNX Runtime": in_batches(lambda own: session.run(None, {"pixels": own.numpy()})[0]),
+    }
+
+
+def fine_tuned(name: str, texts: list[str], labels: Any) -> Callable[[list[str]], Any]:
+    """One epoch of AdamW in batches of 32 of like lengths. It gives a classifier."""
+    torch.manual_seed(0)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(
+        name, num_labels=int(labels.max()) + 1
+    ).train()
+
+    def logits(own: list[str]) -> Any:
+        return model(
+            **tokenizer(own, truncation=True, max_length=256, padding=True, return_tensors="pt")
+        ).logits
+
+    lengths = torch.tensor([len(ids) for ids in tokenizer(texts).input_ids])
+    groups = torch.randperm(len(texts)).split(50 * 32)
+    batches = [batch for rows in groups for batch in rows[lengths[rows].argsort()].split(32)]
+    solver = torch.optim.AdamW(model.parameters(), lr=1e-4, weight_decay=0.01, fused=True)
+    schedule = transformers.get_linear_schedule_with_warmup(
+        solver, len(batches) // 10, len(batches)
+    )
+    for at in torch.randperm(len(batches)):
+        rows = batches[at].tolist()
+        with torch.enable_grad():
+            torch.nn.functional.cross_entropy(
+                logits([texts[row] for row in rows]), torch.tensor(labels[rows])
+            ).backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        solver.step()
+        schedule.step()
+        solver.zero_grad()
+    model.eval()
+    return lambda others: np.concatenate(
+        [logits(others[at : at + 16]).argmax(1) for at in range(0, len(others), 16)]
+    )
