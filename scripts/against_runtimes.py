@@ -31,9 +31,9 @@ from sessions import THREADS, cached, start_session
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 MPNET = "sentence-transformers/all-mpnet-base-v2"
 IMAGES = {
-    "ResNet-50": ("timm/resnet50.a1_in1k", 64),
-    "ViT-B": ("google/vit-base-patch16-224", 16),
-    "MobileNetV3": ("timm/mobilenetv3_small_100.lamb_in1k", 800),
+    "ResNet-50": ("timm/resnet50.a1_in1k", 160),
+    "ViT-B": ("google/vit-base-patch16-224", 40),
+    "MobileNetV3": ("timm/mobilenetv3_small_100.lamb_in1k", 1600),
 }
 BATCHES = (1, 4, 16, 64)
 
@@ -54,10 +54,10 @@ def report(work: str, peer: str, theirs: float, own: float, note: str) -> None:
 def compare(
     work: str, stage: Any, inputs: list[Any], peers: dict[str, Peer], rounds: int, exact: Any = None
 ) -> None:
-    """Each peer's batch size is chosen on a quarter of the inputs."""
+    """Each peer's batch size is chosen on a fifth of the inputs."""
     rows = cached(pd.DataFrame({stage.getInputCol(): inputs}))
     sides = {"": lambda: np.stack(stage.transform(rows).select("embedding").toPandas().embedding)}
-    some = inputs[: len(inputs) // 4]
+    some = inputs[: len(inputs) // 5]
     for name, peer in peers.items():
         peer(some[:4], 4)
         batch = min(
@@ -131,7 +131,7 @@ def main(tables: str, count: str, work: str) -> None:
     print("| Work | Peer | Its rows a second | Firesteel's | Ratio | Note |")
     print("|---|---|---|---|---|---|")
     for title, name, size, file in (
-        ("MiniLM float", MINILM, 600, "onnx/model.onnx"),
+        ("MiniLM float", MINILM, 800, "onnx/model.onnx"),
         ("MPNet float", MPNET, 96, None),
     ):
         if re.search(work, title):

@@ -97,7 +97,7 @@ def test_every_layer_with_odd_options(spark, tmp_path):
         nn.GlobalAvgPool2d(),
         nn.Conv2d(6, (3, 2), stride=(2, 1), padding=(1, 2), dilation=(1, 2), groups=2, bias=False),
         nn.LocalResponseNorm(4, alpha=0.8, beta=0.6, k=2),
-        nn.Sum(nn.SiLU(), nn.Mish(), nn.SELU()),
+        nn.Sum(nn.SiLU(), nn.Mish(), nn.SELU(), nn.Hardswish(), nn.Hardsigmoid()),
         nn.Sum(nn.Identity(), nn.GELU(), nn.Softmax(), nn.LeakyReLU(negativeSlope=-0.5)),
         nn.Graph(
             nn.Graph.concat(
@@ -108,6 +108,7 @@ def test_every_layer_with_odd_options(spark, tmp_path):
             nn.Flatten(),
             nn.Linear(5, bias=False),
             nn.BatchNorm(eps=0.1),
+            nn.LayerNorm(eps=0.2),
             nn.Dropout(),
             nn.LocalResponseNorm(3, alpha=1),
             nn.Softmax(),
@@ -122,9 +123,22 @@ def test_every_layer_with_odd_options(spark, tmp_path):
 
     layout = json.loads(_onnx.layout_of(model))
     wired_away = {"Graph", "Identity", "Sequential", "JvmLayer", "Module"}
-    assert CONVERTERS.keys() == set(nn.__all__) - wired_away | {"Ensemble", "Product"}
+    of_sequences = {"LastStep", "MeanOverSteps", "MultiheadAttention", "PositionEmbedding"}
+    exported = set(nn.__all__) - wired_away - of_sequences
+    assert CONVERTERS.keys() == exported | {"Ensemble", "Product"}
     elsewhere = OF_TOWERS | {"Ensemble"}
     assert {node["layer"]["type"] for node in layout["nodes"]} == CONVERTERS.keys() - elsewhere
+
+
+def test_a_network_of_sequences_is_refused(spark, tmp_path):
+    rows = spark.createDataFrame([([1, 2], 1.0)], "features array<int>, label double")
+    network = nn.Sequential(
+        nn.Embedding(3, 2), nn.MultiheadAttention(1), nn.LastStep(), nn.Linear(1)
+    )
+    model = ml.NetworkRegressor(network=network, maxIter=0).fit(rows)
+    with pytest.raises(ValueError, match="sequences"):
+        model.to_onnx(tmp_path / "model.onnx")
+    assert not list(tmp_path.iterdir())
 
 
 def test_every_table_mode_and_padding_with_named_inputs(spark, tmp_path):

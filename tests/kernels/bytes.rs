@@ -71,7 +71,8 @@ fn errors_are_those_of_rounding<T: Real>(isa: Isa, rng: &mut Rng) {
 
 fn products_end_in_curves<T: Real>(isa: Isa, _: &mut Rng) {
     let x = Vec::from_iter((-1500..1500).map(|at| f64::from(at) / 64.0));
-    let curves: [(&str, fn(f64) -> f64); 2] = [
+    type Curve = fn(f64) -> f64;
+    let curves: [(&str, Curve); 2] = [
         ("gelu", |x| x * libm::erfc(-x / 2f64.sqrt()) / 2.0),
         ("hardswish", |x| x * (x / 6.0 + 0.5).clamp(0.0, 1.0)),
     ];

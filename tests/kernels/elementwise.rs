@@ -96,7 +96,7 @@ fn products_match_even_where_a_factor_is_zero<T: Real>(isa: Isa, rng: &mut Rng) 
         let (factors, dy) = (Vec::from_iter((0..count).map(|_| whole(rng, len))), whole(rng, len));
         let inputs = Vec::from_iter(factors.iter().map(Vec::as_slice));
         let y = rig.forward(&inputs, true);
-        assert!((0..len).all(|at| y[at] == factors.iter().map(|x| x[at]).product()));
+        assert!((0..len).all(|at| y[at] == factors.iter().map(|x| x[at]).product::<f64>()));
         for (index, dx) in rig.backward(&inputs, &y, &dy).inputs.iter().enumerate() {
             // The product is linear in each factor, so a finite difference is exact.
             let (mut moved, raised) = (inputs.clone(), zip_with(inputs[index], &y, |x, _| x + 1.0));

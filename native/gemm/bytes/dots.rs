@@ -73,6 +73,32 @@ x86!(
     _mm512_add_epi32
 );
 
+/// One instruction multiplies, widens and adds.
+#[cfg(target_arch = "x86_64")]
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Vnni(__m512i);
+
+#[cfg(target_arch = "x86_64")]
+impl Dots for Vnni {
+    const LANES: usize = 16;
+
+    #[inline(always)]
+    unsafe fn splat(bytes: i32) -> Self {
+        // SAFETY: the caller vouches for the CPU.
+        Self(unsafe { _mm512_set1_epi32(bytes) })
+    }
+
+    #[inline(always)]
+    unsafe fn add_octet(self, inputs: [Self; 2], weights: [Self; 2]) -> Self {
+        // SAFETY: the caller vouches for the CPU.
+        unsafe {
+            let early = _mm512_dpbusd_epi32(self.0, inputs[0].0, weights[0].0);
+            Self(_mm512_dpbusd_epi32(early, inputs[1].0, weights[1].0))
+        }
+    }
+}
+
 /// It multiplies only bytes of one kind, so the inputs become signed.
 #[cfg(target_arch = "aarch64")]
 impl Dots for int32x4_t {

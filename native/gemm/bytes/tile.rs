@@ -11,6 +11,8 @@ use crate::simd::{Isa, Kind, Real};
 #[derive(Clone, Copy)]
 pub enum Kernel {
     #[cfg(target_arch = "x86_64")]
+    Vnni,
+    #[cfg(target_arch = "x86_64")]
     Avx512,
     #[cfg(target_arch = "x86_64")]
     Avx2,
@@ -31,6 +33,8 @@ impl Kernel {
     pub fn of(isa: Isa) -> Self {
         match isa.kind() {
             #[cfg(target_arch = "x86_64")]
+            Kind::Avx512 if is_x86_feature_detected!("avx512vnni") => Self::Vnni,
+            #[cfg(target_arch = "x86_64")]
             Kind::Avx512 if is_x86_feature_detected!("avx512bw") => Self::Avx512,
             #[cfg(target_arch = "x86_64")]
             Kind::Avx512 | Kind::Avx2 => Self::Avx2,
@@ -45,7 +49,7 @@ impl Kernel {
     pub fn panel_width(self) -> usize {
         match self {
             #[cfg(target_arch = "x86_64")]
-            Self::Avx512 => 64,
+            Self::Vnni | Self::Avx512 => 64,
             #[cfg(debug_assertions)]
             Self::PortableWide => 64,
             _ => 16,
@@ -66,6 +70,8 @@ impl Kernel {
         }
         // A fourth row would leave AVX2 a register short.
         match self {
+            #[cfg(target_arch = "x86_64")]
+            Self::Vnni => run!(super::dots::Vnni, 4 x 4, "avx512f,avx512vnni"),
             #[cfg(target_arch = "x86_64")]
             Self::Avx512 => run!(__m512i, 4 x 4, "avx512f,avx512bw"),
             #[cfg(target_arch = "x86_64")]

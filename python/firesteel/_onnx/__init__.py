@@ -60,6 +60,12 @@ def write(
 
 
 def network(graph: Builder, layout: Json, inputs: list[Value]) -> Value:
+    for node in layout["nodes"]:
+        if "class" not in node["layer"] and node["layer"]["type"] not in CONVERTERS:
+            raise ValueError(
+                f"The layer '{node['name']}' is a {node['layer']['type']}. Layers on sequences "
+                "have no ONNX form; export the weights with saveWeights instead."
+            )
     # The JVM numbers the inputs -1, -2 and so on, and each layer's output by its position.
     values = {-1 - position: value for position, value in enumerate(inputs)}
     for index, node in enumerate(layout["nodes"]):

@@ -6,7 +6,7 @@ import scala.util.Random
 
 import org.apache.spark.ml.param.ParamMap
 import org.apache.spark.ml.{Pipeline, PipelineModel}
-import org.apache.spark.sql.functions.{col, lit, repeat}
+import org.apache.spark.sql.functions.{col, lit}
 
 import firesteel.Firesteel
 import firesteel.bridge.Residents
@@ -49,7 +49,9 @@ class EmbeddersSuite extends PublishedSuite {
     val embedder = TextEmbedder.pretrained(tiny("bert"))
     val sentence = TinyModels.texts.last
     val huge =
-      spark.range(1).select(repeat(lit(sentence), (col("id") + 2000).cast("int")).as("text"))
+      spark.range(1).select(
+        lit(sentence).as("one"),
+        col("id")).selectExpr("repeat(one, int(id) + 2000) as text")
     val lines = logged("firesteel.ml")(assertClose(
       embeddings(embedder.transform(huge)).head,
       expected.takeRight(24),

@@ -60,7 +60,8 @@ private[firesteel] final class RoundCosts(
   }
 
   private def roundsPerEpoch(workers: Int, steps: Int): Double =
-    if (workers == 1) steps * stepSeconds / LoneRoundSeconds
+    if (workers == 1)
+      steps * stepSeconds / LoneRoundSeconds.max(LoneWorkToOverhead * overheadSeconds)
     else
       (steps * stepSeconds / (WorkToOverhead * overheadSeconds)).max(LeastRoundsPerEpoch.toDouble)
 
@@ -123,4 +124,7 @@ private[firesteel] object RoundCosts {
 
   /** What a lone worker, which has nothing to merge, may lose to a failure. */
   private val LoneRoundSeconds: Double = 30
+
+  /** Its idle cores shorten the work, but not the overhead. */
+  private val LoneWorkToOverhead: Double = 150
 }
