@@ -14,7 +14,11 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 PYSPARKS = ("3.5.10", "4.3.0")
-SPARK_ENVIRONMENT = os.environ | {"SPARK_LOCAL_IP": "127.0.0.1"}
+SPARK_ENVIRONMENT = os.environ | {
+    "SPARK_LOCAL_IP": "127.0.0.1",
+    # The example is too short to repay the optimising compiler.
+    "SPARK_SUBMIT_OPTS": "-XX:TieredStopAtLevel=1",
+}
 
 
 def sample(page: str, language: str) -> str:

@@ -30,7 +30,13 @@ class ClassicFit:
         return self._java.model()
 
     def cancel(self) -> None:
-        self._java.cancel()
+        from py4j.protocol import Py4JNetworkError
+
+        try:
+            self._java.cancel()
+        except Py4JNetworkError:
+            # After an interrupted call the JVM closes all its connections, even one just made.
+            self._java.cancel()
 
 
 class ServedFit:
