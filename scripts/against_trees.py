@@ -128,7 +128,7 @@ def scoring(split: Split) -> None:
 
 def scaling(split: Split) -> None:
     jvm: Any = SparkSession.active()._jvm
-    for count in (60_000, 600_000):
+    for count, params in ((60_000, {}), (600_000, {}), (600_000, {"numWorkers": 1})):
         rows = repeated(cached(split.train), count)
         done, sizes = threading.Event(), [0]
 
@@ -137,10 +137,11 @@ def scaling(split: Split) -> None:
                 sizes.append(jvm.firesteel.Firesteel.liveBytes())
 
         threading.Thread(target=watch, daemon=True).start()
-        history = TabularClassifier(maxIter=3).fit(rows).summary.history.collect()
+        summary = TabularClassifier(maxIter=3).setParams(**params).fit(rows).summary
         done.set()
-        seconds = statistics.median(epoch.seconds for epoch in history)
-        print(f"{count:,} rows: {seconds:.2f} s an epoch, {max(sizes) / 2**20:.1f} native MiB")
+        seconds = statistics.median(epoch.seconds for epoch in summary.history.collect())
+        figures = f"{seconds:.2f} s an epoch, {max(sizes) / 2**20:.1f} native MiB"
+        print(f"{count:,} rows, numWorkers {summary.numWorkers}: {figures}")
         rows.unpersist()
 
 

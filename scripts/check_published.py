@@ -137,7 +137,7 @@ def learns(name: str, labelled: pd.DataFrame) -> Verdict:
 
 
 def main(tables: str, fashion_mnist: str, work: str) -> None:
-    start_session()
+    start_session("10g")
     torch.set_grad_enabled(False)
     texts = reviews(Path(tables)).rename(columns={"garment": "label"})[["text", "label"]]
     texts = texts[texts.label.isin(texts.label.value_counts().index[:10])][: 3 * LABELLED]
