@@ -19,10 +19,10 @@ import numpy as np
 import pandas as pd
 import psutil
 import torch
-import transformers
 from huggingface_hub import hf_hub_download
 
 from firesteel.ml import ImageEmbedder, TextClassifier, TextEmbedder
+from peak_share import encoder_gflop, peak_gflops, token_counts
 from published_data import photos, reviews
 from published_peers import cosines
 from runtime_peers import Peer, fine_tuned, image_peers, sentence_transformers, texts_on_onnx
@@ -35,6 +35,7 @@ IMAGES = {
     "ViT-B": ("google/vit-base-patch16-224", 40),
     "MobileNetV3": ("timm/mobilenetv3_small_100.lamb_in1k", 1600),
 }
+VIT_TOKENS = 14 * 14 + 1
 BATCHES = (1, 4, 16, 64)
 
 
@@ -52,7 +53,13 @@ def report(work: str, peer: str, theirs: float, own: float, note: str) -> None:
 
 
 def compare(
-    work: str, stage: Any, inputs: list[Any], peers: dict[str, Peer], rounds: int, exact: Any = None
+    work: str,
+    stage: Any,
+    inputs: list[Any],
+    peers: dict[str, Peer],
+    rounds: int,
+    exact: Any = None,
+    gflop: float | None = None,
 ) -> None:
     """Each peer's batch size is chosen on a fifth of the inputs."""
     rows = cached(pd.DataFrame({stage.getInputCol(): inputs}))
@@ -65,7 +72,10 @@ def compare(
         )[1]
         sides[f"{name}, batches of {batch}"] = partial(peer, inputs, batch)
     sides[""]()
-    turns = [{name: timed(side) for name, side in sides.items()} for _ in range(rounds)]
+    turns, peaks = [], []
+    for _ in range(rounds):
+        peaks.append(peak_gflops())
+        turns.append({name: timed(side) for name, side in sides.items()})
     rates = {
         name: len(inputs) / statistics.median(turn[name][0] for turn in turns) for name in sides
     }
@@ -78,6 +88,8 @@ def compare(
             note = "cosines to float " + " and ".join(
                 f"{cosines(each, exact).mean():.4f}" for each in found
             )
+        if gflop:
+            note += f", {gflop * own / len(inputs) / statistics.median(peaks):.0%} of the FMA peak"
         report(work, name, rate, own, note)
 
 
@@ -102,10 +114,14 @@ def in_a_new_process(side: str, tables: Path) -> tuple[float, float]:
 
 def tuning(rows: pd.DataFrame) -> None:
     rows = rows.assign(label=rows.stars - 1)
-    train, test = rows[:3000], rows[-2000:]
-    tokenizer = transformers.AutoTokenizer.from_pretrained(MINILM)
-    tokens = sum(map(len, tokenizer(list(train.text), truncation=True, max_length=256).input_ids))
-    seconds, model = timed(partial(TextClassifier(baseModel=MINILM, maxIter=1).fit, cached(train)))
+    train, test, warm_up = rows[:3000], rows[-2000:], rows[3000:3128]
+    lengths = token_counts(MINILM, list(train.text), 256)
+    tokens, classifier = sum(lengths), TextClassifier(baseModel=MINILM, maxIter=1)
+    fine_tuned(MINILM, list(warm_up.text), warm_up.label.to_numpy())
+    classifier.fit(cached(warm_up))
+    peak = peak_gflops()
+    seconds, model = timed(partial(classifier.fit, cached(train)))
+    share = 3 * encoder_gflop(MINILM, lengths, keeps_first=True) / seconds / peak
     their_seconds, classify = timed(
         partial(fine_tuned, MINILM, list(train.text), train.label.to_numpy())
     )
@@ -118,7 +134,7 @@ def tuning(rows: pd.DataFrame) -> None:
         "PyTorch",
         tokens / their_seconds,
         tokens / seconds,
-        f"{theirs:.1%} and {own:.1%} right",
+        f"{theirs:.1%} and {own:.1%} right, {share:.0%} of the FMA peak",
     )
 
 
@@ -130,16 +146,17 @@ def main(tables: str, count: str, work: str) -> None:
     texts, published = list(rows.text), partial(hf_hub_download, "Xenova/all-MiniLM-L6-v2")
     print("| Work | Peer | Its rows a second | Firesteel's | Ratio | Note |")
     print("|---|---|---|---|---|---|")
-    for title, name, size, file in (
-        ("MiniLM float", MINILM, 800, "onnx/model.onnx"),
-        ("MPNet float", MPNET, 96, None),
+    for title, name, size, limit, file in (
+        ("MiniLM float", MINILM, 800, 256, "onnx/model.onnx"),
+        ("MPNet float", MPNET, 96, 384, None),
     ):
         if re.search(work, title):
             peers = {
                 "sentence-transformers": sentence_transformers(name),
                 "ONNX Runtime": texts_on_onnx(name, file and published(file)),
             }
-            compare(title, TextEmbedder.pretrained(name), texts[:size], peers, rounds)
+            gflop = encoder_gflop(name, token_counts(name, texts[:size], limit), keeps_first=False)
+            compare(title, TextEmbedder.pretrained(name), texts[:size], peers, rounds, gflop=gflop)
     if re.search(work, "MiniLM int8"):
         stage = TextEmbedder.pretrained(MINILM).setPrecision("int8")
         peers = {"ONNX Runtime": texts_on_onnx(MINILM, published("onnx/model_quantized.onnx"))}
@@ -164,7 +181,12 @@ def main(tables: str, count: str, work: str) -> None:
         )
     for title, (name, size) in IMAGES.items():
         if re.search(work, title):
-            compare(title, ImageEmbedder.pretrained(name), photos(size), image_peers(name), rounds)
+            is_encoder = title == "ViT-B"
+            products = (
+                encoder_gflop(name, [VIT_TOKENS] * size, keeps_first=True) if is_encoder else None
+            )
+            embedder = ImageEmbedder.pretrained(name)
+            compare(title, embedder, photos(size), image_peers(name), rounds, gflop=products)
     if re.search(work, "Fine-tuning"):
         tuning(rows)
 

@@ -33,14 +33,15 @@ def photos(count: int) -> list[bytes]:
     return files
 
 
-def garments(fashion_mnist: Path, count: int) -> pd.DataFrame:
-    def values(name: str, start: int) -> np.ndarray:
-        return np.frombuffer(
-            gzip.decompress(next(fashion_mnist.glob(name)).read_bytes()), np.uint8, offset=start
-        )
+def idx_values(folder: Path, pattern: str, header: int) -> np.ndarray:
+    return np.frombuffer(
+        gzip.decompress(next(folder.glob(pattern)).read_bytes()), np.uint8, offset=header
+    )
 
-    pixels = values("train-images*", 16).reshape(-1, 28, 28)[:count]
-    labels = [f"kind {own}" for own in values("train-labels*", 8)[:count]]
+
+def garments(fashion_mnist: Path, count: int) -> pd.DataFrame:
+    pixels = idx_values(fashion_mnist, "train-images*", 16).reshape(-1, 28, 28)[:count]
+    labels = [f"kind {own}" for own in idx_values(fashion_mnist, "train-labels*", 8)[:count]]
     return pd.DataFrame(
         {"content": [encoded(Image.fromarray(own), "PNG") for own in pixels], "label": labels}
     )

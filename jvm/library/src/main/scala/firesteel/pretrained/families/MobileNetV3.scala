@@ -10,7 +10,7 @@ private[firesteel] final class MobileNetV3(file: Config) extends TimmFamily(file
   private val isSmall: Boolean = architecture.contains("small")
   private val multiplier: Double = architecture.takeRight(3).toInt / 100.0
 
-  override def stepSize: Double = 5e-5
+  override def stepSize: Double = 3e-5
 
   override def body(frame: Size2d, forHead: Boolean, training: Boolean): Seq[Module] = {
     val stem = if (multiplier < 0.75) 16 else rounded(16 * multiplier)

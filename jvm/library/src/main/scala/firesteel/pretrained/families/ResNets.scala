@@ -36,7 +36,7 @@ private[firesteel] final class TimmResNet(file: Config) extends TimmFamily(file,
 }
 
 private[firesteel] object TimmResNet {
-  val StepSize: Double = 5e-5
+  val StepSize: Double = 2e-4
 
   /** The blocks in each stage, a bottleneck's channels for each plane, and its groups. */
   val Variants: Map[String, (Seq[Int], Option[Int], Int)] = Map(

@@ -45,8 +45,9 @@ private[ml] final class Tuning(stage: FineTuner[_, _], start: TuningStart, rows:
     val chosen =
       if (onlyProbes) ParamMap(stage.solver -> "l-bfgs", stage.maxIter -> ProbeIterations)
       else {
+        val most = if (augmentation.isEmpty) MaxEpochs else MaxAugmentedEpochs
         val epochs =
-          math.round(math.sqrt(EpochScale / rows.count.toDouble)).max(1L).min(MaxEpochs).toInt
+          math.round(math.sqrt(EpochScale / rows.count.toDouble)).max(1L).min(most).toInt
         val own = ParamMap(stage.maxIter -> epochs)
         if (stage.getSolver != "adam") own
         else own.put(
@@ -118,9 +119,12 @@ private object Tuning {
   private val StartIterations: Int = 30
   private val ProbeIterations: Int = 100
 
-  /** The epochs are the root of this over the rows: 3 up to 32,000 rows, and 1 from 90,000. */
+  /** The epochs are the root of this over the rows: 3 at 32,000 rows, and 1 from 90,000. */
   private val EpochScale: Double = 200000
   private val MaxEpochs: Long = 3
+
+  /** Crops cost accuracy at first, and pay only once each image has been seen in several. */
+  private val MaxAugmentedEpochs: Long = 8
 
   private val HeadPace: Double = 3
 
