@@ -99,6 +99,10 @@ impl<T: Zeroable> Buffer<T> {
         Ok(Self { start, len, allocation: Some((base, layout, claim)) })
     }
 
+    pub(crate) fn start(&self) -> *mut T {
+        self.start.as_ptr()
+    }
+
     /// The first `len` elements. Growing to hold them discards the contents.
     pub fn reserve(&mut self, len: usize) -> Result<&mut [T]> {
         if len > self.len {

@@ -2,6 +2,7 @@
 //! the tests alone and carry no compatibility promise.
 
 pub mod activation;
+pub mod arena;
 mod bridge;
 pub mod buffer;
 pub mod cpu;

@@ -4,6 +4,7 @@
 use std::array::from_fn;
 use std::ops::Range;
 
+use crate::arena::Plot;
 use crate::buffer::Buffer;
 use crate::cpu::{Cpu, ELEMENT_WORK, pieces};
 use crate::error::{Error, Result, require};
@@ -12,13 +13,33 @@ use crate::simd::{Isa, Real, Simd, with_simd};
 
 pub struct Tensor<T: Real> {
     values: Buffer<T>,
+    /// In place of values of its own.
+    plot: Option<Plot<T>>,
     version: u64,
     shelf: Option<Shelf>,
 }
 
 impl<T: Real> Tensor<T> {
     pub fn zeroed(len: usize) -> Result<Self> {
-        Ok(Self { values: Buffer::zeroed(len)?, version: 0, shelf: None })
+        Ok(Self { values: Buffer::zeroed(len)?, plot: None, version: 0, shelf: None })
+    }
+
+    pub(crate) fn move_to(&mut self, plot: Plot<T>) -> Result<()> {
+        require!(
+            self.values.is_empty() && self.shelf.is_none(),
+            "only an empty tensor can be placed; make one"
+        );
+        self.plot = Some(plot);
+        self.version += 1;
+        Ok(())
+    }
+
+    pub(crate) fn leave_if(&mut self, is_taken: impl FnOnce(&Plot<T>) -> bool) {
+        self.plot.take_if(|plot| is_taken(plot));
+    }
+
+    fn all(&self) -> &[T] {
+        self.plot.as_ref().map_or(&self.values, Plot::values)
     }
 
     /// From here on it is only read, so that networks can share it and what they derive from it.
@@ -36,18 +57,18 @@ impl<T: Real> Tensor<T> {
     }
 
     pub fn slice(&self, offset: usize, len: usize) -> Result<&[T]> {
-        Ok(&self.values[self.checked(offset, len)?])
+        Ok(&self.all()[self.checked(offset, len)?])
     }
 
     pub fn slice_mut(&mut self, offset: usize, len: usize) -> Result<&mut [T]> {
         require!(self.shelf.is_none(), "the tensor is shared, so it cannot change; make another");
         let range = self.checked(offset, len)?;
         self.version += 1;
-        Ok(&mut self.values[range])
+        Ok(&mut self.plot.as_mut().map_or(&mut *self.values, Plot::values_mut)[range])
     }
 
     fn checked(&self, offset: usize, len: usize) -> Result<Range<usize>> {
-        let held = self.values.len();
+        let held = self.all().len();
         offset.checked_add(len).filter(|&end| end <= held).map(|end| offset..end).ok_or_else(|| {
             Error::Argument(format!("{len} values from {offset} do not fit a tensor of {held}"))
         })

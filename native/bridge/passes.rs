@@ -130,11 +130,23 @@ fn run_replay<T: Real>(layer: Id, input: Id, output: Id) -> Result<()> {
     let bound = &mut *handles::lock(&bound)?;
     require!(bound.needs.replays, "the layer cannot write its output again; keep it");
     let rows = bound.trained_rows.ok_or_else(untrained)?;
-    let (workspace, mut output) = (handles::lock(&bound.workspace)?, handles::write(&output)?);
+    let (mut workspace, mut output) = (handles::lock(&bound.workspace)?, handles::write(&output)?);
+    let weights = handles::read(&bound.weights)?;
+    let weights = weights_of(&weights, bound.weight_offset, &bound.sizes)?;
     let output = output.slice_mut(0, element_count(&[rows, bound.sizes.output])?)?;
     with_inputs(&[input], &bound.sizes.inputs, rows, |inputs| {
-        let input = inputs[0].dense()?;
-        if rows == 0 { Ok(()) } else { bound.layer.replay(&workspace.cpu, input, output) }
+        bound.needs.check_forward(&bound.sizes, rows, inputs)?;
+        let pass = Forward {
+            rows,
+            training: true,
+            seed: 0,
+            weights,
+            table: None,
+            state: &mut [],
+            inputs,
+            output,
+        };
+        if rows == 0 { Ok(()) } else { bound.layer.replay(&mut workspace, pass) }
     })
 }
 

@@ -2,14 +2,15 @@
 //! in short regions, so the collector is never held up.
 
 use std::any::Any;
-use std::sync::RwLock;
+use std::sync::{Mutex, RwLock};
 
 use jni::Env;
 use jni::objects::{JDoubleArray, JFloatArray, JIntArray, JPrimitiveArray, TypeArray};
-use jni::sys::{jboolean, jint};
+use jni::sys::{jboolean, jint, jlong};
 
 use super::handles::{self, Id};
 use super::{count, exports, typed};
+use crate::arena::Arena;
 use crate::cpu::pieces;
 use crate::error::{Result, element_count, require};
 use crate::simd::{Isa, Real};
@@ -22,6 +23,22 @@ const DIRECT_REGION: usize = 1 << 17;
 exports! {
     fn create_tensor(_, double: jboolean, len: jint) -> Id {
         if double { create::<f64>(count(len)?) } else { create::<f32>(count(len)?) }
+    }
+
+    fn create_arena(_, double: jboolean) -> Id {
+        Ok(if double { new_arena::<f64>() } else { new_arena::<f32>() })
+    }
+
+    fn reserve_arena(_, arena: Id, len: jlong) -> () {
+        typed!(arena, run_reserve(arena, count(len)?))
+    }
+
+    fn place(_, arena: Id, tensor: Id, offset: jlong, len: jint) -> () {
+        typed!(arena, run_place(arena, tensor, count(offset)?, count(len)?))
+    }
+
+    fn write_images(env, tensor: Id, staging: Id, values: JFloatArray<'local>, channels: jint, pixels: jint) -> () {
+        run_write_images(env, [tensor, staging], &values, [count(channels)?, count(pixels)?])
     }
 
     fn seal(_, tensor: Id) -> () {
@@ -67,6 +84,41 @@ exports! {
 
 fn create<T: Real>(len: usize) -> Result<Id> {
     Ok(handles::insert::<T>(RwLock::new(Tensor::<T>::zeroed(len)?)))
+}
+
+fn new_arena<T: Real>() -> Id {
+    handles::insert::<T>(Mutex::new(Arena::<T>::default()))
+}
+
+fn run_reserve<T: Real>(arena: Id, len: usize) -> Result<()> {
+    handles::lock(&*handles::get::<Mutex<Arena<T>>>(arena, "arena")?)?.reserve(len)
+}
+
+fn run_place<T: Real>(arena: Id, tensor: Id, offset: usize, len: usize) -> Result<()> {
+    let (arena, tensor) =
+        (handles::get::<Mutex<Arena<T>>>(arena, "arena")?, handles::tensor(tensor)?);
+    handles::lock(&arena)?.place(&tensor, offset..offset + len)
+}
+
+/// An image at a time, which stays in the cache on its way to the channels-last order.
+fn run_write_images(
+    env: &Env,
+    [tensor, staging]: [Id; 2],
+    array: &JFloatArray,
+    shape: [usize; 2],
+) -> Result<()> {
+    let (tensor, staging) = (handles::tensor::<f32>(tensor)?, handles::tensor::<f32>(staging)?);
+    let (mut tensor, mut staging) = (handles::write(&tensor)?, handles::write(&staging)?);
+    let (size, len) = (element_count(&shape)?, array.len(env)?);
+    require!(size > 0 && len % size == 0, "{len} values are no whole images of {size}");
+    let image = staging.slice_mut(0, size)?;
+    for (row, target) in tensor.slice_mut(0, len)?.chunks_mut(size).enumerate() {
+        for (index, region) in image.chunks_mut(DIRECT_REGION).enumerate() {
+            array.get_region(env, (row * size + index * DIRECT_REGION) as jint, region)?;
+        }
+        tensor::transpose(Isa::selected()?, image, shape, target);
+    }
+    Ok(())
 }
 
 fn run_seal<T: Real>(tensor: Id) -> Result<()> {

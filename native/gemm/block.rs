@@ -65,10 +65,6 @@ impl<T: Real> Block<'_, T> {
         let mut next_block = self.next().chunks(64 / size_of::<T>());
         let turns = self.rows.len().div_ceil(STRIP_ROWS) * self.panels.len();
         let next_block_share = next_block.len().div_ceil(turns);
-        // Even rows that follow each other come from memory too late without this.
-        let in_one_run = !copies && matches!(walk, Walk::Runs([_]));
-        let next_rows_share = if in_one_run { STRIP_ROWS.div_ceil(self.panels.len()) } else { 0 };
-        let first_column = left.columns.offset(slab.start);
 
         for rows in pieces(self.rows.clone(), STRIP_ROWS) {
             let mut strip = Strip {
@@ -78,6 +74,7 @@ impl<T: Real> Block<'_, T> {
                 ahead: left.start.wrapping_add(
                     left.rows.offset((rows.end + 2 * STRIP_ROWS).min(self.rows.end) - 1),
                 ),
+                next: Some(self.distance_to_next(&rows)),
                 output_rows: [self.output.start; STRIP_ROWS],
                 addend,
                 rectifies,
@@ -105,21 +102,21 @@ impl<T: Real> Block<'_, T> {
                 }
                 strip.left_rows = std::array::from_fn(|row| start.wrapping_add(row).cast_const());
             } else if PAIRS && let Walk::Runs(runs) = walk {
+                let next = strip.next.take().unwrap_or(0);
+                for (row, run) in
+                    strip.left_rows.iter().flat_map(|row| runs.iter().map(move |run| (row, run)))
+                {
+                    let lines = run.clone().step_by(64 / size_of::<T>());
+                    lines.for_each(|at| prefetch(row.wrapping_add(at.wrapping_add(next))));
+                }
                 // SAFETY: the runs are the slab's columns of the operand.
                 strip.left_rows = unsafe { pair_rows(s, &strip, runs, &mut copy) };
                 strip.walk = Walk::Runs(std::slice::from_ref(&paired_steps));
             }
 
-            let mut next_rows = rows.end..self.rows.end.min(rows.end + STRIP_ROWS);
             for panel in self.panels.clone() {
                 for line in next_block.by_ref().take(next_block_share) {
                     prefetch(line.as_ptr());
-                }
-                for row in next_rows.by_ref().take(next_rows_share) {
-                    let start = left.start.wrapping_add(left.rows.offset(row) + first_column);
-                    (0..slab.len())
-                        .step_by(64 / size_of::<T>())
-                        .for_each(|at| prefetch(start.wrapping_add(at)));
                 }
                 let columns = self.columns(panel..panel + 1);
                 let values = right.values[layout.position(slab, panel)..].as_ptr();
@@ -127,6 +124,7 @@ impl<T: Real> Block<'_, T> {
                 // SAFETY: the operands and output are valid by construction, their sizes match,
                 // and a copy holds every step of its walk.
                 unsafe { tile::multiply::<S, PAIRS>(s, &strip, panel) };
+                strip.next = None;
                 if copies {
                     strip.walk = Walk::Copied(&NOWHERE[..copied.len()]);
                 }
@@ -149,6 +147,19 @@ impl<T: Real> Block<'_, T> {
                 }
             }
         }
+    }
+
+    /// From a strip to the one that most likely follows it. It wraps round to go back.
+    #[inline(always)]
+    fn distance_to_next(&self, strip: &Range<usize>) -> usize {
+        let left = self.product.left;
+        let (row, column) = match (strip.end < self.rows.end, self.slab.end < left.columns.len()) {
+            (true, _) => (strip.end, self.slab.start),
+            (false, true) => (self.rows.start, self.slab.end),
+            (false, false) => (strip.end.min(left.rows.len() - 1), 0),
+        };
+        let at = |row: usize, column: usize| left.rows.offset(row) + left.columns.offset(column);
+        at(row, column).wrapping_sub(at(strip.start, self.slab.start))
     }
 
     /// The output's columns that these panels cover.

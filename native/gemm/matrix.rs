@@ -16,6 +16,17 @@ pub enum Axis<'a> {
 }
 
 impl Axis<'_> {
+    /// Some of them, and what is to be added to their offsets.
+    fn part(self, indices: Range<usize>) -> (Self, usize) {
+        assert!(indices.end <= self.len());
+        match self {
+            Axis::Strided { stride, .. } => {
+                (Axis::Strided { len: indices.len(), stride }, indices.start * stride)
+            }
+            Axis::Listed(offsets) => (Axis::Listed(&offsets[indices]), 0),
+        }
+    }
+
     #[inline(always)]
     pub(super) fn len(self) -> usize {
         match self {
@@ -74,6 +85,11 @@ impl<'a, T> Matrix<'a, T> {
     pub fn new(values: &'a [T], rows: Axis<'a>, columns: Axis<'a>) -> Self {
         assert_within(values.len(), rows, columns);
         Self { start: values.as_ptr(), rows, columns }
+    }
+
+    pub(super) fn part(self, rows: Range<usize>, columns: Range<usize>) -> Self {
+        let ((rows, down), (columns, across)) = (self.rows.part(rows), self.columns.part(columns));
+        Self { start: self.start.wrapping_add(down + across), rows, columns }
     }
 
     pub fn transposed(self) -> Self {

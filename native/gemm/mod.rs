@@ -9,6 +9,7 @@ mod matrix;
 mod packed;
 mod pairs;
 mod tile;
+mod unpacked;
 
 use std::ops::Range;
 
@@ -19,6 +20,7 @@ pub use bytes::{Quantised, QuantisedRows};
 pub use matrix::{Axis, Matrix, Output};
 pub use packed::{Packed, Panels, Right};
 use tile::STRIP_ROWS;
+pub use unpacked::add_product;
 
 use crate::activation::Activation;
 use crate::cpu::{Caches, Cpu, even_piece, pieces};

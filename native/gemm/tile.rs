@@ -43,6 +43,8 @@ pub struct Strip<'a, T> {
     pub walk: Walk<'a>,
     /// A row of a transposed operand that a later strip will need.
     pub ahead: *const T,
+    /// For runs, how far the next strip lies from this one, if it is still to be prefetched.
+    pub next: Option<usize>,
     pub output_rows: [*mut T; STRIP_ROWS],
     pub addend: Addend<T>,
     /// Whether the sums pass through ReLU on their way out.
@@ -133,7 +135,7 @@ unsafe fn tile<S: Simd, const ROWS: usize, const VECTORS: usize, const PAIRS: bo
     unsafe {
         // Takes `$steps` steps, of which number `$step` reads row `$row` at `$address`.
         macro_rules! sum {
-            ($steps:expr, |$row:ident, $step:ident| $address:expr) => {{
+            ($steps:expr, |$row:ident, $step:ident| $address:expr $(, |$first:ident| $each_turn:expr)?) => {{
                 macro_rules! one {
                     ($at:expr) => {{
                         let $step = $at;
@@ -155,6 +157,7 @@ unsafe fn tile<S: Simd, const ROWS: usize, const VECTORS: usize, const PAIRS: bo
                 }
                 let Range { start: mut at, end } = $steps;
                 while at + 4 <= end {
+                    $(let $first = at; $each_turn;)?
                     one!(at);
                     one!(at + 1);
                     one!(at + 2);
@@ -168,12 +171,18 @@ unsafe fn tile<S: Simd, const ROWS: usize, const VECTORS: usize, const PAIRS: bo
             }};
         }
         match walk {
+            // A few lines at a time, because a burst of prefetches waits for memory.
             Walk::Runs(runs) => {
                 for run in runs {
-                    sum!(run.clone(), |row, step| left[row].add(step));
+                    let (mut due, next) =
+                        strip.next.map_or((usize::MAX, 0), |next| (run.start, next));
+                    sum!(run.clone(), |row, step| left[row].add(step), |at| if at >= due {
+                        due += 64 / size_of::<S::Elem>();
+                        left.iter()
+                            .for_each(|row| prefetch(row.wrapping_add(at.wrapping_add(next))));
+                    });
                 }
             }
-            // A line for each step, because a burst of prefetches waits for memory.
             Walk::Copied(offsets) => {
                 let (apart, first) = (1 + usize::from(PAIRS), usize::from(PAIRS && first_row > 0));
                 sum!(0..offsets.len() / apart, |row, step| {

@@ -1,7 +1,11 @@
-//! Each window's mean.
+//! Each window's mean, taken down the image and then across it, so that overlapping windows share
+//! their sums.
 
-use super::window::{Patch, Window};
+use std::ops::Range;
+
+use super::window::Window;
 use super::{Backward, Declaration, Forward, Layer, Needs, Options, Sizes, Workspace};
+use crate::cpu::ELEMENT_WORK;
 use crate::error::Result;
 use crate::simd::{Real, Simd, with_simd};
 
@@ -18,66 +22,88 @@ impl AvgPool {
         })
     }
 
-    /// One over the divisor. What overhangs the padding, in ceil mode, never counts.
+    /// One over an axis's part of the divisor. What overhangs the padding, in ceil mode, never counts.
     #[inline(always)]
-    fn scale<S: Simd>(&self, s: S, patch: &Patch) -> S::Vector {
+    fn scale<T: Real>(&self, axis: usize, at: usize) -> T {
         let Window { kernel, stride, .. } = self.window;
-        let extent = |axis: usize| match self.counts_padding {
-            true => kernel[axis].min(self.window.padded()[axis] - patch.at[axis] * stride[axis]),
-            false => patch.size[axis],
+        let extent = match self.counts_padding {
+            true => kernel[axis].min(self.window.padded()[axis] - at * stride[axis]),
+            false => self.window.inside(axis, at).len(),
         };
-        s.constant(1.0 / (extent(0) * extent(1)) as f64)
+        T::of(extent as f64).recip()
     }
 
+    /// The windows that cover an input coordinate.
     #[inline(always)]
-    fn pool<S: Simd>(&self, s: S, x: &[S::Elem], y: &mut [S::Elem]) {
-        let channels = self.window.channels;
-        self.window.for_each_patch(
-            x.len() / self.window.input_size(),
-            #[inline(always)]
-            |patch| {
-                let scale = self.scale(s, patch);
-                for at in s.steps(channels) {
-                    let mut sum = s.constant(0.0);
-                    patch.for_each_pixel(
-                        #[inline(always)]
-                        |pixel| sum = s.add(sum, s.read(x, pixel + at)),
-                    );
-                    s.write(
-                        &mut y[..patch.output + channels],
-                        patch.output + at,
-                        s.mul(sum, scale),
-                    );
+    fn covering(&self, axis: usize, at: usize) -> Range<usize> {
+        let Window { kernel, stride, padding, output, .. } = self.window;
+        let padded = at + padding[axis];
+        (padded + 1).saturating_sub(kernel[axis]).div_ceil(stride[axis])
+            ..output[axis].min(padded / stride[axis] + 1)
+    }
+
+    /// Each of `target`'s pixels is a weighted sum of `source`'s. `terms` says which along an axis,
+    /// and `factor` how much, for a place in the target and one in the source.
+    fn map<T: Real>(
+        &self,
+        workspace: &mut Workspace<T>,
+        (source, from): (&[T], [usize; 2]),
+        (target, to): (&mut [T], [usize; 2]),
+        terms: impl Fn(usize, usize) -> Range<usize> + Sync,
+        factor: impl Fn(usize, usize, usize) -> T + Sync,
+    ) -> Result<()> {
+        let (Workspace { cpu, scratch, .. }, channels) = (workspace, self.window.channels);
+        let (source_line, target_line) = (from[1] * channels, to[1] * channels);
+        let lines = target.len() / target_line;
+        let share = cpu.share(lines, (source.len() / lines + target_line) * ELEMENT_WORK);
+        let parts = target.chunks_mut(share * target_line).enumerate();
+        cpu.try_for_each(parts.zip(scratch), |((part, target), scratch)| {
+            let sums = scratch.values.reserve(source_line)?;
+            with_simd!(cpu.isa, T, |s| for (line, target) in
+                (part * share..).zip(target.chunks_mut(target_line))
+            {
+                let (image, y) = (&source[line / to[0] * from[0] * source_line..], line % to[0]);
+                combine(s, image, terms(0, y), |own| factor(0, y, own), sums);
+                for (x, pixel) in target.chunks_mut(channels).enumerate() {
+                    combine(s, sums, terms(1, x), |own| factor(1, x, own), pixel);
                 }
-            },
-        );
+            });
+            Ok(())
+        })
     }
+}
 
-    #[inline(always)]
-    fn spread<S: Simd>(&self, s: S, dy: &[S::Elem], dx: &mut [S::Elem]) {
-        let channels = self.window.channels;
-        self.window.for_each_patch(
-            1,
-            #[inline(always)]
-            |patch| {
-                let (scale, dy) = (self.scale(s, patch), &dy[patch.output..][..channels]);
-                patch.for_each_pixel(
-                    #[inline(always)]
-                    |pixel| {
-                        let sums = &mut dx[pixel..][..channels];
-                        for at in s.steps(channels) {
-                            s.write(sums, at, s.mul_add(s.read(dy, at), scale, s.read(sums, at)));
-                        }
-                    },
-                );
-            },
-        );
+/// Sets `target` to a weighted sum of some lines of its own length. The usual window has three.
+#[inline(always)]
+fn combine<T: Real, S: Simd<Elem = T>>(
+    s: S,
+    values: &[T],
+    mut terms: Range<usize>,
+    factor: impl Fn(usize) -> T,
+    target: &mut [T],
+) {
+    let len = target.len();
+    let line = |term: usize| (&values[term * len..][..len], s.splat(factor(term)));
+    if terms.len() >= 3 {
+        let [a, b, c] = [line(terms.start), line(terms.start + 1), line(terms.start + 2)];
+        for at in s.steps(len) {
+            let two = s.mul_add(s.read(b.0, at), b.1, s.mul(s.read(a.0, at), a.1));
+            s.write(target, at, s.mul_add(s.read(c.0, at), c.1, two));
+        }
+        terms.start += 3;
+    } else {
+        target.fill(T::ZERO);
+    }
+    for (line, factor) in terms.map(line) {
+        for at in s.steps(len) {
+            s.write(target, at, s.mul_add(s.read(line, at), factor, s.read(target, at)));
+        }
     }
 }
 
 impl Declaration for AvgPool {
     fn needs(_: &Options) -> Needs {
-        Needs::default()
+        Needs { replays: true, ..Needs::default() }
     }
 }
 
@@ -87,31 +113,25 @@ impl<T: Real> Layer<T> for AvgPool {
     }
 
     fn forward(&mut self, workspace: &mut Workspace<T>, pass: Forward<T>) -> Result<()> {
-        let cpu = &workspace.cpu;
-        let (inputs, outputs) = self.window.pooling_shares(cpu, pass.rows);
-        cpu.for_each(
-            pass.inputs[0].dense()?.chunks(inputs).zip(pass.output.chunks_mut(outputs)),
-            |(x, y)| {
-                with_simd!(cpu.isa, T, |s| self.pool(s, x, y));
-            },
-        );
-        Ok(())
+        let Window { input, output, .. } = self.window;
+        self.map(
+            workspace,
+            (pass.inputs[0].dense()?, input),
+            (pass.output, output),
+            |axis, at| self.window.inside(axis, at),
+            |axis, window, _| self.scale(axis, window),
+        )
     }
 
     fn backward(&mut self, workspace: &mut Workspace<T>, pass: Backward<T>) -> Result<()> {
         let Some(input_gradient) = &mut pass.input_gradients[0] else { return Ok(()) };
-        let (cpu, window) = (&workspace.cpu, &self.window);
-        let (inputs, outputs) = window.pooling_shares(cpu, pass.rows);
-        cpu.for_each(
-            input_gradient.chunks_mut(inputs).zip(pass.output_gradient.chunks(outputs)),
-            |(dx, dy)| {
-                let images = dy.chunks(window.output_pixels() * window.channels);
-                for (dx, dy) in dx.chunks_mut(window.input_size()).zip(images) {
-                    dx.fill(T::ZERO);
-                    with_simd!(cpu.isa, T, |s| self.spread(s, dy, dx));
-                }
-            },
-        );
-        Ok(())
+        let Window { input, output, .. } = self.window;
+        self.map(
+            workspace,
+            (pass.output_gradient, output),
+            (input_gradient, input),
+            |axis, at| self.covering(axis, at),
+            |axis, _, window| self.scale(axis, window),
+        )
     }
 }

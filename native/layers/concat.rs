@@ -1,7 +1,9 @@
 //! Joins inputs along their channels.
 
-use super::{Backward, Declaration, Forward, Input, Layer, Needs, Options, Sizes, Workspace};
-use crate::cpu::{Cpu, ELEMENT_WORK};
+use super::{
+    Backward, Declaration, Forward, Input, Layer, Needs, Options, PerInput, Sizes, Workspace,
+};
+use crate::cpu::{Cpu, ELEMENT_WORK, Shared};
 use crate::error::{Result, element_count};
 use crate::simd::Real;
 
@@ -58,20 +60,26 @@ impl<T: Real> Layer<T> for Concat {
     }
 
     fn backward(&mut self, workspace: &mut Workspace<T>, pass: Backward<T>) -> Result<()> {
-        let (share, mut first) = (self.share(&workspace.cpu, pass.rows), 0);
-        for (dx, &width) in pass.input_gradients.iter_mut().zip(&self.widths) {
-            if let Some(dx) = dx {
-                let parts = dx
-                    .chunks_mut(share * width)
-                    .zip(pass.output_gradient.chunks(share * self.channels));
-                workspace.cpu.for_each(parts, |(dx, dy)| {
-                    for (own, joined) in dx.chunks_mut(width).zip(dy.chunks(self.channels)) {
-                        own.copy_from_slice(&joined[first..][..width]);
+        let (share, dy) = (self.share(&workspace.cpu, pass.rows), &*pass.output_gradient);
+        let targets: PerInput<_> = pass
+            .input_gradients
+            .iter_mut()
+            .map(|own| own.as_deref_mut().map(Shared::new))
+            .collect();
+        workspace.cpu.for_each(dy.chunks(share * self.channels).enumerate(), |(part, dy)| {
+            for (pixel, mut joined) in (part * share..).zip(dy.chunks(self.channels)) {
+                for (dx, &width) in targets.iter().zip(&self.widths) {
+                    let own = joined.split_off(..width).expect("the widths add up");
+                    if let Some(dx) = dx {
+                        // SAFETY: this pixel of each gradient is this thread's alone.
+                        unsafe {
+                            dx.reach(pixel * width, width)
+                                .copy_from_nonoverlapping(own.as_ptr(), width)
+                        };
                     }
-                });
+                }
             }
-            first += width;
-        }
+        });
         Ok(())
     }
 }

@@ -1,11 +1,13 @@
 //! What a product absorbs: its bias and its activation.
 
+use ndarray::Axis;
+
 use super::column_sums::{ColumnSums, Columns, PartSums};
-use super::kept;
+use super::{kept, matrix_mut};
 use crate::activation::Activation;
 use crate::cpu::{Cpu, ELEMENT_WORK};
 use crate::error::{Result, require};
-use crate::simd::{Isa, Real, Simd, with_simd};
+use crate::simd::{Isa, MAX_LANES, Real, Simd, lines, with_simd};
 
 /// Moves `gradient` from the activation's output to its input, in place.
 pub fn revert_activation<T: Real>(
@@ -22,6 +24,41 @@ pub fn revert_activation<T: Real>(
             with_simd!(cpu.isa, T, |s| activation.revert(s, output, gradient));
         });
     }
+    Ok(())
+}
+
+/// [`revert_activation`] and then [`add_rows`], in one pass in which threads take columns.
+pub fn revert_and_add<T: Real>(
+    cpu: &Cpu,
+    activation: Activation,
+    output: Option<&[T]>,
+    gradient: &mut [T],
+    bias_gradient: &mut [T],
+) -> Result<()> {
+    let width = bias_gradient.len();
+    if width < 2 * MAX_LANES || activation.is_curve() {
+        revert_activation(cpu, activation, output, gradient)?;
+        with_simd!(cpu.isa, T, |s| add_rows(s, gradient, bias_gradient));
+        return Ok(());
+    }
+    let output = if activation == Activation::Identity { None } else { Some(kept(output)?) };
+    let rows = gradient.len() / width;
+    let share = MAX_LANES * cpu.share(width.div_ceil(MAX_LANES), MAX_LANES * rows * ELEMENT_WORK);
+    let mut gradient = matrix_mut(gradient, width);
+    let parts = gradient.axis_chunks_iter_mut(Axis(1), share).zip(bias_gradient.chunks_mut(share));
+    cpu.for_each(parts.enumerate(), |(part, (mut gradient, sums))| {
+        with_simd!(
+            cpu.isa,
+            T,
+            |s| for (row, line) in gradient.rows_mut().into_iter().enumerate() {
+                let line = line.into_slice().expect("a row's values lie together");
+                if let Some(output) = output {
+                    activation.revert(s, &output[row * width + part * share..], line);
+                }
+                lines::add(s, line, sums);
+            }
+        );
+    });
     Ok(())
 }
 

@@ -1,14 +1,16 @@
 //! `y = activation(x Wᵀ + b)`, with `W` stored as outputs by inputs.
 
-use super::epilogue::{add_rows, finish, revert_activation};
+use super::epilogue::{finish, revert_and_add};
 use super::{
     Backward, Declaration, Forward, Input, Layer, Needs, Options, PerVersion, Sizes, Takes,
-    Workspace, matrix, matrix_mut,
+    Workspace, matrix, matrix_mut, packs,
 };
 use crate::activation::Activation;
+use crate::cpu::Cpu;
 use crate::error::Result;
-use crate::gemm::{Packed, Product, Quantised, Start};
-use crate::simd::{Real, with_simd};
+use crate::gemm::{Packed, Product, Quantised, Start, add_product};
+use crate::simd::{MAX_LANES, Real};
+use crate::tensor::transpose;
 
 /// A linear layer's options, on any engine.
 #[derive(Clone, Copy)]
@@ -43,13 +45,65 @@ pub struct Linear<T: Real> {
     backward_weights: PerVersion<Packed<T>>,
     /// If its forward passes multiply 8-bit integers.
     quantised: Option<PerVersion<Quantised<T>>>,
+    /// Of the weights in the last training pass.
+    last_version: Option<u64>,
+    /// Of any training pass. A short batch takes the way of the full ones, whose buffers are there.
+    most_rows: usize,
 }
 
 impl<T: Real> Linear<T> {
     pub fn new(options: &Options) -> Result<Self> {
         let (forward_weights, backward_weights) = Default::default();
         let quantised = options.flag("int8").then(PerVersion::default);
-        Ok(Self { shape: Shape::new(options)?, forward_weights, backward_weights, quantised })
+        Ok(Self {
+            shape: Shape::new(options)?,
+            forward_weights,
+            backward_weights,
+            quantised,
+            last_version: None,
+            most_rows: 0,
+        })
+    }
+
+    /// `yᵀ = W xᵀ`, which packs the rows and leaves the weights where they are. The sums have the same bits.
+    fn forward_turned(&self, workspace: &mut Workspace<T>, pass: Forward<T>) -> Result<()> {
+        let (Workspace { cpu, scratch, .. }, Shape { inputs, outputs, activation, .. }) =
+            (workspace, self.shape);
+        let (weight, bias) = pass.weights.values.split_at(outputs * inputs);
+        let share = MAX_LANES * cpu.share(pass.rows.div_ceil(MAX_LANES), MAX_LANES * weight.len());
+        let parts = pass.inputs[0]
+            .dense()?
+            .chunks(share * inputs)
+            .zip(pass.output.chunks_mut(share * outputs));
+        cpu.try_for_each(parts.zip(scratch), |((x, y), scratch)| {
+            let (rows, turned) = (x.len() / inputs, scratch.values.reserve(share * outputs)?);
+            let turned = &mut turned[..y.len()];
+            scratch.turned.pack(cpu.isa, matrix(x, inputs).t().into())?;
+            turned.chunks_mut(rows).zip(bias).for_each(|(line, &bias)| line.fill(bias));
+            let start = if bias.is_empty() { Start::Zero } else { Start::Output };
+            Product {
+                left: matrix(weight, inputs).into(),
+                right: scratch.turned.right(),
+                start,
+                activation,
+            }
+            .compute(matrix_mut(turned, rows).into());
+            transpose(cpu.isa, turned, [outputs, rows], y);
+            Ok(())
+        })
+    }
+
+    /// Whether the weights seem to change with every pass, and outnumber its rows' values.
+    fn turns(&mut self, cpu: &Cpu, pass: &Forward<T>) -> bool {
+        let Shape { inputs, outputs, .. } = self.shape;
+        let version = pass.training.then_some(pass.weights.version);
+        let has_changed = std::mem::replace(&mut self.last_version, version) != version;
+        if !pass.training {
+            return false;
+        }
+        self.most_rows = self.most_rows.max(pass.rows);
+        let fills_vectors = self.most_rows >= MAX_LANES * cpu.threads();
+        has_changed && fills_vectors && self.most_rows * (inputs + outputs) < inputs * outputs
     }
 }
 
@@ -88,6 +142,9 @@ impl<T: Real> Layer<T> for Linear<T> {
                 right.multiply(x, activation, y, &mut scratch.bytes)
             });
         }
+        if self.turns(cpu, &pass) {
+            return self.forward_turned(workspace, pass);
+        }
         let right = self.forward_weights.shared(pass.weights, |packed| {
             packed.pack_on(cpu, matrix(weight, self.shape.inputs).t().into())
         })?;
@@ -99,21 +156,23 @@ impl<T: Real> Layer<T> for Linear<T> {
     }
 
     fn backward(&mut self, workspace: &mut Workspace<T>, pass: Backward<T>) -> Result<()> {
-        let (cpu, packed) = (&workspace.cpu, &mut workspace.scratch[0].packed);
-        let weight_count = self.shape.outputs * self.shape.inputs;
+        let (Workspace { cpu, scratch, .. }, Shape { inputs, outputs, activation, frozen, .. }) =
+            (workspace, self.shape);
+        let weight_count = outputs * inputs;
         let (weight_gradient, bias_gradient) = pass.weight_gradient.split_at_mut(weight_count);
-        revert_activation(cpu, self.shape.activation, pass.output, pass.output_gradient)?;
+        let bias_gradient = if frozen { &mut [] } else { bias_gradient };
+        revert_and_add(cpu, activation, pass.output, pass.output_gradient, bias_gradient)?;
 
-        let gradient = matrix(pass.output_gradient, self.shape.outputs);
-        if !self.shape.frozen {
-            with_simd!(cpu.isa, T, |s| add_rows(s, pass.output_gradient, bias_gradient));
-            if let Input::Sparse(sparse) = pass.inputs[0] {
-                let inputs = self.shape.inputs;
-                sparse.add_weight_gradient(cpu, pass.output_gradient, inputs, weight_gradient);
-            } else {
-                packed.pack_on(cpu, matrix(pass.inputs[0].dense()?, self.shape.inputs).into())?;
-                Product::new(gradient.t().into(), packed.right(), Start::Output)
-                    .compute_on(cpu, matrix_mut(weight_gradient, self.shape.inputs));
+        let gradient = matrix(pass.output_gradient, outputs);
+        match pass.inputs[0] {
+            _ if frozen => {}
+            Input::Sparse(sparse) => {
+                sparse.add_weight_gradient(cpu, pass.output_gradient, inputs, weight_gradient)
+            }
+            input => {
+                let operands =
+                    [gradient.reversed_axes().into(), matrix(input.dense()?, inputs).into()];
+                add_product(cpu, packs(scratch), operands, weight_gradient)?;
             }
         }
 

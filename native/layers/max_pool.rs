@@ -1,8 +1,10 @@
 //! Each window's largest value. Of equal ones, the first in row order gets the gradient.
 
+use std::ops::Range;
+
 use super::window::Window;
 use super::{Backward, Declaration, Forward, Layer, Needs, Options, Sizes, Workspace, kept};
-use crate::cpu::read_ahead;
+use crate::cpu::{ELEMENT_WORK, pieces, read_ahead};
 use crate::error::Result;
 use crate::simd::{Real, Simd, with_simd};
 
@@ -27,11 +29,13 @@ impl<T: Real> Layer<T> for MaxPool {
 
     fn forward(&mut self, workspace: &mut Workspace<T>, pass: Forward<T>) -> Result<()> {
         let (cpu, window) = (&workspace.cpu, &self.0);
-        let (inputs, outputs) = window.pooling_shares(cpu, pass.rows);
+        let (x, line) = (pass.inputs[0].dense()?, window.output[1] * window.channels);
+        let lines = pass.rows * window.output[0];
+        let share = cpu.share(lines, x.len() / lines * ELEMENT_WORK);
         cpu.for_each(
-            pass.inputs[0].dense()?.chunks(inputs).zip(pass.output.chunks_mut(outputs)),
-            |(x, y)| {
-                with_simd!(cpu.isa, T, |s| pool(s, window, x, y));
+            pieces(0..lines, share).zip(pass.output.chunks_mut(share * line)),
+            |(lines, y)| {
+                with_simd!(cpu.isa, T, |s| pool(s, window, x, lines, y));
             },
         );
         Ok(())
@@ -57,10 +61,10 @@ impl<T: Real> Layer<T> for MaxPool {
 }
 
 #[inline(always)]
-fn pool<S: Simd>(s: S, window: &Window, x: &[S::Elem], y: &mut [S::Elem]) {
+fn pool<S: Simd>(s: S, window: &Window, x: &[S::Elem], lines: Range<usize>, y: &mut [S::Elem]) {
     let (channels, zero) = (window.channels, s.constant(0.0));
     window.for_each_patch(
-        x.len() / window.input_size(),
+        lines,
         #[inline(always)]
         |patch| {
             for at in s.steps(channels) {
@@ -94,7 +98,7 @@ fn route<S: Simd>(
 ) {
     let (channels, zero) = (window.channels, s.constant(0.0));
     window.for_each_patch(
-        1,
+        0..window.output[0],
         #[inline(always)]
         |patch| {
             for at in s.steps(channels) {

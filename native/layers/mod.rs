@@ -3,6 +3,7 @@
 
 mod avg_pool;
 pub(crate) mod batch_norm;
+mod boltzmann;
 mod column_sums;
 mod concat;
 pub(crate) mod conv;
@@ -41,10 +42,9 @@ pub(crate) use pass::kept;
 pub use pass::{Backward, Forward, Input, PerInput, Weights};
 pub use registry::{Kind, create};
 pub use workspace::Workspace;
-pub(crate) use workspace::{Packs, PerVersion, Scratch};
+pub(crate) use workspace::{Packs, PerVersion, Scratch, packs};
 
-use crate::cpu::Cpu;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::simd::Real;
 use crate::table::TableShape;
 
@@ -61,9 +61,9 @@ pub trait Layer<T: Real>: Send {
     fn forward(&mut self, workspace: &mut Workspace<T>, pass: Forward<T>) -> Result<()>;
     fn backward(&mut self, workspace: &mut Workspace<T>, pass: Backward<T>) -> Result<()>;
 
-    /// Writes the output of the last training pass again, from the same input, if that is cheap.
-    fn replay(&mut self, _: &Cpu, _input: &[T], _output: &mut [T]) -> Result<()> {
-        Err(Error::Argument("the layer cannot write its output again; keep it".into()))
+    /// Writes the output of the last training pass again, from the same input, if its [`Needs`] offer that.
+    fn replay(&mut self, workspace: &mut Workspace<T>, pass: Forward<T>) -> Result<()> {
+        self.forward(workspace, pass)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use super::avg_pool::AvgPool;
 use super::batch_norm::{BatchNorm, Folded, Pooled};
+use super::boltzmann::Boltzmann;
 use super::concat::Concat;
 use super::conv::{self, Conv, PooledConv};
 use super::curves::{Curved, Gelu, Hardsigmoid, Hardswish, Mish, Selu, Silu};
@@ -17,7 +18,9 @@ use super::max_pool::MaxPool;
 use super::product::Product;
 use super::random_crop::RandomCrop;
 use super::scaling::{Scale, UnitLength};
-use super::sequence::{Attention, ImageSteps, Positions, StepPooling};
+use super::sequence::{
+    Attention, Gru, ImageSteps, Lstm, Neighbours, Positions, Recurrent, StepPooling,
+};
 use super::softmax::Softmax;
 use super::squeeze_excite::SqueezeExcite;
 use super::sum::Sum;
@@ -60,6 +63,7 @@ impl<T: Real> Kind<T> {
             plain!("avgPool", AvgPool),
             plain!("batchNorm", BatchNorm<T>),
             plain!("batchNorm+maxPool", Pooled<T>),
+            plain!("boltzmann", Boltzmann<T>),
             plain!("concat", Concat),
             Self::of::<Conv<T>>("conv", conv::create),
             folded!("conv", Conv<T>),
@@ -70,6 +74,7 @@ impl<T: Real> Kind<T> {
             plain!("ensemble", Ensemble<T>),
             plain!("flatten", Flatten),
             plain!("gelu", Curved<Gelu>),
+            plain!("gru", Recurrent<T, Gru>),
             plain!("hardsigmoid", Curved<Hardsigmoid>),
             plain!("hardswish", Curved<Hardswish>),
             plain!("imageSteps", ImageSteps),
@@ -77,8 +82,10 @@ impl<T: Real> Kind<T> {
             plain!("linear", Linear<T>),
             folded!("linear", Linear<T>),
             plain!("localResponseNorm", LocalResponseNorm),
+            plain!("lstm", Recurrent<T, Lstm>),
             plain!("maxPool", MaxPool),
             plain!("mish", Curved<Mish>),
+            plain!("neighbours", Neighbours),
             plain!("positions", Positions),
             plain!("product", Product),
             plain!("randomCrop", RandomCrop),

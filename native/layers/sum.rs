@@ -1,14 +1,16 @@
 //! `y = activation(x₁ + x₂ + …)`.
 
-use super::epilogue::revert_activation;
-use super::{Backward, Declaration, Forward, Input, Layer, Needs, Options, Sizes, Workspace};
+use super::{
+    Backward, Declaration, Forward, Input, Layer, Needs, Options, PerInput, Sizes, Workspace, kept,
+};
 use crate::activation::{Activation, specialise};
-use crate::cpu::ELEMENT_WORK;
+use crate::cpu::{ELEMENT_WORK, Shared, pieces};
 use crate::error::{Result, require};
 use crate::simd::{Real, with_simd};
-use crate::tensor::copy_into;
 
 const MAX_INPUTS: usize = 1 << 16;
+/// So few elements that all their gradients stream side by side.
+const STRETCH: usize = 256;
 
 pub struct Sum {
     inputs: usize,
@@ -55,10 +57,29 @@ impl<T: Real> Layer<T> for Sum {
 
     fn backward(&mut self, workspace: &mut Workspace<T>, pass: Backward<T>) -> Result<()> {
         let cpu = &workspace.cpu;
-        revert_activation(cpu, self.activation, pass.output, pass.output_gradient)?;
-        for input_gradient in pass.input_gradients.iter_mut().flatten() {
-            copy_into(cpu, pass.output_gradient, input_gradient);
-        }
+        let (dy, activation) = (&*pass.output_gradient, self.activation);
+        let y = if activation == Activation::Identity { dy } else { kept(pass.output)? };
+        let targets: PerInput<_> =
+            pass.input_gradients.iter_mut().flatten().map(|own| Shared::new(own)).collect();
+        cpu.for_each(pieces(0..dy.len(), cpu.share(dy.len(), ELEMENT_WORK)), |part| {
+            with_simd!(cpu.isa, T, |s| specialise!(activation, |known| for stretch in
+                pieces(part, STRETCH)
+            {
+                let (y, dy) = (&y[stretch.clone()], &dy[stretch.clone()]);
+                for target in &targets {
+                    // SAFETY: this stretch of each gradient is this thread's alone.
+                    let dx = unsafe {
+                        std::slice::from_raw_parts_mut(
+                            target.reach(stretch.start, dy.len()),
+                            dy.len(),
+                        )
+                    };
+                    for at in s.steps(dy.len()) {
+                        s.write(dx, at, known.gradient(s, s.read(y, at), s.read(dy, at)));
+                    }
+                }
+            }));
+        });
         Ok(())
     }
 }

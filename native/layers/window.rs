@@ -77,29 +77,20 @@ impl Window {
         (images * self.input_size(), images * self.output_pixels() * self.channels)
     }
 
-    /// Calls `visit` for each output pixel of `images` images, in order.
+    /// Calls `visit` for each pixel of these lines of outputs, which are counted through all images.
     #[inline(always)]
-    pub fn for_each_patch(&self, images: usize, mut visit: impl FnMut(&Patch)) {
-        let line = self.input[1] * self.channels;
+    pub fn for_each_patch(&self, lines: Range<usize>, mut visit: impl FnMut(&Patch)) {
+        let strides = [self.input[1] * self.channels, self.channels];
         let mut output = 0;
-        for image in 0..images {
-            for y in 0..self.output[0] {
-                let rows = self.inside(0, y);
-                for x in 0..self.output[1] {
-                    let columns = self.inside(1, x);
-                    let start = image * self.input_size()
-                        + rows.start * line
-                        + columns.start * self.channels;
-                    let size = [rows.len(), columns.len()];
-                    visit(&Patch {
-                        at: [y, x],
-                        output,
-                        start,
-                        size,
-                        strides: [line, self.channels],
-                    });
-                    output += self.channels;
-                }
+        for line in lines {
+            let rows = self.inside(0, line % self.output[0]);
+            let first = line / self.output[0] * self.input_size() + rows.start * strides[0];
+            for x in 0..self.output[1] {
+                let columns = self.inside(1, x);
+                let (start, size) =
+                    (first + columns.start * self.channels, [rows.len(), columns.len()]);
+                visit(&Patch { output, start, size, strides });
+                output += self.channels;
             }
         }
     }
@@ -107,11 +98,9 @@ impl Window {
 
 /// The input pixels under one position of a window.
 pub struct Patch {
-    /// The output pixel's coordinates.
-    pub at: [usize; 2],
-    /// The output pixel's offset.
+    /// The output pixel's offset from the first that is visited.
     pub output: usize,
-    pub size: [usize; 2],
+    size: [usize; 2],
     /// The first input pixel's offset.
     pub start: usize,
     strides: [usize; 2],

@@ -36,10 +36,19 @@ impl<T: Real> Workspace<T> {
     }
 }
 
+/// Each thread's place to pack for [`add_product`](crate::gemm::add_product).
+pub(crate) fn packs<T: Real>(
+    scratch: &mut [Scratch<T>],
+) -> impl ExactSizeIterator<Item = &mut Packed<T>> {
+    scratch.iter_mut().map(|own| &mut own.turned)
+}
+
 #[derive(Default)]
 pub(crate) struct Scratch<T: Real> {
     /// The right operand of a weight gradient.
     pub packed: Packed<T>,
+    /// A right operand that serves once.
+    pub turned: Packed<T>,
     pub bytes: QuantisedRows<T>,
     pub values: Buffer<T>,
     pub spare: Buffer<T>,

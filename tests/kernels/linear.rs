@@ -59,3 +59,18 @@ fn bad_options_are_named() {
         assert!(refusal("linear", &[("inputs", bad), ("outputs", 3.0)]).contains("'inputs' must"));
     }
 }
+
+#[test]
+fn weights_that_have_just_changed_give_the_bits_of_packed_ones() {
+    let mut rng = Rng::with_seed(4);
+    let exact = crate::harness::tested_isas().into_iter();
+    for isa in exact.flat_map(|isa| [Some(isa), isa.with_bfloat16(true)]).flatten() {
+        for (bias, activation) in [(1.0, "relu"), (0.0, "tanh")] {
+            let options = [("inputs", 531.0), ("outputs", 43.0), ("bias", bias), (activation, 1.0)];
+            let mut rig = Rig::<f32>::new(isa, 2, "linear", &options);
+            rig.set_weights(&crate::harness::random(&mut rng, rig.layer.sizes().weights));
+            let x = crate::harness::random(&mut rng, 37 * 531);
+            assert_eq!(rig.forward(&[&x], true), rig.forward(&[&x], false));
+        }
+    }
+}

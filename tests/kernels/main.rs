@@ -2,6 +2,7 @@
 //! this CPU. One binary, so that an emulator starts once.
 
 mod allocation;
+mod arena;
 mod bytes;
 mod channels;
 mod cpu;

@@ -17,9 +17,10 @@ const ROWS: usize = 3;
 /// Options that suit every kind. With 16 channels, a convolution takes Winograd's method.
 fn options(kind: &str, channels: f64, more: &[(&str, f64)]) -> Options {
     let is_linear = kind.starts_with("linear");
+    let is_recurrent = kind == "lstm" || kind == "gru";
     let plain = [
         ("inputs", if is_linear { 7.0 } else { 2.0 }),
-        ("size", if kind == "localResponseNorm" { 3.0 } else { 64.0 * channels }),
+        ("size", if kind == "localResponseNorm" || is_recurrent { 3.0 } else { 64.0 * channels }),
         ("outputs", channels),
         ("channels", channels),
         ("pool.channels", channels),
@@ -50,6 +51,12 @@ fn options(kind: &str, channels: f64, more: &[(&str, f64)]) -> Options {
         ("heads", 3.0),
         ("buckets", 4.0),
         ("steps", 4.0),
+        ("taps", 3.0),
+        ("dilation", 2.0),
+        ("before", 2.0),
+        ("visibleSize", 5.0),
+        ("hiddenSize", 4.0),
+        ("chains", 0.0),
         ("reduced", 2.0),
         ("least", 0.5),
         ("inputLayout", 1.0),
@@ -79,7 +86,7 @@ fn options(kind: &str, channels: f64, more: &[(&str, f64)]) -> Options {
 }
 
 fn has_backward(kind: &str) -> bool {
-    !kind.ends_with("+batchNorm") && kind != "conv+maxPool"
+    !kind.ends_with("+batchNorm") && kind != "conv+maxPool" && kind != "boltzmann"
 }
 
 /// What a backward pass is given.
@@ -137,9 +144,22 @@ fn step(engine: &str, kind: &str, options: &Options, given: Given) -> Result<Vec
         output: &mut output,
     };
     layer.forward(&mut workspace, pass)?;
-    let mut replayed = vec![f32::NAN; output.len()];
-    let replays = layer.replay(&workspace.cpu, &dense[0], &mut replayed).is_ok();
-    assert!(replays == needs.replays && (!replays || replayed == output), "{kind} replays");
+    if needs.replays {
+        let mut replayed = vec![f32::NAN; output.len()];
+        let (state, output_again) = (&mut [], &mut replayed);
+        let pass = Forward {
+            rows: ROWS,
+            training: true,
+            seed: 0,
+            weights,
+            table: None,
+            state,
+            inputs: &inputs,
+            output: output_again,
+        };
+        layer.replay(&mut workspace, pass)?;
+        assert_eq!(replayed, output, "{kind} replays");
+    }
     if !has_backward(kind) {
         return Ok(widen(&output));
     }

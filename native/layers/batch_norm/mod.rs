@@ -179,6 +179,13 @@ impl<T: Real> BatchNorm<T> {
         Ok(())
     }
 
+    fn normalise(&self, cpu: &Cpu, input: &[T], output: &mut [T]) {
+        let (affine, share) = (self.affine(), self.share(cpu, input.len()));
+        cpu.for_each(input.chunks(share).zip(output.chunks_mut(share)), |(x, y)| {
+            affine.apply_on(cpu.isa, x, y)
+        });
+    }
+
     /// It also sets the lines of [`ThroughMoments`].
     fn add_weight_gradient(
         &mut self,
@@ -234,14 +241,11 @@ impl<T: Real> Layer<T> for BatchNorm<T> {
 
     fn forward(&mut self, workspace: &mut Workspace<T>, mut pass: Forward<T>) -> Result<()> {
         self.prepare(workspace, &mut pass)?;
-        self.replay(&workspace.cpu, pass.inputs[0].dense()?, pass.output)
+        self.replay(workspace, pass)
     }
 
-    fn replay(&mut self, cpu: &Cpu, input: &[T], output: &mut [T]) -> Result<()> {
-        let (affine, share) = (self.affine(), self.share(cpu, input.len()));
-        cpu.for_each(input.chunks(share).zip(output.chunks_mut(share)), |(x, y)| {
-            affine.apply_on(cpu.isa, x, y)
-        });
+    fn replay(&mut self, workspace: &mut Workspace<T>, pass: Forward<T>) -> Result<()> {
+        self.normalise(&workspace.cpu, pass.inputs[0].dense()?, pass.output);
         Ok(())
     }
 

@@ -91,7 +91,7 @@ fn pick<S: Simd>(
 ) {
     let zero = s.constant(0.0);
     window.for_each_patch(
-        1,
+        0..window.output[0],
         #[inline(always)]
         |patch| {
             for at in s.steps(window.channels) {
@@ -159,7 +159,8 @@ impl<T: Real> Layer<T> for Pooled<T> {
         let Workspace { cpu, shared, .. } = workspace;
         let mut picks = self.kept.room(shared, pass.output.len())?;
         pick_all(cpu, &self.window, &self.signs, pass.inputs[0].dense()?, &mut picks);
-        self.norm.replay(cpu, picks.winners, pass.output)
+        self.norm.normalise(cpu, picks.winners, pass.output);
+        Ok(())
     }
 
     fn backward(&mut self, workspace: &mut Workspace<T>, pass: Backward<T>) -> Result<()> {

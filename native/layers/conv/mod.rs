@@ -4,7 +4,7 @@
 //! - weight gradient = patchesᵀ x output gradient
 //! - input gradient: output gradient x weightsᵀ, added back into the patches' places
 //!
-//! Threads take whole images, a few at a time, and divide the taps too for the weight gradient.
+//! Threads take whole images, a few at a time, unless there are too few. They divide the taps too for the weight gradient.
 //! Most 3x3 and 5x5 filters go to [`winograd`] instead, and a filter for each channel to
 //! [`depthwise`].
 
@@ -18,19 +18,24 @@ use std::ops::Range;
 
 use depthwise::Depthwise;
 use geometry::Geometry;
+use ndarray::s;
 use patches::Patches;
 pub use pooled::PooledConv;
 use winograd::Winograd;
 
-use super::epilogue::{add_rows, revert_activation};
+use super::epilogue::{add_all_rows, add_rows, revert_activation};
+use super::window::Window;
 use super::{
     Backward, Declaration, Forward, Layer, Needs, Options, Packs, PerVersion, Scratch, Sizes,
-    Workspace,
+    Workspace, matrix, matrix_mut, packs,
 };
-use crate::cpu::{even_piece, pieces};
+use crate::cpu::{Cpu, even_piece, pieces};
 use crate::error::{Result, element_count};
-use crate::gemm::{Axis, Matrix, Output, Packed, Product, Start};
+use crate::gemm::{Axis, Matrix, Output, Packed, Product, Start, add_product};
 use crate::simd::{Isa, Real, with_simd};
+
+/// From here on, threads gain more by dividing the weights than the pixels.
+const MANY_WEIGHTS: usize = 1 << 17;
 
 pub fn create<T: Real>(options: &Options) -> Result<Box<dyn Layer<T>>> {
     let geometry = Geometry::new(options)?;
@@ -48,6 +53,16 @@ pub fn create<T: Real>(options: &Options) -> Result<Box<dyn Layer<T>>> {
     Ok(Box::new(Conv { geometry, inference_weights: PerVersion::default() }))
 }
 
+/// As the first layer on photos is: its output is the largest that a network keeps, and the
+/// cheapest to make.
+fn is_large_and_shallow(options: &Options) -> Result<bool> {
+    const LARGE: usize = 1 << 19;
+    const SHALLOW: usize = 160;
+    let window = Window::new(options)?;
+    Ok(window.channels * window.kernel[0] * window.kernel[1] <= SHALLOW
+        && window.output_pixels().saturating_mul(options.size("outputs")?) >= LARGE)
+}
+
 pub struct Conv<T: Real> {
     geometry: Geometry,
     /// Packed, by group. Training packs anew in each pass, which costs a batch of images little.
@@ -60,6 +75,7 @@ impl<T: Real> Declaration for Conv<T> {
             rereads_inputs: true,
             adds_gradient: true,
             absorbs_curves: true,
+            replays: is_large_and_shallow(options).unwrap_or(false),
             ..Needs::activated(options)
         }
     }
@@ -82,6 +98,19 @@ impl<T: Real> Layer<T> for Conv<T> {
             true => pack(packs).map(|()| &packs.all()[..g.groups])?,
             false => self.inference_weights.shared(pass.weights, pack)?.all(),
         };
+        if pass.rows < cpu.threads() {
+            let images = pass.inputs[0].dense()?.chunks(g.input_size());
+            for (x, y) in images.zip(pass.output.chunks_mut(g.output_size())) {
+                g.convolve(
+                    Some(cpu),
+                    g.patches.padded(x, &mut scratch[0].values)?,
+                    packed,
+                    bias,
+                    y,
+                );
+            }
+            return Ok(());
+        }
         let (share, at_once) = g.batching(cpu, pass.rows);
         let parts = pass.inputs[0]
             .dense()?
@@ -91,7 +120,7 @@ impl<T: Real> Layer<T> for Conv<T> {
             for (x, y) in
                 x.chunks(at_once * g.input_size()).zip(y.chunks_mut(at_once * g.output_size()))
             {
-                g.convolve(g.patches.padded(x, &mut scratch.values)?, packed, bias, y);
+                g.convolve(None, g.patches.padded(x, &mut scratch.values)?, packed, bias, y);
             }
             Ok(())
         })
@@ -100,7 +129,9 @@ impl<T: Real> Layer<T> for Conv<T> {
     fn backward(&mut self, workspace: &mut Workspace<T>, mut pass: Backward<T>) -> Result<()> {
         let g = &self.geometry;
         revert_activation(&workspace.cpu, g.activation, pass.output, pass.output_gradient)?;
-        if !g.frozen {
+        if !g.frozen && g.is_pointwise() && g.groups == 1 && g.weight_count() >= MANY_WEIGHTS {
+            g.add_pointwise_gradient(workspace, &mut pass)?;
+        } else if !g.frozen {
             g.add_weight_gradient(workspace, &mut pass)?;
         }
 
@@ -211,15 +242,46 @@ impl Geometry {
         Output::new(&mut values[outputs.start..], rows, outputs.len())
     }
 
-    fn convolve<T: Real>(&self, padded: &[T], packed: &[Packed<T>], bias: &[T], output: &mut [T]) {
+    /// On the calling thread, unless `threads` are to share the image.
+    fn convolve<T: Real>(
+        &self,
+        threads: Option<&Cpu>,
+        padded: &[T],
+        packed: &[Packed<T>],
+        bias: &[T],
+        output: &mut [T],
+    ) {
         for (group, right) in packed.iter().enumerate() {
             let left =
                 self.patch_matrix(padded, group, output.len() / self.outputs, 0..self.depth());
             let start =
                 if self.bias { Start::Bias(&bias[self.group_outputs(group)]) } else { Start::Zero };
-            Product { left, right: right.right(), start, activation: self.activation }
-                .compute(self.group_columns(output, group));
+            let product =
+                Product { left, right: right.right(), start, activation: self.activation };
+            match threads {
+                Some(cpu) => product.compute_on(
+                    cpu,
+                    matrix_mut(output, self.outputs).slice_move(s![.., self.group_outputs(group)]),
+                ),
+                None => product.compute(self.group_columns(output, group)),
+            }
         }
+    }
+
+    /// As a linear layer's, with a row for each pixel.
+    fn add_pointwise_gradient<T: Real>(
+        &self,
+        workspace: &mut Workspace<T>,
+        pass: &mut Backward<T>,
+    ) -> Result<()> {
+        let Workspace { cpu, scratch, column_sums, .. } = workspace;
+        let (weight, bias) = pass.weight_gradient.split_at_mut(self.weight_count());
+        let (x, dy) = (
+            matrix(pass.inputs[0].dense()?, self.depth()),
+            matrix(pass.output_gradient, self.outputs),
+        );
+        add_product(cpu, packs(scratch), [dy.reversed_axes().into(), x.into()], weight)?;
+        add_all_rows(cpu, column_sums, pass.output_gradient, bias)
     }
 
     /// The parts' lines lie end to end, and each thread takes a stretch of them. A line's sums do

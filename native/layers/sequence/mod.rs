@@ -3,19 +3,24 @@
 
 mod attention;
 mod image_steps;
+mod neighbours;
 mod pooling;
 mod positions;
+mod recurrent;
 
 use std::ops::Range;
 
 pub use attention::Attention;
 pub use image_steps::ImageSteps;
+pub use neighbours::Neighbours;
 pub use pooling::StepPooling;
 pub use positions::Positions;
+pub use recurrent::{Gru, Lstm, Recurrent};
 
 use super::ids::IdRows;
 use super::{Input, Needs, Options, Sizes, Takes};
 use crate::error::{Result, element_count, require};
+use crate::gemm::{Axis, Matrix};
 use crate::simd::Real;
 
 /// How many steps a layer's rows have: all as many as the option `steps`, or else each as many as
@@ -79,4 +84,9 @@ impl Steps<'_> {
             (row, values.split_off_mut(..self.of(row, width).len()).expect("the caller sized them"))
         })
     }
+}
+
+fn strided<T>(values: &[T], [rows, columns]: [usize; 2], stride: usize) -> Matrix<'_, T> {
+    let columns = Axis::Strided { len: columns, stride: 1 };
+    Matrix::new(values, Axis::Strided { len: rows, stride }, columns)
 }

@@ -30,7 +30,20 @@ pub fn position_stride(depth: usize, width: usize) -> usize {
     depth * width.next_multiple_of(MAX_LANES) + MAX_LANES
 }
 
+/// The values of [`Filters`], for as long as the weights stay the same.
+#[derive(Default)]
+pub struct Kept<T: Real>(pub Buffer<T>);
+
 impl<'a, T: Real> Filters<'a, T> {
+    /// Over what [`new`](Self::new) has written.
+    pub fn over(cpu: &Cpu, values: &'a [T], [depth, width]: [usize; 2]) -> Self {
+        Self {
+            values,
+            stride: position_stride(depth, width),
+            panels: Panels::of::<T>(cpu.isa.exact(), depth, width),
+        }
+    }
+
     /// For a product from `depth` channels to `width`.
     pub fn new<const K: usize, const N: usize>(
         cpu: &Cpu,
@@ -38,8 +51,7 @@ impl<'a, T: Real> Filters<'a, T> {
         [depth, width]: [usize; 2],
         buffer: &'a mut Buffer<T>,
     ) -> Result<Self> {
-        let (panels, stride) =
-            (Panels::of::<T>(cpu.isa.exact(), depth, width), position_stride(depth, width));
+        let Self { panels, stride, .. } = Self::over(cpu, &[], [depth, width]);
         let values = buffer.reserve(element_count(&[N * N, stride])?)?;
         let steps = if direction == Direction::Forward { [1, depth] } else { [width, 1] };
         let (steps, reversed) =

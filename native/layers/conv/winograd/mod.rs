@@ -3,8 +3,8 @@
 //!
 //! A batch goes through in chunks of tiles: transformed, multiplied position by position, and
 //! transformed back. The input's gradient is the same convolution with reversed filters, or the
-//! forward pass transposed where a small, unpadded image makes that far fewer tiles. Filters are
-//! transformed anew by each pass, because keeping them would take four times the weights' memory.
+//! forward pass transposed where a small, unpadded image makes that far fewer tiles. Transformed filters
+//! take four times the weights' memory, so only inference keeps them.
 
 mod filters;
 mod tiles;
@@ -12,7 +12,7 @@ mod transforms;
 
 use std::ops::Range;
 
-use filters::{Direction, Filters, position_stride};
+use filters::{Direction, Filters, Kept, position_stride};
 use tiles::{Finish, Grid, Images, Padded, Target};
 use transforms::OUTPUTS;
 
@@ -23,7 +23,7 @@ use crate::cpu::{Cpu, Parts, Shared, even_piece, pieces};
 use crate::error::{Result, element_count};
 use crate::gemm::{Axis, Matrix, Output, Packed, Product, Start};
 use crate::layers::epilogue::{add_all_rows, finish, revert_activation};
-use crate::layers::{Backward, Forward, Layer, Scratch, Sizes, Workspace};
+use crate::layers::{Backward, Forward, Layer, PerVersion, Scratch, Sizes, Workspace};
 use crate::simd::{MAX_LANES, Real, with_simd};
 use crate::tensor::add_into;
 
@@ -46,6 +46,7 @@ pub struct Winograd<T: Real, const K: usize, const N: usize> {
     input: Images,
     output: Images,
     zeros: Buffer<T>,
+    inference_filters: PerVersion<Kept<T>>,
 }
 
 impl<T: Real, const K: usize, const N: usize> Winograd<T, K, N> {
@@ -71,6 +72,7 @@ impl<T: Real, const K: usize, const N: usize> Winograd<T, K, N> {
             output: Images { size: window.output, channels: geometry.outputs, positions },
             zeros: Buffer::zeroed(window.channels.max(geometry.outputs))?,
             geometry,
+            inference_filters: PerVersion::default(),
         })
     }
 
@@ -129,15 +131,13 @@ impl<T: Real, const K: usize, const N: usize> Winograd<T, K, N> {
     }
 
     fn correlate(
-        workspace: &mut Workspace<T>,
+        (cpu, scratch): (&Cpu, &mut [Scratch<T>]),
         source: Padded<T>,
-        weight: (&[T], Direction),
+        filters: &Filters<T>,
         last: Finish<T>,
         (to, mut output): (Images, &mut [T]),
     ) -> Result<()> {
-        let (Workspace { cpu, scratch, shared, .. }, from) = (workspace, source.images);
-        let filters = Filters::new::<K, N>(cpu, weight, [from.channels, to.channels], shared)?;
-        let grid = Grid::over(to);
+        let (from, grid) = (source.images, Grid::over(to));
         let teams = Self::teams(cpu, output.len() / to.len() * grid.down, [from, to]);
         let teams = teams.map(|lines| (grid.take(&mut output, &lines), lines));
         cpu.try_for_each(teams.zip(scratch), |((mut output, lines), scratch)| {
@@ -150,7 +150,7 @@ impl<T: Real, const K: usize, const N: usize> Winograd<T, K, N> {
                     Self::inputs_into(cpu, source, (grid, lines), tiles);
                 });
 
-                Self::multiply(cpu, (before, from), &filters, (after, to));
+                Self::multiply(cpu, (before, from), filters, (after, to));
 
                 let share = lines_at_once(grid, to);
                 let parts =
@@ -342,15 +342,21 @@ impl<T: Real, const K: usize, const N: usize> Layer<T> for Winograd<T, K, N> {
         let g = &self.geometry;
         let (weight, bias) = pass.weights.values.split_at(g.weight_count());
         let bias = if g.bias { bias } else { &self.zeros };
-        let x = self.padded(pass.inputs[0].dense()?, self.input, g.patches.window.padding);
+        let (Workspace { cpu, scratch, shared, .. }, weight) =
+            (workspace, (weight, Direction::Forward));
+        let channels = [self.input.channels, self.output.channels];
+        let filters = if pass.training {
+            Filters::new::<K, N>(cpu, weight, channels, shared)?
+        } else {
+            let fill = |Kept(own): &mut Kept<T>| {
+                Filters::new::<K, N>(cpu, weight, channels, own).map(drop)
+            };
+            Filters::over(cpu, &self.inference_filters.shared(pass.weights, fill)?.0, channels)
+        };
+        let (values, padding) = (pass.inputs[0].dense()?, g.patches.window.padding);
+        let x = Padded { values, images: self.input, padding, zeros: &self.zeros };
         let last = Finish { bias, adds: false, activation: g.activation };
-        Self::correlate(
-            workspace,
-            x,
-            (weight, Direction::Forward),
-            last,
-            (self.output, pass.output),
-        )
+        Self::correlate((cpu, scratch), x, &filters, last, (self.output, pass.output))
     }
 
     fn backward(&mut self, workspace: &mut Workspace<T>, mut pass: Backward<T>) -> Result<()> {
@@ -368,12 +374,14 @@ impl<T: Real, const K: usize, const N: usize> Layer<T> for Winograd<T, K, N> {
         let padding = g.patches.window.padding.map(|padding| K - 1 - padding);
         let dy = self.padded(pass.output_gradient, self.output, padding);
         let last = Finish { bias: &self.zeros, adds: pass.adds, activation: Activation::Identity };
-        Self::correlate(
-            workspace,
-            dy,
+        let (Workspace { cpu, scratch, shared, .. }, channels) =
+            (workspace, [self.output.channels, self.input.channels]);
+        let filters = Filters::new::<K, N>(
+            cpu,
             (pass.weights.values, Direction::Reversed),
-            last,
-            (self.input, dx),
-        )
+            channels,
+            shared,
+        )?;
+        Self::correlate((cpu, scratch), dy, &filters, last, (self.input, dx))
     }
 }

@@ -9,7 +9,8 @@ use super::{Attention, softmax};
 use crate::buffer::Buffer;
 use crate::cpu::pieces;
 use crate::error::{Result, element_count};
-use crate::gemm::{Axis, Matrix, Output, Packed, Panels, Product, Right, Start};
+use crate::gemm::{Axis, Output, Packed, Panels, Product, Right, Start};
+use crate::layers::sequence::strided;
 use crate::simd::{Isa, Real, Simd, lines, with_simd};
 use crate::tensor::transpose_lines;
 
@@ -260,9 +261,4 @@ impl<T: Real> Head<'_, T> {
             }
         }
     }
-}
-
-fn strided<T>(values: &[T], [rows, columns]: [usize; 2], stride: usize) -> Matrix<'_, T> {
-    let columns = Axis::Strided { len: columns, stride: 1 };
-    Matrix::new(values, Axis::Strided { len: rows, stride }, columns)
 }

@@ -32,6 +32,26 @@ private[firesteel] final class Native private () {
   @native
   def createTensor(double: Boolean, length: Int): Long
 
+  @native
+  def createArena(double: Boolean): Long
+
+  /** Growing leaves every tensor in the arena empty. */
+  @native
+  def reserveArena(arena: Long, length: Long): Unit
+
+  /** Moves a tensor of no values of its own into the arena. Any that it overlaps become empty. */
+  @native
+  def place(arena: Long, tensor: Long, offset: Long, length: Int): Unit
+
+  /** Writes row-major images in channels-last order. `staging` has room for one. */
+  @native
+  def writeImages(
+      tensor: Long,
+      staging: Long,
+      values: Array[Float],
+      channels: Int,
+      pixels: Int): Unit
+
   /** From here on the tensor cannot change, and the layers that read it share what they pack. */
   @native
   def seal(tensor: Long): Unit

@@ -16,6 +16,8 @@ private[bridge] final class RandomCaller(random: Random, handles: Handles) {
   private val tensors = Seq.fill(8)(own(api.createTensor(double, pick(3, 999, 999, 999))))
   private val state = own(api.createTensor(true, 99))
   private val sparse = own(api.createSparse(double))
+  private val arena = own(api.createArena(double))
+  private val placed = Seq.fill(3)(own(api.createTensor(double, 0)))
   private val ids = own(api.createIds())
   private val table = own(api.createTable(double, 1, 1))
   private var layer = 0L
@@ -26,13 +28,14 @@ private[bridge] final class RandomCaller(random: Random, handles: Handles) {
   private val kinds = RandomCaller.words(
     "linear conv maxPool avgPool batchNorm batchNorm+maxPool conv+batchNorm linear+batchNorm " +
       "concat sum product dropout softmax gelu activation flatten localResponseNorm embedding " +
-      "embeddingBag ?")
+      "embeddingBag lstm gru neighbours boltzmann layerNorm attention stepPooling ?")
   private val sides = RandomCaller.words("input output kernel stride padding dilation")
   private val names = sides.flatMap(name => Seq(s"${name}Height", s"${name}Width")).toArray ++
     RandomCaller.words(
       "inputs outputs channels channels0 channels1 pixels size groups bias relu frozen eps " +
         "momentum p alpha beta k weightDecay regParam maxGradNorm count width length mean max " +
-        "beta1 beta2 epsilon delta labelSmoothing")
+        "beta1 beta2 epsilon delta labelSmoothing steps taps dilation before visibleSize hiddenSize " +
+        "chains contrast heads dropout")
 
   private val choices: Seq[(String, () => Any)] = {
     def times(count: Int, name: String)(call: => Any) = Seq.fill(count)(name -> (() => call))
@@ -43,6 +46,14 @@ private[bridge] final class RandomCaller(random: Random, handles: Handles) {
       times(2, "replay")(api.replay(or(layer), tensor, tensor)),
       times(1, "writeSparse")(api.writeSparse(or(sparse), starts, Array(size - 1), tensor)),
       times(1, "writeIds")(api.writeIds(or(ids), starts, Array(size - 1))),
+      times(1, "reserveArena")(api.reserveArena(or(arena), pick(-1L, 5L, 999L))),
+      times(
+        2,
+        "place")(api.place(or(arena), or(pick(placed: _*)), size.toLong, pick(-1, 0, 3, 500))),
+      times(1, "addPlaced")(api.add(or(workspace), pick(placed: _*), pick(placed: _*), size)),
+      times(
+        1,
+        "writeImages")(api.writeImages(tensor, tensor, new Array(pick(0, 4, 6)), size, size)),
       times(1, "holdAll")(api.holdAll(or(table), tensor)),
       times(1, "holdRows")(api.holdRows(or(table), Array.fill(pick(0, 1, 2))(size - 1), tensor)),
       times(1, "readRowGradient")(api.readRowGradient(or(table), tensor)),

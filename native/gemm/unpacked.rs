@@ -1,0 +1,54 @@
+//! Products whose right operand serves once. A thread packs the part that it is about to read, so
+//! that never leaves its cache.
+
+use super::{Axis, Matrix, Output, Packed, Product, Start, TILE_ROWS};
+use crate::cpu::{Caches, Cpu, Shared, even_piece, pieces};
+use crate::error::Result;
+use crate::simd::{MAX_LANES, Real};
+
+/// It shapes the sums, so it follows neither the threads nor the caches.
+const DEPTH_AT_ONCE: usize = 160;
+
+/// Adds `left * right` to `output`, which is row-major. `packs` has one for each thread.
+pub fn add_product<'a, T: Real>(
+    cpu: &Cpu,
+    packs: impl ExactSizeIterator<Item = &'a mut Packed<T>> + Send,
+    [left, right]: [Matrix<T>; 2],
+    output: &mut [T],
+) -> Result<()> {
+    let (height, depth, width) = (left.rows.len(), right.rows.len(), right.columns.len());
+    assert_eq!((left.columns.len(), output.len()), (depth, height * width));
+    // Threads divide the larger operand, and each reads all of the other.
+    let (rows_each, columns_each) = match width >= height.max(4 * MAX_LANES * cpu.threads()) {
+        true => {
+            (height, MAX_LANES * cpu.share(width.div_ceil(MAX_LANES), MAX_LANES * depth * height))
+        }
+        false => {
+            (TILE_ROWS * cpu.share(height.div_ceil(TILE_ROWS), TILE_ROWS * depth * width), width)
+        }
+    };
+    let across = width.div_ceil(columns_each);
+    let (slab_depth, output) = (even_piece(depth, DEPTH_AT_ONCE), Shared::new(output));
+    let cached_columns = Caches::of_this_cpu().l2_bytes / 2 / size_of::<T>() / slab_depth;
+    let parts = across * height.div_ceil(rows_each);
+    assert!(packs.len() >= parts);
+    cpu.try_for_each(packs.take(parts).enumerate(), |(part, packed)| {
+        let (top, first) = (part / across * rows_each, part % across * columns_each);
+        let (rows, own) =
+            (top..height.min(top + rows_each), first..width.min(first + columns_each));
+        let block = even_piece(own.len(), cached_columns).next_multiple_of(3 * MAX_LANES);
+        for columns in pieces(own, block) {
+            for slab in pieces(0..depth, slab_depth) {
+                packed.pack(cpu.isa, right.part(slab.clone(), columns.clone()))?;
+                let lines = Axis::Strided { len: rows.len(), stride: width };
+                // SAFETY: no other part has these rows of these columns.
+                let target = unsafe {
+                    Output::within(output, top * width + columns.start, lines, columns.len())
+                };
+                Product::new(left.part(rows.clone(), slab), packed.right(), Start::Output)
+                    .compute(target);
+            }
+        }
+        Ok(())
+    })
+}
