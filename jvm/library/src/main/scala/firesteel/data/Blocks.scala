@@ -28,6 +28,7 @@ private[firesteel] object Blocks {
 
   /** The steps of sequences that pay for reading a model's weights, and the rows that may hold them. */
   private val BlockSteps: Int = 768
+  private val RecurrentBlockSteps: Int = 8192
   private val SequenceRows: Long = 128
 
   /** Bounds the rows that wait on the heap for their block to fill. */
@@ -43,13 +44,15 @@ private[firesteel] object Blocks {
       inputs: R => Array[Vector] = (_: R) => Array.empty[Vector]): Iterator[IndexedSeq[R]] = {
     val stepped = plan.inputs.indexWhere(input => plan.sequences.contains(Steps.Of(input.name)))
     val limit = rowLimit(plan, training)
+    val mostSteps = if (plan.nodes.exists(_.signature.recurs)) RecurrentBlockSteps else BlockSteps
     def nextGroup(): IndexedSeq[R] = {
       val group = mutable.ArrayBuffer.empty[R]
       var bytes = 0L
       var steps = 0L
-      while (group.length < limit && bytes < maxBytes && steps < BlockSteps && rows.hasNext) {
+      while (group.length < limit && bytes < maxBytes && steps < mostSteps && rows.hasNext) {
         group += rows.next()
-        if (stepped >= 0) steps += inputs(group.last).lift(stepped).fold(0)(_.size)
+        if (stepped >= 0) steps += inputs(
+          group.last).lift(stepped).fold(0)(_.size / plan.inputs(stepped).shape.size)
         bytes += heapBytes(group.last)
       }
       group.toVector
@@ -76,7 +79,9 @@ private[firesteel] object Blocks {
     inputs.indices.map { position =>
       val vectors = rows.map(_(position))
       val input = inputs(position)
-      if (input.isIds) stackIds(vectors, input.shape) else stack(vectors, input.shape, precision)
+      if (input.isIds) stackIds(vectors, input.shape)
+      else if (input.valueType.sequence) stackSteps(vectors, input.shape, precision)
+      else stack(vectors, input.shape, precision)
     }
 
   /** Stacks rows of the right size. */
@@ -100,6 +105,15 @@ private[firesteel] object Blocks {
   def storedValues(vector: Vector): Array[Double] = vector match {
     case dense: DenseVector => dense.values
     case sparse: SparseVector => sparse.values
+  }
+
+  private def stackSteps(
+      vectors: IndexedSeq[Vector],
+      step: Shape,
+      precision: Precision): SequenceTensor = {
+    val block = SequenceTensor.allocate(vectors.map(_.size).toArray, step, precision)
+    for (row <- vectors.indices) block.values.put(block.start(row), vectors(row).toArray)
+    block
   }
 
   private def stackIds(vectors: IndexedSeq[Vector], shape: Shape): IdTensor = {

@@ -24,6 +24,7 @@ private final class ColumnsReader(
     readers: Array[Reader],
     copiers: Array[Option[FloatCopier]],
     inputs: Seq[Input],
+    aligned: Seq[Seq[Int]],
     precision: Precision)
     extends InputsReader {
   private val roles: Array[String] =
@@ -42,8 +43,19 @@ private final class ColumnsReader(
       else InvalidRow.unlessInRange(values(at), roles(at), precision)
       at += 1
     }
+    if (aligned.nonEmpty) checkAligned(values)
     values
   }
+
+  private def checkAligned(values: Array[Vector]): Unit =
+    for (positions <- aligned) {
+      val steps = positions.map(at => values(at).size / inputs(at).shape.size)
+      def names: String = positions.map(at =>
+        if (inputs(at).isNamed) s"'${inputs(at).name}'" else "featuresCol").mkString(" and ")
+      InvalidRow.unless(
+        steps.forall(_ == steps.head),
+        s"$names are joined step by step, but a row has ${steps.mkString(" and ")} steps in them. Collect them together, or set handleInvalid to skip.")
+    }
 
   override def denseBlocks(positions: Array[Int]): Seq[DenseBlocks] =
     if (copiers.contains(None)) Nil
@@ -56,12 +68,17 @@ private[firesteel] final class InputSources(
     val reader: InputsReader,
     val precision: Precision) {
 
-  def this(inputs: Seq[Input], sources: Seq[Source], precision: Precision) = this(
+  def this(
+      inputs: Seq[Input],
+      sources: Seq[Source],
+      precision: Precision,
+      aligned: Seq[Seq[Int]]) = this(
     sources.map(_.column),
     new ColumnsReader(
       sources.map(_.reader).toArray,
       sources.map(_.copier).toArray,
       inputs,
+      aligned,
       precision),
     precision)
 }

@@ -2,19 +2,21 @@ package firesteel.data
 
 import org.apache.spark.ml.linalg.Vector
 
-import firesteel.nn.{FlatGraph, Input}
+import firesteel.nn.{FlatGraph, Input, Steps}
 
 /**
  * What a row of ids must be.
  *
  * @param count the rows of the smallest table that reads them
  * @param length the ids in a row, unless it may have any number
+ * @param needsSteps whether they make a sequence, which unlike a bag cannot be empty
  * @param longest the steps that a sequence may have
  */
 private[firesteel] final case class IdCheck(
     count: Int,
     length: Option[Int],
-    longest: Int = Int.MaxValue) {
+    longest: Int = Int.MaxValue,
+    needsSteps: Boolean = false) {
 
   /** `fromFloats` says whether the column held them as 32-bit floats. */
   def apply(row: Vector, fromFloats: Boolean = false): Vector = {
@@ -27,8 +29,11 @@ private[firesteel] final case class IdCheck(
         "Give every row as many, or use EmbeddingBag.")
     InvalidRow.unless(
       row.size <= longest,
-      s"A row has ${row.size} ids, but the network's sequences have up to $longest steps. Shorten " +
+      s"The row ${SequenceColumn.listed(row.toArray.iterator.map(_.toLong))} has ${row.size} ids, but the network's sequences have up to $longest steps. Shorten " +
         "the row, or set handleInvalid to skip.")
+    InvalidRow.unless(
+      !needsSteps || row.size > 0,
+      "The sequence [] has no steps. Drop the row, or set handleInvalid to skip.")
     val dense = row.toDense
     val ids = dense.values
     var at = 0
@@ -55,12 +60,12 @@ private[firesteel] final case class IdCheck(
 
 private[firesteel] object IdCheck {
   def of(graph: FlatGraph, input: Input): IdCheck = {
-    val readers = graph.nodes.filter(_.stepping.bounds.contains(input.name))
     val length = if (input.valueType.sequence) None else Some(input.shape.size)
     IdCheck(
       graph.idCount(input),
       length,
-      readers.map(_.signature.maxSteps).foldLeft(Int.MaxValue)(_ min _))
+      graph.longest(input),
+      graph.nodes.exists(_.stepping.output == Steps.Of(input.name)))
   }
 
   private val LastExactFloat: Int = 1 << 24

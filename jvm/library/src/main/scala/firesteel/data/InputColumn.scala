@@ -24,18 +24,30 @@ private[firesteel] final class InputColumn(schema: StructType, use: InputUse, fe
     val suits = isSingle || (isList && !(use.sequence && found.dataType == VectorType))
     val mend = "An embedding reads it. Number its values from 0, as StringIndexer does."
     found.expect(suits, "integer or array of integers", mend)
+  } else if (use.sequence) {
+    found.expect(
+      isList || SequenceColumn.isNested(found),
+      SequenceColumn.Types,
+      "The network reads a sequence from it.")
   } else {
     val wanted = s"${if (use.isNamed) "number, " else ""}${Source.Numbers}, image or binary"
-    found.expect(isSingle || isList || Source.isImage(found), wanted)
+    found.expect(
+      isSingle || isList || Source.isImage(found),
+      wanted,
+      if (SequenceColumn.isNested(found)) sequenceMend else "")
   }
+
+  private def sequenceMend: String = "For sequences, the network needs MeanOverSteps or LastStep."
 
   def numbers(preparation: Preparation): Source = {
     val raw =
       if (Source.isImage(found)) Source.images(schema, found, preparation)
+      else if (SequenceColumn.isNested(found)) SequenceColumn.source(found, preparation.shape.size)
       else Source.numberOrNumbers(found)
-    val copier = if (preparation.keepsValues) FloatCopier.of(found.dataType) else None
+    val copier =
+      if (preparation.keepsValues && !use.sequence) FloatCopier.of(found.dataType) else None
     val prepared = raw.map(preparation.apply).copy(copier = copier)
-    if (use.isNamed) InputColumn.naming(found.name, prepared) else prepared
+    if (use.isNamed || use.sequence) InputColumn.naming(found.name, prepared) else prepared
   }
 
   /** Ids are read as doubles, which hold all 32 bits. */
@@ -47,7 +59,10 @@ private[firesteel] final class InputColumn(schema: StructType, use: InputUse, fe
     InputColumn.naming(found.name, Source.numberOrNumbers(found).map(check(_, fromFloats)))
   }
 
-  /** The values in a row: as the schema says, or else as most of the first few rows have. */
+  /**
+   * The values in a row, or in a step of a sequence: as the schema says, or else as most of the
+   * first few rows have.
+   */
   def flatSize(dataset: Dataset[_]): Int = {
     require(
       !Source.isImage(found),
@@ -57,17 +72,19 @@ private[firesteel] final class InputColumn(schema: StructType, use: InputUse, fe
         "The features are images. Set inputShape to the channels, height and width that the network takes.")
     val declared =
       if (found.dataType == VectorType) AttributeGroup.fromStructField(found.field).size else -1
-    if (isSingle) 1 else if (declared > 0) declared else commonSize(dataset)
+    if (isSingle || (use.sequence && isList)) 1
+    else if (declared > 0) declared else commonSize(dataset)
   }
 
   private def commonSize(dataset: Dataset[_]): Int = {
     // More than one, since the first row may be the invalid one.
     val rows = dataset.filter(found.column.isNotNull).select(found.column).head(15)
-    val sizes = rows.map(_.get(0)).collect {
+    val items = if (use.sequence) rows.flatMap(_.getSeq[Any](0).take(15)) else rows.map(_.get(0))
+    val sizes = items.collect {
       case vector: Vector => vector.size
       case array: Iterable[_] => array.size
     }
-    require(sizes.nonEmpty, "The training data has no rows. Check the source and its filters.")
+    require(rows.nonEmpty, "The training data has no rows. Check the source and its filters.")
     require(
       sizes.exists(_ > 0),
       s"The first rows of the column '${found.name}' are empty. Only EmbeddingBag takes such rows.")

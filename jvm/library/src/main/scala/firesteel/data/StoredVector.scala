@@ -2,10 +2,11 @@ package firesteel.data
 
 import org.apache.spark.ml.linalg.{Vector, Vectors}
 import org.apache.spark.sql.catalyst.InternalRow
+import org.apache.spark.sql.catalyst.expressions.SpecializedGetters
 import org.apache.spark.sql.catalyst.util.ArrayData
 
 /** The struct in which Spark stores a vector, in a row or in a columnar batch. */
-private[firesteel] final class StoredVector(row: InternalRow, position: Int) {
+private[firesteel] final class StoredVector(row: SpecializedGetters, position: Int) {
   private val struct: InternalRow = row.getStruct(position, 4)
 
   val isDense: Boolean = struct.getByte(0) == 1

@@ -11,10 +11,46 @@ private[firesteel] final class Trainee(val network: Network) {
   private lazy val totals: Storage =
     network.withMemory(_.workspace.storage(Precision.Double).reserve(plan.weightCount))
 
+  private var solver: Option[Updater] = None
+  private var hasBanked: Boolean = false
+  private var used: Boolean = false
+
+  def isUsed: Boolean = used
+
+  /** Nothing of an earlier piece of work is left, but for what is frozen. */
+  def begin(state: Array[Double]): Unit = {
+    if (used && network.withMemory(_.hasGradient)) network.zeroGradient()
+    if (hasBanked) network.withMemory(_ => totals.zero(plan.weightCount))
+    hasBanked = false
+    used = true
+    network.setState(state)
+  }
+
+  /** Made once. Its memory is still to be set. */
+  def updater(rule: UpdateRule): Updater = {
+    if (solver.isEmpty) solver = Some(new Updater(rule))
+    solver.get
+  }
+
   def setFrozen(values: Values): Unit = write(_.weights, plan.frozen, values)
 
   def weights: Values = read(_.weights)
   def setWeights(values: Values): Unit = write(_.weights, plan.trained, values)
+
+  /** These two cover some of the weights, from `at` on. */
+  def setWeights(at: Int, values: Values): Unit = network.withMemory { memory =>
+    for (part <- plan.trained.within(at, values.length))
+      values.slice(part.packedAt, part.length).write(memory.weights.id, part.start)
+  }
+
+  def readWeights(at: Int, target: Values): Unit = network.withMemory { memory =>
+    plan.trained.within(at, target.length) match {
+      case Seq(only) => target.read(memory.weights.id, only.start)
+      case parts => for (part <- parts) memory.weights.readValues(
+          part.start,
+          part.length).copyTo(0, target, part.packedAt, part.length)
+    }
+  }
 
   def gradient: Values = read(_.gradient)
   def setGradient(values: Values): Unit = write(_.gradient, plan.trained, values)
@@ -27,6 +63,7 @@ private[firesteel] final class Trainee(val network: Network) {
 
   /** Moves the dense gradient into a total that is summed in double precision. */
   def bankGradient(): Unit = network.withMemory { memory =>
+    hasBanked = true
     Native.api.drain(memory.workspace.id, memory.gradient.id, totals.id, plan.weightCount)
   }
 
@@ -39,6 +76,12 @@ private[firesteel] final class Trainee(val network: Network) {
     def memory: Values = locked(optimiser.denseMemory)
     def setMemory(values: Values): Unit = locked(optimiser.setDenseMemory(values))
 
+    def forgetAllButLastSlot(): Unit = locked(optimiser.dense.zero(lastSlot))
+    def setLastSlot(at: Int, values: Values): Unit =
+      locked(values.write(optimiser.dense.id, lastSlot + at))
+    def readLastSlot(at: Int, target: Values): Unit =
+      locked(target.read(optimiser.dense.id, lastSlot + at))
+
     def rowMemory(table: Table): Values = locked(optimiser.tableMemory(position(table)))
 
     def setRowMemory(table: Table, values: Values): Unit =
@@ -47,6 +90,7 @@ private[firesteel] final class Trainee(val network: Network) {
     /** Makes step `number`, counted from 1, and zeroes the gradient. It gives the L2 penalty. */
     def step(rate: Double, number: Long): Double = locked(optimiser.step(rate, number))
 
+    private def lastSlot: Int = (rule.slots - 1).max(0) * plan.trained.length
     private def position(table: Table): Int = plan.trainedTables.indexOf(table)
     private def locked[A](call: => A): A = network.withMemory(_ => call)
   }

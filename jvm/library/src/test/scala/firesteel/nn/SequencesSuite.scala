@@ -65,7 +65,7 @@ class SequencesSuite extends Suite {
 
   test("what does not suit a sequence is refused") {
     def described(layers: Module*) = Sequential(layers: _*).describe(Shape(4))
-    assertRefused("MeanOverSteps", "needs a sequence")(described(Linear(4), MeanOverSteps()))
+    assertRefused("MeanOverSteps", "needs a sequence")(described(Flatten(), MeanOverSteps()))
     assertRefused(
       "BatchNorm",
       "takes no sequence")(described(Embedding(9, 6), PositionEmbedding(4), BatchNorm()))

@@ -102,7 +102,26 @@ class ShortcutsSuite extends NetworkChecks {
     val block = Sequential(Conv2d(4, 1), BatchNorm(), ReLU())
     val plan = Internals.plan(Sequential(Seq.fill(20)(block): _*), Shape(4, 5, 5), false)
     assert(plan.inference.steps.length == 1 + 20)
-    assert(plan.training.buffers.rowElements <= (20 + 5) * 100)
+    assert(plan.training.buffers.rowElements <= (20 + 5) * 112)
+  }
+
+  test("values that are made again for the backward pass give the gradients of kept ones") {
+    val branches = Concat(Conv2d(2, 1), Sequential(AvgPool2d(3, 1, 1), Conv2d(2, 1)))
+    val module = Sequential(Conv2d(32, 1), BatchNorm(), MaxPool2d(2), branches, GlobalAvgPool2d())
+    val shape = Shape(2, 128, 128)
+    val x = randomTensor(random, 2, shape)
+    def gradient(emitted: String*) = {
+      val plan = Internals.plan(module, shape, false, emitted = emitted)
+      val replayed = plan.training.buffers.backward.flatMap(_.replays).map(_.step.nodes.head.name)
+      assert(replayed == (if (emitted.length == 1) Seq("3.1.0", "0") else Nil))
+      using(new Network(module, plan, Precision.Double, 2, 0)) { network =>
+        network.setLearned(Learned.drawn(plan.graph, Precision.Double, 0))
+        val outputs = network.forwardAll(x, training = true).map(_.toDense)
+        network.backward(outputs.head +: outputs.tail.map(_.map(_ => 0)): _*)
+        network.gradient
+      }
+    }
+    assertClose(gradient("4"), gradient("4", "0", "3.1.0"), 1e-12)
   }
 
   test("bfloat16 says once that it computes in float, or rounds its products") {

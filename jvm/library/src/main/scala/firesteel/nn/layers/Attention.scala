@@ -86,15 +86,4 @@ sealed abstract class SelfAttention private[nn] () extends NativeLayer {
     val biases = own.parameters.tail.map(_.copy(init = Init.constant(0)))
     own.copy(parameters = own.parameters.head +: biases)
   }
-
-  private final class Part(
-      override val kind: String,
-      override val onSteps: OnSteps,
-      bound: Shape => Signature)
-      extends Operator {
-    override def bind(inputs: Seq[Shape]): Signature = {
-      require(inputs.length == 1, "It takes one input; join them with Graph.concat or Graph.sum.")
-      bound(inputs.head)
-    }
-  }
 }

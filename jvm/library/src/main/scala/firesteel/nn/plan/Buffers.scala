@@ -31,11 +31,11 @@ private[firesteel] final case class Backward(
     landing: Landing)
 
 /**
- * Gives each native value and gradient of a pass a numbered buffer, by walking through the pass as
- * it will run. A buffer is given again once nothing will read its contents.
+ * Gives each native value and gradient of a pass a numbered plot, by walking through the pass as it
+ * will run. Its place is given again once nothing will read its contents.
  */
 private[firesteel] final class Buffers(program: Program) {
-  private val pool = new BufferPool
+  private val pool = new ArenaPlan
 
   /** For each value that the backward pass reads, the step that reads it last. */
   private val lastRereader: Map[Value, Step] =
@@ -65,21 +65,34 @@ private[firesteel] final class Buffers(program: Program) {
   val backward: Seq[Backward] =
     program.steps.reverse.filter(_.output.needsGradient).map(walkBackward)
 
-  /** All buffers' elements for one row of a batch. */
-  val rowElements: Long = pool.rowElements
+  val plots: IndexedSeq[Plot] = pool.plots
 
+  /** The elements of each region of the arena, for one of its rows or steps. */
+  val extents: Seq[(Steps, Long)] = pool.extents
+
+  /** The elements of all values for one row of a batch. */
+  val rowElements: Long =
+    extents.map(_._2).sum + program.sparseEntries.map(_.output.rowSize.toLong).sum
+
+  /** A replay reads only what is kept. Where two exclude each other, the later is the cheaper. */
   private def findReplayed(): Map[Value, Step] = {
     val found = mutable.Map.empty[Value, Step]
-    for (step <- program.steps if step.can(_.replays)) {
-      val inputIsKept = step.rereadsInputs && !found.contains(step.inputs.head)
+    val sources = mutable.Set.empty[Value]
+    for (step <- program.steps.reverseIterator if step.can(_.replays)) {
+      val inputOutlastsIt =
+        lastRereader.get(step.inputs.head).exists(_.output.index <= step.output.index)
       val wouldBeKept = lastRereader.contains(step.output) && !program.outputs.contains(step.output)
-      if (inputIsKept && wouldBeKept) found(step.output) = step
+      if (inputOutlastsIt && wouldBeKept && !sources(step.output)) {
+        found(step.output) = step
+        sources += step.inputs.head
+      }
     }
     found.toMap
   }
 
   private def walkForward(step: Step): Unit = {
-    held(step.output.index) = pool.take(step.output)
+    // Sparse rows never have their dense form allocated, so that lies outside the arena.
+    if (!program.sparseEntries.exists(_ eq step)) held(step.output.index) = pool.take(step.output)
     for (value <- step.inputs.distinct if program.isLastReader(step, value)) {
       if (!lastRereader.contains(value) || replayed.contains(value)) releaseValue(value)
     }
@@ -124,11 +137,8 @@ private[firesteel] final class Buffers(program: Program) {
   private def contribute(value: Value, buffer: Option[Int]): Unit =
     if (sums.contains(value)) pool.release(buffer) else sums(value) = buffer
 
-  /** A sparse entry's buffer stays its own, since sparse rows never have it allocated. */
   private def releaseValue(value: Value): Unit =
-    if (!program.outputs.contains(value) && !program.sparseEntries.exists(_.output == value)) {
-      pool.release(held(value.index))
-    }
+    if (!program.outputs.contains(value)) pool.release(held(value.index))
 
   private def rereadBy(step: Step): Seq[Value] = {
     val inputs = if (step.rereadsInputs) step.inputs.distinct else Nil

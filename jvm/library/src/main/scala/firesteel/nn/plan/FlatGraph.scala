@@ -57,7 +57,10 @@ private[firesteel] final class FlatGraph(
   }
 
   val inputs: IndexedSeq[Input] = topology.inputs.map { use =>
-    val shape = if (use.sequence) Shape(1) else shapes.getOrElse(use.name, Shape(1))
+    val shape = if (use.sequence && use.isIds) Shape(1) else shapes.getOrElse(use.name, Shape(1))
+    require(
+      !use.sequence || shape.rank == 1,
+      s"${Names.inputTitle(use.name)} is a sequence, so its shape is one step's channels, not $shape.")
     val steps = if (use.sequence) Steps.Of(use.name) else Steps.One
     Input(use.name, ValueType(use.element, shape, steps))
   }
@@ -82,6 +85,11 @@ private[firesteel] final class FlatGraph(
   /** The ids of this input must be below the number of rows of every table that reads it. */
   def idCount(input: Input): Int = tables.filter(_.input == input.name).map(_.count).min
 
+  /** The most steps that a row of this input may have. */
+  def longest(input: Input): Int =
+    nodes.filter(_.stepping.bounds.contains(input.name)).map(
+      _.signature.maxSteps).foldLeft(Int.MaxValue)(_ min _)
+
   def shapeOf(wire: Wire): Shape = typeOf(wire).shape
 
   def typeOf(wire: Wire): ValueType = wire match {
@@ -91,7 +99,8 @@ private[firesteel] final class FlatGraph(
 
   /** What the module of this name gives. */
   def outputsOf(name: String): Seq[Wire] = {
-    val outputs = topology.outputsOf(name)
+    val outputs =
+      if (name == Names.Given) Seq(Wire.FromInput(Names.Unnamed)) else topology.outputsOf(name)
     require(
       outputs.forall(wire => wire.isInstanceOf[Wire.FromNode] || isFloatInput(wire)),
       s"The module '$name' only passes an input on, and gives no numbers. Name a layer after it.")

@@ -52,6 +52,9 @@ private[firesteel] object Reading {
  * @param steps how many it makes of each row, if it makes a sequence of what was none
  * @param maxSteps the longest sequence that it takes
  * @param sharedAs the path of its parameters, if other operators have the same ones
+ * @param drawsState whether its state is a random draw, which a mean over workers would not be
+ * @param recurs whether a step waits for the one before, so that only many rows make a large
+ *   product
  */
 private[firesteel] final case class Signature(
     output: Shape,
@@ -64,4 +67,6 @@ private[firesteel] final case class Signature(
     poolsMoments: Boolean = false,
     steps: Option[Int] = None,
     maxSteps: Int = Int.MaxValue,
-    sharedAs: Option[String] = None)
+    sharedAs: Option[String] = None,
+    drawsState: Boolean = false,
+    recurs: Boolean = false)

@@ -29,7 +29,18 @@ private[firesteel] final class Plan(
   def outputShapes: IndexedSeq[Shape] = outputs.map(graph.shapeOf)
 
   /** The steps of the sequences of numbers that it works on. */
-  val sequences: Seq[Steps] = nodes.map(_.stepping.output).distinct.filter(_ != Steps.One)
+  val sequences: Seq[Steps] = (inputs.filterNot(_.isIds).map(_.valueType.steps) ++ nodes.map(
+    _.stepping.output)).distinct.filter(_ != Steps.One)
+
+  /** The positions of inputs whose sequences are joined step by step. */
+  lazy val aligned: Seq[Seq[Int]] = {
+    val joined = nodes.filter(_.sources.length > 1).map { node =>
+      node.sources.map(graph.typeOf(_).steps).distinct.collect { case Steps.Of(name) =>
+        inputs.indexWhere(_.name == name)
+      }
+    }
+    joined.filter(_.length > 1).distinct
+  }
 
   /** Of the dense vector, which leaves the tables out. */
   def weightCount: Int = graph.weights.length

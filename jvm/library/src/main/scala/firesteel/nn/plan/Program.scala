@@ -29,7 +29,7 @@ private[firesteel] final case class Value(
 
   def shape: Shape = valueType.shape
 
-  /** Whether it takes one of the network's numbered buffers. */
+  /** Whether it takes a plot of the network's arena. */
   def isBuffered: Boolean = !place.onHeap && !valueType.isIds
 }
 
@@ -59,6 +59,7 @@ private[firesteel] final class Program(plan: Plan, val training: Boolean, bind: 
   private val planned = mutable.ArrayBuffer.empty[Step]
   private val produced = mutable.Map[Wire, Value](plan.inputs.map(_.wire).zip(inputs): _*)
   private val converted = mutable.Map.empty[(Value, Place), Value]
+  private val madeBounds = mutable.Map.empty[Value, Value]
   addOperations()
 
   /** Always in the embedded engine's layout, which the losses read. */
@@ -79,7 +80,8 @@ private[firesteel] final class Program(plan: Plan, val training: Boolean, bind: 
   /** The steps that bring an input in for readers that can all take sparse rows instead. */
   val sparseEntries: Seq[Step] = steps.filter { step =>
     val isEntry = step.operation.isEmpty && step.inputs.head.index < inputs.length
-    isEntry && !step.output.needsGradient && !outputs.contains(step.output) &&
+    isEntry && !step.output.valueType.sequence && !step.output.needsGradient && !outputs.contains(
+      step.output) &&
     steps.filter(_.inputs.contains(step.output)).forall(_.can(_.takesSparseRows))
   }
 
@@ -91,7 +93,7 @@ private[firesteel] final class Program(plan: Plan, val training: Boolean, bind: 
     for (node <- plan.nodes if !absorbed(node.index)) {
       val arriving = node.sources.map(produced)
       val operation = bind(fusion.groups(node), arriving.head)
-      val bounds = node.stepping.bounds.map(name => produced(Wire.FromInput(name)))
+      val bounds = node.stepping.bounds.map(name => boundsOf(produced(Wire.FromInput(name))))
       val all = arriving ++ bounds.filterNot(arriving.contains)
       val placed = all.map(value => at(operation.input(value.shape), value))
       val last = operation.group.last
@@ -99,6 +101,14 @@ private[firesteel] final class Program(plan: Plan, val training: Boolean, bind: 
       produced(last.wire) = add(Some(operation), placed, last.valueType, operation.output)
     }
   }
+
+  /** Ids are their own bounds. */
+  private def boundsOf(input: Value): Value =
+    if (input.valueType.isIds) input
+    else {
+      val ids = ValueType(Element.Ids, Shape(1), input.valueType.steps)
+      madeBounds.getOrElseUpdate(input, add(None, Seq(input), ids, Place.native(Layout.RowMajor)))
+    }
 
   private def at(wanted: Place, value: Value): Value = {
     val place = if (value.valueType.isIds) Place.native(Layout.RowMajor) else wanted
@@ -112,7 +122,7 @@ private[firesteel] final class Program(plan: Plan, val training: Boolean, bind: 
       valueType: ValueType,
       place: Place): Value = {
     val trains = training && operation.exists(_.group.nodes.exists(_.trains))
-    val needsGradient = trains || sources.exists(_.needsGradient)
+    val needsGradient = !valueType.isIds && (trains || sources.exists(_.needsGradient))
     val output = Value(inputs.length + planned.length, valueType, place, needsGradient)
     planned += Step(operation, sources, output)
     output

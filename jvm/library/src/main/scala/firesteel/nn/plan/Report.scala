@@ -77,7 +77,8 @@ private[firesteel] object Report {
     // Kernels pack the weights once for inference. Training packs them twice, beside a gradient.
     val weightCopies = if (program.training) 4L else 2L
     val rowElements = program.buffers.rowElements + stagedElements(program) + winners(program)
-    val elements = rowElements * batchSize + weightCopies * plan.weightCount + folded(program)
+    val elements = rowElements * batchSize + weightCopies * plan.weightCount + folded(
+      program) + transformed(program)
     val scratch = if (plan.nodes.exists(_.runs("conv"))) ConvolutionBytes else 0L
     elements * precision.bytes + scratch
   }
@@ -96,6 +97,21 @@ private[firesteel] object Report {
   /** A layer that has taken in batch norm keeps its own scaled weights. */
   private def folded(program: Program): Long =
     size(absorbing(program, Fusion.BatchNorm).flatMap(_.nodes.head.weights))
+
+  /** For inference, most 3x3 and 5x5 filters are kept in Winograd's form, which is larger. */
+  private def transformed(program: Program): Long = {
+    val convolutions =
+      program.steps.flatMap(_.node).filter(node => !program.training && node.runs("conv"))
+    val extra = convolutions.filter(
+      _.signature.kernel.exists(_.options.contains("strideHeight" -> 1.0))).map { node =>
+      node.weights.head.shape.sizes match {
+        case Seq(outputs, inputs, side @ (3 | 5), _) if inputs.min(outputs) >= 16 =>
+          outputs.toLong * inputs * (6 * side + 9)
+        case _ => 0L
+      }
+    }
+    extra.sum
+  }
 
   private def absorbing(program: Program, kind: String): Seq[Step] =
     program.steps.filter(_.nodes.drop(1).exists(_.runs(kind)))

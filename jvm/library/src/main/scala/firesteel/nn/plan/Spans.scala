@@ -16,6 +16,17 @@ private[firesteel] final class Spans(val slices: Seq[Slice]) {
 
   val length: Int = parts.map(_.length).sum
 
+  /** The parts of `count` packed values from `first` on, which they count from. */
+  def within(first: Int, count: Int): Seq[Spans.Part] =
+    parts.filter(own => own.packedAt < first + count && own.packedAt + own.length > first).map {
+      own =>
+        val from = own.packedAt.max(first)
+        Spans.Part(
+          own.start + from - own.packedAt,
+          (own.packedAt + own.length).min(first + count) - from,
+          from - first)
+    }
+
   /** It may give `whole` itself. */
   def pack(whole: Values): Values =
     if (length == whole.length) whole

@@ -38,7 +38,7 @@ private[firesteel] object Stepping {
       case own =>
         require(
           first != Steps.One,
-          "It needs a sequence, as an Embedding gives for an input that only such layers read.")
+          "It needs a sequence: an input, or an Embedding of one, that only such layers read.")
         Stepping(first, if (own == OnSteps.Pools) Steps.One else first, seesRows = true)
     }
   }

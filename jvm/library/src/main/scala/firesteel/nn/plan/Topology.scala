@@ -29,7 +29,7 @@ private[firesteel] final class Topology(wiring: Wiring[Operator]) {
     }
     val byName = reads.groupBy(_._1)
     val names = reads.map(_._1).distinct.sortBy(_ != Names.Unnamed)
-    names.map(name => use(name, byName(name).map(_._2)))
+    names.map(name => use(name, byName(name).map(_._2), givesSteps(Wire.FromInput(name))))
   }
 
   /** What the module of this name gives. */
@@ -56,12 +56,16 @@ private[firesteel] final class Topology(wiring: Wiring[Operator]) {
       s"${Names.title(placement.name, placement.operator)} takes ids, but gets another layer's " +
         "output. Feed it from an input, such as Graph.inputNamed.")
 
-  private def use(name: String, readings: Seq[Reading]): InputUse = {
+  private def use(name: String, readings: Seq[Reading], isWantedAsSteps: Boolean): InputUse = {
     require(
       readings.forall(_.element == readings.head.element),
       s"${Names.inputTitle(name)} is read both as ids and as numbers. " +
         "Give each use an input of its own, with Graph.inputNamed.")
-    InputUse(name, readings.head.element, sequence = readings.forall(_ == Reading.IdSequences))
+    val element = readings.head.element
+    InputUse(
+      name,
+      element,
+      if (element == Element.Ids) readings.forall(_ == Reading.IdSequences) else isWantedAsSteps)
   }
 
   private def refuseName(name: String): Nothing = {
@@ -84,6 +88,9 @@ private[firesteel] object Names {
 
   /** The name of `Graph.input`. */
   val Unnamed: String = ""
+
+  /** Stands for the unnamed input where outputs are named. No module can have it. */
+  val Given: String = "."
 
   def join(path: String, name: String): String = if (path.isEmpty) name else s"$path.$name"
 

@@ -4,11 +4,14 @@ import scala.collection.mutable
 
 import firesteel.bridge.Native
 
-/** Starts a network's passes, and keeps what they share: programs, layers and buffers. */
+/** Starts a network's passes, and keeps what they share: programs, layers and memory. */
 private[nn] final class Executor(val memory: Memory) extends AutoCloseable {
   private val workspace = memory.workspace
   private val recorded = mutable.LinkedHashMap.empty[Boolean, Timings]
-  private val storages = mutable.Map.empty[Int, Storage]
+  private val arena = new Arena(workspace)
+
+  /** For the inputs that may come as sparse rows, by their values' indices. */
+  private val denseEntries = mutable.Map.empty[Int, Storage]
 
   /** The native ids or sparse rows of each input, by its position. */
   private val uploads = mutable.Map.empty[Int, Long]
@@ -26,8 +29,10 @@ private[nn] final class Executor(val memory: Memory) extends AutoCloseable {
   /** `inputs` are in the plan's order, and have been checked. */
   def forward(inputs: Seq[Tensor], training: Boolean): Pass = {
     def program = new Program(memory.plan, training, Operation.chosen(workspace.precision))
-    val pass = new Pass(this, recorded.getOrElseUpdate(training, new Timings(program)), inputs)
+    val own = recorded.getOrElseUpdate(training, new Timings(program))
+    val pass = new Pass(this, own, inputs)
     current = Some(pass)
+    arena.prepare(own.program.buffers, pass.stepsOf)
     pass.forward()
     pass
   }
@@ -37,11 +42,14 @@ private[nn] final class Executor(val memory: Memory) extends AutoCloseable {
     runners.close()
   }
 
-  /** A view of a buffer, which lasts until another pass starts. */
-  def buffer(pass: Pass, number: Int, value: Value): NativeTensor = {
-    val storage = storages.getOrElseUpdate(number, workspace.storage())
+  /** A view of a plot, or without one of an input's own memory. It lasts until another pass starts. */
+  def buffer(pass: Pass, number: Option[Int], value: Value): NativeTensor = {
     val rows = pass.stepsOf(value.valueType.steps)
-    storage.reserve(Tensor.length(rows, value.stepSize), varies = value.valueType.sequence)
+    val length = Tensor.length(rows, value.stepSize)
+    val storage = number match {
+      case Some(own) => arena.tensor(own, pass.buffers.plots(own), length)
+      case None => denseEntries.getOrElseUpdate(value.index, workspace.storage()).reserve(length)
+    }
     val isCurrent = () => current.contains(pass)
     new NativeTensor(rows, value.shape, value.place.layout, storage, workspace, isCurrent)
   }

@@ -9,13 +9,6 @@ private[nn] final class Feeding(plan: Plan) {
   private val idCounts: IndexedSeq[Int] =
     plan.inputs.map(input => if (input.isIds) plan.graph.idCount(input) else 0)
 
-  /** The positions of inputs whose sequences are joined step by step. */
-  private val aligned: Seq[Seq[Int]] = plan.nodes.filter(_.sources.length > 1).map { node =>
-    node.sources.map(plan.graph.typeOf(_).steps).distinct.collect { case Steps.Of(name) =>
-      plan.inputs.indexWhere(_.name == name)
-    }
-  }.filter(_.length > 1).distinct
-
   def ordered(byName: Map[String, Tensor]): IndexedSeq[Tensor] = {
     val names = plan.inputs.map(_.name)
     require(
@@ -31,12 +24,12 @@ private[nn] final class Feeding(plan: Plan) {
       tensors.forall(_.rows == tensors.head.rows),
       s"All inputs need the same number of rows, but got ${tensors.map(_.rows).mkString(" and ")}.")
     val all = tensors.indices.map(position => checked(position, tensors(position)))
-    for (positions <- aligned) {
-      val starts = positions.map(all(_).asInstanceOf[IdTensor].starts)
+    for (positions <- plan.aligned) {
+      val starts = positions.map(all(_).asInstanceOf[Ragged].starts)
       require(
         starts.forall(Arrays.equals(_, starts.head)),
         s"The inputs ${Messages.listed(positions.map(plan.inputs(_).name))} are joined step by " +
-          "step, so each row needs as many ids in all of them.")
+          "step, so each row needs as many ids or steps in all of them.")
     }
     all
   }
@@ -45,8 +38,12 @@ private[nn] final class Feeding(plan: Plan) {
     val input = plan.inputs(position)
     val taker = if (input.isNamed) input.title else "The network"
     require(
-      input.valueType.sequence || tensor.shape == input.shape,
+      (input.valueType.sequence && input.isIds) || tensor.shape == input.shape,
       s"$taker takes rows of shape ${input.shape}, but got ${tensor.shape}.")
+    require(
+      tensor.isInstanceOf[SequenceTensor] == (input.valueType.sequence && !input.isIds),
+      if (tensor.isInstanceOf[SequenceTensor]) s"$taker takes no SequenceTensor."
+      else s"$taker takes sequences. Give it a SequenceTensor.")
     tensor match {
       case _ if input.isIds => checkedIds(input, idCounts(position), tensor)
       // A native input may be this network's last output, whose memory the pass will reuse.

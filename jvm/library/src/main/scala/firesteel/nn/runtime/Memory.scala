@@ -12,7 +12,15 @@ private[nn] final class Memory(val plan: Plan, val workspace: Workspace) {
   var shared: Option[SharedWeights] = None
 
   lazy val weights: Storage = shared.fold(workspace.storage().reserve(plan.weightCount))(_.storage)
-  lazy val gradient: Storage = workspace.storage().reserve(plan.weightCount)
+  private var madeGradient: Boolean = false
+
+  lazy val gradient: Storage = {
+    madeGradient = true
+    workspace.storage().reserve(plan.weightCount)
+  }
+
+  def hasGradient: Boolean = madeGradient
+
   lazy val state: Storage = workspace.storage(Precision.Double).reserve(plan.stateCount)
 
   val tables: IndexedSeq[NativeTable] = plan.graph.tables.map(new NativeTable(_, workspace))

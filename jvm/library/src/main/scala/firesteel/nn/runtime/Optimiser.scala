@@ -9,11 +9,8 @@ private[nn] final class Optimiser(rule: UpdateRule, memory: Memory) {
   private val tables = plan.trainedTables.map(table => memory.tables(table.index))
 
   /** What the solver remembers: of the dense weights, and then of each trained table. */
-  private val lengths: IndexedSeq[Int] = (plan.trained.length +: tables.map(_.length)).map { own =>
-    Shape.checkedCount(BigInt(rule.slots) * own, s"The memory of ${rule.kernel.kind}")
-  }
-  private val slots: IndexedSeq[Storage] = lengths.map(workspace.storage().reserve(_))
-  private val tableSlots: Array[Long] = slots.tail.map(_.id).toArray
+  private val slots: IndexedSeq[Storage] =
+    (0 to tables.length).map(at => workspace.storage().reserve(length(at)))
 
   private val handle: Long = {
     val spans = Optimiser.spans(plan.trained.slices, rule)
@@ -35,12 +32,15 @@ private[nn] final class Optimiser(rule: UpdateRule, memory: Memory) {
     workspace.handles.own(optimiser)
   }
 
+  /** Slot after slot. */
+  def dense: Storage = slots(0)
+
   def denseMemory: Values = read(0)
   def setDenseMemory(values: Values): Unit = values.write(slots(0).id, 0)
 
   /** Row by row, for the trained table at this position. */
   def tableMemory(position: Int): Values = read(1 + position)
-  def setTableMemory(position: Int, values: Values): Unit = values.write(slots(1 + position).id, 0)
+  def setTableMemory(position: Int, values: Values): Unit = slots(1 + position).load(values)
 
   /** Makes step `number`, counted from 1, and zeroes the gradient. It gives the L2 penalty. */
   def step(rate: Double, number: Long): Double = Native.api.step(
@@ -49,11 +49,16 @@ private[nn] final class Optimiser(rule: UpdateRule, memory: Memory) {
     memory.weights.id,
     memory.gradient.id,
     slots(0).id,
-    tableSlots,
+    slots.tail.map(_.id).toArray,
     rate,
     number)
 
-  private def read(position: Int): Values = slots(position).readValues(0, lengths(position))
+  private def read(position: Int): Values = slots(position).readValues(0, length(position))
+
+  private def length(position: Int): Int = {
+    val weights = if (position == 0) plan.trained.length else tables(position - 1).length
+    Shape.checkedCount(BigInt(rule.slots) * weights, s"The memory of ${rule.kernel.kind}")
+  }
 }
 
 private object Optimiser {

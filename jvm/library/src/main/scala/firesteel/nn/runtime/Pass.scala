@@ -7,7 +7,7 @@ import firesteel.bridge.Native
 /** One batch's values: it runs a program's steps forward, and back-propagates through them. */
 private[nn] final class Pass(executor: Executor, timings: Timings, inputs: Seq[Tensor]) {
   private val program = timings.program
-  private val buffers = program.buffers
+  val buffers: Buffers = program.buffers
   private val runners = executor.runners
 
   /** By value index, as are `uploaded` and `gradients`. */
@@ -25,16 +25,16 @@ private[nn] final class Pass(executor: Executor, timings: Timings, inputs: Seq[T
     case Steps.Fixed(count) => Tensor.length(rows, count)
     case Steps.Of(name) =>
       inputs(
-        executor.memory.plan.inputs.indexWhere(_.name == name)).asInstanceOf[IdTensor].start(rows)
+        executor.memory.plan.inputs.indexWhere(_.name == name)).asInstanceOf[Ragged].starts(rows)
   }
 
   lazy val outputs: IndexedSeq[NativeTensor] = program.outputs.map { output =>
-    executor.buffer(this, buffers.values(output.index).get, output)
+    executor.buffer(this, buffers.values(output.index), output)
   }
 
   /** To be filled before `backward`. */
   lazy val outputGradients: IndexedSeq[NativeTensor] = program.outputs.indices.map { position =>
-    executor.buffer(this, buffers.outputGradients(position).get, program.outputs(position))
+    executor.buffer(this, buffers.outputGradients(position), program.outputs(position))
   }
 
   def forward(): Unit = {
@@ -67,6 +67,10 @@ private[nn] final class Pass(executor: Executor, timings: Timings, inputs: Seq[T
     values(source.index) match {
       case ids: IdTensor if source.valueType.isIds =>
         uploaded(step.output.index) = executor.uploadIds(source.index, ids)
+      case own: SequenceTensor if step.output.valueType.isIds =>
+        uploaded(step.output.index) = executor.uploadIds(source.index, own.bounds)
+      case own: SequenceTensor =>
+        newOutput(step, buffers.values(step.output.index)).assign(own.steps)
       case block: RowBlock if block.isThin && program.sparseEntries.exists(_ eq step) =>
         uploaded(step.output.index) =
           executor.uploadSparse(source.index, block.sparse.get, block.values)
@@ -148,10 +152,9 @@ private[nn] final class Pass(executor: Executor, timings: Timings, inputs: Seq[T
     values(step.output.index)
   }
 
-  private def tensor(value: Value, buffer: Option[Int]): Tensor = buffer match {
-    case Some(number) => executor.buffer(this, number, value)
-    case None => DenseTensor.zeros(stepsOf(value.valueType.steps), value.shape)
-  }
+  private def tensor(value: Value, buffer: Option[Int]): Tensor =
+    if (value.isBuffered) executor.buffer(this, buffer, value)
+    else DenseTensor.zeros(stepsOf(value.valueType.steps), value.shape)
 
   private def handleOf(value: Value): Long =
     uploaded.getOrElse(value.index, handleOf(values(value.index)))

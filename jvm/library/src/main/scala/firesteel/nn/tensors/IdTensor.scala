@@ -9,7 +9,7 @@ final class IdTensor private[firesteel] (
     private[firesteel] val starts: Array[Int],
     private[firesteel] val ids: Array[Int])
     extends Tensor
-    with HeapBlock {
+    with Ragged {
 
   override def rows: Int = starts.length - 1
 

@@ -27,6 +27,9 @@ final class NativeTensor private[nn] (
     case native: NativeTensor
         if native.storage.precision == storage.precision && native.layout != layout =>
       reorder(native)
+    case block: RowBlock if takesImagesOf(block) =>
+      val staging = workspace.staging(Precision.Float).reserve(shape.size)
+      Native.api.writeImages(id, staging.id, block.values.floats, shape.channels, shape.pixels)
     case _ =>
       val ordered = inRowMajor
       ordered.upload(source)
@@ -35,6 +38,10 @@ final class NativeTensor private[nn] (
 
   private[nn] def add(other: NativeTensor): Unit =
     Native.api.add(workspace.id, other.id, id, Tensor.length(rows, layout.rowSize(shape)))
+
+  private def takesImagesOf(block: RowBlock): Boolean =
+    layout == Layout.ChannelsLast && block.sparse.isEmpty &&
+      storage.precision == Precision.Float && block.values.precision == Precision.Float
 
   private def upload(source: Tensor): Unit = source match {
     case block: RowBlock =>

@@ -18,7 +18,7 @@ private[firesteel] object Steps {
   case object One extends Steps
   final case class Fixed(count: Int) extends Steps
 
-  /** As many as the row has ids in this input. */
+  /** As many as the row has ids, or steps, in this input. */
   final case class Of(input: String) extends Steps
 }
 

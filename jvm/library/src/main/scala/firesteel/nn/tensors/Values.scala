@@ -73,6 +73,9 @@ private[firesteel] sealed abstract class Values extends Serializable {
     }
   }
 
+  /** The array itself, of values in float. */
+  final def floats: Array[Float] = array.asInstanceOf[Array[Float]]
+
   protected def array: AnyRef
 
   protected final def writeReplace(): AnyRef = new ValuesInTransit(this)

@@ -1,0 +1,57 @@
+package firesteel.nn
+
+import firesteel.nn.plan.{Wire, Wiring}
+
+/**
+ * Cross-correlation along a sequence, which keeps its length. `weight` has shape
+ * `[channels, input channels, kernel]`.
+ *
+ * @param padding `same` centres the kernel on each step, and `causal` ends it there
+ */
+final case class Conv1d(
+    channels: Int,
+    kernel: Int,
+    dilation: Int = 1,
+    padding: String = "same",
+    bias: Boolean = true)
+    extends NativeLayer {
+  require(
+    channels > 0 && kernel > 0 && dilation > 0,
+    s"Conv1d needs channels, kernel and dilation above 0, but got $channels, $kernel and $dilation.")
+  require(
+    padding == "same" || padding == "causal",
+    s"Conv1d's padding must be same or causal, but got '$padding'.")
+
+  private val span: Int = Shape.checkedCount(BigInt(kernel - 1) * dilation, "The reach of a Conv1d")
+
+  override def outputShape(input: Shape): Shape = Shape(channels)
+
+  override def parameters(input: Shape): Seq[Parameter] =
+    Parameter.affine(Shape(channels, input.size, kernel), bias)
+
+  private[nn] override def nativeKernel(input: Shape): Kernel =
+    Kernel("neighbours").sizes("channels" -> input.size).sizes(window.toSeq: _*)
+
+  /** The product is a `Linear`, and so takes in an activation as one does. */
+  private[nn] override def wire(
+      wiring: Wiring[Operator],
+      path: String,
+      inputs: Seq[Wire]): Seq[Wire] = {
+    def gathering(step: Shape): Signature =
+      Signature(
+        Shape(Tensor.length(kernel, step.size)),
+        Some(nativeKernel(step)),
+        maxSteps = RecurrentLayer.MaxSteps)
+    def multiplying(taps: Shape): Signature =
+      Linear(channels, bias).signature(taps).copy(parameters =
+        parameters(Shape(taps.size / kernel)))
+    val gathered = wiring.place(path, new Part("Neighbours", OnSteps.Reads, gathering), inputs)
+    Seq(wiring.place(path, new Part("Conv1d", OnSteps.Passes, multiplying, window), Seq(gathered)))
+  }
+
+  private def window: Map[String, Int] =
+    Map(
+      "taps" -> kernel,
+      "dilation" -> dilation,
+      "before" -> (if (padding == "causal") span else span / 2))
+}

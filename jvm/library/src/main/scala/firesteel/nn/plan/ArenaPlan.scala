@@ -1,0 +1,82 @@
+package firesteel.nn
+
+import java.util.{TreeMap, TreeSet}
+
+import scala.collection.mutable
+
+/**
+ * Where a value lies in a pass's arena. The arena has a region for each kind of `steps`. Offsets
+ * and sizes are for one row or step, and a batch multiplies them.
+ */
+private[firesteel] final case class Plot(steps: Steps, offset: Long, size: Int)
+
+/** Gives values numbered plots, of which those that are in use at one time do not overlap. */
+private[nn] final class ArenaPlan {
+  private val regions = mutable.LinkedHashMap.empty[Steps, ArenaPlan.Region]
+  private val taken = mutable.ArrayBuffer.empty[Plot]
+
+  def plots: IndexedSeq[Plot] = taken.toVector
+
+  /** Each region's elements for one row or step. */
+  def extents: Seq[(Steps, Long)] = regions.toVector.map { case (steps, own) =>
+    steps -> own.extent
+  }
+
+  def take(value: Value): Option[Int] =
+    if (!value.isBuffered) None
+    else {
+      val steps = if (value.valueType.sequence) value.valueType.steps else Steps.One
+      val region = regions.getOrElseUpdate(steps, new ArenaPlan.Region)
+      taken += Plot(steps, region.take(ArenaPlan.inLines(value.rowSize)), value.rowSize)
+      Some(taken.length - 1)
+    }
+
+  def release(number: Option[Int]): Unit =
+    for (plot <- number.map(taken))
+      regions(plot.steps).release(plot.offset, ArenaPlan.inLines(plot.size))
+}
+
+private object ArenaPlan {
+
+  /** Whole cache lines for each row keep every plot aligned, whatever the batch. */
+  private def inLines(size: Int): Long = (size + 15L) / 16 * 16
+
+  private final case class Gap(offset: Long, size: Long) {
+    def end: Long = offset + size
+  }
+
+  private final class Region {
+    private val byOffset = new TreeMap[Long, Gap]
+    private val bySize = new TreeSet[Gap](Ordering.by((gap: Gap) => (gap.size, gap.offset)))
+    var extent: Long = 0
+
+    /** From the smallest gap that is large enough, or else at the end. */
+    def take(size: Long): Long = {
+      val gap =
+        Option(bySize.ceiling(Gap(0, size))).orElse(endingAt(extent)).getOrElse(Gap(extent, 0))
+      remove(gap)
+      if (gap.size > size) add(Gap(gap.offset + size, gap.size - size))
+      extent = extent.max(gap.offset + size)
+      gap.offset
+    }
+
+    def release(offset: Long, size: Long): Unit = {
+      val neighbours = endingAt(offset).toList ++ Option(byOffset.get(offset + size))
+      neighbours.foreach(remove)
+      add(Gap(neighbours.foldLeft(offset)(_ min _.offset), size + neighbours.map(_.size).sum))
+    }
+
+    private def endingAt(end: Long): Option[Gap] =
+      Option(byOffset.lowerEntry(end)).map(_.getValue).filter(_.end == end)
+
+    private def add(gap: Gap): Unit = {
+      byOffset.put(gap.offset, gap)
+      bySize.add(gap)
+    }
+
+    private def remove(gap: Gap): Unit = {
+      byOffset.remove(gap.offset)
+      bySize.remove(gap)
+    }
+  }
+}

@@ -1,0 +1,58 @@
+package firesteel.nn
+
+/** Rows that may differ in length. Row `r` has the items from `starts(r)` up to `starts(r + 1)`. */
+private[firesteel] trait Ragged extends HeapBlock {
+  private[firesteel] def starts: Array[Int]
+}
+
+/**
+ * A batch of sequences of numbers. The rows' steps lie end to end, and nothing is padded. `shape`
+ * is that of one step.
+ */
+final class SequenceTensor private[firesteel] (
+    val shape: Shape,
+    private[firesteel] val starts: Array[Int],
+    private[firesteel] val values: Values)
+    extends Tensor
+    with Ragged {
+
+  override def rows: Int = starts.length - 1
+
+  /** With a row for each step. */
+  override def toDense: DenseTensor = DenseTensor(starts.last, shape, values.toDoubles)
+
+  private[firesteel] override def bytes: Long = values.bytes + Integer.BYTES.toLong * starts.length
+  private[firesteel] override def start(row: Int): Int = starts(row) * shape.size
+
+  private[nn] def steps: RowBlock = new RowBlock(starts.last, shape, values, None)
+
+  /** As the kernels take the rows' bounds: an id for each step, which no table has. */
+  private[nn] def bounds: IdTensor = {
+    val ids = new Array[Int](starts.last)
+    java.util.Arrays.fill(ids, -1)
+    new IdTensor(Shape(1), starts, ids)
+  }
+}
+
+object SequenceTensor {
+
+  /** Each row has its steps one after another, with `channels` values in each. */
+  def apply(channels: Int, rows: Array[Double]*): SequenceTensor = {
+    val block = allocate(rows.map(_.length).toArray, Shape(channels), Precision.Double)
+    for ((own, row) <- rows.zipWithIndex) block.values.put(block.start(row), own)
+    block
+  }
+
+  /** Room for rows of these numbers of values. */
+  private[firesteel] def allocate(
+      sizes: Array[Int],
+      step: Shape,
+      precision: Precision): SequenceTensor = {
+    for (size <- sizes) require(
+      size % step.size == 0,
+      s"A row has $size values, which are no whole steps of ${step.size}.")
+    val length =
+      Shape.checkedCount(BigInt(sizes.foldLeft(0L)(_ + _)), s"A batch of ${sizes.length} sequences")
+    new SequenceTensor(step, sizes.scanLeft(0)(_ + _ / step.size), Values.zeros(length, precision))
+  }
+}
