@@ -4,7 +4,7 @@ import java.util.concurrent.atomic.AtomicInteger
 
 import org.apache.spark.{TaskContext, TaskKilledException}
 
-import firesteel.nn.Network
+import firesteel.nn.{Network, Trainee}
 
 /**
  * Idle cores that a task may use though Spark has not set them aside for it.
@@ -14,16 +14,21 @@ import firesteel.nn.Network
  */
 private[firesteel] final case class CoreGrant(threads: Int, executorCores: Int) {
 
-  /** Starts the present task's network. */
-  def start(spec: NetworkSpec): TaskNetwork = {
+  /** Gives the present task a network, which it leaves to the next task of `fit` if all goes well. */
+  def start(spec: NetworkSpec, fit: AnyRef): TaskNetwork = {
     val own = spec.threads
-    val network = spec.startInTask(threads.max(own))
+    val most = threads.max(own)
+    val trainee = IdleNetworks.take(fit, most).getOrElse(new Trainee(spec.startReceiving(most)))
+    // A user's layer may remember anything, and expects to be closed.
+    val isReusable = trainee.network.plan.nodes.forall(_.signature.kernel.nonEmpty)
     CoreGrant.running.incrementAndGet()
-    TaskContext.get().addTaskCompletionListener[Unit](_ => CoreGrant.running.decrementAndGet())
-    new TaskNetwork(
-      network,
-      threads.max(own),
-      () => (executorCores / CoreGrant.running.get).max(own))
+    TaskContext.get().addTaskCompletionListener[Unit] { task =>
+      CoreGrant.running.decrementAndGet()
+      if (isReusable && !task.isFailed() && !task.isInterrupted())
+        IdleNetworks.leave(fit, most, trainee)
+      else trainee.network.close()
+    }
+    new TaskNetwork(trainee, most, () => (executorCores / CoreGrant.running.get).max(own))
   }
 }
 
@@ -38,10 +43,11 @@ private[firesteel] object CoreGrant {
 
 /** A network whose threads follow its task's share of the cores. */
 private[firesteel] final class TaskNetwork(
-    val network: Network,
+    val trainee: Trainee,
     maxThreads: Int,
     share: () => Int) {
-  private var inUse: Int = maxThreads
+  val network: Network = trainee.network
+  private var inUse: Int = 0
 
   def threads: Int = inUse
 

@@ -40,10 +40,15 @@ private[firesteel] final case class NetworkSpec(
   def start(maxThreads: Int = threads): Network =
     new Network(module, plan, precision, maxThreads, seed = 0L)
 
+  /** As `start`, where the weights must first arrive on the heap. */
+  def startReceiving(maxThreads: Int): Network = {
+    Heap.require(2L * plan.weightCount * precision.bytes, s"Receiving ${plan.weightCount} weights")
+    start(maxThreads)
+  }
+
   /** A network that is freed, at the latest, when the present task ends in any way. */
   def startInTask(maxThreads: Int = threads): Network = {
-    Heap.require(2L * plan.weightCount * precision.bytes, s"Receiving ${plan.weightCount} weights")
-    val network = start(maxThreads)
+    val network = startReceiving(maxThreads)
     TaskContext.get().addTaskCompletionListener[Unit](_ => network.close())
     network
   }

@@ -80,7 +80,7 @@ private[firesteel] final class Capacity private[train] (
     val training =
       if (context.isLocal) all.inOneJvm(HeapLayout.own, slots, maxResultBytes)
       else all.onDriver(HeapLayout.own, maxResultBytes)
-    training.max(model.outsideTraining(HeapLayout.own))
+    training.max(model.outsideTraining(all, HeapLayout.own))
   }
 
   private def resultShortage(all: Footprint): Option[String] =

@@ -57,9 +57,9 @@ private object Evaluation {
       if (blocks.hasNext) score(blocks) else Iterator.empty
 
     private def score(blocks: Iterator[(Int, LabelledBlock)]): Iterator[(Int, Scores)] = {
-      val task = cores.start(problem.spec)
+      val task = problem.start(cores)
       val network = task.network
-      val trainee = problem.load(network, weights.value.dense, weights.value.state)
+      val trainee = problem.load(task.trainee, weights.value.dense, weights.value.state)
       for ((table, rows) <- problem.spec.plan.trainedTables.zip(weights.value.rows)) {
         trainee.holdRows(table, rows)
       }

@@ -7,22 +7,28 @@ package firesteel.train
  * @param shipped to every executor
  * @param inTask what a task needs for a while, beside its result
  * @param idBytes of the table rows' ids, which all tasks of a job send to the driver
+ * @param slices if the dense weights travel so, in which case the solver frees the first ones
  */
 private[firesteel] final case class Footprint(
     held: Long,
     shipped: Long,
     results: ResultSizes,
     inTask: Long = 0,
-    idBytes: Long = 0) {
+    idBytes: Long = 0,
+    slices: Option[Footprint.Slices] = None) {
   import Footprint._
 
   /** The least that `spark.driver.maxResultSize` may be. */
   def largestResult: Long =
-    ResultSizes.onTheWire(results.merged, 1).max(ResultSizes.onTheWire(idBytes, 1))
+    ResultSizes.onTheWire(
+      results.merged + ofSlices(_.returned),
+      1).max(ResultSizes.onTheWire(idBytes, 1))
 
   /** For a driver whose executors are elsewhere. */
   def onDriver(heap: HeapLayout, maxResultBytes: Long): Long =
-    sending(heap) + CopiesOnArrival * arriving(maxResultBytes)
+    // Spark's cache counts each slice beside its bytes, and moves to disk what is over half of the heap.
+    sending(heap) + ofSlices(_.sent).min(heap.size / 4) +
+      CopiesOnArrival * (arriving(maxResultBytes) + ofSlices(_.arrivingAtOnce))
 
   /** `slots` is the number of tasks that it runs at once. */
   def onExecutor(heap: HeapLayout, slots: Int, maxResultBytes: Long): Long = {
@@ -35,7 +41,8 @@ private[firesteel] final case class Footprint(
     }
     val leaving = CopiesOnLeaving * arriving(maxResultBytes).min(running * results.merged)
     val working = Seq(running * results.each, merging, leaving).max
-    received + heap.inPieces(received) + running * inTask + working
+    // A task keeps the slices that it has read from leaving the cache.
+    received + heap.inPieces(received) + 2 * ofSlices(_.sent) + running * inTask + working
   }
 
   /** In local mode, where tasks share what is broadcast, and merges get results in order. */
@@ -47,8 +54,12 @@ private[firesteel] final case class Footprint(
     val working = Seq(running * results.each, merging, returning).max
     // Spark drops a value that does not fit its cache beside its own pieces, and reads it again.
     val reread = if (shipped > heap.size / 6) shipped else 0L
-    sending(heap) + reread + running * inTask + working
+    val sliced =
+      ofSlices(own => own.sent + own.returned + (Chunked + CopiesOnArrival) * own.arrivingAtOnce)
+    sending(heap) + sliced + reread + running * inTask + working
   }
+
+  private def ofSlices(bytes: Slices => Long): Long = slices.fold(0L)(bytes)
 
   private def sending(heap: HeapLayout): Long = {
     val tableRows = results.tasks * results.growing
@@ -64,6 +75,9 @@ private[firesteel] final case class Footprint(
 }
 
 private[firesteel] object Footprint {
+
+  /** The bytes that are broadcast slice by slice, and that come back to the driver. */
+  final case class Slices(sent: Long, returned: Long, arrivingAtOnce: Long)
 
   /** Spark serialises a result in chunks of 1 MiB, and each may fill two of G1's regions. */
   private val Chunked: Int = 2

@@ -26,20 +26,30 @@ private[train] final class ModelFootprint(
     val frozen = plan.frozen.length * valueBytes
     val packed = if (frozen > 0) frozen + plan.trained.length.toLong * initial.bytes else 0L
     // The next best tables are copied before the last are dropped.
-    val best = if (keepsBest) 8L * plan.trained.length + 2 * bytesOf(plan.trainedTables) else 0L
+    val bestBytes =
+      if (solver.slices.isEmpty) 8L else 13L // Those of slices are joined, and broadcast whole.
+    val best =
+      if (keepsBest) bestBytes * plan.trained.length + 2 * bytesOf(plan.trainedTables) else 0L
     val rows = plan.trainedTables.map(table => scored(table) * (table.width * valueBytes + 4)).sum
     val scattered = plan.trained.parts.length > 1 || plan.frozen.parts.length > 1
     solver.copy(
-      held = solver.held + atStart + packed + best + rows,
+      held = solver.held + atStart - freed(solver) + packed + best + rows,
       shipped = solver.shipped + frozen + bytesOf(plan.graph.tables.filter(_.frozen)) + rows,
       inTask = solver.inTask + (if (scattered) 8 * dense else 0L))
   }
 
   /** While the first weights are made, or the model is put together and broadcast. */
-  def outsideTraining(heap: HeapLayout): Long = {
+  def outsideTraining(solver: Footprint, heap: HeapLayout): Long = if (freed(solver) > 0)
+    atStart + 8 * dense
+  else {
     val copies = if (trains || initial.bytes != valueBytes) 12 * dense else 0L
     atStart + copies + heap.inPieces(weights * valueBytes)
   }
+
+  private def freed(solver: Footprint): Long =
+    if (solver.slices.nonEmpty && plan.frozen.length == 0 && initial.bytes == valueBytes)
+      dense * initial.bytes
+    else 0L
 
   private def bytesOf(tables: Seq[Table]): Long = tables.map(_.length * valueBytes).sum
 }

@@ -7,7 +7,7 @@ import firesteel.train.checkpoint.Snapshot
 /**
  * A fit about to start or resume.
  *
- * @param weights the first values of the trained dense weights
+ * @param first the first values of the trained dense weights
  * @param tables every table, whole. A solver changes the trained ones in place
  */
 private[firesteel] final class Fit(
@@ -15,13 +15,18 @@ private[firesteel] final class Fit(
     val rows: CachedRows,
     val validation: Option[TrainingData],
     val isCheckpointed: Boolean,
-    val weights: Values,
+    private var first: Values,
     val state: Array[Double],
     val tables: IndexedSeq[Values],
     val cores: IdleCores,
     val capacity: Capacity,
     val progress: Progress) {
   def data: TrainingData = rows.training
+
+  def weights: Values = first
+
+  /** For a solver that has copied them. */
+  def releaseWeights(): Unit = first = null
 }
 
 /** The workers that train side by side, and the steps that they take between merges. */

@@ -45,40 +45,25 @@ private[firesteel] final class Trainer(
       val capacity = own(new Capacity(progress.context, spec, model))
       capacity.admit(if (onlyScores) scoringFootprint else solver.leastFootprint(spec))
       val resumption = checkpoints.map(new Resumption(_, spec, solver.maxIter))
-      val start = resumption.flatMap(_.start).getOrElse(initial)
-      val cores = own(new IdleCores(progress.context, spec))
-      val cached = progress.describing("caching the rows")(cache(rows))
-      val tables = start.tables.map(_.in(spec.precision))
-      val frozen = plan.frozen.pack(start.weights).in(spec.precision)
-      val trained = plan.trained.pack(start.weights)
-      val heldOut = if (validates) Some(cached.validation) else None
-      val fit = new Fit(
-        problem(frozen, tables),
-        cached,
-        heldOut,
-        checkpoints.nonEmpty,
-        trained,
-        start.state,
-        tables,
-        cores,
-        capacity,
-        progress)
+      val (fit, start) = prepared(rows, resumption.flatMap(_.start).getOrElse(initial), capacity)
+      val cached = fit.rows
+      val heldOut = fit.validation
 
       if (onlyScores) {
         val scores = progress.describing("scoring") {
           capacity.admit(fit.data, Some(fit.data), fit.data.bytes)(_ => scoringFootprint)
-          new Evaluation(fit, fit.data)(trained, fit.state)
+          new Evaluation(fit, fit.data)(fit.weights, fit.state)
         }
         Solution(start, scores.loss, cached.skipped.rows)
       } else {
-        resumption.foreach(_.begin(fit, fit.data +: heldOut.toSeq, frozen))
+        resumption.foreach(_.begin(fit, fit.data +: heldOut.toSeq, fit.problem.frozenWeights))
         val run = progress.describing("sizing the fit") {
           own(solver.start(fit, resumption.flatMap(_.saved)))
         }
         val history = train(fit, run, resumption, heldOut.map(new Evaluation(fit, _)))
         val kept = history.best.getOrElse(Learned(run.result, run.state, trainedTables(fit)))
         Solution(
-          whole(start.copy(tables = tables), kept),
+          whole(start.copy(tables = fit.tables), kept),
           run.initialLoss,
           cached.skipped.rows,
           history.epochs,
@@ -86,6 +71,29 @@ private[firesteel] final class Trainer(
           run.sizes)
       }
     } finally close(owned.toList)
+
+  /** The fit, and as much of `start` as the model will need. */
+  private def prepared(
+      rows: => CachedRows.Rows,
+      start: Learned,
+      capacity: Capacity): (Fit, Learned) = {
+    val cores = own(new IdleCores(progress.context, spec))
+    val cached = progress.describing("caching the rows")(cache(rows))
+    val tables = start.tables.map(_.in(spec.precision))
+    val fit = new Fit(
+      problem(plan.frozen.pack(start.weights).in(spec.precision), tables),
+      cached,
+      if (validates) Some(cached.validation) else None,
+      checkpoints.nonEmpty,
+      plan.trained.pack(start.weights),
+      start.state,
+      tables,
+      cores,
+      capacity,
+      progress)
+    val isReplaced = plan.frozen.length == 0 && !onlyScores
+    (fit, if (isReplaced) start.copy(weights = Values.zeros(0, spec.precision)) else start)
+  }
 
   private def train(
       fit: Fit,
@@ -131,8 +139,7 @@ private[firesteel] final class Trainer(
   private def problem(frozenWeights: Values, tables: IndexedSeq[Values]): Problem = {
     val frozenTables = plan.graph.tables.filter(_.frozen).map(own => own.index -> tables(own.index))
     val shipped = Shipped.from(progress.context, Frozen(frozenWeights, frozenTables.toMap))
-    own[AutoCloseable](() => shipped.destroy())
-    new Problem(spec, objective, shipped)
+    own(new Problem(spec, objective, shipped))
   }
 
   private def trainedTables(fit: Fit): IndexedSeq[Values] =
@@ -144,7 +151,9 @@ private[firesteel] final class Trainer(
       if (table.frozen) start.tables(table.index)
       else trained.tables(plan.trainedTables.indexOf(table))
     }
-    Learned(plan.trained.replaced(start.weights, trained.weights), trained.state, tables)
+    val weights = if (plan.frozen.length == 0) trained.weights
+    else plan.trained.replaced(start.weights, trained.weights)
+    Learned(weights, trained.state, tables)
   }
 
   private def scoringFootprint: Footprint =

@@ -4,7 +4,7 @@ import org.apache.spark.rdd.RDD
 import org.slf4j.LoggerFactory
 
 import firesteel.data.LabelledBlock
-import firesteel.nn.{HeapBlock, IdTensor, RowBlock, Table}
+import firesteel.nn.{HeapBlock, IdTensor, RowBlock, SequenceTensor, Table}
 import firesteel.objective.Objective
 import firesteel.task.{NetworkSpec, Parcel}
 
@@ -82,6 +82,12 @@ private[firesteel] final class TrainingData private (
   def idsFor(table: Table, spec: NetworkSpec): Long =
     totals.values(spec.graph.inputPosition(table.input))
 
+  /** The mean length of this input's sequences. */
+  def meanSteps(input: String, spec: NetworkSpec): Double = {
+    val position = spec.graph.inputPosition(input)
+    totals.values(position).toDouble / spec.graph.inputs(position).shape.size / rows.toDouble
+  }
+
   /** The rows of the trained tables that any of these rows reads. */
   def rowsRead(spec: NetworkSpec): RowsRead.Ids =
     if (spec.plan.trainedTables.isEmpty) Vector.empty
@@ -146,6 +152,7 @@ private[firesteel] object TrainingData {
     for (at <- start until block.start(row + 1)) {
       sum += (block match {
         case ids: IdTensor => scattered(at - start) * scattered(ids.ids(at))
+        case steps: SequenceTensor => signedMark(at - start, steps.values(at))
         case _ => numberMark(block.asInstanceOf[RowBlock], at, at - start)
       })
     }
@@ -154,9 +161,11 @@ private[firesteel] object TrainingData {
 
   private def numberMark(block: RowBlock, at: Int, offset: Int): Double = {
     val column = if (block.sparse.isEmpty) offset else block.sparse.get.columns(at)
-    val value = block.values(at)
-    scattered(column) * (if (value < 0) -2 * value else value)
+    signedMark(column, block.values(at))
   }
+
+  private def signedMark(column: Int, value: Double): Double =
+    scattered(column) * (if (value < 0) -2 * value else value)
 
   /** From 1 to 2, and far apart for neighbours. */
   private def scattered(number: Int): Double = 1 + (number * 0x9e3779b9 >>> 8) / 16777216.0

@@ -5,6 +5,7 @@ import java.nio.file.{Files, Paths}
 import org.apache.spark.{SparkEnv, TaskContext}
 import org.apache.spark.ml.linalg.Vectors
 import org.apache.spark.resource.{ResourceProfileBuilder, TaskResourceRequests}
+import org.apache.spark.scheduler._
 import org.apache.spark.sql.SparkSession
 
 import firesteel.{Firesteel, Jvm, Suite}
@@ -91,6 +92,8 @@ object ClusterJob {
 
       val spec = actual.spec
       assert(rows.map(_ => spec.threads).collect().forall(_ == 2))
+      // Training leaves its networks for up to two seconds.
+      Thread.sleep(2500)
       val executors = spark.sparkContext
         .parallelize(1 to 40, 40)
         .map { _ =>
@@ -102,6 +105,60 @@ object ClusterJob {
       val computed = executors.collect { case (id, allocations, _) if allocations > 0 => id }
       println(s"executors that computed: ${computed.distinct.sorted.mkString(", ")}")
     } finally spark.stop()
+  }
+}
+
+class LostExecutorSuite extends OnCluster {
+  test("an executor that is killed during a merge changes no bit") {
+    assert(submit(LostExecutorJob, 1, "").contains("killed in a merge: true, same bits: true"))
+  }
+}
+
+object LostExecutorJob {
+  def main(args: Array[String]): Unit = {
+    val spark = SparkSession.builder().getOrCreate()
+    try {
+      def fit() = new NetworkClassifier()
+        .setNetwork(Sequential(Linear(1200), Tanh(), Linear(1200), Linear(3)))
+        .setNumWorkers(4)
+        .setBatchSize(1)
+        .setStepsPerRound(2)
+        .setMaxIter(3)
+        .fit(Release.rows(spark, 1).limit(8))
+        .learned
+        .weights
+        .floats
+      val undisturbed = fit()
+      val killer = new MergeKiller
+      spark.sparkContext.addSparkListener(killer)
+      val same = fit().sameElements(undisturbed)
+      println(s"killed in a merge: ${killer.lostAMerge}, same bits: $same")
+    } finally spark.stop()
+  }
+
+  /** Kills this driver's own executor as it starts a merge of the second round. */
+  private final class MergeKiller extends SparkListener {
+    private var merge = -1
+    private var hasKilled = false
+    @volatile var lostAMerge = false
+
+    override def onJobStart(job: SparkListenerJobStart): Unit =
+      if (job.properties.getProperty("spark.job.description", "").contains("epoch 1 of"))
+        merge = job.stageIds.max
+
+    override def onTaskStart(task: SparkListenerTaskStart): Unit =
+      if (task.stageId == merge && !hasKilled) {
+        hasKilled = true
+        ProcessHandle.current.children.forEach { child =>
+          val arguments = Files.readString(Paths.get(s"/proc/${child.pid}/cmdline"))
+          if (arguments.split(0.toChar).containsSlice(Seq(
+              "--executor-id",
+              task.taskInfo.executorId))) child.destroyForcibly()
+        }
+      }
+
+    override def onTaskEnd(task: SparkListenerTaskEnd): Unit =
+      if (task.stageId == merge && task.taskInfo.failed) lostAMerge = true
   }
 }
 

@@ -21,7 +21,7 @@ class CoresSuite extends SparkSuite {
     using(new IdleCores(spark.sparkContext, network)) { cores =>
       val job = cores.share(tasks) { grant =>
         spark.sparkContext.parallelize(1 to tasks, tasks).map { _ =>
-          val task = grant.start(network)
+          val task = grant.start(network, "fit")
           task.proceed()
           task.threads
         }
@@ -40,14 +40,14 @@ class CoresSuite extends SparkSuite {
   test("a task gives a core up while another of its executor trains, and takes it back") {
     val network = spec
     val seen = spark.sparkContext.parallelize(Seq(0), 1).map { _ =>
-      val first = CoreGrant(2, 2).start(network)
+      val first = CoreGrant(2, 2).start(network, "fit")
       def now() = {
         first.proceed()
         first.network.forward(DenseTensor.zeros(1, Shape(6)))
         first.threads
       }
       val alone = now()
-      CoreGrant(2, 2).start(network)
+      CoreGrant(2, 2).start(network, "fit")
       Seq(alone, now(), TaskContext.get().cpus())
     }
     for (_ <- 1 to 2) assert(seen.collect().head == Seq(2, 1, 1))

@@ -104,7 +104,7 @@ class RoundsSuite extends SparkSuite {
     assertClose(state(BatchNorm(momentum = 1), 4, 0, 64).take(6), means.toArray, 1e-14)
   }
 
-  test("a round is one job, and the driver takes in no more from 64 workers than from 16") {
+  test("a round is one job, and the driver takes in one merged change from many workers") {
     def cost(workers: Int): Long = {
       val bytes = new AtomicLong
       val listener = new SparkListener {
@@ -112,7 +112,7 @@ class RoundsSuite extends SparkSuite {
           if (task.taskType == "ResultTask") bytes.addAndGet(task.taskMetrics.resultSize)
       }
       val wide = adam()
-        .setNetwork(Sequential(Linear(5000), Linear(3)))
+        .setNetwork(Sequential(Linear(30000), Linear(3)))
         .setInputShape(Array(6))
         .setMaxIter(1)
         .setNumWorkers(workers)
@@ -125,9 +125,32 @@ class RoundsSuite extends SparkSuite {
       assert(jobs.length == 4, "caching, mixing and two rounds")
       bytes.get
     }
-    val sixteen = cost(16)
-    assertClose(Array(sixteen / (2.0 * 16 * 12 * 50003)), Array(1.0), 0.03)
-    assert(cost(64) <= sixteen)
+    assertClose(Array(16, 32).map(cost(_) / (2.0 * 4 * 300003)), Array(1.0, 1.0), 0.1)
+  }
+
+  test(
+    "changes in 16 bits follow whole replicas, in any number of slices and around frozen parts") {
+    for ((width, workers) <- Seq(8 -> 3, 25000 -> 20)) {
+      val network = Sequential(Linear(width), Tanh(), Linear(3).named("frozen"), Linear(3))
+      def fit(precision: String, epochs: Int) = adam()
+        .setNetwork(network)
+        .setFrozen(Array("frozen.bias"))
+        .setSolver("sgd")
+        .setStepSize(0.1 / width)
+        .setMomentum(0.5)
+        .setNumWorkers(workers)
+        .setBatchSize(1)
+        .setStepsPerRound(12)
+        .setPrecision(precision)
+        .setMaxIter(epochs)
+        .fit(blobs(12 * workers))
+      val start = bits(fit("float", 0))
+      def moves(precision: String) =
+        bits(fit(precision, 3)).zip(start).map(pair => pair._1 - pair._2).toArray
+      val whole = moves("double")
+      val largest = whole.map(_.abs).reduce(_ max _)
+      assertClose(moves("float").map(_ / largest), whole.map(_ / largest), 0.01)
+    }
   }
 
   test("a fit removes its own shuffle files, and leaves the user's") {

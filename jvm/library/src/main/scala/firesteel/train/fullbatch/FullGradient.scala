@@ -15,7 +15,7 @@ private[firesteel] final class FullGradient(fit: Fit, averaging: Averaging, regP
   override def calculate(point: DenseVector[Double]): (Double, DenseVector[Double]) = {
     val data = fit.data
     val precision = fit.problem.spec.precision
-    val weights = Shipped.from(data.blocks.context, Values(point.toArray, precision))
+    val weights = Shipped.from(data.blocks.context, Values(point.data, precision))
     val job = fit.cores.share(data.partitions.count(_.rows > 0)) { cores =>
       val task = new PartitionGradient(
         fit.problem,
@@ -72,8 +72,8 @@ private final class PartitionGradient(
   }
 
   private def sum(blocks: Iterator[LabelledBlock], rows: Long): Partial = {
-    val task = cores.start(problem.spec)
-    val trainee = problem.load(task.network, weights.value, state)
+    val task = problem.start(cores)
+    val trainee = problem.load(task.trainee, weights.value, state)
     var position = 0L
     var weight = 0.0
     var loss = 0.0
@@ -82,9 +82,11 @@ private final class PartitionGradient(
     for (block <- blocks) {
       task.proceed()
       val rowWeights = block.weightsTimes(1 / mean.inLoss)
-      for (row <- rowWeights.indices) {
+      var row = 0
+      while (row < rowWeights.length) {
         rowWeights(row) *= averaging.weight(position + row, rows)
         weight += rowWeights(row) * problem.objective.classWeight(block, row)
+        row += 1
       }
       loss += problem.objective.learn(task.network, block, rowWeights)
       position += block.rows
@@ -106,5 +108,5 @@ private final class PartitionGradient(
 private object PartitionGradient {
 
   /** The rows whose gradients are summed in the network's precision, before double takes over. */
-  private val RowsToBank: Int = 960
+  private val RowsToBank: Int = 3840
 }

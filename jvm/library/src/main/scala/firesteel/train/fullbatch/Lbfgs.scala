@@ -7,7 +7,7 @@ import firesteel.nn.Values
 import firesteel.train.checkpoint.Snapshot
 import firesteel.train.{Divergence, Fit, Run}
 
-/** Breeze's L-BFGS, an iteration at a time. */
+/** Breeze's L-BFGS, an iteration at a time, with a quicker way to its directions. */
 private[fullbatch] final class Lbfgs(
     settings: FullBatch.QuasiNewton,
     objective: DiffFunction[DenseVector[Double]],
@@ -16,7 +16,17 @@ private[fullbatch] final class Lbfgs(
     extends Run {
   private type Vector = DenseVector[Double]
 
-  private val method = new LBFGS[Vector](settings.maxIter, Lbfgs.Corrections, settings.tol)
+  private val method: LBFGS[Vector] =
+    new LBFGS[Vector](settings.maxIter, Lbfgs.Corrections, settings.tol) {
+      private val loops = new TwoLoops
+
+      override protected def chooseDescentDirection(
+          state: State,
+          function: DiffFunction[Vector]): Vector = {
+        val LBFGS.ApproximateInverseHessian(_, steps, changes) = state.history
+        DenseVector(loops.direction(state.grad.data, steps.map(_.data), changes.map(_.data)))
+      }
+    }
   private val function = new CachedDiffFunction(objective)
 
   /** The loss at the start and after each step that was taken. */

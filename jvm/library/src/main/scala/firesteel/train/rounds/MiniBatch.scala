@@ -28,20 +28,15 @@ private[firesteel] final case class MiniBatch(
     rule.weightDecayFactors.check(names)
   }
 
-  override def leastFootprint(spec: NetworkSpec): Footprint =
-    new RoundFootprint(spec, rule.slots, workers = 1, isCheckpointed = false)(_ => 0L, _ => 0L)
+  override def leastFootprint(spec: NetworkSpec): Footprint = {
+    val sizes = RoundSizes(if (asked.workers == 1) 1 else 2, asked.stepsPerRound)
+    val division = Division(sizes, bandSteps = 2, Division.suitsSlices(spec, sizes))
+    new RoundFootprint(spec, rule.slots, division, isCheckpointed = false)(_ => 0L, _ => 0L)
+  }
 
   override def start(fit: Fit, resumed: Option[Snapshot]): Run = new Rounds(this, fit, resumed)
 
   def rate(step: Long, epochSteps: Int): Double = schedule.rate(step, epochSteps, maxIter)
-
-  /**
-   * Nesterov momentum on the merged step of a round of `steps`. A mean of workers' steps is
-   * steadier than each but no longer, and this wins back some of the distance. In a round that the
-   * solver's own momentum outlasts, the two would compound and overshoot.
-   */
-  def outerMomentum(workers: Int, steps: Int): Double =
-    if (steps <= rule.memorySteps.max(10.0) + 1) 0.0 else (1 - 1.0 / workers).min(0.75)
 }
 
 private[firesteel] object MiniBatch {

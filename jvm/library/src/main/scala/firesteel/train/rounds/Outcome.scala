@@ -1,34 +1,24 @@
 package firesteel.train.rounds
 
-import firesteel.nn.Values
-
-/** The trained dense weights, the solver's memory of them, and the layers' state. */
-private[firesteel] final case class Replica(weights: Values, memory: Values, state: Array[Double])
-
-/**
- * What some workers made of a round, as means over their rows. After a synchronous round,
- * `replica.weights` is the gradient.
- */
+/** What some workers made of a round apart from the dense weights, as means over their rows. */
 private[firesteel] final case class Outcome(
     rows: Long,
     loss: Double,
     firstLoss: Double,
-    replica: Replica,
+    state: Array[Double],
     tables: IndexedSeq[RowOutcome]) {
 
-  /** It reuses this outcome's vectors. */
+  /** The part of all their rows that `later` had. */
+  def shareOf(later: Outcome): Double = later.rows.toDouble / (rows + later.rows).toDouble
+
   def merge(later: Outcome, states: StateMerge): Outcome = {
-    val share = later.rows.toDouble / (rows + later.rows).toDouble
+    val share = shareOf(later)
     def mean(a: Double, b: Double): Double = (1 - share) * a + share * b
-    val merged = Replica(
-      replica.weights.blend(later.replica.weights, share),
-      replica.memory.blend(later.replica.memory, share),
-      states(replica.state, later.replica.state, share))
     Outcome(
       rows + later.rows,
       mean(loss, later.loss),
       mean(firstLoss, later.firstLoss),
-      merged,
+      states(state, later.state, share),
       tables.indices.map(at => tables(at).merge(later.tables(at))))
   }
 }

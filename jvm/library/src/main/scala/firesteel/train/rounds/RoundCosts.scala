@@ -17,7 +17,8 @@ private[firesteel] final class RoundCosts(
     solver: MiniBatch,
     spec: NetworkSpec,
     rows: Long,
-    idsPerRow: Table => Double) {
+    idsPerRow: Table => Double,
+    meanSteps: String => Double = _ => 1.0) {
   import RoundCosts._
 
   private val plan = spec.plan
@@ -54,7 +55,7 @@ private[firesteel] final class RoundCosts(
     val limits = Seq(
       slots.toDouble,
       batches / LeastStepsPerEpoch,
-      math.sqrt(batches) / 5,
+      math.sqrt(batches) / 2.5,
       batches * stepSeconds / (LeastRoundsPerEpoch * overheadSeconds))
     limits.map(_.toInt).min.max(1)
   }
@@ -63,7 +64,8 @@ private[firesteel] final class RoundCosts(
     if (workers == 1)
       steps * stepSeconds / LoneRoundSeconds.max(LoneWorkToOverhead * overheadSeconds)
     else
-      (steps * stepSeconds / (WorkToOverhead * overheadSeconds)).max(LeastRoundsPerEpoch.toDouble)
+      (steps * stepSeconds / (WorkToOverhead * overheadSeconds)).max(
+        (2 * workers).max(LeastRoundsPerEpoch).min(2 * LeastRoundsPerEpoch).toDouble)
 
   /** The fewest whose table rows the driver can take in at once. It is 1 for small tables. */
   private def roundsForTables(workers: Int, steps: Int): Long = {
@@ -84,7 +86,7 @@ private[firesteel] final class RoundCosts(
   private def stepsOf(node: Node): Double = node.stepping.output match {
     case Steps.One => 1.0
     case Steps.Fixed(count) => count.toDouble
-    case Steps.Of(input) => plan.graph.tables.find(_.input == input).fold(1.0)(idsPerRow)
+    case Steps.Of(input) => meanSteps(input)
   }
 
   /** About the arithmetic of one row's forward and backward pass. Moving an element counts too. */
@@ -113,11 +115,11 @@ private[firesteel] object RoundCosts {
   /** For sending a byte out to the workers, and its counterpart back. */
   private val SecondsPerByte: Double = 10e-9
 
-  /** Fewer merges than this let workers drift apart. */
+  /** Fewer merges than this let two workers drift apart. Four or more need twice as many. */
   private val LeastRoundsPerEpoch: Int = 4
 
   /** Fewer steps than this on each worker leave an epoch too few updates. */
-  private val LeastStepsPerEpoch: Int = 100
+  private val LeastStepsPerEpoch: Int = 50
 
   /** A round's work, as a multiple of its overhead. */
   private val WorkToOverhead: Double = 40

@@ -12,8 +12,9 @@ import firesteel.train.{Footprint, ResultSizes}
 private[rounds] final class RoundFootprint(
     spec: NetworkSpec,
     slots: Int,
-    workers: Int,
+    division: Division,
     isCheckpointed: Boolean) {
+  private val workers: Int = division.sizes.workers
   private val tables = spec.plan.trainedTables
   private val valueBytes: Long = spec.precision.bytes.toLong
 
@@ -24,14 +25,36 @@ private[rounds] final class RoundFootprint(
   def apply(inFit: Table => Long, inRound: Table => Long): Footprint = {
     def read(byWorkers: Int)(table: Table): Long = inFit(table).min(byWorkers * inRound(table))
     def bytes(rows: Table => Long): Long = tables.map(table => rows(table) * rowBytes(table)).sum
+    val ofTables = Footprint(
+      held = tables.map(table => remembered(table, inFit(table))).sum,
+      shipped = 0,
+      results = ResultSizes(workers, 0, bytes(read(1)), bytes(read(workers))),
+      idBytes = workers * tables.map(read(1)).sum * Integer.BYTES)
+    if (division.inSlices) withSlices(ofTables) else withReplicas(ofTables)
+  }
+
+  private def withReplicas(ofTables: Footprint): Footprint = {
     val weights = spec.plan.trained.length * valueBytes
     val replica = (1 + slots) * weights
     val lookAhead = if (workers > 1) weights else 0L
-    Footprint(
-      held = replica + lookAhead + tables.map(table => remembered(table, inFit(table))).sum,
+    ofTables.copy(
+      held = ofTables.held + replica + lookAhead,
       shipped = replica,
-      results = ResultSizes(workers, replica, bytes(read(1)), bytes(read(workers))),
-      idBytes = workers * tables.map(read(1)).sum * Integer.BYTES)
+      results = ofTables.results.copy(fixed = replica))
+  }
+
+  private def withSlices(ofTables: Footprint): Footprint = {
+    val count = spec.plan.trained.length
+    val layout = new SliceLayout(count, workers, slots)
+    val snapshot = if (isCheckpointed) 12L * count else 0L
+    val merged = if (layout.merges == 0) workers * layout.changeBytes else layout.changeBytes
+    ofTables.copy(
+      held = ofTables.held + layout.startBytes + 2L * count + snapshot,
+      inTask = workers * layout.changeBytes / layout.merges.max(1),
+      slices = Some(Footprint.Slices(
+        layout.startBytes,
+        merged,
+        merged.min(4 * SliceLayout.ArrivingBytes))))
   }
 
   private def rowBytes(table: Table): Long =

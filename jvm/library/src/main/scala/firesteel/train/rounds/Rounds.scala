@@ -1,15 +1,13 @@
 package firesteel.train.rounds
 
+import scala.reflect.ClassTag
+
+import org.apache.spark.rdd.RDD
+
 import firesteel.nn.{Table, Values}
 import firesteel.task.{Parcel, Shipped}
 import firesteel.train._
 import firesteel.train.checkpoint.Snapshot
-
-/** A round's merged result, once any step on the driver has been made. */
-private final case class Merged(replica: Replica, tables: IndexedSeq[RowState], penalty: Double) {
-  def allFinite: Boolean =
-    replica.weights.allFinite && Values.of(replica.state).allFinite && tables.forall(_.allFinite)
-}
 
 /** The driver's side of training in rounds: broadcast, run one job, and take in its outcome. */
 private[rounds] final class Rounds(solver: MiniBatch, fit: Fit, resumed: Option[Snapshot])
@@ -26,11 +24,15 @@ private[rounds] final class Rounds(solver: MiniBatch, fit: Fit, resumed: Option[
     BatchAssignment(data.rows, workers, solver.batchSize, division.bandSteps, solver.seed)
   private val shards = new Shards(fit.rows, assignment, inMemory = admitted())
 
-  private var standing = resumed.map(Standing.from(_, fit)).getOrElse(Standing.first(solver, fit))
+  private var standing = resumed.fold(Standing(0L, fit.state, 0.0, Double.NaN))(Standing.from)
   private val stores = spec.plan.trainedTables.map { table =>
     new TableStore(table, fit.tables(table.index), solver.rule.slots)
   }
   for (saved <- resumed; store <- stores) store.restore(saved)
+
+  private val exchange: Exchange =
+    if (division.inSlices) new Slices(solver, fit, division.sizes, resumed)
+    else new Replicas(solver, fit, division.sizes, stores, resumed)
 
   private lazy val mixed: Shards = {
     fit.progress.info(
@@ -46,18 +48,16 @@ private[rounds] final class Rounds(solver: MiniBatch, fit: Fit, resumed: Option[
   override def finished: Boolean = standing.step >= assignment.steps.toLong * solver.maxIter
   override def epochs: Double = standing.step.toDouble / assignment.steps
   override def initialLoss: Double = standing.initialLoss
-  override def weights: Values = standing.weights
-  override def state: Array[Double] = standing.next.state
+  override def weights: Values = exchange.weights
+  override def state: Array[Double] = standing.state
   override def sizes: Option[RoundSizes] = Some(division.sizes)
 
   override def advance(): Option[Double] = {
     val stepsLeft = assignment.steps - (standing.step % assignment.steps).toInt
     val steps = division.sizes.stepsPerRound.min(stepsLeft)
     val round = new Round(fit.problem, assignment, standing.step, steps)
-    val outcome = run(round)
-    val merged =
-      if (synchronous) stepped(outcome)
-      else Merged(outcome.replica, outcome.tables.map(_.state), penalty = 0.0)
+    val merged = run(round)
+    val outcome = merged.outcome
     // The last step of a round can spoil the weights before any loss shows it.
     Divergence.check(
       if (merged.allFinite || outcome.loss.isInfinite) outcome.loss else Double.NaN,
@@ -65,12 +65,12 @@ private[rounds] final class Rounds(solver: MiniBatch, fit: Fit, resumed: Option[
       "Lower stepSize, set maxGradNorm or warmupFraction, or scale the features and labels.")
 
     for ((store, rows) <- stores.zip(merged.tables)) store.put(rows)
-    standing = after(round, outcome, merged)
+    standing = after(round, merged)
     if (round.endsEpoch) Some(standing.epochLoss) else None
   }
 
   override def snapshot: Option[Snapshot] = {
-    val dense = standing.addedTo(division.addedTo(Snapshot()))
+    val dense = exchange.addedTo(standing.addedTo(division.addedTo(Snapshot())))
     Some(stores.foldLeft(dense)((saved, store) => store.addedTo(saved)))
   }
 
@@ -78,36 +78,39 @@ private[rounds] final class Rounds(solver: MiniBatch, fit: Fit, resumed: Option[
 
   /** Whether the heap has room for the shards too. */
   private def admitted(): Boolean = {
-    val footprint = new RoundFootprint(spec, solver.rule.slots, workers, fit.isCheckpointed)
+    val footprint = new RoundFootprint(spec, solver.rule.slots, division, fit.isCheckpointed)
     val share = division.sizes.stepsPerRound.toDouble / assignment.steps / workers
     def inRound(table: Table): Long = math.ceil(share * data.idsFor(table, spec).toDouble).toLong
     val cached = fit.validation.fold(0L)(_.bytes)
     fit.capacity.admit(data, fit.validation, cached, Shard.bytesOf(data))(footprint(_, inRound))
   }
 
-  private def run(round: Round): Outcome = {
+  private def run(round: Round): Merged = {
     val owned = mixed.of(round.bands)
     fit.progress.pass(data.rows * round.steps / assignment.steps) {
-      val next = standing.next
-      val memory = if (synchronous) Values.zeros(0, spec.precision) else next.memory
       val rows = rowsRead(round).map { ids =>
         stores.zip(ids).map { case (store, own) => store.take(own, withMemory = !synchronous) }
       }
-      val start =
-        Shipped.from(context, Replica(next.weights, memory, states.restarted(next.state)))
       val tableRows = rows.map(Shipped.from(context, _))
-      val job = fit.cores.share(workers) { cores =>
-        val meanWeight = data.meanWeights.inLoss
-        owned.mapPartitionsWithIndex(
-          new Worker(round, solver, synchronous, meanWeight, start, tableRows, cores))
+      val pace = if (synchronous) None else Some(exchange.pace)
+      val startState = states.restarted(state)
+      val job = new RoundJob(round, states) {
+        override val rowBytes: Long = rows.flatten.map(_.bytes).sum
+
+        override def tasks[A: ClassTag](link: Link[A]): RDD[A] = fit.cores.share(workers) { cores =>
+          owned.mapPartitionsWithIndex(new Worker(
+            this.round,
+            solver,
+            pace,
+            data.meanWeights.inLoss,
+            link,
+            startState,
+            tableRows,
+            cores))
+        }
       }
-      // Merging joins the workers' rows, so all of them reach the driver, in a tree or not.
-      val rowBytes = rows.flatten.map(_.bytes).sum
-      val sizes =
-        ResultSizes(workers, next.weights.bytes + memory.bytes, rowBytes / workers, rowBytes)
-      val merging = states // The closure must not hold this run.
-      try OrderedMerge(job, sizes)(_.merge(_, merging))
-      finally (start +: tableRows).foreach(_.destroy())
+      try exchange.run(job)
+      finally tableRows.foreach(_.destroy())
     }
   }
 
@@ -122,37 +125,14 @@ private[rounds] final class Rounds(solver: MiniBatch, fit: Fit, resumed: Option[
       ids
     }
 
-  /** One step along a merged gradient. */
-  private def stepped(gradients: Outcome): Merged = {
-    val next = standing.next
-    val rows = stores.zip(gradients.tables).map { case (store, own) =>
-      store.take(own.state.ids, withMemory = true)
-    }
-    val network = spec.start()
-    try {
-      val trainee = fit.problem.load(network, next.weights, next.state)
-      val local = new LocalCopy(trainee, rows)
-      local.startSolver(solver, next.memory)
-      trainee.setGradient(gradients.replica.weights)
-      for ((store, own) <- stores.zip(gradients.tables)) {
-        trainee.setRowGradient(store.table, own.scaleToMeanGradient(gradients.rows))
-      }
-      val penalty = local.step(solver.rate(standing.step, assignment.steps), standing.step)
-      Merged(local.replica.copy(state = gradients.replica.state), local.tables, penalty)
-    } finally network.close()
-  }
-
-  private def after(round: Round, outcome: Outcome, merged: Merged): Standing = {
-    val mean = merged.replica.weights
-    val momentum = solver.outerMomentum(workers, round.steps)
-    val ahead = if (momentum == 0) mean else mean.copy.blend(standing.weights, -momentum)
+  private def after(round: Round, merged: Merged): Standing = {
+    val outcome = merged.outcome
     val epochState = if (round.startsEpoch) states.restarted(state) else state
     val earlierLoss = if (round.startsEpoch) 0.0 else standing.epochLoss
     val roundLoss = (outcome.loss + merged.penalty) * outcome.rows.toDouble / data.rows.toDouble
     Standing(
       standing.step + round.steps,
-      mean,
-      Replica(ahead, merged.replica.memory, states.following(epochState, merged.replica.state)),
+      states.following(epochState, outcome.state),
       earlierLoss + roundLoss,
       if (standing.step == 0) outcome.firstLoss + merged.penalty else standing.initialLoss)
   }

@@ -3,7 +3,7 @@ package firesteel.train.rounds
 import java.nio.{ByteBuffer, ByteOrder}
 
 import firesteel.data.LabelledBlock
-import firesteel.nn.{HeapBlock, IdTensor, Input, Precision, RowBlock, Shape}
+import firesteel.nn._
 import firesteel.train.TrainingData
 
 /**
@@ -24,6 +24,7 @@ private[firesteel] final class Shard(records: Array[Array[Byte]]) extends Serial
     val weights = buffers.map(_.getDouble)
     val blocks = inputs.map { input =>
       if (input.isIds) Shard.readIds(buffers, input.shape)
+      else if (input.valueType.sequence) Shard.readSteps(buffers, input.shape, precision)
       else Shard.readNumbers(buffers, input.shape, precision)
     }
     val hasTargets = buffers.head.hasRemaining
@@ -45,6 +46,7 @@ private[firesteel] object Shard {
       buffer.putInt(count(part, row))
       part match {
         case numbers: RowBlock => writeNumbers(numbers, row, buffer)
+        case steps: SequenceTensor => writeValues(steps.values, part, row, buffer)
         case _ => writeInts(part.asInstanceOf[IdTensor].ids, part, row, buffer)
       }
     }
@@ -57,6 +59,7 @@ private[firesteel] object Shard {
   private def entryBytes(part: HeapBlock, row: Int): Int = part match {
     case numbers: RowBlock =>
       numbers.values.precision.bytes + (if (listsColumns(numbers, row)) 4 else 0)
+    case steps: SequenceTensor => steps.values.precision.bytes
     case _ => 4
   }
 
@@ -65,14 +68,30 @@ private[firesteel] object Shard {
 
   private def writeNumbers(part: RowBlock, row: Int, buffer: ByteBuffer): Unit = {
     if (listsColumns(part, row)) writeInts(part.sparse.get.columns, part, row, buffer)
-    part.values.store(part.start(row), count(part, row), buffer)
-    buffer.position(buffer.position() + count(part, row) * part.values.precision.bytes)
+    writeValues(part.values, part, row, buffer)
+  }
+
+  private def writeValues(all: Values, part: HeapBlock, row: Int, buffer: ByteBuffer): Unit = {
+    all.store(part.start(row), count(part, row), buffer)
+    buffer.position(buffer.position() + count(part, row) * all.precision.bytes)
   }
 
   private def view(bytes: Array[Byte]): ByteBuffer =
     ByteBuffer.wrap(bytes).order(ByteOrder.LITTLE_ENDIAN)
 
-  // These two read the next part of each record.
+  // These three read the next part of each record.
+
+  private def readSteps(
+      buffers: Array[ByteBuffer],
+      step: Shape,
+      precision: Precision): SequenceTensor = {
+    val block = SequenceTensor.allocate(buffers.map(_.getInt), step, precision)
+    for ((buffer, row) <- buffers.zipWithIndex) {
+      block.values.load(block.start(row), count(block, row), buffer)
+      buffer.position(buffer.position() + count(block, row) * precision.bytes)
+    }
+    block
+  }
 
   private def readIds(buffers: Array[ByteBuffer], shape: Shape): IdTensor = {
     val block = IdTensor.allocate(buffers.map(_.getInt), shape)

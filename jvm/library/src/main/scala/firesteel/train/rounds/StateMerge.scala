@@ -1,12 +1,15 @@
 package firesteel.train.rounds
 
-import firesteel.nn.{Plan, Values}
+import firesteel.nn.{Plan, Slice, Values}
 
 /**
  * Joins what layers learn apart from their weights. State is averaged by rows, apart from the
- * moments of whole epochs: each worker measures its own round, and the counts pool exactly.
+ * moments of whole epochs: each worker measures its own round, and the counts pool exactly. Of
+ * random draws, the first worker's go on.
  */
-private[firesteel] final class StateMerge private (pooled: Seq[StateMerge.Moments])
+private[firesteel] final class StateMerge private (
+    pooled: Seq[StateMerge.Moments],
+    drawn: Seq[Slice])
     extends Serializable {
 
   /** `state`, with no values seen yet. */
@@ -21,6 +24,7 @@ private[firesteel] final class StateMerge private (pooled: Seq[StateMerge.Moment
     val result = earlier.clone()
     Values.of(result).blend(Values.of(later), share)
     pooled.foreach(_.pool(earlier, later, result))
+    for (own <- drawn) System.arraycopy(earlier, own.offset, result, own.offset, own.shape.size)
     result
   }
 
@@ -35,7 +39,9 @@ private[firesteel] final class StateMerge private (pooled: Seq[StateMerge.Moment
 private[firesteel] object StateMerge {
   def apply(plan: Plan): StateMerge = {
     val pooling = plan.graph.nodes.filter(node => node.signature.poolsMoments && !node.frozen)
-    new StateMerge(pooling.map(_.state.head).map(means => Moments(means.offset, means.shape.size)))
+    new StateMerge(
+      pooling.map(_.state.head).map(means => Moments(means.offset, means.shape.size)),
+      plan.graph.nodes.filter(_.signature.drawsState).flatMap(_.state))
   }
 
   /** From `start`, the state has each channel's mean, then each one's variance, then a count. */

@@ -1,30 +1,32 @@
 package firesteel.train.rounds
 
-import firesteel.nn.{TableRows, Trainee, Values}
+import firesteel.nn.{TableRows, Trainee, UpdateRule, Values}
 import firesteel.task.{CoreGrant, Shipped}
 
 /**
  * A worker's task: a pure function of its shards and of what is broadcast.
  *
+ * @param pace none in a synchronous round, which gives gradients
  * @param tableRows for each worker, the rows that it will read; none without trained tables
  */
-private[firesteel] final class Worker(
+private[rounds] final class Worker[A](
     round: Round,
     solver: MiniBatch,
-    synchronous: Boolean,
+    pace: Option[Pace],
     meanWeight: Double,
-    start: Shipped[Replica],
+    link: Link[A],
+    state: Array[Double],
     tableRows: IndexedSeq[Shipped[IndexedSeq[RowState]]],
     cores: CoreGrant)
-    extends ((Int, Iterator[Shard]) => Iterator[Outcome])
+    extends ((Int, Iterator[Shard]) => Iterator[A])
     with Serializable {
 
-  override def apply(worker: Int, shards: Iterator[Shard]): Iterator[Outcome] = {
-    val task = cores.start(round.problem.spec)
-    val trainee = round.problem.load(task.network, start.value.weights, start.value.state)
+  override def apply(worker: Int, shards: Iterator[Shard]): Iterator[A] = {
+    val task = round.problem.start(cores)
+    val trainee = round.problem.begin(task.trainee, state)
     val rowsAtStart = tableRows.lift(worker).fold(IndexedSeq.empty[RowState])(_.value)
-    val local = new LocalCopy(trainee, rowsAtStart)
-    if (!synchronous) local.startSolver(solver, start.value.memory)
+    val local = new LocalCopy(trainee, rowsAtStart, pace.map(_.rule))
+    link.load(trainee, local.updater)
     if (round.startsEpoch) task.network.startEpoch()
 
     val batches = round.batches(worker, shards)
@@ -39,8 +41,10 @@ private[firesteel] final class Worker(
       task.network.reseed(Permutation.seed(solver.seed, batch.step, worker.toLong))
       val weights = block.weightsTimes(1 / meanWeight / block.rows)
       var loss = round.problem.objective.learn(task.network, block, weights)
-      if (!synchronous)
-        loss += local.step(solver.rate(batch.step, round.assignment.steps), batch.step)
+      for (own <- pace; updater <- local.updater) {
+        val rate = solver.rate(batch.step, round.assignment.steps) * own.gainAt(batch.step)
+        loss += updater.step(rate, batch.step + 1)
+      }
       if (rows == 0) firstLoss = loss
       losses += loss * block.rows
       rows += block.rows
@@ -49,42 +53,32 @@ private[firesteel] final class Worker(
     if (rows == 0) Iterator.empty
     else {
       val tables = local.tables.map(RowOutcome.of(_, rows))
-      Iterator(Outcome(rows, losses / rows.toDouble, firstLoss, local.replica, tables))
+      val outcome = Outcome(rows, losses / rows.toDouble, firstLoss, task.network.state, tables)
+      link.results(worker, outcome, trainee, local.updater)
     }
   }
 }
 
 /**
- * A network with some rows of each trained table. With a solver it gives back weights and the
+ * A network with some rows of each trained table. With a solver it gives back their weights and the
  * solver's memory, and without one gradients.
  */
-private[rounds] final class LocalCopy(trainee: Trainee, rows: IndexedSeq[RowState]) {
-  private val trained = trainee.network.plan.trainedTables
-  private val noMemory = Values.zeros(0, trainee.network.precision)
-  private var updater: Option[trainee.Updater] = None
+private[rounds] final class LocalCopy(
+    trainee: Trainee,
+    rows: IndexedSeq[RowState],
+    rule: Option[UpdateRule]) {
+  private val held = trainee.network.plan.trainedTables.zip(rows)
 
-  for ((table, own) <- trained.zip(rows))
-    trainee.holdRows(table, new TableRows(own.ids, own.weights))
+  for ((table, own) <- held) trainee.holdRows(table, new TableRows(own.ids, own.weights))
 
-  def startSolver(solver: MiniBatch, memory: Values): Unit = {
-    val started = new trainee.Updater(solver.rule)
-    started.setMemory(memory)
-    for ((table, own) <- trained.zip(rows)) started.setRowMemory(table, own.memory)
-    updater = Some(started)
-  }
+  val updater: Option[Trainee#Updater] = rule.map(trainee.updater)
+  for (solver <- updater; (table, own) <- held) solver.setRowMemory(table, own.memory)
 
-  /** `number` counts from 0. It gives the L2 penalty. */
-  def step(rate: Double, number: Long): Double = updater.get.step(rate, number + 1)
-
-  def replica: Replica = updater match {
-    case Some(own) => Replica(trainee.weights, own.memory, trainee.network.state)
-    case None => Replica(trainee.gradient, noMemory, trainee.network.state)
-  }
-
-  def tables: IndexedSeq[RowState] = trained.zip(rows).map { case (table, held) =>
+  def tables: IndexedSeq[RowState] = held.map { case (table, own) =>
     updater match {
-      case Some(own) => RowState(held.ids, trainee.rowWeights(table), own.rowMemory(table))
-      case None => RowState(held.ids, trainee.rowGradient(table), noMemory)
+      case Some(solver) => RowState(own.ids, trainee.rowWeights(table), solver.rowMemory(table))
+      case None =>
+        RowState(own.ids, trainee.rowGradient(table), Values.zeros(0, own.weights.precision))
     }
   }
 }

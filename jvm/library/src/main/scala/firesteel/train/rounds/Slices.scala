@@ -1,0 +1,157 @@
+package firesteel.train.rounds
+
+import scala.collection.mutable
+
+import org.apache.spark.Partitioner
+import org.apache.spark.rdd.RDD
+
+import firesteel.nn.{Precision, Trainee, Values}
+import firesteel.task.{Parcel, Shipped}
+import firesteel.train.checkpoint.Snapshot
+import firesteel.train.{Fit, RoundSizes}
+
+/**
+ * Workers send their changes in 16 bits, and executors merge them slice by slice. The driver takes
+ * in one merged change, however many workers there are. Since it keeps the weights, a round's
+ * lineage starts with that round.
+ */
+private[rounds] final class Slices(
+    solver: MiniBatch,
+    fit: Fit,
+    sizes: RoundSizes,
+    resumed: Option[Snapshot]) extends Exchange {
+  import Slices._
+
+  private val context = fit.progress.context
+  private val count: Int = fit.problem.spec.plan.trained.length
+  private val layout = new SliceLayout(count, sizes.workers, solver.rule.slots)
+
+  override val pace: Pace = Pace.scaled(solver.rule, sizes)
+
+  private val slices: IndexedSeq[WeightSlice] = {
+    val first = resumed.fold(fit.weights)(_.values("next"))
+    fit.releaseWeights()
+    layout.starts.map { start =>
+      val length = layout.length.min(count - start)
+      val memory = restored("lastSlot", start, if (solver.rule.slots == 0) 0 else length)
+      new WeightSlice(start, first.slice(start, length).in(Precision.Float).copy, memory)
+    }
+  }
+
+  /** How far each slice lies beyond the workers' mean. */
+  private val leads: IndexedSeq[Halves] = slices.map(own => restored("lead", own.start, own.length))
+  private var mean: Option[Values] = None
+
+  override def weights: Values = {
+    if (mean.isEmpty) mean = Some(added(next, leads, -1f))
+    mean.get
+  }
+
+  override def addedTo(snapshot: Snapshot): Snapshot = {
+    def floats(parts: Seq[Halves]): Values =
+      added(Values.zeros(parts.map(_.length).sum, Precision.Float), parts, 1f)
+    snapshot.add(
+      "next",
+      next).add("lead", floats(leads)).add("lastSlot", floats(slices.map(_.memory)))
+  }
+
+  override def run(job: RoundJob): Merged = {
+    mean = None
+    var outcome = Option.empty[Outcome]
+    var isFinite = true
+    def takeIn(piece: Piece): Unit = piece.content match {
+      case Left(own) => outcome = Some(own)
+      case Right(change) =>
+        slices(piece.slice).advance(change, leads(piece.slice), pace.outerMomentum(job.round.steps))
+        isFinite &&= slices(piece.slice).weights.allFinite
+    }
+    val start = slices.map(Shipped.from(context, _))
+    try merge(job.tasks(new InSlices(start)), job.states)(takeIn)
+    finally start.foreach(_.destroy())
+    Merged(outcome.get, outcome.get.tables.map(_.state), penalty = 0.0, isFinite)
+  }
+
+  private def merge(pieces: RDD[Piece], states: StateMerge)(takeIn: Piece => Unit): Unit =
+    if (layout.merges == 0) merged(Parcel.collect(pieces).iterator, states).foreach(takeIn)
+    else {
+      val merges = pieces
+        .map(piece => piece.slice -> Parcel(piece))
+        .partitionBy(new BySlice(layout.merges))
+        .mapPartitions(own => merged(own.map(pair => Parcel.open(pair._2)), states))
+      // Tasks in the driver's JVM read the slices themselves, so those must wait for the job's end.
+      if (context.isLocal) Parcel.collect(merges).foreach(takeIn)
+      else {
+        val arrived = (_: Int, own: Parcel.Of[Vector[Piece]]) => Parcel.open(own).foreach(takeIn)
+        context.runJob(merges, (own: Iterator[Piece]) => Parcel(own.toVector), arrived)
+      }
+      // Not after an interrupt: the job may still run, and without its shuffle it would stop Spark.
+      merges.cleanShuffleDependencies()
+    }
+
+  private def next: Values = {
+    val all = Values.zeros(count, Precision.Float)
+    for (own <- slices) own.weights.copyTo(0, all, own.start, own.length)
+    all
+  }
+
+  private def added(sums: Values, parts: Seq[Halves], factor: Float): Values = {
+    for ((part, start) <- parts.zip(layout.starts)) {
+      Halves.inStretches(part.length) { (at, values) =>
+        sums.copyTo(start + at, Values.of(values), 0, values.length)
+        part.addTo(values, at, factor)
+        Values.of(values).copyTo(0, sums, start + at, values.length)
+      }
+    }
+    sums
+  }
+
+  private def restored(name: String, start: Int, length: Int): Halves = {
+    val halves = new Halves(length)
+    for (saved <- resumed if length > 0)
+      halves.put(0, saved.values(name).slice(start, length).floats)
+    halves
+  }
+}
+
+private object Slices {
+
+  /** In place of a slice's number, for what is not dense. */
+  private val Rest: Int = -1
+
+  private final case class Piece(slice: Int, worker: Int, content: Either[Outcome, Change])
+
+  /** One for each slice among them, merged in the workers' order. */
+  private def merged(pieces: Iterator[Piece], states: StateMerge): Iterator[Piece] = {
+    val bySlice = mutable.Map.empty[Int, List[Piece]].withDefaultValue(Nil)
+    for (piece <- pieces) bySlice(piece.slice) ::= piece
+    bySlice.keys.toVector.iterator.map { slice =>
+      val contents = bySlice.remove(slice).get.sortBy(_.worker).map(_.content)
+      val content =
+        if (slice == Rest)
+          Left(contents.collect { case Left(own) => own }.reduceLeft(_.merge(_, states)))
+        else Right(Change.mean(contents.collect { case Right(own) => own }))
+      Piece(slice, worker = 0, content)
+    }
+  }
+
+  private final class BySlice(override val numPartitions: Int) extends Partitioner {
+    override def getPartition(key: Any): Int = Math.floorMod(key.asInstanceOf[Int], numPartitions)
+  }
+
+  private final class InSlices(start: IndexedSeq[Shipped[WeightSlice]]) extends Link[Piece] {
+    override def load(trainee: Trainee, solver: Option[Trainee#Updater]): Unit = {
+      solver.get.forgetAllButLastSlot()
+      start.foreach(_.value.load(trainee, solver.get))
+    }
+
+    /** Each is made as it is written, so that the heap holds one at a time. */
+    override def results(
+        worker: Int,
+        outcome: Outcome,
+        trainee: Trainee,
+        solver: Option[Trainee#Updater]): Iterator[Piece] =
+      Iterator(Piece(Rest, worker, Left(outcome))) ++ start.indices.iterator.map { slice =>
+        Piece(slice, worker, Right(start(slice).value.changeIn(trainee, solver.get, outcome.rows)))
+      }
+  }
+}
