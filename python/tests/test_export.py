@@ -123,20 +123,20 @@ def test_every_layer_with_odd_options(spark, tmp_path):
 
     layout = json.loads(_onnx.layout_of(model))
     wired_away = {"Graph", "Identity", "Sequential", "JvmLayer", "Module"}
-    of_sequences = {"LastStep", "MeanOverSteps", "MultiheadAttention", "PositionEmbedding"}
+    of_sequences = {"MultiheadAttention", "PositionEmbedding", *_onnx.sequences.CONVERTERS}
     exported = set(nn.__all__) - wired_away - of_sequences
     assert CONVERTERS.keys() == exported | {"Ensemble", "Product"}
     elsewhere = OF_TOWERS | {"Ensemble"}
     assert {node["layer"]["type"] for node in layout["nodes"]} == CONVERTERS.keys() - elsewhere
 
 
-def test_a_network_of_sequences_is_refused(spark, tmp_path):
+def test_attention_is_refused(spark, tmp_path):
     rows = spark.createDataFrame([([1, 2], 1.0)], "features array<int>, label double")
     network = nn.Sequential(
         nn.Embedding(3, 2), nn.MultiheadAttention(1), nn.LastStep(), nn.Linear(1)
     )
     model = ml.NetworkRegressor(network=network, maxIter=0).fit(rows)
-    with pytest.raises(ValueError, match="sequences"):
+    with pytest.raises(ValueError, match="MultiheadAttention, which has no ONNX form"):
         model.to_onnx(tmp_path / "model.onnx")
     assert not list(tmp_path.iterdir())
 

@@ -35,7 +35,7 @@ def concrete_classes(spark, package, parent):
 
 def test_every_stage_has_each_param_getter_and_setter(spark):
     stages = concrete_classes(spark, "ml", "org.apache.spark.ml.PipelineStage")
-    assert len(stages) == 18
+    assert len(stages) == 22
     for name, kind in stages.items():
         methods = {method.getName(): method for method in kind.getMethods()}
         params = {
@@ -58,7 +58,14 @@ def test_every_stage_has_each_param_getter_and_setter(spark):
 def test_every_layer_has_its_options_and_defaults(spark):
     modules = concrete_classes(spark, "nn", "firesteel.nn.Module")
     internal = {"Named", "Placed", "NamedInput", "Ensemble", "DistanceAttention", "ImageSteps"}
-    internal |= {"LayerScale", "PooledSteps", "RandomCrop", "SqueezeExcite", "UnitLength"}
+    internal |= {
+        "Boltzmann",
+        "LayerScale",
+        "PooledSteps",
+        "RandomCrop",
+        "SqueezeExcite",
+        "UnitLength",
+    }
     assert modules.keys() - internal == set(nn.__all__) - {"Module", "JvmLayer"}
     decode = spark._jvm.firesteel.ml.PythonApi.decode
     for name in modules.keys() - internal - {"Sequential", "Concat", "Sum", "Graph"}:

@@ -13,13 +13,14 @@ from onnx import TensorProto, ValueInfoProto, helper
 from safetensors.numpy import load, load_file
 
 from firesteel import _jar
+from firesteel._onnx import layers, sequences
 from firesteel._onnx.builder import Builder, Step, Value
-from firesteel._onnx.layers import CONVERTERS
 from firesteel._onnx.storage import initializers
 from firesteel.ml._scoring import FeatureScoring, Scoring
 from firesteel.nn._module import Json
 
 _OPSETS = {"": 17, "ai.onnx.ml": 2}
+_CONVERTERS = layers.CONVERTERS | sequences.CONVERTERS
 _UNNAMED_INPUT = "features"
 
 
@@ -55,16 +56,21 @@ def write(
     graph.nodes.append(helper.make_node("Identity", [last.name], [output]))
 
     sources = [_declared(name, entry) for name, entry in zip(names, layout["inputs"])]
+    sources += [
+        helper.make_tensor_value_info(own.bounds.lengths, TensorProto.INT64, ["rows"])
+        for own in inputs
+        if own.bounds is not None
+    ]
     result = helper.make_tensor_value_info(output, TensorProto.FLOAT, ["rows", *last.shape])
     save(graph, title, sources, [result], path)
 
 
 def network(graph: Builder, layout: Json, inputs: list[Value]) -> Value:
     for node in layout["nodes"]:
-        if "class" not in node["layer"] and node["layer"]["type"] not in CONVERTERS:
+        if "class" not in node["layer"] and node["layer"]["type"] not in _CONVERTERS:
             raise ValueError(
-                f"The layer '{node['name']}' is a {node['layer']['type']}. Layers on sequences "
-                "have no ONNX form; export the weights with saveWeights instead."
+                f"The layer '{node['name']}' is a {node['layer']['type']}, which has no "
+                "ONNX form; export the weights with saveWeights instead."
             )
     # The JVM numbers the inputs -1, -2 and so on, and each layer's output by its position.
     values = {-1 - position: value for position, value in enumerate(inputs)}
@@ -98,7 +104,7 @@ def _is_one_id(entry: Json) -> bool:
 def _declared(name: str, entry: Json) -> ValueInfoProto:
     element = TensorProto.INT64 if entry["element"] == "ids" else TensorProto.FLOAT
     if entry["sequence"]:
-        row = [f"{name}_length"]
+        row = [f"{name}_length", *([] if entry["element"] == "ids" else entry["shape"])]
     elif _is_one_id(entry):
         row = []
     else:
@@ -113,6 +119,9 @@ def _prepared(graph: Builder, name: str, entry: Json, layout: Json) -> Value:
     for operator, key in (("Sub", "means"), ("Div", "deviations")):
         if layout[key] and not entry["name"]:
             value = graph.add(operator, value, graph.constant(np.reshape(layout[key], by_channel)))
+    if entry["sequence"] and entry["element"] != "ids":
+        bounds = sequences.bounds_of_numbers(graph, name, graph.unique(f"{name}_lengths"))
+        return Value(graph.reshape(value, entry["shape"]), entry["shape"], bounds=bounds)
     return Value(value, entry["shape"], entry["sequence"])
 
 
@@ -130,5 +139,9 @@ def _converted(graph: Builder, node: Json, inputs: list[Value]) -> Value:
         input_shape=node["inputShape"],
         output_shape=node["outputShape"],
         reads_sequence=inputs[0].is_sequence,
+        bounds=inputs[0].bounds,
     )
-    return Value(CONVERTERS[layer["type"]](graph, step), step.output_shape)
+    bounds = None if layer["type"] in sequences.POOLING else step.bounds
+    if layer["type"] == "Embedding" and step.reads_sequence:
+        bounds = sequences.bounds_of_ids(graph, inputs[0].name)
+    return Value(_CONVERTERS[layer["type"]](graph, step), step.output_shape, bounds=bounds)

@@ -9,12 +9,24 @@ from onnx import NodeProto, helper
 
 
 @dataclass(frozen=True)
+class Bounds:
+    """Where a padded batch has steps: ``[rows]`` lengths, and a mask of ``[rows, length, 1]``."""
+
+    lengths: str
+    mask: str
+
+
+@dataclass(frozen=True)
 class Value:
-    """A tensor of shape ``[rows, *shape]``. A sequence has any length, and is padded with -1."""
+    """A tensor of shape ``[rows, *shape]``. A sequence of ids has any length, padded with -1.
+
+    A sequence of numbers has `bounds`, and a row for each step of the padded batch.
+    """
 
     name: str
     shape: list[int]
     is_sequence: bool = False
+    bounds: Bounds | None = None
 
 
 @dataclass(frozen=True)
@@ -27,6 +39,7 @@ class Step:
     input_shape: list[int]
     output_shape: list[int]
     reads_sequence: bool
+    bounds: Bounds | None = None
 
 
 class Builder:
@@ -65,7 +78,10 @@ class Builder:
         return self.add("Gather", value, self.integers(indices), axis=1)
 
     def tensor(self, step: Step, name: str) -> NDArray[Any]:
-        return self._weights[f"{step.name}.{name}"]
+        return self._weights[f"{step.name}.{name}" if step.name else name]
+
+    def has(self, step: Step, name: str) -> bool:
+        return (f"{step.name}.{name}" if step.name else name) in self._weights
 
     def reshape(self, value: str, row_shape: list[int]) -> str:
         return self.add("Reshape", value, self.integers([-1, *row_shape]))

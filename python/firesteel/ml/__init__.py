@@ -1,5 +1,11 @@
 """Spark ML stages. They are thin wrappers of the JVM's, so no row passes through Python."""
 
+from firesteel.ml._belief import (
+    DeepBeliefNetwork,
+    DeepBeliefNetworkModel,
+    RestrictedBoltzmannMachine,
+    RestrictedBoltzmannMachineModel,
+)
 from firesteel.ml._classification import (
     MultilayerPerceptronClassificationModel,
     MultilayerPerceptronClassifier,
@@ -35,6 +41,8 @@ from firesteel.ml._tabular import (
 
 __all__ = [
     "ClassificationTrainingSummary",
+    "DeepBeliefNetwork",
+    "DeepBeliefNetworkModel",
     "EpochReport",
     "ImageClassificationModel",
     "ImageClassifier",
@@ -49,6 +57,8 @@ __all__ = [
     "NetworkRegressor",
     "RegressionSummary",
     "RegressionTrainingSummary",
+    "RestrictedBoltzmannMachine",
+    "RestrictedBoltzmannMachineModel",
     "TabularClassificationModel",
     "TabularClassifier",
     "TabularRegressionModel",

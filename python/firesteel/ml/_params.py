@@ -290,6 +290,95 @@ class RegressionKeywords(TypedDict, total=False):
     huberDelta: float
 
 
+class RowErrorParams(Params):
+    errorCol = param("errorCol", TypeConverters.toString)
+    reconstructionCol = param("reconstructionCol", TypeConverters.toString)
+    getErrorCol = getter(errorCol)
+    getReconstructionCol = getter(reconstructionCol)
+
+
+class RowErrorSetters(RowErrorParams):
+    setErrorCol = setter(RowErrorParams.errorCol)
+    setReconstructionCol = setter(RowErrorParams.reconstructionCol)
+
+
+class RowErrorKeywords(TypedDict, total=False):
+    errorCol: str
+    reconstructionCol: str
+
+
+class BeliefParams(Params):
+    visibleSize = param("visibleSize", TypeConverters.toInt)
+    visibleUnits = param("visibleUnits", TypeConverters.toString)
+    gibbsSteps = param("gibbsSteps", TypeConverters.toInt)
+    persistent = param("persistent", TypeConverters.toBoolean)
+    getVisibleSize = getter(visibleSize)
+    getVisibleUnits = getter(visibleUnits)
+    getGibbsSteps = getter(gibbsSteps)
+    getPersistent = getter(persistent)
+
+
+class BeliefSetters(BeliefParams):
+    setVisibleSize = setter(BeliefParams.visibleSize)
+    setVisibleUnits = setter(BeliefParams.visibleUnits)
+    setGibbsSteps = setter(BeliefParams.gibbsSteps)
+    setPersistent = setter(BeliefParams.persistent)
+
+
+class BeliefKeywords(TypedDict, total=False):
+    visibleSize: int
+    visibleUnits: str
+    gibbsSteps: int
+    persistent: bool
+
+
+class OneMachineParams(Params):
+    hiddenSize = param("hiddenSize", TypeConverters.toInt)
+    getHiddenSize = getter(hiddenSize)
+
+
+class OneMachineSetters(OneMachineParams):
+    setHiddenSize = setter(OneMachineParams.hiddenSize)
+
+
+class OneMachineKeywords(TypedDict, total=False):
+    hiddenSize: int
+
+
+class StackParams(Params):
+    hiddenSizes = param("hiddenSizes", TypeConverters.toListInt)
+    getHiddenSizes = getter(hiddenSizes)
+
+
+class StackSetters(StackParams):
+    setHiddenSizes = setter(StackParams.hiddenSizes)
+
+
+class StackKeywords(TypedDict, total=False):
+    hiddenSizes: Sequence[int]
+
+
+class BeliefColumnParams(shared.HasFeaturesCol, shared.HasOutputCol):
+    freeEnergyCol = param("freeEnergyCol", TypeConverters.toString)
+    reconstructionCol = param("reconstructionCol", TypeConverters.toString)
+    getFreeEnergyCol = getter(freeEnergyCol)
+    getReconstructionCol = getter(reconstructionCol)
+
+
+class BeliefColumnSetters(BeliefColumnParams):
+    setFeaturesCol = setter(BeliefColumnParams.featuresCol)
+    setOutputCol = setter(BeliefColumnParams.outputCol)
+    setFreeEnergyCol = setter(BeliefColumnParams.freeEnergyCol)
+    setReconstructionCol = setter(BeliefColumnParams.reconstructionCol)
+
+
+class BeliefColumnKeywords(TypedDict, total=False):
+    featuresCol: str
+    outputCol: str
+    freeEnergyCol: str
+    reconstructionCol: str
+
+
 class TableParams(shared.HasInputCols, shared.HasLabelCol):
     categoricalCols = param("categoricalCols", TypeConverters.toListString)
     ensembleSize = param("ensembleSize", TypeConverters.toInt)

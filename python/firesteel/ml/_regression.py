@@ -18,7 +18,10 @@ if TYPE_CHECKING:
 
 
 class _RegressionModel(
-    FeatureScoring, spark._JavaRegressionModel[Vector], _params.RegressionParams
+    FeatureScoring,
+    spark._JavaRegressionModel[Vector],
+    _params.RegressionParams,
+    _params.RowErrorSetters,
 ):
     _output_name = "prediction"
 
@@ -62,6 +65,7 @@ class MultilayerPerceptronRegressor(
     PerceptronFitting,
     spark._JavaRegressor[MultilayerPerceptronRegressionModel],
     _params.RegressionSetters,
+    _params.RowErrorSetters,
 ):
     """A perceptron with a linear output. Its label is a number, a vector or an array.
 
@@ -86,6 +90,7 @@ class NetworkRegressor(
     NetworkFitting[NetworkRegressionModel],
     spark._JavaRegressor[NetworkRegressionModel],
     _params.RegressionSetters,
+    _params.RowErrorSetters,
 ):
     """Trains any network of :mod:`firesteel.nn` towards a number, a vector or its own input.
 

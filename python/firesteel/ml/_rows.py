@@ -25,6 +25,10 @@ _IMAGE_FIELDS = {
 }
 
 
+class Step(list[int]):
+    """The shape of one step of a sequence, where a row may have any number."""
+
+
 def read(row: Any, shapes: Mapping[str, Sequence[int] | None]) -> Vector | dict[str, Column]:
     """Bare numbers give a vector, which is scored without a job. All else gives columns."""
     if _is_series(row) and any(name in row.index for name in shapes):
@@ -107,7 +111,8 @@ def _numbers(name: str, value: Any, shape: Sequence[int] | None) -> np.ndarray[A
         )
     values = np.asarray(value, np.float64)
     sizes = [size for size in values.shape if size != 1]
-    if len(sizes) > 1 and sizes != [size for size in shape or () if size != 1]:
+    is_steps = isinstance(shape, Step) and values.shape[1:] == tuple(shape)
+    if len(sizes) > 1 and not is_steps and sizes != [size for size in shape or () if size != 1]:
         wanted = "flat" if shape is None else f"flat, or of shape {list(shape)}"
         raise ValueError(
             f"The input '{name}' got an array of shape {list(values.shape)}, but one row is "

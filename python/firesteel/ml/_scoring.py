@@ -133,7 +133,8 @@ class FeatureScoring(Scoring, _params.ActivationSetters):
         # A copy shares the broadcast of its weights only with a model that has been used.
         self._call_java("numFeatures")
         unused = ("rawPredictionCol", "probabilityCol", "predictionCol", "outputLayer")
-        params: dict[str, Any] = {name: "" for name in unused if self.hasParam(name)}
+        added = ("errorCol", "reconstructionCol")
+        params: dict[str, Any] = {name: "" for name in unused + added if self.hasParam(name)}
         params |= {column: _rows.OUTPUT, "handleInvalid": "error"}
         if self.hasParam("thresholds"):
             params["thresholds"] = None
@@ -163,4 +164,6 @@ class NetworkScoring(FeatureScoring, _params.NetworkParams, _params.ImageSetters
         shapes = {name: self.getInputShapes().get(name) for name in named}
         unnamed = self.getInputShape() if self.isDefined(self.inputShape) else None
         shapes.setdefault(self.getOrDefault("featuresCol"), unnamed)
-        return shapes
+        if not self.getOrDefault(self.network)._reads_steps():
+            return shapes
+        return {name: shape and _rows.Step(shape) for name, shape in shapes.items()}

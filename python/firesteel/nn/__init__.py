@@ -7,9 +7,12 @@ meanings and are keyword-only, so ``Conv2d(1, 20, 5)`` fails instead of meaning 
 from firesteel.nn._containers import Concat, Graph, Sequential, Sum
 from firesteel.nn._layers import (
     GELU,
+    GRU,
+    LSTM,
     SELU,
     AvgPool2d,
     BatchNorm,
+    Conv1d,
     Conv2d,
     Dropout,
     Embedding,
@@ -40,10 +43,13 @@ from firesteel.nn._module import Module
 
 __all__ = [
     "GELU",
+    "GRU",
+    "LSTM",
     "SELU",
     "AvgPool2d",
     "BatchNorm",
     "Concat",
+    "Conv1d",
     "Conv2d",
     "Dropout",
     "Embedding",

@@ -107,6 +107,58 @@ class MultiheadAttention(Layer):
         self._keep(heads=TypeConverters.toInt(heads), dropout=dropout, bias=bias)
 
 
+class Conv1d(Layer):
+    """Cross-correlation along a sequence, which keeps its length.
+
+    `padding` is ``same``, which centres the kernel on each step, or ``causal``, which ends it
+    there.
+    """
+
+    def __init__(
+        self,
+        channels: int,
+        kernel: int,
+        *,
+        dilation: int = 1,
+        padding: str = "same",
+        bias: bool = True,
+    ) -> None:
+        self._keep(
+            channels=TypeConverters.toInt(channels),
+            kernel=TypeConverters.toInt(kernel),
+            dilation=TypeConverters.toInt(dilation),
+            padding=padding,
+            bias=bias,
+        )
+
+
+class _Recurrent(Layer):
+    def __init__(
+        self,
+        hiddenSize: int,
+        *,
+        numLayers: int = 1,
+        bidirectional: bool = False,
+        dropout: float = 0.0,
+        bias: bool = True,
+    ) -> None:
+        self._keep(
+            hiddenSize=TypeConverters.toInt(hiddenSize),
+            numLayers=TypeConverters.toInt(numLayers),
+            bidirectional=bidirectional,
+            dropout=dropout,
+            bias=bias,
+        )
+
+
+class LSTM(_Recurrent):
+    """PyTorch's ``LSTM``, from a state of zeros. It gives the last layer's output at every step."""
+
+
+class GRU(_Recurrent):
+    """PyTorch's ``GRU``, from a state of zeros. It gives the last layer's output at every step."""
+
+
 class MeanOverSteps(Layer):
     """The mean of a sequence's steps."""
 

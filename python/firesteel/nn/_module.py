@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeVar, Union
 
@@ -61,6 +62,10 @@ class Module:
         return Table(
             _jar.jvm().ml.PythonApi.describe(self._to_java(), shapes, batchSize, precision)
         )
+
+    def _reads_steps(self) -> bool:
+        """A stage's network that has sequences ends them in one of these."""
+        return bool(re.search('"type": "(LastStep|MeanOverSteps)"', json.dumps(self._json())))
 
     def _shown_for(self: M, shapes: InputShapes) -> M:
         shaped = copy.copy(self)

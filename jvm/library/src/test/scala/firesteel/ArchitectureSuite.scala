@@ -36,7 +36,7 @@ class ArchitectureSuite extends Suite {
     "ml/params",
     "ml",
     "ml/classification ml/regression",
-    "tabular/stages pretrained/stages",
+    "tabular/stages pretrained/stages belief",
     "connect")
   private val levelOf = levels.indices.flatMap(at => levels(at).split(' ').map(_ -> at)).toMap
 

@@ -43,7 +43,7 @@ private[connect] object Methods {
   val ofModels = new Methods(
     "transform toString describe saveWeights weights numFeatures numClasses numOutputs " +
       "predict predictRaw predictProbability predictVector featureImportances layoutJson " +
-      "targetJson savePretrained")
+      "targetJson savePretrained reconstruct sample sampleFrom perceptronWeights")
 
   /** These give a summary. */
   val ofSummarising = new Methods("evaluate")
@@ -67,6 +67,7 @@ private[connect] object Methods {
     classOf[String] -> (_.asText),
     classOf[Boolean] -> (node => Boolean.box(node.asBoolean)),
     classOf[Int] -> (node => Request.json.treeToValue(node, classOf[Integer])),
+    classOf[Long] -> (node => Request.json.treeToValue(node, classOf[java.lang.Long])),
     classOf[Double] -> (node => Double.box(node.asDouble)),
     classOf[Vector] -> vector,
     classOf[Module] -> (node => ModuleJson.decode(node.toString)))

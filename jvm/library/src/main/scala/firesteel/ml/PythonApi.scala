@@ -92,6 +92,11 @@ private[ml] object PythonApi {
 
   private def layerOf(node: Node): ObjectNode = node.operator match {
     case own: LayerOperator => json.readTree(encode(own.layer)).asInstanceOf[ObjectNode]
+    case part: Part =>
+      val layer = json.createObjectNode().put("type", part.kind)
+      val options = layer.putObject("options")
+      for ((name, value) <- part.options) options.put(name, value)
+      layer
     case join => json.createObjectNode().put("type", join.kind)
   }
 }

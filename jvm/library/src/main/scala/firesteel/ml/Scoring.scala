@@ -20,6 +20,8 @@ private[ml] trait Scoring[M, S >: Null] extends Predicting[M, S] with ScoringSet
   /** The columns that follow from the network's output, apart from those with empty names. */
   private[ml] def predictions: Seq[OutputColumn]
 
+  private[ml] def afterActivations: Seq[OutputColumn] = Nil
+
   /** Of all inputs together. A bag of ids counts as one. */
   private[ml] final def featureCount: Int = scorer.spec.graph.inputs.map(_.shape.size).sum
 
@@ -36,7 +38,7 @@ private[ml] trait Scoring[M, S >: Null] extends Predicting[M, S] with ScoringSet
   }
 
   private[ml] final override def added: Seq[OutputColumn] =
-    predictions ++ activationsField.map(OutputColumn.plain(_, $(outputLayer)))
+    predictions ++ activationsField.map(OutputColumn.plain(_, $(outputLayer))) ++ afterActivations
 
   private[ml] final override def checkColumns(schema: StructType, plan: Plan): Unit =
     inputColumns(schema, plan)

@@ -41,9 +41,9 @@ private[ml] final case class OutputValue(child: Expression, decode: OutputDecode
 private[ml] final class OutputDecoder(val column: OutputColumn, job: ScoringJob)
     extends (Array[Byte] => Any)
     with Serializable {
-  private val layer: Int = job.spec.emitted.indexOf(column.layer)
-  private val start: Int = job.starts(layer)
-  private val width: Int = job.starts(layer + 1) - start
+  private val layers: Array[Int] = column.layers.map(job.spec.emitted.indexOf(_)).toArray
+  private val starts: Array[Int] = layers.map(job.starts)
+  private val widths: Array[Int] = layers.map(layer => job.starts(layer + 1) - job.starts(layer))
 
   @transient
   private lazy val encode: Any => Any = {
@@ -58,7 +58,10 @@ private[ml] final class OutputDecoder(val column: OutputColumn, job: ScoringJob)
 
   /** A filter may look at a skipped row before the one that drops it does, and then sees zeros. */
   override def apply(scores: Array[Byte]): Any =
-    if (scores == null) encode(column.value(new Array(width)))
+    if (scores == null) encode(column.value(new Array(widths.sum)))
     else if (ScoreBytes.isAbsent(scores)) null
-    else encode(column.value(ScoreBytes.outputs(scores, start, width)))
+    else {
+      def outputs(at: Int): Array[Double] = ScoreBytes.outputs(scores, starts(at), widths(at))
+      encode(column.value(if (layers.length == 1) outputs(0) else outputs(0) ++ outputs(1)))
+    }
 }

@@ -9,7 +9,7 @@ import firesteel.tabular.TableColumn
 
 /** The params of the classifiers whose labels may have any type. */
 private[ml] trait LabelParams
-    extends StageParams
+    extends SupervisedParams
     with HasRawPredictionCol
     with HasProbabilityCol
     with HasThresholds {

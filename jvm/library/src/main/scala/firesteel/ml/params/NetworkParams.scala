@@ -30,7 +30,7 @@ private[ml] trait NetworkParams extends NeuralParams {
   final val inputShape: IntArrayParam = new SizesParam(
     this,
     "inputShape",
-    "A row's shape in featuresCol, as sizes above 0, such as channels, height and width. Unset, " +
+    "A row's shape in featuresCol, as sizes above 0, such as channels, height and width; for a sequence, one step's channels. Unset, " +
       "rows are flat, and as long as most of the first few.",
     (sizes: Array[Int]) => sizes.nonEmpty && sizes.forall(_ > 0))
   final def getInputShape: Array[Int] = $(inputShape)
@@ -121,7 +121,7 @@ private[ml] trait NetworkParams extends NeuralParams {
 
   /** The inputs whose shape is still to be found. */
   private[ml] final def unshapedInputs: Seq[InputUse] =
-    inputUses.filterNot(use => use.sequence || rowShapes.contains(use.name))
+    inputUses.filterNot(use => (use.sequence && use.isIds) || rowShapes.contains(use.name))
 
   private[ml] final override def isShaped: Boolean = isDefined(network) && unshapedInputs.isEmpty
 
@@ -132,7 +132,8 @@ private[ml] trait NetworkParams extends NeuralParams {
         input.shape,
         shapeParam,
         $(resize),
-        applyExifOrientation = $(applyExifOrientation))
+        applyExifOrientation = $(applyExifOrientation),
+        longest = if (input.valueType.sequence) Some(spec.graph.longest(input)) else None)
     if (input.isNamed) plain
     else plain.copy(means = $(channelMean).toVector, deviations = $(channelStd).toVector)
   }

@@ -10,7 +10,7 @@ import firesteel.nn._
 import firesteel.task.NetworkSpec
 
 /** The params of the stages that feed their network from `featuresCol`, or from named inputs. */
-private[ml] trait NeuralParams extends StageParams with HasFeaturesCol with HasOutputCol {
+private[ml] trait NeuralParams extends SupervisedParams with HasFeaturesCol with HasOutputCol {
   setDefault(outputCol -> "activations")
 
   final val outputLayer: Param[String] = new Param[String](
@@ -54,7 +54,7 @@ private[ml] trait NeuralParams extends StageParams with HasFeaturesCol with HasO
       if (input.isIds) column.ids(IdCheck.of(plan.graph, input))
       else column.numbers(preparation(input))
     }
-    new InputSources(plan.inputs, sources, chosenPrecision)
+    new InputSources(plan.inputs, sources, chosenPrecision, plan.aligned)
   }
 
   private[ml] final def examples(schema: StructType, labels: Option[Source]): Examples =

@@ -29,13 +29,41 @@ private[ml] trait RegressionParams extends NeuralParams {
       NumberRange.Positive))
   final def getHuberDelta: Double = $(huberDelta)
 
-  private[ml] final def objectiveFor(output: Shape, predictsVectors: Boolean): Regression = {
-    val chosen = $(loss) match {
+  final val errorCol: Param[String] = withDefault(
+    "",
+    new Param[String](
+      this,
+      "errorCol",
+      "If it is set, transform adds each row's loss: against labelCol, or for an autoencoder against " +
+        "the normalised features, which makes it an anomaly score."))
+  final def getErrorCol: String = $(errorCol)
+
+  final val reconstructionCol: Param[String] = withDefault(
+    "",
+    new Param[String](
+      this,
+      "reconstructionCol",
+      "If it is set, transform adds an autoencoder's output in the features' own units, before channelMean and channelStd."))
+  final def getReconstructionCol: String = $(reconstructionCol)
+
+  private[ml] final def objectiveFor(output: Shape, predictsVectors: Boolean): Regression =
+    new Regression(chosenLoss, output, predictsVectors)
+
+  private[ml] final def chosenLoss: Loss =
+    $(loss) match {
       case "huber" => Loss.Huber($(huberDelta))
       case "absoluteError" => Loss.AbsoluteError
       case _ => Loss.SquaredError
     }
-    new Regression(chosen, output, predictsVectors)
+
+  /** It refuses a `reconstructionCol` where there is nothing to reconstruct. */
+  private[ml] final def isAutoencoder: Boolean = {
+    val readsItself = $(labelCol).equalsIgnoreCase($(featuresCol)) && inputUses.exists(use =>
+      !use.isNamed && !use.isIds)
+    require(
+      readsItself || filled(reconstructionCol).isEmpty,
+      "reconstructionCol is for an autoencoder. Set labelCol to the same column as featuresCol.")
+    readsItself
   }
 
   /** None for an autoencoder, whose label is the features column itself. */
@@ -50,6 +78,10 @@ private[ml] trait RegressionParams extends NeuralParams {
   private[ml] final def labelsOf(schema: StructType, objective: Regression): Option[Source] = {
     val found = labelColumn(schema)
     def input: Shape = spec.graph.inputs.head.shape
+    require(
+      found.nonEmpty || !spec.graph.inputs.head.valueType.sequence,
+      "The label is the features, which are sequences, but a network gives one vector for each row. " +
+        "Cut them into windows of one length, and give those as flat rows.")
     require(
       found.nonEmpty || input.size == objective.targetShape.size,
       s"The label is the features, of shape $input, but the network gives " +

@@ -11,8 +11,6 @@ import firesteel.data.{Columns, ResolvedColumn}
 private[ml] trait StageParams
     extends RunParams
     with SolverParams
-    with HasLabelCol
-    with HasPredictionCol
     with HasWeightCol
     with HasValidationIndicatorCol {
 
@@ -39,13 +37,16 @@ private[ml] trait StageParams
       found.expect(found.isNumeric, "numeric")
     }
 
-  private[ml] final def labelColumn(dataset: Dataset[_]): ResolvedColumn =
-    Columns.find(dataset.schema, $(labelCol), "labelCol")
-
   /** Rows to evaluate need not have weights. */
   private[ml] final def weightIn(dataset: Dataset[_]): Option[ResolvedColumn] =
     if (filled(weightCol).exists(Columns.exists(dataset.schema, _))) weightOf(dataset.schema)
     else None
+}
+
+/** The params of the stages that learn from a label. */
+private[ml] trait SupervisedParams extends StageParams with HasLabelCol with HasPredictionCol {
+  private[ml] final def labelColumn(dataset: Dataset[_]): ResolvedColumn =
+    Columns.find(dataset.schema, $(labelCol), "labelCol")
 }
 
 /** What may be set on any model too. */

@@ -7,9 +7,10 @@ import org.apache.spark.ml.util.{MLWritable, MLWriter}
 import org.apache.spark.sql.types.StructType
 import org.apache.spark.sql.{DataFrame, Dataset}
 
-import firesteel.data.Columns
+import firesteel.data.{Columns, Preparation, ResolvedColumn}
 import firesteel.ml.scoring.OutputColumn
 import firesteel.nn.Learned
+import firesteel.objective.Regression
 
 /**
  * Trains a network towards a label that is a number, a vector or an array. With `labelCol` equal to
@@ -25,6 +26,8 @@ abstract class NeuralRegressor[
   // In a trait, these would erase to another type than released programs call.
   def setLoss(value: String): E = withParam(loss, value)
   def setHuberDelta(value: Double): E = withParam(huberDelta, value)
+  def setErrorCol(value: String): E = withParam(errorCol, value)
+  def setReconstructionCol(value: String): E = withParam(reconstructionCol, value)
 
   private[ml] def model(learned: Learned, predictsVectors: Boolean): M
 
@@ -34,7 +37,10 @@ abstract class NeuralRegressor[
     checkInputs(schema)
     val vectors = hasVectorLabel(schema)
     val prediction = filled(predictionCol).map(OutputColumn.predictionField(_, vectors))
-    Columns.appended(schema, prediction.toSeq ++ activationsField)
+    val reconstruction =
+      if (isAutoencoder) filled(reconstructionCol).map(OutputColumn.vectorField(_, None)) else None
+    val error = filled(errorCol).map(RowErrors.field)
+    Columns.appended(schema, prediction.toSeq ++ reconstruction ++ activationsField ++ error)
   }
 
   override def fit(dataset: Dataset[_]): M = {
@@ -67,6 +73,9 @@ abstract class NeuralRegressionModel[M <: NeuralRegressionModel[M]] private[ml] 
 
   private[ml] def predictsVectors: Boolean
 
+  def setErrorCol(value: String): M = withParam(errorCol, value)
+  def setReconstructionCol(value: String): M = withParam(reconstructionCol, value)
+
   override def numFeatures: Int = featureCount
   def numOutputs: Int = scorer.spec.outputShape.size
 
@@ -77,8 +86,21 @@ abstract class NeuralRegressionModel[M <: NeuralRegressionModel[M]] private[ml] 
 
   def predictVector(features: Vector): Vector = Vectors.dense(output(scorer, features))
 
-  override def transformSchema(schema: StructType): StructType = scoredSchema(schema)
-  override def transform(dataset: Dataset[_]): DataFrame = scored(dataset)
+  override def transformSchema(schema: StructType): StructType = {
+    val ofLabel = labelForErrors(schema).map(_ => RowErrors.field($(errorCol)))
+    Columns.appended(scoredSchema(schema), ofLabel.toSeq)
+  }
+
+  override def transform(dataset: Dataset[_]): DataFrame =
+    labelForErrors(dataset.schema).fold(scored(dataset)) { label =>
+      transformSchema(dataset.schema)
+      val complete: NeuralRegressionModel[M] = copy(completing(predictionCol))
+      val rows = complete.scored(dataset)
+      val prediction = Columns.find(rows.schema, complete.getPredictionCol, "predictionCol")
+      val withErrors =
+        rows.withColumn($(errorCol), RowErrors.ofLabel(prediction.column, label, chosenLoss))
+      if (filled(predictionCol).isEmpty) withErrors.drop(complete.getPredictionCol) else withErrors
+    }
 
   def summary: RegressionTrainingSummary = trainingSummary
 
@@ -86,10 +108,22 @@ abstract class NeuralRegressionModel[M <: NeuralRegressionModel[M]] private[ml] 
 
   override def write: MLWriter = writer(Map(NeuralRegressionModel.VectorFlag -> predictsVectors))
 
-  private[ml] final override def predictions: Seq[OutputColumn] =
-    filled(predictionCol).toSeq.map { name =>
+  private[ml] final override def predictions: Seq[OutputColumn] = {
+    val prediction = filled(predictionCol).toSeq.map { name =>
       OutputColumn.plain(OutputColumn.predictionField(name, predictsVectors, Some(numOutputs)))
     }
+    def ofFeatures: Preparation = preparation(scorer.spec.graph.inputs.head)
+    if (!isAutoencoder) prediction
+    else prediction ++ filled(reconstructionCol).map(RowErrors.reconstruction(_, ofFeatures))
+  }
+
+  private[ml] final override def afterActivations: Seq[OutputColumn] =
+    if (isAutoencoder) filled(errorCol).toSeq.map(RowErrors.ofFeatures(_, chosenLoss)) else Nil
+
+  private def labelForErrors(schema: StructType): Option[ResolvedColumn] =
+    if (isAutoencoder || filled(errorCol).isEmpty) None
+    else
+      Some(Regression.checked(Columns.find(schema, $(labelCol), "labelCol, which errorCol needs,")))
 
   private[ml] final def residuals(dataset: Dataset[_]): Residuals = {
     val complete = copy(completing(predictionCol))

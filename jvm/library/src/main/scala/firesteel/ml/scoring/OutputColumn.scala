@@ -8,11 +8,18 @@ import org.apache.spark.sql.types.{DoubleType, StructField}
 import firesteel.nn.Names
 import firesteel.objective.Classification
 
-/** A column that `transform` adds, and how its value follows from what `layer` gives for a row. */
+/**
+ * A column that `transform` adds, and how its value follows from what `layer` gives for a row.
+ *
+ * @param second another layer, whose values follow the first's
+ */
 private[ml] final case class OutputColumn(
     field: StructField,
     value: Array[Double] => Any,
-    layer: String = Names.Whole)
+    layer: String = Names.Whole,
+    second: Option[String] = None) {
+  def layers: Seq[String] = layer +: second.toSeq
+}
 
 /** The functions here travel with each task, so they hold nothing of a model. */
 private[ml] object OutputColumn {

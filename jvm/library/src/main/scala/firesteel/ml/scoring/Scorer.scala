@@ -30,7 +30,7 @@ private[ml] final class Scorer(val spec: NetworkSpec, learned: Learned, isReside
 
   /** The part of the network that these columns need. */
   def giving(columns: Seq[OutputColumn]): NetworkSpec = {
-    val layers = columns.map(_.layer).distinct
+    val layers = columns.flatMap(_.layers).distinct
     if (layers == spec.emitted) spec else spec.copy(emitted = layers)
   }
 

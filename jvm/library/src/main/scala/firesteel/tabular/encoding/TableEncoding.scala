@@ -65,7 +65,7 @@ private[firesteel] final case class TableEncoding(columns: IndexedSeq[ColumnEnco
         Source(cells, new CellsReader(encoding, own.toArray, readers.toArray))
       }
     }
-    new InputSources(plan.inputs, all, precision)
+    new InputSources(plan.inputs, all, precision, aligned = Nil)
   }
 
   /** `readers` has null for a column of categories. */

@@ -7,7 +7,7 @@ import firesteel.nn.Loss
 import firesteel.tabular._
 
 /** The params of the stages that take a table's columns as they are. */
-private[ml] trait TabularParams extends StageParams {
+private[ml] trait TabularParams extends SupervisedParams {
   setDefault(
     solver -> "adam",
     seed -> 0L,

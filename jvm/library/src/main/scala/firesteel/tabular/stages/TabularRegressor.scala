@@ -97,7 +97,7 @@ class TabularRegressionModel private[ml] (
   private def residuals(dataset: Dataset[_]): Residuals = {
     val complete = copy(completing(predictionCol))
     val labels = goal.target.unscaled(labelColumn(dataset))
-    val noInputs = new InputSources(Nil, Nil, Precision.Double)
+    val noInputs = new InputSources(Nil, Nil, Precision.Double, aligned = Nil)
     val rows = new Examples(noInputs, Some(labels), weightIn(dataset), skips)
     new Residuals(complete.transform(dataset), complete.getPredictionCol, $(labelCol), rows)
   }

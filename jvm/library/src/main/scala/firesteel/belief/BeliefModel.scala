@@ -1,0 +1,67 @@
+package firesteel.ml
+
+import java.util.Random
+
+import org.apache.spark.ml.Model
+import org.apache.spark.ml.linalg.{Vector, Vectors}
+import org.apache.spark.ml.util.{MLWritable, MLWriter}
+import org.apache.spark.sql.types.StructType
+import org.apache.spark.sql.{DataFrame, Dataset}
+
+import firesteel.data.{Blocks, InputSources}
+import firesteel.ml.scoring.OutputColumn
+import firesteel.nn.{Network, Plan}
+import firesteel.task.NetworkSpec
+
+/** Trained Boltzmann machines. `transform` adds the top one's hidden probabilities and free energy. */
+abstract class BeliefModel[M <: BeliefModel[M]] private[ml] ()
+    extends Model[M]
+    with Predicting[M, Null]
+    with BeliefColumnSetters[M]
+    with MLWritable {
+
+  def numFeatures: Int = $(visibleSize)
+  def numOutputs: Int = hiddenLayers.last
+
+  override def transformSchema(schema: StructType): StructType = scoredSchema(schema)
+  override def transform(dataset: Dataset[_]): DataFrame = scored(dataset)
+  override def write: MLWriter = writer()
+
+  /** The visible means that follow from a row's hidden probabilities. */
+  def reconstruct(features: Vector): Vector =
+    run(MachineStack.Reconstruction, features, steps = 1, seed = 0L)
+
+  /** The visible means after `steps` steps of Gibbs sampling in the top machine, from a random row. */
+  def sample(steps: Int, seed: Long): Vector = {
+    val random = new Random(seed)
+    val start = Array.fill(numFeatures)(if (stack.gaussian) random.nextGaussian()
+    else random.nextInt(2).toDouble)
+    sampleFrom(Vectors.dense(start), steps, seed)
+  }
+
+  /** The same from this row. */
+  def sampleFrom(features: Vector, steps: Int, seed: Long): Vector = {
+    require(steps > 0, s"A sample needs steps above 0, but got $steps.")
+    run(MachineStack.Sample, features, steps, seed)
+  }
+
+  private[ml] final override def spec: NetworkSpec = specOf(stack.scoring(), stack.shapes)
+  private[ml] final override def added: Seq[OutputColumn] = outputColumns
+  private[ml] final override def checkColumns(schema: StructType, plan: Plan): Unit =
+    features(schema)
+
+  private[ml] final override def sourcesIn(dataset: Dataset[_], plan: Plan): InputSources =
+    sources(dataset.schema, plan, inTraining = false)
+
+  private def run(output: String, features: Vector, steps: Int, seed: Long): Vector = {
+    val own = scorer.spec.copy(module = stack.scoring(steps), emitted = Seq(output))
+    val row =
+      Blocks.stackInputs(IndexedSeq(Array(preparation(features))), own.plan.inputs, own.precision)
+    val network = Network.started(own.start())(_.setLearned(learned))
+    try {
+      network.reseed(seed)
+      // Only a pass in training mode draws from the seed.
+      Vectors.dense(network.run(row, training = true).head.toDense.values)
+    } finally network.close()
+  }
+}

@@ -1,0 +1,38 @@
+package firesteel.objective
+
+import org.apache.spark.ml.linalg.Vectors
+import org.apache.spark.sql.functions.lit
+
+import firesteel.data.{LabelledBlock, ResolvedColumn, Source}
+import firesteel.nn.{DenseTensor, Loss, NativeTensor, Network, Shape}
+
+/**
+ * Contrastive divergence, for a network that ends in a Boltzmann machine. The likelihood that it
+ * follows cannot be computed, so the loss that it reports is the error of a reconstruction.
+ */
+private[firesteel] final class Contrast extends Objective(Loss.AbsoluteError, Shape(1)) {
+
+  /** The machine gives each row's error, so its distance from zero is the loss. */
+  def targets: Source = Source(lit(0.0), (_, _) => Vectors.dense(0.0))
+
+  override def labels(found: ResolvedColumn): Source = targets
+
+  override def learn(network: Network, block: LabelledBlock, weights: Array[Double]): Double = {
+    val errors = network.run(block.inputs, training = true).head.toDense.values
+    network.backward(DenseTensor(block.rows, Shape(1), weights))
+    errors.indices.foldLeft(0.0)((sum, row) => sum + errors(row) * weights(row))
+  }
+
+  override def metricName: String = "RMSE"
+  override def metricFollowsLoss: Boolean = true
+
+  override def metricSum(
+      network: Network,
+      outputs: NativeTensor,
+      block: LabelledBlock,
+      weights: Array[Double]): Double =
+    network.measure(loss, outputs, block.targets(targetShape), weights)
+
+  override def metric(mean: Double): Double = math.sqrt(mean)
+  override def predictsVectors: Boolean = true
+}

@@ -1,0 +1,98 @@
+"""The layers that know where a row's steps lie. The others take each step as a row."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+from onnx import TensorProto
+
+from firesteel._onnx.builder import Bounds, Builder, Step
+
+# ONNX's gates, by their places in PyTorch's order.
+_GATES = {"LSTM": [0, 3, 1, 2], "GRU": [1, 0, 2]}
+
+
+def bounds_of_ids(graph: Builder, ids: str) -> Bounds:
+    present = graph.add("GreaterOrEqual", ids, graph.integers(0))
+    counted = graph.add("Cast", present, to=TensorProto.INT64)
+    lengths = graph.add("ReduceSum", counted, graph.integers([1]), keepdims=0)
+    return Bounds(lengths, graph.add("Unsqueeze", present, graph.integers([2])))
+
+
+def bounds_of_numbers(graph: Builder, steps: str, lengths: str) -> Bounds:
+    longest = graph.add("Gather", graph.add("Shape", steps), graph.integers(1))
+    places = graph.add("Range", graph.integers(0), longest, graph.integers(1))
+    present = graph.add("Less", graph.reshape(places, [1]), graph.reshape(lengths, [1, 1]))
+    return Bounds(lengths, present)
+
+
+def _padded(graph: Builder, step: Step) -> tuple[str, Bounds]:
+    """The input as ``[rows, length, channels]``, with zeros beyond each row's end."""
+    assert step.bounds is not None
+    sizes = graph.add("Shape", step.bounds.mask, end=2)
+    shape = graph.add("Concat", sizes, graph.integers([-1]), axis=0)
+    steps = graph.add("Reshape", step.inputs[0], shape)
+    return graph.add("Where", step.bounds.mask, steps, graph.constant(0)), step.bounds
+
+
+def _convolution(graph: Builder, step: Step) -> str:
+    options, (steps, _) = step.options, _padded(graph, step)
+    span = (options["taps"] - 1) * options["dilation"]
+    output = graph.add(
+        "Conv",
+        graph.add("Transpose", steps, perm=[0, 2, 1]),
+        *graph.weights(step, "weight", "bias"),
+        dilations=[options["dilation"]],
+        pads=[options["before"], span - options["before"]],
+    )
+    return graph.reshape(graph.add("Transpose", output, perm=[0, 2, 1]), step.output_shape)
+
+
+def _recurrent(kind: str, **attributes: int) -> Callable[[Builder, Step], str]:
+    def convert(graph: Builder, step: Step) -> str:
+        (steps, bounds), (size,) = _padded(graph, step), step.output_shape
+        suffix = f"_l{step.options['layer']}" + ("_reverse" if step.options["reversed"] else "")
+
+        def gates(name: str) -> NDArray[np.float32]:
+            values = graph.tensor(step, name + suffix)
+            return values.reshape(-1, size, *values.shape[1:])[_GATES[kind]].reshape(
+                1, *values.shape
+            )
+
+        has_bias = graph.has(step, "bias_ih" + suffix)
+        inputs = [
+            graph.add("Transpose", steps, perm=[1, 0, 2]),
+            graph.constant(gates("weight_ih")),
+            graph.constant(gates("weight_hh")),
+            graph.constant(np.hstack([gates("bias_ih"), gates("bias_hh")])) if has_bias else "",
+            graph.add("Cast", bounds.lengths, to=TensorProto.INT32),
+        ]
+        direction = "reverse" if step.options["reversed"] else "forward"
+        output = graph.add(kind, *inputs, hidden_size=size, direction=direction, **attributes)
+        return graph.reshape(graph.add("Transpose", output, perm=[2, 0, 1, 3]), [size])
+
+    return convert
+
+
+def _mean(graph: Builder, step: Step) -> str:
+    steps, bounds = _padded(graph, step)
+    counts = graph.reshape(graph.add("Cast", bounds.lengths, to=TensorProto.FLOAT), [1])
+    return graph.add("Div", graph.add("ReduceSum", steps, graph.integers([1]), keepdims=0), counts)
+
+
+def _last(graph: Builder, step: Step) -> str:
+    steps, bounds = _padded(graph, step)
+    places = graph.reshape(graph.add("Sub", bounds.lengths, graph.integers(1)), [1])
+    return graph.add("GatherND", steps, places, batch_dims=1)
+
+
+POOLING = {"LastStep": _last, "MeanOverSteps": _mean}
+
+CONVERTERS: dict[str, Callable[[Builder, Step], str]] = {
+    **POOLING,
+    "Conv1d": _convolution,
+    "GRU": _recurrent("GRU", linear_before_reset=1),
+    "LSTM": _recurrent("LSTM"),
+    # ONNX's convolution gathers them itself.
+    "Neighbours": lambda graph, step: step.inputs[0],
+}

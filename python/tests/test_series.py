@@ -1,0 +1,56 @@
+import numpy as np
+import onnxruntime
+import pytest
+
+from conftest import column
+from firesteel import ml, nn
+
+LENGTHS = [3, 1, 6, 2]
+
+
+@pytest.fixture(scope="module")
+def rows(spark):
+    random = np.random.default_rng(0)
+    values = [
+        (random.normal(5, 2, (own, 2)).tolist(), random.integers(0, 4, own).tolist(), float(own))
+        for own in LENGTHS
+    ]
+    return spark.createDataFrame(
+        values, "features array<array<double>>, kind array<int>, label double"
+    )
+
+
+@pytest.fixture(scope="module")
+def model(rows):
+    kinds = nn.Graph.inputNamed("kind").into(nn.Embedding(4, 3), nn.GRU(2, bias=False))
+    numbers = nn.Graph.input.into(
+        nn.Conv1d(4, 2), nn.GELU(), nn.Conv1d(3, 3, dilation=2, padding="causal")
+    )
+    network = nn.Graph(
+        nn.Graph.concat(kinds, numbers).into(
+            nn.LSTM(3, numLayers=2, bidirectional=True, dropout=0.1),
+            nn.LayerNorm(),
+            nn.GRU(4, bidirectional=True),
+            nn.Concat(nn.LastStep(), nn.MeanOverSteps()),
+            nn.Linear(1),
+        )
+    )
+    return ml.NetworkRegressor(
+        network=network, channelMean=[5, 4], maxIter=1, errorCol="error"
+    ).fit(rows)
+
+
+def test_onnx_scores_a_padded_batch_alike(rows, model, tmp_path):
+    model.to_onnx(tmp_path / "model.onnx")
+    steps, kinds = np.full((4, 7, 2), np.nan, np.float32), np.full((4, 7), -1)
+    for at, row in enumerate(rows.collect()):
+        steps[at, : LENGTHS[at]], kinds[at, : LENGTHS[at]] = row.features, row.kind
+    feed = {"features": steps, "features_lengths": np.array(LENGTHS), "kind": kinds}
+    (actual,) = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(None, feed)
+    np.testing.assert_allclose(actual[:, 0], column(model.transform(rows), "prediction"), atol=1e-5)
+
+
+def test_one_row_predicts_alike_and_has_its_error(rows, model):
+    scored = model.transform(rows).first()
+    assert model.predict({"features": scored.features, "kind": scored.kind}) == scored.prediction
+    assert scored.error == pytest.approx((scored.prediction - scored.label) ** 2)
