@@ -53,7 +53,7 @@ OWN_JARS := $(STAGE)/firesteel.jar:$(STAGE)/firesteel-examples.jar:$(STAGE)/fire
 
 .PHONY: demo examples test test-rust test-jvm test-python test-connect test-headers test-engine-needs test-torch soak engines jar wheel portable dist \
 	publish-local check-install stage bench bench-training bench-python bench-networks bench-layers bench-scoring \
-	peer-wheel test-published bench-published bench-tables bench-queries bench-embeddings bench-release fixtures \
+	peer-wheel bench-page bench-beliefs test-published bench-published bench-tables bench-queries bench-embeddings bench-release fixtures \
 	test-quick check-api check-api-jvm check-api-python released launcher \
 	lint lint-rust lint-jvm lint-python format format-python clean
 
@@ -64,6 +64,7 @@ examples: stage $(filter target/fashion-mnist,$(FASHION_MNIST)) $(RESNET18) $(MO
 	$(call submit,TabularRegression)
 	$(call submit,Recommender) $(MOVIELENS)
 	$(call submit,Autoencoder) "$(FASHION_MNIST)"
+	$(call submit,Pretraining) "$(FASHION_MNIST)"
 	$(call submit,LeNet) "$(FASHION_MNIST)"
 	$(call submit,SamplePictures) "$(FASHION_MNIST)" target/shoes
 	$(call submit,FineTuning) target/shoes $(RESNET18) 96
@@ -207,6 +208,14 @@ bench-networks: stage
 	$(ENGINES_JAVA) -cp "$(OWN_JARS):$(SPARK_JARS)" firesteel.benchmarks.AgainstPyTorch \
 		"$(TORCH_PYTHON)" "$(TCMALLOC)" $(ROUNDS) '$(WORK)'
 
+# The main table of docs/performance.md, and its chart.
+bench-page: stage $(TOOLS)/ready $(filter target/fashion-mnist,$(FASHION_MNIST))
+	$(SPARK_JAVA) -cp "$(OWN_JARS):$(SPARK_JARS)" firesteel.benchmarks.AgainstSpark \
+		"$(FASHION_MNIST)" 1 '100 L-BFGS.*OpenBLAS' >target/page.txt
+	$(SPARK_JAVA) -cp "$(OWN_JARS):$(SPARK_JARS)" firesteel.benchmarks.AgainstPyTorch \
+		"$(TORCH_PYTHON)" "$(TCMALLOC)" $(ROUNDS) '(?<! lenet| lenetBatches) (native|torch|packed|onnxruntime)' >>target/page.txt
+	$(TOOLS)/bin/python scripts/performance_page.py target/page.txt
+
 BESIDE_PEERS = SPARK_LOCAL_IP=127.0.0.1 PYTHONPATH=target/tools/own $(TORCH_PYTHON)
 peer-wheel: wheel
 	$(TORCH_PYTHON) -m pip install --quiet --no-deps --upgrade --target target/tools/own target/jars/*.whl
@@ -218,6 +227,9 @@ bench-scoring: stage peer-wheel $(filter target/fashion-mnist,$(FASHION_MNIST))
 # And this one scikit-learn, xgboost-cpu, catboost and pytabkit. ROUNDS is the number of splits.
 bench-tables: peer-wheel $(TABLES) $(MOVIELENS)
 	$(BESIDE_PEERS) scripts/against_trees.py $(TABLES) $(MOVIELENS) $(ROUNDS) '$(WORK)'
+
+bench-beliefs: peer-wheel $(filter target/fashion-mnist,$(FASHION_MNIST))
+	$(BESIDE_PEERS) scripts/against_bernoulli_rbm.py "$(FASHION_MNIST)"
 
 # And these two scikit-learn, sentence-transformers, timm, sentencepiece and psutil.
 test-published: peer-wheel $(TABLES) $(filter target/fashion-mnist,$(FASHION_MNIST))
@@ -237,6 +249,7 @@ fixtures: $(RESNET18)
 	$(TORCH_PYTHON) scripts/make_fixtures.py $(RESNET18)
 	$(TORCH_PYTHON) scripts/table_fixtures.py
 	$(TORCH_PYTHON) scripts/objective_fixtures.py
+	$(TORCH_PYTHON) scripts/sequence_fixtures.py
 	$(TORCH_PYTHON) scripts/family_fixtures.py
 
 lint: lint-jvm lint-rust lint-python

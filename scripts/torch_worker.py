@@ -13,6 +13,7 @@ from pathlib import Path
 import torch
 
 import torch_networks
+import torch_sequences
 
 Step = Callable[[], object]
 
@@ -53,15 +54,21 @@ def scoring(network: torch.nn.Module, rows: torch.Tensor) -> tuple[Step, str]:
     return lambda: session.run(None, inputs), onnxruntime.__version__
 
 
-def main(name: str, batch: str, task: str, precision: str, runner: str, threads: str) -> None:
-    torch.set_num_threads(int(threads))
+def stepper(name: str, batch: int, task: str, precision: str, runner: str) -> tuple[Step, str]:
+    if name.startswith(("lstm", "gru")):
+        return torch_sequences.training(name, batch, packs=runner == "packed"), torch.__version__
     network, shape = torch_networks.named(name)
-    rows = torch.randn(int(batch), *shape)
-    step, version = (
-        training(network, rows, adam=name == "mlp", bfloat16=precision == "bfloat16")
-        if (task, runner) == ("train", "torch")
-        else scoring(network, rows)
-    )
+    rows = torch.randn(batch, *shape)
+    if (task, runner) == ("train", "torch"):
+        return training(network, rows, adam=name == "mlp", bfloat16=precision == "bfloat16")
+    return scoring(network, rows)
+
+
+def main(name: str, batch: str, task: str, precision: str, runner: str, threads: str) -> None:
+    # Gradients fade along a long sequence. Threads inherit this when they start.
+    torch.set_flush_denormal(True)
+    torch.set_num_threads(int(threads))
+    step, version = stepper(name, int(batch), task, precision, runner)
     for request in sys.stdin:
         match request.split():
             case ["steps", count]:

@@ -29,38 +29,33 @@ object AgainstOneDnn {
     val (whole, frozen) =
       measure(work, steps, turns, Seq(Nil, products.tail.map(_.name))).splitAt(2)
 
-    def passes(node: Node, engine: Int): Option[Seq[Double]] =
-      whole(engine)
-        .get(node.index)
-        .map { times =>
-          val toInput =
-            if (node == products.head) 0.0
-            else if (products.contains(node)) frozen(engine)(node.index)(1)
-            else times(1)
-          Seq(times.head, toInput, (times(1) - toInput).max(0.0))
-        }
-    def row(title: String, input: String, alike: Seq[Node]): Unit = {
-      val sides = Seq(0, 1).map(engine => alike.flatMap(passes(_, engine)).transpose.map(_.sum))
-      val cells = (0 until 3).map { pass =>
-        sides.map(_.lift(pass).fold("fused")(time => f"$time%.2f")).mkString(" / ")
+    def passes(node: Node, engine: Int): Seq[Double] =
+      whole(engine).get(node.index).fold(Seq(0.0, 0.0, 0.0)) { times =>
+        val toInput =
+          if (node == products.head) 0.0
+          else if (products.contains(node)) frozen(engine)(node.index)(1)
+          else times(1)
+        Seq(times.head, toInput, (times(1) - toInput).max(0.0))
       }
-      if (sides.exists(_.nonEmpty)) {
-        println(s"| $title | $input | ${alike.length} | ${cells.mkString(" | ")} |")
-      }
+    def row(title: String, input: String, alike: Seq[Seq[Node]]): Unit = {
+      val sides = Seq(0, 1).map(engine => alike.flatten.map(passes(_, engine)).transpose.map(_.sum))
+      val cells = sides.transpose.map(_.map(time => f"$time%.2f").mkString(" / "))
+      println(s"| $title | $input | ${alike.length} | ${cells.mkString(" | ")} |")
     }
     println(s"\n${work.name}, batch ${work.batch}: milliseconds on native / on onednn\n")
     println("| Layer | Input | Count | Forward | Input's gradient | Weights' gradient |")
     println("|---|---|---|---|---|---|")
-    def key(node: Node): (String, String) = {
-      val kind = node.title.replaceAll(".*\\(|\\)", "")
-      val weightShape = node.weights.headOption.map(_.shape).filter(_.rank > 1)
-      val title = weightShape.fold(kind)(shape => s"$kind $shape")
-      (title, s"${graph.shapeOf(node.sources.head)} to ${node.shape}")
+    def key(group: Seq[Node]): (String, String) = {
+      val kinds = group.map(_.operator.kind).mkString(" + ")
+      val weightShape = group.head.weights.headOption.map(_.shape).filter(_.rank > 1)
+      val title = weightShape.fold(kinds)(shape => s"$kinds $shape")
+      (title, s"${graph.shapeOf(group.head.sources.head)} to ${group.last.shape}")
     }
-    for ((title, input) <- nodes.map(key).distinct) {
-      row(title, input, nodes.filter(key(_) == ((title, input))))
-    }
-    row("All", "", nodes)
+    // What `native` runs as one step is one row, however `onednn` runs it.
+    val groups = new Plan(graph).training.steps.map(_.nodes).filter(_.nonEmpty)
+    for ((title, input) <- groups.map(key).distinct)
+      row(title, input, groups.filter(key(_) == ((title, input))))
+    row("All", "", groups)
   }
 
   private def measure(

@@ -5,8 +5,8 @@ import firesteel.benchmarks.Contender.median
 
 /**
  * Times steps beside PyTorch's and ONNX Runtime's, in turns. The arguments are a Python that has
- * both, the tcmalloc library to preload into it, the number of turns, and a pattern that picks
- * rows.
+ * both, the tcmalloc library to preload into it, the number of turns, and a pattern that picks rows
+ * by their work, network and side.
  */
 object AgainstPyTorch {
 
@@ -22,12 +22,19 @@ object AgainstPyTorch {
       sides: Seq[Side],
       precision: String = "float",
       capped: Boolean = false) {
-    def title: String = s"${sides.head.network} $task $precision${if (capped) " avx2" else ""}"
+    def title: String =
+      s"${sides.head.network} $task $precision${if (capped) " avx2" else ""}${if (batch == 1) " alone" else ""}"
   }
 
   private def on(network: String, runners: String*): Seq[Side] = runners.map(Side(network, _))
 
   private val photos: Seq[(String, Double)] = Seq("googlenetV2" -> 11.9, "resnet18" -> 10.65)
+
+  private val onSequences: Seq[Race] =
+    for {
+      (kind, stepGflop) <- Seq("lstm" -> 0.001245, "gru" -> 0.000934)
+      (length, steps, peers) <- Seq(("", 105, Seq("torch", "packed")), ("100", 100, Seq("torch")))
+    } yield Race("train", 64, 10, stepGflop * steps, on(kind + length, "native" +: peers: _*))
 
   private val races: Seq[Race] = {
     val onPhotos = photos.map { case (network, gflop) =>
@@ -40,7 +47,13 @@ object AgainstPyTorch {
     onPhotos ++ Seq(
       Race("train", 128, 40, 0.0132, lenets),
       Race("train", 128, 400, 0.001127, on("mlp", "native", "onednn", "mkl", "torch")),
-      Race("score", 32, 2, 3.63, on("resnet18", "native", "onednn", "onnxruntime")))
+      Race("score", 32, 2, 3.63, on("resnet18", "native", "onednn", "onnxruntime")),
+      Race("score", 1, 20, 3.63, on("resnet18", "native", "onnxruntime"))) ++ onSequences :+ Race(
+      "train",
+      64,
+      2,
+      1.245,
+      on("lstm1000", "native"))
   }
 
   /** Without AVX-512 these would only repeat the first rows. */
@@ -64,7 +77,10 @@ object AgainstPyTorch {
     val wide = Firesteel.instructionSet == "avx512"
     if (!wide) println(s"Left out for want of AVX-512: ${wideRaces.map(_.title).mkString("; ")}")
     val possible = if (wide) races ++ wideRaces else races
-    val chosen = possible.filter(race => args(3).r.findFirstIn(race.title).nonEmpty)
+    def picks(race: Race)(side: Side): Boolean =
+      args(3).r.findFirstIn(s"${race.title} ${side.network} ${side.runner}").nonEmpty
+    val chosen = possible.map(race => race.copy(sides = race.sides.filter(picks(race)))).filter(
+      _.sides.nonEmpty)
     require(chosen.nonEmpty, s"'${args(3)}' matches none of: ${races.map(_.title).mkString("; ")}")
     println(s"\n${Contender.cpu}, ${Firesteel.instructionSet}; medians of ${args(2)} turns\n")
     println(
@@ -80,7 +96,7 @@ object AgainstPyTorch {
   private def start(race: Race, side: Side, python: String, tcmalloc: String): Contender = {
     val arguments = Seq(side.network, s"${race.batch}", race.task, race.precision, side.runner, "2")
     val environment = if (race.capped) Avx2Caps else Map.empty[String, String]
-    if (side.runner == "torch" || side.runner == "onnxruntime") {
+    if (Seq("torch", "packed", "onnxruntime").contains(side.runner)) {
       val command = Seq(python, "scripts/torch_worker.py") ++ arguments
       new Contender(command, environment + ("LD_PRELOAD" -> tcmalloc))
     } else {
@@ -89,7 +105,8 @@ object AgainstPyTorch {
   }
 
   private def compare(race: Race, contenders: Seq[Contender], rounds: Int): Unit = {
-    contenders.foreach(_.ask(s"steps ${if (race.steps > 2) 8 * race.steps else 2}"))
+    contenders.foreach(
+      _.ask(s"steps ${if (race.steps > 10) 8 * race.steps else race.steps.max(2)}"))
     def turn(contender: Contender): Double =
       try contender.ask(s"steps ${race.steps}")("seconds").toDouble
       finally Thread.sleep(250) // PyTorch's threads spin for 200 ms after their work.

@@ -48,7 +48,25 @@ object AgainstRelease {
       master <- Seq("local[2]", "local-cluster[1,2,3072]")
       network <- Seq("lenet", "resnet18") if isChosen(s"fits $network $master")
     } fits(network, master, args(1), released("firesteel.jar"), turns)
+    if (isChosen("rounds")) rounds(args(1), released("firesteel.jar"), turns)
   }
+
+  private def rounds(data: String, release: String, turns: Int): Unit =
+    withSpark(release, data, "local[2]") { before =>
+      withSpark(today, data, "local[2]") { now =>
+        println(
+          "| Hidden layers | Workers | In the release | Today | Ratio |\n|---|---|---|---|---|")
+        Seq(before, now).foreach(_.ask("round 300-100 32 10"))
+        for ((widths, workers, count) <-
+            Seq(("300-100", 8, 10), ("300-100", 32, 5), ("2000-1000", 8, 3))) {
+          val runs =
+            Seq(before, now).map(side => () => seconds(side, s"round $widths $workers $count"))
+          val times = inTurns(turns, runs).transpose.map(1e3 * median(_))
+          println(
+            f"| $widths | $workers | ${times(0)}%.0f ms | ${times(1)}%.0f ms | ${times(1) / times(0)}%.2f |")
+        }
+      }
+    }
 
   private def steps(row: Steps, engine: String, release: String, turns: Int): Unit = {
     val arguments = Seq(row.network, s"${row.batch}", row.task, "float", engine, "2")

@@ -24,13 +24,15 @@ object Training {
       "workers lenet" -> (accuracyByWorkers(_, "lenet")),
       "bfloat16" -> (_ => accuracyInBFloat16(data)),
       "rounds" -> roundCosts,
+      "large" -> (_ => largeModel(data)),
       "executors" -> (_ => executors(data, turns)),
       "tenfold" -> (tenfold(_, turns)))
     val chosen = parts.filter { case (name, _) => args(2).r.findFirstIn(name).nonEmpty }
     require(chosen.nonEmpty, s"'${args(2)}' matches none of: ${parts.map(_._1).mkString("; ")}")
     println(s"\n${Contender.cpu}, ${firesteel.Firesteel.instructionSet}")
     using(worker(data, "local[2]", "12g")) { ours =>
-      for (network <- Seq("mlp", "mlp", "lenet")) fit(ours, network, 1)
+      if (chosen.exists(own => Seq("sooner", "bare", "tenfold").contains(own._1)))
+        for (network <- Seq("mlp", "mlp", "lenet")) fit(ours, network, 1)
       for ((name, measure) <- chosen) {
         println(s"\n## $name\n")
         measure(ours)
@@ -123,7 +125,7 @@ object Training {
   private def accuracyByWorkers(ours: Contender, network: String): Unit = {
     println("| Workers | Input | Steps a round | Test accuracy, mean | By seed |")
     println("|---|---|---|---|---|")
-    for ((workers, rows) <- Seq(1, 2, 4, 8).map(_ -> "shuffled") ++ Seq(2, 8).map(_ -> "sorted")) {
+    for ((workers, rows) <- Seq(1, 2, 8, 32).map(_ -> "shuffled") :+ (8 -> "sorted")) {
       val results = Seeds.map(fit(ours, network, 5, workers, _, rows))
       val scores = results.map(100 * _("accuracy"))
       val steps = results.head("steps")
@@ -144,11 +146,22 @@ object Training {
   private def each(scores: Seq[Double]): String = scores.map(own => f"$own%.2f").mkString(", ")
 
   private def roundCosts(ours: Contender): Unit = {
-    println("| Workers | Jobs a round | To the driver | Shuffled | Time |\n|---|---|---|---|---|")
-    for (workers <- Seq(1, 2, 8, 16, 64)) {
-      val cost = numbers(ours.ask(s"round mlp $workers"))
+    ours.ask("round 300-100 32 20")
+    printRounds(
+      ours,
+      Seq(2, 8, 16, 32, 64).map(("300-100", _, 12)) ++ Seq(2, 8, 16).map(("2000-1000", _, 5)))
+  }
+
+  /** 100 million weights, with Spark's own limit on results and a driver of 2 GiB. */
+  private def largeModel(data: String): Unit =
+    onCluster(data, 2)(printRounds(_, Seq(4, 8).map(("10000-9200", _, 1))))
+
+  private def printRounds(side: Contender, sizes: Seq[(String, Int, Int)]): Unit = {
+    println("| Hidden layers | Workers | To the driver | Shuffled | Time |\n|---|---|---|---|---|")
+    for ((widths, workers, rounds) <- sizes) {
+      val cost = numbers(side.ask(s"round $widths $workers $rounds"))
       println(
-        f"| $workers | ${cost("jobs")}%.1f | ${cost("toDriver") / 1e6}%.1f MB | " +
+        f"| $widths | $workers | ${cost("toDriver") / 1e6}%.1f MB | " +
           f"${cost("shuffled") / 1e6}%.1f MB | ${1e3 * cost("seconds")}%.0f ms |")
     }
   }

@@ -5,11 +5,10 @@ import java.util.concurrent.{Executors, TimeUnit}
 
 import scala.collection.mutable
 
-import org.apache.spark.scheduler.{SparkListener, SparkListenerJobStart, SparkListenerTaskEnd}
 import org.apache.spark.sql.DataFrame
 
 import firesteel.examples.FashionMnist
-import firesteel.ml.{NetworkClassifier, TrainingListener, EpochReport}
+import firesteel.ml.NetworkClassifier
 import firesteel.nn.{Linear, ReLU, Sequential}
 import firesteel.{Firesteel, models}
 
@@ -50,8 +49,8 @@ object TrainingWorker {
           "workers" -> model.summary.numWorkers,
           "steps" -> model.summary.stepsPerRound,
           "nativeBytes" -> peak.get)
-      case List("round", network, workers) =>
-        roundCost(estimator(network), rows("shuffled"), workers.toInt)
+      case List("round", widths, workers, rounds) =>
+        RoundCost(test, widths, workers.toInt, rounds.toInt)
     }
     spark.stop()
   }
@@ -76,48 +75,5 @@ object TrainingWorker {
       TimeUnit.MILLISECONDS)
     try work
     finally sampler.shutdown()
-  }
-
-  /** What a round costs apart from its steps: each epoch here is two steps of one row a worker. */
-  private def roundCost(
-      classifier: NetworkClassifier,
-      data: DataFrame,
-      workers: Int): Seq[(String, Any)] = {
-    val rounds = 20
-    val context = data.sparkSession.sparkContext
-    val jobs = new AtomicLong
-    val toDriver = new AtomicLong
-    val shuffled = new AtomicLong
-    val roundStages = mutable.Set.empty[Int]
-    val counter = new SparkListener {
-      override def onJobStart(job: SparkListenerJobStart): Unit =
-        if (job.properties.getProperty("spark.job.description", "")
-            .contains(s" of ${rounds + 1},")) {
-          jobs.incrementAndGet()
-          roundStages ++= job.stageIds
-        }
-      override def onTaskEnd(task: SparkListenerTaskEnd): Unit = if (roundStages(task.stageId)) {
-        toDriver.addAndGet(task.taskMetrics.resultSize)
-        shuffled.addAndGet(task.taskMetrics.shuffleWriteMetrics.bytesWritten)
-      }
-    }
-    val ends = mutable.ArrayBuffer.empty[Long]
-    val clock: TrainingListener = (_: EpochReport) => ends += System.nanoTime()
-    context.addSparkListener(counter)
-    classifier
-      .setNumWorkers(workers)
-      .setBatchSize(1)
-      .setStepsPerRound(2)
-      .setMaxIter(rounds + 1)
-      .addListener(clock)
-      .fit(data.limit(2 * workers))
-    Thread.sleep(2000) // Spark delivers its events a little later.
-    context.removeSparkListener(counter)
-    Seq(
-      "seconds" ->
-        Contender.median(ends.zip(ends.tail).map(pair => (pair._2 - pair._1) / 1e9).toSeq),
-      "jobs" -> jobs.get.toDouble / rounds,
-      "toDriver" -> toDriver.get / rounds,
-      "shuffled" -> shuffled.get / rounds)
   }
 }

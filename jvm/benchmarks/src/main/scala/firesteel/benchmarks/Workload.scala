@@ -1,6 +1,7 @@
 package firesteel.benchmarks
 
 import scala.util.Random
+import scala.util.matching.Regex
 
 import firesteel.models
 import firesteel.nn._
@@ -16,6 +17,9 @@ private[benchmarks] final class Workload(val name: String, val batch: Int) {
     case "lenetBatchNorm" => (models.lenet(batchNorm = true), digit)
     case "lenetBatches" => (models.lenet(batchNorm = true, moments = Moments.Batches), digit)
     case "mlp" => (Sequential(Linear(300), ReLU(), Linear(100), ReLU(), Linear(10)), Shape(784))
+    case Workload.Recurrent(kind, _) =>
+      val layers = if (kind == "lstm") LSTM(128, numLayers = 2) else GRU(128, numLayers = 2)
+      (Sequential(layers, LastStep(), Linear(10)), Shape(32))
     case other => sys.error(s"There is no network '$other'.")
   }
 
@@ -32,6 +36,20 @@ private[benchmarks] final class Workload(val name: String, val batch: Int) {
     new RowBlock(batch, shape, values, None)
   }
 
+  /** Sequences come in ten batches, each row with the length in the name, or from 10 to 200. */
+  private lazy val batches: Seq[Tensor] = name match {
+    case Workload.Recurrent(_, length) =>
+      val random = new Random(0)
+      val lengths = Array.tabulate(10 * batch)(row =>
+        if (length.isEmpty) 10 + row * 7919 % 191 else length.toInt)
+      lengths.grouped(batch).toVector.map { own =>
+        val block = SequenceTensor.allocate(own.map(_ * shape.size), shape, Precision.Float)
+        for (at <- 0 until block.values.length) block.values(at) = random.nextGaussian()
+        block
+      }
+    case _ => Seq(rows)
+  }
+
   private val labels = DenseTensor(batch, Shape(1), Array.tabulate(batch)(_ % 10.0))
 
   /** Makes one training step a call: Adam for the perceptron, and else SGD with momentum. */
@@ -40,10 +58,15 @@ private[benchmarks] final class Workload(val name: String, val batch: Int) {
     val trainee = new Trainee(network)
     val optimiser = new trainee.Updater(rule)
     val numbers = Iterator.iterate(1L)(_ + 1)
+    val inputs = Iterator.continually(batches).flatten
     () => {
-      network.forward(rows, training = true)
+      network.forward(inputs.next(), training = true)
       network.backward(Loss.CrossEntropy, labels)
       optimiser.step(rate = 1e-4, numbers.next())
     }
   }
+}
+
+private object Workload {
+  private val Recurrent: Regex = "(lstm|gru)(\\d*)".r
 }

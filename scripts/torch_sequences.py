@@ -1,0 +1,46 @@
+"""The benchmark's recurrent networks in PyTorch, on rows as long as the JVM's."""
+
+import itertools
+from collections.abc import Callable
+
+import torch
+from torch import nn
+from torch.nn.utils.rnn import pack_sequence, pad_sequence
+
+CHANNELS, WIDTH, BATCHES = 32, 128, 10
+
+
+def training(name: str, batch: int, packs: bool) -> Callable[[], None]:
+    """Unless it packs its batches, it sorts all rows by length and pads them."""
+    kind, length = name.rstrip("0123456789"), name.lstrip("lstmgru")
+    lengths = [int(length or 10 + row * 7919 % 191) for row in range(BATCHES * batch)]
+    rows = [torch.randn(own, CHANNELS) for own in (lengths if packs else sorted(lengths))]
+    groups = [rows[at : at + batch] for at in range(0, len(rows), batch)]
+    batches = itertools.cycle(
+        [
+            (
+                pack_sequence(own, enforce_sorted=False) if packs else pad_sequence(own),
+                torch.tensor([len(row) - 1 for row in own]),
+            )
+            for own in groups
+        ]
+    )
+    recurrent, head = (
+        {"lstm": nn.LSTM, "gru": nn.GRU}[kind](CHANNELS, WIDTH, 2),
+        nn.Linear(WIDTH, 10),
+    )
+    optimiser = torch.optim.SGD(
+        [*recurrent.parameters(), *head.parameters()], lr=1e-4, momentum=0.9, fused=True
+    )
+    places = torch.arange(batch)
+
+    def step() -> None:
+        steps, ends = next(batches)
+        optimiser.zero_grad()
+        outputs, state = recurrent(steps)
+        hidden = state[0] if kind == "lstm" else state
+        last = hidden[-1] if packs else outputs[ends, places]
+        nn.functional.cross_entropy(head(last), places % 10).backward()
+        optimiser.step()
+
+    return step
