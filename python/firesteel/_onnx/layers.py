@@ -117,7 +117,12 @@ def _table_rows(graph: Builder, step: Step, ids: str) -> str:
 
 
 def _embedding(graph: Builder, step: Step) -> str:
-    return graph.reshape(_table_rows(graph, step, step.inputs[0]), step.output_shape)
+    ids = step.inputs[0]
+    if step.reads_sequence:
+        # Padding reads any row: the layers that follow mask it.
+        padding = graph.add("Equal", ids, graph.integers(-1))
+        ids = graph.add("Where", padding, graph.integers(0), ids)
+    return graph.reshape(_table_rows(graph, step, ids), step.output_shape)
 
 
 def _bag_ids(graph: Builder, step: Step) -> tuple[str, str]:
