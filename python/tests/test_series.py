@@ -54,3 +54,15 @@ def test_one_row_predicts_alike_and_has_its_error(rows, model):
     scored = model.transform(rows).first()
     assert model.predict({"features": scored.features, "kind": scored.kind}) == scored.prediction
     assert scored.error == pytest.approx((scored.prediction - scored.label) ** 2)
+    with pytest.raises(ValueError, match=r"shape \[4, 1\]"):
+        model.predict({"features": [[1], [2], [3], [4]], "kind": [0, 1]})
+
+
+def test_an_autoencoder_keeps_its_error_on_another_column(spark):
+    rows = spark.createDataFrame([([1.0, 2.0],), ([3.0, 7.0],)], "a array<double>")
+    model = ml.NetworkRegressor(
+        network=nn.Linear(2), featuresCol="a", labelCol="a", errorCol="error", maxIter=0
+    ).fit(rows)
+    expected = column(model.transform(rows), "error")
+    actual = column(model.setFeaturesCol("b").transform(rows.toDF("b")), "error")
+    np.testing.assert_array_equal(actual, expected)

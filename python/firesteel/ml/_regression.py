@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from pyspark.ml import regression as spark
 from pyspark.ml.linalg import DenseVector, Vector
@@ -16,6 +16,8 @@ from firesteel.ml._summaries import RegressionSummary, RegressionTrainingSummary
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
+M = TypeVar("M", bound="_RegressionModel")
+
 
 class _RegressionModel(
     FeatureScoring,
@@ -24,6 +26,12 @@ class _RegressionModel(
     _params.RowErrorSetters,
 ):
     _output_name = "prediction"
+
+    def setFeaturesCol(self: M, value: str) -> M:
+        """An autoencoder's label moves with its features."""
+        if self.getLabelCol().lower() == self.getFeaturesCol().lower():
+            self._set(labelCol=value)
+        return self._set(featuresCol=value)
 
     @property
     def numOutputs(self) -> int:

@@ -112,7 +112,9 @@ def _numbers(name: str, value: Any, shape: Sequence[int] | None) -> np.ndarray[A
     values = np.asarray(value, np.float64)
     sizes = [size for size in values.shape if size != 1]
     is_steps = isinstance(shape, Step) and values.shape[1:] == tuple(shape)
-    if len(sizes) > 1 and not is_steps and sizes != [size for size in shape or () if size != 1]:
+    # Flattened, steps of another width would be regrouped.
+    has_layout = values.ndim > 1 if isinstance(shape, Step) else len(sizes) > 1
+    if has_layout and not is_steps and sizes != [size for size in shape or () if size != 1]:
         wanted = "flat" if shape is None else f"flat, or of shape {list(shape)}"
         raise ValueError(
             f"The input '{name}' got an array of shape {list(values.shape)}, but one row is "

@@ -1,5 +1,7 @@
 package firesteel.ml
 
+import java.util.Arrays
+
 import org.apache.spark.ml.Estimator
 import org.apache.spark.ml.param.ParamMap
 import org.apache.spark.ml.util.{DefaultParamsWritable, MLWriter}
@@ -8,8 +10,9 @@ import org.apache.spark.sql.functions.lit
 import org.apache.spark.sql.types.StructType
 
 import firesteel.data.{Columns, Examples}
-import firesteel.nn.Learned
+import firesteel.nn.{Factors, Learned}
 import firesteel.objective.Contrast
+import firesteel.task.NetworkSpec
 
 /**
  * Trains Boltzmann machines by contrastive divergence, each on what the one below it makes of the
@@ -42,8 +45,7 @@ abstract class BeliefEstimator[E <: BeliefEstimator[E, M], M <: BeliefModel[M]] 
     val complete: BeliefEstimator[E, M] = copy(ParamMap(visibleSize -> size))
     complete.showDefaultStepSize()
     val learned = complete.stack.machines.foldLeft(Option.empty[Learned]) { (below, machine) =>
-      val folder = filled(checkpointPath).map(path => checkpointPath -> s"$path/machine-$machine")
-      val own: BeliefEstimator[E, M] = complete.copy(ParamMap(folder.toSeq: _*))
+      val own: BeliefEstimator[E, M] = complete.copy(complete.paramsFor(machine, below))
       Some(own.train(dataset, machine, below))
     }
     complete.copyValues(model(learned.get.copy(state = Array.emptyDoubleArray))).setParent(this)
@@ -51,9 +53,27 @@ abstract class BeliefEstimator[E <: BeliefEstimator[E, M], M <: BeliefModel[M]] 
 
   private[ml] def model(learned: Learned): M
 
-  private def train(dataset: Dataset[_], machine: Int, below: Option[Learned]): Learned = {
+  private def networkFor(machine: Int): NetworkSpec = {
     val module = stack.training(machine, $(gibbsSteps), if ($(persistent)) $(batchSize) else 0)
-    val network = specOf(module, stack.shapes).copy(frozen = stack.parametersBelow(machine))
+    specOf(module, stack.shapes).copy(frozen = stack.parametersBelow(machine))
+  }
+
+  private def paramsFor(machine: Int, below: Option[Learned]): ParamMap = {
+    def names(top: Int): Seq[String] = networkFor(top).graph.parameters.map(_.name)
+    val factors = Seq(stepSizeFactors, weightDecayFactors).map { param =>
+      val all = Factors(param.name, $(param))
+      all.check(names(stack.machines.last))
+      param -> all.covering(names(machine))
+    }
+    // A checkpoint holds only for the machines below as they were. More epochs change those.
+    val base = below.fold("")(own => "-" + Arrays.hashCode(own.weights.toDoubles).toHexString)
+    val folder =
+      filled(checkpointPath).map(path => checkpointPath -> s"$path/machine-$machine$base")
+    ParamMap(factors ++ folder: _*)
+  }
+
+  private def train(dataset: Dataset[_], machine: Int, below: Option[Learned]): Learned = {
+    val network = networkFor(machine)
     val objective = new Contrast
     val inputs = sources(dataset.schema, network.plan, inTraining = true)
     val examples = new Examples(inputs, Some(objective.targets), weightOf(dataset.schema), skips)

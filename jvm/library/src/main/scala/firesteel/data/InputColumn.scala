@@ -3,7 +3,7 @@ package firesteel.data
 import org.apache.spark.ml.attribute.AttributeGroup
 import org.apache.spark.ml.linalg.SQLDataTypes.VectorType
 import org.apache.spark.ml.linalg.Vector
-import org.apache.spark.sql.Dataset
+import org.apache.spark.sql.{Dataset, functions}
 import org.apache.spark.sql.types._
 
 import firesteel.nn.InputUse
@@ -78,13 +78,18 @@ private[firesteel] final class InputColumn(schema: StructType, use: InputUse, fe
 
   private def commonSize(dataset: Dataset[_]): Int = {
     // More than one, since the first row may be the invalid one.
-    val rows = dataset.filter(found.column.isNotNull).select(found.column).head(15)
+    val isFilled = if (use.sequence) functions.size(found.column) > 0 else found.column.isNotNull
+    val rows = dataset.filter(isFilled).select(found.column).head(15)
     val items = if (use.sequence) rows.flatMap(_.getSeq[Any](0).take(15)) else rows.map(_.get(0))
     val sizes = items.collect {
       case vector: Vector => vector.size
       case array: Iterable[_] => array.size
     }
-    require(rows.nonEmpty, "The training data has no rows. Check the source and its filters.")
+    require(
+      rows.nonEmpty,
+      if (use.sequence)
+        s"No row has steps in the column '${found.name}'. Check the source and its filters."
+      else "The training data has no rows. Check the source and its filters.")
     require(
       sizes.exists(_ > 0),
       s"The first rows of the column '${found.name}' are empty. Only EmbeddingBag takes such rows.")

@@ -20,7 +20,7 @@ private[firesteel] object IdleNetworks {
   /** Without one, the caller makes its own, for which all others make room. */
   def take(fit: AnyRef, threads: Int): Option[Trainee] = synchronized {
     val found = idle.find(own => own.fit == fit && own.threads == threads)
-    if (found.isEmpty) free(_ => true) else idle = idle.filterNot(found.contains)
+    if (found.isEmpty) dropAll() else idle = idle.filterNot(found.contains)
     found.map(_.trainee)
   }
 
@@ -30,6 +30,8 @@ private[firesteel] object IdleNetworks {
   }
 
   def drop(fit: AnyRef): Unit = free(_.fit == fit)
+
+  def dropAll(): Unit = free(_ => true)
 
   private def free(picks: Idle => Boolean): Unit = synchronized {
     val (picked, others) = idle.partition(picks)

@@ -40,7 +40,7 @@ private[firesteel] final case class Footprint(
       results.tasks.min(slots * fanIn) * results.each + merges(slots, fanIn) * 2 * results.joined
     }
     val leaving = CopiesOnLeaving * arriving(maxResultBytes).min(running * results.merged)
-    val working = Seq(running * results.each, merging, leaving).max
+    val working = Seq(running * results.each, merging, inOneMerge, leaving).max
     // A task keeps the slices that it has read from leaving the cache.
     received + heap.inPieces(received) + 2 * ofSlices(_.sent) + running * inTask + working
   }
@@ -51,13 +51,16 @@ private[firesteel] final case class Footprint(
     val fanIns = OrderedMerge.fanIns(results, maxResultBytes)
     val merging = fanIns.headOption.fold(0L)(merges(slots, _) * 3 * results.merged)
     val returning = (Chunked + CopiesOnArrival) * arriving(maxResultBytes)
-    val working = Seq(running * results.each, merging, returning).max
+    val working = Seq(running * results.each, merging, inOneMerge, returning).max
     // Spark drops a value that does not fit its cache beside its own pieces, and reads it again.
     val reread = if (shipped > heap.size / 6) shipped else 0L
     val sliced =
       ofSlices(own => own.sent + own.returned + (Chunked + CopiesOnArrival) * own.arrivingAtOnce)
     sending(heap) + sliced + reread + running * inTask + working
   }
+
+  /** Beside slices, one task merges the table rows of all workers. */
+  private def inOneMerge: Long = ofSlices(_ => results.tasks * results.growing + results.joined)
 
   private def ofSlices(bytes: Slices => Long): Long = slices.fold(0L)(bytes)
 

@@ -127,6 +127,19 @@ class BeliefSuite extends SparkSuite {
     assert(epochs == 16 && model.sample(5, 1).size == 12)
   }
 
+  test(
+    "a stack resumes to more epochs as if it had them from the start, and factors name a machine") {
+    def stack() = new DeepBeliefNetwork().setHiddenSizes(Array(4, 3)).setMaxIter(2)
+    def weights(own: DeepBeliefNetwork) = own.fit(patterns).perceptronWeights(1).toArray
+    val resumed = stack().setCheckpointPath(newPath())
+    weights(resumed.setMaxIter(1))
+    val whole = weights(stack())
+    assert(weights(resumed.setMaxIter(2)) === whole)
+    val slowed = weights(stack().setStepSizeFactors(Map("machines.1" -> 0.1)))
+    assert(slowed.take(13 * 4) === whole.take(13 * 4) && slowed.toSeq != whole.toSeq)
+    assertRefused("machines.2")(weights(stack().setStepSizeFactors(Map("machines.2" -> 0.1))))
+  }
+
   test("what a machine cannot learn from is refused") {
     assertRefused("from 0 to 1", "gaussian")(new RestrictedBoltzmannMachine(2).fit(blobs(9)))
     assert(

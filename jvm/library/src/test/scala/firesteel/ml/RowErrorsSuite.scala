@@ -27,6 +27,8 @@ class RowErrorsSuite extends SparkSuite {
     val errors = column(model.transform(odd), "error")
     assert(errors.forall(error => column(scored, "error").forall(100 * _ < error)))
     assertClose(Array(errors.sum / 5), Array(model.evaluate(odd).meanSquaredError), 1e-6)
+    val renamed = model.setFeaturesCol("today").transform(odd.toDF("today"))
+    assert(column(renamed, "error") === errors)
   }
 
   test("against a label, the errors' mean is the loss, and a null label has none") {
@@ -39,6 +41,9 @@ class RowErrorsSuite extends SparkSuite {
       assert(model.transform(rows.selectExpr(
         "features",
         "array(1d, null) label")).head().isNullAt(2))
+      val short = rows.selectExpr("features", "array(1d) label")
+      assertRefused("'label' has 1 values")(model.transform(short).collect())
+      assert(model.setHandleInvalid("skip").transform(short).head().isNullAt(2))
       assertRefused("errorCol", "label")(model.transform(rows.drop("label")))
     }
     assertRefused("for an autoencoder")(

@@ -140,6 +140,8 @@ class SeriesSuite extends SparkSuite {
     }
     val mixed = spark.range(1).selectExpr("array(array(1d)) features", "0d label").union(series)
     assert(classifier().setHandleInvalid("skip").fit(mixed).summary.skippedRows == 1)
+    val late = series.limit(20).selectExpr("slice(features, 1, 0) features", "label").union(series)
+    assert(classifier().setHandleInvalid("skip").fit(late).summary.skippedRows == 20)
     assertRefused("LastStep")(adam().fit(series))
   }
 }

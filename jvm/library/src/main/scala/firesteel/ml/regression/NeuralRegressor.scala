@@ -76,6 +76,12 @@ abstract class NeuralRegressionModel[M <: NeuralRegressionModel[M]] private[ml] 
   def setErrorCol(value: String): M = withParam(errorCol, value)
   def setReconstructionCol(value: String): M = withParam(reconstructionCol, value)
 
+  /** An autoencoder's label moves with its features. */
+  override def setFeaturesCol(value: String): M = {
+    if ($(labelCol).equalsIgnoreCase($(featuresCol))) set(labelCol, value)
+    super.setFeaturesCol(value)
+  }
+
   override def numFeatures: Int = featureCount
   def numOutputs: Int = scorer.spec.outputShape.size
 
@@ -98,7 +104,7 @@ abstract class NeuralRegressionModel[M <: NeuralRegressionModel[M]] private[ml] 
       val rows = complete.scored(dataset)
       val prediction = Columns.find(rows.schema, complete.getPredictionCol, "predictionCol")
       val withErrors =
-        rows.withColumn($(errorCol), RowErrors.ofLabel(prediction.column, label, chosenLoss))
+        rows.withColumn($(errorCol), RowErrors.ofLabel(prediction.column, label, chosenLoss, skips))
       if (filled(predictionCol).isEmpty) withErrors.drop(complete.getPredictionCol) else withErrors
     }
 

@@ -24,14 +24,17 @@ private[ml] object RowErrors {
   def reconstruction(name: String, preparation: Preparation): OutputColumn =
     OutputColumn(OutputColumn.vectorField(name, Some(preparation.shape.size)), preparation.restored)
 
-  /** Null where the label is, or holds a null. */
-  def ofLabel(prediction: Column, label: ResolvedColumn, loss: Loss): Column = {
+  /** Null where the label is, or holds a null. If it `skips`, also where it has another length. */
+  def ofLabel(prediction: Column, label: ResolvedColumn, loss: Loss, skips: Boolean): Column = {
     val name = label.name
     val error: UDF2[Any, Any, java.lang.Double] = (own, wanted) => {
-      val found = for (outputs <- numbers(own); targets <- numbers(wanted)) yield {
+      val found = for {
+        outputs <- numbers(own)
+        targets <- numbers(wanted) if !skips || targets.length == outputs.length
+      } yield {
         require(
           outputs.length == targets.length,
-          s"The label '$name' has ${targets.length} values in a row, but the network has ${outputs.length} outputs. Make them equal, or unset errorCol.")
+          s"The label '$name' has ${targets.length} values in a row, but the network has ${outputs.length} outputs. Make them equal, or set handleInvalid to skip.")
         Double.box(mean(loss, outputs, targets))
       }
       found.orNull

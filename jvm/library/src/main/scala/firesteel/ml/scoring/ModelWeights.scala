@@ -6,7 +6,7 @@ import org.apache.spark.TaskContext
 
 import firesteel.bridge.Residents
 import firesteel.nn.{Learned, Network, SharedWeights}
-import firesteel.task.{NetworkSpec, Reachable}
+import firesteel.task.{IdleNetworks, NetworkSpec, Reachable}
 
 /**
  * A model's weights on their way to tasks.
@@ -25,6 +25,8 @@ private[firesteel] final class ModelWeights(
 
   /** A network that is freed, at the latest, when the present task ends in any way. */
   def startInTask(spec: NetworkSpec): Network = {
+    // The fit that made this model may have just left them.
+    IdleNetworks.dropAll()
     lazy val own = learned.value
     val lease = residence.map { key =>
       val held = Residents.lease(key -> spec.emitted, stays)(new SharedWeights(own.weights, _))

@@ -52,6 +52,9 @@ private[firesteel] final case class Factors(
     covering.map(byName).product
   }
 
+  def covering(parameters: Seq[String]): Map[String, Double] =
+    byName.filter { case (name, _) => parameters.exists(Factors.covers(name, _)) }
+
   /** A name that covers nothing is a mistake that would otherwise go unseen. */
   def check(parameters: Seq[String]): Unit =
     for (name <- byName.keys) {

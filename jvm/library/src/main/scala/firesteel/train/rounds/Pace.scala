@@ -22,6 +22,9 @@ private[firesteel] final case class Pace(
 
 private[firesteel] object Pace {
 
+  /** Of Adam's squares in a round. They travel in 16 bits, where much less would round away. */
+  private val LeastDecay: Double = 1.0 / 64
+
   /**
    * The solver as it is. In a round that its own momentum outlasts, an outer one would compound
    * with it and overshoot.
@@ -43,7 +46,8 @@ private[firesteel] object Pace {
       val joined = sizes.workers.toDouble.min(64 / steps).max(1)
       val options = rule.kernel.options.map {
         case ("beta1", beta) => "beta1" -> beta.min(1 - 8 / steps).max(0)
-        case ("beta2", beta) => "beta2" -> math.pow(beta, joined)
+        case ("beta2", beta) =>
+          "beta2" -> math.pow(beta, joined).min(math.pow(1 - LeastDecay, 1 / steps))
         case other => other
       }
       val momentum = (1 - 1 / math.sqrt(2.0 * sizes.workers)).min(0.9)

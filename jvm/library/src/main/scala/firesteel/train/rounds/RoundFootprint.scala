@@ -48,9 +48,11 @@ private[rounds] final class RoundFootprint(
     val layout = new SliceLayout(count, workers, slots)
     val snapshot = if (isCheckpointed) 12L * count else 0L
     val merged = if (layout.merges == 0) workers * layout.changeBytes else layout.changeBytes
+    // The shuffle's streams hold on to all of a worker's change until its task ends.
+    val changes = layout.changeBytes.max(workers * layout.changeBytes / layout.merges.max(1))
     ofTables.copy(
       held = ofTables.held + layout.startBytes + 2L * count + snapshot,
-      inTask = workers * layout.changeBytes / layout.merges.max(1),
+      inTask = changes,
       slices = Some(Footprint.Slices(
         layout.startBytes,
         merged,

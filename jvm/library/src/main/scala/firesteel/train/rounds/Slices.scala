@@ -1,14 +1,15 @@
 package firesteel.train.rounds
 
 import scala.collection.mutable
+import scala.util.Random
 
 import org.apache.spark.Partitioner
 import org.apache.spark.rdd.RDD
 
 import firesteel.nn.{Precision, Trainee, Values}
-import firesteel.task.{Parcel, Shipped}
+import firesteel.task.{ClusterSettings, Parcel, Shipped}
 import firesteel.train.checkpoint.Snapshot
-import firesteel.train.{Fit, RoundSizes}
+import firesteel.train.{Fit, OrderedMerge, ResultSizes, RoundSizes}
 
 /**
  * Workers send their changes in 16 bits, and executors merge them slice by slice. The driver takes
@@ -66,17 +67,26 @@ private[rounds] final class Slices(
         isFinite &&= slices(piece.slice).weights.allFinite
     }
     val start = slices.map(Shipped.from(context, _))
-    try merge(job.tasks(new InSlices(start)), job.states)(takeIn)
+    try merge(job.tasks(new InSlices(start)), mergesFor(job), job.states)(takeIn)
     finally start.foreach(_.destroy())
     Merged(outcome.get, outcome.get.tables.map(_.state), penalty = 0.0, isFinite)
   }
 
-  private def merge(pieces: RDD[Piece], states: StateMerge)(takeIn: Piece => Unit): Unit =
-    if (layout.merges == 0) merged(Parcel.collect(pieces).iterator, states).foreach(takeIn)
+  /** Table rows, or a low limit, can make even small changes too much for the driver to take in. */
+  private def mergesFor(job: RoundJob): Int = {
+    val unmerged =
+      ResultSizes.onTheWire(job.rowBytes + sizes.workers * layout.changeBytes, sizes.workers)
+    val limit = OrderedMerge.straightBytes(new ClusterSettings(context.getConf).maxResultBytes)
+    layout.merges.max(if (unmerged > limit) 1 else 0)
+  }
+
+  private def merge(pieces: RDD[Piece], tasks: Int, states: StateMerge)(
+      takeIn: Piece => Unit): Unit =
+    if (tasks == 0) merged(Parcel.collect(pieces).iterator, states).foreach(takeIn)
     else {
       val merges = pieces
         .map(piece => piece.slice -> Parcel(piece))
-        .partitionBy(new BySlice(layout.merges))
+        .partitionBy(new BySlice(tasks))
         .mapPartitions(own => merged(own.map(pair => Parcel.open(pair._2)), states))
       // Tasks in the driver's JVM read the slices themselves, so those must wait for the job's end.
       if (context.isLocal) Parcel.collect(merges).foreach(takeIn)
@@ -141,10 +151,10 @@ private object Slices {
   private final class InSlices(start: IndexedSeq[Shipped[WeightSlice]]) extends Link[Piece] {
     override def load(trainee: Trainee, solver: Option[Trainee#Updater]): Unit = {
       solver.get.forgetAllButLastSlot()
-      start.foreach(_.value.load(trainee, solver.get))
+      // In orders of their own, executors get most slices from each other, and not from the driver.
+      Random.shuffle(start).foreach(_.value.load(trainee, solver.get))
     }
 
-    /** Each is made as it is written, so that the heap holds one at a time. */
     override def results(
         worker: Int,
         outcome: Outcome,
