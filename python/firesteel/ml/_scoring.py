@@ -113,7 +113,8 @@ class FeatureScoring(Scoring, _params.ActivationSetters):
     def to_onnx(self, path: AnyPath) -> None:
         """Writes the network, with any normalisation, to a local ONNX file. It needs ``onnx``.
 
-        The graph takes ``features`` and any named inputs, numbers as float32 and ids as int64. It
+        The graph takes ``features`` and any named inputs, numbers as float32 and ids as int64. A
+        sequence of numbers is padded, and has its rows' lengths in ``<name>_lengths``. The graph
         gives a classifier's ``logits`` or a regressor's ``prediction``. Weights that are too
         large for one file go beside it, in ``<path>.data``.
         """
