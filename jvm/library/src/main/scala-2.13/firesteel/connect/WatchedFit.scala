@@ -57,7 +57,8 @@ private[connect] object WatchedFit {
       finally running -= id
     val kept = KeptModel(model)
     kept.facts.replace("progress", watched.since(0))
-    kept.facts.replace("record", record(model.asInstanceOf[Predicting[_, TrainingRecord]].training))
+    val fitted = model.asInstanceOf[Predicting[_, TrainingRecord]]
+    if (fitted.hasSummary) kept.facts.replace("record", record(fitted.training))
     kept
   }
 
