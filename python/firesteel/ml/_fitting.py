@@ -66,7 +66,7 @@ class Fitting(Stage, _params.TrainingSetters, _params.ScoringSetters):
         )
         twin = _progress.follow(fit, unit, self._listeners)
         model: Scoring = self._model_of(twin)
-        if model._served is not None:
+        if model._served is not None and "record" in twin.facts:
             model._served_summary = _served.ServedSummary(twin, model, dataset, training=True)
         return model
 
