@@ -41,6 +41,9 @@ class Step:
     reads_sequence: bool
     bounds: Bounds | None = None
 
+    def parameter(self, name: str) -> str:
+        return f"{self.name}.{name}" if self.name else name
+
 
 class Builder:
     """Each method gives the name of the value that it adds."""
@@ -78,10 +81,10 @@ class Builder:
         return self.add("Gather", value, self.integers(indices), axis=1)
 
     def tensor(self, step: Step, name: str) -> NDArray[Any]:
-        return self._weights[f"{step.name}.{name}" if step.name else name]
+        return self._weights[step.parameter(name)]
 
     def has(self, step: Step, name: str) -> bool:
-        return (f"{step.name}.{name}" if step.name else name) in self._weights
+        return step.parameter(name) in self._weights
 
     def reshape(self, value: str, row_shape: list[int]) -> str:
         return self.add("Reshape", value, self.integers([-1, *row_shape]))
