@@ -206,7 +206,7 @@ fn recur(kind: &str, size: usize, steps: &[&[f64]], weights: &[f64]) -> Vec<Vec<
 }
 
 fn recurrent<T: Real>(isa: Isa, rng: &mut Rng) {
-    let mixed = Vec::from_iter((0..61).map(|row| row * 5 % 6));
+    let mixed = Vec::from_iter((0..67).map(|row| row * 5 % 6));
     for (size, lengths, reversed) in
         [(1, &[1][..], false), (16, &[3, 3], true), (19, &mixed, false), (5, &mixed, true)]
     {

@@ -17,6 +17,7 @@ everywhere!(
     direct_convolution,
     winograd_convolution,
     linear_layers,
+    recurrent_layers,
     sparse_rows,
     embeddings,
     batch_norm,
@@ -122,6 +123,20 @@ fn linear_layers<T: Real>(isa: Isa, rng: &mut Rng) {
         let options = [&sizes[..], &[("bias", 1.0), ("sigmoid", 1.0)]].concat();
         check::<T>(isa, rng, "linear", rows, &options);
         check::<T>(isa, rng, "linear+batchNorm", rows, &[&options[..], &[("eps", 1e-3)]].concat());
+    }
+}
+
+fn recurrent_layers<T: Real>(isa: Isa, rng: &mut Rng) {
+    // The gradients of 351 steps are summed in three parts.
+    for (kind, reversed) in [("lstm", 0.0), ("gru", 1.0)] {
+        let sizes = [("inputs", 7.0), ("size", 37.0), ("steps", 27.0)];
+        check::<T>(
+            isa,
+            rng,
+            kind,
+            13,
+            &[&sizes[..], &[("bias", 1.0), ("reversed", reversed)]].concat(),
+        );
     }
 }
 

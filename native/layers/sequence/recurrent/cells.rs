@@ -1,5 +1,6 @@
 //! The gates of one step of one row, with PyTorch's formulas.
 
+use crate::cpu::prefetch;
 use crate::simd::{Simd, math};
 
 /// What a step keeps is its gates, and then one more line.
@@ -21,6 +22,27 @@ pub struct Step<'a, T> {
     /// What passes from step to step without a product.
     pub carried: &'a mut [T],
     pub kept: &'a mut [T],
+    pub ahead: Ahead,
+}
+
+/// From a step's values to those of the one that its row takes next. Rows lie too far apart for the
+/// hardware to see that coming, and it drops a burst of prefetches, so each loop asks as it goes.
+#[derive(Clone, Copy)]
+pub struct Ahead {
+    pub kept: isize,
+    pub output: isize,
+}
+
+impl Ahead {
+    #[inline(always)]
+    fn fetch_kept<T>(self, line: &[T], at: usize) {
+        prefetch(line.as_ptr().wrapping_add(at).wrapping_offset(self.kept));
+    }
+
+    #[inline(always)]
+    pub fn fetch_output<T>(self, line: &[T], at: usize) {
+        prefetch(line.as_ptr().wrapping_add(at).wrapping_offset(self.output));
+    }
 }
 
 pub struct Before<'a, T> {
@@ -46,8 +68,9 @@ fn through_tanh<S: Simd>(s: S, value: S::Vector, gradient: S::Vector) -> S::Vect
 
 /// Each gate has a short loop of its own, whose turns overlap. One loop for all would wait for itself.
 #[inline(always)]
-fn open<S: Simd>(s: S, gates: &mut [S::Elem], product: &[S::Elem]) {
+fn open<S: Simd>(s: S, gates: &mut [S::Elem], product: &[S::Elem], ahead: Ahead) {
     for at in s.steps(gates.len()) {
+        ahead.fetch_kept(gates, at);
         s.write(gates, at, math::sigmoid(s, s.add(s.read(gates, at), s.read(product, at))));
     }
 }
@@ -60,12 +83,14 @@ impl Cell for Lstm {
     const RECURRENT: &[usize] = &[0, 1, 2, 3];
 
     #[inline(always)]
-    fn forward<S: Simd>(s: S, Step { hidden, carried, kept }: Step<S::Elem>, product: &[S::Elem]) {
+    fn forward<S: Simd>(s: S, step: Step<S::Elem>, product: &[S::Elem]) {
+        let Step { hidden, carried, kept, ahead } = step;
         let size = hidden.len();
-        open(s, &mut kept[..2 * size], product);
+        open(s, &mut kept[..2 * size], product, ahead);
         let [input, forget, cell, output, state] = lines(kept, size);
-        open(s, output, &product[3 * size..]);
+        open(s, output, &product[3 * size..], ahead);
         for at in s.steps(size) {
+            ahead.fetch_kept(cell, at);
             let new = math::tanh(s, s.add(s.read(cell, at), s.read(product, 2 * size + at)));
             let old = s.mul(s.read(forget, at), s.read(carried, at));
             let both = s.mul_add(s.read(input, at), new, old);
@@ -74,15 +99,20 @@ impl Cell for Lstm {
             s.write(carried, at, both);
         }
         for at in s.steps(size) {
+            ahead.fetch_kept(state, at);
             s.write(hidden, at, s.mul(s.read(output, at), math::tanh(s, s.read(carried, at))));
         }
     }
 
     #[inline(always)]
     fn backward<S: Simd>(s: S, step: Step<S::Elem>, before: Before<S::Elem>, dy: &[S::Elem]) {
-        let Step { hidden, carried, kept } = step;
+        let Step { hidden, carried, kept, ahead } = step;
         let [input, forget, cell, output, state] = lines(kept, hidden.len());
         for at in s.steps(hidden.len()) {
+            for line in [&*input, forget, cell, output, before.last_line] {
+                ahead.fetch_kept(line, at);
+            }
+            ahead.fetch_output(dy, at);
             let dh = s.add(s.read(hidden, at), s.read(dy, at));
             let (gate, squashed) = (s.read(output, at), math::tanh(s, s.read(state, at)));
             s.write(output, at, through_sigmoid(s, gate, s.mul(dh, squashed)));
@@ -104,11 +134,17 @@ impl Cell for Gru {
     const RECURRENT: &[usize] = &[0, 1, 3];
 
     #[inline(always)]
-    fn forward<S: Simd>(s: S, Step { hidden, kept, .. }: Step<S::Elem>, product: &[S::Elem]) {
+    fn forward<S: Simd>(
+        s: S,
+        Step { hidden, kept, ahead, .. }: Step<S::Elem>,
+        product: &[S::Elem],
+    ) {
         let size = hidden.len();
-        open(s, &mut kept[..2 * size], product);
+        open(s, &mut kept[..2 * size], product, ahead);
         let [reset, update, new, recalled] = lines(kept, size);
         for at in s.steps(size) {
+            ahead.fetch_kept(new, at);
+            ahead.fetch_kept(recalled, at);
             let recurrent = s.read(product, 2 * size + at);
             let fresh = math::tanh(s, s.mul_add(s.read(reset, at), recurrent, s.read(new, at)));
             s.write(new, at, fresh);
@@ -123,9 +159,14 @@ impl Cell for Gru {
 
     #[inline(always)]
     fn backward<S: Simd>(s: S, step: Step<S::Elem>, before: Before<S::Elem>, dy: &[S::Elem]) {
-        let Step { hidden, carried, kept } = step;
+        let Step { hidden, carried, kept, ahead } = step;
         let [reset, update, new, recalled] = lines(kept, hidden.len());
         for at in s.steps(hidden.len()) {
+            for line in [&*reset, update, new, recalled] {
+                ahead.fetch_kept(line, at);
+            }
+            ahead.fetch_output(dy, at);
+            ahead.fetch_output(before.output, at);
             let dh = s.add(s.add(s.read(hidden, at), s.read(carried, at)), s.read(dy, at));
             let (r, z, n) = (s.read(reset, at), s.read(update, at), s.read(new, at));
             let dn = through_tanh(s, n, s.mul(dh, s.sub(s.constant(1.0), z)));

@@ -5,6 +5,7 @@
 //! takes rows of its own from their first step to their last, and meets no other on the way.
 
 mod cells;
+mod gradient;
 mod sweep;
 
 use std::cmp::Reverse;
@@ -12,17 +13,17 @@ use std::marker::PhantomData;
 
 use cells::Cell;
 pub use cells::{Gru, Lstm};
+use gradient::{NO_STEP, WeightGradient};
 use sweep::Sweep;
 
 use super::{Lengths, Steps, strided};
 use crate::buffer::Buffer;
 use crate::cpu::{Cpu, Shared};
 use crate::error::{Result, element_count};
-use crate::gemm::{Axis, Matrix, Packed, Product, Start, add_product};
-use crate::layers::epilogue::add_all_rows;
+use crate::gemm::{Packed, Product, Start};
 use crate::layers::{
     Backward, Declaration, Forward, Layer, Needs, Options, PerVersion, Sizes, Workspace, kept,
-    matrix, matrix_mut, packs,
+    matrix, matrix_mut,
 };
 use crate::simd::{MAX_LANES, Real};
 
@@ -96,48 +97,23 @@ impl<T: Real, C: Cell> Recurrent<T, C> {
         workspace: &mut Workspace<T>,
         pass: &mut Backward<T>,
     ) -> Result<()> {
-        let Workspace { cpu, scratch, shared, column_sums, .. } = workspace;
-        let Sizing { inputs, size, gates, stride, reversed } = self.sizing;
         let (steps, x) = (self.lengths.in_pass(pass.inputs)?, pass.inputs[0].dense()?);
-        let (count, mut rest) = (x.len() / inputs, &mut *pass.weight_gradient);
-        let [of_input, recurrent, input_bias, recurrent_bias] =
+        let (sizing, mut rest) = (self.sizing, &mut *pass.weight_gradient);
+        let parameters =
             self.parts().map(|len| rest.split_off_mut(..len).expect("the caller sized them"));
-        let gradients = &self.kept[..count * stride];
-
-        let operands =
-            [strided(gradients, [count, gates], stride).transposed(), matrix(x, inputs).into()];
-        add_product(cpu, packs(scratch), operands, of_input)?;
-
-        // Each step but a row's first pairs its gradient with the output before it.
-        let (later, earlier) = self.indices.reserve_with_slack(2 * count)?.split_at_mut(count);
-        let mut pairs = 0;
+        let count = x.len() / sizing.inputs;
+        let earlier = &mut self.indices.reserve_with_slack(count)?[..count];
+        earlier.fill(NO_STEP);
         for step in (0..pass.rows).flat_map(|row| steps.of(row, 1).skip(1)) {
-            let (own, before) = if reversed { (step - 1, step) } else { (step, step - 1) };
-            (later[pairs], earlier[pairs]) = (own * stride, before * size);
-            pairs += 1;
+            let (own, before) = if sizing.reversed { (step - 1, step) } else { (step, step - 1) };
+            earlier[own] = before;
         }
-        let left = Matrix::new(
-            gradients,
-            Axis::Listed(&self.recurrent_columns),
-            Axis::Listed(&later[..pairs]),
-        );
-        let right = Matrix::new(
-            kept(pass.output)?,
-            Axis::Listed(&earlier[..pairs]),
-            Axis::Strided { len: size, stride: 1 },
-        );
-        add_product(cpu, packs(scratch), [left, right], recurrent)?;
-
-        if self.bias {
-            let totals = shared.reserve(stride)?;
-            totals.fill(T::ZERO);
-            add_all_rows(cpu, column_sums, gradients, totals)?;
-            for (at, &column) in self.recurrent_columns.iter().enumerate() {
-                input_bias[at] += totals[at];
-                recurrent_bias[at] += totals[column];
-            }
-        }
-        Ok(())
+        let (recurrent_columns, y) = (&*self.recurrent_columns, kept(pass.output)?);
+        WeightGradient { sizing, kept: &self.kept, recurrent_columns, x, y, earlier }.add_to(
+            &workspace.cpu,
+            &mut workspace.scratch,
+            parameters,
+        )
     }
 }
 

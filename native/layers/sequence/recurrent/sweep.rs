@@ -1,9 +1,9 @@
 //! Takes some rows through their steps side by side, on one thread.
 
-use super::cells::{Before, Cell, Step};
+use super::cells::{Ahead, Before, Cell, Step};
 use super::{Sizing, strided};
 use crate::buffer::Buffer;
-use crate::cpu::{Shared, prefetch};
+use crate::cpu::Shared;
 use crate::error::{Result, element_count};
 use crate::gemm::{Product, Right, Start};
 use crate::layers::matrix_mut;
@@ -29,6 +29,7 @@ impl<T: Real> Sweep<'_, T> {
     ) -> Result<()> {
         let Sizing { size, gates, .. } = self.sizing;
         let [hidden, carried, products] = self.room(scratch)?;
+        let ahead = self.ahead(true);
         for time in 0..self.len(self.rows[0]) {
             let rows = self.active(time);
             let products = &mut products[..rows.len() * gates];
@@ -39,11 +40,17 @@ impl<T: Real> Sweep<'_, T> {
                 lines.take(rows.len()).enumerate()
             {
                 let step = self.step(rows[at], time);
-                self.prefetch(rows.get(at + 1), time);
                 // SAFETY: the steps of these rows are this sweep's alone.
                 let (kept, y) = unsafe { (self.kept(step), line(output, step * size, size)) };
-                C::forward(s, Step { hidden, carried, kept }, &products[at * gates..][..gates]);
-                lines::copy(s, hidden, y);
+                C::forward(
+                    s,
+                    Step { hidden, carried, kept, ahead },
+                    &products[at * gates..][..gates],
+                );
+                for at in s.steps(size) {
+                    ahead.fetch_output(y, at);
+                    s.write(y, at, s.read(hidden, at));
+                }
             });
         }
         Ok(())
@@ -58,6 +65,7 @@ impl<T: Real> Sweep<'_, T> {
     ) -> Result<()> {
         let Sizing { size, gates, .. } = self.sizing;
         let [hidden, carried, gradients] = self.room(scratch)?;
+        let ahead = self.ahead(false);
         for time in (0..self.len(self.rows[0])).rev() {
             let rows = self.active(time);
             let lines = hidden.chunks_mut(size).zip(carried.chunks_mut(size));
@@ -65,7 +73,6 @@ impl<T: Real> Sweep<'_, T> {
                 lines.take(rows.len()).enumerate()
             {
                 let step = self.step(rows[at], time);
-                self.prefetch(rows.get(at + 1), time);
                 let before = match time.checked_sub(1).map(|time| self.step(rows[at], time)) {
                     Some(step) => Before {
                         output: &y[step * size..],
@@ -76,7 +83,7 @@ impl<T: Real> Sweep<'_, T> {
                 };
                 // SAFETY: as in `forward`.
                 let kept = unsafe { self.kept(step) };
-                C::backward(s, Step { hidden, carried, kept }, before, &dy[step * size..]);
+                C::backward(s, Step { hidden, carried, kept, ahead }, before, &dy[step * size..]);
                 for (target, own) in gradients[at * gates..].chunks_mut(size).zip(C::RECURRENT) {
                     lines::copy(s, &kept[own * size..], target);
                 }
@@ -113,13 +120,10 @@ impl<T: Real> Sweep<'_, T> {
         if self.sizing.reversed { own.end - 1 - time } else { own.start + time }
     }
 
-    /// Rows lie too far apart for the hardware to see the next one coming.
-    #[inline(always)]
-    fn prefetch(&self, row: Option<&usize>, time: usize) {
-        let Some(&row) = row else { return };
-        let stride = self.sizing.stride;
-        let start = self.kept.reach(self.step(row, time) * stride, stride);
-        (0..stride).step_by(64 / size_of::<T>()).for_each(|at| prefetch(start.wrapping_add(at)));
+    /// Towards the steps that are `later` in time, or else earlier.
+    fn ahead(&self, later: bool) -> Ahead {
+        let sign = if later == self.sizing.reversed { -1 } else { 1 };
+        Ahead { kept: sign * self.sizing.stride as isize, output: sign * self.sizing.size as isize }
     }
 
     /// # Safety
