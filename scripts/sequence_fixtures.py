@@ -1,4 +1,4 @@
-"""Writes what PyTorch's sequence layers compute into tests/fixtures, for RecurrentSuite."""
+"""Writes what PyTorch's sequence layers compute into tests/fixtures, as references."""
 
 from collections.abc import Callable
 

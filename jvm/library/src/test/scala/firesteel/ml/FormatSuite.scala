@@ -32,6 +32,8 @@ class FormatSuite extends PublishedSuite {
     val data =
       if (format == 1) Release.rows(spark, 1)
       else if (name.startsWith("Tabular")) Release.cells(spark)
+      else if (name.startsWith("Series")) Release.series(spark)
+      else if (name.contains("Boltzmann") || name.contains("Belief")) Release.shares(spark)
       else if (name.startsWith("Network")) Release.ratings(spark, 1)
       else Release.documents(spark)
     assertClose(Release.outputs(model, data), text.split('\n').map(_.toDouble), tolerance)
@@ -97,6 +99,33 @@ class FormatSuite extends PublishedSuite {
       .fit(Release.ratings(spark, 1))
     assertRecorded("NetworkRegressionModel", resumed, 1e-3, format = 2)
     assert(epochs.result() == Seq(3))
+  }
+
+  test("a recurrent model of format 2 opens, and its checkpoint in slices resumes") {
+    val (name, epochs) = ("SeriesNetworkRegressionModel", Seq.newBuilder[Int])
+    assertRecorded(
+      name,
+      NetworkRegressionModel.load(s"${Release.folder(2)}/$name"),
+      1e-5,
+      format = 2)
+    val resumed = Release.ofSeries
+      .setCheckpointPath(copied("slices", format = 2))
+      .addListener(epochs += _.epoch)
+      .fit(Release.series(spark))
+    assertRecorded(name, resumed, 5e-3, format = 2)
+    assert(epochs.result() == Seq(3))
+  }
+
+  test("the belief stages of format 2 open") {
+    def path(name: String) = s"${Release.folder(2)}/$name"
+    val readers = Seq[(String, MLReadable[_ <: Transformer])](
+      "RestrictedBoltzmannMachineModel" -> RestrictedBoltzmannMachineModel,
+      "DeepBeliefNetworkModel" -> DeepBeliefNetworkModel)
+    for ((name, reader) <- readers) assertRecorded(name, reader.load(path(name)), 1e-5, format = 2)
+    val estimators = Seq[Estimator[_]](
+      RestrictedBoltzmannMachine.load(path("RestrictedBoltzmannMachine")),
+      DeepBeliefNetwork.load(path("DeepBeliefNetwork")))
+    assert(estimators.map(set) == Release.beliefs.map(set))
   }
 
   test("the tabular stages of format 2 open") {

@@ -154,6 +154,33 @@ object Release {
     new ImageClassifier().setBaseModel("owner/image").setFrozen(Array(
       "backbone")).setAugment(true).setMaxIter(1)
 
+  def series(spark: SparkSession): DataFrame =
+    ratings(spark, 1).selectExpr(
+      "transform(sequence(0, int(id % 4)), step -> array(age - step, id % 3 / 2)) as features",
+      "label")
+
+  /** Its two workers send changes in slices. */
+  def ofSeries =
+    new NetworkRegressor()
+      .setNetwork(Sequential(
+        Conv1d(3, 2, dilation = 2, padding = "causal"),
+        LSTM(3, numLayers = 2, bidirectional = true),
+        GRU(2),
+        Sum(LastStep(), MeanOverSteps()),
+        Linear(1)))
+      .setBatchSize(4)
+      .setNumWorkers(2)
+      .setStepSize(0.02)
+      .setMaxIter(3)
+
+  def beliefs =
+    Seq[Estimator[_]](
+      new RestrictedBoltzmannMachine().setHiddenSize(3).setVisibleUnits("gaussian").setMaxIter(2),
+      new DeepBeliefNetwork().setHiddenSizes(Array(4, 2)).setPersistent(true).setMaxIter(2))
+
+  def shares(spark: SparkSession): DataFrame =
+    ratings(spark, 1).selectExpr("array(age, id % 2, id % 3 / 2) as features")
+
   /** A published model is built again from its files, and must find its weights by these names. */
   def weightNames(tiny: String => String): String = {
     val models = TinyModels.OfText.map(kind => TextClassificationModel.pretrained(tiny(kind))) ++
@@ -178,22 +205,26 @@ object Release {
   def main(args: Array[String]): Unit = {
     val (spark, folder) = (SparkSuite.session, args(0))
     def save(stage: MLWritable) = stage.save(s"$folder/${stage.getClass.getSimpleName}")
-    def record(model: Any, rows: DataFrame) = {
-      save(model.asInstanceOf[MLWritable])
+    def record(model: Any, rows: DataFrame, prefix: String = "") = {
+      val path = s"$folder/$prefix${model.getClass.getSimpleName}"
+      model.asInstanceOf[MLWritable].save(path)
       val text = outputs(model.asInstanceOf[Transformer], rows).mkString("", "\n", "\n")
-      Files.writeString(Paths.get(folder, s"${model.getClass.getSimpleName}.txt"), text)
+      Files.writeString(Paths.get(s"$path.txt"), text)
     }
     def tiny(kind: String) = TinyModels.write(kind, Files.createTempDirectory("tiny")).toString
 
     val data = ratings(spark, 1)
     val fits =
-      Seq[Estimator[_]](towers, severalLabels).map(_ -> data) ++ ofCells.map(_ -> cells(spark))
+      Seq[Estimator[_]](towers, severalLabels).map(_ -> data) ++ ofCells.map(_ -> cells(spark)) ++
+        beliefs.map(_ -> shares(spark))
     for ((estimator, rows) <- fits) {
       save(estimator.asInstanceOf[MLWritable])
       record(estimator.fit(rows), rows)
     }
     towers.setMaxIter(2).setCheckpointPath(s"$folder/adam").fit(data)
     steadyOnCells.setMaxIter(2).setCheckpointPath(s"$folder/cells").fit(cells(spark))
+    record(ofSeries.fit(series(spark)), series(spark), "Series")
+    ofSeries.setMaxIter(2).setCheckpointPath(s"$folder/slices").fit(series(spark))
 
     Seq(ofTexts, ofImages).foreach(save)
     val rows = documents(spark)
