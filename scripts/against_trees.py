@@ -1,6 +1,6 @@
 """Sets the tabular stages beside their peers: against_trees.py TABLES MOVIELENS SPLITS WORK.
 
-WORK is a pattern. It picks among "TABLE SIDE", "ratings", "scoring" and "scaling".
+WORK is a pattern. It picks among "TABLE SIDE", "ratings", "scoring", "scaling" and "workers".
 """
 
 import itertools
@@ -145,6 +145,15 @@ def scaling(split: Split) -> None:
         rows.unpersist()
 
 
+def workers(split: Split) -> None:
+    train, test = cached(split.train), cached(split.test)
+    for count in (1, 8, 32):
+        model = TabularClassifier(numWorkers=count).fit(train)
+        scored = model.transform(test).select("label", "probability").collect()
+        auc = roc_auc_score([row.label for row in scored], [row.probability[1] for row in scored])
+        print(f"Adult, numWorkers {count}: AUC {auc:.4f}", flush=True)
+
+
 def main(tables: str, movielens: str, count: str, work: str) -> None:
     start_session()
     compare(Path(tables), int(count), work)
@@ -155,6 +164,8 @@ def main(tables: str, movielens: str, count: str, work: str) -> None:
         scoring(adult)
     if re.search(work, "scaling"):
         scaling(adult)
+    if re.search(work, "workers"):
+        workers(adult)
 
 
 if __name__ == "__main__":

@@ -194,7 +194,14 @@ fn read<T: Real>(
 ) -> Result<()> {
     let tensor = handles::tensor::<T>(tensor)?;
     let tensor = handles::read(&tensor)?;
-    let source = tensor.slice(offset, array.len(env)?)?;
+    let len = array.len(env)?;
+    if let Some(tensor) = (&*tensor as &dyn Any).downcast_ref::<Tensor<_>>() {
+        for (index, source) in tensor.slice(offset, len)?.chunks(DIRECT_REGION).enumerate() {
+            array.set_region(env, (index * DIRECT_REGION) as jint, source)?;
+        }
+        return Ok(());
+    }
+    let source = tensor.slice(offset, len)?;
     let mut region = [Real::ZERO; REGION];
     for (index, source) in source.chunks(REGION).enumerate() {
         for (target, value) in region.iter_mut().zip(source) {

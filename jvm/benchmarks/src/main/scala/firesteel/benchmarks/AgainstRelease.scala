@@ -56,9 +56,11 @@ object AgainstRelease {
       withSpark(today, data, "local[2]") { now =>
         println(
           "| Hidden layers | Workers | In the release | Today | Ratio |\n|---|---|---|---|---|")
-        Seq(before, now).foreach(_.ask("round 300-100 32 10"))
+        // Spark's code for a task is compiled only after a few thousand of them.
+        for (side <- Seq(before, now); sizes <- Seq("300-100 32 60", "2000-1000 8 3"))
+          side.ask(s"round $sizes")
         for ((widths, workers, count) <-
-            Seq(("300-100", 8, 10), ("300-100", 32, 5), ("2000-1000", 8, 3))) {
+            Seq(("300-100", 8, 20), ("300-100", 32, 10), ("2000-1000", 8, 6))) {
           val runs =
             Seq(before, now).map(side => () => seconds(side, s"round $widths $workers $count"))
           val times = inTurns(turns, runs).transpose.map(1e3 * median(_))

@@ -47,8 +47,8 @@ private[firesteel] final case class NetworkSpec(
   }
 
   /** A network that is freed, at the latest, when the present task ends in any way. */
-  def startInTask(maxThreads: Int = threads): Network = {
-    val network = startReceiving(maxThreads)
+  def startInTask(): Network = {
+    val network = startReceiving(threads)
     TaskContext.get().addTaskCompletionListener[Unit](_ => network.close())
     network
   }

@@ -44,6 +44,7 @@ private[firesteel] object Parcel {
 /** A value that tasks can ask for. */
 private[firesteel] sealed trait Reachable[A] extends Serializable {
   def value: A
+  def destroy(): Unit
 }
 
 private[firesteel] object Reachable {
@@ -59,6 +60,7 @@ private[firesteel] object Reachable {
     inThisJvm.put(key, new WeakReference(held))
 
     override def value: A = if (held != null) held else inThisJvm.get(key).get.asInstanceOf[A]
+    override def destroy(): Unit = inThisJvm.remove(key)
   }
 }
 
@@ -66,7 +68,7 @@ private[firesteel] object Reachable {
 private[firesteel] final case class Shipped[A](broadcast: Broadcast[Parcel.Of[A]])
     extends Reachable[A] {
   override def value: A = Parcel.open(broadcast.value)
-  def destroy(): Unit = broadcast.destroy()
+  override def destroy(): Unit = broadcast.destroy()
 }
 
 private[firesteel] object Shipped {

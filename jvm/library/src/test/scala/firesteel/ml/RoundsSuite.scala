@@ -125,7 +125,7 @@ class RoundsSuite extends SparkSuite {
       assert(jobs.length == 4, "caching, mixing and two rounds")
       bytes.get
     }
-    assertClose(Array(16, 32).map(cost(_) / (2.0 * 4 * 300003)), Array(1.0, 1.0), 0.1)
+    assertClose(Array(30, 60).map(cost(_) / (2.0 * 4 * 300003)), Array(1.0, 1.0), 0.1)
   }
 
   test(

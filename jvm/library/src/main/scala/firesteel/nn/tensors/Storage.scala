@@ -11,14 +11,12 @@ private[nn] final class Storage(handles: Handles, val precision: Precision) {
 
   def id: Long = handle
 
-  /** A length that `varies` with the data gets some slack, so that not each new record allocates. */
-  def reserve(length: Int, varies: Boolean = false): this.type = {
+  def reserve(length: Int): this.type = {
     if (length > capacity) {
-      val room = if (varies) (length * 5L / 4).min(Shape.MaxElements.toLong).toInt else length
       handles.release(handle)
       capacity = -1
-      handle = handles.own(Native.api.createTensor(precision == Precision.Double, room))
-      capacity = room
+      handle = handles.own(Native.api.createTensor(precision == Precision.Double, length))
+      capacity = length
     }
     this
   }

@@ -31,7 +31,7 @@ private[firesteel] final case class MiniBatch(
   override def leastFootprint(spec: NetworkSpec): Footprint = {
     val sizes = RoundSizes(if (asked.workers == 1) 1 else 2, asked.stepsPerRound)
     val division = Division(sizes, bandSteps = 2, Division.suitsSlices(spec, sizes))
-    new RoundFootprint(spec, rule.slots, division, isCheckpointed = false)(_ => 0L, _ => 0L)
+    new RoundFootprint(spec, rule, division, isCheckpointed = false)(_ => 0L, _ => 0L)
   }
 
   override def start(fit: Fit, resumed: Option[Snapshot]): Run = new Rounds(this, fit, resumed)

@@ -25,6 +25,9 @@ private[firesteel] object Pace {
   /** Of Adam's squares in a round. They travel in 16 bits, where much less would round away. */
   private val LeastDecay: Double = 1.0 / 64
 
+  /** Beyond it, the loss's curvature limits a step, and not its noise. */
+  private val MaxGain: Double = math.sqrt(8)
+
   /**
    * The solver as it is. In a round that its own momentum outlasts, an outer one would compound
    * with it and overshoot.
@@ -50,10 +53,10 @@ private[firesteel] object Pace {
           "beta2" -> math.pow(beta, joined).min(math.pow(1 - LeastDecay, 1 / steps))
         case other => other
       }
-      val momentum = (1 - 1 / math.sqrt(2.0 * sizes.workers)).min(0.9)
+      val momentum = (1 - math.pow(sizes.workers.toDouble, -2.0 / 3)).min(0.9)
       Pace(
         rule.copy(kernel = rule.kernel.copy(options = options)),
-        math.sqrt(joined / 2).max(1),
+        math.sqrt(joined / 2).max(1).min(MaxGain),
         (2 * sizes.stepsPerRound).max(8),
         _ => momentum)
     }

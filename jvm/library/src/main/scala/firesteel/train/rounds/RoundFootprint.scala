@@ -1,19 +1,16 @@
 package firesteel.train.rounds
 
-import firesteel.nn.Table
+import firesteel.nn.{Table, UpdateRule}
 import firesteel.task.NetworkSpec
 import firesteel.train.{Footprint, ResultSizes}
 
-/**
- * What training in rounds holds and moves.
- *
- * @param slots the values that the solver remembers for each weight
- */
+/** What training in rounds holds and moves. */
 private[rounds] final class RoundFootprint(
     spec: NetworkSpec,
-    slots: Int,
+    rule: UpdateRule,
     division: Division,
     isCheckpointed: Boolean) {
+  private val slots: Int = rule.slots
   private val workers: Int = division.sizes.workers
   private val tables = spec.plan.trainedTables
   private val valueBytes: Long = spec.precision.bytes.toLong
@@ -45,11 +42,11 @@ private[rounds] final class RoundFootprint(
 
   private def withSlices(ofTables: Footprint): Footprint = {
     val count = spec.plan.trained.length
-    val layout = new SliceLayout(count, workers, slots)
+    val layout = new SliceLayout(count, workers, rule)
     val snapshot = if (isCheckpointed) 12L * count else 0L
-    val merged = if (layout.merges == 0) workers * layout.changeBytes else layout.changeBytes
+    val merged = if (layout.merges == 0) layout.unmergedBytes else layout.changeBytes
     // The shuffle's streams hold on to all of a worker's change until its task ends.
-    val changes = layout.changeBytes.max(workers * layout.changeBytes / layout.merges.max(1))
+    val changes = layout.changeBytes.max(layout.unmergedBytes / layout.merges.max(1))
     ofTables.copy(
       held = ofTables.held + layout.startBytes + 2L * count + snapshot,
       inTask = changes,

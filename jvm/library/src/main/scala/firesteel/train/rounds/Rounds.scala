@@ -78,7 +78,7 @@ private[rounds] final class Rounds(solver: MiniBatch, fit: Fit, resumed: Option[
 
   /** Whether the heap has room for the shards too. */
   private def admitted(): Boolean = {
-    val footprint = new RoundFootprint(spec, solver.rule.slots, division, fit.isCheckpointed)
+    val footprint = new RoundFootprint(spec, solver.rule, division, fit.isCheckpointed)
     val share = division.sizes.stepsPerRound.toDouble / assignment.steps / workers
     def inRound(table: Table): Long = math.ceil(share * data.idsFor(table, spec).toDouble).toLong
     val cached = fit.validation.fold(0L)(_.bytes)

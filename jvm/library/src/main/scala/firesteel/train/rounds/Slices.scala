@@ -3,13 +3,13 @@ package firesteel.train.rounds
 import scala.collection.mutable
 import scala.util.Random
 
-import org.apache.spark.Partitioner
+import org.apache.spark.HashPartitioner
 import org.apache.spark.rdd.RDD
 
 import firesteel.nn.{Precision, Trainee, Values}
-import firesteel.task.{ClusterSettings, Parcel, Shipped}
+import firesteel.task.{ClusterSettings, Parcel, Reachable}
 import firesteel.train.checkpoint.Snapshot
-import firesteel.train.{Fit, OrderedMerge, ResultSizes, RoundSizes}
+import firesteel.train.{Fit, OrderedMerge, RoundSizes}
 
 /**
  * Workers send their changes in 16 bits, and executors merge them slice by slice. The driver takes
@@ -25,7 +25,9 @@ private[rounds] final class Slices(
 
   private val context = fit.progress.context
   private val count: Int = fit.problem.spec.plan.trained.length
-  private val layout = new SliceLayout(count, sizes.workers, solver.rule.slots)
+  private val layout = new SliceLayout(count, sizes.workers, solver.rule)
+  private val straightBytes: Long =
+    OrderedMerge.straightBytes(new ClusterSettings(context.getConf).maxResultBytes)
 
   override val pace: Pace = Pace.scaled(solver.rule, sizes)
 
@@ -66,18 +68,11 @@ private[rounds] final class Slices(
         slices(piece.slice).advance(change, leads(piece.slice), pace.outerMomentum(job.round.steps))
         isFinite &&= slices(piece.slice).weights.allFinite
     }
-    val start = slices.map(Shipped.from(context, _))
-    try merge(job.tasks(new InSlices(start)), mergesFor(job), job.states)(takeIn)
+    val start = slices.map(Reachable(context, _))
+    val link = new InSlices(start, layout, Permutation.seed(solver.seed, job.round.firstStep))
+    try merge(job.tasks(link), layout.mergesBeside(job.rowBytes, straightBytes), job.states)(takeIn)
     finally start.foreach(_.destroy())
     Merged(outcome.get, outcome.get.tables.map(_.state), penalty = 0.0, isFinite)
-  }
-
-  /** Table rows, or a low limit, can make even small changes too much for the driver to take in. */
-  private def mergesFor(job: RoundJob): Int = {
-    val unmerged =
-      ResultSizes.onTheWire(job.rowBytes + sizes.workers * layout.changeBytes, sizes.workers)
-    val limit = OrderedMerge.straightBytes(new ClusterSettings(context.getConf).maxResultBytes)
-    layout.merges.max(if (unmerged > limit) 1 else 0)
   }
 
   private def merge(pieces: RDD[Piece], tasks: Int, states: StateMerge)(
@@ -86,7 +81,7 @@ private[rounds] final class Slices(
     else {
       val merges = pieces
         .map(piece => piece.slice -> Parcel(piece))
-        .partitionBy(new BySlice(tasks))
+        .partitionBy(new HashPartitioner(tasks))
         .mapPartitions(own => merged(own.map(pair => Parcel.open(pair._2)), states))
       // Tasks in the driver's JVM read the slices themselves, so those must wait for the job's end.
       if (context.isLocal) Parcel.collect(merges).foreach(takeIn)
@@ -105,13 +100,8 @@ private[rounds] final class Slices(
   }
 
   private def added(sums: Values, parts: Seq[Halves], factor: Float): Values = {
-    for ((part, start) <- parts.zip(layout.starts)) {
-      Halves.inStretches(part.length) { (at, values) =>
-        sums.copyTo(start + at, Values.of(values), 0, values.length)
-        part.addTo(values, at, factor)
-        Values.of(values).copyTo(0, sums, start + at, values.length)
-      }
-    }
+    for ((part, start) <- parts.zip(layout.starts))
+      part.addTo(sums.floats, start, 0, part.length, factor)
     sums
   }
 
@@ -144,11 +134,11 @@ private object Slices {
     }
   }
 
-  private final class BySlice(override val numPartitions: Int) extends Partitioner {
-    override def getPartition(key: Any): Int = Math.floorMod(key.asInstanceOf[Int], numPartitions)
-  }
-
-  private final class InSlices(start: IndexedSeq[Shipped[WeightSlice]]) extends Link[Piece] {
+  private final class InSlices(
+      start: IndexedSeq[Reachable[WeightSlice]],
+      layout: SliceLayout,
+      turn: Long)
+      extends Link[Piece] {
     override def load(trainee: Trainee, solver: Option[Trainee#Updater]): Unit = {
       solver.get.forgetAllButLastSlot()
       // In orders of their own, executors get most slices from each other, and not from the driver.
@@ -161,7 +151,9 @@ private object Slices {
         trainee: Trainee,
         solver: Option[Trainee#Updater]): Iterator[Piece] =
       Iterator(Piece(Rest, worker, Left(outcome))) ++ start.indices.iterator.map { slice =>
-        Piece(slice, worker, Right(start(slice).value.changeIn(trainee, solver.get, outcome.rows)))
+        val own = start(slice).value
+        val memory = solver.filter(_ => layout.sendsMemory(worker, slice, turn)).map(own.memoryIn)
+        Piece(slice, worker, Right(new Change(outcome.rows, own.stepIn(trainee), memory)))
       }
   }
 }

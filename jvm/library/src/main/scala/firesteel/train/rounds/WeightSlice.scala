@@ -15,29 +15,27 @@ private[rounds] final class WeightSlice(val start: Int, val weights: Values, val
   def load(trainee: Trainee, solver: Trainee#Updater): Unit = {
     trainee.setWeights(start, weights)
     inStretches(memory.length) { (at, values) =>
-      memory.addTo(values, at, 1f)
+      memory.read(at, values)
       solver.setLastSlot(start + at, Values.of(values))
     }
   }
 
-  /** What a worker has made of it. */
-  def changeIn(trainee: Trainee, solver: Trainee#Updater, rows: Long): Change = {
-    val change = new Change(rows, new Halves(length), new Halves(memory.length))
-    val before = weights.floats
+  def stepIn(trainee: Trainee): Halves = {
+    val step = new Halves(length)
     inStretches(length) { (at, values) =>
       trainee.readWeights(start + at, Values.of(values))
-      var index = 0
-      while (index < values.length) {
-        values(index) -= before(at + index)
-        index += 1
-      }
-      change.step.put(at, values)
+      step.putSteps(at, values, weights.floats)
     }
+    step
+  }
+
+  def memoryIn(solver: Trainee#Updater): Halves = {
+    val latest = new Halves(memory.length)
     inStretches(memory.length) { (at, values) =>
       solver.readLastSlot(start + at, Values.of(values))
-      change.memory.put(at, values)
+      latest.put(at, values)
     }
-    change
+    latest
   }
 
   /**
@@ -46,40 +44,26 @@ private[rounds] final class WeightSlice(val start: Int, val weights: Values, val
    * @param lead how far the weights lie beyond the mean
    */
   def advance(change: Change, lead: Halves, momentum: Double): Unit = {
-    val own = weights.floats
-    def addToWeights(term: Halves): Unit = inStretches(length) { (at, values) =>
-      System.arraycopy(own, at, values, 0, values.length)
-      term.addTo(values, at, 1f)
-      System.arraycopy(values, 0, own, at, values.length)
-    }
-    addToWeights(change.step)
-    inStretches(length) { (at, values) =>
-      change.step.addTo(values, at, momentum.toFloat)
-      lead.addTo(values, at, momentum.toFloat)
-      lead.put(at, values)
-    }
-    addToWeights(lead)
-    memory.assign(change.memory)
+    lead.assign(Halves.weightedSum(Seq(change.step, lead).map(_ -> momentum.toFloat)))
+    for (term <- Seq(change.step, lead)) term.addTo(weights.floats, 0, 0, length, 1f)
+    change.memory.foreach(memory.assign)
   }
 }
 
-/** The mean, over `rows` rows, of workers' steps in one slice, and of the memory that they end with. */
-private[rounds] final class Change(val rows: Long, val step: Halves, val memory: Halves)
+/** The mean, over `rows` rows, of workers' steps in one slice, and of any memory that they sent. */
+private[rounds] final class Change(val rows: Long, val step: Halves, val memory: Option[Halves])
     extends Serializable
 
 private[rounds] object Change {
 
   /** The order of `all` decides the last bits. */
   def mean(all: Seq[Change]): Change = {
-    val rows = all.map(_.rows).sum
-    def meanOf(part: Change => Halves): Halves = {
-      val merged = new Halves(part(all.head).length)
-      inStretches(merged.length) { (at, sums) =>
-        for (own <- all) part(own).addTo(sums, at, (own.rows.toDouble / rows.toDouble).toFloat)
-        merged.put(at, sums)
-      }
-      merged
+    def meanOf(some: Seq[Change])(part: Change => Halves): Halves = {
+      val rows = some.map(_.rows).sum.toDouble
+      Halves.weightedSum(some.map(own => part(own) -> (own.rows.toDouble / rows).toFloat))
     }
-    new Change(rows, meanOf(_.step), meanOf(_.memory))
+    val senders = all.filter(_.memory.nonEmpty)
+    val memory = if (senders.isEmpty) None else Some(meanOf(senders)(_.memory.get))
+    new Change(all.map(_.rows).sum, meanOf(all)(_.step), memory)
   }
 }
