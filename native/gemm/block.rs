@@ -39,6 +39,7 @@ impl<T: Real> Block<'_, T> {
     pub fn compute<S: Simd<Elem = T>, const PAIRS: bool>(&self, s: S) {
         let Product { left, right, start, activation } = *self.product;
         let (layout, slab) = (self.product.panels(), &self.slab);
+        let rounds = PAIRS && layout.pairs;
 
         // A transposed operand spends a cache line on each column, and some strides put them all
         // in one cache set. Copying its strips pays as soon as two panels read them.
@@ -46,11 +47,11 @@ impl<T: Real> Block<'_, T> {
         let mut copy = [MaybeUninit::<[T; STRIP_ROWS]>::uninit(); MAX_SLAB_DEPTH];
         let (mut runs, mut offsets) = (SmallVec::new(), SmallVec::new());
         let mut walk = walk_along(left.columns, slab.clone(), &mut runs, &mut offsets);
-        let copies = copies || (PAIRS && matches!(walk, Walk::Offsets(_)));
+        let copies = copies || (rounds && matches!(walk, Walk::Offsets(_)));
         let mut copied = SmallVec::<[usize; MAX_SLAB_DEPTH]>::new();
         if copies {
             copied.extend(slab.clone().map(|column| left.columns.offset(column)));
-            copied.resize(slab.len().next_multiple_of(1 + usize::from(PAIRS)), 0);
+            copied.resize(slab.len().next_multiple_of(1 + usize::from(rounds)), 0);
             walk = Walk::Copied(&copied);
         }
         let paired_steps = 0..slab.len().div_ceil(2);
@@ -71,6 +72,7 @@ impl<T: Real> Block<'_, T> {
                 height: rows.len(),
                 left_rows: [left.start; STRIP_ROWS],
                 walk,
+                rounded: rounds,
                 ahead: left.start.wrapping_add(
                     left.rows.offset((rows.end + 2 * STRIP_ROWS).min(self.rows.end) - 1),
                 ),
@@ -87,12 +89,12 @@ impl<T: Real> Block<'_, T> {
             }
             if copies {
                 let (first, columns) = (strip.left_rows[0], slab.clone());
-                let in_place = PAIRS && rows.len() == STRIP_ROWS && left.rows.is_run(rows.clone());
+                let in_place = rounds && rows.len() == STRIP_ROWS && left.rows.is_run(rows.clone());
                 if !in_place {
                     copy_strip(left, &strip, rows.clone(), columns, &mut copy);
                 }
                 let start = copy.as_mut_ptr().cast::<T>();
-                if PAIRS {
+                if rounds {
                     let column = |step: usize| match in_place {
                         true => first.wrapping_add(left.columns.offset(slab.start + step)),
                         false => start.wrapping_add(step * STRIP_ROWS).cast_const(),
@@ -101,7 +103,7 @@ impl<T: Real> Block<'_, T> {
                     unsafe { pair_columns(s, slab.len(), column, start) };
                 }
                 strip.left_rows = std::array::from_fn(|row| start.wrapping_add(row).cast_const());
-            } else if PAIRS && let Walk::Runs(runs) = walk {
+            } else if rounds && let Walk::Runs(runs) = walk {
                 let next = strip.next.take().unwrap_or(0);
                 for (row, run) in
                     strip.left_rows.iter().flat_map(|row| runs.iter().map(move |run| (row, run)))

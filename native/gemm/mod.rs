@@ -112,7 +112,7 @@ impl<'a, T: Real> Product<'a, T> {
                         slab,
                         panels: panels.clone(),
                     };
-                    match layout.pairs {
+                    match layout.pairs || layout.came_paired {
                         true => with_simd!(layout.isa, T, |s| block.compute_in_pairs(s)),
                         false => with_simd!(layout.isa, T, |s| block.compute::<_, false>(s)),
                     }

@@ -28,6 +28,8 @@ pub struct Panels {
     pub(super) panel_width: usize,
     pub(super) count: usize,
     pub(super) pairs: bool,
+    /// Whether both operands came as [`Real::pair`]s, so that nothing is left to round.
+    pub(super) came_paired: bool,
     last_start: usize,
 }
 
@@ -59,6 +61,7 @@ impl Panels {
         Self {
             isa,
             pairs,
+            came_paired: false,
             depth,
             width,
             padded_width: vectors * S::LANES,
@@ -144,6 +147,16 @@ impl<'a, T> Right<'a, T> {
     pub fn new(values: &'a [T], panels: Panels) -> Self {
         assert!(values.len() / panels.padded_width >= panels.stored(panels.depth));
         Self { values, panels }
+    }
+
+    /// For a left operand of [`Real::pair`]s. These values are pairs too: either their source's
+    /// were, or packing made them.
+    pub fn of_pairs(self, isa: Isa) -> Self {
+        assert!(isa.pairs() && isa.exact() == self.panels.isa.exact());
+        let [depth, slab_depth] =
+            [self.panels.depth, self.panels.slab_depth].map(|rows| self.panels.stored(rows));
+        let panels = Panels { depth, slab_depth, pairs: false, came_paired: true, ..self.panels };
+        Self { panels, ..self }
     }
 }
 

@@ -21,7 +21,7 @@ pub enum Walk<'a> {
     /// Ranges of consecutive offsets.
     Runs(&'a [Range<usize>]),
     /// Steps of [`STRIP_ROWS`], through a copy that holds the strip column by column. It has an
-    /// offset from [`Strip::ahead`] to prefetch for each column, and two make a step of pairs.
+    /// offset from [`Strip::ahead`] to prefetch for each column of the operand.
     Copied(&'a [usize]),
     Offsets(&'a [usize]),
 }
@@ -41,6 +41,8 @@ pub struct Strip<'a, T> {
     /// Entries past `height` repeat the last row, so that any tile can read them.
     pub left_rows: [*const T; STRIP_ROWS],
     pub walk: Walk<'a>,
+    /// Whether two columns of the operand were rounded to make each step.
+    pub rounded: bool,
     /// A row of a transposed operand that a later strip will need.
     pub ahead: *const T,
     /// For runs, how far the next strip lies from this one, if it is still to be prefetched.
@@ -76,7 +78,6 @@ pub unsafe fn multiply<S: Simd, const PAIRS: bool>(
             match strip.walk {
                 Walk::Runs(runs) => tiles!($rows, $vectors, Walk::Runs(runs)),
                 Walk::Copied(ahead) => tiles!($rows, $vectors, Walk::Copied(ahead)),
-                Walk::Offsets(_) if PAIRS => unreachable!("pairs are always copied"),
                 Walk::Offsets(offsets) => tiles!($rows, $vectors, Walk::Offsets(offsets)),
             }
         };
@@ -184,7 +185,8 @@ unsafe fn tile<S: Simd, const ROWS: usize, const VECTORS: usize, const PAIRS: bo
                 }
             }
             Walk::Copied(offsets) => {
-                let (apart, first) = (1 + usize::from(PAIRS), usize::from(PAIRS && first_row > 0));
+                let two = PAIRS && strip.rounded;
+                let (apart, first) = (1 + usize::from(two), usize::from(two && first_row > 0));
                 sum!(0..offsets.len() / apart, |row, step| {
                     if row == 0 {
                         prefetch(

@@ -211,6 +211,8 @@ fn bfloat16_layers() {
     let rng = &mut Rng::with_seed(3);
     check::<f32>(isa, rng, "conv", 23, &conv(13, 29, 1, Side::plain(9, 3, 1).strided(2)));
     check::<f32>(isa, rng, "conv", 29, &conv(35, 41, 1, Side::plain(7, 1, 0)));
+    check::<f32>(isa, rng, "conv", 9, &conv(33, 34, 1, Side::plain(11, 3, 1)));
+    check::<f32>(isa, rng, "conv", 5, &conv(175, 182, 1, Side::plain(11, 3, 1)));
     check::<f32>(isa, rng, "linear", 53, &[("inputs", 301.0), ("outputs", 75.0), ("bias", 1.0)]);
 }
 

@@ -210,6 +210,49 @@ fn winograd_stays_within_its_bound<T: Real>(isa: Isa, rng: &mut Rng) {
     }
 }
 
+/// The figure that the docs state. Whatever stays in float keeps float's bound.
+#[test]
+#[cfg_attr(not(debug_assertions), ignore = "it needs the wide arrays of a debug build")]
+fn winograd_in_bfloat16_rounds_only_the_gradients_of_small_filters() {
+    let rng = &mut Rng::with_seed(5);
+    // Odd counts of tiles, halves that are no whole vectors, several slabs, and the transposed way.
+    let cases = [
+        (3, 1, 32, 32, [(12, 1), (11, 1)], [true, true]),
+        (3, 3, 43, 38, [(9, 0), (6, 2)], [true, true]),
+        (3, 1, 32, 802, [(3, 1), (7, 1)], [true, true]),
+        (3, 3, 35, 48, [(10, 0), (6, 0)], [true, true]),
+        (3, 2, 48, 37, [(8, 1), (8, 1)], [false, true]),
+        (5, 1, 20, 50, [(12, 0), (12, 0)], [false, false]),
+    ];
+    for isa in Isa::supported().into_iter().flat_map(|isa| isa.with_bfloat16(true)) {
+        for (case, (kernel, rows, inputs, outputs, sides, rounded)) in cases.into_iter().enumerate()
+        {
+            let sides = sides.map(|(input, padding)| Side::plain(input, kernel, padding));
+            let sizes = [("outputs", outputs as f64), ("groups", 1.0)];
+            let options = [&options(inputs, sides)[..], &sizes].concat();
+            let mut rig = Rig::<f32>::new(isa, 1 + case % 3, "conv", &options);
+            let sizes = rig.layer.sizes();
+            let [w, x, dy] = [sizes.weights, rows * sizes.inputs[0], rows * sizes.output]
+                .map(|len| random(rng, len));
+            let expected =
+                convolve(sides, [1, inputs, outputs], false, ACTIVATIONS[0], [&w, &x, &dy]);
+            rig.set_weights(&w);
+            rig.adds = case % 2 == 1;
+            let y = rig.forward(&[&x], true);
+            let gradients = rig.backward(&[&x], &y, &dy);
+            let results =
+                [(&y, false), (&gradients.inputs[0], rounded[0]), (&gradients.weights, rounded[1])];
+            for ((actual, rounded), expected) in results.into_iter().zip(&expected) {
+                let errors = actual.iter().zip(expected).map(|(a, b)| (a - b).powi(2));
+                let error =
+                    (errors.sum::<f64>() / expected.iter().map(|b| b * b).sum::<f64>()).sqrt();
+                let allowed = if rounded { 0.002..0.015 } else { 0.0..1e-5 };
+                assert!(allowed.contains(&error), "{isa:?}, case {case}: off by {error}");
+            }
+        }
+    }
+}
+
 fn convolution_matches_the_reference<T: Real>(isa: Isa, rng: &mut Rng) {
     // Narrow inputs, odd widths, several slabs, and enough work for every thread.
     let pinned = [

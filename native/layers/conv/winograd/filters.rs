@@ -1,17 +1,19 @@
 //! Moves filters of `K` by `K` taps into Winograd's domain, and their gradients out of it.
 
-use super::transforms::{self, square};
+use super::tiles::Pairing;
+use super::transforms::{self, paired_squares, square};
 use crate::buffer::Buffer;
 use crate::cpu::{Cpu, Shared, pieces};
 use crate::error::{Result, element_count};
 use crate::gemm::{Panels, Right};
-use crate::simd::{MAX_LANES, Real, with_simd};
+use crate::simd::{Isa, MAX_LANES, Real, with_simd};
 
 /// A packed matrix for each position.
 pub struct Filters<'a, T> {
     values: &'a [T],
     stride: usize,
     panels: Panels,
+    pub pairing: Pairing,
 }
 
 /// Which way filters lead.
@@ -36,12 +38,19 @@ pub struct Kept<T: Real>(pub Buffer<T>);
 
 impl<'a, T: Real> Filters<'a, T> {
     /// Over what [`new`](Self::new) has written.
-    pub fn over(cpu: &Cpu, values: &'a [T], [depth, width]: [usize; 2]) -> Self {
-        Self {
-            values,
-            stride: position_stride(depth, width),
-            panels: Panels::of::<T>(cpu.isa.exact(), depth, width),
-        }
+    pub fn over<const N: usize>(
+        cpu: &Cpu,
+        (values, direction): (&'a [T], Direction),
+        [depth, width]: [usize; 2],
+    ) -> Self {
+        // Rounding an output would flip rectifiers, which harms gradients more than rounding them.
+        let pairing = match direction {
+            Direction::Forward => Pairing::None,
+            _ => Pairing::Channels.if_possible::<N>(cpu.isa, depth),
+        };
+        let depth = pairing.stored_channels(depth);
+        let panels = Panels::of::<T>(cpu.isa.exact(), depth, width);
+        Self { values, stride: position_stride(depth, width), panels, pairing }
     }
 
     /// For a product from `depth` channels to `width`.
@@ -51,51 +60,77 @@ impl<'a, T: Real> Filters<'a, T> {
         [depth, width]: [usize; 2],
         buffer: &'a mut Buffer<T>,
     ) -> Result<Self> {
-        let Self { panels, stride, .. } = Self::over(cpu, &[], [depth, width]);
+        let Self { panels, stride, pairing, .. } =
+            Self::over::<N>(cpu, (&[], direction), [depth, width]);
         let values = buffer.reserve(element_count(&[N * N, stride])?)?;
         let steps = if direction == Direction::Forward { [1, depth] } else { [width, 1] };
         let (steps, reversed) =
             (steps.map(|filters| filters * K * K), direction == Direction::Reversed);
-        let target = Shared::new(values);
-        cpu.for_each(pieces(0..depth, MAX_LANES), |rows| {
+        let (target, stored) = (Shared::new(values), pairing.stored_channels(depth));
+        cpu.for_each(pieces(0..stored, MAX_LANES), |rows| {
             with_simd!(cpu.isa, T, |s| for columns in panels.each() {
                 for row in rows.clone() {
                     let line = panels.offset(row, columns.clone());
                     for at in s.steps(columns.len()) {
-                        let (column, mut taps) =
-                            (columns.start + at, [[[T::ZERO; MAX_LANES]; K]; K]);
-                        for lane in 0..s.lane_count().min(width - column) {
-                            let filter =
-                                &weight[row * steps[0] + (column + lane) * steps[1]..][..K * K];
-                            taps.as_flattened_mut()
-                                .iter_mut()
-                                .zip(filter)
-                                .for_each(|(lanes, &tap)| lanes[lane] = tap);
-                        }
+                        let column = columns.start + at;
+                        let lanes = s.lane_count().min(width - column);
+                        let filters = &weight[row * steps[0] + column * steps[1]..];
                         let turned = |at: usize| if reversed { K - 1 - at } else { at };
                         let start = target.reach(line + at, (N * N - 1) * stride + s.lane_count());
                         // SAFETY: that is within reach, and these rows are this thread's alone.
-                        unsafe {
+                        let store = std::convert::identity(
+                            #[inline(always)]
+                            |y: usize, x: usize, vector| unsafe {
+                                s.store(start.add((N * y + x) * stride), vector)
+                            },
+                        );
+                        let low = gather::<T, K>(filters, steps[1], lanes);
+                        if s.pairs() && N == Pairing::SUITED_SIDE && pairing != Pairing::None {
+                            let high = gather(&filters[stored * steps[0]..], steps[1], lanes);
+                            paired_squares(
+                                s,
+                                #[inline(always)]
+                                |line| transforms::filter::<_, K, N>(s, line),
+                                #[inline(always)]
+                                |half, y, x| s.read(&[&low, &high][half][turned(y)][turned(x)], 0),
+                                store,
+                            );
+                        } else {
                             square(
                                 s,
                                 #[inline(always)]
                                 |line| transforms::filter::<_, K, N>(s, line),
                                 #[inline(always)]
-                                |y, x| s.read(&taps[turned(y)][turned(x)], 0),
-                                #[inline(always)]
-                                |y, x, vector| s.store(start.add((N * y + x) * stride), vector),
+                                |y, x| s.read(&low[turned(y)][turned(x)], 0),
+                                store,
                             );
                         }
                     }
                 }
             });
         });
-        Ok(Self { values, stride, panels })
+        Ok(Self { values, stride, panels, pairing })
     }
 
-    pub fn at(&self, position: usize) -> Right<'_, T> {
-        Right::new(&self.values[position * self.stride..][..self.stride], self.panels)
+    pub fn at(&self, isa: Isa, position: usize) -> Right<'_, T> {
+        let values = &self.values[position * self.stride..][..self.stride];
+        self.pairing.operand(isa, Right::new(values, self.panels))
     }
+}
+
+/// Each tap of so many filters, which start `apart` from each other.
+#[inline(always)]
+fn gather<T: Real, const K: usize>(
+    filters: &[T],
+    apart: usize,
+    lanes: usize,
+) -> [[[T; MAX_LANES]; K]; K] {
+    let mut taps = [[[T::ZERO; MAX_LANES]; K]; K];
+    for lane in 0..lanes {
+        let filter = &filters[lane * apart..][..K * K];
+        taps.as_flattened_mut().iter_mut().zip(filter).for_each(|(lanes, &tap)| lanes[lane] = tap);
+    }
+    taps
 }
 
 /// `sums` has a matrix of outputs by inputs for each position.

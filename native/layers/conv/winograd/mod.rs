@@ -4,7 +4,8 @@
 //! A batch goes through in chunks of tiles: transformed, multiplied position by position, and
 //! transformed back. The input's gradient is the same convolution with reversed filters, or the
 //! forward pass transposed where a small, unpadded image makes that far fewer tiles. Transformed filters
-//! take four times the weights' memory, so only inference keeps them.
+//! take four times the weights' memory, so only inference keeps them. In bfloat16, the backward
+//! pass stores the transformed values of 3x3 filters as pairs.
 
 mod filters;
 mod tiles;
@@ -13,7 +14,7 @@ mod transforms;
 use std::ops::Range;
 
 use filters::{Direction, Filters, Kept, position_stride};
-use tiles::{Finish, Grid, Images, Padded, Target};
+use tiles::{Finish, Grid, Images, Padded, Pairing, Target};
 use transforms::OUTPUTS;
 
 use super::geometry::Geometry;
@@ -80,20 +81,30 @@ impl<T: Real, const K: usize, const N: usize> Winograd<T, K, N> {
         Padded { values, images, padding, zeros: &self.zeros }
     }
 
-    fn inputs_into(cpu: &Cpu, source: Padded<T>, lines: (Grid, Range<usize>), tiles: &mut [T]) {
+    fn inputs_into(
+        cpu: &Cpu,
+        source: Padded<T>,
+        own: (Grid, Range<usize>),
+        tiles: (&mut [T], Pairing),
+    ) {
         with_simd!(cpu.isa, T, |s| source.transform(
             s,
-            lines,
+            own,
             tiles,
             #[inline(always)]
             |line| transforms::input::<_, N>(s, line)
         ));
     }
 
-    fn gradients_into(cpu: &Cpu, source: Padded<T>, lines: (Grid, Range<usize>), tiles: &mut [T]) {
+    fn gradients_into(
+        cpu: &Cpu,
+        source: Padded<T>,
+        own: (Grid, Range<usize>),
+        tiles: (&mut [T], Pairing),
+    ) {
         with_simd!(cpu.isa, T, |s| source.transform(
             s,
-            lines,
+            own,
             tiles,
             #[inline(always)]
             |line| transforms::output_gradient::<_, N>(s, line)
@@ -125,8 +136,12 @@ impl<T: Real, const K: usize, const N: usize> Winograd<T, K, N> {
             // SAFETY: positions do not overlap, and each has one thread.
             let output =
                 unsafe { Output::within(products, position * to.channels, rows, to.channels) };
-            Product::new(at_position(before, from, position), filters.at(position), Start::Zero)
-                .compute(output);
+            Product::new(
+                at_position(before, from, position),
+                filters.at(cpu.isa, position),
+                Start::Zero,
+            )
+            .compute(output);
         });
     }
 
@@ -137,17 +152,22 @@ impl<T: Real, const K: usize, const N: usize> Winograd<T, K, N> {
         last: Finish<T>,
         (to, mut output): (Images, &mut [T]),
     ) -> Result<()> {
-        let (from, grid) = (source.images, Grid::over(to));
+        let (from, grid) = (filters.pairing.stored(source.images), Grid::over(to));
         let teams = Self::teams(cpu, output.len() / to.len() * grid.down, [from, to]);
         let teams = teams.map(|lines| (grid.take(&mut output, &lines), lines));
         cpu.try_for_each(teams.zip(scratch), |((mut output, lines), scratch)| {
-            for lines in chunks(grid, lines, [from, to]) {
+            for lines in chunks(grid, lines, [from, to], filters.pairing) {
                 let [before, after] = room(scratch, lines.len() * grid.across, [from, to])?;
 
                 let share = lines_at_once(grid, from);
                 let parts = before.chunks_mut(share * grid.across * from.tile_stride());
                 cpu.for_each(pieces(lines.clone(), share).zip(parts), |(lines, tiles)| {
-                    Self::inputs_into(cpu, source, (grid, lines), tiles);
+                    Self::inputs_into(
+                        cpu,
+                        source,
+                        (grid, grid.tiles(lines)),
+                        (tiles, filters.pairing),
+                    );
                 });
 
                 Self::multiply(cpu, (before, from), filters, (after, to));
@@ -184,6 +204,7 @@ impl<T: Real, const K: usize, const N: usize> Winograd<T, K, N> {
         let weight = (pass.weights.values, Direction::Transposed);
         let filters = Filters::new::<K, N>(cpu, weight, [from.channels, to.channels], shared)?;
         let (dy, grid) = (self.padded(pass.output_gradient, from, [0, 0]), Grid::over(from));
+        let (pairing, from) = (filters.pairing, filters.pairing.stored(from));
         let last = Finish { bias: &self.zeros, adds: true, activation: Activation::Identity };
         let (padding, adds) = (self.geometry.patches.window.padding, pass.adds);
         // Whole images for each thread, so that no two add to one pixel.
@@ -193,10 +214,11 @@ impl<T: Real, const K: usize, const N: usize> Winograd<T, K, N> {
             if !adds {
                 dx.fill(T::ZERO);
             }
-            for lines in chunks(grid, images.start * grid.down..images.end * grid.down, [from, to])
+            for lines in
+                chunks(grid, images.start * grid.down..images.end * grid.down, [from, to], pairing)
             {
                 let [before, after] = room(scratch, lines.len() * grid.across, [from, to])?;
-                Self::gradients_into(cpu, dy, (grid, lines.clone()), before);
+                Self::gradients_into(cpu, dy, (grid, grid.tiles(lines.clone())), (before, pairing));
                 Self::multiply(cpu, (before, from), &filters, (after, to));
                 let target =
                     Target { values: dx, first: images.start * to.len(), images: to, padding };
@@ -265,27 +287,29 @@ impl<T: Real, const K: usize, const N: usize> Winograd<T, K, N> {
         let x = self.padded(pass.inputs[0].dense()?, input, self.geometry.patches.window.padding);
         let dy = self.padded(pass.output_gradient, output, [0, 0]);
         let stride = sums.len() / (N * N);
-        for (index, lines) in chunks(grid, lines, [input, output]).enumerate() {
-            let [before, after] = room(scratch, lines.len() * grid.across, [input, output])?;
-            let share = lines_at_once(grid, input);
-            let gradients = after.chunks_mut(share * grid.across * output.tile_stride());
-            let inputs = before.chunks_mut(share * grid.across * input.tile_stride());
-            let tiles = inputs.zip(gradients);
-            cpu.for_each(pieces(lines, share).zip(tiles), |(lines, (inputs, gradients))| {
-                Self::inputs_into(cpu, x, (grid, lines.clone()), inputs);
-                Self::gradients_into(cpu, dy, (grid, lines), gradients);
-            });
+        let pairing = Pairing::Tiles.if_possible::<N>(cpu.isa, input.channels);
+        for (index, lines) in chunks(grid, lines, [input, output], pairing).enumerate() {
+            let own = grid.tiles(lines);
+            let [before, after] =
+                room(scratch, own.len().div_ceil(pairing.tiles()), [input, output])?;
+            let share = lines_at_once(grid, input) * grid.across;
+            let gradients = after.chunks_mut(share * output.tile_stride());
+            let tiles = before.chunks_mut(share * input.tile_stride()).zip(gradients);
+            cpu.for_each(
+                pieces(own, share * pairing.tiles()).zip(tiles),
+                |(own, (inputs, gradients))| {
+                    Self::inputs_into(cpu, x, (grid, own.clone()), (inputs, pairing));
+                    Self::gradients_into(cpu, dy, (grid, own), (gradients, pairing));
+                },
+            );
             let start = if index == 0 { Start::Zero } else { Start::Output };
             let positions = sums.chunks_mut(stride).enumerate();
             cpu.try_for_each_with(packs, positions, |packed, (position, sums)| {
                 packed.pack(cpu.isa.exact(), at_position(before, input, position))?;
                 let rows = Axis::Strided { len: output.channels, stride: input.channels };
                 let gradients = at_position(after, output, position).transposed();
-                Product::new(gradients, packed.right(), start).compute(Output::new(
-                    sums,
-                    rows,
-                    input.channels,
-                ));
+                Product::new(gradients, pairing.operand(cpu.isa, packed.right()), start)
+                    .compute(Output::new(sums, rows, input.channels));
                 Ok(())
             })?;
         }
@@ -306,9 +330,10 @@ fn chunks(
     grid: Grid,
     lines: Range<usize>,
     [from, to]: [Images; 2],
+    pairing: Pairing,
 ) -> impl Iterator<Item = Range<usize>> {
     let tiles = (CHUNK_ELEMENTS / (from.tile_stride() + to.tile_stride())).max(LEAST_TILES);
-    let size = even_piece(lines.len(), tiles.div_ceil(grid.across));
+    let size = even_piece(lines.len(), (tiles * pairing.tiles()).div_ceil(grid.across));
     pieces(lines, size)
 }
 
@@ -351,7 +376,8 @@ impl<T: Real, const K: usize, const N: usize> Layer<T> for Winograd<T, K, N> {
             let fill = |Kept(own): &mut Kept<T>| {
                 Filters::new::<K, N>(cpu, weight, channels, own).map(drop)
             };
-            Filters::over(cpu, &self.inference_filters.shared(pass.weights, fill)?.0, channels)
+            let Kept(values) = self.inference_filters.shared(pass.weights, fill)?;
+            Filters::over::<N>(cpu, (values, Direction::Forward), channels)
         };
         let (values, padding) = (pass.inputs[0].dense()?, g.patches.window.padding);
         let x = Padded { values, images: self.input, padding, zeros: &self.zeros };

@@ -3,9 +3,10 @@
 
 use std::ops::Range;
 
-use super::transforms::{OUTPUTS, square};
+use super::transforms::{OUTPUTS, paired_squares, square};
 use crate::activation::Activation;
-use crate::simd::{MAX_LANES, Real, Simd};
+use crate::gemm::Right;
+use crate::simd::{Isa, MAX_LANES, Real, Simd};
 
 /// Channels-last images, with at least a vector of channels.
 #[derive(Clone, Copy)]
@@ -43,6 +44,45 @@ impl Images {
     }
 }
 
+/// Which two values of Winograd's domain share an element, in bfloat16. A product sums over them.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Pairing {
+    None,
+    /// A channel of the first half, and its counterpart in the second.
+    Channels,
+    /// A tile and the next.
+    Tiles,
+}
+
+impl Pairing {
+    /// The transforms magnify rounding errors 5 times with 3x3 filters, but 19 times with 5x5.
+    pub const SUITED_SIDE: usize = 6;
+
+    /// This one where it can serve tiles of `N` by `N` with so many channels, and else none.
+    pub fn if_possible<const N: usize>(self, isa: Isa, channels: usize) -> Self {
+        let halves = channels.is_multiple_of(2) && channels >= 2 * MAX_LANES;
+        let fits = N == Self::SUITED_SIDE && (self != Self::Channels || halves);
+        if isa.pairs() && fits { self } else { Self::None }
+    }
+
+    pub fn stored_channels(self, channels: usize) -> usize {
+        if self == Self::Channels { channels / 2 } else { channels }
+    }
+
+    pub fn stored(self, images: Images) -> Images {
+        Images { channels: self.stored_channels(images.channels), ..images }
+    }
+
+    /// The tiles that are stored as one.
+    pub fn tiles(self) -> usize {
+        1 + usize::from(self == Self::Tiles)
+    }
+
+    pub fn operand<T>(self, isa: Isa, right: Right<T>) -> Right<T> {
+        if self == Self::None { right } else { right.of_pairs(isa) }
+    }
+}
+
 /// The tiles that cover a batch of outputs, counted along lines, and lines through all images.
 #[derive(Clone, Copy)]
 pub struct Grid {
@@ -69,10 +109,14 @@ impl Grid {
         own.expect("the lines cover the output")
     }
 
+    pub fn tiles(self, lines: Range<usize>) -> Range<usize> {
+        lines.start * self.across..lines.end * self.across
+    }
+
     /// Each tile's image, and its first output pixel there.
     #[inline(always)]
-    fn corners(self, lines: Range<usize>) -> impl Iterator<Item = (usize, [usize; 2])> {
-        (lines.start * self.across..lines.end * self.across).map(move |tile| {
+    fn corners(self, tiles: Range<usize>) -> impl Iterator<Item = (usize, [usize; 2])> {
+        tiles.map(move |tile| {
             let line = tile / self.across;
             (line / self.down, [line % self.down * OUTPUTS, tile % self.across * OUTPUTS])
         })
@@ -90,40 +134,70 @@ pub struct Padded<'a, T> {
 }
 
 impl<T: Real> Padded<'_, T> {
+    /// Where each pixel of a tile's patch starts. Without a tile, all are zeros.
+    #[inline(always)]
+    fn patch<const SIDE: usize>(
+        self,
+        corner: Option<(usize, [usize; 2])>,
+    ) -> [[*const T; SIDE]; SIDE] {
+        let channels = self.images.channels;
+        let mut pixels = [[self.zeros[..channels].as_ptr(); SIDE]; SIDE];
+        let Some((image, [y, x])) = corner else { return pixels };
+        for (row, line) in pixels.iter_mut().enumerate() {
+            for (column, pixel) in line.iter_mut().enumerate() {
+                if let Some(start) = self.images.pixel(image, [y + row, x + column], self.padding) {
+                    *pixel = self.values[start..][..channels].as_ptr();
+                }
+            }
+        }
+        pixels
+    }
+
     #[inline(always)]
     pub fn transform<S: Simd<Elem = T>, const FROM: usize, const N: usize>(
         self,
         s: S,
-        (grid, lines): (Grid, Range<usize>),
-        tiles: &mut [T],
+        (grid, own): (Grid, Range<usize>),
+        (tiles, pairing): (&mut [T], Pairing),
         transform: impl Fn([S::Vector; FROM]) -> [S::Vector; N] + Copy,
     ) {
-        let (channels, stride) = (self.images.channels, self.images.tile_stride());
-        assert_eq!(self.images.positions, N * N);
-        for ((image, [y, x]), tile) in grid.corners(lines).zip(tiles.chunks_exact_mut(stride)) {
-            let mut pixels = [[self.zeros[..channels].as_ptr(); FROM]; FROM];
-            for (row, line) in pixels.iter_mut().enumerate() {
-                for (column, pixel) in line.iter_mut().enumerate() {
-                    if let Some(start) =
-                        self.images.pixel(image, [y + row, x + column], self.padding)
-                    {
-                        *pixel = self.values[start..][..channels].as_ptr();
+        let (stored, mut corners) = (pairing.stored(self.images), grid.corners(own));
+        assert_eq!(stored.positions, N * N);
+        for tile in tiles.chunks_exact_mut(stored.tile_stride()) {
+            let (low, tile) = (self.patch::<FROM>(corners.next()), tile.as_mut_ptr());
+            let place = |row: usize, column: usize| (N * row + column) * stored.channels;
+            if const { S::PAIRS && N == Pairing::SUITED_SIDE } && pairing != Pairing::None {
+                let (high, further) = match pairing {
+                    Pairing::Tiles => (&self.patch(corners.next()), 0),
+                    _ => (&low, stored.channels),
+                };
+                for (at, _) in stored.vectors(s) {
+                    // SAFETY: each pixel holds all the channels, and each position the stored ones.
+                    unsafe {
+                        paired_squares(
+                            s,
+                            transform,
+                            #[inline(always)]
+                            |half, row, column| {
+                                s.load([&low, high][half][row][column].add(at + half * further))
+                            },
+                            #[inline(always)]
+                            |row, column, pairs| s.store(tile.add(place(row, column) + at), pairs),
+                        );
                     }
                 }
+                continue;
             }
-            let tile = tile.as_mut_ptr();
-            for (at, _) in self.images.vectors(s) {
-                // SAFETY: each pixel, and each of the tile's positions, holds all the channels.
+            for (at, _) in stored.vectors(s) {
+                // SAFETY: as above.
                 unsafe {
                     square(
                         s,
                         transform,
                         #[inline(always)]
-                        |row, column| s.load(pixels[row][column].add(at)),
+                        |row, column| s.load(low[row][column].add(at)),
                         #[inline(always)]
-                        |row, column, vector| {
-                            s.store(tile.add((N * row + column) * channels + at), vector)
-                        },
+                        |row, column, vector| s.store(tile.add(place(row, column) + at), vector),
                     );
                 }
             }
@@ -164,7 +238,7 @@ impl<T: Real> Finish<'_, T> {
         let lanes = s.read(&std::array::from_fn::<T, MAX_LANES, _>(|lane| T::of(lane as f64)), 0);
         assert_eq!(images.positions, N * N);
         for ((image, [y, x]), tile) in
-            grid.corners(lines).zip(tiles.chunks_exact(images.tile_stride()))
+            grid.corners(grid.tiles(lines)).zip(tiles.chunks_exact(images.tile_stride()))
         {
             let mut starts = [[None; TO]; TO];
             for (row, line) in starts.iter_mut().enumerate() {

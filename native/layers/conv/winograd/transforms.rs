@@ -179,6 +179,36 @@ pub fn output_gradient<S: Simd, const N: usize>(s: S, dy: [S::Vector; OUTPUTS]) 
     evaluate(s, dy, (1.0, Points::<N>::POWERS))
 }
 
+/// The [`square`]s of two sources, rounded to bfloat16 and stored as pairs.
+#[inline(always)]
+pub fn paired_squares<S: Simd, const FROM: usize, const TO: usize>(
+    s: S,
+    transform: impl Fn([S::Vector; FROM]) -> [S::Vector; TO] + Copy,
+    load: impl Fn(usize, usize, usize) -> S::Vector,
+    mut store: impl FnMut(usize, usize, S::Vector),
+) {
+    let mut low = [[std::mem::MaybeUninit::uninit(); TO]; TO];
+    square(
+        s,
+        transform,
+        #[inline(always)]
+        |row, column| load(0, row, column),
+        #[inline(always)]
+        |row, column, vector| _ = low[row][column].write(vector),
+    );
+    square(
+        s,
+        transform,
+        #[inline(always)]
+        |row, column| load(1, row, column),
+        #[inline(always)]
+        // SAFETY: the first square wrote every entry.
+        |row, column, high| {
+            store(row, column, s.pair_across(unsafe { low[row][column].assume_init() }, high))
+        },
+    );
+}
+
 /// Applies a transform down the columns of a square of vectors, and then along its rows.
 #[inline(always)]
 pub fn square<S: Simd, const FROM: usize, const TO: usize>(
