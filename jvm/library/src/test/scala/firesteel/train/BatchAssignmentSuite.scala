@@ -106,7 +106,7 @@ class BatchAssignmentSuite extends Suite {
     val solver = MiniBatch(UpdateRule.adam(), Schedule(0.001), 5, 128, RoundSizes(0, 0), 0)
     def sizes(rows: Long, slots: Int) = new RoundCosts(solver, lenet, rows, _ => 0).choose(slots)
     assert(sizes(5000, 1000) == RoundSizes(1, 40))
-    assert(sizes(60000, 2) == RoundSizes(2, 59))
+    assert(sizes(60000, 2) == RoundSizes(2, 40))
     assert(sizes(60000, 1000).workers == 8)
     assert(sizes(100000000, 64).workers == 64 && sizes(100000000, 1000).workers == 353)
   }

@@ -1,7 +1,7 @@
 package firesteel.train.rounds
 
 import firesteel.nn.{Trainee, Values}
-import firesteel.task.Shipped
+import firesteel.task.Reachable
 import firesteel.train.checkpoint.Snapshot
 import firesteel.train.{Fit, OrderedMerge, ResultSizes, RoundSizes}
 
@@ -40,7 +40,7 @@ private[rounds] final class Replicas(
 
   override def run(job: RoundJob): Merged = {
     val sent = if (sizes.synchronous) next.copy(memory = none) else next
-    val start = Shipped.from(fit.progress.context, sent)
+    val start = Reachable(fit.progress.context, sent)
     // Merging joins the workers' rows, so all of them reach the driver, in a tree or not.
     val bytes = ResultSizes(
       sizes.workers,
@@ -97,7 +97,7 @@ private object Replicas {
     }
   }
 
-  private final class Whole(start: Shipped[Replica]) extends Link[Result] {
+  private final class Whole(start: Reachable[Replica]) extends Link[Result] {
     override def load(trainee: Trainee, solver: Option[Trainee#Updater]): Unit = {
       trainee.setWeights(start.value.weights)
       solver.foreach(_.setMemory(start.value.memory))

@@ -33,9 +33,11 @@ private[firesteel] final class RoundCosts(
   }
 
   /** With tables, a job that finds their rows comes before each round. */
-  private val overheadSeconds: Double = {
+  private def overheadSeconds(workers: Int): Double = {
     val jobs = if (plan.trainedTables.isEmpty) 1 else 2
-    SecondsPerJob * jobs + SecondsPerByte * bytesPerWeight * plan.trained.length
+    val inSlices = Division.suitsSlices(spec, solver.asked.copy(workers = workers))
+    val eachWeight = if (inSlices) SecondsPerSlicedWeight else SecondsPerByte * bytesPerWeight
+    SecondsPerJob * jobs + eachWeight * plan.trained.length
   }
 
   /** Fills in the sizes that are 0. `slots` is the number of tasks that can run at once. */
@@ -56,15 +58,15 @@ private[firesteel] final class RoundCosts(
       slots.toDouble,
       batches / LeastStepsPerEpoch,
       math.sqrt(batches) / 2.5,
-      batches * stepSeconds / (LeastRoundsPerEpoch * overheadSeconds))
+      batches * stepSeconds / (LeastRoundsPerEpoch * overheadSeconds(workers = 2)))
     limits.map(_.toInt).min.max(1)
   }
 
   private def roundsPerEpoch(workers: Int, steps: Int): Double =
     if (workers == 1)
-      steps * stepSeconds / LoneRoundSeconds.max(LoneWorkToOverhead * overheadSeconds)
+      steps * stepSeconds / LoneRoundSeconds.max(LoneWorkToOverhead * overheadSeconds(workers))
     else
-      (steps * stepSeconds / (WorkToOverhead * overheadSeconds)).max(
+      (steps * stepSeconds / (WorkToOverhead * overheadSeconds(workers))).max(
         (2 * workers).max(LeastRoundsPerEpoch).min(2 * LeastRoundsPerEpoch).toDouble)
 
   /** The fewest whose table rows the driver can take in at once. It is 1 for small tables. */
@@ -114,6 +116,9 @@ private[firesteel] object RoundCosts {
 
   /** For sending a byte out to the workers, and its counterpart back. */
   private val SecondsPerByte: Double = 10e-9
+
+  /** The same for a weight whose change comes back in 16 bits. */
+  private val SecondsPerSlicedWeight: Double = 40e-9
 
   /** Fewer merges than this let two workers drift apart. Four or more need twice as many. */
   private val LeastRoundsPerEpoch: Int = 4

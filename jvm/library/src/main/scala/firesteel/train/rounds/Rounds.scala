@@ -5,7 +5,7 @@ import scala.reflect.ClassTag
 import org.apache.spark.rdd.RDD
 
 import firesteel.nn.{Table, Values}
-import firesteel.task.{Parcel, Shipped}
+import firesteel.task.{Parcel, Reachable}
 import firesteel.train._
 import firesteel.train.checkpoint.Snapshot
 
@@ -91,7 +91,7 @@ private[rounds] final class Rounds(solver: MiniBatch, fit: Fit, resumed: Option[
       val rows = rowsRead(round).map { ids =>
         stores.zip(ids).map { case (store, own) => store.take(own, withMemory = !synchronous) }
       }
-      val tableRows = rows.map(Shipped.from(context, _))
+      val tableRows = rows.map(Reachable(context, _))
       val pace = if (synchronous) None else Some(exchange.pace)
       val startState = states.restarted(state)
       val job = new RoundJob(round, states) {

@@ -1,7 +1,7 @@
 package firesteel.train.rounds
 
 import firesteel.nn.{TableRows, Trainee, UpdateRule, Values}
-import firesteel.task.{CoreGrant, Shipped}
+import firesteel.task.{CoreGrant, Reachable}
 
 /**
  * A worker's task: a pure function of its shards and of what is broadcast.
@@ -16,7 +16,7 @@ private[rounds] final class Worker[A](
     meanWeight: Double,
     link: Link[A],
     state: Array[Double],
-    tableRows: IndexedSeq[Shipped[IndexedSeq[RowState]]],
+    tableRows: IndexedSeq[Reachable[IndexedSeq[RowState]]],
     cores: CoreGrant)
     extends ((Int, Iterator[Shard]) => Iterator[A])
     with Serializable {
