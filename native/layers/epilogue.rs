@@ -5,9 +5,11 @@ use ndarray::Axis;
 use super::column_sums::{ColumnSums, Columns, PartSums};
 use super::{kept, matrix_mut};
 use crate::activation::Activation;
-use crate::cpu::{Cpu, ELEMENT_WORK};
+use crate::cpu::{Cpu, ELEMENT_WORK, prefetch};
 use crate::error::{Result, require};
 use crate::simd::{Isa, MAX_LANES, Real, Simd, lines, with_simd};
+
+const VALUES_AHEAD: usize = 1024;
 
 /// Moves `gradient` from the activation's output to its input, in place.
 pub fn revert_activation<T: Real>(
@@ -44,6 +46,7 @@ pub fn revert_and_add<T: Real>(
     let output = if activation == Activation::Identity { None } else { Some(kept(output)?) };
     let rows = gradient.len() / width;
     let share = MAX_LANES * cpu.share(width.div_ceil(MAX_LANES), MAX_LANES * rows * ELEMENT_WORK);
+    let ahead = width * VALUES_AHEAD.div_ceil(share);
     let mut gradient = matrix_mut(gradient, width);
     let parts = gradient.axis_chunks_iter_mut(Axis(1), share).zip(bias_gradient.chunks_mut(share));
     cpu.for_each(parts.enumerate(), |(part, (mut gradient, sums))| {
@@ -52,6 +55,10 @@ pub fn revert_and_add<T: Real>(
             T,
             |s| for (row, line) in gradient.rows_mut().into_iter().enumerate() {
                 let line = line.into_slice().expect("a row's values lie together");
+                // The hardware does not follow a walk that skips the other threads' columns.
+                for at in (0..line.len()).step_by(64 / size_of::<T>()) {
+                    prefetch(line.as_ptr().wrapping_add(ahead + at));
+                }
                 if let Some(output) = output {
                     activation.revert(s, &output[row * width + part * share..], line);
                 }

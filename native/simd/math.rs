@@ -1,6 +1,6 @@
 //! Elementary functions on vectors. Each passes NaN through.
 
-use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E, SQRT_2};
+use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E, SQRT_2, TAU};
 
 use super::{Real, Simd};
 
@@ -128,26 +128,46 @@ const SCALED_ERFC: [f64; 24] = [
 /// The standard normal distribution function at `x`, and `exp(-x² / 2)`.
 #[inline(always)]
 pub fn normal_cdf<S: Simd>(s: S, x: S::Vector) -> (S::Vector, S::Vector) {
-    let (zero, one, four) = (s.constant(0.0), s.constant(1.0), s.constant(4.0));
+    let zero = s.constant(0.0);
     let magnitude = s.min(s.constant(100.0), s.max(s.sub(zero, x), x));
-    let z = s.mul(magnitude, s.constant(FRAC_1_SQRT_2));
+    let bell = exp(s, s.mul(s.mul(magnitude, magnitude), s.constant(-0.5)));
+    let ratio = match size_of::<S::Elem>() {
+        4 => rough_tail_over_bell(s, magnitude),
+        _ => tail_over_bell(s, magnitude),
+    };
+    let tail = s.mul(ratio, bell);
+    (s.if_greater(x, zero, s.sub(s.constant(1.0), tail), tail), bell)
+}
+
+#[inline(always)]
+fn tail_over_bell<S: Simd>(s: S, magnitude: S::Vector) -> S::Vector {
+    let (z, four) = (s.mul(magnitude, s.constant(FRAC_1_SQRT_2)), s.constant(4.0));
     let u = s.div(s.sub(z, four), s.add(z, four));
 
     // Clenshaw's recurrence.
-    let terms = if size_of::<S::Elem>() == 4 { 13 } else { SCALED_ERFC.len() };
-    let (mut next, mut after) = (zero, zero);
-    for &term in SCALED_ERFC[1..terms].iter().rev() {
+    let (mut next, mut after) = (s.constant(0.0), s.constant(0.0));
+    for &term in SCALED_ERFC[1..].iter().rev() {
         (next, after) = (s.mul_add(s.add(u, u), next, s.sub(s.constant(term), after)), next);
     }
     let scaled = s.mul_add(u, next, s.sub(s.constant(SCALED_ERFC[0]), after));
-
-    let bell = exp(s, s.mul(s.mul(magnitude, magnitude), s.constant(-0.5)));
-    let tail = s.div(s.mul(scaled, bell), s.mul_add(z, four, s.constant(2.0)));
-    (s.if_greater(x, zero, s.sub(one, tail), tail), bell)
+    s.div(scaled, s.mul_add(z, four, s.constant(2.0)))
 }
 
-/// `x Φ(x)`. In float it is within 1e-6, which a product's own rounding exceeds, and costs a third
-/// of [`normal_cdf`].
+/// Abramowitz and Stegun 26.2.17, with which the tail is within 7.5e-8.
+#[inline(always)]
+fn rough_tail_over_bell<S: Simd>(s: S, magnitude: S::Vector) -> S::Vector {
+    const TERMS: [f64; 5] = [0.319381530, -0.356563782, 1.781477937, -1.821255978, 1.330274429];
+    let one = s.constant(1.0);
+    let t = s.div(one, s.mul_add(magnitude, s.constant(0.2316419), one));
+    let mut series = s.constant(TERMS[4] / TAU.sqrt());
+    for term in [TERMS[3], TERMS[2], TERMS[1], TERMS[0]] {
+        series = s.mul_add(series, t, s.constant(term / TAU.sqrt()));
+    }
+    s.mul(series, t)
+}
+
+/// `x Φ(x)`. In float it is within 1e-6, which a product's own rounding exceeds, and needs no
+/// exponential.
 #[inline(always)]
 pub fn gelu<S: Simd>(s: S, x: S::Vector) -> S::Vector {
     // Abramowitz and Stegun 26.2.19: the tail is half this polynomial's power of -16.
