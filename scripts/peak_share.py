@@ -21,12 +21,12 @@ def peak_gflops() -> float:
 
 
 def encoder_gflop(name: str, lengths: list[int], keeps_first: bool) -> float:
-    """A forward pass's products. Where only the first token is kept, the last layer does less."""
+    """A forward pass's products. Where only the first token is kept, the last layer has few."""
     config = transformers.AutoConfig.from_pretrained(name)
     width, depth = config.hidden_size, config.num_hidden_layers
     attention = sum(8 * width**2 * own + 4 * width * own**2 for own in lengths)
     feed_forward = 4 * width * config.intermediate_size * sum(lengths)
-    return float(depth * attention + (depth - keeps_first) * feed_forward) / 1e9
+    return float((depth - keeps_first) * (attention + feed_forward)) / 1e9
 
 
 def token_counts(name: str, texts: list[str], limit: int) -> list[int]:

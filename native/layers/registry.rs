@@ -19,7 +19,7 @@ use super::product::Product;
 use super::random_crop::RandomCrop;
 use super::scaling::{Scale, UnitLength};
 use super::sequence::{
-    Attention, Gru, ImageSteps, Lstm, Neighbours, Positions, Recurrent, StepPooling,
+    Attention, FirstAttention, Gru, ImageSteps, Lstm, Neighbours, Positions, Recurrent, StepPooling,
 };
 use super::softmax::Softmax;
 use super::squeeze_excite::SqueezeExcite;
@@ -72,6 +72,7 @@ impl<T: Real> Kind<T> {
             plain!("embedding", Embedding),
             plain!("embeddingBag", EmbeddingBag),
             plain!("ensemble", Ensemble<T>),
+            plain!("firstAttention", FirstAttention),
             plain!("flatten", Flatten),
             plain!("gelu", Curved<Gelu>),
             plain!("gru", Recurrent<T, Gru>),

@@ -8,6 +8,7 @@ everywhere!(
     neighbours,
     attention,
     attention_drops_the_same_in_both_passes,
+    first_attention,
     pooling,
     positions,
     image_steps
@@ -106,6 +107,43 @@ fn attention_drops_the_same_in_both_passes<T: Real>(isa: Isa, rng: &mut Rng) {
     assert_close::<f64>(&exact(&ones, false), &ones[..280], 16.0, "inference drops nothing");
     let kept = exact(&ones, true);
     assert!((kept.iter().sum::<f64>() / 280.0 - 1.0).abs() < 0.03 && kept[0] != kept[2]);
+}
+
+/// With dropout, the whole attention in double is the reference.
+fn first_attention<T: Real>(isa: Isa, rng: &mut Rng) {
+    let cases: [(usize, usize, &[usize], f64); 4] = [
+        (2, 9, &[35, 0, 1, 9], 0.0),
+        (3, 1, &[5, 5], 0.0),
+        (1, 17, &[0, 3], 0.0),
+        (3, 2, &[19, 0, 40], 0.25),
+    ];
+    let portable = Isa::fastest_within("portable").unwrap();
+    for (heads, size, lengths, dropout) in cases {
+        let width = heads * size;
+        let options = [("width", width as f64), ("heads", heads as f64), ("dropout", dropout)];
+        let expected = |x: &[f64], weights: &[f64]| {
+            let (matrix, biases) = weights.split_at(3 * width * width);
+            let projected = Vec::from_iter(x.chunks(width).flat_map(|step| {
+                matrix.chunks(width).zip(biases).map(move |(line, bias)| {
+                    zip_with(line, step, |a, b| a * b).iter().sum::<f64>() + bias
+                })
+            }));
+            let all = if dropout == 0.0 {
+                by_row(&projected, 3 * width, lengths, |steps| attend(steps, heads, &[]))
+            } else {
+                rig::<f64>(portable, 1, "attention", &options, lengths).forward(&[&projected], true)
+            };
+            by_row(&all, width, lengths, |steps| {
+                steps.first().map_or(vec![0.0; width], |first| first.to_vec())
+            })
+        };
+        assert_follows(
+            |threads| rig::<T>(isa, threads, "firstAttention", &options, lengths),
+            rng,
+            width * lengths.iter().sum::<usize>(),
+            expected,
+        );
+    }
 }
 
 fn pooling<T: Real>(isa: Isa, rng: &mut Rng) {

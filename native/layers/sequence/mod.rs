@@ -10,7 +10,7 @@ mod recurrent;
 
 use std::ops::Range;
 
-pub use attention::Attention;
+pub use attention::{Attention, FirstAttention};
 pub use image_steps::ImageSteps;
 pub use neighbours::Neighbours;
 pub use pooling::StepPooling;

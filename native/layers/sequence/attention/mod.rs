@@ -4,10 +4,12 @@
 //! A thread takes whole rows, and nothing is kept for the backward pass, which scores again.
 
 mod distances;
+mod first;
 mod head;
 mod softmax;
 
 use distances::Buckets;
+pub use first::FirstAttention;
 use head::{Head, Room};
 
 use super::{Lengths, Steps};
@@ -45,6 +47,14 @@ impl Attention {
         self.buckets.as_ref().map_or(0, |buckets| buckets.count() * self.heads)
     }
 
+    fn start<T: Real>(&mut self, pass: &Forward<T>) {
+        self.seed = (pass.training && self.dropout > 0.0).then_some(pass.seed);
+    }
+
+    fn seed_of(&self, row: usize, head: usize) -> Option<u64> {
+        self.seed.map(|seed| seed.wrapping_add(((row * self.heads + head) as u64) << 32))
+    }
+
     /// None for a row without steps.
     fn heads_of<'a, T: Real>(
         &'a self,
@@ -62,9 +72,7 @@ impl Attention {
             index,
             len,
             size: self.width / self.heads,
-            seed: self
-                .seed
-                .map(|seed| seed.wrapping_add(((row * self.heads + index) as u64) << 32)),
+            seed: self.seed_of(row, index),
         }))
     }
 }
@@ -82,7 +90,7 @@ impl<T: Real> Layer<T> for Attention {
 
     fn forward(&mut self, workspace: &mut Workspace<T>, pass: Forward<T>) -> Result<()> {
         let Workspace { cpu, scratch, .. } = workspace;
-        self.seed = (pass.training && self.dropout > 0.0).then_some(pass.seed);
+        self.start(&pass);
         let (steps, x) = (self.lengths.in_pass(pass.inputs)?, pass.inputs[0].dense()?);
         let rows = steps.split(pass.rows, self.width, pass.output);
         cpu.try_for_each_with(scratch, rows, |scratch, (row, y)| {

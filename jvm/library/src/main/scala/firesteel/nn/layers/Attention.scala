@@ -33,6 +33,19 @@ private[firesteel] final case class DistanceAttention(
   }
 }
 
+/** Gives only the first step of what [[MultiheadAttention]] gives, and projects no other. */
+private[firesteel] final case class FirstStepAttention(heads: Int, dropout: Double)
+    extends SelfAttention {
+  override def bias: Boolean = true
+
+  private[nn] override def beforeOutput: Seq[Operator] = {
+    def whole(step: Shape): Signature = mixing(step).copy(
+      kernel = Some(nativeKernel(step).copy(kind = "firstAttention")),
+      parameters = projectingIn(step).parameters)
+    Seq(new Part("MultiheadAttention", OnSteps.Pools, whole))
+  }
+}
+
 /** It runs as three operators, so that its projections are fused and quantised as any `Linear` is. */
 sealed abstract class SelfAttention private[nn] () extends NativeLayer {
   def heads: Int
@@ -60,20 +73,22 @@ sealed abstract class SelfAttention private[nn] () extends NativeLayer {
       wiring: Wiring[Operator],
       path: String,
       inputs: Seq[Wire]): Seq[Wire] = {
-    val projected = wiring.place(path, new Part("Linear", OnSteps.Passes, projectingIn), inputs)
-    val mixer = new Part("MultiheadAttention", OnSteps.Reads, all => mixing(Shape(all.size / 3)))
-    val mixed = wiring.place(path, mixer, Seq(projected))
+    val mixed = beforeOutput.foldLeft(inputs)((own, part) => Seq(wiring.place(path, part, own)))
     val last = Names.join(path, "out_proj")
     val output =
-      Seq(wiring.place(last, new Part("Linear", OnSteps.Passes, projectingOut), Seq(mixed)))
+      Seq(wiring.place(last, new Part("Linear", OnSteps.Passes, projectingOut), mixed))
     wiring.record(last, output)
     output
   }
 
+  private[nn] def beforeOutput: Seq[Operator] = Seq(
+    new Part("Linear", OnSteps.Passes, projectingIn),
+    new Part("MultiheadAttention", OnSteps.Reads, all => mixing(Shape(all.size / 3))))
+
   private[nn] def mixing(step: Shape): Signature =
     Signature(step, Some(nativeKernel(step)), random = dropout > 0, maxSteps = 1 << 15)
 
-  private def projectingIn(step: Shape): Signature = {
+  private[nn] final def projectingIn(step: Shape): Signature = {
     val own = Linear(Tensor.length(3, outputShape(step).size), bias).signature(step)
     val inits = Seq(Init.uniform(math.sqrt(1.5 / step.size)), Init.constant(0))
     own.copy(parameters = own.parameters.zip(inits).map { case (parameter, init) =>

@@ -34,17 +34,20 @@ private[firesteel] final case class Encoder(
   def pooled(pooling: Seq[PooledSteps], training: Boolean): Seq[Module] = {
     // No other step bears on the first once the last attention is past.
     val early = pooling == Seq(Encoder.First)
-    val layers = (1 to depth).map(number =>
-      layer(training, if (early && number == depth) Encoder.First else Identity()))
+    val layers = (1 to depth).map(number => layer(training, early && number == depth))
     val norm = if (normsFirst) Seq(LayerNorm(eps).named("norm")) else Nil
     val late = if (early) Nil else Seq(Concat(pooling: _*).named("pooling"))
     Sequential(layers: _*).named("layers") +: (norm ++ late)
   }
 
-  private def layer(training: Boolean, kept: Module): Module = {
+  private def layer(training: Boolean, onlyFirst: Boolean): Module = {
     val hidden = if (training) attentionDropout else 0.0
-    val attention = buckets.fold[Module](MultiheadAttention(heads, hidden)) { count =>
-      DistanceAttention(heads, hidden, count, s"${Family.Backbone}.distances")
+    val kept = if (onlyFirst) Encoder.First else Identity()
+    val (attention, afterAttention) = buckets match {
+      case Some(count) =>
+        (DistanceAttention(heads, hidden, count, s"${Family.Backbone}.distances"), kept)
+      case None if onlyFirst => (FirstStepAttention(heads, hidden), Identity())
+      case None => (MultiheadAttention(heads, hidden), Identity())
     }
     def residual(
         input: Graph.Node,
@@ -57,7 +60,8 @@ private[firesteel] final case class Encoder(
       val own = (if (normsFirst) input.into(norm) else input).into(branch ++ scale :+ end: _*)
       if (normsFirst) Graph.sum(own, shortcut) else Graph.sum(own, shortcut).into(norm)
     }
-    val mixed = residual(Graph.input, Graph.input.into(kept), 1, attention.named("self_attn"), kept)
+    val mixed =
+      residual(Graph.input, Graph.input.into(kept), 1, attention.named("self_attn"), afterAttention)
     Graph(residual(
       mixed,
       mixed,

@@ -112,7 +112,7 @@ private[ml] final class Tuning(stage: FineTuner[_, _], start: TuningStart, rows:
 private object Tuning {
 
   /** The rows from which the head starts: at least, and for each class. */
-  private val LeastProbeRows: Double = 512
+  private val LeastProbeRows: Double = 256
   private val ProbeRowsEach: Double = 64
 
   /** For a head that training goes on with, and for one that is all of the fit. */
