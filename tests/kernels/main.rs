@@ -3,6 +3,7 @@
 
 mod allocation;
 mod arena;
+mod boltzmann;
 mod bytes;
 mod channels;
 mod cpu;
