@@ -49,7 +49,7 @@ private[benchmarks] object RoundCost {
     }
 
     override def onTaskEnd(task: SparkListenerTaskEnd): Unit = synchronized {
-      if (stages(task.stageId)) {
+      if (stages(task.stageId) && task.taskMetrics != null) {
         toDriver += task.taskMetrics.resultSize
         shuffled += task.taskMetrics.shuffleWriteMetrics.bytesWritten
       }

@@ -66,7 +66,7 @@ private[firesteel] final case class Footprint(
 
   private def sending(heap: HeapLayout): Long = {
     val tableRows = results.tasks * results.growing
-    held + tableRows + heap.inPieces(shipped + tableRows)
+    held + ofSlices(_.arrays.map(heap.slack).sum) + tableRows + heap.inPieces(shipped + tableRows)
   }
 
   private def arriving(maxResultBytes: Long): Long = {
@@ -79,8 +79,8 @@ private[firesteel] final case class Footprint(
 
 private[firesteel] object Footprint {
 
-  /** The bytes that are broadcast slice by slice, and that come back to the driver. */
-  final case class Slices(sent: Long, returned: Long, arrivingAtOnce: Long)
+  /** The bytes that are broadcast slice by slice, that come back, and of each array that is held. */
+  final case class Slices(sent: Long, returned: Long, arrivingAtOnce: Long, arrays: Seq[Long])
 
   /** Spark serialises a result in chunks of 1 MiB, and each may fill two of G1's regions. */
   private val Chunked: Int = 2

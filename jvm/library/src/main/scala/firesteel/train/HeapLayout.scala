@@ -16,6 +16,10 @@ import firesteel.nn.Heap
 private[firesteel] final case class HeapLayout(size: Long, region: Long) {
   import HeapLayout.Piece
 
+  /** What an array leaves unused. One of half a region or more has its regions to itself. */
+  def slack(bytes: Long): Long =
+    if (region == 0 || 2 * bytes < region) 0L else region - bytes % region
+
   /** What a broadcast's pieces take, which with their headers never fill regions evenly. */
   def inPieces(bytes: Long): Long =
     if (region == 0) bytes

@@ -53,7 +53,8 @@ private[rounds] final class RoundFootprint(
       slices = Some(Footprint.Slices(
         layout.startBytes,
         merged,
-        merged.min(4 * SliceLayout.ArrivingBytes))))
+        merged.min(4 * SliceLayout.ArrivingBytes),
+        layout.keptArrays)))
   }
 
   private def rowBytes(table: Table): Long =

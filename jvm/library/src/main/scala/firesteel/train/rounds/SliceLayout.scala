@@ -41,6 +41,9 @@ private[rounds] final class SliceLayout(count: Int, workers: Int, rule: UpdateRu
       ceiling(ceiling(count.toLong, MaxLength), tasks).max(1L) * tasks).max(1L).toInt
   }
 
+  /** The bytes of each array that the driver keeps: weights, their lead, and any memory. */
+  def keptArrays: Seq[Long] = starts.flatMap(_ => Seq(4L, 2L, memoryBytes).map(_ * length))
+
   def starts: IndexedSeq[Int] = 0 until count by length
 
   /** Table rows, or a low limit, can make even small changes too much for the driver to take in. */
@@ -55,14 +58,14 @@ private[rounds] final class SliceLayout(count: Int, workers: Int, rule: UpdateRu
 
 private object SliceLayout {
 
-  /** Just under one piece of a broadcast, which then fills the collector's regions evenly. */
-  private val MaxLength: Long = 680000
+  /** In 16 bits just under 1 MiB, so that a slice's arrays and its broadcast fill G1's regions. */
+  private val MaxLength: Long = 523000
 
   private val StraightBytes: Long = 16L << 20
 
   /** What a merge takes in, unless that would make too many small blocks of the shuffle. */
   private val MergedBytes: Long = 64L << 20
 
-  /** The most that one merge sends to the driver. */
-  val ArrivingBytes: Long = 8L << 20
+  /** The most that one merge sends to the driver: the steps and the memory of two slices. */
+  val ArrivingBytes: Long = 2 * 4 * MaxLength
 }

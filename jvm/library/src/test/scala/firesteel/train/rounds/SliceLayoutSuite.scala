@@ -3,6 +3,7 @@ package firesteel.train.rounds
 import org.scalatest.funsuite.AnyFunSuite
 
 import firesteel.nn.UpdateRule
+import firesteel.train.HeapLayout
 
 class SliceLayoutSuite extends AnyFunSuite {
   private def senders(rule: UpdateRule, slice: Int, turn: Long) =
@@ -21,6 +22,18 @@ class SliceLayoutSuite extends AnyFunSuite {
     assert(layout.unmergedBytes == 1800000)
     assert(layout.mergesBeside(rowBytes = 0, straightBytes = 8L << 20) == 0)
     assert(layout.mergesBeside(rowBytes = 7L << 20, straightBytes = 8L << 20) == 1)
+  }
+
+  test("the slices of a large model fill the collector's regions, and merges send little at once") {
+    for (count <- Seq(60000000, 99942810, 125000000); workers <- Seq(2, 8, 16)) {
+      val layout = new SliceLayout(count, workers, UpdateRule.adam())
+      for (region <- Seq(1L << 20, 2L << 20, 4L << 20)) {
+        val unused = layout.keptArrays.map(HeapLayout(2048 * region, region).slack).sum
+        assert(unused < layout.keptArrays.sum / 50)
+      }
+      assert(layout.changeBytes / layout.merges < (4L << 20))
+    }
+    assert(HeapLayout(2L << 30, region = 1L << 20).slack(1360000) == (2L << 20) - 1360000)
   }
 
   test("a mean weighs steps by all rows, and memory by the rows of those who sent it") {
