@@ -202,8 +202,8 @@ pub fn paired_squares<S: Simd, const FROM: usize, const TO: usize>(
         #[inline(always)]
         |row, column| load(1, row, column),
         #[inline(always)]
-        // SAFETY: the first square wrote every entry.
         |row, column, high| {
+            // SAFETY: the first square wrote every entry.
             store(row, column, s.pair_across(unsafe { low[row][column].assume_init() }, high))
         },
     );
