@@ -60,6 +60,7 @@ def test_every_layer_has_its_options_and_defaults(spark):
     internal = {"Named", "Placed", "NamedInput", "Ensemble", "DistanceAttention", "ImageSteps"}
     internal |= {
         "Boltzmann",
+        "FirstStepAttention",
         "LayerScale",
         "PooledSteps",
         "RandomCrop",
