@@ -86,6 +86,15 @@ impl Steps<'_> {
     }
 }
 
+/// Gives one part after another, each of the length that it is asked for.
+fn cutter<'a, T>(mut rest: &'a [T]) -> impl FnMut(usize) -> &'a [T] {
+    move |len| rest.split_off(..len).expect("it was sized for these parts")
+}
+
+fn cutter_mut<'a, T>(mut rest: &'a mut [T]) -> impl FnMut(usize) -> &'a mut [T] {
+    move |len| rest.split_off_mut(..len).expect("it was sized for these parts")
+}
+
 fn strided<T>(values: &[T], [rows, columns]: [usize; 2], stride: usize) -> Matrix<'_, T> {
     let columns = Axis::Strided { len: columns, stride: 1 };
     Matrix::new(values, Axis::Strided { len: rows, stride }, columns)

@@ -9,7 +9,7 @@ use ndarray::Axis;
 use super::{Attention, softmax};
 use crate::buffer::Buffer;
 use crate::error::{Result, element_count};
-use crate::layers::sequence::Lengths;
+use crate::layers::sequence::{Lengths, cutter, cutter_mut};
 use crate::layers::{
     Backward, Declaration, Forward, Layer, Needs, Options, Sizes, Workspace, matrix_mut,
 };
@@ -60,17 +60,9 @@ impl FirstAttention {
         Ok(Self(layer))
     }
 
-    fn size(&self) -> usize {
-        self.0.width / self.0.heads
-    }
-
-    fn scale<T: Real>(&self) -> T {
-        T::of(1.0 / (self.size() as f64).sqrt())
-    }
-
     /// Each head's. `cut` gives the next so many values of the weights.
     fn by_head<V>(&self, mut cut: impl FnMut(usize) -> V) -> Vec<Projections<V>> {
-        let (size, heads) = (self.size(), self.0.heads);
+        let (size, heads) = (self.0.head_size(), self.0.heads);
         let matrix = size * self.0.width;
         let [query, key, value, query_bias, _, value_bias] =
             [matrix, matrix, matrix, size, size, size]
@@ -103,14 +95,14 @@ impl FirstAttention {
         x: &[T],
         buffer: &'a mut Buffer<T>,
     ) -> Result<Mixing<'a, T>> {
-        let (width, size, steps) = (self.0.width, self.size(), x.len() / self.0.width);
+        let (width, size, steps) = (self.0.width, self.0.head_size(), x.len() / self.0.width);
         let lens = [width, width, width, size, size, steps, steps];
         let [probe, mixed, probe_gradient, query, query_gradient, shares, kept] =
             lens.map(cutter_mut(buffer.reserve_with_slack(lens.iter().sum())?));
         with_simd!(isa, T, |s| {
             project(s, own.query, &x[..width], query);
             lines::add(s, own.query_bias, query);
-            lines::scale(s, query, self.scale());
+            lines::scale(s, query, self.0.scale());
             combine(s, own.key, query, probe);
             project(s, x, probe, kept);
             math::shifted_exps(s, kept, shares);
@@ -142,19 +134,11 @@ impl FirstAttention {
         lines::add_scaled(s, mixing.shares, -lines::sum(s, gradients), gradients);
         combine(s, x, gradients, mixing.probe_gradient);
         project(s, own.key, mixing.probe_gradient, mixing.query_gradient);
-        lines::scale(s, mixing.query_gradient, self.scale());
+        lines::scale(s, mixing.query_gradient, self.0.scale());
         combine(s, own.query, mixing.query_gradient, terms.first_gradient);
         lines::copy(s, mixing.probe, terms.probe);
         lines::copy(s, mixing.kept, terms.kept);
     }
-}
-
-fn cutter<'a, T>(mut rest: &'a [T]) -> impl FnMut(usize) -> &'a [T] {
-    move |len| rest.split_off(..len).expect("it was sized for these parts")
-}
-
-fn cutter_mut<'a, T>(mut rest: &'a mut [T]) -> impl FnMut(usize) -> &'a mut [T] {
-    move |len| rest.split_off_mut(..len).expect("it was sized for these parts")
 }
 
 /// The product of `vector` with each of the matrix's lines.
@@ -205,7 +189,8 @@ impl<T: Real> Layer<T> for FirstAttention {
         let (width, heads) = (self.0.width, self.by_head(cutter(pass.weights.values)));
         pass.output.fill(T::ZERO);
         let mut output = matrix_mut(pass.output, width);
-        let parts = output.axis_chunks_iter_mut(Axis(1), self.size()).zip(&heads).enumerate();
+        let parts =
+            output.axis_chunks_iter_mut(Axis(1), self.0.head_size()).zip(&heads).enumerate();
         cpu.try_for_each_with(scratch, parts, |scratch, (head, (mut output, own))| {
             for (row, y) in output.rows_mut().into_iter().enumerate() {
                 let (x, seed) = (&x[steps.of(row, width)], self.0.seed_of(row, head));
@@ -226,7 +211,7 @@ impl<T: Real> Layer<T> for FirstAttention {
     fn backward(&mut self, workspace: &mut Workspace<T>, pass: Backward<T>) -> Result<()> {
         let Workspace { cpu, scratch, shared, .. } = workspace;
         let (steps, x) = (self.0.lengths.in_pass(pass.inputs)?, pass.inputs[0].dense()?);
-        let (width, size, dy) = (self.0.width, self.size(), &*pass.output_gradient);
+        let (width, size, dy) = (self.0.width, self.0.head_size(), &*pass.output_gradient);
         let terms_before = |row: usize, steps: usize| 3 * width * row + 2 * steps;
         let each_head = terms_before(pass.rows, x.len() / width);
         let all_terms = shared.reserve_with_slack(element_count(&[self.0.heads, each_head])?)?;

@@ -10,7 +10,7 @@ use crate::buffer::Buffer;
 use crate::cpu::pieces;
 use crate::error::{Result, element_count};
 use crate::gemm::{Axis, Output, Packed, Panels, Product, Right, Start};
-use crate::layers::sequence::strided;
+use crate::layers::sequence::{cutter_mut, strided};
 use crate::simd::{Isa, Real, Simd, lines, with_simd};
 use crate::tensor::transpose_lines;
 
@@ -59,9 +59,9 @@ impl<'a, T: Real> Room<'a, T> {
             operand,
             2 * head.len + panel_width,
         ];
-        let mut rest = buffer.reserve_with_slack(lens.iter().sum())?;
+        let room = buffer.reserve_with_slack(lens.iter().sum())?;
         let [scores, score_gradients, mask, turned_panel, inverses, keys, turned, values, bias] =
-            lens.map(|len| rest.split_off_mut(..len).expect("there is room for all"));
+            lens.map(cutter_mut(room));
         Ok(Self {
             panel_width,
             keys,
@@ -145,7 +145,7 @@ impl<T: Real> Head<'_, T> {
                 }
             });
             self.add_bias_gradient(queries.clone(), gradients, weight_gradient);
-            with_simd!(self.isa, T, |s| lines::scale(s, gradients, self.scale()));
+            with_simd!(self.isa, T, |s| lines::scale(s, gradients, self.layer.scale()));
 
             self.times_panel(room.turned, gradients, width, turned);
             let target = &mut dx[queries.start * stride + self.start(QUERY)..];
@@ -177,10 +177,6 @@ impl<T: Real> Head<'_, T> {
     /// Where this head's stretch of a third lies in a step.
     fn start(&self, third: usize) -> usize {
         third * self.layer.width + self.index * self.size
-    }
-
-    fn scale(&self) -> T {
-        T::of(1.0 / (self.size as f64).sqrt())
     }
 
     /// Steps lie so far apart that they would crowd a few of the cache's sets.
@@ -223,7 +219,7 @@ impl<T: Real> Head<'_, T> {
             let panel = &mut room.turned_panel[..self.size * width];
             let source = &self.input[queries.start * stride + self.start(QUERY)..];
             self.turn(s, (source, stride), queries.len(), panel);
-            lines::scale(s, panel, self.scale());
+            lines::scale(s, panel, self.layer.scale());
             width
         });
         let scores = &mut room.scores[..self.len * width];

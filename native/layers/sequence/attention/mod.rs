@@ -47,6 +47,15 @@ impl Attention {
         self.buckets.as_ref().map_or(0, |buckets| buckets.count() * self.heads)
     }
 
+    fn head_size(&self) -> usize {
+        self.width / self.heads
+    }
+
+    /// Of the scores.
+    fn scale<T: Real>(&self) -> T {
+        T::of(1.0 / (self.head_size() as f64).sqrt())
+    }
+
     fn start<T: Real>(&mut self, pass: &Forward<T>) {
         self.seed = (pass.training && self.dropout > 0.0).then_some(pass.seed);
     }
@@ -71,7 +80,7 @@ impl Attention {
             weights,
             index,
             len,
-            size: self.width / self.heads,
+            size: self.head_size(),
             seed: self.seed_of(row, index),
         }))
     }

@@ -16,7 +16,7 @@ pub use cells::{Gru, Lstm};
 use gradient::{NO_STEP, WeightGradient};
 use sweep::Sweep;
 
-use super::{Lengths, Steps, strided};
+use super::{Lengths, Steps, cutter, cutter_mut, strided};
 use crate::buffer::Buffer;
 use crate::cpu::{Cpu, Shared};
 use crate::error::{Result, element_count};
@@ -88,8 +88,8 @@ impl<T: Real, C: Cell> Recurrent<T, C> {
         [gates * inputs, gates * size, bias, bias]
     }
 
-    fn split<'a>(&self, mut weights: &'a [T]) -> [&'a [T]; 4] {
-        self.parts().map(|len| weights.split_off(..len).expect("the caller sized them"))
+    fn split<'a>(&self, weights: &'a [T]) -> [&'a [T]; 4] {
+        self.parts().map(cutter(weights))
     }
 
     fn add_weight_gradient(
@@ -98,9 +98,8 @@ impl<T: Real, C: Cell> Recurrent<T, C> {
         pass: &mut Backward<T>,
     ) -> Result<()> {
         let (steps, x) = (self.lengths.in_pass(pass.inputs)?, pass.inputs[0].dense()?);
-        let (sizing, mut rest) = (self.sizing, &mut *pass.weight_gradient);
-        let parameters =
-            self.parts().map(|len| rest.split_off_mut(..len).expect("the caller sized them"));
+        let sizing = self.sizing;
+        let parameters = self.parts().map(cutter_mut(pass.weight_gradient));
         let count = x.len() / sizing.inputs;
         let earlier = &mut self.indices.reserve_with_slack(count)?[..count];
         earlier.fill(NO_STEP);
