@@ -63,7 +63,7 @@ def save(name: str, tensors: dict[str, torch.Tensor]) -> None:
 
 
 def coarse(*shape: int) -> torch.Tensor:
-    """Halves from -3 to 3, so that ties and zeros are common."""
+    """BFloat16Array from -3 to 3, so that ties and zeros are common."""
     return torch.randint(-6, 7, shape).double() / 2
 
 

@@ -1,4 +1,4 @@
-"""Sends requests to the classes of `firesteel.ml.connect` in a Spark Connect server.
+"""Sends requests to the classes of `firesteel.connect` in a Spark Connect server.
 
 A request is JSON in one param. What makes a model goes as a ``fit``, since the server keeps what
 that gives, and all else goes as a ``transform``. A client of Spark 3.5 lacks the modules that are
@@ -19,7 +19,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from firesteel import _jar
 
-_PACKAGE = "firesteel.ml.connect"
+_PACKAGE = "firesteel.connect"
 
 # A finalizer may run in the middle of another call, so it only notes what the server may drop.
 _unused: weakref.WeakKeyDictionary[Any, list[str]] = weakref.WeakKeyDictionary()

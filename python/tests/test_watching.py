@@ -73,7 +73,7 @@ def test_a_bar_shows_in_a_terminal_and_not_in_a_log(blobs, monkeypatch):
 @pytest.mark.parametrize("handler", ["pyspark's", signal.default_int_handler])
 def test_an_interrupt_ends_a_long_job_and_frees_all(spark, blobs, handler):
     context, firesteel = spark.sparkContext, spark._jvm.firesteel.Firesteel
-    spark._jvm.firesteel.bridge.Residents.dropIdle()  # Earlier tests' models.
+    spark._jvm.firesteel.bridge.NativeCache.dropIdle()  # Earlier tests' models.
     cached = context._jsc.getPersistentRDDs().size()
     # One round of this would take minutes.
     wide = nn.Sequential(*[nn.Linear(1500)] * 3, nn.Linear(3))

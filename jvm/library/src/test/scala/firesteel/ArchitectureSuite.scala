@@ -86,17 +86,16 @@ class ArchitectureSuite extends Suite {
     assert(knows("models").nonEmpty)
   }
 
-  test("the packages have no cycle") {
-    def packageOf(name: String) = name.take(name.lastIndexOf('/'))
-    var remaining = classes.values.groupBy(own => packageOf(own.name)).map { case (name, members) =>
-      name -> (members.flatMap(_.mentions).filter(classes.contains).map(packageOf).toSet - name)
-    }
-    assert(remaining("firesteel/nn").contains("firesteel/nn/plan"))
-    while (remaining.nonEmpty) {
-      val free = remaining.keySet.filter(name => !remaining(name).exists(remaining.contains))
-      assert(free.nonEmpty, s"There is a cycle among $remaining")
-      remaining --= free
-    }
+  test("a class is in its folder's package, or in the public package that users import") {
+    def packageOf(name: String) = name.take(name.lastIndexOf('/')).stripPrefix("firesteel")
+    val elsewhere = classes.keySet.filter(name => packageOf(name).stripPrefix("/") != folder(name))
+    val publicPackages = Map(
+      "/ml" -> "ml/classification ml/regression tabular/stages pretrained/stages belief",
+      "/nn" -> "nn/layers nn/containers nn/tensors")
+    assert(elsewhere.groupBy(packageOf).map { case (name, members) =>
+      name -> members.map(folder)
+    } ==
+      publicPackages.map { case (name, folders) => name -> folders.split(' ').toSet })
   }
 }
 

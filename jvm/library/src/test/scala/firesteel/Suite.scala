@@ -13,7 +13,7 @@ import org.scalatest.funsuite.AnyFunSuite
 import org.scalatest.time.SpanSugar._
 import org.scalatest.BeforeAndAfterAll
 
-import firesteel.bridge.Residents
+import firesteel.bridge.NativeCache
 
 /** Every suite ends by checking that it left nothing in native memory. */
 abstract class Suite extends AnyFunSuite with BeforeAndAfterAll with Eventually {
@@ -28,7 +28,7 @@ abstract class Suite extends AnyFunSuite with BeforeAndAfterAll with Eventually 
 
   /** It waits, because `predict` keeps its networks for two seconds. */
   def assertNothingLive(): Unit = eventually {
-    Residents.dropIdle()
+    NativeCache.dropIdle()
     assert((Firesteel.liveHandles, Firesteel.liveBytes) == ((0L, 0L)))
   }
 

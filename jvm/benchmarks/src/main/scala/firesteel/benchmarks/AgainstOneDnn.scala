@@ -1,8 +1,10 @@
 package firesteel.benchmarks
 
 import firesteel.Firesteel
+import firesteel.nn.{Engine, Network, Precision}
+import firesteel.nn.io.Learned
+import firesteel.nn.plan.{Node, Plan}
 import firesteel.benchmarks.Contender.median
-import firesteel.nn.{Engine, Learned, Network, Node, Plan, Precision}
 
 /**
  * Times each pass of each distinct layer on `native` and on `onednn`, inside its network's training

@@ -3,8 +3,9 @@ package firesteel.benchmarks
 import java.util.SplittableRandom
 
 import firesteel.Firesteel
-import firesteel.benchmarks.Contender.median
 import firesteel.nn._
+import firesteel.nn.runtime.UpdateRule
+import firesteel.benchmarks.Contender.median
 
 /** Times Adam steps on a small and a large table, in turns. The argument is the number of turns. */
 object Embeddings {

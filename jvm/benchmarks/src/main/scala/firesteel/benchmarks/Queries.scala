@@ -8,9 +8,9 @@ import org.apache.spark.sql.DataFrame
 import org.apache.spark.sql.functions.{col, monotonically_increasing_id, rand}
 
 import firesteel.Firesteel
-import firesteel.benchmarks.Contender.median
 import firesteel.examples.FashionMnist
 import firesteel.ml.NetworkClassifier
+import firesteel.benchmarks.Contender.median
 
 /**
  * Times queries around a perceptron's `transform`, in turns. The arguments are Fashion-MNIST's

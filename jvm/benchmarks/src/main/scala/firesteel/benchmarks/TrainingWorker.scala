@@ -7,10 +7,10 @@ import scala.collection.mutable
 
 import org.apache.spark.sql.DataFrame
 
+import firesteel.{Firesteel, models}
 import firesteel.examples.FashionMnist
 import firesteel.ml.NetworkClassifier
 import firesteel.nn.{Linear, ReLU, Sequential}
-import firesteel.{Firesteel, models}
 
 /**
  * Trains with Adam on Fashion-MNIST, as a [[Contender]]. The arguments are the data's folder and a

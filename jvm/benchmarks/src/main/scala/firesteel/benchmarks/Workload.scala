@@ -5,6 +5,9 @@ import scala.util.matching.Regex
 
 import firesteel.models
 import firesteel.nn._
+import firesteel.nn.plan.{FlatGraph, Names}
+import firesteel.nn.runtime.UpdateRule
+import firesteel.nn.tensors.{RowBlock, Values}
 
 /** A reference network, with a batch of random rows as a task would hold it. */
 private[benchmarks] final class Workload(val name: String, val batch: Int) {

@@ -1,4 +1,4 @@
-package firesteel.ml.connect
+package firesteel.connect
 
 import org.apache.spark.ml.Transformer
 import org.apache.spark.ml.param.ParamMap

@@ -1,4 +1,4 @@
-package firesteel.ml.connect
+package firesteel.connect
 
 import java.io.{ByteArrayOutputStream, File}
 
@@ -15,6 +15,7 @@ import org.apache.spark.sql.{Dataset, SparkSession}
 
 import firesteel.data.Columns
 import firesteel.ml._
+import firesteel.ml.params.StageParams
 
 /**
  * A model on the server. Its client's copies share it, and each request has the params in which a

@@ -1,4 +1,4 @@
-package firesteel.ml.connect
+package firesteel.connect
 
 import java.lang.reflect.InvocationTargetException
 
@@ -6,7 +6,8 @@ import com.fasterxml.jackson.databind.JsonNode
 import org.apache.spark.ml.linalg.{Vector, Vectors}
 import org.apache.spark.sql.Dataset
 
-import firesteel.nn.{Module, ModuleJson}
+import firesteel.nn.Module
+import firesteel.nn.io.ModuleJson
 
 /** The methods that a client may call on one kind of object. As in Spark, each list is fixed. */
 private[connect] final class Methods private (names: String) {

@@ -1,4 +1,4 @@
-package firesteel.ml.connect
+package firesteel.connect
 
 import org.apache.spark.ml.param.ParamMap
 import org.apache.spark.ml.{Estimator, Transformer}

@@ -1,4 +1,4 @@
-package firesteel.ml.connect
+package firesteel.connect
 
 import scala.jdk.CollectionConverters._
 
@@ -7,7 +7,8 @@ import org.apache.spark.ml.linalg.Vector
 import org.apache.spark.sql.types.{BinaryType, StructType}
 import org.apache.spark.sql.{DataFrame, Dataset, Row, SparkSession}
 
-import firesteel.nn.{Module, ModuleJson}
+import firesteel.nn.Module
+import firesteel.nn.io.ModuleJson
 
 /** An answer, as the rows that `transform` must give. */
 private[connect] object Reply {

@@ -1,4 +1,4 @@
-package firesteel.ml.connect
+package firesteel.connect
 
 import com.fasterxml.jackson.databind.JsonNode
 import org.apache.spark.ml.Estimator

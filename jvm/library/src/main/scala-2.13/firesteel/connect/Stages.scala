@@ -1,4 +1,4 @@
-package firesteel.ml.connect
+package firesteel.connect
 
 import java.lang.reflect.InvocationTargetException
 

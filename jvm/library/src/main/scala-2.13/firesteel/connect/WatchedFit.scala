@@ -1,4 +1,4 @@
-package firesteel.ml.connect
+package firesteel.connect
 
 import scala.collection.concurrent.TrieMap
 
@@ -19,8 +19,8 @@ private[connect] final class WatchedFit private extends TrainingListener {
   private var reports: Vector[EpochReport] = Vector.empty
 
   override def onEpoch(report: EpochReport): Unit = reports :+= report
-  private[ml] override def onStart(maxIter: Int): Unit = total = maxIter
-  private[ml] override def onProgress(reached: Double): Unit = epochs = reached
+  private[firesteel] override def onStart(maxIter: Int): Unit = total = maxIter
+  private[firesteel] override def onProgress(reached: Double): Unit = epochs = reached
 
   private def since(heard: Int): ObjectNode = {
     val all = Request.json.createObjectNode().put("epochs", epochs).put("total", total)

@@ -9,8 +9,10 @@ import org.apache.spark.sql.Dataset
 import org.apache.spark.sql.functions.lit
 import org.apache.spark.sql.types.StructType
 
+import firesteel.belief.BeliefColumnSetters
 import firesteel.data.{Columns, Examples}
-import firesteel.nn.{Factors, Learned}
+import firesteel.nn.io.Learned
+import firesteel.nn.runtime.Factors
 import firesteel.objective.Contrast
 import firesteel.task.NetworkSpec
 
@@ -18,7 +20,9 @@ import firesteel.task.NetworkSpec
  * Trains Boltzmann machines by contrastive divergence, each on what the one below it makes of the
  * rows.
  */
-abstract class BeliefEstimator[E <: BeliefEstimator[E, M], M <: BeliefModel[M]] private[ml] ()
+abstract class BeliefEstimator[
+    E <: BeliefEstimator[E, M],
+    M <: BeliefModel[M]] private[firesteel] ()
     extends Estimator[M]
     with Solving[E]
     with BeliefColumnSetters[E]
@@ -51,7 +55,7 @@ abstract class BeliefEstimator[E <: BeliefEstimator[E, M], M <: BeliefModel[M]] 
     complete.copyValues(model(learned.get.copy(state = Array.emptyDoubleArray))).setParent(this)
   }
 
-  private[ml] def model(learned: Learned): M
+  private[firesteel] def model(learned: Learned): M
 
   private def networkFor(machine: Int): NetworkSpec = {
     val module = stack.training(machine, $(gibbsSteps), if ($(persistent)) $(batchSize) else 0)

@@ -8,13 +8,15 @@ import org.apache.spark.ml.util.{MLWritable, MLWriter}
 import org.apache.spark.sql.types.StructType
 import org.apache.spark.sql.{DataFrame, Dataset}
 
+import firesteel.belief.{BeliefColumnSetters, MachineStack}
 import firesteel.data.InputSources
 import firesteel.ml.scoring.{OutputColumn, Scorer}
-import firesteel.nn.{Network, Plan}
+import firesteel.nn.Network
+import firesteel.nn.plan.Plan
 import firesteel.task.NetworkSpec
 
 /** Trained Boltzmann machines. `transform` adds the top one's hidden probabilities and free energy. */
-abstract class BeliefModel[M <: BeliefModel[M]] private[ml] ()
+abstract class BeliefModel[M <: BeliefModel[M]] private[firesteel] ()
     extends Model[M]
     with Predicting[M, Null]
     with BeliefColumnSetters[M]
@@ -45,12 +47,12 @@ abstract class BeliefModel[M <: BeliefModel[M]] private[ml] ()
     run(MachineStack.Sample, features, steps, seed)
   }
 
-  private[ml] final override def spec: NetworkSpec = specOf(stack.scoring(), stack.shapes)
-  private[ml] final override def added: Seq[OutputColumn] = outputColumns
-  private[ml] final override def checkColumns(schema: StructType, plan: Plan): Unit =
+  private[firesteel] final override def spec: NetworkSpec = specOf(stack.scoring(), stack.shapes)
+  private[firesteel] final override def added: Seq[OutputColumn] = outputColumns
+  private[firesteel] final override def checkColumns(schema: StructType, plan: Plan): Unit =
     features(schema)
 
-  private[ml] final override def sourcesIn(dataset: Dataset[_], plan: Plan): InputSources =
+  private[firesteel] final override def sourcesIn(dataset: Dataset[_], plan: Plan): InputSources =
     sources(dataset.schema, plan, inTraining = false)
 
   private def run(output: String, features: Vector, steps: Int, seed: Long): Vector = {

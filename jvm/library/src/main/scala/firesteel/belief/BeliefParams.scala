@@ -1,4 +1,4 @@
-package firesteel.ml
+package firesteel.belief
 
 import org.apache.spark.ml.linalg.Vector
 import org.apache.spark.ml.param.shared.{HasFeaturesCol, HasOutputCol}
@@ -6,11 +6,21 @@ import org.apache.spark.ml.param.{BooleanParam, IntArrayParam, IntParam, Param}
 import org.apache.spark.sql.types.{DoubleType, StructField, StructType}
 
 import firesteel.data._
+import firesteel.ml.params.{
+  ChoiceParam,
+  CountParam,
+  RunSetters,
+  SizesParam,
+  SolverKind,
+  StageParams
+}
 import firesteel.ml.scoring.OutputColumn
-import firesteel.nn.{Element, InputUse, Names, Plan, Shape}
+import firesteel.nn.Shape
+import firesteel.nn.plan.{InputUse, Names, Plan}
+import firesteel.nn.tensors.Element
 
 /** The params of Boltzmann machines, alone or stacked. */
-private[ml] trait BeliefParams extends StageParams with HasFeaturesCol with HasOutputCol {
+private[firesteel] trait BeliefParams extends StageParams with HasFeaturesCol with HasOutputCol {
   setDefault(
     solver -> "adam",
     stepSize -> SolverKind.named("adam").stepSize,
@@ -69,12 +79,12 @@ private[ml] trait BeliefParams extends StageParams with HasFeaturesCol with HasO
       "If it is set, transform adds the visible means that follow from the hidden probabilities."))
   final def getReconstructionCol: String = $(reconstructionCol)
 
-  private[ml] def hiddenLayers: Seq[Int]
+  private[firesteel] def hiddenLayers: Seq[Int]
 
-  private[ml] final def stack: MachineStack =
+  private[firesteel] final def stack: MachineStack =
     MachineStack(($(visibleSize) +: hiddenLayers).toVector, $(visibleUnits) == "gaussian")
 
-  private[ml] final def features(schema: StructType): InputColumn = {
+  private[firesteel] final def features(schema: StructType): InputColumn = {
     val found = Columns.find(schema, $(featuresCol), "featuresCol")
     found.expect(Source.numbers(found).nonEmpty, Source.Numbers)
     new InputColumn(
@@ -83,9 +93,10 @@ private[ml] trait BeliefParams extends StageParams with HasFeaturesCol with HasO
       $(featuresCol))
   }
 
-  private[ml] final def preparation: Preparation = Preparation(Shape($(visibleSize)), "visibleSize")
+  private[firesteel] final def preparation: Preparation =
+    Preparation(Shape($(visibleSize)), "visibleSize")
 
-  private[ml] final def sources(
+  private[firesteel] final def sources(
       schema: StructType,
       plan: Plan,
       inTraining: Boolean): InputSources = {
@@ -95,7 +106,7 @@ private[ml] trait BeliefParams extends StageParams with HasFeaturesCol with HasO
     new InputSources(plan.inputs, Seq(checked), chosenPrecision, aligned = Nil)
   }
 
-  private[ml] final def outputColumns: Seq[OutputColumn] = {
+  private[firesteel] final def outputColumns: Seq[OutputColumn] = {
     def vector(name: String, size: Option[Int], layer: String): OutputColumn =
       OutputColumn.plain(OutputColumn.vectorField(name, size), layer)
     filled(outputCol).map(vector(_, Some(hiddenLayers.last), MachineStack.Hidden)).toSeq ++
@@ -125,22 +136,22 @@ private object BeliefParams {
 }
 
 /** What may be set on a model too. */
-private[ml] trait BeliefColumnSetters[S] extends BeliefParams with RunSetters[S] {
+private[firesteel] trait BeliefColumnSetters[S] extends BeliefParams with RunSetters[S] {
   def setFeaturesCol(value: String): S = withParam(featuresCol, value)
   def setOutputCol(value: String): S = withParam(outputCol, value)
   def setFreeEnergyCol(value: String): S = withParam(freeEnergyCol, value)
   def setReconstructionCol(value: String): S = withParam(reconstructionCol, value)
 }
 
-private[ml] trait OneMachineParams extends BeliefParams {
+private[firesteel] trait OneMachineParams extends BeliefParams {
   final val hiddenSize: IntParam =
     withDefault(256, new CountParam(this, "hiddenSize", "The number of hidden units.", least = 1))
   final def getHiddenSize: Int = $(hiddenSize)
 
-  private[ml] final override def hiddenLayers: Seq[Int] = Seq($(hiddenSize))
+  private[firesteel] final override def hiddenLayers: Seq[Int] = Seq($(hiddenSize))
 }
 
-private[ml] trait StackParams extends BeliefParams {
+private[firesteel] trait StackParams extends BeliefParams {
   final val hiddenSizes: IntArrayParam = withDefault(
     Array(256, 256),
     new SizesParam(
@@ -150,5 +161,5 @@ private[ml] trait StackParams extends BeliefParams {
       (sizes: Array[Int]) => sizes.nonEmpty && sizes.length <= 100 && sizes.forall(_ > 0)))
   final def getHiddenSizes: Array[Int] = $(hiddenSizes)
 
-  private[ml] final override def hiddenLayers: Seq[Int] = $(hiddenSizes).toVector
+  private[firesteel] final override def hiddenLayers: Seq[Int] = $(hiddenSizes).toVector
 }

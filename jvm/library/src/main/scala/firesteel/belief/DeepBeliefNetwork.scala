@@ -4,8 +4,9 @@ import org.apache.spark.ml.linalg.{Vector, Vectors}
 import org.apache.spark.ml.param.ParamMap
 import org.apache.spark.ml.util.{Identifiable, MLReadable, MLReader}
 
+import firesteel.belief.StackParams
 import firesteel.ml.persistence.SavedStage
-import firesteel.nn.Learned
+import firesteel.nn.io.Learned
 
 /** Restricted Boltzmann machines in a stack, trained one after another for `maxIter` epochs each. */
 final class DeepBeliefNetwork(override val uid: String)
@@ -15,7 +16,7 @@ final class DeepBeliefNetwork(override val uid: String)
 
   def setHiddenSizes(value: Array[Int]): DeepBeliefNetwork = withParam(hiddenSizes, value)
 
-  private[ml] override def model(learned: Learned): DeepBeliefNetworkModel =
+  private[firesteel] override def model(learned: Learned): DeepBeliefNetworkModel =
     new DeepBeliefNetworkModel(uid, learned)
 }
 
@@ -28,9 +29,9 @@ object DeepBeliefNetwork extends MLReadable[DeepBeliefNetwork] {
 }
 
 /** A trained [[DeepBeliefNetwork]]. */
-final class DeepBeliefNetworkModel private[ml] (
+final class DeepBeliefNetworkModel private[firesteel] (
     override val uid: String,
-    private[ml] val learned: Learned)
+    private[firesteel] val learned: Learned)
     extends BeliefModel[DeepBeliefNetworkModel] with StackParams {
 
   /** A perceptron whose hidden layers start as the machines, ready to be fitted on labelled rows. */

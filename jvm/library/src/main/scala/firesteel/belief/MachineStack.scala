@@ -1,6 +1,7 @@
-package firesteel.ml
+package firesteel.belief
 
 import firesteel.nn._
+import firesteel.nn.plan.Names
 
 /**
  * The networks of stacked Boltzmann machines. Each has the machines' weights in one order, from the
@@ -8,7 +9,7 @@ import firesteel.nn._
  *
  * @param sizes of the visible units, and then of each hidden layer
  */
-private[ml] final case class MachineStack(sizes: IndexedSeq[Int], gaussian: Boolean) {
+private[firesteel] final case class MachineStack(sizes: IndexedSeq[Int], gaussian: Boolean) {
   import MachineStack._
 
   val machines: Range = 0 until sizes.length - 1
@@ -44,7 +45,7 @@ private[ml] final case class MachineStack(sizes: IndexedSeq[Int], gaussian: Bool
     Boltzmann(path(machine), sizes(machine), sizes(machine + 1), gaussian && machine == 0, gives)
 }
 
-private[ml] object MachineStack {
+private[firesteel] object MachineStack {
   val Hidden: String = "hidden"
   val FreeEnergy: String = "freeEnergy"
   val Reconstruction: String = "reconstruction"

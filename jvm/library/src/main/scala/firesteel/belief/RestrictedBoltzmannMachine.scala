@@ -3,8 +3,9 @@ package firesteel.ml
 import org.apache.spark.ml.param.ParamMap
 import org.apache.spark.ml.util.{Identifiable, MLReadable, MLReader}
 
+import firesteel.belief.OneMachineParams
 import firesteel.ml.persistence.SavedStage
-import firesteel.nn.Learned
+import firesteel.nn.io.Learned
 
 /** Learns features without labels: binary hidden units that explain the rows. */
 final class RestrictedBoltzmannMachine(override val uid: String)
@@ -20,7 +21,7 @@ final class RestrictedBoltzmannMachine(override val uid: String)
 
   def setHiddenSize(value: Int): RestrictedBoltzmannMachine = withParam(hiddenSize, value)
 
-  private[ml] override def model(learned: Learned): RestrictedBoltzmannMachineModel =
+  private[firesteel] override def model(learned: Learned): RestrictedBoltzmannMachineModel =
     new RestrictedBoltzmannMachineModel(uid, learned)
 }
 
@@ -33,9 +34,9 @@ object RestrictedBoltzmannMachine extends MLReadable[RestrictedBoltzmannMachine]
 }
 
 /** A trained [[RestrictedBoltzmannMachine]]. */
-final class RestrictedBoltzmannMachineModel private[ml] (
+final class RestrictedBoltzmannMachineModel private[firesteel] (
     override val uid: String,
-    private[ml] val learned: Learned)
+    private[firesteel] val learned: Learned)
     extends BeliefModel[RestrictedBoltzmannMachineModel] with OneMachineParams {
 
   override def copy(extra: ParamMap): RestrictedBoltzmannMachineModel =

@@ -6,6 +6,8 @@ import org.apache.spark.ml.linalg.{DenseVector, SparseVector, Vector}
 
 import firesteel.Cancellation
 import firesteel.nn._
+import firesteel.nn.plan.{Input, Plan, Program, Step}
+import firesteel.nn.tensors.{HeapBlock, RowBlock, Steps}
 
 /** Cuts a stream of rows into the blocks that cross JNI. */
 private[firesteel] object Blocks {

@@ -2,7 +2,8 @@ package firesteel.data
 
 import org.apache.spark.sql.catalyst.InternalRow
 
-import firesteel.nn.{RowBlock, Shape, Values}
+import firesteel.nn.Shape
+import firesteel.nn.tensors.{RowBlock, Values}
 
 /** Fills one input's block straight from Spark's rows. Each block reuses the last one's array. */
 private[firesteel] final class DenseBlocks(copier: FloatCopier, position: Int, shape: Shape) {

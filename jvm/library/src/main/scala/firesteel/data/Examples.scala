@@ -7,7 +7,8 @@ import org.apache.spark.sql.functions.lit
 import org.apache.spark.sql.types.DoubleType
 import org.apache.spark.sql.{Column, Dataset}
 
-import firesteel.nn.{Input, Precision}
+import firesteel.nn.Precision
+import firesteel.nn.plan.Input
 
 /** Reads a row's value for each input of a network, from the positions of its columns. */
 private[firesteel] trait InputsReader extends Serializable {

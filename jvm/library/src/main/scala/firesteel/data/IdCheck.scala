@@ -2,7 +2,8 @@ package firesteel.data
 
 import org.apache.spark.ml.linalg.Vector
 
-import firesteel.nn.{FlatGraph, Input, Steps}
+import firesteel.nn.plan.{FlatGraph, Input}
+import firesteel.nn.tensors.Steps
 
 /**
  * What a row of ids must be.

@@ -6,7 +6,7 @@ import org.apache.spark.ml.linalg.Vector
 import org.apache.spark.sql.{Dataset, functions}
 import org.apache.spark.sql.types._
 
-import firesteel.nn.InputUse
+import firesteel.nn.plan.InputUse
 
 /** The column that feeds an input of a network, once its type is known to suit. */
 private[firesteel] final class InputColumn(schema: StructType, use: InputUse, featuresCol: String) {

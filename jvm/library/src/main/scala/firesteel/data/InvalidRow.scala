@@ -2,7 +2,8 @@ package firesteel.data
 
 import org.apache.spark.ml.linalg.Vector
 
-import firesteel.nn.{Precision, Values}
+import firesteel.nn.Precision
+import firesteel.nn.tensors.Values
 
 /** A fault of one row, which `handleInvalid` may skip. */
 private[firesteel] final class InvalidRow(cause: String) extends IllegalArgumentException(cause) {

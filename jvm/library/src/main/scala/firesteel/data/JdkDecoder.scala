@@ -12,7 +12,7 @@ import scala.util.matching.Regex
 
 import org.apache.commons.lang3.exception.ExceptionUtils
 
-import firesteel.nn.Heap
+import firesteel.nn.tensors.Heap
 
 /**
  * Decodes what the native library does not, which is chiefly TIFF: Rust's decoder lacks palettes,

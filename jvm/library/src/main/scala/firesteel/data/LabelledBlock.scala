@@ -2,7 +2,8 @@ package firesteel.data
 
 import org.apache.spark.ml.linalg.Vector
 
-import firesteel.nn.{HeapBlock, IdTensor, RowBlock, Shape}
+import firesteel.nn.{IdTensor, Shape}
+import firesteel.nn.tensors.{HeapBlock, RowBlock}
 
 /** A checked row, with a vector for each input. Without a `target`, the first is its own. */
 private[firesteel] final case class Example(

@@ -54,7 +54,7 @@ private[firesteel] object Source {
   def numberOrNumbers(found: ResolvedColumn): Source = numbers(found).getOrElse(number(found))
 
   def images(schema: StructType, found: ResolvedColumn, preparation: Preparation): Source = {
-    val fitting = new ImageFitting(preparation)
+    val fitting = new ImageResizer(preparation)
     val readFile: Reader = (row, position) => {
       val file = row.getStruct(position, 2)
       Vectors.dense(fitting.ofFile(file.getBinary(1), origin(file)))

@@ -10,7 +10,7 @@ import org.apache.spark.unsafe.types.UTF8String
 import org.apache.spark.util.LongAccumulator
 import org.slf4j.LoggerFactory
 
-import firesteel.bridge.{Handles, Native, Residents}
+import firesteel.bridge.{Handles, Native, NativeCache}
 
 /**
  * Turns texts into token ids. Each JVM reads the description once, however many tasks use it.
@@ -33,20 +33,20 @@ private[firesteel] final class Tokenizer(
     val read = texts.map(_.map(Tokenizer.kept(_, keepsEnd)).orNull)
     holdInTask()
     val all =
-      Residents.using(key)(create)(Native.api.tokenize(_, read(0), read(1), limit, keepsEnd))
+      NativeCache.using(key)(create)(Native.api.tokenize(_, read(0), read(1), limit, keepsEnd))
     val count = all.length / 2
     val isTruncated = all.last != 0 || texts.flatten.exists(_.numBytes > Tokenizer.MaxBytes)
     new Tokens(all.take(count), all.slice(count, 2 * count), isTruncated)
   }
 
   private def create(owner: Handles): Long =
-    owner.own(Native.api.createTokenizer(Residents.tiedTo(key, description())))
+    owner.own(Native.api.createTokenizer(NativeCache.tiedTo(key, description())))
 
   /** Between two rows it would count as idle. */
   private def holdInTask(): Unit =
     for (task <- Option(TaskContext.get()) if task ne holder) {
       holder = task
-      val lease = Residents.lease(key)(create)
+      val lease = NativeCache.lease(key)(create)
       task.addTaskCompletionListener[Unit](_ => lease.close())
     }
 }

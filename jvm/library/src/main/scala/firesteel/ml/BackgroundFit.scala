@@ -16,7 +16,7 @@ import org.apache.spark.sql.Dataset
  * A fit on a thread of its own, which Python can watch and cancel without a callback server. The
  * thread inherits the caller's job group and other local properties.
  */
-private[ml] final class BackgroundFit(estimator: Estimator[_], dataset: Dataset[_])
+private[firesteel] final class BackgroundFit(estimator: Estimator[_], dataset: Dataset[_])
     extends TrainingListener {
   private val context = dataset.sparkSession.sparkContext
   private val tag = s"firesteel-${UUID.randomUUID}"

@@ -7,34 +7,43 @@ import org.apache.spark.sql.functions.lit
 import org.apache.spark.sql.types.StructType
 
 import firesteel.data.Source
+import firesteel.ml.params.TrainingSetters
 import firesteel.ml.persistence.SavedStage
-import firesteel.nn.{Learned, Node, Precision}
+import firesteel.nn.Precision
+import firesteel.nn.io.Learned
+import firesteel.nn.plan.Node
 import firesteel.objective.Objective
 import firesteel.task.NetworkSpec
 import firesteel.train.{Progress, Solution, Standardizer}
 
 /** An estimator whose params describe its network. */
-private[ml] trait Fitting[E] extends Solving[E] with TrainingSetters[E] with DefaultParamsWritable {
+private[firesteel] trait Fitting[E] extends Solving[E] with TrainingSetters[E]
+    with DefaultParamsWritable {
 
   override def write: MLWriter = paramWriter
 
   def transformSchema(schema: StructType): StructType
 
-  private[ml] def initial(network: NetworkSpec, dataset: Dataset[_], progress: Progress): Learned
+  private[firesteel] def initial(
+      network: NetworkSpec,
+      dataset: Dataset[_],
+      progress: Progress): Learned
 
   /** If the user gave first weights, it finds the layers that `initial` takes them for. */
-  private[ml] def givenLayers(network: NetworkSpec, dataset: Dataset[_]): Option[() => Seq[Node]]
+  private[firesteel] def givenLayers(
+      network: NetworkSpec,
+      dataset: Dataset[_]): Option[() => Seq[Node]]
 
   /** Of the dense weights that `initial` gives. */
-  private[ml] def initialPrecision: Precision = spec.precision
+  private[firesteel] def initialPrecision: Precision = spec.precision
 
   /** The params that `dataset` decides, where the user has not. */
-  private[ml] def inferred(dataset: Dataset[_]): ParamMap
+  private[firesteel] def inferred(dataset: Dataset[_]): ParamMap
 
-  private[ml] final def copied(extra: ParamMap): Fitting[E] = copyAs[Fitting[E]](extra)
+  private[firesteel] final def copied(extra: ParamMap): Fitting[E] = copyAs[Fitting[E]](extra)
 
   /** A copy that has all that `dataset` decides, checked again now that its network has a shape. */
-  private[ml] final def completed(dataset: Dataset[_]): E = {
+  private[firesteel] final def completed(dataset: Dataset[_]): E = {
     transformSchema(dataset.schema)
     val other = copied(inferred(dataset) ++ ofCheckpoint(dataset))
     other.transformSchema(dataset.schema)
@@ -43,10 +52,10 @@ private[ml] trait Fitting[E] extends Solving[E] with TrainingSetters[E] with Def
   }
 
   /** The weights of a saved model, which this blank estimator takes its params from. */
-  private[ml] final def weightsOf(saved: SavedStage): Learned =
+  private[firesteel] final def weightsOf(saved: SavedStage): Learned =
     saved.weights(saved.restoreParams(this).spec.graph)
 
-  private[ml] final def checkInputs(schema: StructType): Unit = {
+  private[firesteel] final def checkInputs(schema: StructType): Unit = {
     inputColumns(schema)
     weightOf(schema)
     require(
@@ -54,7 +63,7 @@ private[ml] trait Fitting[E] extends Solving[E] with TrainingSetters[E] with Def
       "patience needs validation rows. Set validationIndicatorCol.")
   }
 
-  private[ml] final def solve(
+  private[firesteel] final def solve(
       dataset: Dataset[_],
       objective: Objective,
       labels: Option[Source]): Solution = {

@@ -3,26 +3,29 @@ package firesteel.ml
 import org.apache.spark.ml.param.ParamMap
 import org.apache.spark.sql.Dataset
 
+import firesteel.ml.params.MultilayerPerceptronSetters
 import firesteel.ml.persistence.SparkWeights
-import firesteel.nn.{Learned, Node, Precision}
+import firesteel.nn.Precision
+import firesteel.nn.io.Learned
+import firesteel.nn.plan.Node
 import firesteel.task.NetworkSpec
 import firesteel.train.Progress
 
 /** A perceptron starts from the weights that Spark's would. */
-private[ml] trait MultilayerPerceptronFitting[E]
+private[firesteel] trait MultilayerPerceptronFitting[E]
     extends Fitting[E]
     with MultilayerPerceptronSetters[E] {
 
-  private[ml] final override def inferred(dataset: Dataset[_]): ParamMap = ParamMap.empty
+  private[firesteel] final override def inferred(dataset: Dataset[_]): ParamMap = ParamMap.empty
 
-  private[ml] final override def initialPrecision: Precision = Precision.Double
+  private[firesteel] final override def initialPrecision: Precision = Precision.Double
 
-  private[ml] final override def givenLayers(
+  private[firesteel] final override def givenLayers(
       network: NetworkSpec,
       dataset: Dataset[_]): Option[() => Seq[Node]] =
     get(initialWeights).map(_ => () => network.graph.nodes)
 
-  private[ml] final override def initial(
+  private[firesteel] final override def initial(
       network: NetworkSpec,
       dataset: Dataset[_],
       progress: Progress): Learned =

@@ -4,20 +4,24 @@ import org.apache.spark.ml.param.ParamMap
 import org.apache.spark.sql.{Dataset, SparkSession}
 
 import firesteel.data.InputColumn
+import firesteel.ml.params.NetworkSetters
 import firesteel.ml.persistence.WeightFiles
 import firesteel.nn._
+import firesteel.nn.io.{ImpossibleValues, Learned}
+import firesteel.nn.plan.{InputUse, Names, Node}
+import firesteel.nn.tensors.Steps
 import firesteel.task.NetworkSpec
 import firesteel.train.Progress
 
 /** How the estimators of any network find its shapes and its first weights. */
-private[ml] trait NetworkFitting[E] extends Fitting[E] with NetworkSetters[E] {
+private[firesteel] trait NetworkFitting[E] extends Fitting[E] with NetworkSetters[E] {
 
-  private[ml] final override def inferred(dataset: Dataset[_]): ParamMap =
+  private[firesteel] final override def inferred(dataset: Dataset[_]): ParamMap =
     paramsWith { use =>
       Shape(new InputColumn(dataset.schema, use, $(featuresCol)).flatSize(dataset))
     }
 
-  private[ml] final override def initial(
+  private[firesteel] final override def initial(
       layers: NetworkSpec,
       dataset: Dataset[_],
       progress: Progress): Learned =
@@ -32,7 +36,7 @@ private[ml] trait NetworkFitting[E] extends Fitting[E] with NetworkSetters[E] {
         }
     }
 
-  private[ml] final override def givenLayers(
+  private[firesteel] final override def givenLayers(
       layers: NetworkSpec,
       dataset: Dataset[_]): Option[() => Seq[Node]] =
     filled(initialWeightsPath).map { path => () =>
@@ -40,7 +44,7 @@ private[ml] trait NetworkFitting[E] extends Fitting[E] with NetworkSetters[E] {
     }
 
   /** Gives `make` a copy that has every shape, and the weights of a file or a saved model. */
-  private[ml] final def withWeights[M](path: String)(make: (E, Learned) => M): M = {
+  private[firesteel] final def withWeights[M](path: String)(make: (E, Learned) => M): M = {
     val complete = copied(paramsWith { use =>
       require(use.isNamed || use.isIds, "Set inputShape: with no data, it cannot be inferred.")
       Shape(1)
@@ -52,7 +56,7 @@ private[ml] trait NetworkFitting[E] extends Fitting[E] with NetworkSetters[E] {
   }
 
   /** The same with the module, the shapes and the present weights of a running network. */
-  private[ml] final def withWeights[M](running: Network)(make: (E, Learned) => M): M = {
+  private[firesteel] final def withWeights[M](running: Network)(make: (E, Learned) => M): M = {
     val shapes = running.inputShapes
     require(
       get(network).forall(_ == running.module) &&

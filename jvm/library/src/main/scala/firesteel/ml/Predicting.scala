@@ -6,15 +6,16 @@ import org.apache.spark.SparkException
 import org.apache.spark.ml.param.{Param, ParamMap}
 import org.apache.spark.sql.SparkSession
 
+import firesteel.ml.params.RunSetters
 import firesteel.ml.persistence.WeightFiles
-import firesteel.nn.Report
+import firesteel.nn.plan.Report
 
 /** What every model of an estimator does. */
-private[ml] trait Predicting[M, S >: Null] extends RunSetters[M] with Transforming {
+private[firesteel] trait Predicting[M, S >: Null] extends RunSetters[M] with Transforming {
 
   // Null in a deserialised model.
   @transient
-  private[ml] var training: S = _
+  private[firesteel] var training: S = _
 
   /** True for a model that `fit` returned, and not for a copy or a loaded one. */
   def hasSummary: Boolean = training != null
@@ -28,13 +29,13 @@ private[ml] trait Predicting[M, S >: Null] extends RunSetters[M] with Transformi
    */
   def saveWeights(path: String): Unit = WeightFiles.write(SparkSession.active, path)(scorer.write)
 
-  private[ml] final def trainingSummary: S = Option(training).getOrElse {
+  private[firesteel] final def trainingSummary: S = Option(training).getOrElse {
     throw new SparkException(
       s"No training summary available for this ${getClass.getSimpleName}. Use evaluate(dataset).")
   }
 
   /** Names for those of these output columns that have none, since a summary needs them. */
-  private[ml] final def completing(columns: Param[String]*): ParamMap = {
+  private[firesteel] final def completing(columns: Param[String]*): ParamMap = {
     scorer // Made before the copy that gets these names, so that the two share it.
     val names = ParamMap.empty
     for (param <- columns if $(param).isEmpty) {

@@ -1,16 +1,19 @@
 package firesteel.ml
 
 import com.fasterxml.jackson.databind.node.ObjectNode
-import com.fasterxml.jackson.databind.ObjectMapper
 import org.apache.spark.ml.Transformer
 
-import firesteel.models
+import firesteel.Json
+import firesteel.ml.params.{NeuralParams, SolverKind}
 import firesteel.nn._
-import firesteel.nn.plan.Wire
+import firesteel.nn.io.ModuleJson
+import firesteel.nn.layers.LayerOperator
+import firesteel.nn.plan.{Names, Node, Wire}
+import firesteel.models
 
 /** What the Python package calls, apart from the stages' public methods. */
-private[ml] object PythonApi {
-  private val json = new ObjectMapper
+private[firesteel] object PythonApi {
+  private val json = Json.mapper
 
   def decode(text: String): Module = ModuleJson.decode(text)
   def encode(module: Module): String = ModuleJson.encode(module)

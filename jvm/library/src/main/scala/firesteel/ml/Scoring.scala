@@ -6,11 +6,12 @@ import org.apache.spark.sql.types.StructType
 
 import firesteel.Messages
 import firesteel.data.{IdCheck, InputSources}
+import firesteel.ml.params.ScoringSetters
 import firesteel.ml.scoring.{OutputColumn, Scorer}
-import firesteel.nn.Plan
+import firesteel.nn.plan.Plan
 
 /** A model whose params describe its network. */
-private[ml] trait Scoring[M, S >: Null] extends Predicting[M, S] with ScoringSetters[M] {
+private[firesteel] trait Scoring[M, S >: Null] extends Predicting[M, S] with ScoringSetters[M] {
 
   // Py4J finds the methods of a class's own traits, and not those of their parents.
   override def hasSummary: Boolean = super.hasSummary
@@ -18,15 +19,15 @@ private[ml] trait Scoring[M, S >: Null] extends Predicting[M, S] with ScoringSet
   override def saveWeights(path: String): Unit = super.saveWeights(path)
 
   /** The columns that follow from the network's output, apart from those with empty names. */
-  private[ml] def predictions: Seq[OutputColumn]
+  private[firesteel] def predictions: Seq[OutputColumn]
 
-  private[ml] def afterActivations: Seq[OutputColumn] = Nil
+  private[firesteel] def afterActivations: Seq[OutputColumn] = Nil
 
   /** Of all inputs together. A bag of ids counts as one. */
-  private[ml] final def featureCount: Int = scorer.spec.graph.inputs.map(_.shape.size).sum
+  private[firesteel] final def featureCount: Int = scorer.spec.graph.inputs.map(_.shape.size).sum
 
   /** The network's output for one row of its only input. */
-  private[ml] final def output(own: Scorer, features: Vector): Array[Double] = {
+  private[firesteel] final def output(own: Scorer, features: Vector): Array[Double] = {
     val graph = own.spec.graph
     require(
       graph.inputs.length == 1,
@@ -37,12 +38,12 @@ private[ml] trait Scoring[M, S >: Null] extends Predicting[M, S] with ScoringSet
     own.score(Array(check(features)))
   }
 
-  private[ml] final override def added: Seq[OutputColumn] =
+  private[firesteel] final override def added: Seq[OutputColumn] =
     predictions ++ activationsField.map(OutputColumn.plain(_, $(outputLayer))) ++ afterActivations
 
-  private[ml] final override def checkColumns(schema: StructType, plan: Plan): Unit =
+  private[firesteel] final override def checkColumns(schema: StructType, plan: Plan): Unit =
     inputColumns(schema, plan)
 
-  private[ml] final override def sourcesIn(dataset: Dataset[_], plan: Plan): InputSources =
+  private[firesteel] final override def sourcesIn(dataset: Dataset[_], plan: Plan): InputSources =
     inputSources(dataset.schema, plan)
 }

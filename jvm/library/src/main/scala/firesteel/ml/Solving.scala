@@ -10,8 +10,10 @@ import org.apache.spark.sql.types.{BooleanType, StructType}
 import org.apache.spark.sql.{Column, DataFrame, Dataset, SparkSession}
 
 import firesteel.data.Columns
+import firesteel.ml.params.{FitSetters, ModuleParam}
 import firesteel.ml.persistence.{StageWriter, WeightFiles}
-import firesteel.nn.{Learned, ModuleJson, Precision}
+import firesteel.nn.Precision
+import firesteel.nn.io.{Learned, ModuleJson}
 import firesteel.objective.Objective
 import firesteel.task.NetworkSpec
 import firesteel.train._
@@ -19,7 +21,7 @@ import firesteel.train.checkpoint.{Checkpoints, Settings}
 import firesteel.train.fullbatch.Averaging
 
 /** What every estimator does: it turns its params into a run of the one trainer. */
-private[ml] trait Solving[E] extends FitSetters[E] {
+private[firesteel] trait Solving[E] extends FitSetters[E] {
 
   // Null in a deserialised estimator.
   @transient
@@ -31,30 +33,30 @@ private[ml] trait Solving[E] extends FitSetters[E] {
     asStage
   }
 
-  private[ml] final def removeListeners(): Unit = listeners = null
+  private[firesteel] final def removeListeners(): Unit = listeners = null
 
-  private[ml] def averaging: Averaging = Averaging.ByRow
+  private[firesteel] def averaging: Averaging = Averaging.ByRow
 
-  private[ml] final def paramWriter: MLWriter =
+  private[firesteel] final def paramWriter: MLWriter =
     new StageWriter(this, (param, value) => Some(param.jsonEncode(value)))
 
-  private[ml] final def copyAs[C <: Solving[E]](extra: ParamMap): C = {
+  private[firesteel] final def copyAs[C <: Solving[E]](extra: ParamMap): C = {
     val other = defaultCopy[C](extra)
     (other: Solving[E]).listeners = listeners
     other
   }
 
-  private[ml] final def trainingRows(dataset: Dataset[_]): DataFrame =
+  private[firesteel] final def trainingRows(dataset: Dataset[_]): DataFrame =
     heldOut(dataset.schema).fold(dataset.toDF())(flag => dataset.toDF().filter(not(flag)))
 
   /** A row that weighs nothing adds no class and no category either. */
-  private[ml] final def weighed(dataset: Dataset[_]): DataFrame =
+  private[firesteel] final def weighed(dataset: Dataset[_]): DataFrame =
     weightOf(dataset.schema).fold(dataset.toDF()) { weight =>
       dataset.toDF().filter(!(weight.column <=> 0))
     }
 
   /** Whether there is a checkpoint to resume, and it lacks this setting. */
-  private[ml] final def resumesWithout(session: SparkSession, setting: String): Boolean =
+  private[firesteel] final def resumesWithout(session: SparkSession, setting: String): Boolean =
     filled(checkpointPath).exists { path =>
       Checkpoints.latestSettings(path, WeightFiles.fileSystem(session, path)).exists(!_(setting))
     }
@@ -63,7 +65,7 @@ private[ml] trait Solving[E] extends FitSetters[E] {
    * @param initialPrecision that of the dense weights that `initial` gives
    * @param moreSettings what a checkpoint must share with this fit beside the params
    */
-  private[ml] final def run(
+  private[firesteel] final def run(
       session: SparkSession,
       network: NetworkSpec,
       objective: Objective,
@@ -106,7 +108,7 @@ private[ml] trait Solving[E] extends FitSetters[E] {
   }
 
   /** Whether a row is for validation. A null could mean either. */
-  private[ml] final def heldOut(schema: StructType): Option[Column] =
+  private[firesteel] final def heldOut(schema: StructType): Option[Column] =
     filled(validationIndicatorCol).map { name =>
       val found = Columns.find(schema, name, "validationIndicatorCol")
       val flag = found.expect(found.dataType == BooleanType, "boolean").column

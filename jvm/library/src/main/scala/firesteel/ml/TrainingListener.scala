@@ -9,10 +9,10 @@ trait TrainingListener {
   def onEpoch(report: EpochReport): Unit
 
   /** Once `maxIter` is known, which a table's size may decide. */
-  private[ml] def onStart(maxIter: Int): Unit = ()
+  private[firesteel] def onStart(maxIter: Int): Unit = ()
 
   /** After each Spark job that moved the weights, with the epochs so far, such as 2.25. */
-  private[ml] def onProgress(epochs: Double): Unit = ()
+  private[firesteel] def onProgress(epochs: Double): Unit = ()
 }
 
 /**
@@ -20,7 +20,8 @@ trait TrainingListener {
  *
  * @param secondsLeft until `maxIter`, at the pace of the latest epochs
  */
-final class EpochReport private[ml] (record: Epoch, val secondsLeft: Double) extends Serializable {
+final class EpochReport private[firesteel] (record: Epoch, val secondsLeft: Double)
+    extends Serializable {
 
   /** Counted from 1. */
   def epoch: Int = record.number

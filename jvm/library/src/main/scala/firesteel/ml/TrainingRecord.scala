@@ -8,10 +8,10 @@ import org.apache.spark.sql.{DataFrame, Row}
 import firesteel.train.Solution
 
 /** How a fit went. Every training summary has these. */
-private[ml] trait TrainingRecord {
+private[firesteel] trait TrainingRecord {
   def predictions: DataFrame
 
-  private[ml] def solution: Solution
+  private[firesteel] def solution: Solution
 
   /**
    * A row for each epoch or iteration: `epoch`, `loss`, `validationLoss`, `validationMetric`,
@@ -39,7 +39,7 @@ private[ml] trait TrainingRecord {
   def stepsPerRound: Int = solution.sizes.fold(0)(_.stepsPerRound)
 }
 
-private[ml] object TrainingRecord {
+private[firesteel] object TrainingRecord {
   def objectiveHistory(solution: Solution): Array[Double] =
     (solution.initialLoss +: solution.epochs.map(_.loss)).toArray
 }

@@ -8,40 +8,42 @@ import org.slf4j.LoggerFactory
 
 import firesteel.data.{Columns, InputSources}
 import firesteel.ml.operator.AppendedColumns
+import firesteel.ml.params.RunParams
 import firesteel.ml.persistence.StageWriter
 import firesteel.ml.scoring.{OutputColumn, Scorer}
-import firesteel.nn.{Learned, Plan}
+import firesteel.nn.io.Learned
+import firesteel.nn.plan.Plan
 import firesteel.task.NetworkSpec
 
 /** What a stage does with a trained network. Any number of threads may score with one. */
-private[ml] trait Transforming extends RunParams {
+private[firesteel] trait Transforming extends RunParams {
 
   // Null in a deserialised stage.
   @transient
   private var cachedScorer: Scorer = _
 
   /** Whether an executor keeps the packed weights between jobs. */
-  private[ml] def isResident: Boolean = false
+  private[firesteel] def isResident: Boolean = false
 
-  private[ml] def learned: Learned
+  private[firesteel] def learned: Learned
 
-  private[ml] def spec: NetworkSpec
+  private[firesteel] def spec: NetworkSpec
 
   /** The columns that `transform` adds, apart from those with empty names. */
-  private[ml] def added: Seq[OutputColumn]
+  private[firesteel] def added: Seq[OutputColumn]
 
   /** It refuses a column that `plan` reads, and that is missing or of the wrong type. */
-  private[ml] def checkColumns(schema: StructType, plan: Plan): Unit
+  private[firesteel] def checkColumns(schema: StructType, plan: Plan): Unit
 
-  private[ml] def sourcesIn(dataset: Dataset[_], plan: Plan): InputSources
+  private[firesteel] def sourcesIn(dataset: Dataset[_], plan: Plan): InputSources
 
-  private[ml] final def scoredSchema(schema: StructType): StructType = {
+  private[firesteel] final def scoredSchema(schema: StructType): StructType = {
     val columns = added
     checkColumns(schema, if (columns.isEmpty) spec.plan else scorer.giving(columns).plan)
     Columns.appended(schema, columns.map(_.field))
   }
 
-  private[ml] final def scored(dataset: Dataset[_]): DataFrame =
+  private[firesteel] final def scored(dataset: Dataset[_]): DataFrame =
     if (scoredSchema(dataset.schema).length > dataset.schema.length) {
       val columns = added
       val sources = sourcesIn(dataset, scorer.giving(columns).plan)
@@ -54,7 +56,7 @@ private[ml] trait Transforming extends RunParams {
     }
 
   /** A model keeps nothing of how it ran. */
-  private[ml] final def writer(
+  private[firesteel] final def writer(
       flags: Map[String, Boolean] = Map.empty,
       attachments: Map[String, Array[Byte]] = Map.empty): MLWriter = {
     val weights = matchingLearned
@@ -63,12 +65,12 @@ private[ml] trait Transforming extends RunParams {
   }
 
   /** `other` has this model's weights, so it may share their broadcast. */
-  private[ml] final def copiedTo[C <: Transforming](other: C, extra: ParamMap): C = {
+  private[firesteel] final def copiedTo[C <: Transforming](other: C, extra: ParamMap): C = {
     (other: Transforming).cachedScorer = if (isResident) scorer else synchronized(cachedScorer)
     copyValues(other, extra)
   }
 
-  private[ml] final def scorer: Scorer = synchronized {
+  private[firesteel] final def scorer: Scorer = synchronized {
     val wanted = spec
     if (cachedScorer == null || cachedScorer.spec != wanted) {
       cachedScorer = new Scorer(wanted, matchingLearned, isResident)

@@ -1,5 +1,8 @@
 package firesteel.nn
 
+import firesteel.nn.runtime.{Memory, NativeTable}
+import firesteel.nn.tensors.{Storage, Values}
+
 /** A network's dense weights and its tables as users see them: one vector, in the layers' order. */
 private[nn] final class FlatView(memory: Memory) {
   private val graph = memory.plan.graph

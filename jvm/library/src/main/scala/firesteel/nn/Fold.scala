@@ -1,5 +1,9 @@
 package firesteel.nn
 
+import firesteel.nn.io.Learned
+import firesteel.nn.plan.Node
+import firesteel.nn.tensors.Affine
+
 /** A change of one layer's weights, after which the layer itself applies an [[Affine]]. */
 private[firesteel] sealed trait Fold {
   def node: Node

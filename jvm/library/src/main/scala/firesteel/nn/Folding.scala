@@ -1,6 +1,7 @@
 package firesteel.nn
 
-import firesteel.nn.plan.Wire
+import firesteel.nn.plan.{FlatGraph, Input, Names, Node, Wire}
+import firesteel.nn.tensors.Affine
 
 /**
  * Finds the layers whose weights can take in an [[Affine]] of a network's input or output, so that

@@ -1,5 +1,7 @@
 package firesteel.nn
 
+import firesteel.nn.tensors.Kernel
+
 /** What training lowers. A batch's loss is the sum of its rows' losses, each times its weight. */
 sealed abstract class Loss private[nn] (private[nn] val kind: String) extends Serializable {
 

@@ -3,6 +3,7 @@ package firesteel.nn
 import scala.collection.mutable
 
 import firesteel.bridge.Native
+import firesteel.nn.tensors.{Values, Workspace}
 
 /** Runs an engine's losses on one network's outputs. */
 private[nn] final class Losses(workspace: Workspace, engine: Engine) {

@@ -5,7 +5,11 @@ import java.nio.file.{Files, Path}
 import java.util.SplittableRandom
 
 import firesteel.Messages
-import firesteel.bridge.{Native, Residents}
+import firesteel.bridge.{Native, NativeCache}
+import firesteel.nn.io.{Learned, SafetensorsReader}
+import firesteel.nn.plan.{Input, Names, Plan, Report, Timings}
+import firesteel.nn.runtime.{Executor, Feeding, Memory, NativeTable, Pass, SharedWeights}
+import firesteel.nn.tensors.{Values, Workspace}
 
 /**
  * A module at work on rows of one shape, with its weights in native memory. It serves one call at a
@@ -21,7 +25,7 @@ final class Network private[firesteel] (
   require(numThreads > 0, s"numThreads must be above 0, but got $numThreads.")
 
   // Training has a gradient, two packed forms and a solver's two moments beside each weight.
-  Residents.makeRoom(6L * plan.weightCount * precision.bytes)
+  NativeCache.makeRoom(6L * plan.weightCount * precision.bytes)
 
   private val graph = plan.graph
   private val memory = new Memory(plan, new Workspace(precision, numThreads))

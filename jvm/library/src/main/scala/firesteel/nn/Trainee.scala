@@ -1,6 +1,9 @@
 package firesteel.nn
 
 import firesteel.bridge.Native
+import firesteel.nn.plan.{Spans, Table, TableRows}
+import firesteel.nn.runtime.{Memory, NativeTable, Optimiser, UpdateRule}
+import firesteel.nn.tensors.{Storage, Values}
 
 /**
  * What solvers do to a running network. Dense values here cover its trained weights alone, and a

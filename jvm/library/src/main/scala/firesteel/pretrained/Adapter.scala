@@ -3,8 +3,11 @@ package firesteel.pretrained
 import java.io.IOException
 import java.util.regex.PatternSyntaxException
 
-import firesteel.nn.Safetensors.Flat
-import firesteel.nn.{Slice, Values}
+import firesteel.nn.io.Safetensors.Flat
+import firesteel.nn.Slice
+import firesteel.nn.tensors.Values
+import firesteel.pretrained.families.Family
+import firesteel.pretrained.files.{Config, ModelFiles, ModelFolder, StoredTensors}
 
 /**
  * A LoRA adapter that `peft` saved beside a model's weights. It adds the product of two thin

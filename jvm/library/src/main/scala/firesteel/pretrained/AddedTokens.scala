@@ -5,6 +5,8 @@ import scala.collection.mutable
 import com.fasterxml.jackson.databind.JsonNode
 import com.fasterxml.jackson.databind.node.ObjectNode
 
+import firesteel.pretrained.files.{Config, ModelFiles}
+
 /** The tokens that are never split. `transformers` gathers them from up to four files. */
 private[pretrained] object AddedTokens {
   import ModelFiles.mapper

@@ -2,8 +2,12 @@ package firesteel.pretrained
 
 import java.io.{IOException, OutputStream}
 
-import firesteel.nn.Safetensors.Flat
+import firesteel.nn.io.Safetensors.Flat
 import firesteel.nn._
+import firesteel.nn.io.{ImpossibleValues, Learned, Safetensors}
+import firesteel.nn.plan.{FlatGraph, Names}
+import firesteel.pretrained.families.{Dinov2, Family}
+import firesteel.pretrained.files.{ModelFiles, ModelFolder, StoredTensors}
 
 /** Moves weights between a network and the publisher's files. */
 private[firesteel] object Checkpoint {

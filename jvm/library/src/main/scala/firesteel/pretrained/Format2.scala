@@ -1,5 +1,7 @@
 package firesteel.pretrained
 
+import firesteel.pretrained.files.ModelFiles
+
 /**
  * A saved stage's files were checked and resolved when the model was first read, and are not again.
  * Format 2 ignored two keys that are read on each load, so those are set to what it did.

@@ -5,7 +5,10 @@ import org.apache.spark.sql.types._
 
 import firesteel.nn.Shape
 import firesteel.objective.Classification
-import firesteel.tabular.{ClassTarget, Classes, ColumnKind, Flags}
+import firesteel.pretrained.families.{Family, TimmFamily}
+import firesteel.pretrained.files.Config
+import firesteel.tabular.encoding.{Classes, ClassTarget, Flags}
+import firesteel.tabular.statistics.ColumnKind
 
 /** What a classifier's `outputs` mean. Two classes may have one logit, or one each. */
 private[firesteel] final case class Head(outputs: Int, target: ClassTarget) {

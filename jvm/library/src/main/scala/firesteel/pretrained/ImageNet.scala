@@ -1,5 +1,8 @@
 package firesteel.pretrained
 
+import firesteel.pretrained.families.TimmFamily
+import firesteel.pretrained.files.ModelFiles
+
 /** timm keeps the names of ImageNet's classes in its code, and leaves them out of a model's files. */
 private[firesteel] object ImageNet {
   val Classes: Int = 1000
@@ -10,12 +13,12 @@ private[firesteel] object ImageNet {
     .map(_.last)
 
   /** As `transformers` does, it takes a model of timm's with 1,000 nameless classes for ImageNet's. */
-  def named(blueprint: ImageBlueprint): ImageBlueprint = {
+  def named(blueprint: ImageModelSpec): ImageModelSpec = {
     val config = blueprint.family.config
     val isNameless = blueprint.family.isInstanceOf[TimmFamily] &&
       config.index("num_classes", 0) == Classes && !Seq("label_names", "labels").exists(config.has)
     if (!isNameless) blueprint
     else
-      new ImageBlueprint(blueprint.files.edited(ModelFiles.Main)(_.putPOJO("label_names", names)))
+      new ImageModelSpec(blueprint.files.edited(ModelFiles.Main)(_.putPOJO("label_names", names)))
   }
 }

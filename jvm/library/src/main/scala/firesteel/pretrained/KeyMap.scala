@@ -3,6 +3,7 @@ package firesteel.pretrained
 import java.util.regex.Pattern
 
 import firesteel.nn.{Shape, Slice}
+import firesteel.pretrained.families.Family
 
 /**
  * The publisher's tensors that make each of our parameters. A family's rule renames a parameter or

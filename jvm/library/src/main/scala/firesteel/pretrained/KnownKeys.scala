@@ -1,5 +1,7 @@
 package firesteel.pretrained
 
+import firesteel.pretrained.files.{Config, Keys}
+
 /**
  * Every key that `transformers`, `sentence-transformers`, `peft` and `timm` read from a model's
  * files. `SettingsSuite` holds these lists to those libraries' source and results.

@@ -4,6 +4,9 @@ import java.io.IOException
 
 import com.fasterxml.jackson.databind.node.ObjectNode
 
+import firesteel.pretrained.families.{DistilBert, Families, Family, TimmFamily, Vit}
+import firesteel.pretrained.files.{Config, ModelFiles, ModelFolder}
+
 /** Reads and checks a model's `config.json`. */
 private[firesteel] object ModelConfig {
   import ModelFiles.Main
@@ -48,7 +51,7 @@ private[firesteel] object ModelConfig {
 
   /** timm looks for the classes in several places. They end up where `Head` reads them. */
   private def resolveTimm(config: Config, resolved: ObjectNode): Unit = {
-    val (data, arguments) = (Framings.timmData(config), config.within("model_args"))
+    val (data, arguments) = (ImageProcessors.timmData(config), config.within("model_args"))
     KnownKeys.timm.check(config, mayIgnore = _ => true)
     KnownKeys.timmData.check(data, mayIgnore = _ => data eq config)
     KnownKeys.timmArguments.check(arguments)

@@ -1,7 +1,9 @@
 package firesteel.pretrained
 
-import firesteel.nn.Safetensors.Flat
-import firesteel.nn.{Precision, Shape, Values}
+import firesteel.nn.io.Safetensors.Flat
+import firesteel.nn.{Precision, Shape}
+import firesteel.nn.tensors.Values
+import firesteel.pretrained.files.StoredTensors
 
 /** Scales position embeddings from one square of patches to another, as PyTorch's bicubic does. */
 private[pretrained] object PositionGrid {

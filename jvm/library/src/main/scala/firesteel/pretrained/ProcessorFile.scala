@@ -2,9 +2,15 @@ package firesteel.pretrained
 
 import com.fasterxml.jackson.databind.node.ObjectNode
 
-/** Reads an image processor of `transformers`, and restates it in the keys that [[Framings]] reads. */
+import firesteel.pretrained.families.ImageFamily
+import firesteel.pretrained.files.{Config, ModelFiles, ModelFolder}
+
+/**
+ * Reads an image processor of `transformers`, and restates it in the keys that [[ImageProcessors]]
+ * reads.
+ */
 private[firesteel] object ProcessorFile {
-  import Framings.FileName
+  import ImageProcessors.FileName
 
   /** It may hold the image processor, which then counts above the other file. */
   private val Outer: String = "processor_config.json"
@@ -33,7 +39,7 @@ private[firesteel] object ProcessorFile {
       else resolved.putObject("size").put("shortest_edge", side)
     }
     val restated = new Config(config.source, resolved)
-    if (Framings.kindOf(
+    if (ImageProcessors.kindOf(
         restated,
         family.processor) == "ConvNext" && restated.isSet("do_center_crop"))
       joinCrops(restated, resolved)
@@ -42,8 +48,8 @@ private[firesteel] object ProcessorFile {
 
   /** ConvNeXt's processor crops as it resizes. With a second crop, it does what BiT's can. */
   private def joinCrops(config: Config, resolved: ObjectNode): Unit = {
-    val first = Framings.ofTransformers(config, "ConvNext")
-    val second = Framings.sides(config, "crop_size", first.frame.height)
+    val first = ImageProcessors.ofTransformers(config, "ConvNext")
+    val second = ImageProcessors.sides(config, "crop_size", first.frame.height)
     val margins = Seq(first.frame.height - second.height, first.frame.width - second.width)
     // Two margins that are each halved downwards may leave the centre a pixel away from one.
     if (margins.exists(margin => margin < 0 || (first.keepsProportions && margin % 2 == 1))) {
@@ -56,7 +62,7 @@ private[firesteel] object ProcessorFile {
     if (first.keepsProportions) resolved.putObject("size").put("shortest_edge", first.scaled.height)
     else putSides(resolved, "size", first.scaled.height, first.scaled.width)
     for (key <- Seq("image_mean", "image_std") if !config.has(key))
-      resolved.putPOJO(key, Framings.Halves.toArray)
+      resolved.putPOJO(key, ImageProcessors.BFloat16Array.toArray)
   }
 
   private def putSides(resolved: ObjectNode, key: String, height: Int, width: Int): Unit =

@@ -1,5 +1,7 @@
 package firesteel.pretrained
 
+import firesteel.pretrained.files.ModelFiles
+
 /** What makes a score of a model's one output, as in a `CrossEncoder` or a `transformers` pipeline. */
 private[firesteel] object ScoreActivation {
   private val Functions: Map[String, Double => Double] = Map(

@@ -1,6 +1,7 @@
 package firesteel.pretrained
 
 import firesteel.Messages
+import firesteel.pretrained.files.{Config, Keys, ModelFiles, ModelFolder}
 
 /** Reads and checks the files that `sentence-transformers` adds to a model. */
 private[firesteel] object SentenceFiles {

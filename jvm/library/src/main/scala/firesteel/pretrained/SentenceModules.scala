@@ -2,6 +2,7 @@ package firesteel.pretrained
 
 import firesteel.Messages
 import firesteel.nn._
+import firesteel.pretrained.files.{Config, ModelFiles}
 
 /** What a model of `sentence-transformers` does around its transformer. Any other takes the mean. */
 private[firesteel] final class SentenceModules(files: ModelFiles) {

@@ -3,6 +3,9 @@ package firesteel.pretrained
 import com.fasterxml.jackson.databind.JsonNode
 import com.fasterxml.jackson.databind.node.ObjectNode
 
+import firesteel.pretrained.families.TextFamily
+import firesteel.pretrained.files.{Config, ModelFiles}
+
 /**
  * A tokenizer class of `transformers`. Most take only the vocabulary from a `tokenizer.json`, and
  * build all else from their settings.

@@ -2,6 +2,9 @@ package firesteel.pretrained
 
 import com.fasterxml.jackson.databind.node.ObjectNode
 
+import firesteel.pretrained.families.TextFamily
+import firesteel.pretrained.files.{Config, ModelFiles, ModelFolder}
+
 /**
  * Resolves a model's tokenizer files, as `transformers` does, into one `tokenizer.json` that runs
  * as it is, and the few settings that lie outside it.

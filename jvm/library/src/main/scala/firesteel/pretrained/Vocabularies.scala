@@ -7,6 +7,8 @@ import java.nio.charset.StandardCharsets.UTF_8
 
 import com.fasterxml.jackson.databind.node.ObjectNode
 
+import firesteel.pretrained.files.{Config, ModelFiles}
+
 /** The files that older models have in place of a `tokenizer.json`. Plain text does not show a cut. */
 private[pretrained] object Vocabularies {
   val Pieces: String = "vocab.txt"

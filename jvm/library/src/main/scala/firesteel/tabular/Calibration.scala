@@ -3,7 +3,8 @@ package firesteel.tabular
 import org.apache.spark.rdd.RDD
 
 import firesteel.data.Example
-import firesteel.nn.Learned
+import firesteel.nn.io.Learned
+import firesteel.tabular.statistics.{ColumnSurvey, DistinctSample}
 import firesteel.task.NetworkSpec
 
 /** An output becomes `scale` times itself, plus `shift`. */

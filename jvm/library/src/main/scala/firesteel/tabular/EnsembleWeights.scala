@@ -1,6 +1,8 @@
 package firesteel.tabular
 
-import firesteel.nn.{FlatGraph, Learned, Slice}
+import firesteel.nn.Slice
+import firesteel.nn.io.Learned
+import firesteel.nn.plan.FlatGraph
 
 /** Changes a trained ensemble through its last layer, so that scoring costs nothing more. */
 private[firesteel] final class EnsembleWeights(graph: FlatGraph, members: Int) {

@@ -1,6 +1,8 @@
 package firesteel.tabular
 
-import firesteel.nn.{FlatGraph, Learned, Values}
+import firesteel.nn.io.Learned
+import firesteel.nn.plan.FlatGraph
+import firesteel.nn.tensors.Values
 
 /**
  * Joins two trained ensembles into one model. The one that reads an entity's id answers for the

@@ -4,6 +4,16 @@ import org.apache.spark.sql.{Column, DataFrame}
 
 import firesteel.Messages
 import firesteel.data.ResolvedColumn
+import firesteel.tabular.encoding.TableAnalysis
+import firesteel.tabular.statistics.{
+  Buckets,
+  Entity,
+  Feature,
+  Histogram,
+  NumberSurvey,
+  TableColumn,
+  TableSurvey
+}
 
 /** Chooses a table's folds: as the user's columns say, else as its rows depend on each other. */
 private[firesteel] final class FoldChoice(

@@ -4,6 +4,8 @@ import org.apache.spark.sql.catalyst.expressions.XXH64
 import org.apache.spark.sql.functions._
 import org.apache.spark.sql.{Column, Dataset}
 
+import firesteel.tabular.statistics.{Buckets, TableColumn, TableSurvey}
+
 /**
  * Which rows each member of the ensemble validates on. A member trains on all other rows.
  *

@@ -7,6 +7,7 @@ import org.apache.spark.ml.linalg.{Vector, Vectors}
 
 import firesteel.nn.{Loss, Shape}
 import firesteel.objective.Classification
+import firesteel.tabular.encoding.{ClassTarget, Flags, Quantities, Quantity, Target, TrendValue}
 
 /** What one member of the ensemble gives for a row, and how that is judged against its target. */
 private[firesteel] sealed abstract class Goal extends Serializable {

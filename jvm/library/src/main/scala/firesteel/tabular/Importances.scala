@@ -6,8 +6,10 @@ import org.apache.spark.sql.Dataset
 import org.apache.spark.sql.functions.{lit, rand}
 
 import firesteel.data.{Example, Examples}
-import firesteel.nn.{Learned, Network}
-import firesteel.task.{NetworkSpec, Parcel, Shipped}
+import firesteel.nn.Network
+import firesteel.nn.io.Learned
+import firesteel.tabular.encoding.TableEncoding
+import firesteel.task.{KryoSafe, NetworkSpec, Shipped}
 
 /** By how much the mean error grows when a column's values are shuffled among the rows. */
 private[firesteel] final case class Importance(mean: Double, standardError: Double)
@@ -27,7 +29,7 @@ private[firesteel] final class Importances(spec: NetworkSpec, learned: Learned, 
     // In a random order, so that a row's neighbour is any other row, however the table is sorted.
     val chosen = table.toDF().orderBy(rand(seed)).limit(limit)
     val valid = examples.of(chosen, lit(false)).flatMap(_.toOption).filter(_.weight > 0)
-    val sample = Parcel.collect(valid)
+    val sample = KryoSafe.collect(valid)
     require(
       sample.length > 1,
       "featureImportances needs two or more rows with labels. Check the source and its filters.")
@@ -44,7 +46,7 @@ private[firesteel] final class Importances(spec: NetworkSpec, learned: Learned, 
       parts: IndexedSeq[Seq[Part]]): IndexedSeq[Importance] = {
     val shipped = Shipped.from(context, Work(spec, learned, goal, sample, parts))
     val tasks = context.parallelize(parts.indices, context.defaultParallelism.min(parts.length))
-    try Parcel.collect(tasks.mapPartitions(shipped.value.importances(_)))
+    try KryoSafe.collect(tasks.mapPartitions(shipped.value.importances(_)))
     finally shipped.destroy()
   }
 }

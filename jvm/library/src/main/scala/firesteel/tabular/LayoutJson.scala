@@ -1,14 +1,35 @@
 package firesteel.tabular
 
 import com.fasterxml.jackson.databind.node.{ArrayNode, ObjectNode}
-import com.fasterxml.jackson.databind.{JsonNode, ObjectMapper}
+import com.fasterxml.jackson.databind.JsonNode
 import org.apache.spark.sql.types.DataType
+
+import firesteel.Json
+import firesteel.tabular.encoding.{
+  CategoryEncoding,
+  Classes,
+  ClassTarget,
+  ColumnEncoding,
+  Flags,
+  NumberEncoding,
+  NumberPart,
+  NumberRange,
+  NumberScale,
+  Quantities,
+  Quantity,
+  Slopes,
+  TableEncoding,
+  Target,
+  Trend,
+  Warp
+}
+import firesteel.tabular.statistics.{CategoryKind, ColumnKind, NumberKind}
 
 /** A layout as a model saves it, and as Python reads it. */
 private[firesteel] object LayoutJson {
   val FileName: String = "table.json"
 
-  private val json = new ObjectMapper
+  private val json = Json.mapper
 
   def encode(layout: TableLayout): String = {
     val root = json.createObjectNode().putPOJO("inputCols", layout.inputCols.toArray)

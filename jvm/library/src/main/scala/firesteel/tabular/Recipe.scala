@@ -1,6 +1,8 @@
 package firesteel.tabular
 
-import firesteel.nn.{Ensemble, Learned}
+import firesteel.nn.Ensemble
+import firesteel.nn.io.Learned
+import firesteel.tabular.encoding.TableEncoding
 import firesteel.task.NetworkSpec
 
 /**

@@ -3,8 +3,9 @@ package firesteel.tabular
 import org.apache.spark.rdd.RDD
 
 import firesteel.data.{Blocks, Example}
-import firesteel.nn.{Learned, Network}
-import firesteel.task.{NetworkSpec, Parcel, Shipped}
+import firesteel.nn.Network
+import firesteel.nn.io.Learned
+import firesteel.task.{KryoSafe, NetworkSpec, Shipped}
 
 /** Runs a trained network over labelled rows. */
 private[firesteel] object ScoredRows {
@@ -28,9 +29,9 @@ private[firesteel] object ScoredRows {
     val job = rows.coalesce(rows.context.defaultParallelism).mapPartitions { examples =>
       val network = spec.startInTask()
       network.setLearned(weights.value)
-      Iterator(Parcel(summarise(ScoredRows(network, spec, examples))))
+      Iterator(KryoSafe(summarise(ScoredRows(network, spec, examples))))
     }
-    try Parcel.collect(job).map(Parcel.open)
+    try KryoSafe.collect(job).map(KryoSafe.open)
     finally weights.destroy()
   }
 }

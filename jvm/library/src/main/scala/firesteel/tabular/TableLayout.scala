@@ -1,7 +1,8 @@
 package firesteel.tabular
 
 import firesteel.nn._
-import firesteel.tabular.TableEncoding.{NumbersInput, TrendInput}
+import firesteel.tabular.encoding.{CategoryEncoding, ColumnEncoding, TableEncoding, Target}
+import firesteel.tabular.encoding.TableEncoding.{NumbersInput, TrendInput}
 
 /**
  * The sizes of a table's network.

@@ -3,7 +3,9 @@ package firesteel.tabular
 import org.apache.spark.sql.DataFrame
 
 import firesteel.data.{Example, Examples, ResolvedColumn}
-import firesteel.nn.{Learned, Precision}
+import firesteel.nn.Precision
+import firesteel.nn.io.Learned
+import firesteel.tabular.encoding.TableEncoding
 import firesteel.task.NetworkSpec
 import firesteel.train.CachedRows
 

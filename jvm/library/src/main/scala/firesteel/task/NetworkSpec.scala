@@ -3,6 +3,8 @@ package firesteel.task
 import org.apache.spark.TaskContext
 
 import firesteel.nn._
+import firesteel.nn.plan.{FlatGraph, Names, Plan}
+import firesteel.nn.tensors.{Heap, Steps}
 
 /**
  * All that a task needs, apart from weights, to start a network.

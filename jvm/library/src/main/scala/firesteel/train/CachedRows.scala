@@ -7,7 +7,7 @@ import org.apache.spark.util.CollectionAccumulator
 import firesteel.data.{Blocks, Example, LabelledBlock, Skipped}
 import firesteel.nn.Shape
 import firesteel.objective.Objective
-import firesteel.task.{NetworkSpec, Parcel}
+import firesteel.task.{KryoSafe, NetworkSpec}
 
 /** A fit's rows, read once and cached, so that no row can be on both sides of the validation. */
 private[firesteel] final class CachedRows(
@@ -22,16 +22,16 @@ private[firesteel] final class CachedRows(
   private val tallies = rows.context.collectionAccumulator[(Int, RowCounts)]
 
   /** Each block, after whether it is held out. */
-  private val all: RDD[Parcel.Of[(Boolean, LabelledBlock)]] = rows
+  private val all: RDD[KryoSafe.Of[(Boolean, LabelledBlock)]] = rows
     .mapPartitionsWithIndex(new Stacker(spec, objective.targetShape, maxBlockBytes, tallies))
-    .map(Parcel(_))
+    .map(KryoSafe(_))
     .setName("Firesteel blocks")
     .persist(StorageLevel.MEMORY_AND_DISK)
-  private val heldOut: RDD[Parcel.Of[(Boolean, LabelledBlock)]] =
-    all.filter(Parcel.open(_)._1).setName("Firesteel validation blocks")
+  private val heldOut: RDD[KryoSafe.Of[(Boolean, LabelledBlock)]] =
+    all.filter(KryoSafe.open(_)._1).setName("Firesteel validation blocks")
 
   private lazy val unscaled: TrainingData = {
-    val blocks = all.map(Parcel.open).collect { case (false, block) => block }
+    val blocks = all.map(KryoSafe.open).collect { case (false, block) => block }
     val data = TrainingData(blocks, new Scaling(objective))
     require(data.rows > 0, s"There are no rows to train on. ${counts.whyNoTraining}")
     data
@@ -45,7 +45,7 @@ private[firesteel] final class CachedRows(
 
   /** Cached apart, to outlive `release`. */
   lazy val validation: TrainingData = {
-    val blocks = heldOut.persist(StorageLevel.MEMORY_AND_DISK).map(Parcel.open(_)._2)
+    val blocks = heldOut.persist(StorageLevel.MEMORY_AND_DISK).map(KryoSafe.open(_)._2)
     val data = TrainingData(blocks, scaling)
     require(data.rows > 0, s"There are no rows to validate on. ${counts.whyNoValidation}")
     data

@@ -4,7 +4,8 @@ import org.apache.spark.SparkContext
 import org.apache.spark.ml.classification.FiresteelShim
 import org.slf4j.LoggerFactory
 
-import firesteel.nn.{Heap, Table}
+import firesteel.nn.plan.Table
+import firesteel.nn.tensors.Heap
 import firesteel.task.{ClusterSettings, NetworkSpec}
 
 /**

@@ -4,7 +4,7 @@ import java.lang.management.ManagementFactory
 import java.util.concurrent.atomic.AtomicLong
 import javax.management.{JMException, ObjectName}
 
-import firesteel.nn.Heap
+import firesteel.nn.tensors.Heap
 
 /**
  * One fit's claim on the driver's heap, which earlier models and other fits use too.

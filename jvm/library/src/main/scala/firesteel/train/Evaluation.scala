@@ -3,8 +3,9 @@ package firesteel.train
 import scala.collection.mutable
 
 import firesteel.data.LabelledBlock
-import firesteel.nn.{TableRows, Values}
-import firesteel.task.{CoreGrant, Parcel, Shipped}
+import firesteel.nn.plan.TableRows
+import firesteel.nn.tensors.Values
+import firesteel.task.{CoreGrant, KryoSafe, Shipped}
 
 /** A mean loss, without the L2 penalty, and the objective's metric; or sums on the way to them. */
 private[firesteel] final case class Scores(loss: Double, metric: Double) {
@@ -33,7 +34,7 @@ private[firesteel] final class Evaluation(fit: Fit, data: TrainingData) {
       blocks.mapPartitions(new Evaluation.Task(fit.problem, shipped, data.meanWeights, cores))
     }
     val byPartition =
-      try Parcel.collect(job)
+      try KryoSafe.collect(job)
       finally shipped.destroy()
     val sums = byPartition.sortBy(_._1).map(_._2).reduceLeft(_.add(_))
     val count = data.rows.toDouble

@@ -1,6 +1,8 @@
 package firesteel.train
 
-import firesteel.nn.{Affine, Input, Names, Precision}
+import firesteel.nn.Precision
+import firesteel.nn.plan.{Input, Names}
+import firesteel.nn.tensors.Affine
 
 /**
  * Decides which values of one input are standardised, and how.

@@ -6,7 +6,7 @@ import scala.util.Try
 
 import com.sun.management.HotSpotDiagnosticMXBean
 
-import firesteel.nn.Heap
+import firesteel.nn.tensors.Heap
 
 /**
  * One JVM's heap.

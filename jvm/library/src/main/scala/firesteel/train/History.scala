@@ -1,6 +1,7 @@
 package firesteel.train
 
-import firesteel.nn.{Learned, Values}
+import firesteel.nn.io.Learned
+import firesteel.nn.tensors.Values
 import firesteel.train.checkpoint.Snapshot
 
 /** An epoch, or a full-batch iteration, counted from 1. */

@@ -1,7 +1,6 @@
 package firesteel.train
 
-import firesteel.nn.Node
-import firesteel.nn.plan.Wire
+import firesteel.nn.plan.{Node, Wire}
 
 /** Refuses labels that a network's last layer cannot give, or that training would not get to. */
 private[train] object LabelReach {

@@ -1,6 +1,7 @@
 package firesteel.train
 
-import firesteel.nn.{Precision, Table}
+import firesteel.nn.Precision
+import firesteel.nn.plan.Table
 import firesteel.task.NetworkSpec
 
 /**

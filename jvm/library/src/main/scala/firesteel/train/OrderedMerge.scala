@@ -5,8 +5,8 @@ import scala.collection.mutable
 import org.apache.spark.Partitioner
 import org.apache.spark.rdd.RDD
 
-import firesteel.nn.Heap
-import firesteel.task.{ClusterSettings, Parcel, Reachable}
+import firesteel.nn.tensors.Heap
+import firesteel.task.{BroadcastRef, ClusterSettings, KryoSafe}
 
 /**
  * Tree aggregation in partition order. Spark's own merges results as they arrive, so its last bits
@@ -33,11 +33,11 @@ private[firesteel] object OrderedMerge {
     val stages = fanIns(sizes, maxResultBytes)
     for (fanIn <- stages) {
       level = level
-        .mapPartitionsWithIndex((index, own) => own.map(index -> Parcel(_)))
+        .mapPartitionsWithIndex((index, own) => own.map(index -> KryoSafe(_)))
         .partitionBy(new Neighbours(level.getNumPartitions, fanIn))
         .mapPartitionsWithIndex((group, own) => Iterator(inOrder(group * fanIn, own, merge)))
     }
-    val arrived = if (handsOver) Reachable.collect(level) else Parcel.collect(level)
+    val arrived = if (handsOver) BroadcastRef.collect(level) else KryoSafe.collect(level)
     val merged = arrived.flatten.reduceLeft(merge)
     // Not after an interrupt: the job may still run, and without its shuffle it would stop Spark.
     if (stages.nonEmpty) level.cleanShuffleDependencies()
@@ -65,13 +65,13 @@ private[firesteel] object OrderedMerge {
   /** Only a result that arrives before its turn has to wait on the heap. */
   private def inOrder[A](
       first: Int,
-      arriving: Iterator[(Int, Parcel.Of[Option[A]])],
+      arriving: Iterator[(Int, KryoSafe.Of[Option[A]])],
       merge: (A, A) => A): Option[A] = {
     val early = mutable.Map.empty[Int, Option[A]]
     var next = first
     var merged = Option.empty[A]
     for ((index, parcel) <- arriving) {
-      early(index) = Parcel.open(parcel)
+      early(index) = KryoSafe.open(parcel)
       while (early.contains(next)) {
         merged = (merged ++ early.remove(next).get).reduceLeftOption(merge)
         next += 1

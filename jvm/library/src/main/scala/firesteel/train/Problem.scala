@@ -2,7 +2,8 @@ package firesteel.train
 
 import java.util.UUID
 
-import firesteel.nn.{Trainee, Values}
+import firesteel.nn.Trainee
+import firesteel.nn.tensors.Values
 import firesteel.objective.Objective
 import firesteel.task.{CoreGrant, IdleNetworks, NetworkSpec, Shipped, TaskNetwork}
 

@@ -2,7 +2,8 @@ package firesteel.train
 
 import java.util.Locale
 
-import firesteel.nn.{Learned, Values}
+import firesteel.nn.io.Learned
+import firesteel.nn.tensors.Values
 import firesteel.task.NetworkSpec
 import firesteel.train.checkpoint.{Checkpoints, Snapshot}
 

@@ -3,7 +3,7 @@ package firesteel.train
 import java.util.BitSet
 
 import firesteel.data.LabelledBlock
-import firesteel.nn.Plan
+import firesteel.nn.plan.Plan
 
 /** Finds the rows of the trained tables that some blocks read, so that only those need travel. */
 private[firesteel] object RowsRead {

@@ -4,6 +4,8 @@ import org.apache.spark.rdd.RDD
 
 import firesteel.data.LabelledBlock
 import firesteel.nn._
+import firesteel.nn.io.Learned
+import firesteel.nn.tensors.{Affine, HeapBlock, RowBlock, Values}
 import firesteel.objective.{Objective, ScaledRegression}
 
 /**

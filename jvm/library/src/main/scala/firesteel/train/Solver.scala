@@ -1,6 +1,7 @@
 package firesteel.train
 
-import firesteel.nn.{Plan, Values}
+import firesteel.nn.plan.Plan
+import firesteel.nn.tensors.Values
 import firesteel.task.{IdleCores, NetworkSpec}
 import firesteel.train.checkpoint.Snapshot
 

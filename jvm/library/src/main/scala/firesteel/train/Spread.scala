@@ -3,7 +3,7 @@ package firesteel.train
 import org.apache.spark.rdd.RDD
 
 import firesteel.data.LabelledBlock
-import firesteel.nn.{HeapBlock, RowBlock}
+import firesteel.nn.tensors.{HeapBlock, RowBlock}
 
 /**
  * How one value of an input, or of the label, is distributed over the weighted rows.

@@ -1,6 +1,8 @@
 package firesteel.train
 
 import firesteel.nn._
+import firesteel.nn.plan.{Input, Node}
+import firesteel.nn.tensors.Affine
 import firesteel.objective.{Objective, Regression, ScaledRegression}
 import firesteel.task.NetworkSpec
 

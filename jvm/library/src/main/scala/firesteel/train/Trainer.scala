@@ -3,7 +3,9 @@ package firesteel.train
 import scala.collection.mutable
 
 import firesteel.data.Blocks
-import firesteel.nn.{Learned, Precision, Values}
+import firesteel.nn.Precision
+import firesteel.nn.io.Learned
+import firesteel.nn.tensors.Values
 import firesteel.objective.Objective
 import firesteel.task.{IdleCores, NetworkSpec, Shipped}
 import firesteel.train.checkpoint.Checkpoints

@@ -4,9 +4,11 @@ import org.apache.spark.rdd.RDD
 import org.slf4j.LoggerFactory
 
 import firesteel.data.LabelledBlock
-import firesteel.nn.{HeapBlock, IdTensor, RowBlock, SequenceTensor, Table, Values}
+import firesteel.nn.{IdTensor, SequenceTensor}
+import firesteel.nn.plan.Table
+import firesteel.nn.tensors.{HeapBlock, RowBlock, Values}
 import firesteel.objective.Objective
-import firesteel.task.{NetworkSpec, Parcel}
+import firesteel.task.{KryoSafe, NetworkSpec}
 
 /** What a partition held when it was first read. `order` tells its blocks' first rows from others. */
 private[firesteel] final case class PartitionDigest(rows: Long = 0, order: Int = 0) {
@@ -140,7 +142,7 @@ private[firesteel] object TrainingData {
       }
       Iterator(Count(digest, totals, HeapLayout.own))
     }
-    val byPartition = Parcel.collect(counted)
+    val byPartition = KryoSafe.collect(counted)
     val totals = byPartition.map(_.totals).foldLeft(Totals())(_.add(_))
     require(
       !totals.weight.isInfinite && !totals.lossWeight.isInfinite,

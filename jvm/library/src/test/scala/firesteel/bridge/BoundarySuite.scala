@@ -6,9 +6,9 @@ import java.util.concurrent.CompletableFuture
 import scala.util.Random
 
 import firesteel.bridge.Native.api
-import firesteel.ml.Passing
+import firesteel.{Jvm, models, Passing, Suite}
 import firesteel.nn._
-import firesteel.{Jvm, Suite, models}
+import firesteel.nn.io.ModuleJson
 
 /** No order of calls, and no argument, ends the JVM. */
 class BoundarySuite extends Suite {

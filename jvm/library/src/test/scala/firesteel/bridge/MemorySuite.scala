@@ -10,9 +10,9 @@ import scala.util.Try
 import com.sun.management.OperatingSystemMXBean
 import org.apache.spark.{SparkConf, SparkContext}
 
-import firesteel.data.{ImageFitting, InvalidRow, Preparation}
-import firesteel.nn.Shape
 import firesteel.{Jvm, Suite}
+import firesteel.data.{ImageResizer, InvalidRow, Preparation}
+import firesteel.nn.Shape
 
 class MemorySuite extends Suite {
   private val MiB = 1L << 20
@@ -79,7 +79,7 @@ object ShortOfMemory {
   }
 
   def main(args: Array[String]): Unit = {
-    val fitting = new ImageFitting(Preparation(Shape(3, 4, 4), "inputShape", "crop"))
+    val fitting = new ImageResizer(Preparation(Shape(3, 4, 4), "inputShape", "crop"))
     for (format <- Seq("png", "jpg", "gif", "bmp", "tiff")) {
       val file = encoded(format)
       var ballast = List.empty[Array[Byte]]

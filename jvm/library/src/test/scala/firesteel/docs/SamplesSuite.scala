@@ -9,7 +9,7 @@ import scala.util.Random
 import org.apache.commons.io.FileUtils
 import org.apache.spark.ml.linalg.Vectors
 
-import firesteel.ml.SparkSuite
+import firesteel.SparkSuite
 import firesteel.nn.{DenseTensor, NetworkChecks, Shape}
 
 /** The build makes an object of each page's Scala samples. Touching it runs them. */

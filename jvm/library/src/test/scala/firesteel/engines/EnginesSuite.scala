@@ -6,9 +6,11 @@ import java.nio.file.{Files, Paths}
 import scala.sys.process._
 import scala.util.Try
 
-import firesteel.ml.{NetworkClassificationModel, SparkSuite}
+import firesteel.{Jvm, models, SparkSuite}
+import firesteel.ml.NetworkClassificationModel
 import firesteel.nn._
-import firesteel.{Jvm, models}
+import firesteel.nn.io.ModuleJson
+import firesteel.nn.plan.{Operation, Program}
 
 class EnginesSuite extends SparkSuite {
   private val photo = Shape(3, 224, 224)

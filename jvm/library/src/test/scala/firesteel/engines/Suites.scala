@@ -3,6 +3,10 @@ package firesteel.engines
 import scala.util.Random
 
 import firesteel.nn._
+import firesteel.nn.containers.ContainerSuite
+import firesteel.nn.io.ModuleJson
+import firesteel.nn.layers.PyTorchSuite
+import firesteel.nn.plan.ShapesSuite
 
 trait OnMkl extends NetworkChecks {
   override def placed(module: Module) = module.on(Engine.Mkl)

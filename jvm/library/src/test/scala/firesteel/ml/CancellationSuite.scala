@@ -6,6 +6,9 @@ import org.apache.spark.TaskContext
 import org.apache.spark.sql.DataFrame
 import org.apache.spark.sql.functions.{col, concat, lit, udf}
 
+import firesteel.SparkSuite
+import firesteel.pretrained.PublishedSuite
+
 class CancellationSuite extends PublishedSuite {
   import CancellationSuite._
 

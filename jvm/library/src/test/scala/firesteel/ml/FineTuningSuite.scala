@@ -1,7 +1,9 @@
 package firesteel.ml
 
 import firesteel.models
+import firesteel.{Passing, SparkSuite}
 import firesteel.nn._
+import firesteel.nn.io.Learned
 
 class FineTuningSuite extends SparkSuite {
   private def network(hidden: Int, head: Module) =

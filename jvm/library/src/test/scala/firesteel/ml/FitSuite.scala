@@ -3,7 +3,7 @@ package firesteel.ml
 import org.apache.spark.ml.linalg.{Vector, Vectors}
 import org.apache.spark.sql.functions.col
 
-import firesteel.Firesteel
+import firesteel.{Firesteel, Passing, SparkSuite}
 import firesteel.nn.{DenseTensor, Linear, Sequential}
 
 /** What a fit refuses, reports and leaves behind. */

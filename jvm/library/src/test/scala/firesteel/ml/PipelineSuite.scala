@@ -15,6 +15,7 @@ import org.apache.spark.ml.param.{ParamMap, Params}
 import org.apache.spark.ml.tuning.{CrossValidator, CrossValidatorModel, ParamGridBuilder}
 import org.apache.spark.ml.{Pipeline, PipelineModel, Transformer}
 
+import firesteel.SparkSuite
 import firesteel.ml.{MultilayerPerceptronClassificationModel => Model}
 
 /** The stages among Spark's own, and on disk. */

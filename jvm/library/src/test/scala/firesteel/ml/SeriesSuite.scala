@@ -6,8 +6,9 @@ import org.apache.spark.ml.linalg.Vectors
 import org.apache.spark.sql.DataFrame
 import org.apache.spark.sql.functions.{col, expr, udf}
 
-import firesteel.Firesteel
+import firesteel.{Firesteel, SparkSuite}
 import firesteel.nn._
+import firesteel.nn.io.ModuleJson
 
 /** Sequences of numbers, from layers to stages. */
 class SeriesSuite extends SparkSuite {

@@ -6,6 +6,7 @@ import java.util.concurrent.{Callable, Executors}
 import org.apache.spark.SparkEnv
 import org.apache.spark.sql.functions.{array, col, sin}
 
+import firesteel.SparkSuite
 import firesteel.nn._
 
 /** `make soak` runs the long form, in a JVM whose heap is resident from the start. */

@@ -9,8 +9,10 @@ import org.apache.spark.scheduler._
 import org.apache.spark.sql.functions._
 import org.apache.spark.sql.{Column, DataFrame}
 
-import firesteel.ml.persistence.WeightFiles
+import firesteel.SparkSuite
+import firesteel.ml.persistence.{Release, WeightFiles}
 import firesteel.nn._
+import firesteel.nn.io.Learned
 
 /** Named inputs and embedding tables in the estimators. */
 class TablesSuite extends SparkSuite {

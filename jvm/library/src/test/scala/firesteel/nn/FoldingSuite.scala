@@ -3,6 +3,9 @@ package firesteel.nn
 import scala.util.Random
 
 import firesteel.Suite
+import firesteel.nn.io.Learned
+import firesteel.nn.plan.{Names, Plan}
+import firesteel.nn.tensors.Affine
 
 /** Folded weights against the plain network with the map applied by hand. */
 class FoldingSuite extends Suite {

@@ -4,6 +4,8 @@ import scala.util.Random
 
 import firesteel.Firesteel
 import firesteel.bridge.Native
+import firesteel.nn.io.{Learned, ModuleJson}
+import firesteel.nn.runtime.UpdateRule
 
 /** Ids, tables and named inputs in a running network. */
 class InputsSuite extends NetworkChecks {

@@ -3,6 +3,7 @@ package firesteel.nn
 import scala.util.Random
 
 import firesteel.Suite
+import firesteel.nn.plan.{Names, Plan}
 
 /** A layer as a user would write it: `y = x * x * weight`, element by element. */
 final case class Square() extends Layer {

@@ -16,9 +16,9 @@ import firesteel.data.Columns
 import firesteel.train.Solution
 
 /** Spark's summary of a classifier on its training rows, with the record of the fit. */
-final class ClassificationTrainingSummary private[ml] (
+final class ClassificationTrainingSummary private[firesteel] (
     scored: Classified,
-    private[ml] val solution: Solution)
+    private[firesteel] val solution: Solution)
     extends FiresteelSummary(
       scored.predictions,
       scored.predictionCol,
@@ -28,7 +28,7 @@ final class ClassificationTrainingSummary private[ml] (
     with TrainingRecord
 
 /** Predictions, and names by which Spark's summaries find their columns. */
-private[ml] final class Classified private (
+private[firesteel] final class Classified private (
     val predictions: DataFrame,
     val predictionCol: String,
     val labelCol: String,
@@ -37,7 +37,7 @@ private[ml] final class Classified private (
     FiresteelShim.summary(predictions, predictionCol, labelCol, weightCol)
 }
 
-private[ml] object Classified {
+private[firesteel] object Classified {
   def apply(
       scored: DataFrame,
       prediction: String,

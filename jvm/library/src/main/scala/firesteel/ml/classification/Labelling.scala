@@ -1,4 +1,4 @@
-package firesteel.ml
+package firesteel.ml.classification
 
 import java.util.UUID
 
@@ -9,13 +9,16 @@ import org.apache.spark.sql.types.{StringType, StructField}
 import org.apache.spark.sql.{Column, Dataset}
 
 import firesteel.data.{Columns, ResolvedColumn}
+import firesteel.ml.{ClassificationTrainingSummary, Classified, Predicting, TrainingRecord}
+import firesteel.ml.params.LabelParams
 import firesteel.ml.scoring.OutputColumn
 import firesteel.objective.Classification
-import firesteel.tabular.{ClassTarget, Classes, Flags, LayoutJson, Target}
+import firesteel.tabular.LayoutJson
+import firesteel.tabular.encoding.{Classes, ClassTarget, Flags, Target}
 import firesteel.train.Solution
 
 /** A model that gives classes in its label's own type. */
-private[ml] trait Labelling[M <: Model[M] with LabelParams]
+private[firesteel] trait Labelling[M <: Model[M] with LabelParams]
     extends Predicting[M, TrainingRecord]
     with LabelParams { this: Model[M] =>
 
@@ -49,20 +52,20 @@ private[ml] trait Labelling[M <: Model[M] with LabelParams]
   def evaluate(dataset: Dataset[_]): MultilayerPerceptronClassificationSummary =
     classified(dataset).summary
 
-  private[ml] def target: ClassTarget
-  private[ml] def classification: Classification
+  private[firesteel] def target: ClassTarget
+  private[firesteel] def classification: Classification
 
   /** Whether a number in `labelCol` is the index of a class that has a name. */
-  private[ml] def takesIndices: Boolean = false
+  private[firesteel] def takesIndices: Boolean = false
 
-  private[ml] final def targetJson: String = LayoutJson.encode(target)
+  private[firesteel] final def targetJson: String = LayoutJson.encode(target)
 
-  private[ml] final def summaryOf(
+  private[firesteel] final def summaryOf(
       rows: Dataset[_],
       solution: Solution): ClassificationTrainingSummary =
     new ClassificationTrainingSummary(classified(rows), solution)
 
-  private[ml] final def classColumns: Seq[OutputColumn] = {
+  private[firesteel] final def classColumns: Seq[OutputColumn] = {
     val own = classification
     val limits = thresholdsFor(target)
     val asLabel = target.labelOf

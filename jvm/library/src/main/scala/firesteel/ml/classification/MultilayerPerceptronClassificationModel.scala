@@ -6,14 +6,15 @@ import org.apache.spark.ml.param.ParamMap
 import org.apache.spark.ml.util.{MLReadable, MLReader}
 import org.apache.spark.ml.{classification => spark}
 
+import firesteel.ml.params.{BlockParams, MultilayerPerceptronParams}
 import firesteel.ml.persistence.{SavedStage, SparkWeights}
-import firesteel.nn.Learned
+import firesteel.nn.io.Learned
 import firesteel.objective.Classification
 
 /** A trained [[MultilayerPerceptronClassifier]]. */
-class MultilayerPerceptronClassificationModel private[ml] (
+class MultilayerPerceptronClassificationModel private[firesteel] (
     override val uid: String,
-    private[ml] val learned: Learned)
+    private[firesteel] val learned: Learned)
     extends NeuralClassificationModel[MultilayerPerceptronClassificationModel]
     with MultilayerPerceptronParams
     with BlockParams {

@@ -3,8 +3,9 @@ package firesteel.ml
 import org.apache.spark.ml.util.{Identifiable, MLReadable, MLReader}
 import org.apache.spark.ml.{classification => spark}
 
+import firesteel.ml.params.BlockParams
 import firesteel.ml.persistence.SavedStage
-import firesteel.nn.Learned
+import firesteel.nn.io.Learned
 import firesteel.train.fullbatch.Averaging
 
 /**
@@ -23,10 +24,10 @@ class MultilayerPerceptronClassifier(override val uid: String)
   def setBlockSize(value: Int): this.type = set(blockSize, value)
   def setLossAveraging(value: String): this.type = set(lossAveraging, value)
 
-  private[ml] override def averaging: Averaging =
+  private[firesteel] override def averaging: Averaging =
     if ($(lossAveraging) == "row") Averaging.ByRow else Averaging.ByBlock($(blockSize))
 
-  private[ml] override def model(learned: Learned): MultilayerPerceptronClassificationModel =
+  private[firesteel] override def model(learned: Learned): MultilayerPerceptronClassificationModel =
     new MultilayerPerceptronClassificationModel(uid, learned)
 }
 

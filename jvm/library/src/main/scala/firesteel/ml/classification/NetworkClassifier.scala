@@ -3,8 +3,10 @@ package firesteel.ml
 import org.apache.spark.ml.param.ParamMap
 import org.apache.spark.ml.util.{Identifiable, MLReadable, MLReader}
 
+import firesteel.ml.params.NetworkParams
 import firesteel.ml.persistence.SavedStage
-import firesteel.nn.{Learned, Network}
+import firesteel.nn.Network
+import firesteel.nn.io.Learned
 
 /** Trains any network of `firesteel.nn` that ends in logits, on numbers, ids or images. */
 final class NetworkClassifier(override val uid: String)
@@ -24,7 +26,7 @@ final class NetworkClassifier(override val uid: String)
   def toModel(running: Network): NetworkClassificationModel =
     withWeights(running)(_.modelOf(_)).setParent(this)
 
-  private[ml] override def model(learned: Learned): NetworkClassificationModel =
+  private[firesteel] override def model(learned: Learned): NetworkClassificationModel =
     new NetworkClassificationModel(uid, learned)
 }
 
@@ -38,9 +40,9 @@ object NetworkClassifier extends MLReadable[NetworkClassifier] {
 }
 
 /** A trained [[NetworkClassifier]]. */
-class NetworkClassificationModel private[ml] (
+class NetworkClassificationModel private[firesteel] (
     override val uid: String,
-    private[ml] val learned: Learned)
+    private[firesteel] val learned: Learned)
     extends NeuralClassificationModel[NetworkClassificationModel] with NetworkParams {
 
   // For a model that was saved before the param existed. Any other gets its estimator's default.

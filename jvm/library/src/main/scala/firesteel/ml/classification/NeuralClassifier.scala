@@ -12,19 +12,20 @@ import org.apache.spark.sql.types.StructType
 import org.apache.spark.sql.{DataFrame, Dataset}
 
 import firesteel.data.{Columns, ResolvedColumn}
+import firesteel.ml.params.{ClassificationParams, ClassificationSetters}
 import firesteel.ml.scoring.OutputColumn
-import firesteel.nn.Learned
+import firesteel.nn.io.Learned
 import firesteel.objective.Classification
 
 /** Trains a network that ends in logits, by cross-entropy. */
 abstract class NeuralClassifier[
     E <: NeuralClassifier[E, M],
-    M <: NeuralClassificationModel[M]] private[ml] ()
+    M <: NeuralClassificationModel[M]] private[firesteel] ()
     extends ProbabilisticClassifier[Vector, E, M]
     with Fitting[E]
     with ClassificationSetters[E] {
 
-  private[ml] def model(learned: Learned): M
+  private[firesteel] def model(learned: Learned): M
 
   override def copy(extra: ParamMap): E = copied(extra).asStage
 
@@ -52,7 +53,7 @@ abstract class NeuralClassifier[
   }
 
   /** A model with these params and weights. */
-  private[ml] final def modelOf(learned: Learned): M = {
+  private[firesteel] final def modelOf(learned: Learned): M = {
     checkedObjective
     copyValues(model(learned))
   }
@@ -75,7 +76,7 @@ abstract class NeuralClassifier[
 }
 
 /** A trained classifier. Any number of threads may score with it. */
-abstract class NeuralClassificationModel[M <: NeuralClassificationModel[M]] private[ml] ()
+abstract class NeuralClassificationModel[M <: NeuralClassificationModel[M]] private[firesteel] ()
     extends ProbabilisticClassificationModel[Vector, M]
     with Scoring[M, ClassificationTrainingSummary]
     with ClassificationParams
@@ -111,7 +112,7 @@ abstract class NeuralClassificationModel[M <: NeuralClassificationModel[M]] priv
 
   override def write: MLWriter = writer()
 
-  private[ml] final override def predictions: Seq[OutputColumn] = {
+  private[firesteel] final override def predictions: Seq[OutputColumn] = {
     val own = objective
     get(thresholds).foreach(own.checkThresholds)
     val raw = filled(rawPredictionCol).map(OutputColumn.rawScores(_, own))
@@ -120,7 +121,7 @@ abstract class NeuralClassificationModel[M <: NeuralClassificationModel[M]] priv
     Seq(raw, probability, prediction).flatten
   }
 
-  private[ml] final def classified(dataset: Dataset[_]): Classified = {
+  private[firesteel] final def classified(dataset: Dataset[_]): Classified = {
     val complete = copy(completing(probabilityCol, predictionCol))
     val weight = filled(weightCol).filter(Columns.exists(dataset.schema, _))
     Classified(complete.transform(dataset), complete.getPredictionCol, $(labelCol), weight, skips)

@@ -1,16 +1,16 @@
-package firesteel.ml
+package firesteel.ml.classification
 
 import org.apache.spark.ml.attribute.NominalAttribute
 import org.apache.spark.ml.linalg.{Vector, Vectors}
 
 import firesteel.ml.scoring.OutputColumn
-import firesteel.tabular.Classes
+import firesteel.tabular.encoding.Classes
 
 /**
  * Gives numeric classes the outputs that Spark's own classifiers would: `prediction` is the label,
  * and indexes the vectors. The network has outputs only for the classes that training saw.
  */
-private[ml] final class NumberedClasses(classes: Classes) extends Serializable {
+private[firesteel] final class NumberedClasses(classes: Classes) extends Serializable {
   private val positions: Array[Int] = classes.positions.toArray
   private val predictions: Array[Double] = classes.predictions.toArray
   private val size: Int = positions.last + 1

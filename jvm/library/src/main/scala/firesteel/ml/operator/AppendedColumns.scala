@@ -8,7 +8,7 @@ import org.apache.spark.sql.{Column, DataFrame, Dataset, FiresteelFrames}
 import firesteel.ml.scoring.{OutputColumn, ScoringJob}
 
 /** The plan of `transform`: a projection that adds columns, for batches and streams alike. */
-private[ml] object AppendedColumns {
+private[firesteel] object AppendedColumns {
   def apply(
       dataset: Dataset[_],
       inputs: Seq[Column],
@@ -58,7 +58,7 @@ private[ml] object AppendedColumns {
 }
 
 /** Scores as a generator of one row, which the optimiser leaves in place. Filters pass it. */
-private[ml] object Fence {
+private[firesteel] object Fence {
   def apply(scores: Scores, child: LogicalPlan): Generate =
     generating(scores, Batching.attributeFor(scores), child)
 

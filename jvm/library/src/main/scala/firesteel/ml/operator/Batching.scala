@@ -8,7 +8,7 @@ import org.apache.spark.sql.catalyst.trees.TreePattern
 import org.apache.spark.sql.execution.datasources.WriteFiles
 
 /** Once Spark has optimised a plan, moves each [[Scores]] into a [[Scored]] below its reader. */
-private[ml] object Batching extends Rule[LogicalPlan] {
+private[firesteel] object Batching extends Rule[LogicalPlan] {
 
   /** A session's clones, such as those of its streams, inherit these. */
   def installIn(session: SparkSession): Unit = {
@@ -41,13 +41,13 @@ private[ml] object Batching extends Rule[LogicalPlan] {
     }
     if (!outer.exists(node => !node.isInstanceOf[Scored] && Scores.of(node).nonEmpty)) outer
     else {
-      val placed = Untangling(Raising(outer)).transformUp {
+      val placed = ExtractScores(PullUpScoreFilters(outer)).transformUp {
         case fence @ Fence(scores) =>
-          Narrowing.only(fence.output, Scored(scores, fence.output.last, fence.child))
+          PruneScoringColumns.only(fence.output, Scored(scores, fence.output.last, fence.child))
         case node @ (_: Project | _: Filter | _: Join | _: Aggregate | _: BaseEvalPython) =>
-          Narrowing.only(node.output, extracted(node))
+          PruneScoringColumns.only(node.output, extracted(node))
       }
-      whollyRead(Narrowing(placed))
+      whollyRead(PruneScoringColumns(placed))
     }
   }
 
@@ -105,7 +105,7 @@ private[ml] object Batching extends Rule[LogicalPlan] {
         }
       case join: Join =>
         val side = sideOf(join, scores)
-        if (Raising.wholeSides(join).contains(side)) through(side) else None
+        if (PullUpScoreFilters.wholeSides(join).contains(side)) through(side) else None
       case _: Scored | _: Filter | _: Sort | _: RepartitionOperation | _: Window |
           _: RebalancePartitions | _: BaseEvalPython | _: LocalLimit | _: GlobalLimit |
           _: EventTimeWatermark =>

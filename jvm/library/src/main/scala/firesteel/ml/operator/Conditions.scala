@@ -6,7 +6,7 @@ import org.apache.spark.sql.catalyst.expressions.{And, Expression, Or, Predicate
 import org.apache.spark.sql.catalyst.plans.logical.{Filter, LogicalPlan}
 
 /** Divides conditions into what needs scores and what does not. */
-private[ml] object Conditions {
+private[firesteel] object Conditions {
   def parts(condition: Expression): Seq[Expression] = condition match {
     case And(left, right) => parts(left) ++ parts(right)
     case _ => Seq(condition)
@@ -34,7 +34,7 @@ private[ml] object Conditions {
 }
 
 /** A condition that holds until scores are known. Like them, it means nothing to a scan. */
-private[ml] final case class Undecided(children: Seq[Expression]) extends Predicate {
+private[firesteel] final case class Undecided(children: Seq[Expression]) extends Predicate {
   override def nullable: Boolean = false
   override def eval(row: InternalRow): Any = true
 

@@ -9,9 +9,9 @@ import org.apache.spark.sql.catalyst.plans.logical._
  *
  * @param tables the leaves of its input's plan; a join of no more than these is part of that input
  */
-private[ml] final case class Lineage(endsInLimit: Boolean, tables: Int, runsPython: Boolean)
+private[firesteel] final case class Lineage(endsInLimit: Boolean, tables: Int, runsPython: Boolean)
 
-private[ml] object Lineage {
+private[firesteel] object Lineage {
   def of(source: LogicalPlan): Lineage = {
     val runsPython = source.exists(_.expressions.exists(_.exists(_.isInstanceOf[PythonUDF])))
     Lineage(endsInLimit(source), tables(source), runsPython)

@@ -9,7 +9,7 @@ import org.apache.spark.sql.types.DataType
 import firesteel.ml.scoring.{OutputColumn, ScoreBytes, ScoringJob}
 
 /** An output column's value, from a row's [[Scores]]. It refuses an invalid row. */
-private[ml] final case class OutputValue(child: Expression, decode: OutputDecoder)
+private[firesteel] final case class OutputValue(child: Expression, decode: OutputDecoder)
     extends UnaryExpression {
 
   override def dataType: DataType = decode.column.field.dataType
@@ -38,7 +38,7 @@ private[ml] final case class OutputValue(child: Expression, decode: OutputDecode
 }
 
 /** Makes a row's value of a column, in Catalyst's form. */
-private[ml] final class OutputDecoder(val column: OutputColumn, job: ScoringJob)
+private[firesteel] final class OutputDecoder(val column: OutputColumn, job: ScoringJob)
     extends (Array[Byte] => Any)
     with Serializable {
   private val layers: Array[Int] = column.layers.map(job.spec.emitted.indexOf(_)).toArray

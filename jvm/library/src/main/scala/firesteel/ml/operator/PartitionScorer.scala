@@ -7,7 +7,7 @@ import org.apache.spark.sql.execution.metric.SQLMetric
 import firesteel.Cancellation
 import firesteel.data.Blocks
 import firesteel.ml.scoring.{BlockScorer, ScoringJob}
-import firesteel.nn.Plan
+import firesteel.nn.plan.Plan
 
 /** Scores one partition's blocks. Its network starts with the first of them. */
 private[operator] final class PartitionScorer(

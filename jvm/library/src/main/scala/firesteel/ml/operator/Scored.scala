@@ -13,7 +13,7 @@ import org.apache.spark.sql.internal.SQLConf
  *
  * @param isWhollyRead whether the query needs every value of the projection above it
  */
-private[ml] final case class Scored(
+private[firesteel] final case class Scored(
     scores: Scores,
     result: Attribute,
     child: LogicalPlan,
@@ -29,7 +29,7 @@ private[ml] final case class Scored(
   override protected def withNewChildInternal(other: LogicalPlan): Scored = copy(child = other)
 }
 
-private[ml] object ScoringStrategy extends SparkStrategy {
+private[firesteel] object ScoringStrategy extends SparkStrategy {
   override def apply(plan: LogicalPlan): Seq[SparkPlan] = plan match {
     case scored @ Scored(scores, result, child, _) if scored.isOpenEnded =>
       val scorer = new TaskScorer(scores.job, scores.children.length)

@@ -16,7 +16,7 @@ import firesteel.ml.scoring.ScoringJob
  * both alike. [[Batching]] then hands it to an operator. Where that rule does not reach, it scores
  * one row at a time.
  */
-private[ml] final case class Scores(
+private[firesteel] final case class Scores(
     job: ScoringJob,
     children: Seq[Expression],
     lineage: Lineage)
@@ -42,7 +42,7 @@ private[ml] final case class Scores(
     copy(children = inputs)
 }
 
-private[ml] object Scores {
+private[firesteel] object Scores {
   def within(expression: Expression): Boolean = expression.exists(_.isInstanceOf[Scores])
 
   /** In the node's own expressions, and not in its children's. */

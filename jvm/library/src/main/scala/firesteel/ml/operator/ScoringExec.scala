@@ -13,7 +13,7 @@ import org.apache.spark.sql.vectorized.{ColumnVector, ColumnarBatch}
  *
  * @param derived values made from `result`, which then follow the child's columns in its place
  */
-private[ml] final case class ScoringExec(
+private[firesteel] final case class ScoringExec(
     scores: Scores,
     result: Attribute,
     derived: Option[Seq[NamedExpression]],

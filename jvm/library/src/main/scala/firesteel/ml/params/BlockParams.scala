@@ -1,10 +1,10 @@
-package firesteel.ml
+package firesteel.ml.params
 
 import org.apache.spark.ml.param.shared.HasBlockSize
 import org.apache.spark.ml.param.Param
 
 /** Spark's objective for `l-bfgs` and `gd`. */
-private[ml] trait BlockParams extends Declaring with HasBlockSize {
+private[firesteel] trait BlockParams extends Declaring with HasBlockSize {
   setDefault(blockSize -> 128)
 
   final val lossAveraging: Param[String] = withDefault(

@@ -1,17 +1,21 @@
-package firesteel.ml
+package firesteel.ml.params
 
 import org.apache.spark.ml.param._
 
 // Spark's kinds of param, whose refusals give the values that are allowed.
 
-private[ml] final class ChoiceParam(parent: Params, name: String, doc: String, choices: String*)
+private[firesteel] final class ChoiceParam(
+    parent: Params,
+    name: String,
+    doc: String,
+    choices: String*)
     extends Param[String](parent, name, doc, (value: String) => choices.contains(value))
     with FiresteelParam[String] {
   override protected def allowed: String = choices.mkString("It must be one of '", "', '", "'.")
 }
 
 /** The bounds are allowed too. */
-private[ml] final class CountParam(
+private[firesteel] final class CountParam(
     parent: Params,
     name: String,
     doc: String,
@@ -24,15 +28,19 @@ private[ml] final class CountParam(
     else s"It must be from $least to $most."
 }
 
-private[ml] final class NumberParam(parent: Params, name: String, doc: String, range: NumberRange)
+private[firesteel] final class NumberParam(
+    parent: Params,
+    name: String,
+    doc: String,
+    range: NumberRange)
     extends DoubleParam(parent, name, doc, range.holds)
     with FiresteelParam[Double] {
   override protected def allowed: String = s"It must be ${range.words}."
 }
 
-private[ml] final case class NumberRange(words: String, holds: Double => Boolean)
+private[firesteel] final case class NumberRange(words: String, holds: Double => Boolean)
 
-private[ml] object NumberRange {
+private[firesteel] object NumberRange {
   val Positive: NumberRange = NumberRange("above 0", _ > 0)
   val NotNegative: NumberRange = NumberRange("0 or more", _ >= 0)
   val Share: NumberRange = NumberRange("from 0 to 1", ParamValidators.inRange(0, 1))
@@ -42,7 +50,7 @@ private[ml] object NumberRange {
 
 // For these three, `doc` says what `valid` takes.
 
-private[ml] final class SizesParam(
+private[firesteel] final class SizesParam(
     parent: Params,
     name: String,
     doc: String,
@@ -50,7 +58,7 @@ private[ml] final class SizesParam(
     extends IntArrayParam(parent, name, doc, valid)
     with FiresteelParam[Array[Int]]
 
-private[ml] final class NumbersParam(
+private[firesteel] final class NumbersParam(
     parent: Params,
     name: String,
     doc: String,
@@ -58,7 +66,7 @@ private[ml] final class NumbersParam(
     extends DoubleArrayParam(parent, name, doc, valid)
     with FiresteelParam[Array[Double]]
 
-private[ml] final class NamesParam(
+private[firesteel] final class NamesParam(
     parent: Params,
     name: String,
     doc: String,

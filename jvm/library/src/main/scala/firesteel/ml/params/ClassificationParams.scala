@@ -1,4 +1,4 @@
-package firesteel.ml
+package firesteel.ml.params
 
 import org.apache.spark.ml.param.{DoubleArrayParam, DoubleParam, Param}
 
@@ -6,7 +6,7 @@ import firesteel.nn.Shape
 import firesteel.objective.Classification
 
 /** A classifier's objective. */
-private[ml] trait ClassificationParams extends NeuralParams {
+private[firesteel] trait ClassificationParams extends NeuralParams {
   final val loss: Param[String] = withDefault(
     Classification.CrossEntropy,
     new ChoiceParam(
@@ -38,11 +38,11 @@ private[ml] trait ClassificationParams extends NeuralParams {
       (weights: Array[Double]) => weights.forall(weight => weight > 0 && !weight.isInfinite)))
   final def getClassWeights: Array[Double] = $(classWeights)
 
-  private[ml] final def objectiveFor(output: Shape): Classification =
+  private[firesteel] final def objectiveFor(output: Shape): Classification =
     Classification($(loss), output, $(labelSmoothing), $(classWeights).toVector)
 }
 
-private[ml] trait ClassificationSetters[E] extends ClassificationParams with Setters[E] {
+private[firesteel] trait ClassificationSetters[E] extends ClassificationParams with Setters[E] {
   def setLoss(value: String): E = withParam(loss, value)
   def setLabelSmoothing(value: Double): E = withParam(labelSmoothing, value)
   def setClassWeights(value: Array[Double]): E = withParam(classWeights, value)

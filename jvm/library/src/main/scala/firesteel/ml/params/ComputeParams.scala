@@ -1,11 +1,12 @@
-package firesteel.ml
+package firesteel.ml.params
 
 import org.apache.spark.ml.param.{IntParam, Param}
 
-import firesteel.nn.{Engine, Module, ModuleJson, Precision}
+import firesteel.nn.{Engine, Module, Precision}
+import firesteel.nn.io.ModuleJson
 
 /** How an estimator or a model computes. */
-private[ml] trait ComputeParams extends Declaring {
+private[firesteel] trait ComputeParams extends Declaring {
   final val precision: Param[String] = withDefault(
     Precision.Float.name,
     new ChoiceParam(
@@ -19,9 +20,10 @@ private[ml] trait ComputeParams extends Declaring {
       precisions.map(_.name).sorted: _*))
   final def getPrecision: String = $(precision)
 
-  private[ml] def hasInt8: Boolean = false
+  private[firesteel] def hasInt8: Boolean = false
 
-  private[ml] final def chosenPrecision: Precision = precisions.find(_.name == $(precision)).get
+  private[firesteel] final def chosenPrecision: Precision =
+    precisions.find(_.name == $(precision)).get
 
   private def precisions: Seq[Precision] =
     Precision.byName.values.toVector ++ Seq(Precision.Int8).filter(_ => hasInt8)
@@ -49,14 +51,15 @@ private[ml] trait ComputeParams extends Declaring {
   final def getEngine: String = $(engine)
 
   /** A value as a model or a checkpoint keeps it: as JSON, without what only describes a run. */
-  private[ml] final def lasting(param: Param[Any], value: Any): Option[String] = value match {
-    case _ if param == numThreads || param == engine => None
-    case module: Module => Some(ModuleJson.encode(module, engines = false))
-    case _ => Some(param.jsonEncode(value))
-  }
+  private[firesteel] final def lasting(param: Param[Any], value: Any): Option[String] =
+    value match {
+      case _ if param == numThreads || param == engine => None
+      case module: Module => Some(ModuleJson.encode(module, engines = false))
+      case _ => Some(param.jsonEncode(value))
+    }
 }
 
-private[ml] trait ComputeSetters[S] extends ComputeParams with Setters[S] {
+private[firesteel] trait ComputeSetters[S] extends ComputeParams with Setters[S] {
   def setPrecision(value: String): S = withParam(precision, value)
   def setEngine(value: String): S = withParam(engine, value)
   def setNumThreads(value: Int): S = withParam(numThreads, value)

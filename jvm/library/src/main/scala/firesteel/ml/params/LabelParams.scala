@@ -1,14 +1,15 @@
-package firesteel.ml
+package firesteel.ml.params
 
 import org.apache.spark.ml.param.shared.{HasProbabilityCol, HasRawPredictionCol, HasThresholds}
 import org.apache.spark.ml.param.{DoubleArrayParam, Param}
 import org.apache.spark.sql.types.StructField
 
 import firesteel.ml.scoring.OutputColumn
-import firesteel.tabular.{ClassTarget, TableColumn}
+import firesteel.tabular.encoding.ClassTarget
+import firesteel.tabular.statistics.TableColumn
 
 /** The params of the classifiers whose labels may have any type. */
-private[ml] trait LabelParams
+private[firesteel] trait LabelParams
     extends SupervisedParams
     with HasRawPredictionCol
     with HasProbabilityCol
@@ -34,11 +35,11 @@ private[ml] trait LabelParams
   final def getClassWeights: Array[Double] = $(classWeights)
 
   /** One for each class that training saw. */
-  private[ml] final def thresholdsFor(target: ClassTarget): Option[Array[Double]] =
+  private[firesteel] final def thresholdsFor(target: ClassTarget): Option[Array[Double]] =
     get(thresholds).map(limits => target.perClass(limits.toVector).toArray)
 
   /** The columns that a model of this label will add. */
-  private[ml] final def classFields(label: TableColumn): Seq[StructField] = {
+  private[firesteel] final def classFields(label: TableColumn): Seq[StructField] = {
     val scores = Seq(rawPredictionCol, probabilityCol).flatMap(filled)
     scores.map(OutputColumn.vectorField(_, None)) ++
       filled(predictionCol).map(OutputColumn.predictionField(_, label.kind.isList)) ++

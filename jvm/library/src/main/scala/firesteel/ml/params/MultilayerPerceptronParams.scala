@@ -1,13 +1,14 @@
-package firesteel.ml
+package firesteel.ml.params
 
 import org.apache.spark.ml.linalg.Vector
 import org.apache.spark.ml.param._
 
 import firesteel.data.Preparation
 import firesteel.nn._
+import firesteel.nn.plan.{Input, Names}
 
 /** The network of a perceptron. The defaults give Spark's. */
-private[ml] trait MultilayerPerceptronParams extends NeuralParams {
+private[firesteel] trait MultilayerPerceptronParams extends NeuralParams {
   // Spark's default seed is the hash of its own class's name.
   setDefault(solver -> "l-bfgs", maxIter -> 100, seed -> -763139545L)
 
@@ -53,9 +54,9 @@ private[ml] trait MultilayerPerceptronParams extends NeuralParams {
     "The weights to start from, in the order of a model's weights. They override the seed.")
   final def getInitialWeights: Vector = $(initialWeights)
 
-  private[ml] final override def isShaped: Boolean = isDefined(layers)
+  private[firesteel] final override def isShaped: Boolean = isDefined(layers)
 
-  private[ml] final override def module: Module = {
+  private[firesteel] final override def module: Module = {
     val norm = if ($(batchNorm)) Seq(BatchNorm()) else Nil
     val drop = if ($(dropout) > 0) Seq(Dropout($(dropout))) else Nil
     val afterLinear = (norm :+ MultilayerPerceptronParams.activations($(activation))) ++ drop
@@ -63,10 +64,10 @@ private[ml] trait MultilayerPerceptronParams extends NeuralParams {
     Sequential(hidden :+ Linear(sizes.last): _*)
   }
 
-  private[ml] final override def rowShapes: Map[String, Shape] =
+  private[firesteel] final override def rowShapes: Map[String, Shape] =
     Map(Names.Unnamed -> Shape(sizes.head))
 
-  private[ml] final override def preparation(input: Input): Preparation =
+  private[firesteel] final override def preparation(input: Input): Preparation =
     Preparation(input.shape, "the first of `layers`")
 
   private def sizes: List[Int] = {
@@ -77,7 +78,7 @@ private[ml] trait MultilayerPerceptronParams extends NeuralParams {
   }
 }
 
-private[ml] object MultilayerPerceptronParams {
+private[firesteel] object MultilayerPerceptronParams {
   private val activations: Map[String, Module] = Map(
     "sigmoid" -> Sigmoid(),
     "tanh" -> Tanh(),
@@ -86,7 +87,7 @@ private[ml] object MultilayerPerceptronParams {
     "gelu" -> GELU())
 }
 
-private[ml] trait MultilayerPerceptronSetters[E] extends MultilayerPerceptronParams
+private[firesteel] trait MultilayerPerceptronSetters[E] extends MultilayerPerceptronParams
     with Setters[E] {
   def setLayers(value: Array[Int]): E = withParam(layers, value)
   def setActivation(value: String): E = withParam(activation, value)

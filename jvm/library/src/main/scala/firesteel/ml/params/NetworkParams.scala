@@ -1,13 +1,14 @@
-package firesteel.ml
+package firesteel.ml.params
 
 import org.apache.spark.ml.param._
 
 import firesteel.Messages
 import firesteel.data.Preparation
 import firesteel.nn._
+import firesteel.nn.plan.{Input, InputUse, Names}
 
 /** Any network of `firesteel.nn`, and the rows that it takes. */
-private[ml] trait NetworkParams extends NeuralParams with StandardizationParams {
+private[firesteel] trait NetworkParams extends NeuralParams with StandardizationParams {
   setDefault(
     solver -> "adam",
     maxIter -> 10,
@@ -99,17 +100,17 @@ private[ml] trait NetworkParams extends NeuralParams with StandardizationParams 
       (names: Array[String]) => names.forall(_.stripSuffix(".").nonEmpty)))
   final def getFrozen: Array[String] = $(frozen)
 
-  private[ml] final override def formerlyOff: Seq[BooleanParam] =
+  private[firesteel] final override def formerlyOff: Seq[BooleanParam] =
     super.formerlyOff :+ applyExifOrientation
 
-  private[ml] final override def module: Module = {
+  private[firesteel] final override def module: Module = {
     require(
       isDefined(network),
       "Set network, for instance to a Sequential of firesteel.nn's layers.")
     $(network)
   }
 
-  private[ml] final override def inputUses: Seq[InputUse] =
+  private[firesteel] final override def inputUses: Seq[InputUse] =
     if (!isDefined(network)) super.inputUses
     else {
       val uses = Module.topology(module).inputs
@@ -117,18 +118,19 @@ private[ml] trait NetworkParams extends NeuralParams with StandardizationParams 
       uses
     }
 
-  private[ml] final override def rowShapes: Map[String, Shape] = {
+  private[firesteel] final override def rowShapes: Map[String, Shape] = {
     val sizes = $(inputShapes) ++ get(inputShape).map(Names.Unnamed -> _)
     sizes.map { case (name, own) => name -> Shape(own.toVector: _*) }
   }
 
   /** The inputs whose shape is still to be found. */
-  private[ml] final def unshapedInputs: Seq[InputUse] =
+  private[firesteel] final def unshapedInputs: Seq[InputUse] =
     inputUses.filterNot(use => (use.sequence && use.isIds) || rowShapes.contains(use.name))
 
-  private[ml] final override def isShaped: Boolean = isDefined(network) && unshapedInputs.isEmpty
+  private[firesteel] final override def isShaped: Boolean =
+    isDefined(network) && unshapedInputs.isEmpty
 
-  private[ml] final override def preparation(input: Input): Preparation = {
+  private[firesteel] final override def preparation(input: Input): Preparation = {
     val shapeParam = if (input.isNamed) "inputShapes" else "inputShape"
     val plain =
       Preparation(
@@ -141,7 +143,7 @@ private[ml] trait NetworkParams extends NeuralParams with StandardizationParams 
     else plain.copy(means = $(channelMean).toVector, deviations = $(channelStd).toVector)
   }
 
-  private[ml] final override def frozenNames: Seq[String] =
+  private[firesteel] final override def frozenNames: Seq[String] =
     $(frozen).toVector.map(_.stripSuffix("."))
 
   /** Refuses params that speak of inputs which the network lacks, or leave one out. */
@@ -165,7 +167,7 @@ private[ml] trait NetworkParams extends NeuralParams with StandardizationParams 
   }
 }
 
-private[ml] trait NetworkSetters[E] extends NetworkParams with Setters[E] {
+private[firesteel] trait NetworkSetters[E] extends NetworkParams with Setters[E] {
   def setNetwork(value: Module): E = withParam(network, value)
   def setInputCols(value: Array[String]): E = withParam(inputCols, value)
   def setInputShape(value: Array[Int]): E = withParam(inputShape, value)

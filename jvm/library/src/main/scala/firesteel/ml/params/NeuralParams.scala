@@ -1,4 +1,4 @@
-package firesteel.ml
+package firesteel.ml.params
 
 import org.apache.spark.ml.param.shared._
 import org.apache.spark.ml.param.Param
@@ -7,10 +7,13 @@ import org.apache.spark.sql.types.{StructField, StructType}
 import firesteel.data._
 import firesteel.ml.scoring.OutputColumn
 import firesteel.nn._
+import firesteel.nn.plan.{Input, InputUse, Names, Plan}
+import firesteel.nn.tensors.Element
 import firesteel.task.NetworkSpec
 
 /** The params of the stages that feed their network from `featuresCol`, or from named inputs. */
-private[ml] trait NeuralParams extends SupervisedParams with HasFeaturesCol with HasOutputCol {
+private[firesteel] trait NeuralParams extends SupervisedParams with HasFeaturesCol
+    with HasOutputCol {
   setDefault(outputCol -> "activations")
 
   final val outputLayer: Param[String] = new Param[String](
@@ -20,38 +23,38 @@ private[ml] trait NeuralParams extends SupervisedParams with HasFeaturesCol with
       "outputCol.")
   final def getOutputLayer: String = $(outputLayer)
 
-  private[ml] def module: Module
+  private[firesteel] def module: Module
 
   /** The shapes of the inputs' rows, by name, as far as they are known. */
-  private[ml] def rowShapes: Map[String, Shape]
+  private[firesteel] def rowShapes: Map[String, Shape]
 
   /** For an input of numbers. */
-  private[ml] def preparation(input: Input): Preparation
+  private[firesteel] def preparation(input: Input): Preparation
 
   /** Whether the network and its inputs' shapes are all known yet. */
-  private[ml] def isShaped: Boolean
+  private[firesteel] def isShaped: Boolean
 
   /** Known before any shape is. */
-  private[ml] def inputUses: Seq[InputUse] =
+  private[firesteel] def inputUses: Seq[InputUse] =
     Seq(InputUse(Names.Unnamed, Element.Floats, sequence = false))
 
-  private[ml] def frozenNames: Seq[String] = Nil
+  private[firesteel] def frozenNames: Seq[String] = Nil
 
-  private[ml] def standardizes: Boolean = false
+  private[firesteel] def standardizes: Boolean = false
 
-  private[ml] final def spec: NetworkSpec =
+  private[firesteel] final def spec: NetworkSpec =
     specOf(module, rowShapes)
 
   /** It refuses a column that is missing, or of the wrong type. */
-  private[ml] final def inputColumns(schema: StructType): Seq[InputColumn] =
+  private[firesteel] final def inputColumns(schema: StructType): Seq[InputColumn] =
     inputUses.map(new InputColumn(schema, _, $(featuresCol)))
 
-  private[ml] final def inputColumns(schema: StructType, plan: Plan): Seq[InputColumn] = {
+  private[firesteel] final def inputColumns(schema: StructType, plan: Plan): Seq[InputColumn] = {
     val read = inputUses.filter(use => plan.inputs.exists(_.name == use.name))
     read.map(new InputColumn(schema, _, $(featuresCol)))
   }
 
-  private[ml] final def inputSources(schema: StructType, plan: Plan): InputSources = {
+  private[firesteel] final def inputSources(schema: StructType, plan: Plan): InputSources = {
     val sources = plan.inputs.zip(inputColumns(schema, plan)).map { case (input, column) =>
       if (input.isIds) column.ids(IdCheck.of(plan.graph, input))
       else column.numbers(preparation(input))
@@ -59,14 +62,15 @@ private[ml] trait NeuralParams extends SupervisedParams with HasFeaturesCol with
     new InputSources(plan.inputs, sources, chosenPrecision, plan.aligned)
   }
 
-  private[ml] final def examples(schema: StructType, labels: Option[Source]): Examples =
+  private[firesteel] final def examples(schema: StructType, labels: Option[Source]): Examples =
     new Examples(inputSources(schema, spec.plan), labels, weightOf(schema), skips)
 
   /** The column of `outputLayer`'s activations. */
-  private[ml] final def activationsField: Option[StructField] = filled(outputLayer).map { layer =>
-    require($(outputCol).nonEmpty, "outputLayer needs a name in outputCol.")
-    OutputColumn.vectorField($(outputCol), if (isShaped) Some(sizeOf(layer)) else None)
-  }
+  private[firesteel] final def activationsField: Option[StructField] =
+    filled(outputLayer).map { layer =>
+      require($(outputCol).nonEmpty, "outputLayer needs a name in outputCol.")
+      OutputColumn.vectorField($(outputCol), if (isShaped) Some(sizeOf(layer)) else None)
+    }
 
   private def sizeOf(layer: String): Int = {
     val graph = spec.graph
@@ -79,9 +83,9 @@ private[ml] trait NeuralParams extends SupervisedParams with HasFeaturesCol with
 }
 
 /** What may be set on a model too. */
-private[ml] trait ScoringSetters[S] extends NeuralParams with RunSetters[S] {
+private[firesteel] trait ScoringSetters[S] extends NeuralParams with RunSetters[S] {
   def setOutputLayer(value: String): S = withParam(outputLayer, value)
   def setOutputCol(value: String): S = withParam(outputCol, value)
 }
 
-private[ml] trait TrainingSetters[E] extends ScoringSetters[E] with FitSetters[E]
+private[firesteel] trait TrainingSetters[E] extends ScoringSetters[E] with FitSetters[E]

@@ -1,4 +1,4 @@
-package firesteel.ml
+package firesteel.ml.params
 
 import org.apache.spark.ml.param.{DoubleParam, Param}
 import org.apache.spark.sql.types.StructType
@@ -8,7 +8,7 @@ import firesteel.nn.{Loss, Shape}
 import firesteel.objective.Regression
 
 /** A regressor's objective. */
-private[ml] trait RegressionParams extends NeuralParams with StandardizationParams {
+private[firesteel] trait RegressionParams extends NeuralParams with StandardizationParams {
   final val loss: Param[String] = withDefault(
     "squaredError",
     new ChoiceParam(
@@ -46,10 +46,10 @@ private[ml] trait RegressionParams extends NeuralParams with StandardizationPara
       "If it is set, transform adds an autoencoder's output in the features' own units, before channelMean and channelStd."))
   final def getReconstructionCol: String = $(reconstructionCol)
 
-  private[ml] final def objectiveFor(output: Shape, predictsVectors: Boolean): Regression =
+  private[firesteel] final def objectiveFor(output: Shape, predictsVectors: Boolean): Regression =
     new Regression(chosenLoss, output, predictsVectors)
 
-  private[ml] final def chosenLoss: Loss =
+  private[firesteel] final def chosenLoss: Loss =
     $(loss) match {
       case "huber" => Loss.Huber($(huberDelta))
       case "absoluteError" => Loss.AbsoluteError
@@ -57,7 +57,7 @@ private[ml] trait RegressionParams extends NeuralParams with StandardizationPara
     }
 
   /** It refuses a `reconstructionCol` where there is nothing to reconstruct. */
-  private[ml] final def isAutoencoder: Boolean = {
+  private[firesteel] final def isAutoencoder: Boolean = {
     val readsItself = $(labelCol).equalsIgnoreCase($(featuresCol)) && inputUses.exists(use =>
       !use.isNamed && !use.isIds)
     require(
@@ -67,7 +67,7 @@ private[ml] trait RegressionParams extends NeuralParams with StandardizationPara
   }
 
   /** None for an autoencoder, whose label is the features column itself. */
-  private[ml] final def labelColumn(schema: StructType): Option[ResolvedColumn] = {
+  private[firesteel] final def labelColumn(schema: StructType): Option[ResolvedColumn] = {
     val label = Columns.find(schema, $(labelCol), "labelCol")
     val readsFeatures = inputUses.exists(use => !use.isNamed && !use.isIds)
     def features: ResolvedColumn = Columns.find(schema, $(featuresCol), "featuresCol")
@@ -75,7 +75,9 @@ private[ml] trait RegressionParams extends NeuralParams with StandardizationPara
     else Some(Regression.checked(label))
   }
 
-  private[ml] final def labelsOf(schema: StructType, objective: Regression): Option[Source] = {
+  private[firesteel] final def labelsOf(
+      schema: StructType,
+      objective: Regression): Option[Source] = {
     val found = labelColumn(schema)
     def input: Shape = spec.graph.inputs.head.shape
     require(

@@ -1,4 +1,4 @@
-package firesteel.ml
+package firesteel.ml.params
 
 import org.apache.spark.ml.param.Param
 import org.apache.spark.ml.param.shared.HasHandleInvalid
@@ -7,7 +7,7 @@ import firesteel.nn.{Engine, Module, Shape}
 import firesteel.task.NetworkSpec
 
 /** The params of every stage that runs a network, whether or not it trained that. */
-private[ml] trait RunParams extends ComputeParams with HasHandleInvalid {
+private[firesteel] trait RunParams extends ComputeParams with HasHandleInvalid {
   final override val handleInvalid: Param[String] = withDefault(
     "error",
     new ChoiceParam(
@@ -19,8 +19,8 @@ private[ml] trait RunParams extends ComputeParams with HasHandleInvalid {
       "error",
       "skip"))
 
-  private[ml] final def specOf(module: Module, shapes: Map[String, Shape]): NetworkSpec =
+  private[firesteel] final def specOf(module: Module, shapes: Map[String, Shape]): NetworkSpec =
     NetworkSpec(module, shapes, chosenPrecision, $(numThreads), Engine.named($(engine)))
 
-  private[ml] final def skips: Boolean = $(handleInvalid) == "skip"
+  private[firesteel] final def skips: Boolean = $(handleInvalid) == "skip"
 }

@@ -1,11 +1,11 @@
-package firesteel.ml
+package firesteel.ml.params
 
 import org.apache.spark.ml.param.Param
 
-import firesteel.nn.{Factors, UpdateRule}
+import firesteel.nn.runtime.{Factors, UpdateRule}
+import firesteel.train.{RoundSizes, Solver}
 import firesteel.train.fullbatch.{Averaging, FullBatch}
 import firesteel.train.rounds.{MiniBatch, Schedule}
-import firesteel.train.{RoundSizes, Solver}
 
 /**
  * A value of the param `solver`.
@@ -13,14 +13,14 @@ import firesteel.train.{RoundSizes, Solver}
  * @param stepSize its default
  * @param reads the params that it reads, beside those that all solvers do
  */
-private[ml] final case class SolverKind(
+private[firesteel] final case class SolverKind(
     name: String,
     stepSize: Double,
     countsEpochs: Boolean,
     reads: SolverParams => Seq[Param[_]],
     build: (SolverParams, Averaging) => Solver)
 
-private[ml] object SolverKind {
+private[firesteel] object SolverKind {
   val UsualStepSize: Double = 0.03
 
   /** Every solver. Validation, defaults, warnings and Python all follow from this list. */

@@ -1,10 +1,10 @@
-package firesteel.ml
+package firesteel.ml.params
 
 import org.apache.spark.ml.param._
 import org.apache.spark.ml.param.shared._
 
 /** How the weights are found. */
-private[ml] trait SolverParams
+private[firesteel] trait SolverParams
     extends Declaring
     with HasSeed
     with HasMaxIter
@@ -180,22 +180,23 @@ private[ml] trait SolverParams
       least = 0))
   final def getStepsPerRound: Int = $(stepsPerRound)
 
-  private[ml] final def solverKind: SolverKind = SolverKind.named($(solver))
+  private[firesteel] final def solverKind: SolverKind = SolverKind.named($(solver))
 
-  private[ml] final def chosenStepSize: Double = get(stepSize).getOrElse(solverKind.stepSize)
+  private[firesteel] final def chosenStepSize: Double = get(stepSize).getOrElse(solverKind.stepSize)
 
   /** Spark's getter is final, so it is the default that must follow the solver. */
-  private[ml] final def showDefaultStepSize(): Unit = setDefault(stepSize -> solverKind.stepSize)
+  private[firesteel] final def showDefaultStepSize(): Unit =
+    setDefault(stepSize -> solverKind.stepSize)
 
   /** The names of the params that were changed, though only other solvers read them. */
-  private[ml] final def ignoredParams: Seq[String] = {
+  private[firesteel] final def ignoredParams: Seq[String] = {
     val unread = SolverKind.all.flatMap(_.reads(this)).distinct.diff(solverKind.reads(this))
     val ofOtherSchedules = if ($(schedule) == "step") Nil else Seq(decayInterval, decayFactor)
     (unread ++ ofOtherSchedules).distinct.filter(isChanged).map(_.name)
   }
 }
 
-private[ml] trait SolverSetters[E] extends SolverParams with Setters[E] {
+private[firesteel] trait SolverSetters[E] extends SolverParams with Setters[E] {
   def setSolver(value: String): E = {
     set(solver, value).showDefaultStepSize()
     asStage

@@ -1,4 +1,4 @@
-package firesteel.ml
+package firesteel.ml.params
 
 import org.apache.spark.ml.param.shared._
 import org.apache.spark.ml.param.{IntParam, Param}
@@ -8,7 +8,7 @@ import org.apache.spark.sql.types.StructType
 import firesteel.data.{Columns, ResolvedColumn}
 
 /** The params of every estimator and model. */
-private[ml] trait StageParams
+private[firesteel] trait StageParams
     extends RunParams
     with SolverParams
     with HasWeightCol
@@ -31,30 +31,31 @@ private[ml] trait StageParams
       "resumes from it. Each fit needs its own.")
   final def getCheckpointPath: String = $(checkpointPath)
 
-  private[ml] final def weightOf(schema: StructType): Option[ResolvedColumn] =
+  private[firesteel] final def weightOf(schema: StructType): Option[ResolvedColumn] =
     filled(weightCol).map { name =>
       val found = Columns.find(schema, name, "weightCol")
       found.expect(found.isNumeric, "numeric")
     }
 
   /** Rows to evaluate need not have weights. */
-  private[ml] final def weightIn(dataset: Dataset[_]): Option[ResolvedColumn] =
+  private[firesteel] final def weightIn(dataset: Dataset[_]): Option[ResolvedColumn] =
     if (filled(weightCol).exists(Columns.exists(dataset.schema, _))) weightOf(dataset.schema)
     else None
 }
 
 /** The params of the stages that learn from a label. */
-private[ml] trait SupervisedParams extends StageParams with HasLabelCol with HasPredictionCol {
-  private[ml] final def labelColumn(dataset: Dataset[_]): ResolvedColumn =
+private[firesteel] trait SupervisedParams extends StageParams with HasLabelCol
+    with HasPredictionCol {
+  private[firesteel] final def labelColumn(dataset: Dataset[_]): ResolvedColumn =
     Columns.find(dataset.schema, $(labelCol), "labelCol")
 }
 
 /** What may be set on any model too. */
-private[ml] trait RunSetters[S] extends StageParams with ComputeSetters[S] {
+private[firesteel] trait RunSetters[S] extends StageParams with ComputeSetters[S] {
   def setHandleInvalid(value: String): S = withParam(handleInvalid, value)
 }
 
-private[ml] trait FitSetters[E] extends RunSetters[E] with SolverSetters[E] {
+private[firesteel] trait FitSetters[E] extends RunSetters[E] with SolverSetters[E] {
   def setWeightCol(value: String): E = withParam(weightCol, value)
   def setValidationIndicatorCol(value: String): E = withParam(validationIndicatorCol, value)
   def setPatience(value: Int): E = withParam(patience, value)

@@ -1,9 +1,9 @@
-package firesteel.ml
+package firesteel.ml.params
 
 import org.apache.spark.ml.param.BooleanParam
 
 /** Spark's perceptron has no such param, so the drop-in for it has none either. */
-private[ml] trait StandardizationParams extends NeuralParams {
+private[firesteel] trait StandardizationParams extends NeuralParams {
   final val standardization: BooleanParam = withDefault(
     true,
     new BooleanParam(
@@ -13,7 +13,8 @@ private[ml] trait StandardizationParams extends NeuralParams {
         "are far from 1 in size. The model's weights always take and give the original units."))
   final def getStandardization: Boolean = $(standardization)
 
-  private[ml] final override def standardizes: Boolean = $(standardization)
+  private[firesteel] final override def standardizes: Boolean = $(standardization)
 
-  private[ml] override def formerlyOff: Seq[BooleanParam] = super.formerlyOff :+ standardization
+  private[firesteel] override def formerlyOff: Seq[BooleanParam] =
+    super.formerlyOff :+ standardization
 }

@@ -14,7 +14,7 @@ import org.apache.spark.ml.util.MLWriter
  * two paths, so the earlier one steps aside first, and readers look there if nothing took its
  * place.
  */
-private[ml] object SafeOverwrite {
+private[firesteel] object SafeOverwrite {
   def apply(files: FileSystem, path: Path)(write: Path => Unit): Unit = {
     val target = files.makeQualified(path)
     val earlier = aside(files, path)

@@ -6,7 +6,7 @@ import java.util.zip.{CRC32C, CheckedInputStream}
 import scala.util.control.NonFatal
 
 import com.fasterxml.jackson.core.JsonProcessingException
-import com.fasterxml.jackson.databind.{JsonNode, ObjectMapper}
+import com.fasterxml.jackson.databind.JsonNode
 import org.apache.hadoop.fs.{FileStatus, FileSystem, Path}
 import org.apache.hadoop.io.compress.CompressionCodecFactory
 import org.apache.spark.ml.classification.FiresteelShim
@@ -14,18 +14,20 @@ import org.apache.spark.ml.param.Params
 import org.apache.spark.ml.util.MLReader
 import org.apache.spark.sql.SparkSession
 
-import firesteel.Messages
-import firesteel.nn.{FlatGraph, Heap, Learned, SafetensorsReader}
+import firesteel.{Json, Messages}
+import firesteel.nn.io.{Learned, SafetensorsReader}
+import firesteel.nn.plan.FlatGraph
+import firesteel.nn.tensors.Heap
 
 /** A Spark ML directory: one line of JSON in `metadata/` and, for a model, its weights. */
-private[ml] final class SavedStage private (val spark: SparkSession, named: String) {
+private[firesteel] final class SavedStage private (val spark: SparkSession, named: String) {
   import SavedStage._
 
   private val files: FileSystem = WeightFiles.fileSystem(spark, named)
   private val folder: Path = SafeOverwrite.current(files, new Path(named))
   private val metadataLine: Array[Byte] = readMetadata()
   private val metadata: JsonNode =
-    try new ObjectMapper().readTree(metadataLine)
+    try Json.mapper.readTree(metadataLine)
     catch {
       case _: JsonProcessingException | _: CharConversionException =>
         refuse(s"its metadata is damaged. $Mend")
@@ -132,7 +134,7 @@ private[ml] final class SavedStage private (val spark: SparkSession, named: Stri
   }
 }
 
-private[ml] object SavedStage {
+private[firesteel] object SavedStage {
 
   /**
    * Format 2 adds tables, named inputs and params to format 1. Format 3 adds label transforms and

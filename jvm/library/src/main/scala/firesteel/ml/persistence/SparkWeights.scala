@@ -2,13 +2,16 @@ package firesteel.ml.persistence
 
 import org.apache.spark.ml.classification.FiresteelShim
 
-import firesteel.nn.{FlatGraph, ImpossibleValues, Learned, Precision, Slice, Values}
+import firesteel.nn.{Precision, Slice}
+import firesteel.nn.io.{ImpossibleValues, Learned}
+import firesteel.nn.plan.FlatGraph
+import firesteel.nn.tensors.Values
 
 /**
  * The flat weights of Spark's perceptron. Each layer's matrix lies input by input there, and output
  * by output in a network; its biases, and then any batch norm's weights, follow it in both.
  */
-private[ml] object SparkWeights {
+private[firesteel] object SparkWeights {
 
   /** What Spark draws for this seed. */
   def initial(graph: FlatGraph, seed: Long): Learned = {

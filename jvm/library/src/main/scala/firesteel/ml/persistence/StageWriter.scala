@@ -3,12 +3,11 @@ package firesteel.ml.persistence
 import java.io.OutputStream
 import java.util.zip.{CRC32C, CheckedOutputStream}
 
-import com.fasterxml.jackson.databind.ObjectMapper
 import com.fasterxml.jackson.databind.node.ObjectNode
 import org.apache.hadoop.fs.Path
 import org.apache.spark.ml.param.{Param, Params}
 
-import firesteel.DurableFile
+import firesteel.{DurableFile, Json}
 
 /**
  * Writes what [[SavedStage]] reads. It takes the params as they are when it is made.
@@ -17,14 +16,14 @@ import firesteel.DurableFile
  * @param weights writes a model's safetensors
  * @param attachments any other files, by name
  */
-private[ml] final class StageWriter(
+private[firesteel] final class StageWriter(
     stage: Params,
     encode: (Param[Any], Any) => Option[String],
     weights: Option[OutputStream => Unit] = None,
     flags: Map[String, Boolean] = Map.empty,
     attachments: Map[String, Array[Byte]] = Map.empty)
     extends SafeOverwrite.Writer {
-  private val json = new ObjectMapper
+  private val json = Json.mapper
   private val metadata: ObjectNode = json
     .createObjectNode()
     .put("class", stage.getClass.getName)

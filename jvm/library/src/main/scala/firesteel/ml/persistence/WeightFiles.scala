@@ -6,10 +6,10 @@ import org.apache.hadoop.fs.{FileSystem, LocalFileSystem, Path}
 import org.apache.spark.sql.SparkSession
 
 import firesteel.DurableFile
-import firesteel.nn.SafetensorsReader
+import firesteel.nn.io.SafetensorsReader
 
 /** Safetensors files that users name, on any Hadoop file system. */
-private[ml] object WeightFiles {
+private[firesteel] object WeightFiles {
   val InModel: String = "weights.safetensors"
 
   /** Without Hadoop's checksum files, which would go stale when PyTorch writes the weights again. */

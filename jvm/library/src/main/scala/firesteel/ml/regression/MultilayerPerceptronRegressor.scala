@@ -4,8 +4,9 @@ import org.apache.spark.ml.linalg.{Vector, Vectors}
 import org.apache.spark.ml.param.ParamMap
 import org.apache.spark.ml.util.{Identifiable, MLReadable, MLReader}
 
+import firesteel.ml.params.MultilayerPerceptronParams
 import firesteel.ml.persistence.{SavedStage, SparkWeights}
-import firesteel.nn.Learned
+import firesteel.nn.io.Learned
 
 /** The network of [[MultilayerPerceptronClassifier]], with a linear output and a regression loss. */
 final class MultilayerPerceptronRegressor(override val uid: String)
@@ -16,7 +17,7 @@ final class MultilayerPerceptronRegressor(override val uid: String)
 
   def setStandardization(value: Boolean): this.type = set(standardization, value)
 
-  private[ml] override def model(
+  private[firesteel] override def model(
       learned: Learned,
       predictsVectors: Boolean): MultilayerPerceptronRegressionModel =
     new MultilayerPerceptronRegressionModel(uid, learned, predictsVectors)
@@ -32,10 +33,10 @@ object MultilayerPerceptronRegressor extends MLReadable[MultilayerPerceptronRegr
 }
 
 /** A trained [[MultilayerPerceptronRegressor]]. */
-class MultilayerPerceptronRegressionModel private[ml] (
+class MultilayerPerceptronRegressionModel private[firesteel] (
     override val uid: String,
-    private[ml] val learned: Learned,
-    private[ml] val predictsVectors: Boolean)
+    private[firesteel] val learned: Learned,
+    private[firesteel] val predictsVectors: Boolean)
     extends NeuralRegressionModel[MultilayerPerceptronRegressionModel]
     with MultilayerPerceptronParams {
 

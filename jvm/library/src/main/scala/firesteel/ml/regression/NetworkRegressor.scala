@@ -3,8 +3,10 @@ package firesteel.ml
 import org.apache.spark.ml.param.ParamMap
 import org.apache.spark.ml.util.{Identifiable, MLReadable, MLReader}
 
+import firesteel.ml.params.NetworkParams
 import firesteel.ml.persistence.SavedStage
-import firesteel.nn.{Learned, Network}
+import firesteel.nn.Network
+import firesteel.nn.io.Learned
 
 /** Trains any network of `firesteel.nn` towards a number, a vector or its own input. */
 final class NetworkRegressor(override val uid: String)
@@ -24,7 +26,7 @@ final class NetworkRegressor(override val uid: String)
   def toModel(running: Network): NetworkRegressionModel =
     withWeights(running)(_.modelOf(_)).setParent(this)
 
-  private[ml] override def model(
+  private[firesteel] override def model(
       learned: Learned,
       predictsVectors: Boolean): NetworkRegressionModel =
     new NetworkRegressionModel(uid, learned, predictsVectors)
@@ -40,10 +42,10 @@ object NetworkRegressor extends MLReadable[NetworkRegressor] {
 }
 
 /** A trained [[NetworkRegressor]]. */
-class NetworkRegressionModel private[ml] (
+class NetworkRegressionModel private[firesteel] (
     override val uid: String,
-    private[ml] val learned: Learned,
-    private[ml] val predictsVectors: Boolean)
+    private[firesteel] val learned: Learned,
+    private[firesteel] val predictsVectors: Boolean)
     extends NeuralRegressionModel[NetworkRegressionModel] with NetworkParams {
 
   // For a model that was saved before the param existed. Any other gets its estimator's default.

@@ -8,8 +8,10 @@ import org.apache.spark.sql.types.StructType
 import org.apache.spark.sql.{DataFrame, Dataset}
 
 import firesteel.data.{Columns, Preparation, ResolvedColumn}
+import firesteel.ml.params.RegressionParams
+import firesteel.ml.regression.RowErrors
 import firesteel.ml.scoring.OutputColumn
-import firesteel.nn.Learned
+import firesteel.nn.io.Learned
 import firesteel.objective.Regression
 
 /**
@@ -18,7 +20,7 @@ import firesteel.objective.Regression
  */
 abstract class NeuralRegressor[
     E <: NeuralRegressor[E, M],
-    M <: NeuralRegressionModel[M]] private[ml] ()
+    M <: NeuralRegressionModel[M]] private[firesteel] ()
     extends Regressor[Vector, E, M]
     with Fitting[E]
     with RegressionParams {
@@ -29,7 +31,7 @@ abstract class NeuralRegressor[
   def setErrorCol(value: String): E = withParam(errorCol, value)
   def setReconstructionCol(value: String): E = withParam(reconstructionCol, value)
 
-  private[ml] def model(learned: Learned, predictsVectors: Boolean): M
+  private[firesteel] def model(learned: Learned, predictsVectors: Boolean): M
 
   override def copy(extra: ParamMap): E = copied(extra).asStage
 
@@ -58,20 +60,20 @@ abstract class NeuralRegressor[
   }
 
   /** A model with these params and weights. With no label to go by, one output is a number. */
-  private[ml] final def modelOf(learned: Learned): M =
+  private[firesteel] final def modelOf(learned: Learned): M =
     copyValues(model(learned, predictsVectors = spec.outputShape.size > 1))
 
   private def hasVectorLabel(schema: StructType): Boolean = !labelColumn(schema).exists(_.isNumeric)
 }
 
 /** A trained regressor. Its prediction is a vector, unless its label was a number. */
-abstract class NeuralRegressionModel[M <: NeuralRegressionModel[M]] private[ml] ()
+abstract class NeuralRegressionModel[M <: NeuralRegressionModel[M]] private[firesteel] ()
     extends RegressionModel[Vector, M]
     with Scoring[M, RegressionTrainingSummary]
     with RegressionParams
     with MLWritable {
 
-  private[ml] def predictsVectors: Boolean
+  private[firesteel] def predictsVectors: Boolean
 
   def setErrorCol(value: String): M = withParam(errorCol, value)
   def setReconstructionCol(value: String): M = withParam(reconstructionCol, value)
@@ -114,7 +116,7 @@ abstract class NeuralRegressionModel[M <: NeuralRegressionModel[M]] private[ml] 
 
   override def write: MLWriter = writer(Map(NeuralRegressionModel.VectorFlag -> predictsVectors))
 
-  private[ml] final override def predictions: Seq[OutputColumn] = {
+  private[firesteel] final override def predictions: Seq[OutputColumn] = {
     val prediction = filled(predictionCol).toSeq.map { name =>
       OutputColumn.plain(OutputColumn.predictionField(name, predictsVectors, Some(numOutputs)))
     }
@@ -123,7 +125,7 @@ abstract class NeuralRegressionModel[M <: NeuralRegressionModel[M]] private[ml] 
     else prediction ++ filled(reconstructionCol).map(RowErrors.reconstruction(_, ofFeatures))
   }
 
-  private[ml] final override def afterActivations: Seq[OutputColumn] =
+  private[firesteel] final override def afterActivations: Seq[OutputColumn] =
     if (isAutoencoder) filled(errorCol).toSeq.map(RowErrors.ofFeatures(_, chosenLoss)) else Nil
 
   private def labelForErrors(schema: StructType): Option[ResolvedColumn] =
@@ -131,7 +133,7 @@ abstract class NeuralRegressionModel[M <: NeuralRegressionModel[M]] private[ml] 
     else
       Some(Regression.checked(Columns.find(schema, $(labelCol), "labelCol, which errorCol needs,")))
 
-  private[ml] final def residuals(dataset: Dataset[_]): Residuals = {
+  private[firesteel] final def residuals(dataset: Dataset[_]): Residuals = {
     val complete = copy(completing(predictionCol))
     if (!filled(weightCol).forall(Columns.exists(dataset.schema, _))) complete.clear(weightCol)
     val objective = objectiveFor(scorer.spec.outputShape, predictsVectors)
@@ -140,6 +142,6 @@ abstract class NeuralRegressionModel[M <: NeuralRegressionModel[M]] private[ml] 
   }
 }
 
-private[ml] object NeuralRegressionModel {
+private[firesteel] object NeuralRegressionModel {
   val VectorFlag: String = "predictsVectors"
 }

@@ -3,14 +3,14 @@ package firesteel.ml
 import org.apache.spark.sql.DataFrame
 
 import firesteel.data.{Columns, Examples, Source}
-import firesteel.task.Parcel
+import firesteel.task.KryoSafe
 import firesteel.train.Solution
 
 /**
  * A regressor's errors on a dataset, weighted by `weightCol`. For a vector label they are means
  * over its values. They are computed together, when the first is asked for.
  */
-class RegressionSummary private[ml] (residuals: Residuals) {
+class RegressionSummary private[firesteel] (residuals: Residuals) {
   private lazy val totals: Errors = residuals.totals
 
   def predictions: DataFrame = residuals.predictions
@@ -27,9 +27,9 @@ class RegressionSummary private[ml] (residuals: Residuals) {
 }
 
 /** The summary on the training rows, with the record of the fit. */
-final class RegressionTrainingSummary private[ml] (
+final class RegressionTrainingSummary private[firesteel] (
     residuals: Residuals,
-    private[ml] val solution: Solution)
+    private[firesteel] val solution: Solution)
     extends RegressionSummary(residuals) with TrainingRecord {
 
   /** The loss at the start, and after each epoch or iteration. */
@@ -37,7 +37,7 @@ final class RegressionTrainingSummary private[ml] (
   def totalIterations: Int = solution.epochs.length
 }
 
-private[ml] final class Residuals(
+private[firesteel] final class Residuals(
     val predictions: DataFrame,
     val predictionCol: String,
     val labelCol: String,
@@ -52,7 +52,7 @@ private[ml] final class Residuals(
       Errors.of(label.toArray, read(row, position).toArray, example.weight)
     }
     val counted = rows.flatMap(_.toOption).filter(_.weight > 0)
-    val sums = Parcel.collect(counted.mapPartitions(_.reduceLeftOption(_.add(_)).iterator))
+    val sums = KryoSafe.collect(counted.mapPartitions(_.reduceLeftOption(_.add(_)).iterator))
     require(
       sums.nonEmpty,
       "The data has no rows to evaluate: it is empty, or each row has a weight of 0 or was " +
@@ -62,7 +62,7 @@ private[ml] final class Residuals(
 }
 
 /** Weighted sums over some rows, with their labels' means and squared deviations from those. */
-private[ml] final case class Errors(
+private[firesteel] final case class Errors(
     rows: Long,
     weight: Double,
     squared: Double,
@@ -89,7 +89,7 @@ private[ml] final case class Errors(
   }
 }
 
-private[ml] object Errors {
+private[firesteel] object Errors {
   def of(label: Array[Double], prediction: Array[Double], weight: Double): Errors = {
     var squared = 0.0
     var absolute = 0.0

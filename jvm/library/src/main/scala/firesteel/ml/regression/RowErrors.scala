@@ -1,4 +1,4 @@
-package firesteel.ml
+package firesteel.ml.regression
 
 import org.apache.spark.ml.linalg.Vector
 import org.apache.spark.sql.Column
@@ -8,10 +8,11 @@ import org.apache.spark.sql.types.{DoubleType, StructField}
 
 import firesteel.data.{Preparation, ResolvedColumn, Source}
 import firesteel.ml.scoring.OutputColumn
-import firesteel.nn.{Loss, Names}
+import firesteel.nn.Loss
+import firesteel.nn.plan.Names
 
 /** The columns that say how far a regressor is from each row. */
-private[ml] object RowErrors {
+private[firesteel] object RowErrors {
   def field(name: String): StructField = StructField(name, DoubleType)
 
   /** An autoencoder's loss, against the features as the network got them. */

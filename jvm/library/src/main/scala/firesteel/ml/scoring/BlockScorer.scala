@@ -8,7 +8,7 @@ import firesteel.data.{Blocks, DenseBlocks, InvalidRow, Skipped}
 import firesteel.nn.{DenseTensor, Precision, Tensor}
 
 /** Turns blocks of Spark's rows into their [[ScoreBytes]], and a skipped row into null. */
-private[ml] final class BlockScorer(
+private[firesteel] final class BlockScorer(
     job: ScoringJob,
     positions: Array[Int],
     forward: IndexedSeq[Tensor] => Seq[DenseTensor],

@@ -4,9 +4,11 @@ import java.util.UUID
 
 import org.apache.spark.TaskContext
 
-import firesteel.bridge.Residents
-import firesteel.nn.{Learned, Network, SharedWeights}
-import firesteel.task.{IdleNetworks, NetworkSpec, Reachable}
+import firesteel.bridge.NativeCache
+import firesteel.nn.Network
+import firesteel.nn.io.Learned
+import firesteel.nn.runtime.SharedWeights
+import firesteel.task.{BroadcastRef, IdleNetworks, NetworkSpec}
 
 /**
  * A model's weights on their way to tasks.
@@ -15,7 +17,7 @@ import firesteel.task.{IdleNetworks, NetworkSpec, Reachable}
  * @param stays whether that copy is kept between jobs
  */
 private[firesteel] final class ModelWeights(
-    learned: Reachable[Learned],
+    learned: BroadcastRef[Learned],
     residence: Option[UUID],
     stays: Boolean = true)
     extends Serializable {
@@ -31,7 +33,7 @@ private[firesteel] final class ModelWeights(
     val lease = residence.map { key =>
       val name = key -> spec.emitted
       val held =
-        Residents.lease(name, stays)(new SharedWeights(Residents.tiedTo(name, own).weights, _))
+        NativeCache.lease(name, stays)(new SharedWeights(NativeCache.tiedTo(name, own).weights, _))
       TaskContext.get().addTaskCompletionListener[Unit](_ => held.close())
       held
     }

@@ -10,7 +10,7 @@ import firesteel.nn.Network
  * Running networks kept between single-row calls, because starting one packs all its weights. Each
  * caller gets one to itself. A model has no `close`, so one left unused for a while is freed.
  */
-private[ml] final class NetworkPool(start: () => Network) {
+private[firesteel] final class NetworkPool(start: () => Network) {
   private var recent = List.empty[Network]
   private var stale = List.empty[Network]
   private var sweeping = false

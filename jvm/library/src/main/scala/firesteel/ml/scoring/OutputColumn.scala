@@ -5,7 +5,7 @@ import org.apache.spark.ml.linalg.SQLDataTypes.VectorType
 import org.apache.spark.ml.linalg.Vectors
 import org.apache.spark.sql.types.{DoubleType, StructField}
 
-import firesteel.nn.Names
+import firesteel.nn.plan.Names
 import firesteel.objective.Classification
 
 /**
@@ -13,7 +13,7 @@ import firesteel.objective.Classification
  *
  * @param second another layer, whose values follow the first's
  */
-private[ml] final case class OutputColumn(
+private[firesteel] final case class OutputColumn(
     field: StructField,
     value: Array[Double] => Any,
     layer: String = Names.Whole,
@@ -22,7 +22,7 @@ private[ml] final case class OutputColumn(
 }
 
 /** The functions here travel with each task, so they hold nothing of a model. */
-private[ml] object OutputColumn {
+private[firesteel] object OutputColumn {
   def vectorField(name: String, size: Option[Int]): StructField = size match {
     case Some(known) => new AttributeGroup(name, known).toStructField().copy(nullable = true)
     case None => StructField(name, VectorType)

@@ -11,7 +11,7 @@ import firesteel.data.InvalidRow
  * why it is invalid. Rows are scored ahead of their readers, so a fault waits here, and fails only
  * a query that reads that row's outputs.
  */
-private[ml] object ScoreBytes {
+private[firesteel] object ScoreBytes {
   private val Scored: Byte = 0
   private val Invalid: Byte = 1
   private val Absent: Byte = 2

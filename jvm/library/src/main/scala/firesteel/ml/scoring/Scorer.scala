@@ -7,15 +7,19 @@ import org.apache.spark.SparkContext
 import org.apache.spark.ml.linalg.Vector
 
 import firesteel.data.{Blocks, InputSources, InvalidRow}
-import firesteel.nn.{DenseTensor, Learned, Network, Tensor}
-import firesteel.task.{NetworkSpec, Reachable, Shipped}
+import firesteel.nn.{DenseTensor, Network, Tensor}
+import firesteel.nn.io.Learned
+import firesteel.task.{BroadcastRef, NetworkSpec, Shipped}
 
 /**
  * Runs a trained network on datasets and on single rows. Any number of threads may share it.
  *
  * @param isResident whether an executor packs the weights once, and keeps them between jobs
  */
-private[ml] final class Scorer(val spec: NetworkSpec, learned: Learned, isResident: Boolean) {
+private[firesteel] final class Scorer(
+    val spec: NetworkSpec,
+    learned: Learned,
+    isResident: Boolean) {
   private val rounded = learned.in(spec.precision)
   private val pool = new NetworkPool(() => Network.started(spec.start())(_.setLearned(rounded)))
   private var shipped: Option[(SparkContext, ModelWeights)] = None
@@ -48,7 +52,7 @@ private[ml] final class Scorer(val spec: NetworkSpec, learned: Learned, isReside
       case Some((owner, weights)) if owner eq context => weights
       case _ =>
         val weights =
-          if (isResident) new ModelWeights(Reachable(context, rounded), Some(UUID.randomUUID))
+          if (isResident) new ModelWeights(BroadcastRef(context, rounded), Some(UUID.randomUUID))
           else new ModelWeights(Shipped.from(context, rounded), None)
         shipped = Some(context -> weights)
         weights
@@ -56,7 +60,7 @@ private[ml] final class Scorer(val spec: NetworkSpec, learned: Learned, isReside
   }
 }
 
-private[ml] object Scorer {
+private[firesteel] object Scorer {
 
   /** What `forward` gives for one row, whose values and outputs must be finite. */
   def checked(spec: NetworkSpec, row: Array[Vector])(

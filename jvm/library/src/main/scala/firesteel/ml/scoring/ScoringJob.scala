@@ -13,7 +13,7 @@ import firesteel.task.NetworkSpec
  *
  * @param skipped counts invalid rows; without it they are refused
  */
-private[ml] final class ScoringJob(
+private[firesteel] final class ScoringJob(
     val spec: NetworkSpec,
     weights: ModelWeights,
     val inputs: InputsReader,

@@ -1,5 +1,7 @@
 package firesteel.nn
 
+import firesteel.nn.plan.Names
+
 /** A module under its dotted name. */
 private[nn] final case class Child(path: String, module: Module)
 

@@ -32,7 +32,7 @@ final class Graph private[nn] (
   }
 
   private[nn] override def wire(
-      wiring: Wiring[Operator],
+      wiring: Wiring,
       path: String,
       inputs: Seq[Wire]): Seq[Wire] = {
     val values = mutable.ArrayBuffer(inputs)
@@ -116,6 +116,6 @@ private[nn] final case class NamedInput(name: String) extends Module {
 
   override def enginesUnder(inherited: Engine): Set[Engine] = Set.empty
 
-  override def wire(wiring: Wiring[Operator], path: String, inputs: Seq[Wire]): Seq[Wire] =
+  override def wire(wiring: Wiring, path: String, inputs: Seq[Wire]): Seq[Wire] =
     Seq(Wire.FromInput(name))
 }

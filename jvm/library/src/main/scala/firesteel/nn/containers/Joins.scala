@@ -1,6 +1,7 @@
 package firesteel.nn
 
-import firesteel.nn.plan.{Wire, Wiring}
+import firesteel.nn.plan.{OnSteps, Operator, Signature, Wire, Wiring}
+import firesteel.nn.tensors.Kernel
 
 /** Feeds its input to every branch, and joins their outputs along the channels. */
 final case class Concat(modules: Module*) extends Branches(Join.Channels)
@@ -10,7 +11,7 @@ final case class Sum(modules: Module*) extends Branches(Join.Addition)
 
 sealed abstract class Branches private[nn] (join: Module) extends Container {
   private[nn] final override def wire(
-      wiring: Wiring[Operator],
+      wiring: Wiring,
       path: String,
       inputs: Seq[Wire]): Seq[Wire] = {
     require(modules.nonEmpty, s"The ${getClass.getSimpleName} '$path' needs at least one branch.")
@@ -31,7 +32,7 @@ private[nn] sealed abstract class Join(val kind: String, val savedAs: String)
     with Operator {
   final override def onSteps: OnSteps = OnSteps.Passes
 
-  override def wire(wiring: Wiring[Operator], path: String, inputs: Seq[Wire]): Seq[Wire] =
+  override def wire(wiring: Wiring, path: String, inputs: Seq[Wire]): Seq[Wire] =
     if (inputs.length == 1) inputs else Seq(wiring.place(path, this, inputs))
 }
 

@@ -5,7 +5,7 @@ import firesteel.nn.plan.{Wire, Wiring}
 /** Feeds each module's output to the next. */
 final case class Sequential(modules: Module*) extends Container {
   private[nn] override def wire(
-      wiring: Wiring[Operator],
+      wiring: Wiring,
       path: String,
       inputs: Seq[Wire]): Seq[Wire] =
     children(path).foldLeft(inputs) { (wires, child) =>

@@ -1,4 +1,8 @@
-package firesteel.nn
+package firesteel.nn.io
+
+import firesteel.nn.{Precision, Slice}
+import firesteel.nn.plan.FlatGraph
+import firesteel.nn.tensors.Values
 
 /** Finds weights and state that no training could have made, and that would score as NaN. */
 private[firesteel] object ImpossibleValues {

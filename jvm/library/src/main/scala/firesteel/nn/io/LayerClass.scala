@@ -1,6 +1,8 @@
-package firesteel.nn
+package firesteel.nn.io
 
 import java.lang.reflect.{Constructor, InvocationTargetException, Method, Modifier}
+
+import firesteel.nn.Layer
 
 /** A layer's class as a list of fields: its constructor's arguments, each with an accessor. */
 private[nn] final class LayerClass(kind: Class[_]) {

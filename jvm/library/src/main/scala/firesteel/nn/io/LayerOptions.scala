@@ -1,7 +1,9 @@
-package firesteel.nn
+package firesteel.nn.io
 
 import com.fasterxml.jackson.databind.JsonNode
 import com.fasterxml.jackson.databind.node.{JsonNodeFactory, ObjectNode}
+
+import firesteel.nn.{AddedOptions, Layer}
 
 /** A layer's options as a JSON object: its fields, and any added options that are set. */
 private[nn] object LayerOptions {

@@ -1,4 +1,4 @@
-package firesteel.nn
+package firesteel.nn.io
 
 import java.io.OutputStream
 import java.nio.channels.{Channels, FileChannel}
@@ -7,7 +7,10 @@ import java.nio.file.{Files, Path, StandardCopyOption}
 import java.util.{SplittableRandom, UUID}
 
 import firesteel.Messages
-import firesteel.nn.Safetensors.Flat
+import firesteel.nn.{Precision, Slice}
+import firesteel.nn.plan.{FlatGraph, Node}
+import firesteel.nn.tensors.{Heap, Values}
+import firesteel.nn.io.Safetensors.Flat
 
 /** A network's dense weights, state and tables, on the heap. A model's are never changed. */
 private[firesteel] final case class Learned(

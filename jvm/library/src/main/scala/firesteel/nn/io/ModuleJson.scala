@@ -1,12 +1,29 @@
-package firesteel.nn
+package firesteel.nn.io
 
 import com.fasterxml.jackson.core.JsonProcessingException
 import com.fasterxml.jackson.databind.node.{ArrayNode, ObjectNode}
-import com.fasterxml.jackson.databind.{JsonNode, ObjectMapper}
+import com.fasterxml.jackson.databind.JsonNode
+
+import firesteel.Json
+import firesteel.nn.{
+  Concat,
+  Container,
+  Engine,
+  Graph,
+  Join,
+  Layer,
+  Module,
+  Named,
+  NamedInput,
+  NativeLayer,
+  Placed,
+  Sequential,
+  Sum
+}
 
 /** A module as JSON: its `type`, or the `class` of a user's layer, and its parts or `options`. */
 private[firesteel] object ModuleJson {
-  private val json: ObjectMapper = new ObjectMapper
+  private val json = Json.mapper
   private val InputType: String = "Graph.input"
 
   private val texts: Set[String] = Set("type", "class", "name", "engine", "input")

@@ -1,8 +1,10 @@
-package firesteel.nn
+package firesteel.nn.io
 
 import com.fasterxml.jackson.core.JsonProcessingException
 import com.fasterxml.jackson.databind.json.JsonMapper
 import com.fasterxml.jackson.databind.{DeserializationFeature, JsonNode, MapperFeature}
+
+import firesteel.nn.{Moments, Shape, Size2d}
 
 /** The value of one option of a layer, as JSON. */
 private[nn] object OptionJson {

@@ -1,8 +1,10 @@
-package firesteel.nn
+package firesteel.nn.io
 
 import java.io.OutputStream
 
-import com.fasterxml.jackson.databind.ObjectMapper
+import firesteel.Json
+import firesteel.nn.{Shape, Slice}
+import firesteel.nn.tensors.Values
 
 /**
  * The safetensors format: the length of a JSON header in eight bytes, the header, then each
@@ -42,7 +44,7 @@ private[firesteel] object Safetensors {
     }
 
   private def header(vectors: Seq[Flat], metadata: Map[String, String]): Array[Byte] = {
-    val json = new ObjectMapper
+    val json = Json.mapper
     val header = json.createObjectNode()
     val notes = header.putObject(MetadataKey)
     for ((key, text) <- metadata) notes.put(key, text)

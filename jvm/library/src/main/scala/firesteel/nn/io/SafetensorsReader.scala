@@ -1,4 +1,4 @@
-package firesteel.nn
+package firesteel.nn.io
 
 import java.io.{CharConversionException, DataInputStream, EOFException, IOException, InputStream}
 import java.nio.ByteBuffer
@@ -10,7 +10,9 @@ import com.fasterxml.jackson.databind.ObjectMapper
 import com.fasterxml.jackson.databind.node.ObjectNode
 
 import firesteel.Messages
-import firesteel.nn.Safetensors.Flat
+import firesteel.nn.{Precision, Shape, Slice}
+import firesteel.nn.tensors.{Heap, Values}
+import firesteel.nn.io.Safetensors.Flat
 
 /**
  * Reads a [[Safetensors]] header at once, and then its values once. Nothing is allocated for a

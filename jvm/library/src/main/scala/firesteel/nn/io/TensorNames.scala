@@ -1,4 +1,4 @@
-package firesteel.nn
+package firesteel.nn.io
 
 /** How a file's names for tensors may differ from a network's. */
 private[nn] object TensorNames {

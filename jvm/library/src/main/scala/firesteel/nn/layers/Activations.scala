@@ -1,6 +1,7 @@
 package firesteel.nn
 
-import firesteel.nn.plan.{Wire, Wiring}
+import firesteel.nn.plan.{Fusion, OnSteps, Signature, Wire, Wiring}
+import firesteel.nn.tensors.Kernel
 
 /** A function of single elements that a layer before it may absorb. */
 abstract class Activation private[nn] () extends NativeLayer {
@@ -48,7 +49,7 @@ final case class Identity() extends Activation {
   private[nn] override def options: Seq[(String, Double)] = Nil
 
   private[nn] override def wire(
-      wiring: Wiring[Operator],
+      wiring: Wiring,
       path: String,
       inputs: Seq[Wire]): Seq[Wire] = inputs
 }

@@ -1,6 +1,7 @@
 package firesteel.nn
 
-import firesteel.nn.plan.{Wire, Wiring}
+import firesteel.nn.plan.{Names, OnSteps, Operator, Signature, Wire, Wiring}
+import firesteel.nn.tensors.Kernel
 
 /**
  * Each step of a sequence attends to all steps of its own row. The parameters are PyTorch's:
@@ -70,7 +71,7 @@ sealed abstract class SelfAttention private[nn] () extends NativeLayer {
     Kernel("attention").sizes("width" -> input.size, "heads" -> heads).reals("dropout" -> dropout)
 
   private[nn] final override def wire(
-      wiring: Wiring[Operator],
+      wiring: Wiring,
       path: String,
       inputs: Seq[Wire]): Seq[Wire] = {
     val mixed = beforeOutput.foldLeft(inputs)((own, part) => Seq(wiring.place(path, part, own)))

@@ -1,5 +1,8 @@
 package firesteel.nn
 
+import firesteel.nn.plan.{Fusion, Signature}
+import firesteel.nn.tensors.Kernel
+
 /**
  * Normalises each channel of an image, or each feature of a flat row: by the batch's moments in
  * training, and by the moments that it has kept otherwise.

@@ -1,5 +1,8 @@
 package firesteel.nn
 
+import firesteel.nn.plan.Signature
+import firesteel.nn.tensors.Kernel
+
 /**
  * A restricted Boltzmann machine. Layers that name one `path` are views of one machine.
  *

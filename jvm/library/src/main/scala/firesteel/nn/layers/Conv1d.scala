@@ -1,6 +1,7 @@
 package firesteel.nn
 
-import firesteel.nn.plan.{Wire, Wiring}
+import firesteel.nn.plan.{OnSteps, Signature, Wire, Wiring}
+import firesteel.nn.tensors.Kernel
 
 /**
  * Cross-correlation along a sequence, which keeps its length. `weight` has shape
@@ -34,7 +35,7 @@ final case class Conv1d(
 
   /** The product is a `Linear`, and so takes in an activation as one does. */
   private[nn] override def wire(
-      wiring: Wiring[Operator],
+      wiring: Wiring,
       path: String,
       inputs: Seq[Wire]): Seq[Wire] = {
     def gathering(step: Shape): Signature =

@@ -1,5 +1,8 @@
 package firesteel.nn
 
+import firesteel.nn.plan.Fusion
+import firesteel.nn.tensors.Kernel
+
 /**
  * Two-dimensional cross-correlation to `channels` output channels. `weight` has shape
  * `[channels, input channels / groups, kernel height, kernel width]`.

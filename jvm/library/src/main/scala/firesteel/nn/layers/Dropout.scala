@@ -1,5 +1,8 @@
 package firesteel.nn
 
+import firesteel.nn.plan.{OnSteps, Signature}
+import firesteel.nn.tensors.Kernel
+
 /**
  * In training, zeroes each element with probability `p` and scales the rest by `1 / (1 - p)`. The
  * network's seed decides which.

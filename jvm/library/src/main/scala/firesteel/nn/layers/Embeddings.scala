@@ -1,5 +1,8 @@
 package firesteel.nn
 
+import firesteel.nn.plan.{OnSteps, Reading, Signature, TableShape}
+import firesteel.nn.tensors.Kernel
+
 /**
  * Looks each id up in a table of `count` rows of `width` values. One id gives a flat row, and ids
  * of any other shape give that shape with `width` as a last size. Before a layer that needs a

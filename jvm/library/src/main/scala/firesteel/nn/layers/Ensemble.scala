@@ -1,5 +1,8 @@
 package firesteel.nn
 
+import firesteel.nn.plan.Signature
+import firesteel.nn.tensors.Kernel
+
 /**
  * Perceptrons that read one table row side by side. A row has `places` from 0 to 1, which each
  * member embeds, then `plain` values, and then for each of the `tables` a stretch for each member.

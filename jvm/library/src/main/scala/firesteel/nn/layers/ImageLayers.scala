@@ -1,5 +1,8 @@
 package firesteel.nn
 
+import firesteel.nn.plan.Signature
+import firesteel.nn.tensors.Kernel
+
 /** Each channel times a gate that follows from all channels' means, as in MobileNetV3. */
 private[firesteel] final case class SqueezeExcite(reduced: Int) extends NativeLayer {
   override def outputShape(input: Shape): Shape = input

@@ -1,5 +1,6 @@
 package firesteel.nn
 
+import firesteel.nn.layers.LayerOperator
 import firesteel.nn.plan.{Wire, Wiring}
 
 /**
@@ -23,7 +24,7 @@ trait Layer extends Module {
   private[nn] override def enginesUnder(inherited: Engine): Set[Engine] = Set(Engine.Scala)
 
   private[nn] override def wire(
-      wiring: Wiring[Operator],
+      wiring: Wiring,
       path: String,
       inputs: Seq[Wire]): Seq[Wire] =
     Seq(wiring.place(path, new LayerOperator(this), inputs))

@@ -1,5 +1,9 @@
 package firesteel.nn
 
+import firesteel.nn.plan.{Names, Node}
+import firesteel.nn.runtime.Memory
+import firesteel.nn.tensors.Storage
+
 /** A running layer's view of its network. Names are those of the layer's own `Parameter`s. */
 final class LayerContext private[nn] (memory: Memory, node: Node) {
   def inputShape: Shape = memory.plan.graph.shapeOf(node.sources.head)

@@ -1,5 +1,8 @@
 package firesteel.nn
 
+import firesteel.nn.plan.{Fusion, OnSteps, Signature}
+import firesteel.nn.tensors.Kernel
+
 /** A layer on flat rows, or on each step of a sequence, that keeps their size. */
 sealed abstract class Rescaling private[nn] () extends NativeLayer {
   final override def outputShape(input: Shape): Shape = {

@@ -1,4 +1,8 @@
-package firesteel.nn
+package firesteel.nn.layers
+
+import firesteel.nn.{Layer, LayerContext, NativeLayer, Shape, Tensor}
+import firesteel.nn.plan.{Node, OnSteps, Reading, Signature}
+import firesteel.nn.runtime.{JvmOperator, JvmRunner, Memory}
 
 /** A layer as the planner and the executor see it. */
 private[firesteel] final class LayerOperator(val layer: Layer) extends JvmOperator {

@@ -1,5 +1,8 @@
 package firesteel.nn
 
+import firesteel.nn.plan.OnSteps
+import firesteel.nn.tensors.Kernel
+
 /**
  * `y = x Wᵀ + b` on flat rows, or on each step of a sequence. `weight` has shape
  * `[outputs, inputs]`.

@@ -1,5 +1,7 @@
 package firesteel.nn
 
+import firesteel.nn.tensors.Kernel
+
 /** `y = x / (k + alpha / size * Σ x²)^beta`, summing over `size` neighbouring channels. */
 final case class LocalResponseNorm(
     size: Int,

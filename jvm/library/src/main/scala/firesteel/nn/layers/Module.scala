@@ -1,6 +1,6 @@
 package firesteel.nn
 
-import firesteel.nn.plan.{Wire, Wiring}
+import firesteel.nn.plan.{FlatGraph, Names, Plan, Report, Topology, Wire, Wiring}
 
 /** An immutable description of part of a network: a [[Layer]], or a container of modules. */
 trait Module extends Serializable {
@@ -44,14 +44,14 @@ trait Module extends Serializable {
   private[nn] def enginesUnder(inherited: Engine): Set[Engine] = Set(inherited)
 
   /** Adds this module's layers to a graph, and returns its outputs. */
-  private[nn] def wire(wiring: Wiring[Operator], path: String, inputs: Seq[Wire]): Seq[Wire]
+  private[nn] def wire(wiring: Wiring, path: String, inputs: Seq[Wire]): Seq[Wire]
 }
 
 object Module {
 
   /** `engine` is for the layers that have not been given one. */
   private[firesteel] def topology(module: Module, engine: Engine = Engine.Native): Topology = {
-    val wiring = new Wiring[Operator](engine.name)
+    val wiring = new Wiring(engine.name)
     wireIn(wiring, Names.Whole, module, Seq(Wire.FromInput(Names.Unnamed)))
     new Topology(wiring)
   }
@@ -72,7 +72,7 @@ object Module {
 
   /** Wires a module in under its dotted name. */
   private[nn] def wireIn(
-      wiring: Wiring[Operator],
+      wiring: Wiring,
       path: String,
       module: Module,
       inputs: Seq[Wire]): Seq[Wire] = {
@@ -94,7 +94,7 @@ private[nn] final case class Named(name: String, module: Module) extends Marked 
   override def on(engine: Engine): Module = Named(name, module.on(engine))
   override def named(name: String): Module = Named(name, module)
 
-  override def wire(wiring: Wiring[Operator], path: String, inputs: Seq[Wire]): Seq[Wire] =
+  override def wire(wiring: Wiring, path: String, inputs: Seq[Wire]): Seq[Wire] =
     module.wire(wiring, path, inputs)
 }
 
@@ -102,6 +102,6 @@ private[nn] final case class Placed(chosen: Engine, module: Module) extends Mark
   override def enginesUnder(inherited: Engine): Set[Engine] = module.enginesUnder(chosen)
   override def on(engine: Engine): Module = module.on(engine)
 
-  override def wire(wiring: Wiring[Operator], path: String, inputs: Seq[Wire]): Seq[Wire] =
+  override def wire(wiring: Wiring, path: String, inputs: Seq[Wire]): Seq[Wire] =
     wiring.using(chosen.name)(module.wire(wiring, path, inputs))
 }

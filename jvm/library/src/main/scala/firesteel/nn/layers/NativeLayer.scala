@@ -1,5 +1,8 @@
 package firesteel.nn
 
+import firesteel.nn.plan.{OnSteps, Reading, Signature}
+import firesteel.nn.tensors.Kernel
+
 /** A layer that runs on the Rust kernels. What a kernel needs of the planner is declared there. */
 abstract class NativeLayer private[nn] () extends Layer {
   private[nn] override def enginesUnder(inherited: Engine): Set[Engine] = Set(inherited)

@@ -1,5 +1,7 @@
 package firesteel.nn
 
+import firesteel.nn.plan.{OnSteps, Operator, Signature}
+
 /**
  * One of the operators that a layer runs as.
  *

@@ -1,5 +1,8 @@
 package firesteel.nn
 
+import firesteel.nn.plan.{Fusion, Signature}
+import firesteel.nn.tensors.Kernel
+
 /** Each window's largest value. With `ceilMode`, a last window may overhang the image. */
 final case class MaxPool2d(
     kernel: Size2d,

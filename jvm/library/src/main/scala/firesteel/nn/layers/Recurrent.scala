@@ -1,6 +1,7 @@
 package firesteel.nn
 
-import firesteel.nn.plan.{Wire, Wiring}
+import firesteel.nn.plan.{OnSteps, Operator, Signature, Wire, Wiring}
+import firesteel.nn.tensors.Kernel
 
 /** PyTorch's `LSTM`, from a state of zeros. It gives the last layer's output at every step. */
 final case class LSTM(
@@ -56,7 +57,7 @@ sealed abstract class RecurrentLayer private[nn] (kind: String, gates: Int) exte
       "size" -> hiddenSize).flags("bias" -> bias)
 
   private[nn] final override def wire(
-      wiring: Wiring[Operator],
+      wiring: Wiring,
       path: String,
       inputs: Seq[Wire]): Seq[Wire] =
     (0 until numLayers).foldLeft(inputs) { (below, layer) =>

@@ -1,5 +1,8 @@
 package firesteel.nn
 
+import firesteel.nn.plan.{OnSteps, Signature}
+import firesteel.nn.tensors.Kernel
+
 /**
  * Adds to each step of a sequence a learned vector for its position. `weight` has shape
  * `[count, width]`.

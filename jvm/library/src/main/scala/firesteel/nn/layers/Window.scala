@@ -2,6 +2,8 @@ package firesteel.nn
 
 import scala.language.implicitConversions
 
+import firesteel.nn.tensors.Kernel
+
 /** A height and a width. Where one is expected, `3` and `(1, 7)` will do. */
 final case class Size2d(height: Int, width: Int) {
   override def toString: String = if (this == Size2d.OfKernel) "kernel" else s"${height}x$width"

@@ -1,8 +1,10 @@
-package firesteel.nn
+package firesteel.nn.plan
 
 import java.util.{TreeMap, TreeSet}
 
 import scala.collection.mutable
+
+import firesteel.nn.tensors.Steps
 
 /**
  * Where a value lies in a pass's arena. The arena has a region for each kind of `steps`. Offsets

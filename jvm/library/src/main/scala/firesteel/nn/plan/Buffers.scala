@@ -1,6 +1,8 @@
-package firesteel.nn
+package firesteel.nn.plan
 
 import scala.collection.mutable
+
+import firesteel.nn.tensors.Steps
 
 /** How a backward pass delivers its first input's gradient. */
 private[firesteel] sealed abstract class Landing(val code: Int)

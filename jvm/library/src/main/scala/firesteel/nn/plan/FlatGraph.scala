@@ -1,9 +1,10 @@
-package firesteel.nn
+package firesteel.nn.plan
 
 import scala.collection.mutable
 
 import firesteel.Messages
-import firesteel.nn.plan.{Placement, Wire}
+import firesteel.nn.{Engine, Shape, Slice}
+import firesteel.nn.tensors.{Element, Steps, ValueType}
 
 private[firesteel] final case class Input(name: String, valueType: ValueType) {
   def wire: Wire = Wire.FromInput(name)
@@ -117,7 +118,7 @@ private[firesteel] final class FlatGraph(
   private def isFloatInput(wire: Wire): Boolean =
     inputs.exists(input => input.wire == wire && !input.isIds)
 
-  private def bound(placement: Placement[Operator]): Node = {
+  private def bound(placement: Placement): Node = {
     val inputShapes = placement.sources.map(shapeOf)
     try {
       val own = placement.operator.bind(inputShapes)
@@ -133,7 +134,7 @@ private[firesteel] final class FlatGraph(
   }
 
   private def node(
-      placement: Placement[Operator],
+      placement: Placement,
       signature: Signature,
       stepping: Stepping): Node = {
     val path = placement.name
@@ -157,7 +158,7 @@ private[firesteel] final class FlatGraph(
       stepping)
   }
 
-  private def nextTable(placement: Placement[Operator], size: TableShape): Table = {
+  private def nextTable(placement: Placement, size: TableShape): Table = {
     val name = Names.join(placement.name, "weight")
     val input = inputs.find(_.wire == placement.sources.head).get
     tableCount += 1

@@ -1,8 +1,11 @@
-package firesteel.nn
+package firesteel.nn.plan
 
 import java.util.SplittableRandom
 
 import scala.collection.mutable
+
+import firesteel.nn.{Parameter, Shape, Slice}
+import firesteel.nn.tensors.Values
 
 /** Parameters laid end to end. */
 private[firesteel] final class FlatVector {

@@ -1,6 +1,6 @@
-package firesteel.nn
+package firesteel.nn.plan
 
-import firesteel.nn.plan.Wire
+import firesteel.nn.tensors.Kernel
 
 /** Consecutive layers that run as one. A user's layer is alone, and has no kernel. */
 private[firesteel] final case class Group(nodes: List[Node], kernel: Option[Kernel]) {

@@ -1,6 +1,8 @@
-package firesteel.nn
+package firesteel.nn.plan
 
 import firesteel.bridge.Native
+import firesteel.nn.{Engine, Layout, Precision, Shape}
+import firesteel.nn.tensors.Steps
 
 /**
  * What a kernel needs of the planner and can do for it, as its engine declares.

@@ -1,4 +1,7 @@
-package firesteel.nn
+package firesteel.nn.plan
+
+import firesteel.nn.{Parameter, Shape}
+import firesteel.nn.tensors.{Element, Kernel}
 
 /** All that the planner knows of a layer or a join. */
 private[firesteel] trait Operator {

@@ -1,6 +1,7 @@
-package firesteel.nn
+package firesteel.nn.plan
 
-import firesteel.nn.plan.Wire
+import firesteel.nn.{Engine, Shape, Slice}
+import firesteel.nn.tensors.Steps
 
 /**
  * A graph with the outputs that are wanted of it. It is the same on every machine.

@@ -1,8 +1,9 @@
-package firesteel.nn
+package firesteel.nn.plan
 
 import scala.collection.mutable
 
-import firesteel.nn.plan.Wire
+import firesteel.nn.{Layout, Shape, Tensor}
+import firesteel.nn.tensors.{Element, Steps, ValueType}
 
 /** Where a value is held, and in what order. */
 private[firesteel] final case class Place(onHeap: Boolean, layout: Layout)

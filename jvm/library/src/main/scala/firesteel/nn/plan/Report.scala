@@ -1,6 +1,8 @@
-package firesteel.nn
+package firesteel.nn.plan
 
 import java.util.Locale
+
+import firesteel.nn.{Layout, Precision, Slice}
 
 /** The nanoseconds that each step of a program has taken, by the index of its output. */
 private[firesteel] final class Timings(val program: Program) {

@@ -1,4 +1,7 @@
-package firesteel.nn
+package firesteel.nn.plan
+
+import firesteel.nn.Slice
+import firesteel.nn.tensors.Values
 
 /** Parts of a network's flat weights. Values for them travel packed end to end. */
 private[firesteel] final class Spans(val slices: Seq[Slice]) {

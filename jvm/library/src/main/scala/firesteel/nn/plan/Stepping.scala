@@ -1,4 +1,6 @@
-package firesteel.nn
+package firesteel.nn.plan
+
+import firesteel.nn.tensors.{Kernel, Steps}
 
 /**
  * How an operator meets the steps of its inputs.

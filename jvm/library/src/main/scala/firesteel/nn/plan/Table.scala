@@ -1,6 +1,9 @@
-package firesteel.nn
+package firesteel.nn.plan
 
 import java.util.SplittableRandom
+
+import firesteel.nn.{Shape, Slice, Tensor}
+import firesteel.nn.tensors.Values
 
 /** The table that an operator asks for. Its padding row starts at zero. */
 private[firesteel] final case class TableShape(count: Int, width: Int, paddingIndex: Option[Int])

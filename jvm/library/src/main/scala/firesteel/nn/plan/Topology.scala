@@ -1,9 +1,9 @@
-package firesteel.nn
+package firesteel.nn.plan
 
 import scala.collection.mutable
 
 import firesteel.Messages
-import firesteel.nn.plan.{Placement, Wire, Wiring}
+import firesteel.nn.tensors.Element
 
 /** An input of a network, as far as the layers that read it decide. */
 private[firesteel] final case class InputUse(name: String, element: Element, sequence: Boolean) {
@@ -12,8 +12,8 @@ private[firesteel] final case class InputUse(name: String, element: Element, seq
 }
 
 /** A network as one flat graph, before any shape is known. */
-private[firesteel] final class Topology(wiring: Wiring[Operator]) {
-  val placements: IndexedSeq[Placement[Operator]] = wiring.placements
+private[firesteel] final class Topology(wiring: Wiring) {
+  val placements: IndexedSeq[Placement] = wiring.placements
 
   /** Those that something reads: the unnamed one, and then the others as they are first read. */
   val inputs: IndexedSeq[InputUse] = {
@@ -49,7 +49,7 @@ private[firesteel] final class Topology(wiring: Wiring[Operator]) {
     wanted
   }
 
-  private def checkIdsAreInputs(placement: Placement[Operator]): Unit =
+  private def checkIdsAreInputs(placement: Placement): Unit =
     require(
       placement.operator.reads == Reading.Floats ||
         placement.sources.forall(_.isInstanceOf[Wire.FromInput]),

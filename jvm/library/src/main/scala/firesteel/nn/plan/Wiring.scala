@@ -11,7 +11,7 @@ private[firesteel] object Wire {
 }
 
 /** An operator under its dotted name, with what it reads and the engine that was chosen for it. */
-private[firesteel] final case class Placement[Operator](
+private[firesteel] final case class Placement(
     name: String,
     operator: Operator,
     sources: Seq[Wire],
@@ -23,12 +23,12 @@ private[firesteel] final case class Placement[Operator](
  * Users' compiled layers name this class in the forwarders of `Module.wire`, so it must keep its
  * name and package. It depends on nothing of `firesteel.nn`, which depends on it.
  */
-private[firesteel] final class Wiring[Operator](private var engine: String) {
-  private val placed = mutable.ArrayBuffer.empty[Placement[Operator]]
+private[firesteel] final class Wiring(private var engine: String) {
+  private val placed = mutable.ArrayBuffer.empty[Placement]
   private val results = mutable.LinkedHashMap.empty[String, Seq[Wire]]
 
   /** In running order. */
-  def placements: IndexedSeq[Placement[Operator]] = placed.toVector
+  def placements: IndexedSeq[Placement] = placed.toVector
 
   /** What each module gives, by its dotted name. */
   def outputs: collection.Map[String, Seq[Wire]] = results

@@ -1,8 +1,11 @@
-package firesteel.nn
+package firesteel.nn.runtime
 
 import scala.collection.mutable
 
 import firesteel.bridge.Native
+import firesteel.nn.Tensor
+import firesteel.nn.plan.{Buffers, Plot}
+import firesteel.nn.tensors.{Steps, Storage, Workspace}
 
 /** The native memory of a network's values and gradients. It only grows. */
 private[nn] final class Arena(workspace: Workspace) {

@@ -1,8 +1,11 @@
-package firesteel.nn
+package firesteel.nn.runtime
 
 import scala.collection.mutable
 
 import firesteel.bridge.Native
+import firesteel.nn.{IdTensor, NativeTensor, Tensor}
+import firesteel.nn.plan.{Operation, Program, Timings, Value}
+import firesteel.nn.tensors.{SparseRows, Storage, Values}
 
 /** Starts a network's passes, and keeps what they share: programs, layers and memory. */
 private[nn] final class Executor(val memory: Memory) extends AutoCloseable {

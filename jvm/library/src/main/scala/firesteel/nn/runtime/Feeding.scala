@@ -1,8 +1,10 @@
-package firesteel.nn
+package firesteel.nn.runtime
 
 import java.util.Arrays
 
 import firesteel.Messages
+import firesteel.nn.{IdTensor, NativeTensor, Ragged, SequenceTensor, Tensor}
+import firesteel.nn.plan.{Input, Plan}
 
 /** Checks the tensors that a pass is given against a network's inputs. */
 private[nn] final class Feeding(plan: Plan) {

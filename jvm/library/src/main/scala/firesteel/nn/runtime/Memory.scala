@@ -1,6 +1,9 @@
-package firesteel.nn
+package firesteel.nn.runtime
 
 import firesteel.bridge.{Handles, Native}
+import firesteel.nn.Precision
+import firesteel.nn.plan.{Node, Plan}
+import firesteel.nn.tensors.{Storage, Values, Workspace}
 
 /** What the layers of one running network share. Each native object is made on first use. */
 private[nn] final class Memory(val plan: Plan, val workspace: Workspace) {

@@ -1,8 +1,11 @@
-package firesteel.nn
+package firesteel.nn.runtime
 
 import java.util.Arrays
 
 import firesteel.bridge.Native
+import firesteel.nn.IdTensor
+import firesteel.nn.plan.{Table, TableRows}
+import firesteel.nn.tensors.{Storage, Values, Workspace}
 
 /** The rows of a table that a running network holds: all of them, or those that it will read. */
 private[nn] final class NativeTable(val table: Table, workspace: Workspace) {

@@ -1,6 +1,8 @@
-package firesteel.nn
+package firesteel.nn.runtime
 
 import firesteel.bridge.Native
+import firesteel.nn.{Shape, Slice}
+import firesteel.nn.tensors.{Storage, Values}
 
 /** A solver at work on a network's trained weights, and on the table rows that it holds now. */
 private[nn] final class Optimiser(rule: UpdateRule, memory: Memory) {

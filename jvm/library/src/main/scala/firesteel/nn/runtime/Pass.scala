@@ -1,8 +1,11 @@
-package firesteel.nn
+package firesteel.nn.runtime
 
 import scala.collection.mutable
 
 import firesteel.bridge.Native
+import firesteel.nn.{DenseTensor, Engine, IdTensor, NativeTensor, Ragged, SequenceTensor, Tensor}
+import firesteel.nn.plan.{Backward, Buffers, Landing, Operation, Replay, Step, Timings, Value}
+import firesteel.nn.tensors.{RowBlock, Steps}
 
 /** One batch's values: it runs a program's steps forward, and back-propagates through them. */
 private[nn] final class Pass(executor: Executor, timings: Timings, inputs: Seq[Tensor]) {

@@ -1,4 +1,4 @@
-package firesteel.nn
+package firesteel.nn.runtime
 
 import scala.collection.mutable
 import scala.util.Try
@@ -6,6 +6,9 @@ import scala.util.control.NonFatal
 
 import firesteel.Messages
 import firesteel.bridge.Native
+import firesteel.nn.{Slice, Tensor}
+import firesteel.nn.plan.{Node, Operation, Operator}
+import firesteel.nn.tensors.Kernel
 
 /** An operator that has no kernel, and runs in the JVM. */
 private[firesteel] trait JvmOperator extends Operator {

@@ -1,8 +1,9 @@
-package firesteel.nn
+package firesteel.nn.runtime
 
 import java.util.regex.Pattern
 
 import firesteel.Messages
+import firesteel.nn.tensors.Kernel
 
 /**
  * How a mini-batch solver turns a gradient into a step.

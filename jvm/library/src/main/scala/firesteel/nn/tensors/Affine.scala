@@ -1,4 +1,4 @@
-package firesteel.nn
+package firesteel.nn.tensors
 
 /** `x * scale + shift`, with a scale above 0 and a shift for each value of a row or a step. */
 private[firesteel] final class Affine(val scales: Array[Double], val shifts: Array[Double])

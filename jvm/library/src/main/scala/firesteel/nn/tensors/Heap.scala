@@ -1,4 +1,4 @@
-package firesteel.nn
+package firesteel.nn.tensors
 
 /** Refuses what could never fit the heap, because an `OutOfMemoryError` ends a Spark executor. */
 private[firesteel] object Heap {

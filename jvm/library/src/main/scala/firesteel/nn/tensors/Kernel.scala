@@ -1,4 +1,6 @@
-package firesteel.nn
+package firesteel.nn.tensors
+
+import firesteel.nn.Shape
 
 /** A kind of layer, loss or solver from a native registry, with its options as named numbers. */
 private[firesteel] final case class Kernel(kind: String, options: Seq[(String, Double)] = Nil) {

@@ -1,6 +1,7 @@
 package firesteel.nn
 
 import firesteel.bridge.Native
+import firesteel.nn.tensors.{RowBlock, Storage, Workspace}
 
 /**
  * Values in a network's native memory. The network's next forward pass reuses that memory, so call

@@ -1,4 +1,6 @@
-package firesteel.nn
+package firesteel.nn.tensors
+
+import firesteel.nn.{DenseTensor, Precision, SequenceTensor, Shape, Tensor}
 
 /** Row `r` of a sparse block has the values from `starts(r)` up to `starts(r + 1)`. */
 private[firesteel] final class SparseRows(val starts: Array[Int], val columns: Array[Int])

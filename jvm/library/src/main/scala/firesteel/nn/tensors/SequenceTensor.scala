@@ -1,5 +1,7 @@
 package firesteel.nn
 
+import firesteel.nn.tensors.{HeapBlock, RowBlock, Values}
+
 /** Rows that may differ in length. Row `r` has the items from `starts(r)` up to `starts(r + 1)`. */
 private[firesteel] trait Ragged extends HeapBlock {
   private[firesteel] def starts: Array[Int]

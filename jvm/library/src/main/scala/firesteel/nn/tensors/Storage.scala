@@ -1,8 +1,9 @@
-package firesteel.nn
+package firesteel.nn.tensors
 
 import java.lang.ref.Reference
 
 import firesteel.bridge.{Handles, Native}
+import firesteel.nn.Precision
 
 /** A native array that grows on demand. Growing discards its values. */
 private[nn] final class Storage(handles: Handles, val precision: Precision) {

@@ -1,5 +1,7 @@
 package firesteel.nn
 
+import firesteel.nn.tensors.Values
+
 /** A batch: `rows` rows of one `shape`. */
 abstract class Tensor private[nn] () extends Serializable {
   def rows: Int

@@ -1,4 +1,6 @@
-package firesteel.nn
+package firesteel.nn.tensors
+
+import firesteel.nn.Shape
 
 private[firesteel] sealed abstract class Element(val name: String) extends Serializable
 

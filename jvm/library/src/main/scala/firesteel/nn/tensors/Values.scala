@@ -1,9 +1,10 @@
-package firesteel.nn
+package firesteel.nn.tensors
 
 import java.io.OutputStream
 import java.nio.{ByteBuffer, ByteOrder}
 
 import firesteel.bridge.Native
+import firesteel.nn.Precision
 
 /** A heap array in a network's precision: half the bytes to cache and send for `float`. */
 private[firesteel] sealed abstract class Values extends Serializable {

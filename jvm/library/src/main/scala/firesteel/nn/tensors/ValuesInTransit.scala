@@ -1,6 +1,8 @@
-package firesteel.nn
+package firesteel.nn.tensors
 
 import java.io.{ObjectInputStream, ObjectOutputStream}
+
+import firesteel.nn.Precision
 
 /** Stands in for [[Values]] in Java serialisation, which would move them a byte at a time. */
 private[nn] final class ValuesInTransit(

@@ -1,8 +1,9 @@
-package firesteel.nn
+package firesteel.nn.tensors
 
 import scala.collection.mutable
 
 import firesteel.bridge.{Handles, Native}
+import firesteel.nn.{Engine, Layout, Precision, Shape}
 
 /** A running network's threads and scratch space, and the owner of all its native objects. */
 private[nn] final class Workspace(val precision: Precision, threads: Int) {

@@ -1,6 +1,7 @@
-package firesteel.pretrained
+package firesteel.pretrained.families
 
 import firesteel.nn.{Embedding, Module, PositionEmbedding, Tanh}
+import firesteel.pretrained.files.Config
 
 private[firesteel] class Bert(file: Config) extends TextFamily(file) {
   override def encoder: Encoder = Encoder.of(config, eps = 1e-12, dropout = 0.1)

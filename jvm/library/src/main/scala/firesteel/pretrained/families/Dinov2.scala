@@ -1,6 +1,7 @@
-package firesteel.pretrained
+package firesteel.pretrained.families
 
 import firesteel.nn.{PooledSteps, Size2d}
+import firesteel.pretrained.files.Config
 
 /** Its positions are stored for images of `image_size`, and are scaled to those that it gets. */
 private[firesteel] final class Dinov2(file: Config) extends Vit(file) {

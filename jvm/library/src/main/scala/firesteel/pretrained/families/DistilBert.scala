@@ -1,6 +1,7 @@
-package firesteel.pretrained
+package firesteel.pretrained.families
 
 import firesteel.nn.{Module, ReLU}
+import firesteel.pretrained.files.Config
 
 private[firesteel] final class DistilBert(file: Config) extends Bert(file) {
   override def encoder: Encoder = Encoder(

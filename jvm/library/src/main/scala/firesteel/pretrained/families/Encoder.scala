@@ -1,6 +1,7 @@
-package firesteel.pretrained
+package firesteel.pretrained.families
 
 import firesteel.nn._
+import firesteel.pretrained.files.Config
 
 /**
  * A transformer's layers, under the names that PyTorch's `TransformerEncoderLayer` gives their

@@ -1,4 +1,6 @@
-package firesteel.pretrained
+package firesteel.pretrained.families
+
+import firesteel.pretrained.files.Config
 
 /** Every family, by the name that a model's `config.json` gives it. */
 private[firesteel] object Families {

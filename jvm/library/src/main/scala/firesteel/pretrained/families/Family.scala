@@ -1,6 +1,7 @@
-package firesteel.pretrained
+package firesteel.pretrained.families
 
 import firesteel.nn._
+import firesteel.pretrained.files.Config
 
 /**
  * An architecture, as one `config.json` sets it up. A network of it has a `backbone`, which gives

@@ -1,6 +1,7 @@
-package firesteel.pretrained
+package firesteel.pretrained.families
 
 import firesteel.nn._
+import firesteel.pretrained.files.Config
 
 /** timm's, as in Howard et al. (2019), tables 1 and 2. */
 private[firesteel] final class MobileNetV3(file: Config) extends TimmFamily(file, "classifier") {

@@ -1,4 +1,6 @@
-package firesteel.pretrained
+package firesteel.pretrained.families
+
+import firesteel.pretrained.files.Config
 
 private[firesteel] final class Mpnet(file: Config) extends Roberta(file, "MPNet") {
   // The publisher's code has these two values, whatever its configuration says.

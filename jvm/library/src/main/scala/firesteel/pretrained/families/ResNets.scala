@@ -1,7 +1,8 @@
-package firesteel.pretrained
+package firesteel.pretrained.families
 
 import firesteel.models.ResNet
 import firesteel.nn.{Module, Size2d}
+import firesteel.pretrained.files.Config
 
 /** A model of timm's, whose tensors have our own names. */
 private[firesteel] abstract class TimmFamily(file: Config, classifier: String)

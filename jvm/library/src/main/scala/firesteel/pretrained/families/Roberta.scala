@@ -1,6 +1,7 @@
-package firesteel.pretrained
+package firesteel.pretrained.families
 
 import firesteel.nn.PositionEmbedding
+import firesteel.pretrained.files.Config
 
 /** XLM-R is the same, but for its tokenizer and its `name`. */
 private[firesteel] class Roberta(file: Config, name: String) extends Bert(file) {

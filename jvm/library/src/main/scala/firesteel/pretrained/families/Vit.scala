@@ -1,6 +1,7 @@
-package firesteel.pretrained
+package firesteel.pretrained.families
 
 import firesteel.nn._
+import firesteel.pretrained.files.Config
 
 private[firesteel] class Vit(file: Config) extends ImageFamily(file) {
   config.expect("num_channels", "3")

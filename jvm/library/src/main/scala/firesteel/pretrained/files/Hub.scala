@@ -1,4 +1,4 @@
-package firesteel.pretrained
+package firesteel.pretrained.files
 
 import java.io.IOException
 import java.net.URLEncoder

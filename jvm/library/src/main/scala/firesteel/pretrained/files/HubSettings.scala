@@ -1,4 +1,4 @@
-package firesteel.pretrained
+package firesteel.pretrained.files
 
 import java.nio.file.{Files, Path, Paths}
 import java.util.Locale

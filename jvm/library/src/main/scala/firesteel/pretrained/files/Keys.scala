@@ -1,4 +1,4 @@
-package firesteel.pretrained
+package firesteel.pretrained.files
 
 /**
  * What becomes of each key that the publisher's library reads from one kind of JSON object. The

@@ -1,4 +1,4 @@
-package firesteel.pretrained
+package firesteel.pretrained.files
 
 import java.io.{ByteArrayInputStream, ByteArrayOutputStream, CharConversionException, IOException}
 import java.util.zip.{ZipEntry, ZipInputStream, ZipOutputStream}

@@ -1,4 +1,4 @@
-package firesteel.pretrained
+package firesteel.pretrained.files
 
 import java.io.{FileNotFoundException, IOException, InputStream}
 import java.nio.charset.StandardCharsets.UTF_8

@@ -1,11 +1,12 @@
-package firesteel.pretrained
+package firesteel.pretrained.files
 
 import java.io.{IOException, InputStream}
 
 import scala.collection.mutable
 
-import firesteel.nn.Safetensors.Flat
-import firesteel.nn.{SafetensorsReader, Values}
+import firesteel.nn.io.Safetensors.Flat
+import firesteel.nn.io.SafetensorsReader
+import firesteel.nn.tensors.Values
 
 /** The tensors in a folder of a model: one safetensors file, or its shards. They are read once. */
 private[firesteel] final class StoredTensors private (

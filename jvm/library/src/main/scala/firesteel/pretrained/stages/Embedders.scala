@@ -7,12 +7,17 @@ import org.apache.spark.ml.util.{Identifiable, MLReadable, MLReader, MLWritable,
 import org.apache.spark.sql.types.{ArrayType, FloatType, StructField, StructType}
 import org.apache.spark.sql.{DataFrame, Dataset, SparkSession}
 
+import firesteel.ml.params.ComputeSetters
 import firesteel.ml.scoring.OutputColumn
-import firesteel.nn.{Learned, Module, Report}
+import firesteel.nn.Module
+import firesteel.nn.io.Learned
+import firesteel.nn.plan.Report
 import firesteel.pretrained._
+import firesteel.pretrained.families.Family
+import firesteel.pretrained.stages.{PictureParams, Published, TextParams}
 
 /** Adds a published model's vector for each row. Any number of threads may score with it. */
-sealed abstract class Embedder[S] private[ml] ()
+sealed abstract class Embedder[S] private[firesteel] ()
     extends Transformer
     with Transforming
     with ComputeSetters[S]
@@ -32,8 +37,9 @@ sealed abstract class Embedder[S] private[ml] ()
   override def transformSchema(schema: StructType): StructType = scoredSchema(schema)
   override def transform(dataset: Dataset[_]): DataFrame = scored(dataset)
 
-  private[ml] final override def added: Seq[OutputColumn] = filled(outputCol).toSeq.map { name =>
-    OutputColumn(StructField(name, ArrayType(FloatType, containsNull = false)), Embedder.rounded)
+  private[firesteel] final override def added: Seq[OutputColumn] = filled(outputCol).toSeq.map {
+    name =>
+      OutputColumn(StructField(name, ArrayType(FloatType, containsNull = false)), Embedder.rounded)
   }
 }
 
@@ -48,11 +54,11 @@ private object Embedder {
 /** Embeds a column of strings, pooled and normalised as the model's own files say. */
 final class TextEmbedder private (
     override val uid: String,
-    private[ml] val blueprint: TextBlueprint,
-    private[ml] val learned: Learned)
+    private[firesteel] val blueprint: TextModelSpec,
+    private[firesteel] val learned: Learned)
     extends Embedder[TextEmbedder]
     with TextParams
-    with Published[TextBlueprint] {
+    with Published[TextModelSpec] {
 
   val promptName: Param[String] = withDefault(
     "",
@@ -81,9 +87,9 @@ final class TextEmbedder private (
 
   override def toString: String = s"TextEmbedder: uid=$uid, model=${blueprint.files.model}"
 
-  private[ml] override def module: Module = blueprint.embedder(promptFor(blueprint))
+  private[firesteel] override def module: Module = blueprint.embedder(promptFor(blueprint))
 
-  private[ml] override def promptFor(own: TextBlueprint): String =
+  private[firesteel] override def promptFor(own: TextModelSpec): String =
     get(prompt).getOrElse(SentenceModules.prompt(own.files, filled(promptName)))
 }
 
@@ -94,7 +100,7 @@ object TextEmbedder extends MLReadable[TextEmbedder] {
    * `@revision`.
    */
   def pretrained(name: String): TextEmbedder = Published.from(SparkSession.active, name) { folder =>
-    val blueprint = TextBlueprint.read(folder, embeds = true)
+    val blueprint = TextModelSpec.read(folder, embeds = true)
     val graph = Published.graphOf(blueprint.embedder(""), blueprint)
     val learned = Checkpoint.read(
       folder,
@@ -107,8 +113,8 @@ object TextEmbedder extends MLReadable[TextEmbedder] {
 
   override def read: MLReader[TextEmbedder] =
     Published.reader[
-      TextBlueprint,
-      TextEmbedder](classOf[TextEmbedder])(new TextBlueprint(_))(new TextEmbedder(_, _, _))
+      TextModelSpec,
+      TextEmbedder](classOf[TextEmbedder])(new TextModelSpec(_))(new TextEmbedder(_, _, _))
 
   override def load(path: String): TextEmbedder = super.load(path)
 }
@@ -116,11 +122,11 @@ object TextEmbedder extends MLReadable[TextEmbedder] {
 /** Embeds a column of encoded images, or of Spark's own, prepared as the model's files say. */
 final class ImageEmbedder private (
     override val uid: String,
-    private[ml] val blueprint: ImageBlueprint,
-    private[ml] val learned: Learned)
+    private[firesteel] val blueprint: ImageModelSpec,
+    private[firesteel] val learned: Learned)
     extends Embedder[ImageEmbedder]
     with PictureParams
-    with Published[ImageBlueprint] {
+    with Published[ImageModelSpec] {
 
   def setInputCol(value: String): ImageEmbedder = withParam(inputCol, value)
   def setApplyExifOrientation(value: Boolean): ImageEmbedder =
@@ -133,7 +139,7 @@ final class ImageEmbedder private (
 
   override def toString: String = s"ImageEmbedder: uid=$uid, model=${blueprint.files.model}"
 
-  private[ml] override def module: Module = blueprint.embedder
+  private[firesteel] override def module: Module = blueprint.embedder
 }
 
 object ImageEmbedder extends MLReadable[ImageEmbedder] {
@@ -144,7 +150,7 @@ object ImageEmbedder extends MLReadable[ImageEmbedder] {
    */
   def pretrained(name: String): ImageEmbedder =
     Published.from(SparkSession.active, name) { folder =>
-      val blueprint = ImageBlueprint.read(folder)
+      val blueprint = ImageModelSpec.read(folder)
       val graph = Published.graphOf(blueprint.embedder, blueprint)
       val learned =
         Checkpoint.read(folder, blueprint.family, graph, Seq(Family.Backbone), Map.empty)
@@ -153,8 +159,8 @@ object ImageEmbedder extends MLReadable[ImageEmbedder] {
 
   override def read: MLReader[ImageEmbedder] =
     Published.reader[
-      ImageBlueprint,
-      ImageEmbedder](classOf[ImageEmbedder])(new ImageBlueprint(_))(new ImageEmbedder(_, _, _))
+      ImageModelSpec,
+      ImageEmbedder](classOf[ImageEmbedder])(new ImageModelSpec(_))(new ImageEmbedder(_, _, _))
 
   override def load(path: String): ImageEmbedder = super.load(path)
 }

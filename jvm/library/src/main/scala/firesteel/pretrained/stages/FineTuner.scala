@@ -8,15 +8,22 @@ import org.apache.spark.sql.types.StructType
 import org.apache.spark.sql.{DataFrame, Dataset}
 
 import firesteel.data.{Columns, Examples, Source}
-import firesteel.nn.{Learned, Module}
+import firesteel.nn.Module
+import firesteel.nn.io.Learned
 import firesteel.pretrained._
-import firesteel.tabular.{TableColumn, TableSurvey, Target, Targets}
+import firesteel.pretrained.families.Family
+import firesteel.pretrained.files.ModelFolder
+import firesteel.pretrained.stages.{Published, Tuning, TuningParams, TuningRows, TuningStart}
+import firesteel.tabular.encoding.{Target, Targets}
+import firesteel.tabular.statistics.{TableColumn, TableSurvey}
 
 /**
  * Gives a published model a head for a label's classes. That starts as a logistic regression on the
  * backbone's vectors, and then all that is not frozen trains with it.
  */
-abstract class FineTuner[E <: FineTuner[E, M], M <: PublishedClassificationModel[M]] private[ml] ()
+abstract class FineTuner[
+    E <: FineTuner[E, M],
+    M <: PublishedClassificationModel[M]] private[firesteel] ()
     extends Estimator[M]
     with Solving[E]
     with TuningParams
@@ -79,13 +86,16 @@ abstract class FineTuner[E <: FineTuner[E, M], M <: PublishedClassificationModel
     fitted
   }
 
-  private[ml] def checkInputs(schema: StructType): Unit
-  private[ml] def describe(folder: ModelFolder): Blueprint
-  private[ml] def examplesOf(blueprint: Blueprint, table: DataFrame, labels: Source): Examples
-  private[ml] def model(blueprint: Blueprint, learned: Learned): M
+  private[firesteel] def checkInputs(schema: StructType): Unit
+  private[firesteel] def describe(folder: ModelFolder): ModelSpec
+  private[firesteel] def examplesOf(
+      blueprint: ModelSpec,
+      table: DataFrame,
+      labels: Source): Examples
+  private[firesteel] def model(blueprint: ModelSpec, learned: Learned): M
 
   /** What varies the rows in training, if anything does. */
-  private[ml] def augmentation(isFrozen: Boolean): Option[Module] = None
+  private[firesteel] def augmentation(isFrozen: Boolean): Option[Module] = None
 
   private def labelIn(schema: StructType): TableColumn =
     Targets.ofClassifier(Columns.find(schema, $(labelCol), "labelCol"))

@@ -6,8 +6,11 @@ import org.apache.spark.sql.types.StructType
 
 import firesteel.data.{Examples, Source}
 import firesteel.ml.persistence.SavedStage
-import firesteel.nn.{Learned, Module, RandomCrop}
-import firesteel.pretrained.{Blueprint, ImageBlueprint, ModelFolder}
+import firesteel.nn.{Module, RandomCrop}
+import firesteel.nn.io.Learned
+import firesteel.pretrained.{ImageModelSpec, ModelSpec}
+import firesteel.pretrained.files.ModelFolder
+import firesteel.pretrained.stages.ImageTuningParams
 
 /** Fine-tunes a published image model. The label is a string, a boolean, a number, or 0s and 1s. */
 final class ImageClassifier(override val uid: String)
@@ -21,22 +24,25 @@ final class ImageClassifier(override val uid: String)
     withParam(applyExifOrientation, value)
   def setAugment(value: Boolean): ImageClassifier = withParam(augment, value)
 
-  private[ml] override def checkInputs(schema: StructType): Unit = inputsIn(schema)
+  private[firesteel] override def checkInputs(schema: StructType): Unit = inputsIn(schema)
 
-  private[ml] override def describe(folder: ModelFolder): Blueprint = ImageBlueprint.read(folder)
+  private[firesteel] override def describe(folder: ModelFolder): ModelSpec =
+    ImageModelSpec.read(folder)
 
-  private[ml] override def examplesOf(
-      blueprint: Blueprint,
+  private[firesteel] override def examplesOf(
+      blueprint: ModelSpec,
       table: DataFrame,
       labels: Source): Examples = {
-    val inputs = sourcesFor(blueprint.asInstanceOf[ImageBlueprint], table, chosenPrecision)
+    val inputs = sourcesFor(blueprint.asInstanceOf[ImageModelSpec], table, chosenPrecision)
     new Examples(inputs, Some(labels), weightOf(table.schema), skips)
   }
 
-  private[ml] override def model(blueprint: Blueprint, learned: Learned): ImageClassificationModel =
-    new ImageClassificationModel(uid, blueprint.asInstanceOf[ImageBlueprint], learned)
+  private[firesteel] override def model(
+      blueprint: ModelSpec,
+      learned: Learned): ImageClassificationModel =
+    new ImageClassificationModel(uid, blueprint.asInstanceOf[ImageModelSpec], learned)
 
-  private[ml] override def augmentation(isFrozen: Boolean): Option[Module] =
+  private[firesteel] override def augmentation(isFrozen: Boolean): Option[Module] =
     if (get(augment).getOrElse(!isFrozen)) Some(RandomCrop(least = 0.8).named("augment")) else None
 }
 

@@ -1,26 +1,30 @@
-package firesteel.ml
+package firesteel.pretrained.stages
 
 import org.apache.spark.ml.util.{MLReader, MLWriter}
 import org.apache.spark.sql.types.StructType
 import org.apache.spark.sql.{Dataset, SparkSession}
 
 import firesteel.data.InputSources
+import firesteel.ml.Transforming
 import firesteel.ml.persistence.SavedStage
-import firesteel.nn.{Engine, FlatGraph, Learned, Module, Plan, Precision}
-import firesteel.pretrained.{Blueprint, Format2, ModelFiles, ModelFolder}
+import firesteel.nn.{Engine, Module, Precision}
+import firesteel.nn.io.Learned
+import firesteel.nn.plan.{FlatGraph, Plan}
+import firesteel.pretrained.{Format2, ModelSpec}
+import firesteel.pretrained.files.{ModelFiles, ModelFolder}
 import firesteel.task.NetworkSpec
 
 /** A stage that runs a published model. */
-private[ml] trait Published[B <: Blueprint] extends Transforming with PublishedParams[B] {
-  private[ml] def blueprint: B
-  private[ml] def module: Module
+private[firesteel] trait Published[B <: ModelSpec] extends Transforming with PublishedParams[B] {
+  private[firesteel] def blueprint: B
+  private[firesteel] def module: Module
 
-  private[ml] final override def hasInt8: Boolean = true
-  private[ml] final override def isResident: Boolean = true
+  private[firesteel] final override def hasInt8: Boolean = true
+  private[firesteel] final override def isResident: Boolean = true
 
-  private[ml] final override def spec: NetworkSpec = specOf(module, blueprint.shapes)
+  private[firesteel] final override def spec: NetworkSpec = specOf(module, blueprint.shapes)
 
-  private[ml] final override def checkColumns(schema: StructType, plan: Plan): Unit = {
+  private[firesteel] final override def checkColumns(schema: StructType, plan: Plan): Unit = {
     require(
       chosenPrecision != Precision.Int8 || (plan.sequences.nonEmpty && plan.engine == Engine.Native),
       s"The precision int8 is for transformers on the engine native, and '${blueprint.files.model}' " +
@@ -28,14 +32,14 @@ private[ml] trait Published[B <: Blueprint] extends Transforming with PublishedP
     inputsIn(schema)
   }
 
-  private[ml] final override def sourcesIn(dataset: Dataset[_], plan: Plan): InputSources =
+  private[firesteel] final override def sourcesIn(dataset: Dataset[_], plan: Plan): InputSources =
     sourcesFor(blueprint, dataset, chosenPrecision)
 
-  private[ml] final def wholeWriter: MLWriter =
+  private[firesteel] final def wholeWriter: MLWriter =
     writer(attachments = Map(Published.FileName -> blueprint.files.zipped))
 }
 
-private[ml] object Published {
+private[firesteel] object Published {
   private val FileName: String = "model-files.zip"
 
   /** `make` reads a model from the folder or the Hub id that has this name. */
@@ -47,11 +51,11 @@ private[ml] object Published {
     made
   }
 
-  def graphOf(module: Module, blueprint: Blueprint): FlatGraph =
+  def graphOf(module: Module, blueprint: ModelSpec): FlatGraph =
     Module.graph(module, blueprint.shapes)
 
   /** `make` gives a stage without params, from its uid. */
-  def reader[B <: Blueprint, S <: Published[B]](kind: Class[S])(describe: ModelFiles => B)(
+  def reader[B <: ModelSpec, S <: Published[B]](kind: Class[S])(describe: ModelFiles => B)(
       make: (String, B, Learned) => S): MLReader[S] =
     SavedStage.reader(kind) { saved =>
       val files = saved.attachment(FileName)(ModelFiles.unzipped(saved.path, _))

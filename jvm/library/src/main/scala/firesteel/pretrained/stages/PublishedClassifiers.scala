@@ -10,16 +10,21 @@ import org.apache.spark.sql.types.{DoubleType, StructField, StructType}
 import org.apache.spark.sql.{DataFrame, Dataset, SparkSession}
 
 import firesteel.DurableFile
+import firesteel.ml.classification.Labelling
 import firesteel.ml.persistence.{SafeOverwrite, WeightFiles}
 import firesteel.ml.scoring.OutputColumn
-import firesteel.nn.{Learned, Module}
+import firesteel.nn.Module
+import firesteel.nn.io.Learned
 import firesteel.objective.Classification
 import firesteel.pretrained._
-import firesteel.tabular.ClassTarget
+import firesteel.pretrained.families.Family
+import firesteel.pretrained.files.{ModelFiles, ModelFolder, StoredTensors}
+import firesteel.pretrained.stages.{ImageTuningParams, Published, TextPairParams, TuningParams}
+import firesteel.tabular.encoding.ClassTarget
 
 /** A published model with a head: the publisher's own, or one from fine-tuning. */
 sealed abstract class PublishedClassificationModel[
-    M <: PublishedClassificationModel[M]] private[ml] ()
+    M <: PublishedClassificationModel[M]] private[firesteel] ()
     extends Model[M]
     with Labelling[M]
     with TuningParams
@@ -68,26 +73,26 @@ sealed abstract class PublishedClassificationModel[
     s"${getClass.getSimpleName}: uid=$uid, model=${blueprint.files.model}, " +
       (if (isRegression) "regression" else s"numClasses=$numClasses")
 
-  private[ml] def blueprint: Blueprint
-  private[ml] def published: ModelFiles = blueprint.published
+  private[firesteel] def blueprint: ModelSpec
+  private[firesteel] def published: ModelFiles = blueprint.published
 
-  private[ml] final override def takesIndices: Boolean = true
+  private[firesteel] final override def takesIndices: Boolean = true
 
   @transient
   private lazy val head: Head = blueprint.head
 
-  private[ml] final def module: Module = blueprint.classifier(training = false)
+  private[firesteel] final def module: Module = blueprint.classifier(training = false)
 
   private def isRegression: Boolean = Head.isRegression(blueprint.family.config)
 
   /** For a model that was just read from its publisher's files. */
-  private[ml] final def asPublished(): this.type = {
+  private[firesteel] final def asPublished(): this.type = {
     ScoreActivation.check(blueprint.files, head)
     if (head.outputs == 1) setDefault(scoreCol -> "score")
     this
   }
 
-  private[ml] final override def target: ClassTarget = {
+  private[firesteel] final override def target: ClassTarget = {
     require(
       !isRegression,
       s"The model '${blueprint.files.model}' has regression as its problem_type, and so no classes. " +
@@ -95,14 +100,14 @@ sealed abstract class PublishedClassificationModel[
     head.target
   }
 
-  private[ml] final override def classification: Classification = {
+  private[firesteel] final override def classification: Classification = {
     val own = head.decider
     thresholdsFor(head.target).foreach(own.checkThresholds)
     own
   }
 
   /** A row without an input has nulls. */
-  private[ml] final override def added: Seq[OutputColumn] = {
+  private[firesteel] final override def added: Seq[OutputColumn] = {
     val scores = head.scores
     val columns =
       (if (isRegression) valueColumns else classColumns) ++ filled(scoreCol).map(scoreColumn)
@@ -125,20 +130,20 @@ sealed abstract class PublishedClassificationModel[
 }
 
 private object PublishedClassificationModel {
-  def weights(folder: ModelFolder, blueprint: Blueprint): Learned = {
+  def weights(folder: ModelFolder, blueprint: ModelSpec): Learned = {
     val graph = Published.graphOf(blueprint.classifier(training = false), blueprint)
     Checkpoint.read(folder, blueprint.family, graph, Seq(Family.Backbone, Family.Head), Map.empty)
   }
 }
 
 /** Classifies a column of strings, or pairs of them. */
-final class TextClassificationModel private[ml] (
+final class TextClassificationModel private[firesteel] (
     override val uid: String,
-    private[ml] val blueprint: TextBlueprint,
-    private[ml] val learned: Learned)
+    private[firesteel] val blueprint: TextModelSpec,
+    private[firesteel] val learned: Learned)
     extends PublishedClassificationModel[TextClassificationModel]
     with TextPairParams
-    with Published[TextBlueprint] {
+    with Published[TextModelSpec] {
 
   def setInputCol(value: String): TextClassificationModel = withParam(inputCol, value)
   def setPairCol(value: String): TextClassificationModel = withParam(pairCol, value)
@@ -149,7 +154,7 @@ final class TextClassificationModel private[ml] (
   override def copy(extra: ParamMap): TextClassificationModel =
     copiedTo(new TextClassificationModel(uid, blueprint, learned), extra).setParent(parent)
 
-  private[ml] override def published: ModelFiles = blueprint.cutting(lengthFor(blueprint))
+  private[firesteel] override def published: ModelFiles = blueprint.cutting(lengthFor(blueprint))
 }
 
 object TextClassificationModel extends MLReadable[TextClassificationModel] {
@@ -160,26 +165,26 @@ object TextClassificationModel extends MLReadable[TextClassificationModel] {
    */
   def pretrained(name: String): TextClassificationModel =
     Published.from(SparkSession.active, name) { folder =>
-      val blueprint = TextBlueprint.read(folder, embeds = false)
+      val blueprint = TextModelSpec.read(folder, embeds = false)
       val learned = PublishedClassificationModel.weights(folder, blueprint)
       new TextClassificationModel(Identifiable.randomUID("txtc"), blueprint, learned).asPublished()
     }
 
   override def read: MLReader[TextClassificationModel] =
-    Published.reader[TextBlueprint, TextClassificationModel](classOf[TextClassificationModel])(
-      new TextBlueprint(_))(new TextClassificationModel(_, _, _))
+    Published.reader[TextModelSpec, TextClassificationModel](classOf[TextClassificationModel])(
+      new TextModelSpec(_))(new TextClassificationModel(_, _, _))
 
   override def load(path: String): TextClassificationModel = super.load(path)
 }
 
 /** Classifies a column of encoded images, or of Spark's own. */
-final class ImageClassificationModel private[ml] (
+final class ImageClassificationModel private[firesteel] (
     override val uid: String,
-    private[ml] val blueprint: ImageBlueprint,
-    private[ml] val learned: Learned)
+    private[firesteel] val blueprint: ImageModelSpec,
+    private[firesteel] val learned: Learned)
     extends PublishedClassificationModel[ImageClassificationModel]
     with ImageTuningParams
-    with Published[ImageBlueprint] {
+    with Published[ImageModelSpec] {
 
   def setInputCol(value: String): ImageClassificationModel = withParam(inputCol, value)
   def setApplyExifOrientation(value: Boolean): ImageClassificationModel =
@@ -199,14 +204,14 @@ object ImageClassificationModel extends MLReadable[ImageClassificationModel] {
    */
   def pretrained(name: String): ImageClassificationModel =
     Published.from(SparkSession.active, name) { folder =>
-      val blueprint = ImageNet.named(ImageBlueprint.read(folder))
+      val blueprint = ImageNet.named(ImageModelSpec.read(folder))
       val learned = PublishedClassificationModel.weights(folder, blueprint)
       new ImageClassificationModel(Identifiable.randomUID("imgc"), blueprint, learned).asPublished()
     }
 
   override def read: MLReader[ImageClassificationModel] =
-    Published.reader[ImageBlueprint, ImageClassificationModel](classOf[ImageClassificationModel])(
-      new ImageBlueprint(_))(new ImageClassificationModel(_, _, _))
+    Published.reader[ImageModelSpec, ImageClassificationModel](classOf[ImageClassificationModel])(
+      new ImageModelSpec(_))(new ImageClassificationModel(_, _, _))
 
   override def load(path: String): ImageClassificationModel = super.load(path)
 }

@@ -1,4 +1,4 @@
-package firesteel.ml
+package firesteel.pretrained.stages
 
 import org.apache.spark.ml.param.shared.HasInputCol
 import org.apache.spark.ml.param.{BooleanParam, IntParam, Param}
@@ -6,19 +6,23 @@ import org.apache.spark.sql.Dataset
 import org.apache.spark.sql.types.{NullType, StringType, StructType}
 
 import firesteel.data._
+import firesteel.ml.params.{CountParam, RunParams}
 import firesteel.nn.Precision
-import firesteel.pretrained.{Blueprint, ImageBlueprint, SentenceModules, TextBlueprint}
+import firesteel.pretrained.{ImageModelSpec, ModelSpec, SentenceModules, TextModelSpec}
 
 /** How a column reaches a published model that a `B` describes. */
-private[ml] trait PublishedParams[B <: Blueprint] extends RunParams with HasInputCol {
+private[firesteel] trait PublishedParams[B <: ModelSpec] extends RunParams with HasInputCol {
 
   /** It refuses a column that is missing, or of the wrong type. */
-  private[ml] def inputsIn(schema: StructType): Seq[ResolvedColumn]
+  private[firesteel] def inputsIn(schema: StructType): Seq[ResolvedColumn]
 
-  private[ml] def sourcesFor(blueprint: B, dataset: Dataset[_], precision: Precision): InputSources
+  private[firesteel] def sourcesFor(
+      blueprint: B,
+      dataset: Dataset[_],
+      precision: Precision): InputSources
 }
 
-private[ml] trait TextParams extends PublishedParams[TextBlueprint] {
+private[firesteel] trait TextParams extends PublishedParams[TextModelSpec] {
   setDefault(inputCol -> "text")
 
   final val maxLength: IntParam = withDefault(
@@ -32,12 +36,12 @@ private[ml] trait TextParams extends PublishedParams[TextBlueprint] {
   final def getMaxLength: Int = $(maxLength)
 
   /** The params that name columns of text: one, or two for pairs. */
-  private[ml] def textParams: Seq[Param[String]] = Seq(inputCol)
+  private[firesteel] def textParams: Seq[Param[String]] = Seq(inputCol)
 
-  private[ml] def promptFor(blueprint: TextBlueprint): String =
+  private[firesteel] def promptFor(blueprint: TextModelSpec): String =
     SentenceModules.prompt(blueprint.files, None)
 
-  private[ml] final override def inputsIn(schema: StructType): Seq[ResolvedColumn] =
+  private[firesteel] final override def inputsIn(schema: StructType): Seq[ResolvedColumn] =
     textParams.map { param =>
       val found = Columns.find(schema, $(param), param.name)
       found.expect(
@@ -46,8 +50,8 @@ private[ml] trait TextParams extends PublishedParams[TextBlueprint] {
         "Cast it.")
     }
 
-  private[ml] final override def sourcesFor(
-      blueprint: TextBlueprint,
+  private[firesteel] final override def sourcesFor(
+      blueprint: TextModelSpec,
       dataset: Dataset[_],
       precision: Precision): InputSources = {
     val context = dataset.sparkSession.sparkContext
@@ -62,7 +66,7 @@ private[ml] trait TextParams extends PublishedParams[TextBlueprint] {
     new InputSources(inputsIn(dataset.schema).map(_.column.cast(StringType)), reader, precision)
   }
 
-  private[ml] final def lengthFor(blueprint: TextBlueprint): Int = {
+  private[firesteel] final def lengthFor(blueprint: TextModelSpec): Int = {
     val (least, most) = (2 * textParams.length + 1, blueprint.family.maxLength)
     val length = if ($(maxLength) == 0) blueprint.maxLength else $(maxLength)
     require(
@@ -73,7 +77,7 @@ private[ml] trait TextParams extends PublishedParams[TextBlueprint] {
   }
 }
 
-private[ml] trait TextPairParams extends TextParams {
+private[firesteel] trait TextPairParams extends TextParams {
   final val pairCol: Param[String] = withDefault(
     "",
     new Param[String](
@@ -82,11 +86,11 @@ private[ml] trait TextPairParams extends TextParams {
       "The column of each row's second text, for a model that reads pairs."))
   final def getPairCol: String = $(pairCol)
 
-  private[ml] final override def textParams: Seq[Param[String]] =
+  private[firesteel] final override def textParams: Seq[Param[String]] =
     inputCol +: filled(pairCol).map(_ => pairCol).toSeq
 }
 
-private[ml] trait PictureParams extends PublishedParams[ImageBlueprint] {
+private[firesteel] trait PictureParams extends PublishedParams[ImageModelSpec] {
   setDefault(inputCol -> "content")
 
   final val applyExifOrientation: BooleanParam = withDefault(
@@ -97,14 +101,14 @@ private[ml] trait PictureParams extends PublishedParams[ImageBlueprint] {
       "Whether to turn an encoded image upright first, as its EXIF or XMP orientation says."))
   final def getApplyExifOrientation: Boolean = $(applyExifOrientation)
 
-  private[ml] final override def inputsIn(schema: StructType): Seq[ResolvedColumn] = {
+  private[firesteel] final override def inputsIn(schema: StructType): Seq[ResolvedColumn] = {
     val found = Columns.find(schema, $(inputCol), "inputCol")
     val fix = "Read the files with the binaryFile source, or Spark's image source."
     Seq(found.expect(Source.isImage(found), "binary or image", fix))
   }
 
-  private[ml] final override def sourcesFor(
-      blueprint: ImageBlueprint,
+  private[firesteel] final override def sourcesFor(
+      blueprint: ImageModelSpec,
       dataset: Dataset[_],
       precision: Precision): InputSources =
     blueprint.framing.sources(

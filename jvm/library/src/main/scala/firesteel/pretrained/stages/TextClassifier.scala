@@ -6,8 +6,10 @@ import org.apache.spark.sql.types.StructType
 
 import firesteel.data.{Examples, Source}
 import firesteel.ml.persistence.SavedStage
-import firesteel.nn.Learned
-import firesteel.pretrained.{Blueprint, TextBlueprint, ModelFolder}
+import firesteel.nn.io.Learned
+import firesteel.pretrained.{ModelSpec, TextModelSpec}
+import firesteel.pretrained.files.ModelFolder
+import firesteel.pretrained.stages.TextPairParams
 
 /** Fine-tunes a published text model. The label is a string, a boolean, a number, or 0s and 1s. */
 final class TextClassifier(override val uid: String)
@@ -20,21 +22,23 @@ final class TextClassifier(override val uid: String)
   def setPairCol(value: String): TextClassifier = withParam(pairCol, value)
   def setMaxLength(value: Int): TextClassifier = withParam(maxLength, value)
 
-  private[ml] override def checkInputs(schema: StructType): Unit = inputsIn(schema)
+  private[firesteel] override def checkInputs(schema: StructType): Unit = inputsIn(schema)
 
-  private[ml] override def describe(folder: ModelFolder): Blueprint =
-    TextBlueprint.read(folder, embeds = false)
+  private[firesteel] override def describe(folder: ModelFolder): ModelSpec =
+    TextModelSpec.read(folder, embeds = false)
 
-  private[ml] override def examplesOf(
-      blueprint: Blueprint,
+  private[firesteel] override def examplesOf(
+      blueprint: ModelSpec,
       table: DataFrame,
       labels: Source): Examples = {
-    val inputs = sourcesFor(blueprint.asInstanceOf[TextBlueprint], table, chosenPrecision)
+    val inputs = sourcesFor(blueprint.asInstanceOf[TextModelSpec], table, chosenPrecision)
     new Examples(inputs, Some(labels), weightOf(table.schema), skips)
   }
 
-  private[ml] override def model(blueprint: Blueprint, learned: Learned): TextClassificationModel =
-    new TextClassificationModel(uid, blueprint.asInstanceOf[TextBlueprint], learned)
+  private[firesteel] override def model(
+      blueprint: ModelSpec,
+      learned: Learned): TextClassificationModel =
+    new TextClassificationModel(uid, blueprint.asInstanceOf[TextModelSpec], learned)
 }
 
 object TextClassifier extends MLReadable[TextClassifier] {

@@ -1,29 +1,36 @@
-package firesteel.ml
+package firesteel.pretrained.stages
 
 import java.util.UUID
 
 import org.apache.spark.ml.param.ParamMap
 import org.apache.spark.sql.DataFrame
 
+import firesteel.ml.FineTuner
 import firesteel.ml.scoring.ModelWeights
-import firesteel.nn.{Fusion, Learned, Names, Precision, Sequential}
-import firesteel.pretrained.{Blueprint, Family, Probe}
-import firesteel.task.{NetworkSpec, Reachable}
+import firesteel.nn.{Precision, Sequential}
+import firesteel.nn.io.Learned
+import firesteel.nn.plan.{Fusion, Names}
+import firesteel.pretrained.{LinearProbe, ModelSpec}
+import firesteel.pretrained.families.Family
+import firesteel.task.{BroadcastRef, NetworkSpec}
 import firesteel.train._
 import firesteel.train.fullbatch.{Averaging, FullBatch}
 
 /** A model with a new head, whose weights are still 0. */
-private[ml] final class TuningStart(val blueprint: Blueprint, val learned: Learned)
+private[firesteel] final class TuningStart(val blueprint: ModelSpec, val learned: Learned)
 
 /** @param read checks the rows of the table, or of a sample of it */
-private[ml] final class TuningRows(
+private[firesteel] final class TuningRows(
     val table: DataFrame,
     val count: Long,
     val validates: Boolean,
     val read: DataFrame => CachedRows.Rows)
 
 /** One fit of a [[FineTuner]]. */
-private[ml] final class Tuning(stage: FineTuner[_, _], start: TuningStart, rows: TuningRows) {
+private[firesteel] final class Tuning(
+    stage: FineTuner[_, _],
+    start: TuningStart,
+    rows: TuningRows) {
   import Tuning._
   import start.blueprint
 
@@ -51,14 +58,14 @@ private[ml] final class Tuning(stage: FineTuner[_, _], start: TuningStart, rows:
         val own = ParamMap(stage.maxIter -> epochs)
         if (stage.getSolver != "adam") own
         else own.put(
-          stage.stepSize -> blueprint.family.stepSize * haste,
+          stage.stepSize -> blueprint.family.stepSize * stepSizeBoost,
           stage.stepSizeFactors -> Map(Family.Head -> HeadPace))
       }
     filling(stage, chosen)
   }
 
   /** Few texts make few steps. Longer ones serve them better than more epochs do. */
-  private def haste: Double =
+  private def stepSizeBoost: Double =
     if (!scoring.plan.inputs.exists(_.isIds)) 1.0
     else math.sqrt(FewTexts / rows.count.toDouble).max(1.0).min(MaxHaste)
 
@@ -99,11 +106,13 @@ private[ml] final class Tuning(stage: FineTuner[_, _], start: TuningStart, rows:
   }
 
   /** Gives what `regress` makes, as the whole model. */
-  private def probing(table: DataFrame)(regress: (Probe, NetworkSpec) => Solution): Solution = {
+  private def probing(table: DataFrame)(regress: (
+      LinearProbe,
+      NetworkSpec) => Solution): Solution = {
     val backbone = scoring.copy(emitted = Seq(Family.Backbone))
-    val learned = Reachable(session.sparkContext, start.learned.in(scoring.precision))
+    val learned = BroadcastRef(session.sparkContext, start.learned.in(scoring.precision))
     val weights = new ModelWeights(learned, Some(UUID.randomUUID), stays = false)
-    val probe = new Probe(blueprint.family, backbone, weights, rows.read(table))
+    val probe = new LinearProbe(blueprint.family, backbone, weights, rows.read(table))
     try {
       val solution =
         regress(probe, stage.specOf(probe.module(blueprint.head.outputs), probe.shapes))

@@ -1,12 +1,13 @@
-package firesteel.ml
+package firesteel.pretrained.stages
 
 import org.apache.spark.ml.classification.FiresteelShim
 import org.apache.spark.ml.param.{BooleanParam, Param, StringArrayParam}
 
-import firesteel.pretrained.Family
+import firesteel.ml.params.{LabelParams, NamesParam, SolverKind}
+import firesteel.pretrained.families.Family
 
 /** The params of fine-tuning a published model. */
-private[ml] trait TuningParams extends LabelParams {
+private[firesteel] trait TuningParams extends LabelParams {
   setDefault(
     solver -> "adam",
     seed -> 0L,
@@ -38,7 +39,7 @@ private[ml] trait TuningParams extends LabelParams {
   final def getFrozen: Array[String] = $(frozen)
 }
 
-private[ml] trait ImageTuningParams extends TuningParams with PictureParams {
+private[firesteel] trait ImageTuningParams extends TuningParams with PictureParams {
   final val augment: BooleanParam = new BooleanParam(
     this,
     "augment",

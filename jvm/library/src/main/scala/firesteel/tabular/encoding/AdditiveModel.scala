@@ -1,4 +1,6 @@
-package firesteel.tabular
+package firesteel.tabular.encoding
+
+import firesteel.tabular.statistics.{RowGroups, RowSample}
 
 /** One feature's share of an [[AdditiveModel]]. */
 private sealed abstract class AdditiveTerm(rows: Int) {

@@ -1,9 +1,17 @@
-package firesteel.tabular
+package firesteel.tabular.encoding
 
 import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.unsafe.types.UTF8String
 
 import firesteel.data.InvalidRow
+import firesteel.tabular.statistics.{
+  CategoryKind,
+  ColumnKind,
+  FrequentCategories,
+  NumberKind,
+  NumbersReader,
+  Spelling
+}
 
 /** How one column of a table reaches the network. */
 private[firesteel] sealed trait ColumnEncoding extends Serializable {

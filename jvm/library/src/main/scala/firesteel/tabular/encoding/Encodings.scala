@@ -1,8 +1,20 @@
-package firesteel.tabular
+package firesteel.tabular.encoding
 
 import org.apache.spark.sql.Dataset
 
 import firesteel.Messages
+import firesteel.tabular.statistics.{
+  CategoryKind,
+  CategorySurvey,
+  ColumnKind,
+  Counted,
+  Feature,
+  FrequentCategories,
+  NumberKind,
+  NumberSurvey,
+  TableColumn,
+  Vocabulary
+}
 
 /** Decides each column's encoding, from the two passes over a table. */
 private[firesteel] object Encodings {

@@ -1,6 +1,8 @@
-package firesteel.tabular
+package firesteel.tabular.encoding
 
 import java.util.Arrays
+
+import firesteel.tabular.statistics.{Buckets, NumbersReader}
 
 /**
  * The two ways in which a network sees a number: by its size, and by its place among the others.

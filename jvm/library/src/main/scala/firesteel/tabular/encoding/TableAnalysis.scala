@@ -1,4 +1,23 @@
-package firesteel.tabular
+package firesteel.tabular.encoding
+
+import firesteel.tabular.statistics.{
+  CategoryKind,
+  CategorySurvey,
+  ColumnKind,
+  ColumnSurvey,
+  Entity,
+  EntitySearch,
+  Estimate,
+  Feature,
+  LabelLeaks,
+  LabelSimilarity,
+  RowGroups,
+  RowSample,
+  Spelling,
+  TableColumn,
+  TableSurvey,
+  Terms
+}
 
 /**
  * What the user has left to the fit.

@@ -1,4 +1,4 @@
-package firesteel.tabular
+package firesteel.tabular.encoding
 
 import org.apache.spark.SparkContext
 import org.apache.spark.ml.linalg.{Vector, Vectors}
@@ -7,7 +7,9 @@ import org.apache.spark.sql.functions.struct
 import org.apache.spark.sql.types.StructType
 
 import firesteel.data.{Columns, InputSources, InvalidRow, Reader, Source}
-import firesteel.nn.{Input, Precision}
+import firesteel.nn.Precision
+import firesteel.nn.plan.Input
+import firesteel.tabular.statistics.{ColumnKind, NumberKind, NumbersReader, TableColumn}
 import firesteel.task.Shipped
 
 /**

@@ -1,4 +1,4 @@
-package firesteel.tabular
+package firesteel.tabular.encoding
 
 import org.apache.spark.ml.linalg.Vectors
 import org.apache.spark.sql.catalyst.expressions.{Cast, Literal}
@@ -6,6 +6,13 @@ import org.apache.spark.sql.catalyst.CatalystTypeConverters
 import org.apache.spark.sql.types.{ArrayType, DataType}
 
 import firesteel.data.{InvalidRow, Reader, ResolvedColumn, Source}
+import firesteel.tabular.statistics.{
+  CategoryKind,
+  ClassSurvey,
+  ColumnKind,
+  NumberKind,
+  NumbersReader
+}
 
 /** What a table's label was found to be, and how it reaches the loss. */
 private[firesteel] sealed trait Target extends Serializable {

@@ -1,4 +1,4 @@
-package firesteel.tabular
+package firesteel.tabular.encoding
 
 import org.apache.spark.ml.functions.vector_to_array
 import org.apache.spark.ml.linalg.SQLDataTypes.VectorType
@@ -8,6 +8,17 @@ import org.apache.spark.sql.types._
 
 import firesteel.Messages
 import firesteel.data.{ResolvedColumn, Source}
+import firesteel.tabular.statistics.{
+  Buckets,
+  CategoryKind,
+  ClassSurvey,
+  ColumnKind,
+  ColumnSurvey,
+  NumbersReader,
+  NumberSurvey,
+  Spelling,
+  TableColumn
+}
 
 /** Finds what a label is, and refuses one from which nothing can be learned. */
 private[firesteel] object Targets {

@@ -1,4 +1,4 @@
-package firesteel.tabular
+package firesteel.tabular.encoding
 
 /**
  * How a target follows one number, whose training range runs from 0 to 1.

@@ -1,4 +1,6 @@
-package firesteel.tabular
+package firesteel.tabular.encoding
+
+import firesteel.tabular.statistics.{Buckets, Feature, Histogram, NumberKind, RowGroups, RowSample}
 
 /**
  * The trends of a table's targets.

@@ -1,4 +1,4 @@
-package firesteel.tabular
+package firesteel.tabular.encoding
 
 import org.apache.spark.util.LongAccumulator
 import org.apache.spark.{SparkContext, TaskContext}

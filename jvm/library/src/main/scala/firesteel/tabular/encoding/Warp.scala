@@ -1,6 +1,8 @@
-package firesteel.tabular
+package firesteel.tabular.encoding
 
 import org.apache.commons.math3.util.FastMath.asinh
+
+import firesteel.tabular.statistics.{Buckets, NumbersReader}
 
 /**
  * A rising transform of a label: linear within `width` of `origin`, logarithmic beyond, and then

@@ -4,18 +4,21 @@ import org.apache.spark.ml.param.ParamMap
 import org.apache.spark.ml.util.{MLReadable, MLReader}
 import org.apache.spark.sql.Dataset
 
+import firesteel.ml.classification.Labelling
 import firesteel.ml.persistence.SavedStage
 import firesteel.ml.scoring.OutputColumn
-import firesteel.nn.Learned
+import firesteel.nn.io.Learned
 import firesteel.objective.Classification
 import firesteel.tabular._
+import firesteel.tabular.encoding.ClassTarget
+import firesteel.tabular.stages.TabularClassifierParams
 import firesteel.train.Solution
 
 /** A trained [[TabularClassifier]]. */
-class TabularClassificationModel private[ml] (
+class TabularClassificationModel private[firesteel] (
     override val uid: String,
     learnedLayout: TableLayout,
-    private[ml] val learned: Learned)
+    private[firesteel] val learned: Learned)
     extends TabularModel[TabularClassificationModel](learnedLayout)
     with TabularClassifierParams
     with Labelling[TabularClassificationModel] {
@@ -32,13 +35,13 @@ class TabularClassificationModel private[ml] (
     s"TabularClassificationModel: uid=$uid, numClasses=$numClasses, " +
       s"numColumns=${layout.encoding.columns.length}"
 
-  private[ml] override def target: ClassTarget = layout.target.asInstanceOf[ClassTarget]
-  private[ml] override def classification: Classification = goalOf(target).classification
+  private[firesteel] override def target: ClassTarget = layout.target.asInstanceOf[ClassTarget]
+  private[firesteel] override def classification: Classification = goalOf(target).classification
 
-  private[ml] override def record(rows: Dataset[_], solution: Solution): Unit =
+  private[firesteel] override def record(rows: Dataset[_], solution: Solution): Unit =
     training = summaryOf(rows, solution)
 
-  private[ml] override def added: Seq[OutputColumn] = classColumns
+  private[firesteel] override def added: Seq[OutputColumn] = classColumns
 }
 
 object TabularClassificationModel extends MLReadable[TabularClassificationModel] {

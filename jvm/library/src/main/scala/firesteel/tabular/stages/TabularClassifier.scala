@@ -5,8 +5,11 @@ import org.apache.spark.sql.types.StructField
 
 import firesteel.data.ResolvedColumn
 import firesteel.ml.persistence.SavedStage
-import firesteel.nn.Learned
+import firesteel.nn.io.Learned
 import firesteel.tabular._
+import firesteel.tabular.encoding.{TableAnalysis, Target, Targets}
+import firesteel.tabular.stages.TabularClassifierParams
+import firesteel.tabular.statistics.{ColumnSurvey, Feature, TableColumn}
 
 /**
  * Learns classes from a table as it is: strings, nulls, dates, ids and unscaled numbers. The label
@@ -24,15 +27,17 @@ final class TabularClassifier(override val uid: String)
   def setThresholds(value: Array[Double]): TabularClassifier = withParam(thresholds, value)
   def setClassWeights(value: Array[Double]): TabularClassifier = withParam(classWeights, value)
 
-  private[ml] override def labelOf(found: ResolvedColumn): TableColumn = Targets.ofClassifier(found)
+  private[firesteel] override def labelOf(found: ResolvedColumn): TableColumn =
+    Targets.ofClassifier(found)
 
-  private[ml] override def targetOf(
+  private[firesteel] override def targetOf(
       label: TableColumn,
       survey: ColumnSurvey,
       analysis: TableAnalysis): (Target, Seq[Feature]) = Targets.classes(label, survey) -> Nil
 
-  private[ml] override def fieldsFor(label: TableColumn): Seq[StructField] = classFields(label)
-  private[ml] override def model(
+  private[firesteel] override def fieldsFor(label: TableColumn): Seq[StructField] =
+    classFields(label)
+  private[firesteel] override def model(
       layout: TableLayout,
       learned: Learned): TabularClassificationModel =
     new TabularClassificationModel(uid, layout, learned)

@@ -1,4 +1,4 @@
-package firesteel.ml
+package firesteel.tabular.stages
 
 import org.apache.spark.sql.DataFrame
 import org.apache.spark.sql.functions.lit
@@ -7,21 +7,23 @@ import org.slf4j.LoggerFactory
 
 import firesteel.Messages
 import firesteel.data.{Columns, ResolvedColumn}
-import firesteel.tabular._
+import firesteel.ml.Solving
+import firesteel.tabular.encoding.{OpenChoices, Target}
+import firesteel.tabular.statistics.{ColumnKind, DigitDates, InputChoice, TableColumn, TableSurvey}
 
 /** Finds the columns that a tabular estimator's params name, and surveys them. */
-private[ml] trait TabularColumns[E] extends Solving[E] with TabularParams {
+private[firesteel] trait TabularColumns[E] extends Solving[E] with TabularParams {
 
   /** It refuses a type that this estimator cannot predict. */
-  private[ml] def labelOf(found: ResolvedColumn): TableColumn
+  private[firesteel] def labelOf(found: ResolvedColumn): TableColumn
 
-  private[ml] final def labelIn(schema: StructType): TableColumn =
+  private[firesteel] final def labelIn(schema: StructType): TableColumn =
     labelOf(Columns.find(schema, $(labelCol), "labelCol"))
 
-  private[ml] final def groupIn(schema: StructType): Option[ResolvedColumn] =
+  private[firesteel] final def groupIn(schema: StructType): Option[ResolvedColumn] =
     filled(groupCol).map(Columns.find(schema, _, "groupCol"))
 
-  private[ml] final def timeIn(schema: StructType): Option[TableColumn] =
+  private[firesteel] final def timeIn(schema: StructType): Option[TableColumn] =
     filled(timeCol).map { name =>
       val found = Columns.find(schema, name, "timeCol")
       val isOrdered = found.isNumeric || ColumnKind.isTime(found.dataType)
@@ -29,7 +31,7 @@ private[ml] trait TabularColumns[E] extends Solving[E] with TabularParams {
       TableColumn(found, ColumnKind.of(found, isCategorical = false))
     }
 
-  private[ml] final def inputsIn(
+  private[firesteel] final def inputsIn(
       schema: StructType,
       asFormat2: Boolean): IndexedSeq[TableColumn] = {
     heldOut(schema)
@@ -50,7 +52,7 @@ private[ml] trait TabularColumns[E] extends Solving[E] with TabularParams {
   private def categoricalIn(schema: StructType): Set[Seq[String]] =
     $(categoricalCols).flatMap(Columns.search(schema, _)).map(_.path).toSet
 
-  private[ml] final def withoutFolds(
+  private[firesteel] final def withoutFolds(
       columns: IndexedSeq[TableColumn],
       asFormat2: Boolean): IndexedSeq[TableColumn] = {
     val (folds, others) = columns.partition(InputChoice.isFoldColumn)
@@ -64,7 +66,7 @@ private[ml] trait TabularColumns[E] extends Solving[E] with TabularParams {
   }
 
   /** It surveys again if some numbers turn out to be dates. */
-  private[ml] final def surveyed(
+  private[firesteel] final def surveyed(
       table: DataFrame,
       label: TableColumn,
       columns: IndexedSeq[TableColumn],
@@ -80,7 +82,7 @@ private[ml] trait TabularColumns[E] extends Solving[E] with TabularParams {
     else surveyed(table, label, dated, asFormat2)
   }
 
-  private[ml] final def openChoices(schema: StructType): OpenChoices = OpenChoices(
+  private[firesteel] final def openChoices(schema: StructType): OpenChoices = OpenChoices(
     inputs = !isSet(inputCols),
     texts = !isSet(textCols),
     split = $(validationSplit) == "auto" &&
@@ -88,9 +90,9 @@ private[ml] trait TabularColumns[E] extends Solving[E] with TabularParams {
     categoricalIn(schema),
     groupIn(schema).map(_.path))
 
-  private[ml] final def info(message: String): Unit =
+  private[firesteel] final def info(message: String): Unit =
     LoggerFactory.getLogger("firesteel.ml").info(s"$uid: $message")
 
-  private[ml] final def warn(message: String): Unit =
+  private[firesteel] final def warn(message: String): Unit =
     LoggerFactory.getLogger("firesteel.ml").warn(s"$uid: $message")
 }

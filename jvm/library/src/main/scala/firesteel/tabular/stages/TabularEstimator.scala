@@ -7,13 +7,19 @@ import org.apache.spark.sql.types.{StructField, StructType}
 import org.apache.spark.sql.{DataFrame, Dataset}
 
 import firesteel.data.{Columns, ResolvedColumn}
-import firesteel.nn.{FlatGraph, Learned}
+import firesteel.nn.io.Learned
+import firesteel.nn.plan.FlatGraph
 import firesteel.tabular._
+import firesteel.tabular.encoding.{Encodings, TableAnalysis, Target, Targets}
+import firesteel.tabular.stages.{TabularColumns, TabularParams}
+import firesteel.tabular.statistics.{ColumnKind, ColumnSurvey, Feature, TableColumn}
 import firesteel.task.NetworkSpec
 import firesteel.train.Solution
 
 /** Trains an ensemble on a table's own columns, with settings that follow from its size. */
-abstract class TabularEstimator[E <: TabularEstimator[E, M], M <: TabularModel[M]] private[ml] ()
+abstract class TabularEstimator[
+    E <: TabularEstimator[E, M],
+    M <: TabularModel[M]] private[firesteel] ()
     extends Estimator[M]
     with Solving[E]
     with TabularParams
@@ -98,13 +104,13 @@ abstract class TabularEstimator[E <: TabularEstimator[E, M], M <: TabularModel[M
   }
 
   /** With the numbers that its trends follow. */
-  private[ml] def targetOf(
+  private[firesteel] def targetOf(
       label: TableColumn,
       survey: ColumnSurvey,
       analysis: TableAnalysis): (Target, Seq[Feature])
 
-  private[ml] def fieldsFor(label: TableColumn): Seq[StructField]
-  private[ml] def model(layout: TableLayout, learned: Learned): M
+  private[firesteel] def fieldsFor(label: TableColumn): Seq[StructField]
+  private[firesteel] def model(layout: TableLayout, learned: Learned): M
 
   /** For a second fit, which has no listeners and keeps its checkpoints apart. */
   private def unreported: TabularEstimator[E, M] = {

@@ -11,13 +11,17 @@ import org.apache.spark.sql.{DataFrame, Dataset, Row}
 
 import firesteel.data.{Examples, InputSources}
 import firesteel.ml.persistence.SavedStage
-import firesteel.nn.{Learned, Plan, Precision}
+import firesteel.nn.Precision
+import firesteel.nn.io.Learned
+import firesteel.nn.plan.Plan
 import firesteel.tabular._
+import firesteel.tabular.stages.TabularParams
 import firesteel.task.NetworkSpec
 import firesteel.train.Solution
 
 /** A model of a table. It finds its columns by name. Any number of threads may score with it. */
-abstract class TabularModel[M <: TabularModel[M]] private[ml] (private[ml] val layout: TableLayout)
+abstract class TabularModel[M <: TabularModel[M]] private[firesteel] (
+    private[firesteel] val layout: TableLayout)
     extends Model[M]
     with Predicting[M, TrainingRecord]
     with TabularParams
@@ -60,20 +64,20 @@ abstract class TabularModel[M <: TabularModel[M]] private[ml] (private[ml] val l
     frame.orderBy(desc("importance"), asc("column"))
   }
 
-  private[ml] def layoutJson: String = LayoutJson.encode(layout)
+  private[firesteel] def layoutJson: String = LayoutJson.encode(layout)
 
   /** Makes the training summary. */
-  private[ml] def record(rows: Dataset[_], solution: Solution): Unit
+  private[firesteel] def record(rows: Dataset[_], solution: Solution): Unit
 
-  private[ml] final override def spec: NetworkSpec =
+  private[firesteel] final override def spec: NetworkSpec =
     specOf(
       layout.module(goalOf(layout.target).outputs, averaged = true),
       layout.shapes(averaged = true))
 
-  private[ml] final override def checkColumns(schema: StructType, plan: Plan): Unit =
+  private[firesteel] final override def checkColumns(schema: StructType, plan: Plan): Unit =
     layout.encoding.find(schema)
 
-  private[ml] final override def sourcesIn(dataset: Dataset[_], plan: Plan): InputSources = {
+  private[firesteel] final override def sourcesIn(dataset: Dataset[_], plan: Plan): InputSources = {
     val context = dataset.sparkSession.sparkContext
     layout.encoding.sources(
       context,
@@ -84,7 +88,7 @@ abstract class TabularModel[M <: TabularModel[M]] private[ml] (private[ml] val l
   }
 }
 
-private[ml] object TabularModel {
+private[firesteel] object TabularModel {
 
   /** `make` gives a model without params. */
   def load[M <: TabularModel[M]](saved: SavedStage)(make: (TableLayout, Learned) => M): M = {

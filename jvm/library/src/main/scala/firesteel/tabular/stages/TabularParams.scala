@@ -1,13 +1,23 @@
-package firesteel.ml
+package firesteel.tabular.stages
 
 import org.apache.spark.ml.classification.FiresteelShim
 import org.apache.spark.ml.param._
 
+import firesteel.ml.params.{
+  ChoiceParam,
+  CountParam,
+  LabelParams,
+  NamesParam,
+  NumbersParam,
+  SolverKind,
+  SupervisedParams
+}
 import firesteel.nn.Loss
 import firesteel.tabular._
+import firesteel.tabular.encoding.{ClassTarget, Quantities, Target}
 
 /** The params of the stages that take a table's columns as they are. */
-private[ml] trait TabularParams extends SupervisedParams {
+private[firesteel] trait TabularParams extends SupervisedParams {
   setDefault(
     solver -> "adam",
     seed -> 0L,
@@ -81,20 +91,20 @@ private[ml] trait TabularParams extends SupervisedParams {
       most = 256))
   final def getEnsembleSize: Int = $(ensembleSize)
 
-  private[ml] def goalOf(target: Target): Goal
+  private[firesteel] def goalOf(target: Target): Goal
 }
 
-private[ml] trait TabularClassifierParams
+private[firesteel] trait TabularClassifierParams
     extends TabularParams
     with LabelParams {
-  private[ml] final override def goalOf(target: Target): ClassGoal = {
+  private[firesteel] final override def goalOf(target: Target): ClassGoal = {
     val goal = new ClassGoal(target.asInstanceOf[ClassTarget], $(classWeights).toVector)
     thresholdsFor(goal.target).foreach(goal.classification.checkThresholds)
     goal
   }
 }
 
-private[ml] trait TabularRegressorParams extends TabularParams {
+private[firesteel] trait TabularRegressorParams extends TabularParams {
   final val loss: Param[String] = withDefault(
     "squaredError",
     new ChoiceParam(
@@ -124,7 +134,7 @@ private[ml] trait TabularRegressorParams extends TabularParams {
         "several."))
   final def getQuantilesCol: String = $(quantilesCol)
 
-  private[ml] final override def goalOf(target: Target): NumberGoal = {
+  private[firesteel] final override def goalOf(target: Target): NumberGoal = {
     val point = if ($(loss) == "absoluteError") Loss.AbsoluteError else Loss.SquaredError
     val learned = target.asInstanceOf[Quantities]
     require(
@@ -134,6 +144,6 @@ private[ml] trait TabularRegressorParams extends TabularParams {
     new NumberGoal(learned, point)
   }
 
-  private[ml] final def filledQuantilesCol: Option[String] =
+  private[firesteel] final def filledQuantilesCol: Option[String] =
     if ($(quantileProbabilities).isEmpty) None else filled(quantilesCol)
 }

@@ -9,8 +9,12 @@ import org.apache.spark.sql.types.StructField
 import firesteel.data.{Examples, InputSources, ResolvedColumn}
 import firesteel.ml.persistence.SavedStage
 import firesteel.ml.scoring.OutputColumn
-import firesteel.nn.{Learned, Precision}
+import firesteel.nn.Precision
+import firesteel.nn.io.Learned
 import firesteel.tabular._
+import firesteel.tabular.encoding.{TableAnalysis, Target, Targets, TrendFit}
+import firesteel.tabular.stages.TabularRegressorParams
+import firesteel.tabular.statistics.{ColumnSurvey, Feature, TableColumn}
 import firesteel.train.Solution
 
 /**
@@ -29,9 +33,10 @@ final class TabularRegressor(override val uid: String)
   def setQuantileProbabilities(value: Array[Double]): TabularRegressor =
     withParam(quantileProbabilities, value)
 
-  private[ml] override def labelOf(found: ResolvedColumn): TableColumn = Targets.ofRegressor(found)
+  private[firesteel] override def labelOf(found: ResolvedColumn): TableColumn =
+    Targets.ofRegressor(found)
 
-  private[ml] override def targetOf(
+  private[firesteel] override def targetOf(
       label: TableColumn,
       survey: ColumnSurvey,
       analysis: TableAnalysis): (Target, Seq[Feature]) = {
@@ -48,11 +53,13 @@ final class TabularRegressor(override val uid: String)
       trends) -> trends.features
   }
 
-  private[ml] override def fieldsFor(label: TableColumn): Seq[StructField] =
+  private[firesteel] override def fieldsFor(label: TableColumn): Seq[StructField] =
     filled(predictionCol).toSeq.map(OutputColumn.predictionField(_, label.kind.isList)) ++
       filledQuantilesCol.map(OutputColumn.vectorField(_, None))
 
-  private[ml] override def model(layout: TableLayout, learned: Learned): TabularRegressionModel =
+  private[firesteel] override def model(
+      layout: TableLayout,
+      learned: Learned): TabularRegressionModel =
     new TabularRegressionModel(uid, layout, learned)
 }
 
@@ -66,10 +73,10 @@ object TabularRegressor extends MLReadable[TabularRegressor] {
 }
 
 /** A trained [[TabularRegressor]]. Its prediction is a vector, unless its label was a number. */
-class TabularRegressionModel private[ml] (
+class TabularRegressionModel private[firesteel] (
     override val uid: String,
     learnedLayout: TableLayout,
-    private[ml] val learned: Learned)
+    private[firesteel] val learned: Learned)
     extends TabularModel[TabularRegressionModel](learnedLayout)
     with TabularRegressorParams {
 
@@ -88,10 +95,10 @@ class TabularRegressionModel private[ml] (
     s"TabularRegressionModel: uid=$uid, numOutputs=$numOutputs, " +
       s"numColumns=${layout.encoding.columns.length}"
 
-  private[ml] override def record(rows: Dataset[_], solution: Solution): Unit =
+  private[firesteel] override def record(rows: Dataset[_], solution: Solution): Unit =
     training = new RegressionTrainingSummary(residuals(rows), solution)
 
-  private[ml] override def added: Seq[OutputColumn] = {
+  private[firesteel] override def added: Seq[OutputColumn] = {
     val own = goal
     val isList = own.target.isList
     val prediction = filled(predictionCol).map { name =>

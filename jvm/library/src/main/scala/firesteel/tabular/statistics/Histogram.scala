@@ -1,4 +1,4 @@
-package firesteel.tabular
+package firesteel.tabular.statistics
 
 import java.util.Arrays
 

@@ -1,4 +1,4 @@
-package firesteel.tabular
+package firesteel.tabular.statistics
 
 import scala.collection.mutable
 

@@ -1,4 +1,4 @@
-package firesteel.tabular
+package firesteel.tabular.statistics
 
 /** A mean, and how many standard errors it lies above zero. */
 private[firesteel] final case class Estimate(value: Double, zScore: Double) {

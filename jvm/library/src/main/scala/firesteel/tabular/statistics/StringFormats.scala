@@ -1,4 +1,4 @@
-package firesteel.tabular
+package firesteel.tabular.statistics
 
 import java.text.ParsePosition
 import java.time.format.{DateTimeFormatter, DateTimeFormatterBuilder}

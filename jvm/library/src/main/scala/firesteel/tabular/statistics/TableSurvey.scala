@@ -1,4 +1,4 @@
-package firesteel.tabular
+package firesteel.tabular.statistics
 
 import java.util.Arrays
 
@@ -10,7 +10,7 @@ import org.apache.spark.sql.functions.lit
 import org.apache.spark.sql.{Column, Dataset}
 
 import firesteel.Cancellation
-import firesteel.task.Parcel
+import firesteel.task.KryoSafe
 
 /** The first pass over a table. A row without a label is counted, and plays no other part. */
 private[firesteel] final class TableSurvey private (
@@ -131,17 +131,17 @@ private[firesteel] object TableSurvey {
 
     val rows = table.select((label +: columns).map(_.selected) :+ heldOut: _*).queryExecution.toRdd
     val depth = math.ceil(math.log(rows.getNumPartitions.max(2).toDouble) / math.log(FanIn)).toInt
-    val merged = rows.treeAggregate(Parcel(blank))(
+    val merged = rows.treeAggregate(KryoSafe(blank))(
       (sum, row) => {
         Cancellation.check()
-        Parcel.open(sum).add(row)
+        KryoSafe.open(sum).add(row)
         sum
       },
       (sum, other) => {
-        Parcel.open(sum).addAll(Parcel.open(other))
+        KryoSafe.open(sum).addAll(KryoSafe.open(other))
         sum
       },
       depth)
-    Parcel.open(merged)
+    KryoSafe.open(merged)
   }
 }

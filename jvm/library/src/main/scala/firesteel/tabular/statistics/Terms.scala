@@ -1,4 +1,4 @@
-package firesteel.tabular
+package firesteel.tabular.statistics
 
 import java.lang.Character.UnicodeScript.{HAN, HIRAGANA, KATAKANA, KHMER, LAO, MYANMAR, THAI}
 import java.text.Normalizer

@@ -10,7 +10,7 @@ import scala.util.Try
 import org.apache.hadoop.fs.{FileSystem, Path}
 
 import firesteel.DurableFile
-import firesteel.nn.{Safetensors, SafetensorsReader}
+import firesteel.nn.io.{Safetensors, SafetensorsReader}
 
 /**
  * A fit's snapshots, in a folder of any Hadoop file system. Each is one numbered file that gets its

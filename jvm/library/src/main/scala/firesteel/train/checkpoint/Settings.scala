@@ -1,6 +1,6 @@
 package firesteel.train.checkpoint
 
-import com.fasterxml.jackson.databind.ObjectMapper
+import firesteel.Json
 
 /**
  * All that must be the same for a fit to resume, as text by name. One at its default is left out.
@@ -11,7 +11,7 @@ import com.fasterxml.jackson.databind.ObjectMapper
 private[firesteel] final class Settings(
     values: Map[String, String],
     restated: (String, String) => String) {
-  private val json = new ObjectMapper
+  private val json = Json.mapper
 
   def text: String = {
     val all = json.createObjectNode()
@@ -38,7 +38,7 @@ private[firesteel] final class Settings(
 private[checkpoint] object Settings {
   def names(savedText: String): Set[String] = {
     var all = Set.empty[String]
-    new ObjectMapper().readTree(savedText).fieldNames.forEachRemaining(all += _)
+    Json.mapper.readTree(savedText).fieldNames.forEachRemaining(all += _)
     all
   }
 }

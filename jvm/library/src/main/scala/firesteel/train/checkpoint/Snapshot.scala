@@ -1,6 +1,7 @@
 package firesteel.train.checkpoint
 
-import firesteel.nn.{Safetensors, Values}
+import firesteel.nn.io.Safetensors
+import firesteel.nn.tensors.Values
 
 /** Named vectors and numbers. A file holds no empty vector, so an absent one is empty. */
 private[firesteel] final case class Snapshot(vectors: Map[String, Values] = Map.empty) {

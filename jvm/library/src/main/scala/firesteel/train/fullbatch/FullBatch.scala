@@ -1,9 +1,9 @@
 package firesteel.train.fullbatch
 
-import firesteel.nn.Plan
+import firesteel.nn.plan.Plan
 import firesteel.task.NetworkSpec
-import firesteel.train.checkpoint.Snapshot
 import firesteel.train.{Fit, Footprint, ResultSizes, Run, Solver}
+import firesteel.train.checkpoint.Snapshot
 
 /** A solver that uses all rows for each iteration. It takes Spark's steps, and stops by its rules. */
 private[firesteel] sealed abstract class FullBatch(name: String) extends Solver {

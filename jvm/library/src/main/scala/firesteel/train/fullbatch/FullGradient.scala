@@ -4,8 +4,8 @@ import breeze.linalg.{DenseVector, axpy}
 import breeze.optimize.DiffFunction
 
 import firesteel.data.LabelledBlock
-import firesteel.nn.Values
-import firesteel.task.{CoreGrant, Reachable}
+import firesteel.nn.tensors.Values
+import firesteel.task.{BroadcastRef, CoreGrant}
 import firesteel.train._
 
 /** The loss over all rows and its gradient, at the cost of one Spark job. */
@@ -15,7 +15,7 @@ private[firesteel] final class FullGradient(fit: Fit, averaging: Averaging, regP
   override def calculate(point: DenseVector[Double]): (Double, DenseVector[Double]) = {
     val data = fit.data
     val precision = fit.problem.spec.precision
-    val weights = Reachable(data.blocks.context, Values(point.data, precision))
+    val weights = BroadcastRef(data.blocks.context, Values(point.data, precision))
     val job = fit.cores.share(data.partitions.count(_.rows > 0)) { cores =>
       val task = new PartitionGradient(
         fit.problem,
@@ -56,7 +56,7 @@ private[fullbatch] final class Partial(var weight: Double, var loss: Double, val
 /** The task of one evaluation: a pure function of its blocks and the broadcast weights. */
 private final class PartitionGradient(
     problem: Problem,
-    weights: Reachable[Values],
+    weights: BroadcastRef[Values],
     state: Array[Double],
     averaging: Averaging,
     partitions: Array[PartitionDigest],

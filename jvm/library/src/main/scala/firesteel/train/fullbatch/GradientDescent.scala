@@ -3,9 +3,9 @@ package firesteel.train.fullbatch
 import breeze.linalg.{DenseVector, axpy, norm}
 import breeze.optimize.DiffFunction
 
-import firesteel.nn.Values
-import firesteel.train.checkpoint.Snapshot
+import firesteel.nn.tensors.Values
 import firesteel.train.{Divergence, Fit, Run}
+import firesteel.train.checkpoint.Snapshot
 
 /** Evaluates a point in each iteration, and then steps to the next. */
 private[fullbatch] final class GradientDescent(

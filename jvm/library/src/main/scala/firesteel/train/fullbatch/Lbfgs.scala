@@ -5,9 +5,9 @@ import breeze.optimize._
 import breeze.util.LazyLogger
 import org.slf4j.helpers.NOPLogger
 
-import firesteel.nn.Values
-import firesteel.train.checkpoint.Snapshot
+import firesteel.nn.tensors.Values
 import firesteel.train.{Divergence, Fit, Run}
+import firesteel.train.checkpoint.Snapshot
 
 /** Breeze's L-BFGS, an iteration at a time, with a quicker way to its directions. */
 private[fullbatch] final class Lbfgs(

@@ -1,9 +1,10 @@
 package firesteel.train.rounds
 
-import firesteel.nn.{Precision, Table}
+import firesteel.nn.Precision
+import firesteel.nn.plan.Table
 import firesteel.task.{ClusterSettings, NetworkSpec}
-import firesteel.train.checkpoint.Snapshot
 import firesteel.train.{Fit, RoundSizes}
+import firesteel.train.checkpoint.Snapshot
 
 /**
  * How a fit is cut up. A resumed fit keeps this, whatever the cluster is like now.

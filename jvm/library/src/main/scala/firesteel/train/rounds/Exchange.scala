@@ -4,7 +4,8 @@ import scala.reflect.ClassTag
 
 import org.apache.spark.rdd.RDD
 
-import firesteel.nn.{Trainee, Values}
+import firesteel.nn.Trainee
+import firesteel.nn.tensors.Values
 import firesteel.train.checkpoint.Snapshot
 
 /** The driver's dense weights and solver memory, with their way to the workers and back. */

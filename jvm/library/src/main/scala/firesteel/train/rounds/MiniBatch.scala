@@ -1,6 +1,7 @@
 package firesteel.train.rounds
 
-import firesteel.nn.{Plan, UpdateRule}
+import firesteel.nn.plan.Plan
+import firesteel.nn.runtime.UpdateRule
 import firesteel.task.NetworkSpec
 import firesteel.train._
 import firesteel.train.checkpoint.Snapshot

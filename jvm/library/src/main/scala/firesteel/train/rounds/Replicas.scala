@@ -1,9 +1,10 @@
 package firesteel.train.rounds
 
-import firesteel.nn.{Trainee, Values}
-import firesteel.task.Reachable
-import firesteel.train.checkpoint.Snapshot
+import firesteel.nn.Trainee
+import firesteel.nn.tensors.Values
+import firesteel.task.BroadcastRef
 import firesteel.train.{Fit, OrderedMerge, ResultSizes, RoundSizes}
+import firesteel.train.checkpoint.Snapshot
 
 /** The trained dense weights, or their gradient, and the solver's memory of them. */
 private final case class Replica(weights: Values, memory: Values)
@@ -40,7 +41,7 @@ private[rounds] final class Replicas(
 
   override def run(job: RoundJob): Merged = {
     val sent = if (sizes.synchronous) next.copy(memory = none) else next
-    val start = Reachable(fit.progress.context, sent)
+    val start = BroadcastRef(fit.progress.context, sent)
     // Merging joins the workers' rows, so all of them reach the driver, in a tree or not.
     val bytes = ResultSizes(
       sizes.workers,
@@ -97,7 +98,7 @@ private object Replicas {
     }
   }
 
-  private final class Whole(start: Reachable[Replica]) extends Link[Result] {
+  private final class Whole(start: BroadcastRef[Replica]) extends Link[Result] {
     override def load(trainee: Trainee, solver: Option[Trainee#Updater]): Unit = {
       trainee.setWeights(start.value.weights)
       solver.foreach(_.setMemory(start.value.memory))

@@ -2,8 +2,8 @@ package firesteel.train.rounds
 
 import scala.collection.mutable
 
-import firesteel.nn.plan.Wire
-import firesteel.nn.{Fusion, Node, Steps, Table}
+import firesteel.nn.plan.{Fusion, Node, Table, Wire}
+import firesteel.nn.tensors.Steps
 import firesteel.task.NetworkSpec
 import firesteel.train.{OrderedMerge, RoundSizes}
 

@@ -1,6 +1,7 @@
 package firesteel.train.rounds
 
-import firesteel.nn.{Table, UpdateRule}
+import firesteel.nn.plan.Table
+import firesteel.nn.runtime.UpdateRule
 import firesteel.task.NetworkSpec
 import firesteel.train.{Footprint, ResultSizes}
 

@@ -4,8 +4,9 @@ import scala.reflect.ClassTag
 
 import org.apache.spark.rdd.RDD
 
-import firesteel.nn.{Table, Values}
-import firesteel.task.{Parcel, Reachable}
+import firesteel.nn.plan.Table
+import firesteel.nn.tensors.Values
+import firesteel.task.{BroadcastRef, KryoSafe}
 import firesteel.train._
 import firesteel.train.checkpoint.Snapshot
 
@@ -91,7 +92,7 @@ private[rounds] final class Rounds(solver: MiniBatch, fit: Fit, resumed: Option[
       val rows = rowsRead(round).map { ids =>
         stores.zip(ids).map { case (store, own) => store.take(own, withMemory = !synchronous) }
       }
-      val tableRows = rows.map(Reachable(context, _))
+      val tableRows = rows.map(BroadcastRef(context, _))
       val pace = if (synchronous) None else Some(exchange.pace)
       val startState = states.restarted(state)
       val job = new RoundJob(round, states) {
@@ -119,7 +120,7 @@ private[rounds] final class Rounds(solver: MiniBatch, fit: Fit, resumed: Option[
     if (stores.isEmpty) Vector.empty
     else {
       val ids = rowsOfAnEpoch.getOrElse {
-        Parcel.collect(mixed.of(round.bands).mapPartitionsWithIndex(round.rowsRead))
+        KryoSafe.collect(mixed.of(round.bands).mapPartitionsWithIndex(round.rowsRead))
       }
       if (round.steps == assignment.steps) rowsOfAnEpoch = Some(ids)
       ids

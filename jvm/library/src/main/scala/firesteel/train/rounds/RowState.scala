@@ -1,6 +1,7 @@
 package firesteel.train.rounds
 
-import firesteel.nn.{Tensor, Values}
+import firesteel.nn.Tensor
+import firesteel.nn.tensors.Values
 
 /**
  * Some rows of a table on their way to or from workers. The ids rise.

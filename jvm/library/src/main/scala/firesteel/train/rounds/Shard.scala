@@ -4,6 +4,8 @@ import java.nio.{ByteBuffer, ByteOrder}
 
 import firesteel.data.LabelledBlock
 import firesteel.nn._
+import firesteel.nn.plan.Input
+import firesteel.nn.tensors.{HeapBlock, RowBlock, Values}
 import firesteel.train.TrainingData
 
 /**

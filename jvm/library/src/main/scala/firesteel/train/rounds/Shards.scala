@@ -6,7 +6,7 @@ import org.apache.spark.rdd.RDD
 import org.apache.spark.storage.StorageLevel
 import org.apache.spark.{NarrowDependency, Partition, Partitioner, TaskContext}
 
-import firesteel.task.Parcel
+import firesteel.task.KryoSafe
 import firesteel.train.{CachedRows, TrainingData}
 
 /** The training rows, mixed across the workers by one shuffle, and cached a shard to a partition. */
@@ -14,9 +14,9 @@ private[firesteel] final class Shards(
     rows: CachedRows,
     assignment: BatchAssignment,
     inMemory: Boolean) {
-  private val cached: RDD[Parcel.Of[Shard]] = Shards
+  private val cached: RDD[KryoSafe.Of[Shard]] = Shards
     .mix(rows.training, assignment)
-    .map(Parcel(_))
+    .map(KryoSafe(_))
     .setName("Firesteel training shards")
     .persist(if (inMemory) StorageLevel.MEMORY_AND_DISK else StorageLevel.DISK_ONLY)
 
@@ -72,7 +72,7 @@ private object Shards {
   private final class Owned(val index: Int, val shards: Seq[Partition]) extends Partition
 
   private final class Owning(
-      shards: RDD[Parcel.Of[Shard]],
+      shards: RDD[KryoSafe.Of[Shard]],
       @transient
       private val owned: IndexedSeq[Seq[Int]])
       extends NarrowDependency(shards) {
@@ -80,7 +80,7 @@ private object Shards {
   }
 
   private final class ByWorker(
-      shards: RDD[Parcel.Of[Shard]],
+      shards: RDD[KryoSafe.Of[Shard]],
       @transient
       private val owned: IndexedSeq[Seq[Int]])
       extends RDD[Shard](shards.context, Seq(new Owning(shards, owned))) {
@@ -91,6 +91,6 @@ private object Shards {
     override def compute(worker: Partition, context: TaskContext): Iterator[Shard] =
       worker.asInstanceOf[Owned].shards.iterator.flatMap(shards.iterator(
         _,
-        context)).map(Parcel.open)
+        context)).map(KryoSafe.open)
   }
 }

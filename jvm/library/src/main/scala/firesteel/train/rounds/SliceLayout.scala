@@ -1,6 +1,6 @@
 package firesteel.train.rounds
 
-import firesteel.nn.UpdateRule
+import firesteel.nn.runtime.UpdateRule
 import firesteel.train.ResultSizes
 import firesteel.train.rounds.BatchAssignment.ceiling
 

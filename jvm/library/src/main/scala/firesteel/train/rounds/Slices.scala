@@ -6,10 +6,11 @@ import scala.util.Random
 import org.apache.spark.HashPartitioner
 import org.apache.spark.rdd.RDD
 
-import firesteel.nn.{Precision, Trainee, Values}
-import firesteel.task.{ClusterSettings, Parcel, Reachable}
-import firesteel.train.checkpoint.Snapshot
+import firesteel.nn.{Precision, Trainee}
+import firesteel.nn.tensors.Values
+import firesteel.task.{BroadcastRef, ClusterSettings, KryoSafe}
 import firesteel.train.{Fit, OrderedMerge, RoundSizes}
+import firesteel.train.checkpoint.Snapshot
 
 /**
  * Workers send their changes in 16 bits, and executors merge them slice by slice. The driver takes
@@ -42,7 +43,8 @@ private[rounds] final class Slices(
   }
 
   /** How far each slice lies beyond the workers' mean. */
-  private val leads: IndexedSeq[Halves] = slices.map(own => restored("lead", own.start, own.length))
+  private val leads: IndexedSeq[BFloat16Array] =
+    slices.map(own => restored("lead", own.start, own.length))
   private var mean: Option[Values] = None
 
   override def weights: Values = {
@@ -51,7 +53,7 @@ private[rounds] final class Slices(
   }
 
   override def addedTo(snapshot: Snapshot): Snapshot = {
-    def floats(parts: Seq[Halves]): Values =
+    def floats(parts: Seq[BFloat16Array]): Values =
       added(Values.zeros(parts.map(_.length).sum, Precision.Float), parts, 1f)
     snapshot.add(
       "next",
@@ -68,7 +70,7 @@ private[rounds] final class Slices(
         slices(piece.slice).advance(change, leads(piece.slice), pace.outerMomentum(job.round.steps))
         isFinite &&= slices(piece.slice).weights.allFinite
     }
-    val start = slices.map(Reachable(context, _))
+    val start = slices.map(BroadcastRef(context, _))
     val link = new InSlices(start, layout, Permutation.seed(solver.seed, job.round.firstStep))
     try merge(job.tasks(link), layout.mergesBeside(job.rowBytes, straightBytes), job.states)(takeIn)
     finally start.foreach(_.destroy())
@@ -77,17 +79,18 @@ private[rounds] final class Slices(
 
   private def merge(pieces: RDD[Piece], tasks: Int, states: StateMerge)(
       takeIn: Piece => Unit): Unit =
-    if (tasks == 0) merged(Parcel.collect(pieces).iterator, states).foreach(takeIn)
+    if (tasks == 0) merged(KryoSafe.collect(pieces).iterator, states).foreach(takeIn)
     else {
       val merges = pieces
-        .map(piece => piece.slice -> Parcel(piece))
+        .map(piece => piece.slice -> KryoSafe(piece))
         .partitionBy(new HashPartitioner(tasks))
-        .mapPartitions(own => merged(own.map(pair => Parcel.open(pair._2)), states))
+        .mapPartitions(own => merged(own.map(pair => KryoSafe.open(pair._2)), states))
       // Tasks in the driver's JVM read the slices themselves, so those must wait for the job's end.
-      if (context.isLocal) Parcel.collect(merges).foreach(takeIn)
+      if (context.isLocal) KryoSafe.collect(merges).foreach(takeIn)
       else {
-        val arrived = (_: Int, own: Parcel.Of[Vector[Piece]]) => Parcel.open(own).foreach(takeIn)
-        context.runJob(merges, (own: Iterator[Piece]) => Parcel(own.toVector), arrived)
+        val arrived =
+          (_: Int, own: KryoSafe.Of[Vector[Piece]]) => KryoSafe.open(own).foreach(takeIn)
+        context.runJob(merges, (own: Iterator[Piece]) => KryoSafe(own.toVector), arrived)
       }
       // Not after an interrupt: the job may still run, and without its shuffle it would stop Spark.
       merges.cleanShuffleDependencies()
@@ -99,14 +102,14 @@ private[rounds] final class Slices(
     all
   }
 
-  private def added(sums: Values, parts: Seq[Halves], factor: Float): Values = {
+  private def added(sums: Values, parts: Seq[BFloat16Array], factor: Float): Values = {
     for ((part, start) <- parts.zip(layout.starts))
       part.addTo(sums.floats, start, 0, part.length, factor)
     sums
   }
 
-  private def restored(name: String, start: Int, length: Int): Halves = {
-    val halves = new Halves(length)
+  private def restored(name: String, start: Int, length: Int): BFloat16Array = {
+    val halves = new BFloat16Array(length)
     for (saved <- resumed if length > 0)
       halves.put(0, saved.values(name).slice(start, length).floats)
     halves
@@ -135,7 +138,7 @@ private object Slices {
   }
 
   private final class InSlices(
-      start: IndexedSeq[Reachable[WeightSlice]],
+      start: IndexedSeq[BroadcastRef[WeightSlice]],
       layout: SliceLayout,
       turn: Long)
       extends Link[Piece] {

@@ -1,6 +1,8 @@
 package firesteel.train.rounds
 
-import firesteel.nn.{Plan, Slice, Values}
+import firesteel.nn.Slice
+import firesteel.nn.plan.Plan
+import firesteel.nn.tensors.Values
 
 /**
  * Joins what layers learn apart from their weights. State is averaged by rows, apart from the

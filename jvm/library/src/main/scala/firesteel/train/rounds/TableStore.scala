@@ -2,7 +2,9 @@ package firesteel.train.rounds
 
 import scala.collection.mutable
 
-import firesteel.nn.{Heap, Table, TableRows, Tensor, Values}
+import firesteel.nn.Tensor
+import firesteel.nn.plan.{Table, TableRows}
+import firesteel.nn.tensors.{Heap, Values}
 import firesteel.train.checkpoint.Snapshot
 
 /**

@@ -1,7 +1,10 @@
 package firesteel.train.rounds
 
-import firesteel.nn.{TableRows, Trainee, UpdateRule, Values}
-import firesteel.task.{CoreGrant, Reachable}
+import firesteel.nn.Trainee
+import firesteel.nn.plan.TableRows
+import firesteel.nn.runtime.UpdateRule
+import firesteel.nn.tensors.Values
+import firesteel.task.{BroadcastRef, CoreGrant}
 
 /**
  * A worker's task: a pure function of its shards and of what is broadcast.
@@ -16,7 +19,7 @@ private[rounds] final class Worker[A](
     meanWeight: Double,
     link: Link[A],
     state: Array[Double],
-    tableRows: IndexedSeq[Reachable[IndexedSeq[RowState]]],
+    tableRows: IndexedSeq[BroadcastRef[IndexedSeq[RowState]]],
     cores: CoreGrant)
     extends ((Int, Iterator[Shard]) => Iterator[A])
     with Serializable {

@@ -2,7 +2,7 @@ package firesteel.train.rounds
 
 import org.scalatest.funsuite.AnyFunSuite
 
-import firesteel.nn.UpdateRule
+import firesteel.nn.runtime.UpdateRule
 import firesteel.train.HeapLayout
 
 class SliceLayoutSuite extends AnyFunSuite {
@@ -38,11 +38,11 @@ class SliceLayoutSuite extends AnyFunSuite {
 
   test("a mean weighs steps by all rows, and memory by the rows of those who sent it") {
     def halves(value: Float) = {
-      val own = new Halves(10000)
+      val own = new BFloat16Array(10000)
       own.put(0, Array.fill(10000)(value))
       own
     }
-    def distinct(own: Halves) = {
+    def distinct(own: BFloat16Array) = {
       val values = new Array[Float](own.length)
       own.read(0, values)
       values.distinct.toSeq

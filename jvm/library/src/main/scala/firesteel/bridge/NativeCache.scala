@@ -1,0 +1,107 @@
+package firesteel.bridge
+
+import java.lang.ref.Cleaner
+import java.util.concurrent.atomic.AtomicBoolean
+import java.util.concurrent.{CompletableFuture, TimeUnit}
+
+import scala.collection.mutable
+
+/**
+ * Native objects that all tasks of this JVM share, and that stay between jobs. One that nobody
+ * holds goes with its model, after a while, or when a new network would fill half of the memory
+ * limit.
+ */
+private[firesteel] object NativeCache {
+  private val IdleMinutes: Long = 10
+
+  private val entries = mutable.Map.empty[AnyRef, Entry]
+  private val cleaner: Cleaner = Cleaner.create()
+  private var sweeping = false
+  private lazy val roomyBytes: Long = MemoryLimit.bytes / 2
+
+  private final class Entry(var make: Handles => Any, var stays: Boolean) {
+    val handles: Handles = new Handles
+    var holders: Int = 0
+    var isStale: Boolean = false
+
+    lazy val value: Any = {
+      val made = make(handles)
+      make = null // It may hold a whole model on the heap.
+      made
+    }
+  }
+
+  final class Lease[A] private[NativeCache] (entry: Entry) extends AutoCloseable {
+    private val isOpen = new AtomicBoolean(true)
+
+    def value: A = entry.value.asInstanceOf[A]
+
+    /** Safe to repeat. */
+    override def close(): Unit = if (isOpen.getAndSet(false)) release(entry)
+  }
+
+  /**
+   * The first use of a key's `value` makes it, while others wait. Unless it `stays`, it goes with
+   * them.
+   */
+  def lease[A](key: AnyRef, stays: Boolean = true)(make: Handles => A): Lease[A] = synchronized {
+    if (!entries.contains(key)) makeRoom(0L)
+    val entry = entries.getOrElseUpdate(key, new Entry(make, stays))
+    entry.holders += 1
+    entry.isStale = false
+    new Lease(entry)
+  }
+
+  def using[A, R](key: AnyRef)(make: Handles => A)(use: A => R): R = {
+    val own = lease(key)(make)
+    try use(own.value)
+    finally own.close()
+  }
+
+  /**
+   * Gives `source` back, and ends the stay of the key's value once the collector has freed that. A
+   * model on the driver, or its broadcast on an executor, holds it for as long as the model lives.
+   */
+  def tiedTo[S <: AnyRef](key: AnyRef, source: S): S = {
+    cleaner.register(source, () => evict(key))
+    source
+  }
+
+  /** For whatever may be about to take so many `bytes`. */
+  def makeRoom(bytes: Long): Unit = synchronized {
+    if (entries.nonEmpty && Native.api.liveBytes() + bytes > roomyBytes) dropIdle()
+  }
+
+  def dropIdle(): Unit = drop(_ => true)
+
+  private def drop(picks: Entry => Boolean): Unit = synchronized {
+    for ((key, entry) <- entries.toVector if entry.holders == 0 && picks(entry)) {
+      entries -= key
+      entry.handles.close()
+    }
+  }
+
+  private def evict(key: AnyRef): Unit = synchronized {
+    for (entry <- entries.get(key)) {
+      entry.stays = false
+      drop(_ eq entry)
+    }
+  }
+
+  private def release(entry: Entry): Unit = synchronized {
+    entry.holders -= 1
+    if (!entry.stays) drop(_ eq entry) else if (!sweeping) sweepLater()
+  }
+
+  private def sweep(): Unit = synchronized {
+    drop(_.isStale)
+    for (entry <- entries.values) entry.isStale = entry.holders == 0
+    sweeping = false
+    if (entries.nonEmpty) sweepLater()
+  }
+
+  private def sweepLater(): Unit = {
+    sweeping = true
+    CompletableFuture.delayedExecutor(IdleMinutes, TimeUnit.MINUTES, _.run()).execute(() => sweep())
+  }
+}

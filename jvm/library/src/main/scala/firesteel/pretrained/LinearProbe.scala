@@ -1,0 +1,159 @@
+package firesteel.pretrained
+
+import java.util.Arrays
+
+import org.apache.spark.ml.linalg.Vectors
+import org.apache.spark.storage.StorageLevel
+
+import firesteel.data.{Blocks, Example}
+import firesteel.ml.scoring.ModelWeights
+import firesteel.nn._
+import firesteel.nn.io.Learned
+import firesteel.nn.plan.{FlatGraph, Names}
+import firesteel.nn.tensors.Values
+import firesteel.pretrained.families.Family
+import firesteel.task.{KryoSafe, NetworkSpec}
+import firesteel.train.CachedRows
+
+/**
+ * Logistic regression on what a backbone gives, as a new head. The backbone runs once on each row.
+ *
+ * Its vectors are centred, and scaled by one factor. A head's `dense` layer does that, into the
+ * nearly straight part of its activation; where there is none, it is folded into the `classifier`.
+ *
+ * @param backbone gives only the backbone's vector
+ */
+private[firesteel] final class LinearProbe(
+    family: Family,
+    backbone: NetworkSpec,
+    weights: ModelWeights,
+    examples: CachedRows.Rows)
+    extends AutoCloseable {
+  import LinearProbe._
+
+  private val width: Int = backbone.outputShape.size
+  private val cached = examples
+    .mapPartitions(new Embedder(backbone, weights))
+    .map(KryoSafe(_))
+    .setName("Firesteel embeddings")
+    .persist(StorageLevel.MEMORY_AND_DISK)
+
+  private lazy val moments: Moments = {
+    val size = width
+    val parts = cached.mapPartitions { own =>
+      val sums = new Array[Double](size + 2)
+      for (group <- own; Right(example) <- KryoSafe.open(group) if !example.heldOut) {
+        val values = example.inputs.head.toArray
+        for (at <- values.indices) {
+          sums(at) += values(at)
+          sums(size) += values(at) * values(at)
+        }
+        sums(size + 1) += 1
+      }
+      Iterator(sums)
+    }
+    val sums = KryoSafe.collect(parts).foldLeft(new Array[Double](size + 2))(_.zip(_).map(pair =>
+      pair._1 + pair._2))
+    val count = sums.last.max(1)
+    val means = sums.take(size).map(_ / count)
+    val square = sums(size) / count
+    val variance = (square - means.map(mean => mean * mean).sum).max(LeastShare * square) / size
+    new Moments(count, means, if (variance > 0) math.sqrt(variance) else 1.0)
+  }
+
+  private val bend: Option[Linearisation] = family.headActivation.map {
+    case Tanh() => new Linearisation(spread = 0.25, centre = 0, math.tanh)
+    case _ => new Linearisation(spread = 0.5, centre = 1, math.max(_, 0))
+  }
+
+  def module(outputs: Int): Module = Linear(outputs)
+  def shapes: Map[String, Shape] = Map(Names.Unnamed -> Shape(width))
+
+  def regParam: Double = width / (InverseL2 * moments.rows)
+
+  /** With the regression's features as their inputs. */
+  def rows: CachedRows.Rows = {
+    val (own, bent) = (moments, bend)
+    cached.flatMap(KryoSafe.open(_)).map(_.map { example =>
+      val values = example.inputs.head.toArray
+      val features = Array.tabulate(values.length) { at =>
+        val standard = (values(at) - own.means(at)) / own.deviation
+        bent.fold(standard)(_(standard))
+      }
+      example.copy(inputs = Array(Vectors.dense(features)))
+    })
+  }
+
+  /** Writes the head that does what the `fitted` regression does. */
+  def writeHead(fitted: Learned, graph: FlatGraph, target: Values): Unit = {
+    def put(name: String, values: Array[Double]): Unit =
+      target.put(graph.weights.slices.find(_.name == s"${Family.Head}.$name").get.offset, values)
+    for (own <- bend) {
+      val factor = own.spread / moments.deviation
+      put(
+        "dense.weight",
+        Array.tabulate(width * width)(at => if (at % (width + 1) == 0) factor else 0.0))
+      put("dense.bias", moments.means.map(own.centre - factor * _))
+    }
+    val centres = bend.fold(moments.means)(own => Array.fill(width)(own.centre))
+    val all = fitted.weights.toDoubles
+    val (matrix, biases) = all.splitAt(all.length / (width + 1) * width)
+    val scaled = matrix.map(_ / bend.fold(moments.deviation)(_.spread))
+    put("classifier.weight", scaled)
+    put(
+      "classifier.bias",
+      Array.tabulate(biases.length) { output =>
+        biases(output) - centres.indices.map(at => centres(at) * scaled(output * width + at)).sum
+      })
+  }
+
+  override def close(): Unit = cached.unpersist(blocking = false)
+}
+
+private object LinearProbe {
+
+  /** The inverse of the penalty, for features whose mean squared length is 1. */
+  private val InverseL2: Double = 100
+
+  /** Vectors that differ by less than this share of their squares differ by rounding alone. */
+  private val LeastShare: Double = 1e-8
+
+  private final class Moments(val rows: Double, val means: Array[Double], val deviation: Double)
+      extends Serializable
+
+  /** A standard score enters the `activation` with this `spread` about a `centre` that it keeps. */
+  private final class Linearisation(
+      val spread: Double,
+      val centre: Double,
+      activation: Double => Double)
+      extends Serializable {
+    def apply(standard: Double): Double = (activation(centre + spread * standard) - centre) / spread
+  }
+
+  private type Row = Either[String, Example]
+
+  private final class Embedder(spec: NetworkSpec, weights: ModelWeights)
+      extends (Iterator[Row] => Iterator[Vector[Row]])
+      with Serializable {
+
+    override def apply(rows: Iterator[Row]): Iterator[Vector[Row]] = {
+      lazy val network = weights.startInTask(spec)
+      val groups = Blocks.group(rows, spec.plan, training = false)(
+        _.fold(_ => 0L, _.heapBytes),
+        _.fold(_ => Array.empty, _.inputs))
+      groups.map { group =>
+        val valid = group.collect { case Right(example) => example }
+        lazy val all = {
+          val blocks = Blocks.stackInputs(valid.map(_.inputs), spec.plan.inputs, spec.precision)
+          network.run(blocks, training = false).head.toDense.values
+        }
+        val width = spec.outputShape.size
+        val embedded = valid.indices.map { row =>
+          val vector = Vectors.dense(Arrays.copyOfRange(all, row * width, (row + 1) * width))
+          Right(valid(row).copy(inputs = Array(vector)))
+        }
+        (group.filter(_.isLeft) ++ embedded).toVector
+      }
+    }
+  }
+}

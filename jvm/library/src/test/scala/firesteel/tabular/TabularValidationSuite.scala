@@ -1,0 +1,181 @@
+package firesteel.tabular
+
+import org.apache.spark.sql.DataFrame
+import org.apache.spark.sql.functions._
+
+import firesteel.tabular.RawTables.{mean, noise, normal}
+import firesteel.SparkSuite
+import firesteel.ml.{TabularClassificationModel, TabularClassifier, TabularModel, TabularRegressor}
+
+/** Validation where rows depend on each other: entities that repeat, and time. */
+class TabularValidationSuite extends SparkSuite {
+  private def classifier = new TabularClassifier().setEnsembleSize(2).setMaxIter(8)
+  private def regressor = new TabularRegressor().setEnsembleSize(2).setMaxIter(8)
+
+  private def reported(model: TabularModel[_], figure: String) =
+    model.training.history.filter(
+      s"epoch = ${model.training.bestEpoch}").select(figure).head().getDouble(0)
+
+  private def logLoss(model: TabularClassificationModel, rows: DataFrame) = mean(
+    RawTables.scored(model, rows, "probability"),
+    "-ln(if(label = 1, p[1], p[0]))")
+
+  /** Each person has five rows. The label is the person's, and partly follows `age`. */
+  private def people(first: Int, count: Int, visits: Range = 0 until 5) =
+    spark.range(first.toLong, (first + count).toLong, 1, 2)
+      .selectExpr(
+        "concat('p', id) as person",
+        "id as number",
+        s"int(${noise(1)} * 60) as age",
+        s"round(${noise(2)} * 1e5, 2) as income",
+        s"int(${noise(3)} * 40) as band",
+        s"concat('r', int(${noise(4)} * 12)) as region",
+        s"int(${noise(5)} < 0.2 + ${noise(1)} * 0.6) as label",
+        s"explode(sequence(${visits.head}, ${visits.last})) as visit")
+      .selectExpr("*", "pmod(xxhash64(number, visit), 1000) / 1000 as reading")
+
+  for (known <- Seq("person, age, income", "number, age", "age, income", "age, band, region")) {
+    test(s"people who are known by $known are validated as new ones") {
+      def rows(first: Int, count: Int) =
+        people(first, count).selectExpr(known.split(", ").toSeq :+ "reading" :+ "label": _*)
+      val model = classifier.fit(rows(0, 600))
+      val truth = logLoss(model, rows(1000, 2000))
+      assert(truth < math.log(2))
+      assert((reported(model, "validationLoss") / truth - 1).abs < 0.15)
+    }
+  }
+
+  test("random folds would report far too little, and a person who returns is still known") {
+    val rows = people(0, 600).drop("number")
+    val random = classifier.setValidationSplit("random").fit(rows)
+    assert(reported(random, "validationLoss") < 0.2)
+    val model = TabularClassificationModel.load(saved(classifier.fit(rows)))
+    assert(logLoss(model, people(0, 600, 5 until 7)) < 0.05)
+    assert(model.featureImportances(rows).head().getString(0) == "person")
+  }
+
+  test("an id is found behind columns of more values, and behind a strong trend") {
+    val labs = (1 to 4).map(at => s"pmod(xxhash64(number, visit, $at), 900) as lab$at")
+    val patients = people(0, 200, 0 until 8).selectExpr(labs :+ "person" :+ "label": _*)
+    assert(reported(classifier.fit(patients), "validationLoss") > 0.6)
+    val growing = people(0, 200, 0 until 8)
+      .selectExpr(
+        "number",
+        "visit",
+        "3 * visit + pmod(xxhash64(number), 100) / 30 + reading / 5 as label")
+    assert(reported(regressor.fit(growing), "validationMetric") > 0.8)
+  }
+
+  test("a shop that returns keeps its own slope and its narrow interval") {
+    def sales(visits: Range) = people(0, 60, visits).selectExpr(
+      "person as shop",
+      "income as area",
+      "reading as x",
+      "pmod(xxhash64(number), 20) + pmod(xxhash64(number, 1), 6) * reading + " +
+        "pmod(xxhash64(visit, number, 2), 100) / 100 as label")
+    val path = newPath()
+    def estimator =
+      regressor.setMaxIter(25).setQuantileProbabilities(Array(0.05, 0.95)).setCheckpointPath(path)
+    val epochs = Seq.newBuilder[Int]
+    val model = estimator.addListener(epochs += _.epoch).fit(sales(0 until 40))
+    assert(reported(
+      model,
+      "validationMetric") > 4 && epochs.result() == (1 to model.summary.history.count().toInt))
+    val later = RawTables.scored(model, sales(40 until 50), "quantiles")
+    assert(mean(later, "abs(prediction - label)") < 0.5 && mean(later, "p[1] - p[0]") < 3)
+    assert(estimator.fit(
+      sales(0 until 40)).learned.weights.toDoubles === model.learned.weights.toDoubles)
+  }
+
+  test("copies of a row share a fold") {
+    val rows =
+      RawTables.of(spark, 500)(s"${noise(1)} as x", s"${noise(2)} as y", s"${normal(3)} as label")
+    val model = regressor.setMaxIter(20).fit(rows.union(rows).union(rows))
+    assert(reported(model, "validationMetric") > 0.85)
+  }
+
+  test("what is known of an entity is kept for it, and for no other") {
+    def rows(first: Int, visits: Range) = people(first, 500, visits).selectExpr(
+      "person",
+      "reading",
+      "4 * reading + pmod(xxhash64(number), 100) / 10 as label")
+    val model = regressor.setQuantileProbabilities(Array(0.1, 0.9)).fit(rows(0, 0 until 4))
+    assert(model.evaluate(rows(0, 4 until 6)).rootMeanSquaredError < 0.6)
+    val strangers = rows(1000, 0 until 2)
+    val truth = model.evaluate(strangers).rootMeanSquaredError
+    assert((reported(model, "validationMetric") / truth - 1).abs < 0.15)
+    val covered =
+      mean(RawTables.scored(model, strangers, "quantiles"), "int(label between p[0] and p[1])")
+    assert((covered - 0.8).abs < 0.1)
+  }
+
+  test("shops with many rows each, and a grid of few values, keep random folds") {
+    val shops = RawTables.of(spark, 3000)(
+      "concat('s', id % 100) as shop",
+      s"${noise(1)} as x",
+      s"pmod(xxhash64(id % 100), 100) / 10 + ${normal(2)} * 0.3 as label")
+    assert(reported(regressor.fit(shops), "validationMetric") < 0.5)
+    val grid =
+      RawTables.of(spark, 3000)("id % 7 as a", "id % 5 as b", "(id % 7 + id % 5) % 2 as label")
+    assert(reported(classifier.setMaxIter(20).fit(grid), "validationMetric") > 0.99)
+  }
+
+  test("groupCol holds out whole groups, however few, and is no input") {
+    val rows = RawTables.of(spark, 1200)(
+      "if(id % 100 = 0, null, id % 12) as ward",
+      s"id % 12 + ${noise(1)} / 4 as scanner",
+      "id % 2 as label")
+    val model = classifier.setGroupCol("ward").fit(rows)
+    assert(model.getInputCols.toSeq == Seq("scanner"))
+    assert(reported(model, "validationMetric") < 0.7)
+    assertRefused(
+      "groupCol",
+      "two values")(classifier.setGroupCol("ward").fit(rows.withColumn("ward", lit(3))))
+    assertRefused("groupCol", "'room'")(classifier.setGroupCol("room").fit(rows))
+    assertRefused("groupCol", "validationSplit")(
+      classifier.setGroupCol("ward").setValidationSplit("random").fit(rows))
+  }
+
+  /** The label's level jumps at random every ten days. */
+  private def days(count: Int) = RawTables.of(spark, 4 * count)(
+    "date_add(date'2020-01-01', int(id / 4)) as day",
+    s"${noise(1)} as x",
+    s"pmod(xxhash64(int(id / 40)), 100) / 10 + 3 * ${noise(1)} as label")
+
+  test(
+    "a label that drifts with a date is validated on the latest rows, which the model still learns") {
+    val (past, later) = (days(500), days(900).filter("day >= date_add(date'2020-01-01', 500)"))
+    val model = regressor.fit(past)
+    assert((reported(
+      model,
+      "validationMetric") / model.evaluate(later).rootMeanSquaredError - 1).abs < 0.3)
+    assert(reported(regressor.setValidationSplit("random").fit(past), "validationMetric") < 2)
+
+    val changed = past.withColumn("label", expr("x + if(day > date'2021-03-01', 5, 0)"))
+    val numbered = changed.withColumn("day", unix_date(col("day")))
+    val single = regressor.setEnsembleSize(1).setTimeCol("day").fit(numbered)
+    assert(reported(single, "validationMetric") > 2)
+    assert(single.evaluate(numbered.filter("label > 5")).rootMeanSquaredError < 2)
+  }
+
+  test("with both, validation has the latest rows of groups that its member never sees") {
+    val rows = people(0, 200).selectExpr("person", "visit", "label", "reading")
+    val table = Seq("label", "visit").map(RawTables.column(rows, _))
+    val survey = firesteel.tabular.statistics.TableSurvey.of(rows, table.head, table.tail)
+    val groups = Folds.grouped(rows, Seq(col("person")), 0, survey, 8, 0)
+    val times =
+      survey.columns.head.asInstanceOf[firesteel.tabular.statistics.NumberSurvey].buckets.head
+    val folded = rows.withColumn("fold", Folds.forward(table(1), times, Some(groups)).fold)
+    val (validated, trained) = (folded.filter("fold = 0"), folded.filter("fold > 0"))
+    assert(validated.count() == 50 && validated.filter("visit < 4").isEmpty)
+    assert(trained.filter("visit = 4").isEmpty && trained.join(validated, "person").isEmpty)
+    assert(classifier.setGroupCol("person").setTimeCol("visit").setMaxIter(1).fit(rows).hasSummary)
+  }
+
+  test("a timeCol must order the rows") {
+    assertRefused("timeCol", "Cast")(classifier.setTimeCol("region").fit(people(0, 20)))
+    assertRefused(
+      "timeCol",
+      "one value")(classifier.setTimeCol("visit").fit(people(0, 20, 0 until 1)))
+  }
+}

@@ -1,0 +1,229 @@
+package firesteel.train.rounds
+
+import java.util.concurrent.atomic.AtomicLong
+
+import org.apache.commons.io.FileUtils
+import org.apache.spark.ml.evaluation.MulticlassClassificationEvaluator
+import org.apache.spark.ml.functions.vector_to_array
+import org.apache.spark.ml.linalg.{Vector, Vectors}
+import org.apache.spark.ml.tuning.{CrossValidator, CrossValidatorModel, ParamGridBuilder}
+import org.apache.spark.scheduler.{SparkListener, SparkListenerTaskEnd}
+import org.apache.spark.sql.functions.{col, udf}
+
+import firesteel.SparkSuite
+import firesteel.nn._
+
+/** Mini-batch training on several workers. */
+class RoundsSuite extends SparkSuite {
+  private val noisy = Sequential(Linear(8), BatchNorm(), ReLU(), Dropout(0.2), Square(), Linear(3))
+
+  test("with one step a round, several workers equal one worker on the joined batch") {
+    val data = blobs(50, 0, 51).withColumn("weight", col("label") + 1)
+    for (solver <- Seq("adam", "sgd"); workers <- Seq(3, 18)) {
+      def fit(count: Int) =
+        adam()
+          .setSolver(solver)
+          .setMomentum(0.9)
+          .setRegParam(0.01)
+          .setMaxGradNorm(0.5)
+          .setWeightCol("weight")
+          .setPrecision("double")
+          .setStepsPerRound(1)
+          .setNumWorkers(count)
+          .setBatchSize(36 / count)
+          .fit(data)
+      val several = fit(workers)
+      val one = fit(1)
+      assertClose(bits(several).toArray, bits(one).toArray, 1e-12)
+      assertClose(several.summary.objectiveHistory, one.summary.objectiveHistory, 1e-12)
+    }
+  }
+
+  test("a seed gives the same bits however the rows are partitioned, and another seed does not") {
+    val rows = blobs(400)
+      .sort("label")
+      .collect()
+      .toSeq
+      .map(row => (row.getAs[Vector](0), row.getDouble(1)))
+    def fit(seed: Long, partitions: Seq[Seq[(Vector, Double)]]) =
+      adam()
+        .setNetwork(noisy)
+        .setNumWorkers(2)
+        .setBatchSize(4)
+        .setSeed(seed)
+        .fit(partitioned(partitions: _*))
+    val tidy = fit(1, Seq(rows))
+    assert(tidy.summary.accuracy > 0.9)
+    assert(bits(fit(1, rows.grouped(2).toSeq)) == bits(tidy))
+    assert(bits(fit(1, Seq(Nil, rows.init, Nil, rows.takeRight(1)))) == bits(tidy))
+    assert(bits(fit(2, Seq(rows))) != bits(tidy))
+  }
+
+  test("one worker's bits do not depend on the length of a round") {
+    val fits = Seq(0, 1, 3).map { steps =>
+      bits(adam().setNetwork(noisy).setStepsPerRound(steps).fit(blobs(70)))
+    }
+    assert(fits.distinct.length == 1)
+  }
+
+  test("any number of rows trains, on more workers than there are rows too") {
+    for (rows <- Seq(1, 15, 17); workers <- Seq(1, 5)) {
+      val model = adam()
+        .setNetwork(noisy)
+        .setMaxIter(1)
+        .setBatchSize(if (workers == 1) 16 else 1)
+        .setNumWorkers(workers)
+        .fit(blobs(rows))
+      assert(bits(model).forall(java.lang.Double.isFinite))
+      assert(model.summary.numWorkers == workers.min(rows))
+    }
+  }
+
+  test("batch norm's moments are those of all rows, whatever the workers and rounds") {
+    val shifted = udf((x: Vector) => Vectors.dense(x.toArray.map(_ + 1e4)))
+    val data = blobs(150, 53).withColumn("features", shifted(col("features")))
+    val columns = column(data, "features").grouped(6).toSeq.map(_.toSeq).transpose
+    val means = columns.map(_.sum / 203)
+    val variances = columns
+      .zip(means)
+      .map { case (xs, mean) => xs.map(x => (x - mean) * (x - mean)).sum / 202 }
+    def state(norm: BatchNorm, workers: Int, steps: Int, batch: Int) =
+      adam()
+        .setNetwork(Sequential(norm, Linear(3)))
+        .setPrecision("double")
+        .setNumWorkers(workers)
+        .setStepsPerRound(steps)
+        .setBatchSize(batch)
+        .fit(data)
+        .learned
+        .state
+    for ((workers, steps) <- Seq(1 -> 5, 3 -> 2, 3 -> 1)) {
+      val merged = state(BatchNorm(moments = Moments.Batches), workers, steps, 16)
+      assertClose(merged.take(6), means.toArray, 1e-14)
+      assertClose(merged.slice(6, 12), variances.toArray, 1e-10)
+    }
+    assertClose(state(BatchNorm(momentum = 1), 4, 0, 64).take(6), means.toArray, 1e-14)
+  }
+
+  test("a round is one job, and the driver takes in one merged change from many workers") {
+    def cost(workers: Int): Long = {
+      val bytes = new AtomicLong
+      val listener = new SparkListener {
+        override def onTaskEnd(task: SparkListenerTaskEnd): Unit =
+          if (task.taskType == "ResultTask") bytes.addAndGet(task.taskMetrics.resultSize)
+      }
+      val wide = adam()
+        .setNetwork(Sequential(Linear(30000), Linear(3)))
+        .setInputShape(Array(6))
+        .setMaxIter(1)
+        .setNumWorkers(workers)
+        .setBatchSize(1)
+        .setStepsPerRound(2)
+      spark.sparkContext.addSparkListener(listener)
+      val jobs =
+        try jobsOf(wide.fit(blobs(4 * workers)))
+        finally spark.sparkContext.removeSparkListener(listener)
+      assert(jobs.length == 5, "caching, measuring the features, mixing and two rounds")
+      bytes.get
+    }
+    assertClose(Array(30, 60).map(cost(_) / (2.0 * 4 * 300003)), Array(1.0, 1.0), 0.1)
+  }
+
+  test(
+    "changes in 16 bits follow whole replicas, in any number of slices and around frozen parts") {
+    for ((width, workers) <- Seq(8 -> 3, 25000 -> 20)) {
+      val network = Sequential(Linear(width), Tanh(), Linear(3).named("frozen"), Linear(3))
+      def fit(precision: String, epochs: Int) = adam()
+        .setNetwork(network)
+        .setFrozen(Array("frozen.bias"))
+        .setSolver("sgd")
+        .setStepSize(0.1 / width)
+        .setMomentum(0.5)
+        .setNumWorkers(workers)
+        .setBatchSize(1)
+        .setStepsPerRound(12)
+        .setPrecision(precision)
+        .setMaxIter(epochs)
+        .fit(blobs(12 * workers))
+      val start = bits(fit("float", 0))
+      def moves(precision: String) =
+        bits(fit(precision, 3)).zip(start).map(pair => pair._1 - pair._2).toArray
+      val whole = moves("double")
+      val largest = whole.map(_.abs).reduce(_ max _)
+      assertClose(moves("float").map(_ / largest), whole.map(_ / largest), 0.01)
+    }
+  }
+
+  test("a fit removes its own shuffle files, and leaves the user's") {
+    def files = FileUtils.listFiles(SparkSuite.localFolder.toFile, Array("index"), true)
+    val data = blobs(40).repartition(2).rdd
+    data.count()
+    val before = files
+    adam().setNumWorkers(17).setMaxIter(1).fit(spark.createDataFrame(data, blobs(1).schema))
+    eventually(assert(before.containsAll(files)))
+    val stages = spark.sparkContext.statusTracker
+    spark.sparkContext.setJobGroup("again", "")
+    data.count()
+    spark.sparkContext.clearJobGroup()
+    eventually {
+      val tasks = stages
+        .getJobIdsForGroup("again")
+        .flatMap(stages.getJobInfo(_).get.stageIds)
+        .map(stages.getStageInfo(_).get.numCompletedTasks)
+      assert(tasks.sum == 2, "the user's shuffle is not run again")
+    }
+  }
+
+  test("shards that are lost are rebuilt to the same bits") {
+    def estimator() = adam().setNumWorkers(2).setMaxIter(3)
+    val losing = estimator().addListener(_ => ownRdds.foreach(_.unpersist(blocking = true)))
+    assert(bits(losing.fit(blobs(60, 60))) == bits(estimator().fit(blobs(60, 60))))
+  }
+
+  test("dense and sparse vectors and arrays give the same model") {
+    val thinned = udf { (x: Vector) =>
+      Vectors.dense(x.toArray.map(v => if (v > 1.5) v.toFloat.toDouble else 0.0))
+    }
+    val data = blobs(40, 30).select(thinned(col("features")).as("features"), col("label"))
+    val forms = Seq(
+      udf((x: Vector) => x.toSparse: Vector).apply(col("features")),
+      vector_to_array(col("features")),
+      vector_to_array(col("features"), "float32"))
+    val expected = adam().fit(data)
+    for (form <- forms.map(data.withColumn("features", _))) {
+      assert(bits(adam().fit(form)) == bits(expected))
+      assert(
+        column(expected.transform(form), "probability") ===
+          column(expected.transform(data), "probability"))
+    }
+    assertRefused("null as element 1")(
+      adam().fit(data.selectExpr("array(1.0, null) as features", "label")))
+    assertRefused("must be of type vector", "string")(
+      adam().fit(data.selectExpr("'a' as features", "label")))
+  }
+
+  test("a parallel CrossValidator gives a serial one's results, and calls the listener") {
+    val epochs = new AtomicLong
+    def validated(parallelism: Int) = {
+      val estimator = adam()
+        .setNumWorkers(2)
+        .setMaxIter(1)
+        .addListener(_ => epochs.incrementAndGet())
+      val grid = new ParamGridBuilder().addGrid(estimator.network, Seq(noisy, Linear(3))).build()
+      new CrossValidator()
+        .setEstimator(estimator)
+        .setEstimatorParamMaps(grid)
+        .setNumFolds(2)
+        .setEvaluator(new MulticlassClassificationEvaluator)
+        .setParallelism(parallelism)
+        .fit(blobs(60, 60))
+    }
+    val serial = validated(1)
+    val parallel = CrossValidatorModel.load(saved(validated(2)))
+    assert(parallel.avgMetrics === serial.avgMetrics)
+    assert(
+      column(parallel.transform(blobs(9)), "probability") ===
+        column(serial.transform(blobs(9)), "probability"))
+    assert(epochs.get == 10)
+  }
+}
