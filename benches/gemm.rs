@@ -3,11 +3,10 @@
 
 use std::time::Instant;
 
-use firesteel::buffer::Buffer;
-use firesteel::cpu::Cpu;
+use firesteel::cpu::{Cpu, peak};
 use firesteel::error::Result;
 use firesteel::gemm::{Packed, Product, Start};
-use firesteel::peak;
+use firesteel::memory::Buffer;
 use firesteel::simd::Isa;
 use ndarray::{ArrayView2, ArrayViewMut2, ShapeBuilder};
 

@@ -3,8 +3,8 @@
 use tokenizers::utils::truncation::TruncationDirection;
 use tokenizers::{Encoding, PostProcessor};
 
-use crate::buffer::Claim;
 use crate::error::{Error, Result, require};
+use crate::memory::Claim;
 
 /// Few tokens are longer, on average.
 const BYTES_PER_TOKEN: usize = 8;

@@ -3,15 +3,16 @@
 
 use std::any::Any;
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{
     Arc, Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard, TryLockError,
 };
 
 use crate::error::{Error, Result};
 use crate::layers::Workspace;
+use crate::memory::Tensor;
 use crate::simd::Real;
-use crate::tensor::Tensor;
 
 pub type Id = i64;
 

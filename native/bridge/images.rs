@@ -7,9 +7,9 @@ use jni::sys::{jboolean, jint};
 
 use super::arrays::{read_all, read_bytes};
 use super::{count, exports};
-use crate::buffer::Buffer;
 use crate::error::{Error, Result, element_count, require};
 use crate::image::{Colours, Decoder, Fitting, Framing, Header, Picture};
+use crate::memory::Buffer;
 use crate::simd::Isa;
 
 exports! {

@@ -9,11 +9,11 @@ use jni::sys::jboolean;
 use super::handles::{self, Id, SharedTensor};
 use super::{exports, typed};
 use crate::error::{Result, element_count, require};
-use crate::layers::ids::IdRows;
-use crate::layers::sparse::SparseRows;
+use crate::layers::support::ids::IdRows;
+use crate::layers::support::sparse::SparseRows;
 use crate::layers::{Input, Needs, PerInput, Takes};
+use crate::memory::Tensor;
 use crate::simd::Real;
-use crate::tensor::Tensor;
 
 exports! {
     fn create_sparse(_, double: jboolean) -> Id {

@@ -13,9 +13,9 @@ use super::{count, exports, typed};
 use crate::engines;
 use crate::error::{Result, require};
 use crate::layers::Options;
+use crate::memory::Tensor;
 use crate::optim::{Factors, Groups, Optimiser, Span, Trained, TrainedTable};
 use crate::simd::Real;
-use crate::tensor::Tensor;
 
 /// One entry for each table, on the stack for up to a table for each of many columns.
 type PerTable<V> = SmallVec<[V; 64]>;

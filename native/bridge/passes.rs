@@ -11,8 +11,8 @@ use super::tables::{with_held_rows, with_trained_rows};
 use super::{count, exports, typed};
 use crate::error::{Error, Result, element_count, require};
 use crate::layers::{Backward, Forward, Input, PerInput, Sizes, Weights};
+use crate::memory::Tensor;
 use crate::simd::Real;
-use crate::tensor::Tensor;
 
 exports! {
     fn forward(
@@ -88,7 +88,7 @@ fn weights_of<'a, T: Real>(
     sizes: &Sizes,
 ) -> Result<Weights<'a, T>> {
     let values = tensor.slice(offset, sizes.weights)?;
-    Ok(Weights { values, version: tensor.version(), shelf: tensor.shelf() })
+    Ok(Weights { values, version: tensor.version(), cache: tensor.cache() })
 }
 
 fn run_forward<T: Real>(

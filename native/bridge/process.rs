@@ -7,11 +7,11 @@ use jni::sys::{jdouble, jint, jlong};
 
 use super::handles::{self, Id};
 use super::{count, exports, logging, typed};
-use crate::cpu::Cpu;
+use crate::cpu::{Cpu, peak};
 use crate::error::Result;
 use crate::layers::Workspace;
+use crate::memory;
 use crate::simd::{Isa, Real};
-use crate::{buffer, peak};
 
 exports! {
     fn build_id(env) -> JString<'local> {
@@ -20,7 +20,7 @@ exports! {
 
     fn start(_, memory_limit: jlong) -> () {
         logging::install();
-        buffer::set_limit(count(memory_limit)?);
+        memory::set_limit(count(memory_limit)?);
         Ok(())
     }
 
@@ -33,11 +33,11 @@ exports! {
     }
 
     fn live_bytes(_) -> jlong {
-        Ok(buffer::live_bytes() as jlong)
+        Ok(memory::live_bytes() as jlong)
     }
 
     fn allocations(_) -> jlong {
-        Ok(buffer::allocations() as jlong)
+        Ok(memory::allocations() as jlong)
     }
 
     // Lets a test prove that a panic reaches the JVM as an exception.

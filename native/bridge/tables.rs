@@ -8,11 +8,10 @@ use jni::sys::{jboolean, jint};
 
 use super::handles::{self, Id, SharedTensor};
 use super::{count, exports, typed};
-use crate::buffer::Buffer;
 use crate::error::Result;
+use crate::memory::{Buffer, Tensor};
 use crate::simd::Real;
 use crate::table::{HeldRows, Table, TableShape, TrainedRows};
-use crate::tensor::Tensor;
 
 exports! {
     fn create_table(_, double: jboolean, rows: jint, width: jint) -> Id {

@@ -10,11 +10,11 @@ use jni::sys::{jboolean, jint, jlong};
 
 use super::handles::{self, Id};
 use super::{count, exports, typed};
-use crate::arena::Arena;
-use crate::cpu::pieces;
+use crate::cpu::{add_into, pieces};
 use crate::error::{Result, element_count, require};
+use crate::memory::{Arena, Tensor};
+use crate::simd;
 use crate::simd::{Isa, Real};
-use crate::tensor::{self, Tensor};
 
 /// Elements in a region: few enough to be converted while they are in L1.
 const REGION: usize = 2048;
@@ -116,7 +116,7 @@ fn run_write_images(
         for (index, region) in image.chunks_mut(DIRECT_REGION).enumerate() {
             array.get_region(env, (row * size + index * DIRECT_REGION) as jint, region)?;
         }
-        tensor::transpose(Isa::selected()?, image, shape, target);
+        simd::transpose(Isa::selected()?, image, shape, target);
     }
     Ok(())
 }
@@ -217,14 +217,14 @@ fn run_transpose<T: Real>(source: Id, target: Id, shape: [usize; 3]) -> Result<(
     let (source, mut target) = (handles::read(&source)?, handles::write(&target)?);
     let len = element_count(&shape)?;
     let (source, target) = (source.slice(0, len)?, target.slice_mut(0, len)?);
-    tensor::transpose(Isa::selected()?, source, [shape[1], shape[2]], target);
+    simd::transpose(Isa::selected()?, source, [shape[1], shape[2]], target);
     Ok(())
 }
 
 fn run_add<T: Real>(workspace: Id, source: Id, target: Id, len: usize) -> Result<()> {
     let workspace = handles::workspace::<T>(workspace)?;
     let (source, target) = (handles::tensor::<T>(source)?, handles::tensor::<T>(target)?);
-    tensor::add_into(
+    add_into(
         &handles::lock(&workspace)?.cpu,
         handles::read(&source)?.slice(0, len)?,
         handles::write(&target)?.slice_mut(0, len)?,

@@ -7,8 +7,8 @@ use jni::sys::{jboolean, jint};
 use super::arrays::read_bytes;
 use super::handles::{self, Id};
 use super::{count, exports};
-use crate::buffer::Buffer;
 use crate::error::Result;
+use crate::memory::Buffer;
 use crate::text::{Tokenizer, Tokens};
 
 exports! {

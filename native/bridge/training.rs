@@ -6,11 +6,12 @@ use jni::sys::{jdouble, jint};
 use super::arrays::{read_all, read_options};
 use super::handles::{self, Id};
 use super::{count, exports, typed};
+use crate::cpu::drain_into;
+use crate::engines;
 use crate::error::{Result, element_count, require};
 use crate::layers::Options;
 use crate::loss::{Loss, Scored};
 use crate::simd::Real;
-use crate::{engines, tensor};
 
 exports! {
     fn create_loss(
@@ -86,7 +87,7 @@ fn run_loss<T: Real>(
 fn run_drain<T: Real>(workspace: Id, source: Id, totals: Id, len: usize) -> Result<()> {
     let workspace = handles::workspace::<T>(workspace)?;
     let (source, totals) = (handles::tensor::<T>(source)?, handles::tensor::<f64>(totals)?);
-    tensor::drain_into(
+    drain_into(
         &handles::lock(&workspace)?.cpu,
         handles::write(&source)?.slice_mut(0, len)?,
         handles::write(&totals)?.slice_mut(0, len)?,

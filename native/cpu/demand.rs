@@ -1,6 +1,7 @@
 //! Counts the threads at work in the process, so that none spins on a core that another needs.
 
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, LazyLock};
 
 static THREADS_AT_WORK: AtomicUsize = AtomicUsize::new(0);

@@ -4,8 +4,10 @@ mod caches;
 mod demand;
 mod denormals;
 mod parts;
+pub mod peak;
 mod pool;
 mod shared;
+mod slices;
 
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, TryLockError};
@@ -16,6 +18,7 @@ pub(crate) use denormals::FlushDenormals;
 pub use parts::Parts;
 use pool::Lease;
 pub use shared::Shared;
+pub use slices::{add_into, copy_into, drain_into};
 
 use crate::error::{Result, require};
 use crate::simd::Isa;

@@ -10,9 +10,8 @@ use super::packed::MAX_SLAB_DEPTH;
 use super::pairs::{pair_columns, pair_rows};
 use super::tile::{self, Addend, Panel, STRIP_ROWS, Strip, StripCopy, Walk};
 use super::{Product, Start};
-use crate::activation::Activation;
 use crate::cpu::{Trickle, pieces};
-use crate::simd::{Real, Simd};
+use crate::simd::{Activation, Real, Simd};
 
 /// Runs shorter than this cost more to start than they save.
 const SHORTEST_RUN: usize = 16;

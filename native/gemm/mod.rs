@@ -22,9 +22,8 @@ pub use packed::{Packed, Panels, Right};
 use tile::STRIP_ROWS;
 pub use unpacked::add_product;
 
-use crate::activation::Activation;
 use crate::cpu::{Caches, Cpu, even_piece, pieces};
-use crate::simd::{Real, with_simd};
+use crate::simd::{Activation, Real, with_simd};
 
 /// Rows that pass over each block before the next is loaded. More would push their partial sums
 /// out of the cache.

@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use super::matrix::Matrix;
 use super::tile;
-use crate::buffer::Buffer;
 use crate::cpu::{Caches, Cpu, ELEMENT_WORK, Shared, even_piece, pieces, read_ahead};
 use crate::error::{Result, element_count};
+use crate::memory::Buffer;
 use crate::simd::{Isa, MAX_LANES, Real, Simd, with_simd};
 
 /// The most rows of a slab on any CPU.

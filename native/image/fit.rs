@@ -2,8 +2,8 @@
 
 use super::taps::Taps;
 use super::{Colours, Picture, is_sideways, walk};
-use crate::buffer::Buffer;
 use crate::error::{Result, element_count, require};
+use crate::memory::Buffer;
 
 /// Each 8-bit sample's share of white. Looking it up is faster than dividing.
 static SHARES: [f64; 256] = {

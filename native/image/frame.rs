@@ -3,12 +3,11 @@
 
 use super::Picture;
 use super::taps::{Filter, Taps};
-use crate::buffer::Buffer;
 use crate::cpu::pieces;
 use crate::error::{Error, Result, element_count, require};
+use crate::memory::Buffer;
 use crate::simd::lines::add_scaled;
-use crate::simd::{Isa, MAX_LANES, Simd, with_simd};
-use crate::tensor::transpose_lines;
+use crate::simd::{Isa, MAX_LANES, Simd, transpose_lines, with_simd};
 
 /// The values of a line that are turned at a time, while they are in L1.
 const STRETCH: usize = 256;

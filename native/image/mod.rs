@@ -12,8 +12,8 @@ mod webp;
 
 use image::metadata::Orientation;
 
-use crate::buffer::{Buffer, Claim};
 use crate::error::{Error, Result};
+use crate::memory::{Buffer, Claim};
 
 pub use decode::Decoder;
 pub use fit::Fitting;

@@ -4,17 +4,16 @@
 //! A draw is a hash of the pass's seed and the unit's position, so threads do not change it.
 
 use super::dropout::hash;
-use super::epilogue::add_rows;
+use super::support::epilogue::add_rows;
 use super::{
     Backward, Declaration, Forward, Layer, Needs, Options, PerVersion, Sizes, Workspace, matrix,
     matrix_mut, packs,
 };
-use crate::activation::Activation;
-use crate::buffer::Buffer;
 use crate::cpu::{Cpu, ELEMENT_WORK};
 use crate::error::{Result, element_count, require};
 use crate::gemm::{Packed, Product, Start, add_product};
-use crate::simd::{Real, Simd, lines, math, with_simd};
+use crate::memory::Buffer;
+use crate::simd::{Activation, Real, Simd, lines, math, with_simd};
 
 /// What it gives for a row.
 #[derive(Clone, Copy, PartialEq)]

@@ -1,9 +1,9 @@
 //! A copy. It asks for row-major rows, so the planner's conversion puts an image in PyTorch's order.
 
 use super::{Backward, Declaration, Forward, Layer, Needs, Options, Sizes, Workspace};
+use crate::cpu::copy_into;
 use crate::error::Result;
 use crate::simd::Real;
-use crate::tensor::copy_into;
 
 pub struct Flatten {
     size: usize,

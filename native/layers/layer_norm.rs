@@ -1,12 +1,11 @@
 //! `y = (x - mean) / √(variance + eps) · weight + bias` over each row, where `x` is the sum of the
 //! inputs.
 
-use super::column_sums::{Columns, PartSums};
+use super::support::column_sums::{Columns, PartSums};
 use super::{Backward, Declaration, Forward, Input, Layer, Needs, Options, Sizes, Workspace};
-use crate::cpu::{ELEMENT_WORK, read_ahead};
+use crate::cpu::{ELEMENT_WORK, copy_into, read_ahead};
 use crate::error::{Result, require};
 use crate::simd::{Real, Simd, lines, with_simd};
-use crate::tensor::copy_into;
 
 const MAX_INPUTS: usize = 1 << 10;
 /// Rows that are read in order, so that prefetching works.

@@ -1,17 +1,15 @@
 //! `y = activation(x Wᵀ + b)`, with `W` stored as outputs by inputs.
 
-use super::epilogue::{finish, revert_and_add};
 use super::shortcut::{shortcut, start};
+use super::support::epilogue::{finish, revert_and_add};
 use super::{
     Backward, Declaration, Forward, Input, Layer, Needs, Options, PerVersion, Sizes, Takes,
     Workspace, matrix, matrix_mut, packs,
 };
-use crate::activation::Activation;
 use crate::cpu::ELEMENT_WORK;
 use crate::error::Result;
 use crate::gemm::{Packed, Product, Quantised, Start, TILE_ROWS, add_product};
-use crate::simd::{MAX_LANES, Real, with_simd};
-use crate::tensor::transpose_lines;
+use crate::simd::{Activation, MAX_LANES, Real, transpose_lines, with_simd};
 
 /// A linear layer's options, on any engine.
 #[derive(Clone, Copy)]

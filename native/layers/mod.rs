@@ -1,50 +1,38 @@
 //! Layers. Each is made for one row shape and then serves batches of any size. Images are
 //! channels-last: rows, then height, then width, then channels.
 
-mod avg_pool;
+mod activation;
 pub(crate) mod batch_norm;
 mod boltzmann;
-mod column_sums;
 mod concat;
 pub(crate) mod conv;
-mod curves;
 mod dropout;
-mod elementwise;
 mod embedding;
 mod ensemble;
-pub(crate) mod epilogue;
 mod flatten;
-pub mod ids;
 mod layer_norm;
 pub(crate) mod linear;
 mod local_response_norm;
-mod max_pool;
-mod needs;
-mod options;
-mod pass;
-mod picks;
+mod pooling;
 mod product;
 mod random_crop;
 mod registry;
 mod scaling;
 mod sequence;
 mod shortcut;
-mod softmax;
-pub mod sparse;
 mod squeeze_excite;
 mod sum;
-pub(crate) mod window;
-mod workspace;
+pub mod support;
 
 use ndarray::{ArrayView2, ArrayViewMut2};
 
-pub use needs::{Declaration, Needs, Takes};
-pub use options::Options;
-pub(crate) use pass::kept;
-pub use pass::{Backward, Forward, Input, PerInput, Weights};
 pub use registry::{Kind, create};
-pub use workspace::Workspace;
-pub(crate) use workspace::{Packs, PerVersion, Scratch, packs};
+pub use support::needs::{Declaration, Needs, Takes};
+pub use support::options::Options;
+pub(crate) use support::pass::kept;
+pub use support::pass::{Backward, Forward, Input, PerInput, Weights};
+pub use support::workspace::Workspace;
+pub(crate) use support::workspace::{Packs, PerVersion, Scratch, packs};
 
 use crate::error::Result;
 use crate::simd::Real;

@@ -1,20 +1,21 @@
 //! The embedded layers, by the names that the JVM calls them.
 
-use super::avg_pool::AvgPool;
+use super::activation::curves::{Curved, Gelu, Hardsigmoid, Hardswish, Mish, Selu, Silu};
+use super::activation::elementwise::Elementwise;
+use super::activation::softmax::Softmax;
 use super::batch_norm::{BatchNorm, Folded, Pooled, Residual};
 use super::boltzmann::Boltzmann;
 use super::concat::Concat;
 use super::conv::{self, AveragedConv, Conv, PooledConv};
-use super::curves::{Curved, Gelu, Hardsigmoid, Hardswish, Mish, Selu, Silu};
 use super::dropout::Dropout;
-use super::elementwise::Elementwise;
 use super::embedding::{Embedding, EmbeddingBag};
 use super::ensemble::Ensemble;
 use super::flatten::Flatten;
 use super::layer_norm::LayerNorm;
 use super::linear::Linear;
 use super::local_response_norm::LocalResponseNorm;
-use super::max_pool::MaxPool;
+use super::pooling::average::AvgPool;
+use super::pooling::max::MaxPool;
 use super::product::Product;
 use super::random_crop::RandomCrop;
 use super::scaling::{Scale, UnitLength};
@@ -22,7 +23,6 @@ use super::sequence::{
     Attention, FirstAttention, Gru, ImageSteps, Lstm, Neighbours, Positions, Recurrent, StepPooling,
 };
 use super::shortcut::Summed;
-use super::softmax::Softmax;
 use super::squeeze_excite::SqueezeExcite;
 use super::sum::Sum;
 use super::{Declaration, Layer, Needs, Options};

@@ -1,8 +1,8 @@
 //! Squeeze-and-excitation: each channel of an image times a gate, which two small linear layers
 //! make from the channels' means. ReLU follows the first, and a hard sigmoid the second.
 
-use super::curves::{Curve, Hardsigmoid};
-use super::epilogue::add_rows;
+use super::activation::curves::{Curve, Hardsigmoid};
+use super::support::epilogue::add_rows;
 use super::{Backward, Declaration, Forward, Layer, Needs, Options, Sizes, Workspace};
 use crate::cpu::{ELEMENT_WORK, FlushDenormals};
 use crate::error::{Result, element_count};

@@ -3,10 +3,9 @@
 use super::{
     Backward, Declaration, Forward, Input, Layer, Needs, Options, PerInput, Sizes, Workspace, kept,
 };
-use crate::activation::{Activation, specialise};
 use crate::cpu::{ELEMENT_WORK, Shared, pieces, read_ahead};
 use crate::error::{Result, require};
-use crate::simd::{Real, with_simd};
+use crate::simd::{Activation, Real, specialise, with_simd};
 
 const MAX_INPUTS: usize = 1 << 16;
 /// So few elements that all their gradients stream side by side.

@@ -1,6 +1,7 @@
 //! One small vector trait. A kernel is written once over [`Simd`], marked `#[inline(always)]`, and
 //! entered through [`with_simd`], which compiles it for each instruction set.
 
+mod activation;
 mod arrays;
 #[cfg(target_arch = "x86_64")]
 mod avx2;
@@ -13,13 +14,18 @@ pub mod math;
 #[cfg(target_arch = "aarch64")]
 mod neon;
 mod real;
+mod transpose;
 
 use std::array::from_fn;
 
+pub use activation::Activation;
+pub(crate) use activation::specialise;
 pub(crate) use indices::{Indices, reuse_for_indices};
 pub use isa::Isa;
 pub(crate) use isa::{Kind, with_simd};
 pub use real::Real;
+pub use transpose::transpose;
+pub(crate) use transpose::transpose_lines;
 
 /// The most lanes that any vector has.
 pub const MAX_LANES: usize = 16;

@@ -6,7 +6,7 @@ use num_traits::{Float, NumAssign};
 
 use super::Simd;
 use super::arrays::Arrays;
-use crate::buffer::Zeroable;
+use crate::memory::Zeroable;
 
 /// `f32` or `f64`, with its form on each instruction set.
 pub trait Real: Float + NumAssign + Zeroable + Debug + Default {

@@ -1,9 +1,9 @@
 //! The gradient of the rows that were read, packed in the order in which they were first read.
 
 use super::{row_at, upcoming};
-use crate::buffer::Buffer;
 use crate::cpu::prefetch;
 use crate::error::Result;
+use crate::memory::Buffer;
 use crate::simd::Real;
 
 pub struct RowGradient<T: Real> {

@@ -3,8 +3,8 @@
 use hashbrown::HashMap;
 
 use super::TableShape;
-use crate::buffer::Claim;
 use crate::error::{Error, Result, require};
+use crate::memory::Claim;
 
 /// An upper bound on a hash map's bytes for each entry: a key, a value and a control byte, in a
 /// power of two of buckets that are at most seven eighths full.

@@ -1,8 +1,7 @@
 use std::sync::{Arc, RwLock};
 
 use fastrand::Rng;
-use firesteel::arena::Arena;
-use firesteel::tensor::Tensor;
+use firesteel::memory::{Arena, Tensor};
 
 #[test]
 fn a_tensor_keeps_its_values_until_another_is_placed_over_it() {

@@ -1,10 +1,8 @@
 //! Linear layers for inference: in 8-bit integers, ending in curves, and on shared weights.
 
 use fastrand::Rng;
-use firesteel::buffer::Buffer;
-use firesteel::shelf::Shelf;
+use firesteel::memory::{Buffer, Tensor, WeightCache};
 use firesteel::simd::{Isa, Real};
-use firesteel::tensor::Tensor;
 
 use crate::harness::{Rig, assert_close, everywhere, random};
 
@@ -91,10 +89,10 @@ fn a_sealed_tensor_refuses_writes_and_shelves_each_form_once() {
     let mut tensor = Tensor::<f32>::zeroed(4).unwrap();
     tensor.seal();
     assert!(tensor.slice_mut(0, 1).is_err());
-    let shelf: &Shelf = tensor.shelf().unwrap();
+    let cache: &WeightCache = tensor.cache().unwrap();
     let form = |offset, len| {
         let source = tensor.slice(offset, 1).unwrap();
-        shelf.get(source, |own: &mut Buffer<f32>| own.reserve(len).map(drop)).map(|own| own.len())
+        cache.get(source, |own: &mut Buffer<f32>| own.reserve(len).map(drop)).map(|own| own.len())
     };
     assert!(form(0, usize::MAX).is_err());
     assert_eq!([form(0, 5), form(0, 6), form(1, 7)].map(Result::unwrap), [5, 5, 7]);

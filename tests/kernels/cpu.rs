@@ -4,9 +4,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Barrier, Mutex};
 use std::thread::{self, ThreadId};
 
-use firesteel::buffer::Buffer;
 use firesteel::cpu::{Cpu, cores_are_short};
 use firesteel::error::Error;
+use firesteel::memory::Buffer;
 use firesteel::simd::Isa;
 
 fn cpu(threads: usize) -> Cpu {

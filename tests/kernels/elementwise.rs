@@ -1,9 +1,8 @@
 use std::f64::consts::{FRAC_1_SQRT_2, TAU};
 
 use fastrand::Rng;
-use firesteel::cpu::Cpu;
-use firesteel::simd::{Isa, Real};
-use firesteel::tensor::{add_into, transpose};
+use firesteel::cpu::{Cpu, add_into};
+use firesteel::simd::{Isa, Real, transpose};
 
 use crate::harness::{
     ACTIVATIONS, Activation, Rig, assert_close, everywhere, narrow, random, whole, widen, zip_with,

@@ -1,7 +1,7 @@
 use fastrand::Rng;
 use firesteel::cpu::Cpu;
 use firesteel::engines::{self, Made};
-use firesteel::layers::ids::IdRows;
+use firesteel::layers::support::ids::IdRows;
 use firesteel::layers::{Backward, Forward, Input, Layer, Needs, Weights, Workspace};
 use firesteel::simd::{Isa, Real};
 

@@ -1,7 +1,6 @@
 use fastrand::Rng;
-use firesteel::cpu::Cpu;
+use firesteel::cpu::{Cpu, drain_into};
 use firesteel::simd::{Isa, Real};
-use firesteel::tensor::drain_into;
 
 use crate::harness::{Rig, everywhere, narrow, random};
 

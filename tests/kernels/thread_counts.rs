@@ -2,7 +2,7 @@
 //! neither the threads nor the vectors divide.
 
 use fastrand::Rng;
-use firesteel::layers::sparse::SparseRows;
+use firesteel::layers::support::sparse::SparseRows;
 use firesteel::layers::{Backward, Forward, Input, Weights};
 use firesteel::optim::{Span, Trained, TrainedTable};
 use firesteel::simd::{Isa, Real};

@@ -5,15 +5,15 @@ use std::ops::Range;
 use ndarray::{ArrayView2, s};
 
 use super::Mkl;
-use crate::buffer::Buffer;
 use crate::cpu::{even_piece, pieces};
 use crate::error::{Result, element_count};
 use crate::layers::conv::geometry::Geometry;
-use crate::layers::epilogue::{add_rows, finish, revert_activation};
+use crate::layers::support::epilogue::{add_rows, finish, revert_activation};
 use crate::layers::{
     Backward, Declaration, Forward, Layer, Needs, Options, PerVersion, Scratch, Sizes, Workspace,
     matrix, matrix_mut,
 };
+use crate::memory::Buffer;
 use crate::simd::{Real, with_simd};
 
 /// The patches built at a time.

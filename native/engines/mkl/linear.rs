@@ -2,8 +2,8 @@
 
 use super::Mkl;
 use crate::error::Result;
-use crate::layers::epilogue::{add_rows, finish, revert_activation};
 use crate::layers::linear::Shape;
+use crate::layers::support::epilogue::{add_rows, finish, revert_activation};
 use crate::layers::{
     Backward, Declaration, Forward, Layer, Needs, Options, Sizes, Workspace, matrix, matrix_mut,
 };

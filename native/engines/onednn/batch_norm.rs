@@ -6,15 +6,14 @@ use super::api::*;
 use super::memory::Image;
 use super::primitive::{ByRows, Descriptor, Primitive, Then, describe, propagation, read, write};
 use super::runtime::{OneDnn, Session};
-use crate::activation::Activation;
-use crate::buffer::Buffer;
 use crate::engines::Layout;
 use crate::error::Result;
 use crate::layers::batch_norm::moments::Moments;
 use crate::layers::{
     Backward, Declaration, Forward, Layer, Needs, Options, Scratch, Sizes, Workspace,
 };
-use crate::simd::Real;
+use crate::memory::Buffer;
+use crate::simd::{Activation, Real};
 
 pub struct BatchNorm {
     settings: Settings,

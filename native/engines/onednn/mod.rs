@@ -17,10 +17,9 @@ use memory::Image;
 pub use runtime::OneDnn;
 
 use super::{Engine, Layout, Layouts};
-use crate::activation::Activation;
 use crate::error::{Error, Result, require};
 use crate::layers::{Declaration, Layer, Needs, Options};
-use crate::simd::Real;
+use crate::simd::{Activation, Real};
 
 impl<T: Real> Engine<T> for OneDnn {
     fn needs(&self, kind: &str, options: &Options) -> Result<Option<Needs>> {

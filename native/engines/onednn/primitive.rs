@@ -9,8 +9,8 @@ use smallvec::SmallVec;
 use super::api::*;
 use super::memory::Memory;
 use super::runtime::{Owned, Session};
-use crate::buffer::{Buffer, Zeroable};
 use crate::error::Result;
+use crate::memory::{Buffer, Zeroable};
 
 /// What a primitive does to its result.
 #[derive(Clone, Copy, PartialEq)]

@@ -6,11 +6,11 @@ use super::api::*;
 use super::memory::{Image, Memory, dims};
 use super::primitive::{Descriptor, Then, describe, propagation};
 use super::runtime::{LAYOUTS, OneDnn, Session};
-use crate::activation::Activation;
 use crate::engines::Layout;
 use crate::error::{Result, element_count};
 use crate::layers::Options;
-use crate::layers::window::Window;
+use crate::layers::support::window::Window;
+use crate::simd::Activation;
 
 #[derive(Clone, Copy)]
 pub enum Pass {

@@ -6,13 +6,12 @@ use super::api::*;
 use super::memory::{Image, dims};
 use super::primitive::{ByRows, Descriptor, Primitive, Then, describe, propagation, read, write};
 use super::runtime::{OneDnn, Session};
-use crate::activation::Activation;
-use crate::buffer::Buffer;
 use crate::engines::Layout;
 use crate::error::Result;
-use crate::layers::window::Window;
+use crate::layers::support::window::Window;
 use crate::layers::{Backward, Forward, Layer, Needs, Options, Sizes, Workspace, kept};
-use crate::simd::Real;
+use crate::memory::Buffer;
+use crate::simd::{Activation, Real};
 
 #[derive(Clone, Copy)]
 pub enum Function {

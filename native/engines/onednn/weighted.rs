@@ -8,13 +8,13 @@ use super::primitive::{ByRows, Descriptor, Primitive, Then, read, write};
 use super::product::{Pass, Product};
 use super::runtime::{OneDnn, Session};
 use super::unary::Function;
-use crate::buffer::Buffer;
 use crate::engines::Layout;
 use crate::error::Result;
 use crate::layers::{
     Backward, Declaration, Forward, Layer, Needs, Options, PerVersion, Scratch, Sizes, Weights,
     Workspace, kept,
 };
+use crate::memory::Buffer;
 use crate::simd::Real;
 
 pub struct Weighted<T: Real> {

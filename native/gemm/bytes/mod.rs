@@ -10,10 +10,9 @@ mod tile;
 pub use rows::QuantisedRows;
 use tile::{Band, Kernel};
 
-use crate::activation::Activation;
-use crate::buffer::Buffer;
 use crate::error::{Result, element_count, require};
-use crate::simd::{Isa, Real, with_simd};
+use crate::memory::Buffer;
+use crate::simd::{Activation, Isa, Real, with_simd};
 
 /// The inputs that one step of a tile takes.
 const OCTET: usize = 8;

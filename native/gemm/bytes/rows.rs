@@ -1,8 +1,8 @@
 //! The left operand: a band of rows as bytes.
 
 use super::{BAND_ROWS, OCTET};
-use crate::buffer::Buffer;
 use crate::error::Result;
+use crate::memory::Buffer;
 use crate::simd::{Isa, Real, Simd, with_simd};
 
 /// A value is its row's `scale` times its byte's distance from the row's `zero`.

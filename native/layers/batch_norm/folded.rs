@@ -2,12 +2,12 @@
 
 use std::marker::PhantomData;
 
-use crate::buffer::Buffer;
 use crate::error::{Error, Result};
 use crate::layers::{
     self, Backward, Declaration, Forward, Layer, Needs, Options, PerVersion, Sizes, Weights,
     Workspace,
 };
+use crate::memory::Buffer;
 use crate::simd::Real;
 
 /// Its weights are the product's, and then the batch norm's.

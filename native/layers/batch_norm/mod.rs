@@ -12,14 +12,12 @@ pub use pooled::Pooled;
 pub use residual::Residual;
 use sums::{Affine, ThroughMoments};
 
-use super::column_sums::{ColumnSums, Columns};
+use super::support::column_sums::{ColumnSums, Columns};
 use super::{Backward, Declaration, Forward, Input, Layer, Needs, Options, Sizes, Workspace};
-use crate::activation::Activation;
-use crate::buffer::Buffer;
-use crate::cpu::{Cpu, ELEMENT_WORK};
+use crate::cpu::{Cpu, ELEMENT_WORK, copy_into};
 use crate::error::Result;
-use crate::simd::{MAX_LANES, Real, with_simd};
-use crate::tensor::copy_into;
+use crate::memory::Buffer;
+use crate::simd::{Activation, MAX_LANES, Real, with_simd};
 
 /// Fewer channels than this are repeated along a line, so that they still fill whole vectors.
 const SHORTEST_LINE: usize = 256;

@@ -1,9 +1,9 @@
 //! The moments that a batch norm normalises with, and the running ones in its state: the means,
 //! the unbiased variances and, when every batch is kept, the count of values that they cover.
 
-use crate::buffer::Buffer;
 use crate::error::Result;
 use crate::layers::Options;
+use crate::memory::Buffer;
 use crate::simd::Real;
 
 pub struct Moments {

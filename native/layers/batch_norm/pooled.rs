@@ -5,11 +5,11 @@
 
 use super::sums::ThroughMoments;
 use super::{BatchNorm, Line, OutputGradient, input_in_place};
-use crate::buffer::Buffer;
 use crate::error::{Result, require};
-use crate::layers::picks::{MAX_IMAGE, Picks, add_at_places, pick_all};
-use crate::layers::window::Window;
+use crate::layers::support::argmax::{MAX_IMAGE, Picks, add_at_places, pick_all};
+use crate::layers::support::window::Window;
 use crate::layers::{Backward, Declaration, Forward, Layer, Needs, Options, Sizes, Workspace};
+use crate::memory::Buffer;
 use crate::simd::{Isa, MAX_LANES, Real, reuse_for_indices, with_simd};
 
 /// The picks of a batch with more outputs are not kept, but made again by the backward pass.

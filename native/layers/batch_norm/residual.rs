@@ -2,14 +2,13 @@
 
 use super::sums::LINES;
 use super::{BatchNorm, input_in_place};
-use crate::activation::{Activation, specialise};
 use crate::cpu::{Shared, pieces, read_ahead};
 use crate::error::Result;
-use crate::layers::column_sums::PartSums;
+use crate::layers::support::column_sums::PartSums;
 use crate::layers::{
     Backward, Declaration, Forward, Layer, Needs, Options, Sizes, Workspace, kept,
 };
-use crate::simd::{Real, with_simd};
+use crate::simd::{Activation, Real, specialise, with_simd};
 
 pub struct Residual<T: Real> {
     norm: BatchNorm<T>,

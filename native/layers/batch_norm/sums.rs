@@ -1,10 +1,9 @@
 //! Sums for each channel over a whole batch: short stretches in the layer's precision, and their
 //! totals in double.
 
-use crate::activation::{Activation, specialise};
 use crate::cpu::read_ahead;
-use crate::layers::column_sums::PartSums;
-use crate::simd::{Isa, Real, Simd, with_simd};
+use crate::layers::support::column_sums::PartSums;
+use crate::simd::{Activation, Isa, Real, Simd, specialise, with_simd};
 
 /// Lines summed before the sums move to double.
 pub const LINES: usize = 64;

@@ -3,16 +3,15 @@
 
 use super::Conv;
 use super::geometry::Geometry;
-use crate::activation::Activation;
 use crate::cpu::ELEMENT_WORK;
 use crate::error::{Result, require};
-use crate::layers::avg_pool::AvgPool;
-use crate::layers::epilogue::{add_all_rows, finish, revert_activation};
-use crate::layers::window::Window;
+use crate::layers::pooling::average::AvgPool;
+use crate::layers::support::epilogue::{add_all_rows, finish, revert_activation};
+use crate::layers::support::window::Window;
 use crate::layers::{
     Backward, Declaration, Forward, Layer, Needs, Options, PerVersion, Sizes, Weights, Workspace,
 };
-use crate::simd::Real;
+use crate::simd::{Activation, Real};
 
 /// The pooling's options start with `pool.`.
 pub struct AveragedConv<T: Real> {

@@ -1,10 +1,10 @@
 //! A convolution in which each channel has one filter of its own. The channels fill the lanes.
 
 use super::geometry::Geometry;
-use crate::buffer::Buffer;
 use crate::error::{Result, element_count};
-use crate::layers::epilogue::{add_rows, revert_activation};
+use crate::layers::support::epilogue::{add_rows, revert_activation};
 use crate::layers::{Backward, Forward, Layer, PerVersion, Sizes, Workspace};
+use crate::memory::Buffer;
 use crate::simd::{MAX_LANES, Real, Simd, with_simd};
 
 /// Output pixels whose sums are in registers together.

@@ -3,12 +3,11 @@
 use std::ops::Range;
 
 use super::patches::Patches;
-use crate::activation::Activation;
 use crate::cpu::{Cpu, ELEMENT_WORK, Parts, even_piece, pieces};
 use crate::error::{Result, element_count, require};
-use crate::layers::window::Window;
+use crate::layers::support::window::Window;
 use crate::layers::{Options, Sizes};
-use crate::simd::Real;
+use crate::simd::{Activation, Real};
 
 /// The output pixels that pay for clearing and adding one more part of the weights' gradient.
 const PART_PIXELS: usize = 1 << 12;

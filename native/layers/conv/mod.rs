@@ -25,9 +25,9 @@ use patches::Patches;
 pub use pooled::PooledConv;
 use winograd::Winograd;
 
-use super::epilogue::{add_all_rows, add_rows, revert_activation};
 use super::shortcut::{shortcut, start};
-use super::window::Window;
+use super::support::epilogue::{add_all_rows, add_rows, revert_activation};
+use super::support::window::Window;
 use super::{
     Backward, Declaration, Forward, Layer, Needs, Options, Packs, PerVersion, Scratch, Sizes,
     Workspace, matrix, matrix_mut, packs,

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use crate::buffer::Buffer;
 use crate::error::{Result, element_count, require};
-use crate::layers::window::Window;
+use crate::layers::support::window::Window;
+use crate::memory::Buffer;
 use crate::simd::Real;
 
 /// Output pixels worth taking together: enough to pay for reading the weights.

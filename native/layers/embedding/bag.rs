@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::{Lookup, SKIPPED, no_table};
 use crate::cpu::{ELEMENT_WORK, FlushDenormals};
 use crate::error::{Result, require};
-use crate::layers::ids::IdRows;
+use crate::layers::support::ids::IdRows;
 use crate::layers::{Backward, Declaration, Forward, Layer, Needs, Options, Sizes, Workspace};
 use crate::simd::{Real, with_simd};
 use crate::table::{RowGradient, TableShape, TrainedRows, prefetch_ahead, row_at};

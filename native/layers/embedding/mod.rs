@@ -8,8 +8,8 @@ pub use bag::EmbeddingBag;
 pub use plain::Embedding;
 
 use super::{Needs, Options, Takes};
-use crate::buffer::Buffer;
 use crate::error::{Error, Result, require};
+use crate::memory::Buffer;
 use crate::table::{RowIndex, TableShape};
 
 /// Stands for the slot of an id that is passed over.

@@ -3,7 +3,7 @@
 use super::{Lookup, SKIPPED, no_table};
 use crate::cpu::{ELEMENT_WORK, FlushDenormals};
 use crate::error::{Result, require};
-use crate::layers::ids::IdRows;
+use crate::layers::support::ids::IdRows;
 use crate::layers::{
     Backward, Declaration, Forward, Layer, Needs, Options, Sizes, Takes, Workspace,
 };

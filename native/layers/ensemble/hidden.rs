@@ -1,9 +1,9 @@
 //! What follows each hidden product: SiLU and dropout, in one pass.
 
-use crate::buffer::Buffer;
 use crate::error::Result;
-use crate::layers::curves::{Curve, Silu};
+use crate::layers::activation::curves::{Curve, Silu};
 use crate::layers::dropout::hash;
+use crate::memory::Buffer;
 use crate::simd::{Real, Simd};
 
 /// The different masks of one pass.

@@ -5,12 +5,12 @@ use std::mem::swap;
 use super::design::{Design, Parameters};
 use super::hidden::{self, Noise};
 use super::numbers::{Knots, revert_levels, sum_levels};
-use crate::buffer::Buffer;
 use crate::cpu::Cpu;
 use crate::error::{Result, element_count, require};
 use crate::gemm::{Packed, Product, Start};
-use crate::layers::epilogue::add_rows;
+use crate::layers::support::epilogue::add_rows;
 use crate::layers::{PerVersion, Scratch, Weights, matrix, matrix_mut};
+use crate::memory::Buffer;
 use crate::simd::lines::{add_products, copy, multiply};
 use crate::simd::{Real, Simd, with_simd};
 

@@ -13,8 +13,8 @@ use hidden::Noise;
 use member::{Job, Member};
 
 use super::{Backward, Declaration, Forward, Layer, Needs, Options, Sizes, Workspace};
-use crate::buffer::Buffer;
 use crate::error::{Result, element_count};
+use crate::memory::Buffer;
 use crate::simd::Real;
 
 /// An input row has the places, the plain values, and for each table a stretch for each member. The

@@ -17,7 +17,7 @@ pub use pooling::StepPooling;
 pub use positions::Positions;
 pub use recurrent::{Gru, Lstm, Recurrent};
 
-use super::ids::IdRows;
+use super::support::ids::IdRows;
 use super::{Input, Needs, Options, Sizes, Takes};
 use crate::error::{Result, element_count, require};
 use crate::gemm::{Axis, Matrix};

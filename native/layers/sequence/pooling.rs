@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::{Lengths, Steps};
 use crate::error::Result;
-use crate::layers::epilogue::add_rows;
+use crate::layers::support::epilogue::add_rows;
 use crate::layers::{Backward, Declaration, Forward, Layer, Needs, Options, Sizes, Workspace};
 use crate::simd::{Real, lines, with_simd};
 

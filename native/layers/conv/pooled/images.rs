@@ -3,11 +3,10 @@
 use std::array::from_fn;
 
 use super::{Image, line_len, winner};
-use crate::buffer::Buffer;
 use crate::cpu::{even_piece, pieces};
 use crate::error::Result;
-use crate::simd::{Real, Simd};
-use crate::tensor::transpose_lines;
+use crate::memory::Buffer;
+use crate::simd::{Real, Simd, transpose_lines};
 
 /// The pixels of one window that are summed side by side.
 const PIXELS: usize = 4;

@@ -8,12 +8,12 @@ mod channels;
 mod images;
 
 use super::geometry::Geometry;
-use crate::buffer::Buffer;
 use crate::error::{Error, Result, require};
-use crate::layers::window::Window;
+use crate::layers::support::window::Window;
 use crate::layers::{
     Backward, Declaration, Forward, Layer, Needs, Options, PerVersion, Sizes, Workspace,
 };
+use crate::memory::Buffer;
 use crate::simd::{MAX_LANES, Real, Simd, with_simd};
 
 /// The pooling's options have this before their names.

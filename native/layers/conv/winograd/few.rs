@@ -6,10 +6,10 @@ use std::ops::Range;
 use super::filters::gather;
 use super::tiles::Images;
 use super::transforms;
-use crate::buffer::Buffer;
 use crate::cpu::{Cpu, Shared, Trickle, pieces};
 use crate::error::{Result, element_count};
 use crate::gemm::Panels;
+use crate::memory::Buffer;
 use crate::simd::{Isa, Real, Simd, with_simd};
 
 /// The side of a filter, and of a tile. Those of 5x5 filters would not fit in the registers.

@@ -5,10 +5,10 @@ use std::mem::MaybeUninit;
 
 use super::tiles::Pairing;
 use super::transforms::{self, paired_squares, square};
-use crate::buffer::Buffer;
 use crate::cpu::{Cpu, Shared, pieces, prefetch, read_ahead};
 use crate::error::{Result, element_count};
 use crate::gemm::{Panels, Right};
+use crate::memory::Buffer;
 use crate::simd::{Isa, MAX_LANES, Real, Simd, with_simd};
 
 /// The rows of a panel that a thread takes at a time, and how many of them it prefetches ahead.

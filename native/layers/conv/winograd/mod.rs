@@ -20,15 +20,13 @@ use tiles::{Finish, Grid, Images, Padded, Pairing, Target};
 use transforms::OUTPUTS;
 
 use super::geometry::Geometry;
-use crate::activation::Activation;
-use crate::buffer::Buffer;
-use crate::cpu::{Cpu, Parts, Shared, even_piece, pieces};
+use crate::cpu::{Cpu, Parts, Shared, add_into, even_piece, pieces};
 use crate::error::{Result, element_count};
 use crate::gemm::{Axis, Matrix, Output, Packed, Product, Start};
-use crate::layers::epilogue::{add_all_rows, finish, revert_activation};
+use crate::layers::support::epilogue::{add_all_rows, finish, revert_activation};
 use crate::layers::{Backward, Forward, Layer, PerVersion, Scratch, Sizes, Workspace};
-use crate::simd::{MAX_LANES, Real, with_simd};
-use crate::tensor::add_into;
+use crate::memory::Buffer;
+use crate::simd::{Activation, MAX_LANES, Real, with_simd};
 
 /// The tiles of a chunk that pay for reading the filters, and the fewest that do so by staying in L2.
 const CHUNK_TILES: usize = 96;

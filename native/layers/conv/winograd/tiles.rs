@@ -4,10 +4,9 @@
 use std::ops::Range;
 
 use super::transforms::{OUTPUTS, paired_squares, square};
-use crate::activation::Activation;
 use crate::cpu::prefetch;
 use crate::gemm::Right;
-use crate::simd::{Isa, MAX_LANES, Real, Simd};
+use crate::simd::{Activation, Isa, MAX_LANES, Real, Simd};
 
 /// Channels-last images, with at least a vector of channels.
 #[derive(Clone, Copy)]

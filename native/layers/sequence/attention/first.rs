@@ -7,12 +7,12 @@
 use ndarray::Axis;
 
 use super::{Attention, softmax};
-use crate::buffer::Buffer;
 use crate::error::{Result, element_count};
 use crate::layers::sequence::{Lengths, cutter, cutter_mut};
 use crate::layers::{
     Backward, Declaration, Forward, Layer, Needs, Options, Sizes, Workspace, matrix_mut,
 };
+use crate::memory::Buffer;
 use crate::simd::{Isa, Real, Simd, lines, math, with_simd};
 
 /// Its weights are those of a linear layer from a step to its query, key and value. Distances

@@ -6,13 +6,12 @@
 use std::ops::Range;
 
 use super::{Attention, softmax};
-use crate::buffer::Buffer;
 use crate::cpu::pieces;
 use crate::error::{Result, element_count};
 use crate::gemm::{Axis, Output, Packed, Panels, Product, Right, Start};
 use crate::layers::sequence::{cutter_mut, strided};
-use crate::simd::{Isa, Real, Simd, lines, with_simd};
-use crate::tensor::transpose_lines;
+use crate::memory::Buffer;
+use crate::simd::{Isa, Real, Simd, lines, transpose_lines, with_simd};
 
 pub struct Head<'a, T> {
     pub layer: &'a Attention,

@@ -8,7 +8,7 @@ use crate::cpu::{Cpu, pieces, prefetch};
 use crate::error::{Result, element_count};
 use crate::gemm::{Axis, Matrix, Product, Start};
 use crate::layers::matrix_mut;
-use crate::layers::workspace::Scratch;
+use crate::layers::support::workspace::Scratch;
 use crate::simd::{Isa, MAX_LANES, Real, lines, with_simd};
 
 /// So many steps of a thread's gates stay in the cache for both products and the biases.

@@ -17,7 +17,6 @@ use gradient::{NO_STEP, WeightGradient};
 use sweep::Sweep;
 
 use super::{Lengths, Steps, cutter, cutter_mut, strided};
-use crate::buffer::Buffer;
 use crate::cpu::{Cpu, Shared};
 use crate::error::{Result, element_count};
 use crate::gemm::{Packed, Product, Start};
@@ -25,6 +24,7 @@ use crate::layers::{
     Backward, Declaration, Forward, Layer, Needs, Options, PerVersion, Sizes, Workspace, kept,
     matrix, matrix_mut,
 };
+use crate::memory::Buffer;
 use crate::simd::{MAX_LANES, Real};
 
 #[derive(Clone, Copy)]

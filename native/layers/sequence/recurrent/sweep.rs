@@ -2,12 +2,12 @@
 
 use super::cells::{Ahead, Before, Cell, Step};
 use super::{Sizing, strided};
-use crate::buffer::Buffer;
 use crate::cpu::Shared;
 use crate::error::{Result, element_count};
 use crate::gemm::{Product, Right, Start};
 use crate::layers::matrix_mut;
 use crate::layers::sequence::Steps;
+use crate::memory::Buffer;
 use crate::simd::{Isa, Real, lines, with_simd};
 
 pub struct Sweep<'a, T> {

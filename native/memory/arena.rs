@@ -5,51 +5,25 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, RwLock, Weak};
 
-use crate::buffer::Buffer;
+use super::arena_slice::ArenaSlice;
+use super::{Buffer, Tensor, Zeroable};
 use crate::error::{Error, Result, require};
-use crate::simd::Real;
-use crate::tensor::Tensor;
 
-/// Elements of an arena that belong to one tensor alone.
-pub struct Plot<T: Real> {
-    memory: Arc<Buffer<T>>,
-    range: Range<usize>,
-}
-
-impl<T: Real> Plot<T> {
-    pub fn values(&self) -> &[T] {
-        // SAFETY: the range lies within the memory, which is reached only through disjoint plots.
-        unsafe {
-            std::slice::from_raw_parts(self.memory.start().add(self.range.start), self.range.len())
-        }
-    }
-
-    pub fn values_mut(&mut self) -> &mut [T] {
-        // SAFETY: as in `values`, and the borrow is exclusive.
-        unsafe {
-            std::slice::from_raw_parts_mut(
-                self.memory.start().add(self.range.start),
-                self.range.len(),
-            )
-        }
-    }
-}
-
-struct Tenant<T: Real> {
+struct Placement<T: Zeroable> {
     end: usize,
     /// It may have moved on since.
     tensor: Weak<RwLock<Tensor<T>>>,
 }
 
 #[derive(Default)]
-pub struct Arena<T: Real> {
+pub struct Arena<T: Zeroable> {
     memory: Arc<Buffer<T>>,
     len: usize,
     /// By their starts.
-    tenants: BTreeMap<usize, Tenant<T>>,
+    placements: BTreeMap<usize, Placement<T>>,
 }
 
-impl<T: Real> Arena<T> {
+impl<T: Zeroable> Arena<T> {
     /// Growing empties every tensor in it.
     pub fn reserve(&mut self, len: usize) -> Result<()> {
         if len > self.len {
@@ -71,24 +45,24 @@ impl<T: Real> Arena<T> {
         );
         if !range.is_empty() {
             self.clear(range.clone())?;
-            self.tenants
-                .insert(range.start, Tenant { end: range.end, tensor: Arc::downgrade(tensor) });
+            self.placements
+                .insert(range.start, Placement { end: range.end, tensor: Arc::downgrade(tensor) });
         }
-        let plot = Plot { memory: Arc::clone(&self.memory), range };
-        tensor.try_write().map_err(in_use)?.move_to(plot)
+        let placed = ArenaSlice { memory: Arc::clone(&self.memory), range };
+        tensor.try_write().map_err(in_use)?.move_to(placed)
     }
 
     fn clear(&mut self, range: Range<usize>) -> Result<()> {
-        while let Some((&start, tenant)) = self.tenants.range(..range.end).next_back()
-            && tenant.end > range.start
+        while let Some((&start, placement)) = self.placements.range(..range.end).next_back()
+            && placement.end > range.start
         {
-            if let Some(tensor) = tenant.tensor.upgrade() {
-                let is_here = |plot: &Plot<T>| {
-                    Arc::ptr_eq(&plot.memory, &self.memory) && plot.range.start == start
+            if let Some(tensor) = placement.tensor.upgrade() {
+                let is_here = |placed: &ArenaSlice<T>| {
+                    Arc::ptr_eq(&placed.memory, &self.memory) && placed.range.start == start
                 };
                 tensor.try_write().map_err(in_use)?.leave_if(is_here);
             }
-            self.tenants.remove(&start);
+            self.placements.remove(&start);
         }
         Ok(())
     }

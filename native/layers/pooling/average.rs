@@ -3,11 +3,11 @@
 
 use std::ops::Range;
 
-use super::window::Window;
-use super::{Backward, Declaration, Forward, Layer, Needs, Options, Sizes, Workspace};
-use crate::buffer::Buffer;
 use crate::cpu::{ELEMENT_WORK, read_ahead};
 use crate::error::Result;
+use crate::layers::support::window::Window;
+use crate::layers::{Backward, Declaration, Forward, Layer, Needs, Options, Sizes, Workspace};
+use crate::memory::Buffer;
 use crate::simd::{Real, Simd, with_simd};
 
 pub struct AvgPool<T: Real> {

@@ -3,9 +3,9 @@
 use std::f64::consts::TAU;
 use std::marker::PhantomData;
 
-use super::{Backward, Declaration, Forward, Layer, Needs, Options, Sizes, Workspace};
 use crate::cpu::ELEMENT_WORK;
 use crate::error::Result;
+use crate::layers::{Backward, Declaration, Forward, Layer, Needs, Options, Sizes, Workspace};
 use crate::simd::{Real, Simd, math, with_simd};
 
 /// What a curve costs for one element, in multiply-adds.

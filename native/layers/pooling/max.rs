@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use super::picks::{MAX_IMAGE, Nans, Picks, add_at_places, pick_all};
-use super::window::Window;
-use super::{Backward, Declaration, Forward, Layer, Needs, Options, Sizes, Workspace};
-use crate::buffer::Buffer;
 use crate::cpu::{ELEMENT_WORK, pieces, read_ahead};
 use crate::error::{Result, require};
+use crate::layers::support::argmax::{MAX_IMAGE, Nans, Picks, add_at_places, pick_all};
+use crate::layers::support::window::Window;
+use crate::layers::{Backward, Declaration, Forward, Layer, Needs, Options, Sizes, Workspace};
+use crate::memory::Buffer;
 use crate::simd::{Real, Simd, with_simd};
 
 pub struct MaxPool {

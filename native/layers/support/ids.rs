@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use crate::buffer::Buffer;
 use crate::error::{Result, require};
+use crate::memory::Buffer;
 
 /// Row `r` has the ids from `starts[r]` up to `starts[r + 1]`.
 #[derive(Default)]

@@ -23,12 +23,12 @@ macro_rules! specialise {
     };
     ($activation:expr, $known:ident, $body:expr, $($variant:ident),+) => {
         match $activation {
-            $($crate::activation::Activation::$variant => {
-                let $known = $crate::activation::Activation::$variant;
+            $($crate::simd::Activation::$variant => {
+                let $known = $crate::simd::Activation::$variant;
                 $body
             })+
-            $crate::activation::Activation::LeakyRelu(slope) => {
-                let $known = $crate::activation::Activation::LeakyRelu(slope);
+            $crate::simd::Activation::LeakyRelu(slope) => {
+                let $known = $crate::simd::Activation::LeakyRelu(slope);
                 $body
             }
             _ => unreachable!("a curve is only applied to a product's finished rows"),

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::ids::IdRows;
 use super::sparse::SparseRows;
 use crate::error::{Error, Result};
-use crate::shelf::Shelf;
+use crate::memory::WeightCache;
 use crate::simd::Real;
 use crate::table::{HeldRows, TrainedRows};
 
@@ -42,7 +42,7 @@ impl<'a, T: Real> Input<'a, T> {
         }
     }
 
-    pub(super) fn refusal(&self, wanted: &str) -> Error {
+    pub(in crate::layers) fn refusal(&self, wanted: &str) -> Error {
         let given = match self {
             Self::Dense(_) => "a tensor",
             Self::Sparse(_) => "sparse rows",
@@ -60,12 +60,12 @@ pub struct Weights<'a, T> {
     /// Equal versions promise equal values.
     pub version: u64,
     /// Where derived forms go, if other networks share these weights.
-    pub shelf: Option<&'a Shelf>,
+    pub cache: Option<&'a WeightCache>,
 }
 
 impl<'a, T> Weights<'a, T> {
     pub fn unshared(values: &'a [T], version: u64) -> Self {
-        Self { values, version, shelf: None }
+        Self { values, version, cache: None }
     }
 }
 
@@ -83,7 +83,7 @@ pub struct Forward<'a, T: Real> {
 }
 
 /// Follows a training [`Forward`] with the same rows. It has the inputs and the output if the
-/// layer's [`Needs`](super::Needs) ask for them.
+/// layer's [`Needs`](crate::layers::Needs) ask for them.
 pub struct Backward<'a, 'b, T: Real> {
     pub rows: usize,
     pub weights: Weights<'a, T>,

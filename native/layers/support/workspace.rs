@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use super::Weights;
 use super::column_sums::ColumnSums;
-use crate::buffer::{Buffer, Claim};
 use crate::cpu::Cpu;
 use crate::error::Result;
 use crate::gemm::{Packed, QuantisedRows};
+use crate::layers::Weights;
+use crate::memory::{Buffer, Claim};
 use crate::simd::Real;
 
 /// What the layers of one network share. Nothing in it outlives a call.
@@ -18,9 +18,9 @@ pub struct Workspace<T: Real> {
     /// For all threads together.
     pub(crate) shared: Buffer<T>,
     between: Buffer<T>,
-    pub(super) column_sums: ColumnSums<T>,
+    pub(in crate::layers) column_sums: ColumnSums<T>,
     /// Weights that are packed for one call.
-    pub(super) packs: Packs<T>,
+    pub(in crate::layers) packs: Packs<T>,
 }
 
 impl<T: Real> Workspace<T> {
@@ -38,7 +38,7 @@ impl<T: Real> Workspace<T> {
     }
 
     /// For a layer that runs two others, with room for what passes between them.
-    pub(super) fn with_room(
+    pub(in crate::layers) fn with_room(
         &mut self,
         len: usize,
         run: impl FnOnce(&mut Self, &mut [T]) -> Result<()>,
@@ -99,7 +99,7 @@ impl<T: Real> Packs<T> {
 pub(crate) struct PerVersion<V> {
     value: V,
     version: Option<u64>,
-    shelved: Option<Arc<V>>,
+    cached: Option<Arc<V>>,
 }
 
 impl<V: Default + Send + Sync + 'static> PerVersion<V> {
@@ -110,9 +110,9 @@ impl<V: Default + Send + Sync + 'static> PerVersion<V> {
         weights: Weights<T>,
         refresh: impl FnOnce(&mut V) -> Result<()>,
     ) -> Result<&V> {
-        let Some(shelf) = weights.shelf else { return self.get(weights.version, refresh) };
-        let form = self.shelved.take().map_or_else(|| shelf.get(weights.values, refresh), Ok)?;
-        Ok(self.shelved.insert(form))
+        let Some(cache) = weights.cache else { return self.get(weights.version, refresh) };
+        let form = self.cached.take().map_or_else(|| cache.get(weights.values, refresh), Ok)?;
+        Ok(self.cached.insert(form))
     }
 }
 

@@ -14,9 +14,9 @@ type Slot = OnceCell<Arc<dyn Any + Send + Sync>>;
 /// The networks must have one plan and one precision, since a form is known by its source and its
 /// type alone.
 #[derive(Default)]
-pub struct Shelf(Mutex<BTreeMap<(usize, TypeId), Arc<Slot>>>);
+pub struct WeightCache(Mutex<BTreeMap<(usize, TypeId), Arc<Slot>>>);
 
-impl Shelf {
+impl WeightCache {
     /// The first caller fills it, while the others wait.
     pub fn get<T, V: Default + Send + Sync + 'static>(
         &self,

@@ -1,10 +1,9 @@
 //! What a kernel asks of its caller, and what it can do for it. The planner builds on these
 //! declarations, and the bridge holds every call to them.
 
-use super::{Backward, Input, Options, Sizes};
-use crate::activation::Activation;
 use crate::error::{Result, require};
-use crate::simd::Real;
+use crate::layers::{Backward, Input, Options, Sizes};
+use crate::simd::{Activation, Real};
 
 /// What a kind of layer declares. It follows from the options alone, so that planning makes no
 /// layer and allocates no tensor.

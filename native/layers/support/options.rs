@@ -1,7 +1,7 @@
 //! A layer's settings as named numbers, so that a new layer needs no new JNI signature.
 
-use crate::activation::Activation;
 use crate::error::{Error, Result, require};
+use crate::simd::Activation;
 
 #[derive(Clone, Debug)]
 pub struct Options(Vec<(String, f64)>);

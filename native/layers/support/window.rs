@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use super::{Options, Sizes};
 use crate::cpu::{Cpu, ELEMENT_WORK};
 use crate::error::{Result, element_count, require};
+use crate::layers::{Options, Sizes};
 
 #[derive(Clone, Copy)]
 pub struct Window {

@@ -1,11 +1,11 @@
 //! An activation that no other layer absorbed.
 
-use super::{Backward, Declaration, Forward, Layer, Needs, Options, Sizes, Workspace, kept};
-use crate::activation::{Activation, specialise};
-use crate::cpu::ELEMENT_WORK;
+use crate::cpu::{ELEMENT_WORK, copy_into};
 use crate::error::Result;
-use crate::simd::{Real, with_simd};
-use crate::tensor::copy_into;
+use crate::layers::{
+    Backward, Declaration, Forward, Layer, Needs, Options, Sizes, Workspace, kept,
+};
+use crate::simd::{Activation, Real, specialise, with_simd};
 
 pub struct Elementwise {
     size: usize,

@@ -1,8 +1,10 @@
 //! `y = exp(x) / Σ exp(x)` over each pixel's channels.
 
-use super::{Backward, Declaration, Forward, Layer, Needs, Options, Sizes, Workspace, kept};
 use crate::cpu::{Cpu, ELEMENT_WORK};
 use crate::error::Result;
+use crate::layers::{
+    Backward, Declaration, Forward, Layer, Needs, Options, Sizes, Workspace, kept,
+};
 use crate::simd::math::shifted_exps;
 use crate::simd::{Real, with_simd};
 

@@ -3,7 +3,8 @@
 use std::alloc::{Layout, alloc_zeroed, dealloc};
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use crate::error::{Error, Result};
 
@@ -56,7 +57,7 @@ pub fn allocations() -> usize {
 ///
 /// # Safety
 /// Zeroed bytes must be a valid value.
-pub unsafe trait Zeroable: Copy + Send + Sync + 'static {}
+pub unsafe trait Zeroable: Copy + Default + Send + Sync + 'static {}
 
 macro_rules! zeroable {
     ($($number:ty),+) => {$(

@@ -3,11 +3,10 @@
 use ndarray::Axis;
 
 use super::column_sums::{ColumnSums, Columns, PartSums};
-use super::{kept, matrix_mut};
-use crate::activation::Activation;
 use crate::cpu::{Cpu, ELEMENT_WORK, prefetch};
 use crate::error::{Result, require};
-use crate::simd::{Isa, MAX_LANES, Real, Simd, lines, with_simd};
+use crate::layers::{kept, matrix_mut};
+use crate::simd::{Activation, Isa, MAX_LANES, Real, Simd, lines, with_simd};
 
 const VALUES_AHEAD: usize = 1024;
 
@@ -89,7 +88,7 @@ pub fn add_rows<S: Simd>(s: S, gradient: &[S::Elem], bias_gradient: &mut [S::Ele
 }
 
 /// [`add_rows`] on all threads.
-pub(super) fn add_all_rows<T: Real>(
+pub(in crate::layers) fn add_all_rows<T: Real>(
     cpu: &Cpu,
     column_sums: &mut ColumnSums<T>,
     gradient: &[T],

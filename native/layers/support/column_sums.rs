@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use crate::buffer::Buffer;
 use crate::cpu::{Cpu, ELEMENT_WORK, Parts, pieces};
 use crate::error::Result;
+use crate::memory::Buffer;
 use crate::simd::{Isa, MAX_LANES, Real, with_simd};
 
 /// Enough lines that clearing and adding a part's totals costs little beside reading them.

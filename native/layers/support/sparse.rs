@@ -2,9 +2,9 @@
 //! cost follows the stored values, not the rows' width.
 
 use super::ids::IdRows;
-use crate::buffer::Buffer;
 use crate::cpu::{Cpu, ELEMENT_WORK};
 use crate::error::{Result, require};
+use crate::memory::Buffer;
 use crate::simd::Real;
 
 #[derive(Default)]

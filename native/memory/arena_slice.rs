@@ -1,0 +1,31 @@
+//! The part of an arena's memory that one tensor has been given.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::{Buffer, Zeroable};
+
+/// Elements of an arena that belong to one tensor alone.
+pub struct ArenaSlice<T: Zeroable> {
+    pub(super) memory: Arc<Buffer<T>>,
+    pub(super) range: Range<usize>,
+}
+
+impl<T: Zeroable> ArenaSlice<T> {
+    pub fn values(&self) -> &[T] {
+        // SAFETY: the range lies within the memory, which is reached only through disjoint slices.
+        unsafe {
+            std::slice::from_raw_parts(self.memory.start().add(self.range.start), self.range.len())
+        }
+    }
+
+    pub fn values_mut(&mut self) -> &mut [T] {
+        // SAFETY: as in `values`, and the borrow is exclusive.
+        unsafe {
+            std::slice::from_raw_parts_mut(
+                self.memory.start().add(self.range.start),
+                self.range.len(),
+            )
+        }
+    }
+}
