@@ -13,7 +13,7 @@ _ever_set = set(os.environ)
 def send() -> None:
     _ever_set.update(os.environ)
     variables = json.dumps({name: os.environ.get(name) for name in _ever_set})
-    update = _jar.jvm().ml.DriverEnvironment.update
+    update = _jar.jvm().pretrained.stages.DriverEnvironment.update
 
     # At the level DEBUG, Py4J logs the arguments of each call, and these hold secrets.
     def hide(record: logging.LogRecord) -> bool:
