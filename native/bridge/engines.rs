@@ -8,6 +8,7 @@ use super::{count, exports};
 use crate::engines::{self, Layout, Offer};
 use crate::error::Error;
 use crate::layers::Takes;
+use crate::simd::Isa;
 
 exports! {
     fn offer(
@@ -20,7 +21,8 @@ exports! {
     ) -> JIntArray<'local> {
         let (engine, kind) = (engine.try_to_string(env)?, kind.try_to_string(env)?);
         let options = read_options(env, &option_names, &option_values)?;
-        let offer = match precision.try_to_string(env)?.as_str() {
+        let precision = precision.try_to_string(env)?;
+        let offer = match precision.as_str() {
             "double" => engines::offer::<f64>(&engine, &kind, &options)?,
             "bfloat16" if !engines::named::<f32>(&engine)?.has_bfloat16() => None,
             "float" | "bfloat16" => engines::offer::<f32>(&engine, &kind, &options)?,
@@ -28,7 +30,8 @@ exports! {
                 "there is no precision '{other}'; use float, double or bfloat16"
             ))),
         };
-        let terms = Vec::from_iter(offer.into_iter().flat_map(terms));
+        let has_bfloat16 = precision == "bfloat16" && Isa::selected_for_bfloat16()?.pairs();
+        let terms = Vec::from_iter(offer.into_iter().flat_map(|offer| terms(offer, has_bfloat16)));
         let array = JIntArray::new(env, terms.len())?;
         array.set_region(env, 0, &terms)?;
         Ok(array)
@@ -45,8 +48,8 @@ exports! {
     }
 }
 
-/// In the order that the planner reads them.
-fn terms(Offer { layouts, needs }: Offer) -> [jint; 8] {
+/// An offer as numbers, in the order in which the planner's `Offer` reads them.
+fn terms(Offer { layouts, needs }: Offer, has_bfloat16: bool) -> [jint; 10] {
     [
         layouts.input.0 as jint,
         layouts.output.0 as jint,
@@ -56,5 +59,7 @@ fn terms(Offer { layouts, needs }: Offer) -> [jint; 8] {
         needs.overwrites_input.into(),
         needs.replays.into(),
         (needs.takes == Takes::DenseOrSparse).into(),
+        (needs.offers_bfloat16 && has_bfloat16).into(),
+        needs.offers_int8.into(),
     ]
 }

@@ -13,7 +13,7 @@ use crate::layers::support::ids::IdRows;
 use crate::layers::support::sparse::SparseRows;
 use crate::layers::{Input, Needs, PerInput, Takes};
 use crate::memory::Tensor;
-use crate::simd::Real;
+use crate::simd::{Element, Real};
 
 exports! {
     fn create_sparse(_, double: jboolean) -> Id {
@@ -32,9 +32,9 @@ exports! {
 
     fn write_ids(env, ids: Id, starts: JIntArray<'local>, values: JIntArray<'local>) -> () {
         let ids = handles::get::<RwLock<IdRows>>(ids, "list of ids")?;
-        handles::write(&ids)?.write(starts.len(env)?, values.len(env)?, |own_starts, own_ids| {
-            starts.get_region(env, 0, own_starts)?;
-            Ok(values.get_region(env, 0, own_ids)?)
+        handles::write(&ids)?.write(starts.len(env)?, values.len(env)?, |native_starts, native_ids| {
+            starts.get_region(env, 0, native_starts)?;
+            Ok(values.get_region(env, 0, native_ids)?)
         })
     }
 }
@@ -54,9 +54,9 @@ fn fill_sparse<T: Real>(
     let values = handles::tensor::<T>(values)?;
     let values = handles::read(&values)?;
     let values = values.slice(0, columns.len(env)?)?;
-    handles::write(&sparse)?.write(starts.len(env)?, values, |own_starts, own_columns| {
-        starts.get_region(env, 0, own_starts)?;
-        Ok(columns.get_region(env, 0, own_columns)?)
+    handles::write(&sparse)?.write(starts.len(env)?, values, |native_starts, native_columns| {
+        starts.get_region(env, 0, native_starts)?;
+        Ok(columns.get_region(env, 0, native_columns)?)
     })
 }
 
@@ -97,11 +97,11 @@ impl<T: Real> Source<T> {
 }
 
 impl<T: Real> Locked<'_, T> {
-    fn input(&self, rows: usize, row_size: usize) -> Result<Input<'_, T>> {
+    fn input<V: Element<T>>(&self, rows: usize, row_size: usize) -> Result<Input<'_, T, V>> {
         Ok(match self {
             Self::Absent => Input::NotKept,
             Self::Dense(tensor) => {
-                Input::Dense(tensor.slice(0, element_count(&[rows, row_size])?)?)
+                Input::Dense(tensor.slice_of(0, element_count(&[rows, row_size])?)?)
             }
             Self::Sparse(sparse) => Input::Sparse(sparse),
             Self::Ids(ids) => Input::Ids(ids),
@@ -131,11 +131,11 @@ impl Extent {
 }
 
 /// Runs `pass` on the inputs behind these handles. A tensor is cut to its first `rows` rows.
-pub fn with_inputs<T: Real>(
+pub fn with_inputs<T: Real, V: Element<T>>(
     ids: &[Id],
     row_sizes: &[usize],
     rows: usize,
-    pass: impl FnOnce(&mut [Input<T>]) -> Result<()>,
+    pass: impl FnOnce(&mut [Input<T, V>]) -> Result<()>,
 ) -> Result<()> {
     let expected = row_sizes.len();
     require!(ids.len() == expected, "the layer takes {expected} inputs, but got {}", ids.len());

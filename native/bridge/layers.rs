@@ -11,7 +11,7 @@ use super::tables::{self, SharedTable};
 use super::{count, exports, typed};
 use crate::engines;
 use crate::error::{Result, require};
-use crate::layers::{Layer, Needs, Options, Sizes};
+use crate::layers::{Layer, Needs, Options, Sizes, Workspace};
 use crate::simd::Real;
 use crate::table::TableShape;
 
@@ -57,6 +57,8 @@ struct Memory {
 pub struct Bound<T: Real> {
     pub layer: Box<dyn Layer<T>>,
     pub needs: Needs,
+    /// Whether its inputs and its output are stored in bfloat16.
+    pub is_bfloat16: bool,
     pub sizes: Sizes,
     pub workspace: SharedWorkspace<T>,
     pub weights: SharedTensor<T>,
@@ -73,6 +75,11 @@ pub fn bound<T: Real>(layer: Id) -> Result<Arc<Mutex<Bound<T>>>> {
 }
 
 fn create<T: Real>(engine: &str, kind: &str, options: &Options, memory: Memory) -> Result<Id> {
+    let workspace = handles::workspace::<T>(memory.workspace)?;
+    let is_bfloat16 = options.flag("bfloat16");
+    if is_bfloat16 {
+        require_bfloat16(&*handles::lock(&workspace)?)?;
+    }
     let engines::Made { layer, needs } = engines::create::<T>(engine, kind, options)?;
     let sizes = layer.sizes();
     log::debug!("made a {engine} {kind} layer with {sizes:?}");
@@ -81,13 +88,23 @@ fn create<T: Real>(engine: &str, kind: &str, options: &Options, memory: Memory) 
         layer,
         needs,
         sizes,
-        workspace: handles::workspace(memory.workspace)?,
+        is_bfloat16,
+        workspace,
         weights: handles::tensor(memory.weights)?,
         weight_offset: memory.weight_offset,
         state: handles::tensor(memory.state)?,
         state_offset: memory.state_offset,
         trained_rows: None,
     })))
+}
+
+/// Only such a workspace is known to have the instructions that round to bfloat16.
+pub fn require_bfloat16<T: Real>(workspace: &Workspace<T>) -> Result<()> {
+    require!(
+        size_of::<T>() == 4 && workspace.cpu.isa.pairs(),
+        "bfloat16 activations need a workspace that computes in bfloat16"
+    );
+    Ok(())
 }
 
 /// The table behind a handle, once it is known to be what the layer looks ids up in.

@@ -6,13 +6,13 @@ use jni::sys::{jboolean, jint, jlong};
 use super::arrays::read_handles;
 use super::handles::{self, Id};
 use super::inputs::{Extent, with_inputs};
-use super::layers::bound;
+use super::layers::{Bound, bound};
 use super::tables::{with_held_rows, with_trained_rows};
 use super::{count, exports, typed};
 use crate::error::{Error, Result, element_count, require};
-use crate::layers::{Backward, Forward, Input, PerInput, Sizes, Weights};
+use crate::layers::{Backward, Forward, Input, Layer, PerInput, Sizes, Weights, Workspace};
 use crate::memory::Tensor;
-use crate::simd::Real;
+use crate::simd::{Element, Real};
 
 exports! {
     fn forward(
@@ -25,7 +25,8 @@ exports! {
         output: Id,
     ) -> () {
         let inputs: PerInput<Id> = read_handles(env, &inputs)?;
-        typed!(layer, run_forward(layer, count(rows)?, training, seed as u64, &inputs, output))
+        let call = ForwardCall { rows: count(rows)?, training, seed: seed as u64, inputs, output };
+        typed!(layer, run_forward(layer, &call))
     }
 
     fn backward(
@@ -35,7 +36,7 @@ exports! {
         output: Id,
         output_gradient: Id,
         input_gradients: JLongArray<'local>,
-        landing: jint,
+        gradient_mode: jint,
         weight_gradient: Id,
     ) -> () {
         let call = BackwardCall {
@@ -43,7 +44,7 @@ exports! {
             output,
             output_gradient,
             input_gradients: read_handles(env, &input_gradients)?,
-            landing: Landing::numbered(landing)?,
+            mode: GradientMode::numbered(gradient_mode)?,
             weight_gradient,
         };
         typed!(layer, run_backward(layer, &call))
@@ -54,30 +55,38 @@ exports! {
     }
 }
 
+struct ForwardCall {
+    rows: usize,
+    training: bool,
+    seed: u64,
+    inputs: PerInput<Id>,
+    output: Id,
+}
+
 struct BackwardCall {
     inputs: PerInput<Id>,
     output: Id,
     output_gradient: Id,
     input_gradients: PerInput<Id>,
-    landing: Landing,
+    mode: GradientMode,
     weight_gradient: Id,
 }
 
 /// How the first input's gradient reaches its tensor.
 #[derive(Clone, Copy, PartialEq)]
-enum Landing {
-    Written,
-    Added,
-    OverInput,
+enum GradientMode {
+    Write,
+    Add,
+    OverwriteInput,
 }
 
-impl Landing {
+impl GradientMode {
     fn numbered(number: jint) -> Result<Self> {
         match number {
-            0 => Ok(Self::Written),
-            1 => Ok(Self::Added),
-            2 => Ok(Self::OverInput),
-            _ => Err(Error::Argument(format!("a landing is 0, 1 or 2, but got {number}"))),
+            0 => Ok(Self::Write),
+            1 => Ok(Self::Add),
+            2 => Ok(Self::OverwriteInput),
+            _ => Err(Error::Argument(format!("a gradient mode is 0, 1 or 2, but got {number}"))),
         }
     }
 }
@@ -91,16 +100,26 @@ fn weights_of<'a, T: Real>(
     Ok(Weights { values, version: tensor.version(), cache: tensor.cache() })
 }
 
-fn run_forward<T: Real>(
-    layer: Id,
-    rows: usize,
-    training: bool,
-    seed: u64,
-    inputs: &[Id],
-    output: Id,
-) -> Result<()> {
-    let (bound, output) = (bound::<T>(layer)?, handles::tensor::<T>(output)?);
+fn run_forward<T: Real>(layer: Id, call: &ForwardCall) -> Result<()> {
+    let bound = bound::<T>(layer)?;
     let bound = &mut *handles::lock(&bound)?;
+    require!(!(bound.is_bfloat16 && call.training), "training stores its activations as floats");
+    match bound.is_bfloat16 {
+        true => forward_on(bound, call, |layer, workspace, pass| {
+            layer.forward_bfloat16(workspace, pass)
+        }),
+        false => forward_on(bound, call, |layer, workspace, pass| layer.forward(workspace, pass)),
+    }
+}
+
+/// Runs `forward` on the call's tensors, whose elements are `V`.
+fn forward_on<T: Real, V: Element<T>>(
+    bound: &mut Bound<T>,
+    call: &ForwardCall,
+    forward: impl FnOnce(&mut dyn Layer<T>, &mut Workspace<T>, Forward<T, V>) -> Result<()>,
+) -> Result<()> {
+    let ForwardCall { rows, training, seed, ref inputs, output } = *call;
+    let output = handles::tensor::<T>(output)?;
     bound.trained_rows = None;
     let mut workspace = handles::lock(&bound.workspace)?;
     let weights = handles::read(&bound.weights)?;
@@ -109,12 +128,12 @@ fn run_forward<T: Real>(
     let state = state.slice_mut(bound.state_offset, bound.sizes.state)?;
     let mut output = handles::write(&output)?;
     let extent = Extent::of(&bound.needs, rows, inputs)?;
-    let output = output.slice_mut(0, element_count(&[extent.output, bound.sizes.output])?)?;
+    let output = output.slice_mut_of(0, element_count(&[extent.output, bound.sizes.output])?)?;
     with_inputs(inputs, &bound.sizes.inputs, extent.inputs, |inputs| {
         bound.needs.check_forward(&bound.sizes, rows, inputs)?;
         with_held_rows(bound.table.as_ref(), |table| {
             let pass = Forward { rows, training, seed, weights, table, state, inputs, output };
-            if rows == 0 { Ok(()) } else { bound.layer.forward(&mut workspace, pass) }
+            if rows == 0 { Ok(()) } else { forward(&mut *bound.layer, &mut workspace, pass) }
         })
     })?;
     bound.trained_rows = training.then_some(rows);
@@ -191,7 +210,7 @@ fn run_backward<T: Real>(layer: Id, call: &BackwardCall) -> Result<()> {
         .collect::<Result<_>>()?;
 
     with_inputs(&call.inputs, &sizes.inputs, extent.inputs, |inputs| {
-        if call.landing == Landing::OverInput {
+        if call.mode == GradientMode::OverwriteInput {
             require!(
                 matches!(inputs[0], Input::NotKept),
                 "an input that lies in its gradient's tensor has no handle of its own; pass none"
@@ -206,7 +225,7 @@ fn run_backward<T: Real>(layer: Id, call: &BackwardCall) -> Result<()> {
                 output,
                 output_gradient,
                 input_gradients: &mut input_gradients,
-                adds: call.landing == Landing::Added,
+                adds: call.mode == GradientMode::Add,
                 weight_gradient,
                 table,
             };

@@ -9,12 +9,13 @@ use jni::objects::{JDoubleArray, JFloatArray, JIntArray, JPrimitiveArray, TypeAr
 use jni::sys::{jboolean, jint, jlong};
 
 use super::handles::{self, Id};
+use super::layers::require_bfloat16;
 use super::{count, exports, typed};
-use crate::cpu::{add_into, pieces};
+use crate::cpu::{ELEMENT_WORK, add_into, pieces};
 use crate::error::{Result, element_count, require};
-use crate::memory::{Arena, Tensor};
+use crate::memory::{Arena, BFloat16, Tensor};
 use crate::simd;
-use crate::simd::{Isa, Real};
+use crate::simd::{Element, Isa, Real, with_simd};
 
 /// Elements in a region: few enough to be converted while they are in L1.
 const REGION: usize = 2048;
@@ -71,6 +72,13 @@ exports! {
 
     fn add(_, workspace: Id, source: Id, target: Id, len: jint) -> () {
         typed!(workspace, run_add(workspace, source, target, count(len)?))
+    }
+
+    fn convert(_, workspace: Id, source: Id, target: Id, len: jint, to_bfloat16: jboolean) -> () {
+        match to_bfloat16 {
+            true => run_convert::<f32, BFloat16>(workspace, source, target, count(len)?),
+            false => run_convert::<BFloat16, f32>(workspace, source, target, count(len)?),
+        }
     }
 
     fn read_floats(env, tensor: Id, offset: jint, values: JFloatArray<'local>) -> () {
@@ -218,6 +226,25 @@ fn run_transpose<T: Real>(source: Id, target: Id, shape: [usize; 3]) -> Result<(
     let len = element_count(&shape)?;
     let (source, target) = (source.slice(0, len)?, target.slice_mut(0, len)?);
     simd::transpose(Isa::selected()?, source, [shape[1], shape[2]], target);
+    Ok(())
+}
+
+fn run_convert<A: Element<f32>, B: Element<f32>>(
+    workspace: Id,
+    source: Id,
+    target: Id,
+    len: usize,
+) -> Result<()> {
+    let workspace = handles::workspace::<f32>(workspace)?;
+    let workspace = handles::lock(&workspace)?;
+    require_bfloat16(&workspace)?;
+    let (source, target) = (handles::tensor::<f32>(source)?, handles::tensor::<f32>(target)?);
+    let (source, mut target) = (handles::read(&source)?, handles::write(&target)?);
+    let (cpu, share) = (&workspace.cpu, workspace.cpu.share(len, ELEMENT_WORK));
+    let sources = source.slice_of::<A>(0, len)?.chunks(share);
+    cpu.for_each(sources.zip(target.slice_mut_of::<B>(0, len)?.chunks_mut(share)), |(from, to)| {
+        with_simd!(cpu.isa, f32, |s| simd::convert(s, from, to));
+    });
     Ok(())
 }
 

@@ -6,12 +6,13 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::matrix::{Axis, OffsetList, Output};
-use super::packed::MAX_SLAB_DEPTH;
-use super::pairs::{pair_columns, pair_rows};
+use super::microkernel::bfloat16::{round_columns, round_rows};
+use super::microkernel::{Format, Microkernel, WithMicrokernel};
+use super::panels::MAX_SLAB_DEPTH;
 use super::tile::{self, Addend, Panel, STRIP_ROWS, Strip, StripCopy, Walk};
 use super::{Product, Start};
 use crate::cpu::{Trickle, pieces};
-use crate::simd::{Activation, Real, Simd};
+use crate::simd::{Activation, Element, Real, Simd};
 
 /// Runs shorter than this cost more to start than they save.
 const SHORTEST_RUN: usize = 16;
@@ -20,9 +21,9 @@ const SHORTEST_RUN: usize = 16;
 static NOWHERE: [usize; MAX_SLAB_DEPTH] = [0; MAX_SLAB_DEPTH];
 
 /// Part of a product whose sizes have been checked.
-pub struct Block<'a, T: Real> {
-    pub product: &'a Product<'a, T>,
-    pub output: &'a Output<'a, T>,
+pub struct Block<'a, T: Real, O> {
+    pub product: &'a Product<'a, T, O>,
+    pub output: &'a Output<'a, O>,
     pub rows: Range<usize>,
     pub slab: Range<usize>,
     pub panels: Range<usize>,
@@ -30,24 +31,23 @@ pub struct Block<'a, T: Real> {
     pub upcoming: &'a [T],
 }
 
-impl<T: Real> Block<'_, T> {
-    #[inline(always)]
-    pub fn compute_in_pairs<S: Simd<Elem = T>>(&self, s: S) {
-        if const { S::PAIRS } { self.compute::<S, true>(s) } else { unreachable!("no such panels") }
-    }
+impl<T: Real, O: Element<T>> WithMicrokernel<T> for &Block<'_, T, O> {
+    type Result = ();
+    type Output = O;
 
     #[inline(always)]
-    pub fn compute<S: Simd<Elem = T>, const PAIRS: bool>(&self, s: S) {
+    fn run<S: Simd<Elem = T>, K: Microkernel<S>>(self, s: S) {
         let Product { left, right, start, activation } = *self.product;
         let (layout, slab) = (self.product.panels(), &self.slab);
-        let rounds = PAIRS && layout.pairs;
+        let rounds = const { matches!(K::FORMAT, Format::BFloat16) && !O::IS_BFLOAT16 }
+            && layout.rows_per_word > 1;
 
         // A transposed operand spends a cache line on each column, and some strides put them all
         // in one cache set. Copying its strips pays as soon as two panels read them.
         let copies = self.panels.len() > 1 && left.is_transposed();
         let mut copy: StripCopy<T> = [MaybeUninit::uninit(); _];
-        let (mut runs, mut room) = (SmallVec::new(), SmallVec::new());
-        let mut walk = walk_along(left.columns, slab.clone(), !copies, &mut runs, &mut room);
+        let (mut runs, mut offsets) = (SmallVec::new(), SmallVec::new());
+        let mut walk = walk_along(left.columns, slab.clone(), !copies, &mut runs, &mut offsets);
         let copied = match walk {
             Walk::Offsets(offsets) if copies || rounds => Some(offsets),
             _ => None,
@@ -55,22 +55,23 @@ impl<T: Real> Block<'_, T> {
         walk = copied.map_or(walk, Walk::Copied);
         let paired_steps = 0..slab.len().div_ceil(2);
         let addend = match start {
-            Start::Zero | Start::Shortcut { bias: None, .. } if slab.start == 0 => Addend::Nothing,
-            Start::Bias(bias) | Start::Shortcut { bias: Some(bias), .. } if slab.start == 0 => {
+            Start::Zero | Start::Residual { bias: None, .. } if slab.start == 0 => Addend::Nothing,
+            Start::Bias(bias) | Start::Residual { bias: Some(bias), .. } if slab.start == 0 => {
                 Addend::Row(bias.as_ptr())
             }
             _ => Addend::Output,
         };
-        let shortcut = match start {
-            Start::Shortcut { values, .. } if slab.end == layout.depth => Some(values),
+        let residual = match start {
+            Start::Residual { values, .. } if slab.end == layout.depth => Some(values),
             _ => None,
         };
         let activation = if slab.end == layout.depth { activation } else { Activation::Identity };
         // A pass over a narrow strip would wait for the stores that it follows.
-        let rectifies = activation == Activation::Relu;
+        let applies_relu = activation == Activation::Relu;
         let calls = self.rows.len().div_ceil(STRIP_ROWS) * self.panels.len();
-        let turns = tile::turns::<S>(self.rows.len().min(STRIP_ROWS), layout.stored(slab.len()));
-        let mut next_block = Trickle::over(self.next(shortcut), calls, turns);
+        let depth = layout.words(slab.len());
+        let iterations = tile::iterations::<S, K>(self.rows.len().min(STRIP_ROWS), depth);
+        let mut next_block = Trickle::over(self.next(residual), calls, iterations);
 
         let mut strip = Strip {
             height: 0,
@@ -79,11 +80,11 @@ impl<T: Real> Block<'_, T> {
             rounded: rounds,
             ahead: left.start,
             next_rows: [left.start; STRIP_ROWS],
-            fetches: true,
+            prefetches: true,
             output_rows: [self.output.start; STRIP_ROWS],
             addend,
-            shortcut: shortcut.map(|values| (values.as_ptr(), self.output.start.cast_const())),
-            rectifies,
+            residual: residual.map(|values| (values.as_ptr(), self.output.start.cast_const())),
+            applies_relu,
         };
 
         for rows in pieces(self.rows.clone(), STRIP_ROWS) {
@@ -97,7 +98,7 @@ impl<T: Real> Block<'_, T> {
                 let first = if rounds { runs[0].start } else { 0 };
                 let next = self.distance_to_next(&rows).wrapping_add(first);
                 strip.next_rows = strip.left_rows.map(|row| row.wrapping_add(next));
-                strip.fetches = true;
+                strip.prefetches = true;
             }
             if let Some(offsets) = copied {
                 let first = strip.left_rows[0];
@@ -110,32 +111,37 @@ impl<T: Real> Block<'_, T> {
                 // SAFETY: these are the slab's columns, in the operand or just copied.
                 unsafe {
                     if in_place {
-                        pair_columns(s, offsets.len(), |at| first.wrapping_add(offsets[at]), start);
+                        round_columns(
+                            s,
+                            offsets.len(),
+                            |at| first.wrapping_add(offsets[at]),
+                            start,
+                        );
                     } else if rounds {
-                        pair_columns(s, offsets.len(), |at| start.add(at * STRIP_ROWS), start);
+                        round_columns(s, offsets.len(), |at| start.add(at * STRIP_ROWS), start);
                     }
                 }
                 strip.left_rows = std::array::from_fn(|row| start.wrapping_add(row).cast_const());
             } else if rounds && let Walk::Runs(runs) = walk {
                 // SAFETY: the runs are the slab's columns of the operand.
-                strip.left_rows = unsafe { pair_rows(s, &strip, runs, &mut copy) };
+                strip.left_rows = unsafe { round_rows(s, &strip, runs, &mut copy) };
                 strip.walk = Walk::Runs(std::slice::from_ref(&paired_steps));
             }
 
             for panel in self.panels.clone() {
                 let columns = self.columns(panel..panel + 1);
                 let values = right.values[layout.position(slab, panel)..].as_ptr();
-                let panel = Panel { values, column: columns.start, width: columns.len() };
+                let panel = Panel { values, depth, column: columns.start, width: columns.len() };
                 // SAFETY: the operands and output are valid by construction, their sizes match,
                 // and a copy holds every step of its walk.
-                unsafe { tile::multiply::<S, PAIRS>(s, &strip, panel, &mut next_block) };
-                strip.fetches = false;
+                unsafe { tile::multiply::<S, K, O>(s, &strip, panel, &mut next_block) };
+                strip.prefetches = false;
                 if let Some(offsets) = copied {
                     strip.walk = Walk::Copied(&NOWHERE[..offsets.len()]);
                 }
             }
 
-            if !rectifies && activation != Activation::Identity {
+            if !applies_relu && activation != Activation::Identity {
                 let columns = self.columns(self.panels.clone());
                 // Narrow rows that follow each other fill vectors better as one.
                 let joined = matches!(self.output.rows, Axis::Strided { stride, .. } if stride == columns.len());
@@ -153,8 +159,10 @@ impl<T: Real> Block<'_, T> {
             }
         }
     }
+}
 
-    /// From a strip to the one that most likely follows it. It wraps round to go back.
+impl<T: Real, O: Element<T>> Block<'_, T, O> {
+    /// The elements from a strip to the one that most likely follows it, modulo 2⁶⁴.
     #[inline(always)]
     fn distance_to_next(&self, strip: &Range<usize>) -> usize {
         let left = self.product.left;
@@ -174,15 +182,16 @@ impl<T: Real> Block<'_, T> {
         padded.start..padded.end.min(self.output.width)
     }
 
-    /// The values that will most likely be needed after this block's.
-    fn next<'b>(&'b self, shortcut: Option<&'b [T]>) -> &'b [T] {
+    /// The memory that will most likely be needed after this block's.
+    fn next<'b>(&'b self, residual: Option<&'b [O]>) -> &'b [T] {
         let layout = self.product.panels();
         let is_whole = self.slab.len() == layout.depth && self.panels.len() == layout.count;
-        if let (true, Some(values)) = (is_whole, shortcut) {
-            // The weights stay in the cache, so the shortcut can be fetched a strip ahead.
+        if let (true, Some(values)) = (is_whole, residual) {
+            // The weights stay in the cache, so the residual can be fetched a strip ahead.
             let first = self.output.rows.offset(self.rows.start) + STRIP_ROWS * layout.width;
             let rest = values.get(first..).unwrap_or_default();
-            return &rest[..rest.len().min(self.rows.len() * layout.width)];
+            // SAFETY: any bytes are a valid float.
+            return unsafe { rest[..rest.len().min(self.rows.len() * layout.width)].align_to() }.1;
         }
         let (row, panel) = if self.slab.end < layout.depth {
             (self.slab.end, self.panels.start)
@@ -199,7 +208,7 @@ impl<T: Real> Block<'_, T> {
         let slab = row..layout.depth.min(row + layout.slab_depth);
         let columns = layout.columns(panel..layout.count.min(panel + self.panels.len()));
         &self.product.right.values[layout.position(&slab, panel)..]
-            [..layout.stored(slab.len()) * columns.len()]
+            [..layout.stored_rows(slab.len()) * columns.len()]
     }
 }
 
@@ -236,19 +245,19 @@ unsafe fn copy_strip<T: Real, S: Simd<Elem = T>>(
     }
 }
 
-/// The cheapest way along these columns. Without `in_runs`, it is by their offsets.
+/// The cheapest way to step along these columns. Unless `in_runs`, it is by their offsets.
 fn walk_along<'a>(
     axis: Axis<'a>,
     columns: Range<usize>,
     in_runs: bool,
     runs: &'a mut SmallVec<[Range<usize>; MAX_SLAB_DEPTH / SHORTEST_RUN]>,
-    room: &'a mut OffsetList,
+    buffer: &'a mut OffsetList,
 ) -> Walk<'a> {
     if in_runs && let Axis::Strided { stride: 1, .. } = axis {
         runs.push(columns);
         return Walk::Runs(runs);
     }
-    let offsets = axis.listed(columns, room);
+    let offsets = axis.listed(columns, buffer);
     let most = if in_runs { offsets.len() / SHORTEST_RUN } else { 0 };
     for run in offsets.chunk_by(|a, b| a + 1 == *b) {
         if runs.len() == most {

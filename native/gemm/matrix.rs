@@ -8,8 +8,10 @@ use std::ops::Range;
 use ndarray::{ArrayView2, ArrayViewMut2};
 use smallvec::SmallVec;
 
-use super::packed::MAX_SLAB_DEPTH;
+use super::microkernel::Format;
+use super::panels::MAX_SLAB_DEPTH;
 use crate::cpu::Shared;
+use crate::simd::{Element, Real};
 
 pub(super) type OffsetList = SmallVec<[usize; MAX_SLAB_DEPTH]>;
 
@@ -21,7 +23,7 @@ pub enum Axis<'a> {
 }
 
 impl Axis<'_> {
-    /// Some of them, and what is to be added to their offsets.
+    /// The axis of these indices alone, and what is to be added to its offsets.
     fn part(self, indices: Range<usize>) -> (Self, usize) {
         assert!(indices.end <= self.len());
         match self {
@@ -48,7 +50,7 @@ impl Axis<'_> {
         }
     }
 
-    /// The offsets of up to `COUNT` of them. The last is repeated to make that many.
+    /// The offsets of up to `COUNT` indices. The last is repeated to make that many.
     #[inline(always)]
     pub(super) fn offsets<const COUNT: usize>(self, indices: Range<usize>) -> [usize; COUNT] {
         match self {
@@ -62,16 +64,16 @@ impl Axis<'_> {
         }
     }
 
-    /// The offsets of these indices, which are written into `room` unless they are listed.
-    pub(super) fn listed<'b>(self, indices: Range<usize>, room: &'b mut OffsetList) -> &'b [usize]
+    /// The offsets of these indices, which are written into `buffer` unless they are listed.
+    pub(super) fn listed<'b>(self, indices: Range<usize>, buffer: &'b mut OffsetList) -> &'b [usize]
     where
         Self: 'b,
     {
         if let Axis::Listed(offsets) = self {
             return &offsets[indices];
         }
-        room.extend(indices.map(|index| self.offset(index)));
-        room
+        buffer.extend(indices.map(|index| self.offset(index)));
+        buffer
     }
 
     /// Whether these indices name consecutive elements.
@@ -112,6 +114,8 @@ pub struct Matrix<'a, T> {
     pub(super) start: *const T,
     pub(super) rows: Axis<'a>,
     pub(super) columns: Axis<'a>,
+    /// In any other format than floats, each element is a word, and the columns are contiguous.
+    pub(super) format: Format,
 }
 
 // SAFETY: a matrix is a shared borrow of its elements.
@@ -120,16 +124,47 @@ unsafe impl<T: Sync> Sync for Matrix<'_, T> {}
 impl<'a, T> Matrix<'a, T> {
     pub fn new(values: &'a [T], rows: Axis<'a>, columns: Axis<'a>) -> Self {
         assert_within(values.len(), rows, columns);
-        Self { start: values.as_ptr(), rows, columns }
+        Self { start: values.as_ptr(), rows, columns, format: Format::Float }
+    }
+
+    /// A row-major matrix of floats, or of bfloat16 values that start on a word and fill whole ones.
+    pub fn row_major<V: Element<T>>(values: &'a [V], width: usize) -> Self
+    where
+        T: Real,
+    {
+        // SAFETY: any bytes are a valid float.
+        let (unaligned, words, _) = unsafe { values.align_to::<T>() };
+        let stride = width * size_of::<V>() / size_of::<T>();
+        assert!(unaligned.is_empty() && size_of_val(&words[..stride]) == width * size_of::<V>());
+        let rows = Axis::Strided { len: values.len() / width, stride };
+        let format = if V::IS_BFLOAT16 { Format::BFloat16 } else { Format::Float };
+        Self { format, ..Self::new(words, rows, Axis::Strided { len: stride, stride: 1 }) }
+    }
+
+    pub fn format(&self) -> Format {
+        self.format
+    }
+
+    pub(super) fn shape(&self) -> [usize; 2] {
+        [self.rows.len(), self.columns.len()]
+    }
+
+    /// A column whose elements are contiguous.
+    pub(super) fn column(&self, index: usize) -> &'a [T] {
+        let len = self.rows.len();
+        assert!(index < self.columns.len() && (len == 1 || self.rows.is_run(0..len)));
+        let first = self.rows.offset(0) + self.columns.offset(index);
+        // SAFETY: these are the elements that its axes name.
+        unsafe { std::slice::from_raw_parts(self.start.add(first), len) }
     }
 
     pub(super) fn part(self, rows: Range<usize>, columns: Range<usize>) -> Self {
         let ((rows, down), (columns, across)) = (self.rows.part(rows), self.columns.part(columns));
-        Self { start: self.start.wrapping_add(down + across), rows, columns }
+        Self { start: self.start.wrapping_add(down + across), rows, columns, ..self }
     }
 
-    /// Its elements, if they are one stretch of memory.
-    pub(super) fn stretch(self) -> Option<&'a [T]> {
+    /// Its elements, if they are contiguous.
+    pub(super) fn contiguous(self) -> Option<&'a [T]> {
         let (height, width) = (self.rows.len(), self.columns.len());
         let is_whole = matches!(self.rows, Axis::Strided { stride, .. } if stride == width)
             && matches!(self.columns, Axis::Strided { stride: 1, .. });
@@ -141,11 +176,12 @@ impl<'a, T> Matrix<'a, T> {
     /// Whether its rows start side by side, so that each column spends a cache line.
     #[inline(always)]
     pub(super) fn is_transposed(&self) -> bool {
-        self.rows.len() > 1 && self.rows.is_run(0..2)
+        self.format == Format::Float && self.rows.len() > 1 && self.rows.is_run(0..2)
     }
 
     pub fn transposed(self) -> Self {
-        Self { start: self.start, rows: self.columns, columns: self.rows }
+        assert_eq!(self.format, Format::Float, "words cannot be transposed");
+        Self { rows: self.columns, columns: self.rows, ..self }
     }
 }
 
@@ -155,6 +191,7 @@ impl<'a, T> From<ArrayView2<'a, T>> for Matrix<'a, T> {
             start: view.as_ptr(),
             rows: axis_of(view.nrows(), view.strides()[0]),
             columns: axis_of(view.ncols(), view.strides()[1]),
+            format: Format::Float,
         }
     }
 }

@@ -1,84 +1,91 @@
-//! Matrix products: `output = activation(start + left * right)`.
+//! GEMM: `output = activation(start + left * right)`, in floats, bfloat16 or int8.
 //!
-//! A block of the packed right operand stays in L2 while strips of the left operand pass over it,
-//! each staying in L1. An element's sum never depends on the other rows or on the thread count.
+//! The right operand is packed into panels. A block of them stays in L2 while strips of the left
+//! operand pass over it, each staying in L1. An element's sum never depends on the other rows or on
+//! the thread count.
 
+mod accumulate;
 mod block;
-mod bytes;
 mod matrix;
+mod microkernel;
 mod packed;
-mod pairs;
+mod panels;
 mod tile;
-mod unpacked;
 
 use std::ops::Range;
 
 use ndarray::ArrayViewMut2;
 
+pub use accumulate::add_product;
 use block::Block;
-pub use bytes::{Quantised, QuantisedRows};
 pub use matrix::{Axis, Matrix, Output};
-pub use packed::{Packed, Panels, Right};
-use tile::STRIP_ROWS;
-pub use unpacked::add_product;
+pub use microkernel::Format;
+pub use microkernel::int8::QuantizedRows;
+pub use packed::{Packed, Right};
+pub use panels::Panels;
+pub use tile::STRIP_ROWS;
 
 use crate::cpu::{Caches, Cpu, even_piece, pieces};
-use crate::simd::{Activation, Real, with_simd};
+use crate::simd::{Activation, Element, Real};
 
 /// Rows that pass over each block before the next is loaded. More would push their partial sums
 /// out of the cache.
-const BAND_ROWS: usize = 22 * STRIP_ROWS;
+pub const BAND_ROWS: usize = 22 * STRIP_ROWS;
 
 /// A larger block gains little, and would be pushed out by the next one as that is fetched.
 const MAX_BLOCK_BYTES: usize = 384 << 10;
 
-/// The lowest tile.
+/// Threads divide the rows in multiples of this, the height of the smaller tiles.
 pub const TILE_ROWS: usize = 4;
 
 /// What the product is added to.
 #[derive(Clone, Copy)]
-pub enum Start<'a, T> {
+pub enum Start<'a, T, O = T> {
     Zero,
     /// One value a column.
     Bias(&'a [T]),
-    /// Any bias, and values that lie as the output's do.
-    Shortcut {
+    /// Any bias, and values that have the output's type and layout.
+    Residual {
         bias: Option<&'a [T]>,
-        values: &'a [T],
+        values: &'a [O],
     },
     /// The output's present contents.
     Output,
 }
 
+/// A product whose output is stored as `O`. The right operand must have been packed for the left
+/// one's format.
 #[derive(Clone, Copy)]
-pub struct Product<'a, T: Real> {
+pub struct Product<'a, T: Real, O = T> {
     pub left: Matrix<'a, T>,
     pub right: Right<'a, T>,
-    pub start: Start<'a, T>,
+    pub start: Start<'a, T, O>,
     pub activation: Activation,
 }
 
-impl<'a, T: Real> Product<'a, T> {
-    pub fn new(left: Matrix<'a, T>, right: Right<'a, T>, start: Start<'a, T>) -> Self {
+impl<'a, T: Real, O: Element<T>> Product<'a, T, O> {
+    pub fn new(left: Matrix<'a, T>, right: Right<'a, T>, start: Start<'a, T, O>) -> Self {
         Self { left, right, start, activation: Activation::Identity }
     }
 
     /// Computes on the calling thread.
-    pub fn compute(&self, output: Output<T>) {
+    pub fn compute(&self, output: Output<O>) {
         self.compute_before(output, &[]);
     }
 
     /// [`compute`](Self::compute), which meanwhile brings what the caller reads next into the cache.
-    pub fn compute_before(&self, output: Output<T>, upcoming: &[T]) {
-        let panels = self.checked_panels(&output);
+    pub fn compute_before(&self, output: Output<O>, upcoming: &[T]) {
+        let product = self.checked(&output);
         let fitting = upcoming.len().min(Caches::of_this_cpu().l2_bytes / 2 / size_of::<T>());
-        self.compute_part(&output, 0..output.rows.len(), 0..panels.count, &upcoming[..fitting]);
+        let (rows, panels) = (0..output.rows.len(), 0..product.panels().count);
+        product.compute_part(&output, rows, panels, &upcoming[..fitting]);
     }
 
-    pub fn compute_on(&self, cpu: &Cpu, output: ArrayViewMut2<T>) {
+    /// Computes on all of `cpu`'s threads.
+    pub fn compute_on(&self, cpu: &Cpu, output: ArrayViewMut2<O>) {
         let output = Output::from(output);
-        let panels = self.checked_panels(&output);
-        let rows = output.rows.len();
+        let product = self.checked(&output);
+        let (panels, rows) = (product.panels(), output.rows.len());
         // Threads divide the larger operand, so that each reads only its own part of it. Sums of
         // gradients go by rows, as the update will take them.
         let accumulates =
@@ -87,11 +94,11 @@ impl<'a, T: Real> Product<'a, T> {
             let share =
                 cpu.share(rows.div_ceil(TILE_ROWS), TILE_ROWS * panels.depth * panels.width);
             cpu.for_each(pieces(0..rows, share * TILE_ROWS), |part| {
-                self.compute_part(&output, part, 0..panels.count, &[]);
+                product.compute_part(&output, part, 0..panels.count, &[]);
             });
         } else {
             cpu.for_each(panels.parts(cpu, rows), |part| {
-                self.compute_part(&output, 0..rows, part, &[])
+                product.compute_part(&output, 0..rows, part, &[])
             });
         }
     }
@@ -100,30 +107,45 @@ impl<'a, T: Real> Product<'a, T> {
         &self.right.panels
     }
 
-    /// The checks on which the unsafe code below rests.
-    fn checked_panels(&self, output: &Output<T>) -> &Panels {
+    /// This product with both depths in the same units, after the checks on which the unsafe code
+    /// below rests.
+    #[inline]
+    fn checked(mut self, output: &Output<O>) -> Self {
+        if self.left.format != Format::Float || self.panels().format == Format::Int8 {
+            assert_eq!(self.left.format, self.panels().format, "the operands' formats differ");
+            self.right.panels = self.panels().counted_in_words();
+        }
         let panels = self.panels();
+        assert!(self.left.format != Format::Float || panels.slab_depth <= panels::MAX_SLAB_DEPTH);
+        assert!(
+            !O::IS_BFLOAT16
+                || (self.left.format == Format::BFloat16
+                    && panels.slab_depth == panels.depth
+                    && !matches!(self.start, Start::Output)),
+            "bfloat16 sums are written once, from a left operand in bfloat16"
+        );
         assert_eq!(self.left.columns.len(), panels.depth, "the operands' depths differ");
         assert_eq!((output.rows.len(), output.width), (self.left.rows.len(), panels.width));
-        if let Start::Shortcut { values, .. } = self.start {
-            assert!(output.rows.reach(output.width) <= values.len(), "the shortcut is too short");
+        if let Start::Residual { values, .. } = self.start {
+            assert!(output.rows.reach(output.width) <= values.len(), "the residual is too short");
         }
-        if let Start::Bias(bias) | Start::Shortcut { bias: Some(bias), .. } = self.start {
+        if let Start::Bias(bias) | Start::Residual { bias: Some(bias), .. } = self.start {
             assert_eq!(bias.len(), panels.width, "the bias has the wrong width");
         }
-        panels
+        self
     }
 
     /// Parts that run side by side must not share output elements.
     fn compute_part(
         &self,
-        output: &Output<T>,
+        output: &Output<O>,
         rows: Range<usize>,
         panels: Range<usize>,
         upcoming: &[T],
     ) {
         let layout = self.panels();
-        let panel_bytes = layout.stored(layout.slab_depth) * layout.panel_width * size_of::<T>();
+        let panel_bytes =
+            layout.stored_rows(layout.slab_depth) * layout.panel_width * size_of::<T>();
         // The strips of a transposed operand are copied for each block.
         let limit = if self.left.is_transposed() { usize::MAX } else { MAX_BLOCK_BYTES };
         let block_bytes = limit.min(Caches::of_this_cpu().l2_bytes / 2);
@@ -140,10 +162,7 @@ impl<'a, T: Real> Product<'a, T> {
                         upcoming,
                         panels: panels.clone(),
                     };
-                    match layout.pairs || layout.came_paired {
-                        true => with_simd!(layout.isa, T, |s| block.compute_in_pairs(s)),
-                        false => with_simd!(layout.isa, T, |s| block.compute::<_, false>(s)),
-                    }
+                    microkernel::dispatch(layout.isa, layout.format, &block);
                 }
             }
         }

@@ -1,28 +1,22 @@
-//! The innermost loop: a few rows times one panel, summed in registers.
+//! The innermost loop of GEMM and its epilogue: a few rows times one panel, summed in registers.
 
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use super::packed::MAX_SLAB_DEPTH;
+use super::microkernel::{Format, Microkernel, Scales};
+use super::panels::MAX_SLAB_DEPTH;
 use crate::cpu::{Trickle, prefetch};
-use crate::simd::Simd;
+use crate::simd::{Element, Simd};
 
 /// Rows taken at a time: a multiple of every tile's height.
 pub const STRIP_ROWS: usize = 12;
-pub const MAX_VECTORS: usize = 4;
 
 /// A strip's columns, one after another. The spare ones take what a vector spills.
 pub type StripCopy<T> = [MaybeUninit<[T; STRIP_ROWS]>; MAX_SLAB_DEPTH + 2];
 
-/// The vectors across a full panel. Thirty-two registers hold 6x4 sums. Sixteen hold 4x3 or 6x2,
-/// and the first needs one load less for its twelve multiply-adds.
-pub const fn panel_vectors<S: Simd>() -> usize {
-    if S::REGISTERS >= 32 { MAX_VECTORS } else { 3 }
-}
-
-/// About the turns of the loops that multiply a strip by a panel of so many steps.
-pub const fn turns<S: Simd>(height: usize, steps: usize) -> usize {
-    steps / 4 * height.div_ceil(if S::REGISTERS >= 32 { 6 } else { 4 })
+/// Roughly how often the tile loop repeats while it multiplies a strip by a panel of `depth` words.
+pub const fn iterations<S: Simd, K: Microkernel<S>>(height: usize, depth: usize) -> usize {
+    depth / 4 * height.div_ceil(K::SUM_REGISTERS / K::PANEL_VECTORS)
 }
 
 /// How to step along a left row. The first two cost no instruction for each step.
@@ -46,7 +40,7 @@ pub enum Addend<T> {
 }
 
 /// Up to [`STRIP_ROWS`] rows of the left operand and of the output, within one slab.
-pub struct Strip<'a, T> {
+pub struct Strip<'a, T, O> {
     pub height: usize,
     /// Entries past `height` repeat the last row, so that any tile can read them.
     pub left_rows: [*const T; STRIP_ROWS],
@@ -57,32 +51,35 @@ pub struct Strip<'a, T> {
     pub ahead: *const T,
     /// For runs, the next strip's rows in the operand, and whether they are still to be prefetched.
     pub next_rows: [*const T; STRIP_ROWS],
-    pub fetches: bool,
-    pub output_rows: [*mut T; STRIP_ROWS],
+    pub prefetches: bool,
+    pub output_rows: [*mut O; STRIP_ROWS],
     pub addend: Addend<T>,
-    /// Where a further addend starts, and where the output does, whose layout it has.
-    pub shortcut: Option<(*const T, *const T)>,
+    /// Where a residual starts, and where the output does, whose layout it has.
+    pub residual: Option<(*const O, *const O)>,
     /// Whether the sums pass through ReLU on their way out.
-    pub rectifies: bool,
+    pub applies_relu: bool,
 }
 
 /// `width` columns of the right operand within one slab, from `column` on.
 #[derive(Clone, Copy)]
 pub struct Panel<T> {
     pub values: *const T,
+    /// The words of each column.
+    pub depth: usize,
     pub column: usize,
     pub width: usize,
 }
 
-/// Multiplies a strip by a panel. With `PAIRS`, each element of both is two bfloat16 steps.
+/// Multiplies a strip by a panel.
 ///
 /// # Safety
 /// Every step of the walk must be readable from every left row, and the panel must have a row for
-/// each step. The output rows, and the addends', must hold the panel's columns.
+/// each step. The output rows, and the addends', must hold the panel's columns. Any scales must
+/// follow both operands' words. [`Addend::Output`] needs an output of the sums' own type.
 #[inline(always)]
-pub unsafe fn multiply<S: Simd, const PAIRS: bool>(
+pub unsafe fn multiply<S: Simd, K: Microkernel<S>, O: Element<S::Elem>>(
     s: S,
-    strip: &Strip<S::Elem>,
+    strip: &Strip<S::Elem, O>,
     panel: Panel<S::Elem>,
     upcoming: &mut Trickle,
 ) {
@@ -92,21 +89,24 @@ pub unsafe fn multiply<S: Simd, const PAIRS: bool>(
         ($rows:literal x $vectors:literal) => {
             match strip.walk {
                 Walk::Runs(runs) => tiles!($rows, $vectors, Walk::Runs(runs)),
+                // Rows that are stored as words are contiguous.
+                _ if const { O::IS_BFLOAT16 || matches!(K::FORMAT, Format::Int8) } => {
+                    unreachable!("words are read in runs")
+                }
                 Walk::Copied(ahead) => tiles!($rows, $vectors, Walk::Copied(ahead)),
                 Walk::Offsets(offsets) => tiles!($rows, $vectors, Walk::Offsets(offsets)),
             }
         };
         ($rows:literal, $vectors:literal, $walk:expr) => {
-            s.enable(
+            K::enable(
+                s,
                 #[inline(always)]
                 move || {
                     let mut row = 0;
                     while row < strip.height {
                         // SAFETY: the caller's promises are the tile's.
                         *upcoming = unsafe {
-                            tile::<S, $rows, $vectors, PAIRS>(
-                                s, strip, $walk, row, panel, *upcoming,
-                            )
+                            tile::<S, K, O, $rows, $vectors>(s, strip, $walk, row, panel, *upcoming)
                         };
                         row += $rows;
                     }
@@ -116,15 +116,20 @@ pub unsafe fn multiply<S: Simd, const PAIRS: bool>(
     }
     // Six rows are faster, unless tiles of four cover the strip with fewer to spare.
     let tall = strip.height.next_multiple_of(6) <= strip.height.next_multiple_of(4);
-    let wide = S::REGISTERS >= 32;
+    macro_rules! fits {
+        ($rows:literal x $vectors:literal) => {
+            const { $vectors <= K::PANEL_VECTORS && $rows * $vectors <= K::SUM_REGISTERS }
+        };
+    }
     match panel.width.div_ceil(S::LANES) {
         1 => tiles!(6 x 1),
-        2 if tall => tiles!(6 x 2),
-        2 => tiles!(4 x 2),
-        3 if wide && tall => tiles!(6 x 3),
-        3 => tiles!(4 x 3),
-        4 if wide && tall => tiles!(6 x 4),
-        4 if wide => tiles!(4 x 4),
+        2 if fits!(6 x 2) && tall => tiles!(6 x 2),
+        2 if fits!(4 x 2) => tiles!(4 x 2),
+        2 => tiles!(3 x 2),
+        3 if fits!(6 x 3) && tall => tiles!(6 x 3),
+        3 if fits!(4 x 3) => tiles!(4 x 3),
+        4 if fits!(6 x 4) && tall => tiles!(6 x 4),
+        4 if fits!(4 x 4) => tiles!(4 x 4),
         vectors => unreachable!("no panel has {vectors} vectors"),
     }
 }
@@ -133,9 +138,15 @@ pub unsafe fn multiply<S: Simd, const PAIRS: bool>(
 /// As for [`multiply`].
 #[inline(always)]
 #[expect(clippy::needless_range_loop, reason = "constant bounds unroll into registers")]
-unsafe fn tile<S: Simd, const ROWS: usize, const VECTORS: usize, const PAIRS: bool>(
+unsafe fn tile<
+    S: Simd,
+    K: Microkernel<S>,
+    O: Element<S::Elem>,
+    const ROWS: usize,
+    const VECTORS: usize,
+>(
     s: S,
-    strip: &Strip<S::Elem>,
+    strip: &Strip<S::Elem, O>,
     walk: Walk,
     first_row: usize,
     panel: Panel<S::Elem>,
@@ -143,24 +154,25 @@ unsafe fn tile<S: Simd, const ROWS: usize, const VECTORS: usize, const PAIRS: bo
 ) -> Trickle {
     let left: [*const S::Elem; ROWS] =
         *strip.left_rows[first_row..].first_chunk().expect("tiles divide a strip");
-    let outputs: &[*mut S::Elem; ROWS] =
+    let outputs: &[*mut O; ROWS] =
         strip.output_rows[first_row..].first_chunk().expect("tiles divide a strip");
-    let fetch = |row: *const S::Elem| {
-        let (width, line) = (VECTORS * S::LANES, 64 / size_of::<S::Elem>());
+    let fetch = |row: *const O| {
+        let (width, line) = (VECTORS * S::LANES, 64 / size_of::<O>());
         (0..width.div_ceil(line)).for_each(|at| prefetch(row.wrapping_add(at * line)));
         prefetch(row.wrapping_add(width - 1));
     };
     for output in outputs {
         fetch(output.wrapping_add(panel.column));
     }
-    let in_shortcut = |(start, origin): (*const S::Elem, *const S::Elem), row: usize| {
+    let in_residual = |(start, origin): (*const O, *const O), row: usize| {
         start.wrapping_byte_add(outputs[row].addr() - origin.addr()).wrapping_add(panel.column)
     };
-    if let Some(shortcut) = strip.shortcut {
+    if let Some(residual) = strip.residual {
         for row in 0..ROWS {
-            fetch(in_shortcut(shortcut, row));
+            fetch(in_residual(residual, row));
         }
     }
+    let can_round = const { matches!(K::FORMAT, Format::BFloat16) };
     let zero = s.constant(0.0);
     let mut sums = [[zero; VECTORS]; ROWS];
     let mut right_row = panel.values;
@@ -171,19 +183,25 @@ unsafe fn tile<S: Simd, const ROWS: usize, const VECTORS: usize, const PAIRS: bo
             ($steps:expr, |$row:ident, $step:ident| $address:expr $(, |$first:ident| $each_turn:expr)?) => {{
                 macro_rules! one {
                     ($at:expr) => {{
-                        let $step = $at;
-                        let mut right = [zero; VECTORS];
+                        let mut right = [[zero; 2]; VECTORS];
                         for v in 0..VECTORS {
-                            right[v] = s.load(right_row.add(v * S::LANES));
+                            right[v][0] = s.load(right_row.add(v * S::LANES));
+                            if const { K::TAKES_TWO_WORDS } {
+                                right[v][1] = s.load(right_row.add((VECTORS + v) * S::LANES));
+                            }
                         }
-                        right_row = right_row.add(VECTORS * S::LANES);
+                        let words = 1 + usize::from(K::TAKES_TWO_WORDS);
+                        right_row = right_row.add(words * VECTORS * S::LANES);
                         for $row in 0..ROWS {
-                            let factor = s.splat(*$address);
+                            let $step = $at;
+                            let mut factor = [s.splat(*$address), zero];
+                            if const { K::TAKES_TWO_WORDS } {
+                                let $step = $at + 1;
+                                factor[1] = s.splat(*$address);
+                            }
                             for v in 0..VECTORS {
-                                sums[$row][v] = s.pin(match PAIRS {
-                                    true => s.dot_pairs(factor, right[v], sums[$row][v]),
-                                    false => s.mul_add(factor, right[v], sums[$row][v]),
-                                });
+                                let sum = K::multiply_add(s, factor, right[v], sums[$row][v]);
+                                sums[$row][v] = s.pin(sum);
                             }
                         }
                     }};
@@ -193,23 +211,27 @@ unsafe fn tile<S: Simd, const ROWS: usize, const VECTORS: usize, const PAIRS: bo
                     $(let $first = at; $each_turn;)?
                     upcoming.turn();
                     one!(at);
-                    one!(at + 1);
+                    if const { !K::TAKES_TWO_WORDS } {
+                        one!(at + 1);
+                    }
                     one!(at + 2);
-                    one!(at + 3);
+                    if const { !K::TAKES_TWO_WORDS } {
+                        one!(at + 3);
+                    }
                     at += 4;
                 }
                 while at < end {
                     one!(at);
-                    at += 1;
+                    at += 1 + usize::from(K::TAKES_TWO_WORDS);
                 }
             }};
         }
         match walk {
             // A few lines at a time, because a burst of prefetches waits for memory.
             Walk::Runs(runs) => {
-                let apart = 1 + usize::from(PAIRS && strip.rounded);
+                let apart = 1 + usize::from(can_round && strip.rounded);
                 for run in runs {
-                    let mut due = if strip.fetches { run.start } else { usize::MAX };
+                    let mut due = if strip.prefetches { run.start } else { usize::MAX };
                     sum!(run.clone(), |row, step| left[row].add(step), |at| if at >= due {
                         due += 64 / size_of::<S::Elem>() / apart;
                         let next = &strip.next_rows[first_row..first_row + ROWS];
@@ -218,12 +240,12 @@ unsafe fn tile<S: Simd, const ROWS: usize, const VECTORS: usize, const PAIRS: bo
                 }
             }
             Walk::Copied(offsets) => {
-                let two = PAIRS && strip.rounded;
+                let two = can_round && strip.rounded;
                 let (apart, first) = (1 + usize::from(two), usize::from(two && first_row > 0));
                 let last = offsets.len() - 1;
                 sum!(0..offsets.len().div_ceil(apart), |row, step| {
                     if row == 0 {
-                        let column = if PAIRS { last.min(step * apart + first) } else { step };
+                        let column = if can_round { last.min(step * apart + first) } else { step };
                         prefetch(strip.ahead.wrapping_add(*offsets.get_unchecked(column)));
                     }
                     left[0].add(step * STRIP_ROWS + row)
@@ -242,7 +264,7 @@ unsafe fn tile<S: Simd, const ROWS: usize, const VECTORS: usize, const PAIRS: bo
 
         let edge = panel.width % S::LANES;
         // A NaN in the second operand wins, so without ReLU this changes no sum.
-        let floor = s.constant(if strip.rectifies { 0.0 } else { f64::NEG_INFINITY });
+        let floor = s.constant(if strip.applies_relu { 0.0 } else { f64::NEG_INFINITY });
         // Written out row by row: a loop that stayed a loop would keep the sums in memory.
         macro_rules! each_row {
             ($($row:literal)+ |$r:ident| $body:block) => {$(
@@ -255,27 +277,36 @@ unsafe fn tile<S: Simd, const ROWS: usize, const VECTORS: usize, const PAIRS: bo
             let addend = match strip.addend {
                 Addend::Nothing => None,
                 Addend::Row(values) => Some(values.add(panel.column)),
-                Addend::Output => Some(output.cast_const()),
+                Addend::Output => Some(output.cast_const().cast::<S::Elem>()),
             };
-            let shortcut = strip.shortcut.map(|own| in_shortcut(own, r));
+            let residual = strip.residual.map(|starts| in_residual(starts, r));
             let is_whole = |v: usize| v + 1 < VECTORS || edge == 0;
+            for v in 0..VECTORS {
+                let scales = right_row.wrapping_add(v * S::LANES);
+                let of_columns = [scales, scales.wrapping_add(VECTORS * S::LANES)];
+                let of_row = left[r].wrapping_add(panel.depth);
+                sums[r][v] = K::to_floats(s, sums[r][v], Scales { of_row, of_columns });
+            }
             // In the order of a separate sum, so that the bits are the same.
             macro_rules! add {
-                ($terms:expr) => {
+                ($terms:expr, $element:ty) => {
                     if let Some(terms) = $terms {
                         for v in 0..VECTORS {
                             let from = terms.add(v * S::LANES);
-                            let term = if is_whole(v) { s.load(from) } else { s.load_first(from, edge) };
+                            let term = match is_whole(v) {
+                                true => <$element>::load(s, from),
+                                false => <$element>::load_first(s, from, edge),
+                            };
                             sums[r][v] = s.add(sums[r][v], term);
                         }
                     }
                 };
             }
-            add!(addend);
-            add!(shortcut);
+            add!(addend, S::Elem);
+            add!(residual, O);
             for v in 0..VECTORS {
                 let (to, sum) = (output.add(v * S::LANES), s.max(floor, sums[r][v]));
-                if is_whole(v) { s.store(to, sum) } else { s.store_first(to, edge, sum) }
+                if is_whole(v) { O::store(s, to, sum) } else { O::store_first(s, to, edge, sum) }
             }
         });
     }

@@ -2,14 +2,17 @@
 //! inputs.
 
 use super::support::column_sums::{Columns, PartSums};
-use super::{Backward, Declaration, Forward, Input, Layer, Needs, Options, Sizes, Workspace};
+use super::{
+    Backward, Declaration, Forward, Input, Layer, Needs, Options, Sizes, Workspace,
+    forward_in_any_element,
+};
 use crate::cpu::{ELEMENT_WORK, copy_into, read_ahead};
 use crate::error::{Result, require};
-use crate::simd::{Real, Simd, lines, with_simd};
+use crate::simd::{Element, Real, Simd, lines, with_simd};
 
 const MAX_INPUTS: usize = 1 << 10;
 /// Rows that are read in order, so that prefetching works.
-const STRETCH_ROWS: usize = 64;
+const RUN_ROWS: usize = 64;
 
 pub struct LayerNorm {
     inputs: usize,
@@ -26,21 +29,22 @@ impl LayerNorm {
         Ok(Self { inputs, width, eps, frozen: options.flag("frozen") })
     }
 
-    /// Writes the centred row that starts at `first`, and gives the inverse of its deviation.
+    /// Sums the inputs' rows that start at `first` into `row`, subtracts the mean, and returns the
+    /// inverse of the standard deviation.
     #[inline(always)]
-    fn centre<T: Real, S: Simd<Elem = T>>(
+    fn centre<T: Real, S: Simd<Elem = T>, V: Element<T>>(
         &self,
         s: S,
-        inputs: &[&[T]],
+        inputs: &[&[V]],
         first: usize,
         row: &mut [T],
     ) -> T {
         for at in s.steps(row.len()) {
             read_ahead(inputs[0], first + at);
-            let mut sum = s.read(inputs[0], first + at);
+            let mut sum = V::read(s, inputs[0], first + at);
             for input in &inputs[1..] {
                 read_ahead(input, first + at);
-                sum = s.add(s.read(input, first + at), sum);
+                sum = s.add(V::read(s, input, first + at), sum);
             }
             s.write(row, at, sum);
         }
@@ -51,11 +55,38 @@ impl LayerNorm {
         }
         (lines::dot(s, row, row) * share + T::of(self.eps)).sqrt().recip()
     }
+
+    fn run<T: Real, V: Element<T>>(
+        &self,
+        workspace: &mut Workspace<T>,
+        pass: Forward<T, V>,
+    ) -> Result<()> {
+        let (Workspace { cpu, scratch, .. }, width) = (workspace, self.width);
+        let inputs = Input::all_dense(pass.inputs)?;
+        let (weight, bias) = pass.weights.values.split_at(width);
+        let share = cpu.share(pass.rows, 2 * ELEMENT_WORK * width) * width;
+        let parts = pass.output.chunks_mut(share).enumerate();
+        cpu.try_for_each_with(scratch, parts, |scratch, (part, y)| {
+            let centred = scratch.values.reserve(width)?;
+            // The last layer has left its end in the cache, and the next wants its start.
+            let runs = y.chunks_mut(RUN_ROWS * width).enumerate().rev();
+            let rows = runs.flat_map(|(at, y)| (at * RUN_ROWS..).zip(y.chunks_mut(width)));
+            with_simd!(cpu.isa, T, |s| for (row, y) in rows {
+                let inverse = s.splat(self.centre(s, &inputs, part * share + row * width, centred));
+                for at in s.steps(width) {
+                    read_ahead(y, at);
+                    let normal = s.mul(s.read(centred, at), inverse);
+                    V::write(s, y, at, s.mul_add(normal, s.read(weight, at), s.read(bias, at)));
+                }
+            });
+            Ok(())
+        })
+    }
 }
 
 impl Declaration for LayerNorm {
     fn needs(_: &Options) -> Needs {
-        Needs { rereads_inputs: true, ..Needs::default() }
+        Needs { rereads_inputs: true, offers_bfloat16: true, ..Needs::default() }
     }
 
     fn accepts(options: &Options) -> bool {
@@ -69,25 +100,7 @@ impl<T: Real> Layer<T> for LayerNorm {
         Sizes { inputs: vec![width; self.inputs], output: width, weights: 2 * width, state: 0 }
     }
 
-    fn forward(&mut self, workspace: &mut Workspace<T>, pass: Forward<T>) -> Result<()> {
-        let (cpu, width, inputs) = (&workspace.cpu, self.width, Input::all_dense(pass.inputs)?);
-        let (weight, bias) = pass.weights.values.split_at(width);
-        let share = cpu.share(pass.rows, 2 * ELEMENT_WORK * width) * width;
-        cpu.for_each(pass.output.chunks_mut(share).enumerate(), |(part, y)| {
-            // The last layer has left its end in the cache, and the next wants its start.
-            let stretches = y.chunks_mut(STRETCH_ROWS * width).enumerate().rev();
-            let rows = stretches.flat_map(|(at, y)| (at * STRETCH_ROWS..).zip(y.chunks_mut(width)));
-            with_simd!(cpu.isa, T, |s| for (row, y) in rows {
-                let inverse = s.splat(self.centre(s, &inputs, part * share + row * width, y));
-                for at in s.steps(width) {
-                    read_ahead(y, at);
-                    let normal = s.mul(s.read(y, at), inverse);
-                    s.write(y, at, s.mul_add(normal, s.read(weight, at), s.read(bias, at)));
-                }
-            });
-        });
-        Ok(())
-    }
+    forward_in_any_element!(run);
 
     fn backward(&mut self, workspace: &mut Workspace<T>, pass: Backward<T>) -> Result<()> {
         let (Workspace { cpu, shared, column_sums, .. }, width) = (workspace, self.width);
@@ -96,7 +109,7 @@ impl<T: Real> Layer<T> for LayerNorm {
         let (normals, spare) =
             shared.reserve_with_slack(2 * gradient.len())?.split_at_mut(gradient.len());
         let mut wanted = pass.input_gradients.iter_mut().flatten();
-        let first = wanted.next().map_or(spare, |own| &mut **own);
+        let first = wanted.next().map_or(spare, |first| &mut **first);
 
         let share = cpu.share(pass.rows, 4 * ELEMENT_WORK * width) * width;
         let parts = normals.chunks_mut(share).zip(first.chunks_mut(share)).enumerate();
@@ -112,8 +125,8 @@ impl<T: Real> Layer<T> for LayerNorm {
                 let mean = s.splat(lines::sum(s, dx) * each);
                 let slope = s.splat(lines::dot(s, dx, normal) * each);
                 for at in s.steps(width) {
-                    let own = s.mul_add(s.read(normal, at), slope, s.add(s.read(dx, at), mean));
-                    s.write(dx, at, s.mul(own, s.splat(inverse)));
+                    let centred = s.mul_add(s.read(normal, at), slope, s.add(s.read(dx, at), mean));
+                    s.write(dx, at, s.mul(centred, s.splat(inverse)));
                 }
             });
         });

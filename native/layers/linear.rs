@@ -1,15 +1,18 @@
 //! `y = activation(x Wᵀ + b)`, with `W` stored as outputs by inputs.
 
-use super::shortcut::{shortcut, start};
+use super::residual::{residual, start};
 use super::support::epilogue::{finish, revert_and_add};
 use super::{
     Backward, Declaration, Forward, Input, Layer, Needs, Options, PerVersion, Sizes, Takes,
-    Workspace, matrix, matrix_mut, packs,
+    Weights, Workspace, matrix, matrix_mut, packs,
 };
-use crate::cpu::ELEMENT_WORK;
-use crate::error::Result;
-use crate::gemm::{Packed, Product, Quantised, Start, TILE_ROWS, add_product};
-use crate::simd::{Activation, MAX_LANES, Real, transpose_lines, with_simd};
+use crate::cpu::{Cpu, ELEMENT_WORK, even_piece};
+use crate::error::{Result, require};
+use crate::gemm::{
+    BAND_ROWS, Format, Matrix, Packed, Product, Right, STRIP_ROWS, Start, TILE_ROWS, add_product,
+};
+use crate::memory::BFloat16;
+use crate::simd::{Activation, Element, MAX_LANES, Real, transpose_lines, with_simd};
 
 /// A linear layer's options, on any engine.
 #[derive(Clone, Copy)]
@@ -42,23 +45,24 @@ pub struct Linear<T: Real> {
     shape: Shape,
     forward_weights: PerVersion<Packed<T>>,
     backward_weights: PerVersion<Packed<T>>,
-    /// If its forward passes multiply 8-bit integers.
-    quantised: Option<PerVersion<Quantised<T>>>,
-    /// Of the weights in the last training pass.
+    /// Whether its forward passes on floats multiply in int8.
+    int8: bool,
+    /// The version of the weights in the last training pass.
     last_version: Option<u64>,
-    /// Of any training pass. A short batch takes the way of the full ones, whose buffers are there.
+    /// The largest training batch so far. A short batch takes the same path, whose buffers exist.
     most_rows: usize,
 }
 
 impl<T: Real> Linear<T> {
     pub fn new(options: &Options) -> Result<Self> {
         let (forward_weights, backward_weights) = Default::default();
-        let quantised = options.flag("int8").then(PerVersion::default);
+        let int8 = options.flag("int8");
+        require!(!int8 || size_of::<T>() == 4, "int8 needs a network in float");
         Ok(Self {
             shape: Shape::new(options)?,
             forward_weights,
             backward_weights,
-            quantised,
+            int8,
             last_version: None,
             most_rows: 0,
         })
@@ -66,19 +70,19 @@ impl<T: Real> Linear<T> {
 
     /// `yᵀ = W xᵀ`, which packs the rows and leaves the weights where they are. The sums have the same
     /// bits. A thread reads only the weights that it updates, so they stay in its cache.
-    fn forward_turned(&self, workspace: &mut Workspace<T>, pass: Forward<T>) -> Result<()> {
+    fn forward_transposed(&self, workspace: &mut Workspace<T>, pass: Forward<T>) -> Result<()> {
         let Workspace { cpu, shared, packs, .. } = workspace;
         let (Shape { inputs, outputs, activation, .. }, rows) = (self.shape, pass.rows);
         let (weight, bias) = pass.weights.values.split_at(outputs * inputs);
         let packed = &mut packs.first(1)?[0];
         packed.pack_on(cpu, matrix(pass.inputs[0].dense()?, inputs).t().into())?;
 
-        let turned = shared.reserve(outputs * rows)?;
+        let transposed = shared.reserve(outputs * rows)?;
         let share = TILE_ROWS * cpu.share(outputs.div_ceil(TILE_ROWS), TILE_ROWS * inputs * rows);
-        let parts = weight.chunks(share * inputs).zip(turned.chunks_mut(share * rows));
-        cpu.for_each(parts.enumerate(), |(part, (weight, turned))| {
-            let own = bias.iter().skip(part * share);
-            turned.chunks_mut(rows).zip(own).for_each(|(line, &bias)| line.fill(bias));
+        let parts = weight.chunks(share * inputs).zip(transposed.chunks_mut(share * rows));
+        cpu.for_each(parts.enumerate(), |(part, (weight, transposed))| {
+            let biases = bias.iter().skip(part * share);
+            transposed.chunks_mut(rows).zip(biases).for_each(|(line, &bias)| line.fill(bias));
             let start = if bias.is_empty() { Start::Zero } else { Start::Output };
             Product {
                 left: matrix(weight, inputs).into(),
@@ -86,19 +90,65 @@ impl<T: Real> Linear<T> {
                 start,
                 activation,
             }
-            .compute(matrix_mut(turned, rows).into());
+            .compute(matrix_mut(transposed, rows).into());
         });
 
         let share = cpu.share(rows, outputs * ELEMENT_WORK);
         cpu.for_each(pass.output.chunks_mut(share * outputs).enumerate(), |(part, y)| {
-            let (own, sides) = (&turned[part * share..], [outputs, y.len() / outputs]);
-            with_simd!(cpu.isa, T, |s| transpose_lines(s, (own, rows), sides, (y, outputs)));
+            let (source, sides) = (&transposed[part * share..], [outputs, y.len() / outputs]);
+            with_simd!(cpu.isa, T, |s| transpose_lines(s, (source, rows), sides, (y, outputs)));
         });
         Ok(())
     }
 
+    /// The weights as a right operand. A layer's inputs always have the same format.
+    fn packed<'a>(
+        cached: &'a mut PerVersion<Packed<T>>,
+        (cpu, shape): (&Cpu, Shape),
+        weights: Weights<'_, T>,
+        inputs: Format,
+    ) -> Result<Right<'a, T>> {
+        let source = matrix(&weights.values[..shape.outputs * shape.inputs], shape.inputs);
+        let pack = |packed: &mut Packed<T>| packed.pack_for(cpu, source.t().into(), inputs);
+        Ok(cached.shared(weights, pack)?.right())
+    }
+
+    fn forward_dense<V: Element<T>>(&mut self, cpu: &Cpu, pass: Forward<T, V>) -> Result<()> {
+        let shape @ Shape { inputs, outputs, activation, .. } = self.shape;
+        let left = Matrix::row_major(pass.inputs[0].dense()?, inputs);
+        let right =
+            Self::packed(&mut self.forward_weights, (cpu, shape), pass.weights, left.format())?;
+        let start = start(&pass.weights.values[outputs * inputs..], residual(pass.inputs)?);
+        Product { left, right, start, activation }
+            .compute_on(cpu, matrix_mut(pass.output, outputs));
+        Ok(())
+    }
+
+    /// Each thread quantizes a band of rows, and multiplies it while it is in the cache.
+    fn forward_int8(&mut self, workspace: &mut Workspace<T>, pass: Forward<T>) -> Result<()> {
+        let Workspace { cpu, scratch, .. } = workspace;
+        let shape @ Shape { inputs, outputs, activation, .. } = self.shape;
+        let right =
+            Self::packed(&mut self.forward_weights, (cpu, shape), pass.weights, Format::Int8)?;
+        let (x, residual) = (pass.inputs[0].dense()?, residual(pass.inputs)?);
+        let bias = &pass.weights.values[outputs * inputs..];
+        let share = cpu.share(pass.rows, inputs * outputs);
+        let band_rows = even_piece(share, BAND_ROWS).next_multiple_of(STRIP_ROWS);
+        let parts = pass.output.chunks_mut(share * outputs).enumerate();
+        cpu.try_for_each_with(scratch, parts, |scratch, (part, y)| {
+            for (band, y) in y.chunks_mut(band_rows * outputs).enumerate() {
+                let (first, rows) = (part * share + band * band_rows, y.len() / outputs);
+                let band = &x[first * inputs..][..rows * inputs];
+                let left = scratch.quantized.quantize(cpu.isa, band, inputs)?;
+                let start = start(bias, residual.map(|values| &values[first * outputs..]));
+                Product { left, right, start, activation }.compute(matrix_mut(y, outputs).into());
+            }
+            Ok(())
+        })
+    }
+
     /// Whether the weights seem to change with every pass, and outnumber its rows' values.
-    fn turns(&mut self, pass: &Forward<T>) -> bool {
+    fn prefers_transposed(&mut self, pass: &Forward<T>) -> bool {
         let Shape { inputs, outputs, .. } = self.shape;
         let version = pass.training.then_some(pass.weights.version);
         let has_changed = std::mem::replace(&mut self.last_version, version) != version;
@@ -117,6 +167,9 @@ impl<T: Real> Declaration for Linear<T> {
             takes: Takes::DenseOrSparse,
             rereads_inputs: true,
             absorbs_curves: true,
+            // Each row of bfloat16 values must start on a word.
+            offers_bfloat16: options.find("inputs").is_some_and(|inputs| inputs % 2.0 == 0.0),
+            offers_int8: size_of::<T>() == 4,
             ..Needs::activated(options)
         }
     }
@@ -135,28 +188,21 @@ impl<T: Real> Layer<T> for Linear<T> {
             finish(cpu.isa, bias, self.shape.activation, pass.output);
             return Ok(());
         }
-        if let Some(quantised) = &mut self.quantised {
-            let Shape { inputs, outputs, activation, .. } = self.shape;
-            let right =
-                quantised.shared(pass.weights, |own| own.pack(cpu.isa, weight, bias, inputs))?;
-            let share = cpu.share(pass.rows, inputs * outputs);
-            let x = pass.inputs[0].dense()?.chunks(share * inputs);
-            let parts = x.zip(pass.output.chunks_mut(share * outputs));
-            return cpu.try_for_each_with(&mut workspace.scratch, parts, |scratch, (x, y)| {
-                right.multiply(x, activation, y, &mut scratch.bytes)
-            });
+        if self.int8 {
+            self.forward_int8(workspace, pass)
+        } else if self.prefers_transposed(&pass) {
+            self.forward_transposed(workspace, pass)
+        } else {
+            self.forward_dense(cpu, pass)
         }
-        if self.turns(&pass) {
-            return self.forward_turned(workspace, pass);
-        }
-        let right = self.forward_weights.shared(pass.weights, |packed| {
-            packed.pack_on(cpu, matrix(weight, self.shape.inputs).t().into())
-        })?;
-        let left = matrix(pass.inputs[0].dense()?, self.shape.inputs).into();
-        let start = start(bias, shortcut(pass.inputs)?);
-        Product { left, right: right.right(), start, activation: self.shape.activation }
-            .compute_on(cpu, matrix_mut(pass.output, self.shape.outputs));
-        Ok(())
+    }
+
+    fn forward_bfloat16(
+        &mut self,
+        workspace: &mut Workspace<T>,
+        pass: Forward<T, BFloat16>,
+    ) -> Result<()> {
+        self.forward_dense(&workspace.cpu, pass)
     }
 
     fn backward(&mut self, workspace: &mut Workspace<T>, pass: Backward<T>) -> Result<()> {

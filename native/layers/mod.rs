@@ -17,9 +17,9 @@ mod pooling;
 mod product;
 mod random_crop;
 mod registry;
+mod residual;
 mod scaling;
 mod sequence;
-mod shortcut;
 mod squeeze_excite;
 mod sum;
 pub mod support;
@@ -34,7 +34,8 @@ pub use support::pass::{Backward, Forward, Input, PerInput, Weights};
 pub use support::workspace::Workspace;
 pub(crate) use support::workspace::{Packs, PerVersion, Scratch, packs};
 
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::memory::BFloat16;
 use crate::simd::Real;
 use crate::table::TableShape;
 
@@ -51,11 +52,38 @@ pub trait Layer<T: Real>: Send {
     fn forward(&mut self, workspace: &mut Workspace<T>, pass: Forward<T>) -> Result<()>;
     fn backward(&mut self, workspace: &mut Workspace<T>, pass: Backward<T>) -> Result<()>;
 
+    /// An inference pass on activations that are stored in bfloat16, if its [`Needs`] offer that.
+    /// The workspace's CPU must compute in bfloat16.
+    fn forward_bfloat16(&mut self, _: &mut Workspace<T>, _: Forward<T, BFloat16>) -> Result<()> {
+        Err(Error::Argument("the layer has no pass for bfloat16 activations; pass floats".into()))
+    }
+
     /// Writes the output of the last training pass again, from the same input, if its [`Needs`] offer that.
     fn replay(&mut self, workspace: &mut Workspace<T>, pass: Forward<T>) -> Result<()> {
         self.forward(workspace, pass)
     }
 }
+
+/// Implements both forward passes of [`Layer`] by a method that is generic over the stored type.
+macro_rules! forward_in_any_element {
+    ($method:ident) => {
+        fn forward(&mut self, workspace: &mut Workspace<T>, pass: Forward<T>) -> Result<()> {
+            self.$method(workspace, pass)
+        }
+
+        fn forward_bfloat16(
+            &mut self,
+            workspace: &mut Workspace<T>,
+            pass: Forward<T, $crate::memory::BFloat16>,
+        ) -> Result<()> {
+            match const { size_of::<T>() == 4 } {
+                true => self.$method(workspace, pass),
+                false => unreachable!("a CPU computes in bfloat16 only for floats"),
+            }
+        }
+    };
+}
+pub(crate) use forward_in_any_element;
 
 /// Element counts: a row's for the inputs and output, the whole layer's for the rest. An input
 /// whose rows vary in length has 0.

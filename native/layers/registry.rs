@@ -18,11 +18,11 @@ use super::pooling::average::AvgPool;
 use super::pooling::max::MaxPool;
 use super::product::Product;
 use super::random_crop::RandomCrop;
+use super::residual::Summed;
 use super::scaling::{Scale, UnitLength};
 use super::sequence::{
     Attention, FirstAttention, Gru, ImageSteps, Lstm, Neighbours, Positions, Recurrent, StepPooling,
 };
-use super::shortcut::Summed;
 use super::squeeze_excite::SqueezeExcite;
 use super::sum::Sum;
 use super::{Declaration, Layer, Needs, Options};

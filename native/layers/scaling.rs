@@ -1,9 +1,11 @@
 //! Layers that scale each row: by learned factors, or to a length of one.
 
-use super::{Backward, Declaration, Forward, Layer, Needs, Options, Sizes, Workspace};
+use super::{
+    Backward, Declaration, Forward, Layer, Needs, Options, Sizes, Workspace, forward_in_any_element,
+};
 use crate::cpu::FlushDenormals;
 use crate::error::Result;
-use crate::simd::{Real, lines, with_simd};
+use crate::simd::{Element, Real, lines, with_simd};
 
 /// `y = x · weight`, element by element.
 pub struct Scale {
@@ -16,19 +18,34 @@ impl Scale {
         Ok(Self { width: options.size("size")?, frozen: options.flag("frozen") })
     }
 
-    fn apply<T: Real>(workspace: &Workspace<T>, weight: &[T], source: &[T], target: &mut [T]) {
+    fn apply<T: Real, V: Element<T>>(
+        workspace: &Workspace<T>,
+        weight: &[T],
+        source: &[V],
+        target: &mut [V],
+    ) {
         let _mode = FlushDenormals::new();
         let rows = source.chunks(weight.len()).zip(target.chunks_mut(weight.len()));
         with_simd!(workspace.cpu.isa, T, |s| for (source, target) in rows {
-            lines::copy(s, source, target);
-            lines::multiply(s, target, weight);
+            for at in s.steps(target.len()) {
+                V::write(s, target, at, s.mul(V::read(s, source, at), s.read(weight, at)));
+            }
         });
+    }
+
+    fn run<T: Real, V: Element<T>>(
+        &self,
+        workspace: &mut Workspace<T>,
+        pass: Forward<T, V>,
+    ) -> Result<()> {
+        Self::apply(workspace, pass.weights.values, pass.inputs[0].dense()?, pass.output);
+        Ok(())
     }
 }
 
 impl Declaration for Scale {
     fn needs(options: &Options) -> Needs {
-        Needs { rereads_inputs: !options.flag("frozen"), ..Needs::default() }
+        Needs { rereads_inputs: !options.flag("frozen"), offers_bfloat16: true, ..Needs::default() }
     }
 }
 
@@ -37,10 +54,7 @@ impl<T: Real> Layer<T> for Scale {
         Sizes { weights: self.width, ..Sizes::same(self.width) }
     }
 
-    fn forward(&mut self, workspace: &mut Workspace<T>, pass: Forward<T>) -> Result<()> {
-        Self::apply(workspace, pass.weights.values, pass.inputs[0].dense()?, pass.output);
-        Ok(())
-    }
+    forward_in_any_element!(run);
 
     fn backward(&mut self, workspace: &mut Workspace<T>, pass: Backward<T>) -> Result<()> {
         if !self.frozen {

@@ -1,11 +1,12 @@
 //! `y = activation(x₁ + x₂ + …)`.
 
 use super::{
-    Backward, Declaration, Forward, Input, Layer, Needs, Options, PerInput, Sizes, Workspace, kept,
+    Backward, Declaration, Forward, Input, Layer, Needs, Options, PerInput, Sizes, Workspace,
+    forward_in_any_element, kept,
 };
 use crate::cpu::{ELEMENT_WORK, Shared, pieces, read_ahead};
 use crate::error::{Result, require};
-use crate::simd::{Activation, Real, specialise, with_simd};
+use crate::simd::{Activation, Element, Real, specialise, with_simd};
 
 const MAX_INPUTS: usize = 1 << 16;
 /// So few elements that all their gradients stream side by side.
@@ -23,20 +24,12 @@ impl Sum {
         require!(inputs <= MAX_INPUTS, "a sum takes up to {MAX_INPUTS} inputs; nest several");
         Ok(Self { inputs, size: options.size("size")?, activation: options.activation() })
     }
-}
 
-impl Declaration for Sum {
-    fn needs(options: &Options) -> Needs {
-        Needs::activated(options)
-    }
-}
-
-impl<T: Real> Layer<T> for Sum {
-    fn sizes(&self) -> Sizes {
-        Sizes { inputs: vec![self.size; self.inputs], output: self.size, ..Sizes::default() }
-    }
-
-    fn forward(&mut self, workspace: &mut Workspace<T>, pass: Forward<T>) -> Result<()> {
+    fn run<T: Real, V: Element<T>>(
+        &self,
+        workspace: &mut Workspace<T>,
+        pass: Forward<T, V>,
+    ) -> Result<()> {
         let cpu = &workspace.cpu;
         let inputs = Input::all_dense(pass.inputs)?;
         let share = cpu.share(pass.output.len(), ELEMENT_WORK);
@@ -46,15 +39,29 @@ impl<T: Real> Layer<T> for Sum {
                     let mut sum = s.constant(0.0);
                     for x in &inputs {
                         read_ahead(x, part * share + at);
-                        sum = s.add(sum, s.read(x, part * share + at));
+                        sum = s.add(sum, V::read(s, x, part * share + at));
                     }
                     read_ahead(y, at);
-                    s.write(y, at, known.value(s, sum));
+                    V::write(s, y, at, known.value(s, sum));
                 }
             }));
         });
         Ok(())
     }
+}
+
+impl Declaration for Sum {
+    fn needs(options: &Options) -> Needs {
+        Needs { offers_bfloat16: true, ..Needs::activated(options) }
+    }
+}
+
+impl<T: Real> Layer<T> for Sum {
+    fn sizes(&self) -> Sizes {
+        Sizes { inputs: vec![self.size; self.inputs], output: self.size, ..Sizes::default() }
+    }
+
+    forward_in_any_element!(run);
 
     fn backward(&mut self, workspace: &mut Workspace<T>, pass: Backward<T>) -> Result<()> {
         let cpu = &workspace.cpu;

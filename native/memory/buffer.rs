@@ -56,7 +56,7 @@ pub fn allocations() -> usize {
 /// A number type.
 ///
 /// # Safety
-/// Zeroed bytes must be a valid value.
+/// Any bytes must be a valid value.
 pub unsafe trait Zeroable: Copy + Default + Send + Sync + 'static {}
 
 macro_rules! zeroable {
@@ -65,7 +65,12 @@ macro_rules! zeroable {
         unsafe impl Zeroable for $number {}
     )+};
 }
-zeroable!(f32, f64, u8, i8, i32, u32, usize);
+zeroable!(f32, f64, BFloat16, u8, i8, i32, u32, usize);
+
+/// The bits of a bfloat16 number.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[repr(transparent)]
+pub struct BFloat16(pub u16);
 
 /// A slice that starts on a cache line.
 pub struct Buffer<T: Zeroable> {

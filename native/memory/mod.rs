@@ -9,6 +9,6 @@ mod weight_cache;
 
 pub use arena::Arena;
 pub(crate) use buffer::Claim;
-pub use buffer::{Buffer, Zeroable, allocations, live_bytes, set_limit};
+pub use buffer::{BFloat16, Buffer, Zeroable, allocations, live_bytes, set_limit};
 pub use tensor::Tensor;
 pub use weight_cache::WeightCache;

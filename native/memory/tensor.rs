@@ -1,15 +1,19 @@
 //! Native storage for weights, activations and gradients. Shapes and layouts are the planner's
-//! business; a tensor knows only its length.
+//! business; a tensor knows only its length and its element type.
 
+use std::any::{TypeId, type_name};
 use std::ops::Range;
 
 use super::arena_slice::ArenaSlice;
 use super::{Buffer, WeightCache, Zeroable};
 use crate::error::{Error, Result, require};
 
+/// Memory for values of type `T`, which may hold a narrower type instead.
 pub struct Tensor<T: Zeroable> {
+    /// The type of the values that were written last.
+    element: TypeId,
     values: Buffer<T>,
-    /// In place of values of its own.
+    /// The part of an arena that it uses instead of `values`.
     placed: Option<ArenaSlice<T>>,
     version: u64,
     cache: Option<WeightCache>,
@@ -17,7 +21,13 @@ pub struct Tensor<T: Zeroable> {
 
 impl<T: Zeroable> Tensor<T> {
     pub fn zeroed(len: usize) -> Result<Self> {
-        Ok(Self { values: Buffer::zeroed(len)?, placed: None, version: 0, cache: None })
+        Ok(Self {
+            element: TypeId::of::<T>(),
+            values: Buffer::zeroed(len)?,
+            placed: None,
+            version: 0,
+            cache: None,
+        })
     }
 
     pub(crate) fn move_to(&mut self, placed: ArenaSlice<T>) -> Result<()> {
@@ -25,7 +35,7 @@ impl<T: Zeroable> Tensor<T> {
             self.values.is_empty() && self.cache.is_none(),
             "only an empty tensor can be placed; make one"
         );
-        self.placed = Some(placed);
+        (self.placed, self.element) = (Some(placed), TypeId::of::<T>());
         self.version += 1;
         Ok(())
     }
@@ -34,8 +44,11 @@ impl<T: Zeroable> Tensor<T> {
         self.placed.take_if(|slice| is_taken(slice));
     }
 
-    fn all(&self) -> &[T] {
-        self.placed.as_ref().map_or(&self.values, ArenaSlice::values)
+    fn all<V: Zeroable>(&self) -> &[V] {
+        let values = self.placed.as_ref().map_or(&*self.values, ArenaSlice::values);
+        const { assert!(align_of::<V>() <= align_of::<T>()) };
+        // SAFETY: any bytes are a valid `V`.
+        unsafe { values.align_to() }.1
     }
 
     /// From here on it is only read, so that networks can share it and what they derive from it.
@@ -53,18 +66,35 @@ impl<T: Zeroable> Tensor<T> {
     }
 
     pub fn slice(&self, offset: usize, len: usize) -> Result<&[T]> {
-        Ok(&self.all()[self.checked(offset, len)?])
+        self.slice_of(offset, len)
     }
 
     pub fn slice_mut(&mut self, offset: usize, len: usize) -> Result<&mut [T]> {
-        require!(self.cache.is_none(), "the tensor is shared, so it cannot change; make another");
-        let range = self.checked(offset, len)?;
-        self.version += 1;
-        Ok(&mut self.placed.as_mut().map_or(&mut *self.values, ArenaSlice::values_mut)[range])
+        self.slice_mut_of(offset, len)
     }
 
-    fn checked(&self, offset: usize, len: usize) -> Result<Range<usize>> {
-        let held = self.all().len();
+    /// Values that were written as `V`.
+    pub fn slice_of<V: Zeroable>(&self, offset: usize, len: usize) -> Result<&[V]> {
+        require!(
+            self.element == TypeId::of::<V>(),
+            "the tensor holds no values of the type {}; convert it",
+            type_name::<V>()
+        );
+        Ok(&self.all()[self.checked::<V>(offset, len)?])
+    }
+
+    /// From here on, the tensor's elements are of type `V`.
+    pub fn slice_mut_of<V: Zeroable>(&mut self, offset: usize, len: usize) -> Result<&mut [V]> {
+        require!(self.cache.is_none(), "the tensor is shared, so it cannot change; make another");
+        let range = self.checked::<V>(offset, len)?;
+        (self.version, self.element) = (self.version + 1, TypeId::of::<V>());
+        let values = self.placed.as_mut().map_or(&mut *self.values, ArenaSlice::values_mut);
+        // SAFETY: any bytes are a valid `V`, and a valid `T`.
+        Ok(&mut unsafe { values.align_to_mut() }.1[range])
+    }
+
+    fn checked<V: Zeroable>(&self, offset: usize, len: usize) -> Result<Range<usize>> {
+        let held = self.all::<V>().len();
         offset.checked_add(len).filter(|&end| end <= held).map(|end| offset..end).ok_or_else(|| {
             Error::Argument(format!("{len} values from {offset} do not fit a tensor of {held}"))
         })

@@ -1,6 +1,6 @@
 //! Activations that another layer can absorb.
 
-use crate::simd::{Simd, math};
+use crate::simd::{Element, Simd, math};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Activation {
@@ -75,7 +75,7 @@ impl Activation {
     }
 
     #[inline(always)]
-    pub fn apply<S: Simd>(self, s: S, values: &mut [S::Elem]) {
+    pub fn apply<S: Simd, V: Element<S::Elem>>(self, s: S, values: &mut [V]) {
         match self {
             Self::Identity => {}
             Self::Gelu => Self::Gelu.apply_known(s, values),
@@ -85,9 +85,9 @@ impl Activation {
     }
 
     #[inline(always)]
-    fn apply_known<S: Simd>(self, s: S, values: &mut [S::Elem]) {
+    fn apply_known<S: Simd, V: Element<S::Elem>>(self, s: S, values: &mut [V]) {
         for at in s.steps(values.len()) {
-            s.write(values, at, self.value(s, s.read(values, at)));
+            V::write(s, values, at, self.value(s, V::read(s, values, at)));
         }
     }
 

@@ -7,6 +7,7 @@ mod arrays;
 mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
+mod element;
 mod indices;
 mod isa;
 pub(crate) mod lines;
@@ -20,6 +21,7 @@ use std::array::from_fn;
 
 pub use activation::Activation;
 pub(crate) use activation::specialise;
+pub use element::{Element, convert};
 pub(crate) use indices::{Indices, reuse_for_indices};
 pub use isa::Isa;
 pub(crate) use isa::{Kind, with_simd};

@@ -4,9 +4,42 @@ use fastrand::Rng;
 use firesteel::memory::{Buffer, Tensor, WeightCache};
 use firesteel::simd::{Isa, Real};
 
-use crate::harness::{Rig, assert_close, everywhere, random};
+use crate::harness::{Rig, assert_close, everywhere, random, tested_isas};
 
-everywhere!(whole_numbers_are_exact, errors_are_those_of_rounding, products_end_in_curves);
+everywhere!(products_end_in_curves);
+
+#[test]
+fn int8_is_exact_on_whole_numbers_and_else_has_the_errors_of_rounding() {
+    for isa in tested_isas() {
+        whole_numbers_are_exact::<f32>(isa, &mut Rng::with_seed(1));
+        errors_are_those_of_rounding::<f32>(isa, &mut Rng::with_seed(1));
+    }
+}
+
+#[test]
+fn int8_adds_a_residual_and_gives_the_same_bits_on_every_instruction_set() {
+    let (rng, sizes) = (&mut Rng::with_seed(4), [1100, 133]);
+    let (x, residual) = (random(rng, 290 * 1100), random(rng, 290 * 133));
+    let weights = random(rng, 1101 * 133);
+    let mut portable = linear::<f32>(Isa::fastest_within("portable").unwrap(), 1, sizes, "int8");
+    portable.set_weights(&weights);
+    let plain = portable.forward(&[&x], false);
+    let sums = plain.iter().zip(&residual).map(|(&y, &term)| f64::from(y as f32 + term as f32));
+    let expected = Vec::from_iter(sums);
+    for isa in tested_isas() {
+        let options = [("inputs", 1100.0), ("outputs", 133.0), ("bias", 1.0), ("int8", 1.0)];
+        let mut rig = Rig::<f32>::new(isa, 1, "linear+sum", &options);
+        rig.set_weights(&weights);
+        assert!(rig.forward(&[&x, &residual], false) == expected, "on {}", isa.name());
+    }
+}
+
+#[test]
+fn int8_is_refused_in_double() {
+    let options = [("inputs", 1.0), ("outputs", 1.0), ("int8", 1.0)].into_iter().collect();
+    let refusal = firesteel::layers::create::<f64>("linear", &options).err().unwrap();
+    assert!(refusal.to_string().contains("int8 needs a network in float"));
+}
 
 fn linear<T: Real>(isa: Isa, threads: usize, [inputs, outputs]: [usize; 2], flag: &str) -> Rig<T> {
     let options =
@@ -25,7 +58,7 @@ fn product(x: &[f64], weights: &[f64], [inputs, outputs]: [usize; 2]) -> Vec<f64
 
 /// Both scales come out as 1, and the first output's 16-bit sums are as large as any can be.
 fn whole_numbers_are_exact<T: Real>(isa: Isa, rng: &mut Rng) {
-    for (rows, sizes) in [(1, [9, 1]), (5, [16, 16]), (53, [43, 83])] {
+    for (rows, sizes) in [(1, [9, 1]), (5, [16, 16]), (53, [43, 83]), (14, [9, 40])] {
         let [inputs, outputs] = sizes;
         let mut weights =
             Vec::from_iter((0..(inputs + 1) * outputs).map(|_| f64::from(rng.i8(-31..=31))));

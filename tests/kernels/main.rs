@@ -3,6 +3,7 @@
 
 mod allocation;
 mod arena;
+mod bfloat16;
 mod boltzmann;
 mod bytes;
 mod channels;

@@ -74,8 +74,8 @@ impl Folding {
 
 impl<T: Real, P: Declaration> Declaration for Folded<T, P> {
     fn needs(options: &Options) -> Needs {
-        let Needs { takes, absorbs_curves, .. } = P::needs(options);
-        Needs { takes, absorbs_curves, absorbs_activation: true, ..Needs::default() }
+        let Needs { takes, absorbs_curves, offers_int8, .. } = P::needs(options);
+        Needs { takes, absorbs_curves, offers_int8, absorbs_activation: true, ..Needs::default() }
     }
 }
 

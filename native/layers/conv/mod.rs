@@ -25,7 +25,7 @@ use patches::Patches;
 pub use pooled::PooledConv;
 use winograd::Winograd;
 
-use super::shortcut::{shortcut, start};
+use super::residual::{residual, start};
 use super::support::epilogue::{add_all_rows, add_rows, revert_activation};
 use super::support::window::Window;
 use super::{
@@ -106,7 +106,7 @@ impl<T: Real> Layer<T> for Conv<T> {
             true => pack(packs).map(|()| &packs.all()[..g.groups])?,
             false => self.inference_weights.shared(pass.weights, pack)?.all(),
         };
-        let (x, shortcut) = (pass.inputs[0].dense()?, shortcut(pass.inputs)?);
+        let (x, shortcut) = (pass.inputs[0].dense()?, residual(pass.inputs)?);
         let from = |image: usize| (bias, shortcut.map(|values| &values[image * g.output_size()..]));
         if pass.rows < cpu.threads() {
             let images = x.chunks(g.input_size()).zip(pass.output.chunks_mut(g.output_size()));

@@ -6,8 +6,9 @@ use crate::error::{Result, require};
 use crate::layers::support::ids::IdRows;
 use crate::layers::{
     Backward, Declaration, Forward, Layer, Needs, Options, Sizes, Takes, Workspace,
+    forward_in_any_element,
 };
-use crate::simd::{Real, with_simd};
+use crate::simd::{Element, Real, convert, with_simd};
 use crate::table::{TableShape, TrainedRows, prefetch_ahead, row_at};
 
 pub struct Embedding {
@@ -34,12 +35,38 @@ impl Embedding {
         }
         Ok(ids.of(0..rows))
     }
+
+    fn run<T: Real, V: Element<T>>(
+        &mut self,
+        workspace: &mut Workspace<T>,
+        pass: Forward<T, V>,
+    ) -> Result<()> {
+        let (cpu, width) = (&workspace.cpu, self.lookup.shape.width);
+        let table = pass.table.ok_or_else(no_table)?;
+        let ids = self.checked_ids(pass.inputs[0].ids()?, pass.rows)?;
+        let slots = self.lookup.slots(table.index, ids, None)?;
+        let share = cpu.share(slots.len(), width * ELEMENT_WORK);
+        let parts = slots.chunks(share).zip(pass.output.chunks_mut(share * width));
+        cpu.for_each(parts, |(slots, output)| {
+            let rows = slots.iter().zip(output.chunks_mut(width)).enumerate();
+            with_simd!(cpu.isa, T, |s| for (at, (&slot, output)) in rows {
+                prefetch_ahead(table.values, width, slots, at);
+                convert(s, row_at(table.values, slot, width), output);
+            });
+        });
+        Ok(())
+    }
 }
 
 impl Declaration for Embedding {
     fn needs(options: &Options) -> Needs {
         match options.flag("sequence") {
-            true => Needs { takes: Takes::Steps, rereads_inputs: true, ..Lookup::needs(options) },
+            true => Needs {
+                takes: Takes::Steps,
+                rereads_inputs: true,
+                offers_bfloat16: true,
+                ..Lookup::needs(options)
+            },
             false => Lookup::needs(options),
         }
     }
@@ -55,21 +82,7 @@ impl<T: Real> Layer<T> for Embedding {
         Some(self.lookup.shape)
     }
 
-    fn forward(&mut self, workspace: &mut Workspace<T>, pass: Forward<T>) -> Result<()> {
-        let (cpu, width) = (&workspace.cpu, self.lookup.shape.width);
-        let table = pass.table.ok_or_else(no_table)?;
-        let ids = self.checked_ids(pass.inputs[0].ids()?, pass.rows)?;
-        let slots = self.lookup.slots(table.index, ids, None)?;
-        let share = cpu.share(slots.len(), width * ELEMENT_WORK);
-        let parts = slots.chunks(share).zip(pass.output.chunks_mut(share * width));
-        cpu.for_each(parts, |(slots, output)| {
-            for (at, (&slot, output)) in slots.iter().zip(output.chunks_mut(width)).enumerate() {
-                prefetch_ahead(table.values, width, slots, at);
-                output.copy_from_slice(row_at(table.values, slot, width));
-            }
-        });
-        Ok(())
-    }
+    forward_in_any_element!(run);
 
     fn backward(&mut self, workspace: &mut Workspace<T>, pass: Backward<T>) -> Result<()> {
         if self.lookup.frozen {

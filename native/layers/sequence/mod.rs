@@ -52,7 +52,7 @@ impl Lengths {
         }
     }
 
-    fn in_pass<'a, T: Real>(self, inputs: &[Input<'a, T>]) -> Result<Steps<'a>> {
+    fn in_pass<'a, T: Real, V: Copy>(self, inputs: &[Input<'a, T, V>]) -> Result<Steps<'a>> {
         self.0.map_or_else(|| inputs[1].ids().map(Steps::Listed), |steps| Ok(Steps::Even(steps)))
     }
 }

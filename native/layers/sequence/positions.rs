@@ -2,8 +2,10 @@
 
 use super::{Lengths, Steps};
 use crate::error::{Result, require};
-use crate::layers::{Backward, Declaration, Forward, Layer, Needs, Options, Sizes, Workspace};
-use crate::simd::{Real, lines, with_simd};
+use crate::layers::{
+    Backward, Declaration, Forward, Layer, Needs, Options, Sizes, Workspace, forward_in_any_element,
+};
+use crate::simd::{Element, Real, lines, with_simd};
 
 pub struct Positions {
     lengths: Lengths,
@@ -40,11 +42,31 @@ impl Positions {
             }
         }))
     }
+
+    fn run<T: Real, V: Element<T>>(
+        &self,
+        workspace: &mut Workspace<T>,
+        pass: Forward<T, V>,
+    ) -> Result<()> {
+        let (steps, width) = (self.lengths.in_pass(pass.inputs)?, self.width);
+        let x = pass.inputs[0].dense()?;
+        for (row, y) in steps.split(pass.rows, width, pass.output) {
+            let placed = self.of_row(steps, row)?.zip(y.chunks_mut(width));
+            let placed = placed.zip(x[steps.of(row, width)].chunks(width));
+            with_simd!(workspace.cpu.isa, T, |s| for ((position, y), x) in placed {
+                let learned = &pass.weights.values[position * width..];
+                for at in s.steps(width) {
+                    V::write(s, y, at, s.add(s.read(learned, at), V::read(s, x, at)));
+                }
+            });
+        }
+        Ok(())
+    }
 }
 
 impl Declaration for Positions {
     fn needs(options: &Options) -> Needs {
-        Lengths::needs(options)
+        Needs { offers_bfloat16: true, ..Lengths::needs(options) }
     }
 }
 
@@ -53,17 +75,7 @@ impl<T: Real> Layer<T> for Positions {
         Sizes { weights: self.count * self.width, ..self.lengths.sizes(self.width, self.width) }
     }
 
-    fn forward(&mut self, workspace: &mut Workspace<T>, pass: Forward<T>) -> Result<()> {
-        let (steps, width) = (self.lengths.in_pass(pass.inputs)?, self.width);
-        pass.output.copy_from_slice(pass.inputs[0].dense()?);
-        for (row, y) in steps.split(pass.rows, width, pass.output) {
-            let placed = self.of_row(steps, row)?.zip(y.chunks_mut(width));
-            with_simd!(workspace.cpu.isa, T, |s| for (position, y) in placed {
-                lines::add(s, &pass.weights.values[position * width..], y);
-            });
-        }
-        Ok(())
-    }
+    forward_in_any_element!(run);
 
     fn backward(&mut self, workspace: &mut Workspace<T>, pass: Backward<T>) -> Result<()> {
         let (steps, width) = (self.lengths.in_pass(pass.inputs)?, self.width);

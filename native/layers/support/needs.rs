@@ -37,6 +37,10 @@ pub struct Needs {
     pub absorbs_curves: bool,
     /// Whether it gives one output for all of a row's steps, and not one for each.
     pub pools_steps: bool,
+    /// Whether it has a forward pass whose inputs and output are stored in bfloat16.
+    pub offers_bfloat16: bool,
+    /// Whether it multiplies in int8 when it gets the flag `int8`.
+    pub offers_int8: bool,
 }
 
 /// The forms that an input may have.
@@ -73,11 +77,11 @@ impl Needs {
         }
     }
 
-    pub fn check_forward<T: Real>(
+    pub fn check_forward<T: Real, V: Copy>(
         &self,
         sizes: &Sizes,
         rows: usize,
-        inputs: &[Input<T>],
+        inputs: &[Input<T, V>],
     ) -> Result<()> {
         for (at, (input, &width)) in inputs.iter().zip(&sizes.inputs).enumerate() {
             let takes = match self.takes {
@@ -121,7 +125,7 @@ impl Needs {
 }
 
 impl Takes {
-    fn check<T: Real>(self, input: &Input<T>, rows: usize, width: usize) -> Result<()> {
+    fn check<T: Real, V: Copy>(self, input: &Input<T, V>, rows: usize, width: usize) -> Result<()> {
         match (input, self) {
             (Input::Dense(_), Takes::Dense | Takes::DenseOrSparse | Takes::Steps) => Ok(()),
             (Input::Sparse(sparse), Takes::DenseOrSparse) => sparse.check(rows, width),

@@ -12,9 +12,10 @@ use crate::table::{HeldRows, TrainedRows};
 /// One entry for each input of a layer, on the stack for all but the widest joins.
 pub type PerInput<V> = SmallVec<[V; 8]>;
 
+/// An input of a layer that computes in `T`. Dense values are stored as `V`.
 #[derive(Clone, Copy)]
-pub enum Input<'a, T: Real> {
-    Dense(&'a [T]),
+pub enum Input<'a, T: Real, V = T> {
+    Dense(&'a [V]),
     Sparse(&'a SparseRows<T>),
     Ids(&'a IdRows),
     /// The backward pass does not read it.
@@ -23,15 +24,15 @@ pub enum Input<'a, T: Real> {
     InGradient,
 }
 
-impl<'a, T: Real> Input<'a, T> {
-    pub fn dense(self) -> Result<&'a [T]> {
+impl<'a, T: Real, V: Copy> Input<'a, T, V> {
+    pub fn dense(self) -> Result<&'a [V]> {
         match self {
             Self::Dense(values) => Ok(values),
             _ => Err(self.refusal("a tensor")),
         }
     }
 
-    pub fn all_dense(inputs: &[Self]) -> Result<PerInput<&'a [T]>> {
+    pub fn all_dense(inputs: &[Self]) -> Result<PerInput<&'a [V]>> {
         inputs.iter().map(|input| input.dense()).collect()
     }
 
@@ -69,7 +70,8 @@ impl<'a, T> Weights<'a, T> {
     }
 }
 
-pub struct Forward<'a, T: Real> {
+/// A forward pass that computes in `T`, and whose dense inputs and output are stored as `V`.
+pub struct Forward<'a, T: Real, V = T> {
     pub rows: usize,
     pub training: bool,
     /// Decides the random choices of this pass.
@@ -78,8 +80,8 @@ pub struct Forward<'a, T: Real> {
     pub table: Option<HeldRows<'a, T>>,
     /// What the layer learns apart from its weights.
     pub state: &'a mut [f64],
-    pub inputs: &'a [Input<'a, T>],
-    pub output: &'a mut [T],
+    pub inputs: &'a [Input<'a, T, V>],
+    pub output: &'a mut [V],
 }
 
 /// Follows a training [`Forward`] with the same rows. It has the inputs and the output if the

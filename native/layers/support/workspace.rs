@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::column_sums::ColumnSums;
 use crate::cpu::Cpu;
 use crate::error::Result;
-use crate::gemm::{Packed, QuantisedRows};
+use crate::gemm::{Packed, QuantizedRows};
 use crate::layers::Weights;
 use crate::memory::{Buffer, Claim};
 use crate::simd::Real;
@@ -63,7 +63,7 @@ pub(crate) struct Scratch<T: Real> {
     pub packed: Packed<T>,
     /// A right operand that serves once.
     pub turned: Packed<T>,
-    pub bytes: QuantisedRows<T>,
+    pub quantized: QuantizedRows<T>,
     pub values: Buffer<T>,
     pub spare: Buffer<T>,
     pub sums: Buffer<T>,

@@ -16,8 +16,11 @@ use crate::simd::{Isa, Real, Simd, lines, transpose_lines, with_simd};
 pub struct Head<'a, T> {
     pub layer: &'a Attention,
     pub isa: Isa,
-    /// The row's steps, for all heads.
+    /// The row's steps. Each has a query, a key and a value of `width`, in which this head's part
+    /// starts at `first`. The output's steps are laid out as one of those three.
     pub input: &'a [T],
+    pub width: usize,
+    pub first: usize,
     pub weights: &'a [T],
     pub index: usize,
     /// The row's steps, and the values of one for this head.
@@ -96,7 +99,7 @@ impl<T: Real> Head<'_, T> {
                 with_simd!(self.isa, T, |s| lines::multiply(s, shares, room.mask));
             }
             self.times_panel(room.turned, shares, width, mixed, late);
-            let target = &mut output[queries.start * self.layer.width + self.index * self.size..];
+            let target = &mut output[queries.start * self.width + self.first..];
             with_simd!(self.isa, T, |s| {
                 for line in mixed.chunks_mut(width) {
                     lines::multiply(s, line, room.inverses);
@@ -105,7 +108,7 @@ impl<T: Real> Head<'_, T> {
                     s,
                     (mixed, width),
                     [self.size, queries.len()],
-                    (target, self.layer.width),
+                    (target, self.width),
                 );
             });
         }
@@ -120,7 +123,7 @@ impl<T: Real> Head<'_, T> {
         dx: &mut [T],
         weight_gradient: &mut [T],
     ) -> Result<()> {
-        let (all, stride) = (self.layer.width, 3 * self.layer.width);
+        let (all, stride) = (self.width, 3 * self.width);
         with_simd!(self.isa, T, |s| {
             self.prepare(s, KEY, &mut room);
             self.gather(s, VALUE, room.values);
@@ -132,7 +135,7 @@ impl<T: Real> Head<'_, T> {
                 &mut room.score_gradients[..self.len * width],
             );
             let turned = &mut room.turned_panel[..self.size * width];
-            let dy = &dy[queries.start * all + self.index * self.size..];
+            let dy = &dy[queries.start * all + self.first..];
             with_simd!(self.isa, T, |s| self.turn(s, (dy, all), queries.len(), turned));
             self.times_panel(room.values, turned, width, gradients, &[]);
             with_simd!(self.isa, T, |s| {
@@ -179,15 +182,13 @@ impl<T: Real> Head<'_, T> {
 
     /// Where this head's stretch of a third lies in a step.
     fn start(&self, third: usize) -> usize {
-        third * self.layer.width + self.index * self.size
+        third * self.width + self.first
     }
 
     /// Steps lie so far apart that they would crowd a few of the cache's sets.
     #[inline(always)]
     fn gather<S: Simd<Elem = T>>(&self, s: S, third: usize, target: &mut [T]) {
-        for (step, line) in
-            self.input.chunks(3 * self.layer.width).zip(target.chunks_mut(self.size))
-        {
+        for (step, line) in self.input.chunks(3 * self.width).zip(target.chunks_mut(self.size)) {
             lines::copy(s, &step[self.start(third)..], line);
         }
     }
@@ -195,7 +196,7 @@ impl<T: Real> Head<'_, T> {
     #[inline(always)]
     fn prepare<S: Simd<Elem = T>>(&self, s: S, turned: usize, room: &mut Room<T>) {
         self.gather(s, KEY, room.keys);
-        let source = (&self.input[self.start(turned)..], 3 * self.layer.width);
+        let source = (&self.input[self.start(turned)..], 3 * self.width);
         transpose_lines(s, source, [self.len, self.size], (room.turned, self.len));
         if let Some(buckets) = &self.layer.buckets {
             for (at, bias) in room.bias.iter_mut().enumerate() {
@@ -216,7 +217,7 @@ impl<T: Real> Head<'_, T> {
 
     /// Fills the room's `scores`, `inverses` and `mask` for these queries, and gives their width.
     fn score(&self, queries: Range<usize>, room: &mut Room<T>, upcoming: &[T]) -> usize {
-        let stride = 3 * self.layer.width;
+        let stride = 3 * self.width;
         let width = with_simd!(self.isa, T, |s| {
             let width = queries.len().next_multiple_of(s.lane_count());
             let panel = &mut room.turned_panel[..self.size * width];

@@ -15,7 +15,8 @@ use head::{Head, Room};
 use super::{Lengths, Steps};
 use crate::error::{Result, element_count, require};
 use crate::layers::{Backward, Declaration, Forward, Layer, Needs, Options, Sizes, Workspace};
-use crate::simd::{Isa, Real};
+use crate::memory::BFloat16;
+use crate::simd::{Isa, Real, convert, with_simd};
 
 /// Time grows with the square of this.
 const MAX_STEPS: usize = 1 << 15;
@@ -64,19 +65,21 @@ impl Attention {
         self.seed.map(|seed| seed.wrapping_add(((row * self.heads + head) as u64) << 32))
     }
 
-    /// None for a row without steps.
+    /// The heads of the row whose steps are `input`. A row without steps has none.
     fn heads_of<'a, T: Real>(
         &'a self,
         isa: Isa,
-        (x, steps, row): (&'a [T], Steps, usize),
+        (input, steps, row): (&'a [T], Steps, usize),
         weights: &'a [T],
     ) -> Result<impl Iterator<Item = Head<'a, T>>> {
-        let (input, len) = (&x[steps.of(row, 3 * self.width)], steps.of(row, 1).len());
+        let len = steps.of(row, 1).len();
         require!(len <= MAX_STEPS, "a row has {len} steps, and attention takes up to {MAX_STEPS}");
         Ok((0..if len > 0 { self.heads } else { 0 }).map(move |index| Head {
             layer: self,
             isa: isa.exact(),
             input,
+            width: self.width,
+            first: index * self.head_size(),
             weights,
             index,
             len,
@@ -88,7 +91,7 @@ impl Attention {
 
 impl Declaration for Attention {
     fn needs(options: &Options) -> Needs {
-        Lengths::needs(options)
+        Needs { offers_bfloat16: true, ..Lengths::needs(options) }
     }
 }
 
@@ -107,12 +110,46 @@ impl<T: Real> Layer<T> for Attention {
             let next = Some(row + cpu.threads()).filter(|&next| next < pass.rows);
             let next = next.map_or(&[][..], |next| &x[steps.of(next, 3 * self.width)]);
             let mut parts = next.chunks((next.len() / self.heads).max(1));
-            for head in self.heads_of(cpu.isa, (x, steps, row), pass.weights.values)? {
+            let input = &x[steps.of(row, 3 * self.width)];
+            for head in self.heads_of(cpu.isa, (input, steps, row), pass.weights.values)? {
                 head.forward(
                     Room::of(&head, &mut scratch.values)?,
                     y,
                     parts.next().unwrap_or_default(),
                 );
+            }
+            Ok(())
+        })
+    }
+
+    /// Each head widens its own queries, keys and values, and then works on floats in the cache.
+    fn forward_bfloat16(
+        &mut self,
+        workspace: &mut Workspace<T>,
+        pass: Forward<T, BFloat16>,
+    ) -> Result<()> {
+        let Workspace { cpu, scratch, .. } = workspace;
+        self.seed = None;
+        let (steps, x) = (self.lengths.in_pass(pass.inputs)?, pass.inputs[0].dense()?);
+        let (width, size) = (self.width, self.head_size());
+        let rows = steps.split(pass.rows, width, pass.output);
+        cpu.try_for_each_with(scratch, rows, |scratch, (row, y)| {
+            let x = &x[steps.of(row, 3 * width)];
+            for head in self.heads_of(cpu.isa, (&[], steps, row), pass.weights.values)? {
+                let floats = scratch.spare.reserve_with_slack(4 * head.len * size)?;
+                let (output, input) = floats.split_at_mut(head.len * size);
+                with_simd!(cpu.isa, T, |s| for (from, to) in
+                    x.chunks(width).zip(input.chunks_mut(size))
+                {
+                    convert(s, &from[head.first..][..size], to);
+                });
+                let alone = Head { input, width: size, first: 0, ..head };
+                alone.forward(Room::of(&alone, &mut scratch.values)?, output, &[]);
+                with_simd!(cpu.isa, T, |s| for (from, to) in
+                    output.chunks(size).zip(y.chunks_mut(width))
+                {
+                    convert(s, from, &mut to[head.first..][..size]);
+                });
             }
             Ok(())
         })
@@ -133,7 +170,8 @@ impl<T: Real> Layer<T> for Attention {
         let output_gradient = &*pass.output_gradient;
         cpu.try_for_each_with(scratch, rows, |scratch, ((row, dx), part)| {
             let dy = &output_gradient[steps.of(row, self.width)];
-            for head in self.heads_of(cpu.isa, (x, steps, row), pass.weights.values)? {
+            let input = &x[steps.of(row, 3 * self.width)];
+            for head in self.heads_of(cpu.isa, (input, steps, row), pass.weights.values)? {
                 let room = Room::of(&head, &mut scratch.values)?;
                 head.backward(room, &mut scratch.packed, dy, dx, part)?;
             }

@@ -1,22 +1,63 @@
-//! Rounds a strip of the left operand to bfloat16, two steps to an element.
+//! The microkernel for bfloat16, and the rounding of float operands to it. A word holds two
+//! neighbours along the depth.
 
 use std::ops::Range;
 use std::slice::from_raw_parts;
 
-use super::packed::MAX_SLAB_DEPTH;
-use super::tile::{STRIP_ROWS, Strip, StripCopy};
+use super::float::copy_block;
+use super::{Format, Microkernel, PackedPart, STREAMED_ROWS};
 use crate::cpu::pieces;
+use crate::gemm::Matrix;
+use crate::gemm::panels::{MAX_PANEL_WIDTH, MAX_SLAB_DEPTH};
+use crate::gemm::tile::{STRIP_ROWS, Strip, StripCopy};
 use crate::simd::{MAX_LANES, Real, Simd};
 
-const ROW: usize = MAX_SLAB_DEPTH / 2 + MAX_LANES;
+/// The words from one rounded row of a strip to the next.
+const ROW_STRIDE: usize = MAX_SLAB_DEPTH / 2 + MAX_LANES;
 
-/// Pairs a strip's columns into `copy`, each of them the consecutive elements at `column(step)`.
+pub(super) struct BFloat16Dot;
+
+impl<S: Simd> Microkernel<S> for BFloat16Dot {
+    const FORMAT: Format = Format::BFloat16;
+
+    #[inline(always)]
+    fn multiply_add(
+        s: S,
+        left: [S::Vector; 2],
+        right: [S::Vector; 2],
+        sum: S::Vector,
+    ) -> S::Vector {
+        s.dot_pairs(left[0], right[0], sum)
+    }
+
+    #[inline(always)]
+    fn pack(s: S, source: Matrix<S::Elem>, part: PackedPart<S::Elem>) {
+        let mut floats = [S::Elem::ZERO; STREAMED_ROWS * MAX_PANEL_WIDTH];
+        part.for_each_block(
+            STREAMED_ROWS,
+            #[inline(always)]
+            |rows, columns, target, stride| {
+                floats[rows.len() * stride..STREAMED_ROWS * stride].fill(S::Elem::ZERO);
+                copy_block(s, source, rows, columns, &mut floats, stride);
+                for (words, two_rows) in target.chunks_mut(stride).zip(floats.chunks(2 * stride)) {
+                    for at in s.steps(stride) {
+                        let (low, high) = (s.read(two_rows, at), s.read(two_rows, stride + at));
+                        s.write(words, at, s.pair_across(low, high));
+                    }
+                }
+            },
+        );
+    }
+}
+
+/// Rounds a strip of the left operand into `copy`, column by column. Each column is the contiguous
+/// elements at `column(step)`.
 ///
 /// # Safety
 /// The columns must be readable, and `copy` must have room for a column at each step and a vector
-/// more. They may be the copy's own.
+/// more. The columns may lie in `copy` itself.
 #[inline(always)]
-pub unsafe fn pair_columns<S: Simd>(
+pub(in crate::gemm) unsafe fn round_columns<S: Simd>(
     s: S,
     steps: usize,
     column: impl Fn(usize) -> *const S::Elem,
@@ -39,21 +80,22 @@ pub unsafe fn pair_columns<S: Simd>(
     }
 }
 
-/// Pairs these runs of each row into `copy`, and gives the rows there.
+/// Rounds these runs of each of a strip's rows into `copy`, and returns where the rows start there.
 ///
 /// # Safety
 /// The runs must be readable from each of the strip's rows.
 #[inline(always)]
-pub unsafe fn pair_rows<T: Real, S: Simd<Elem = T>>(
+pub(in crate::gemm) unsafe fn round_rows<T: Real, S: Simd<Elem = T>, O>(
     s: S,
-    strip: &Strip<T>,
+    strip: &Strip<T, O>,
     runs: &[Range<usize>],
     copy: &mut StripCopy<T>,
 ) -> [*const T; STRIP_ROWS] {
     let start = copy.as_mut_ptr().cast::<T>();
     let (rows, mut steps) = (&strip.left_rows[..strip.height], 0);
-    let place =
-        |row: usize, step: usize| start.wrapping_add(row * ROW).cast::<u16>().wrapping_add(step);
+    let place = |row: usize, step: usize| {
+        start.wrapping_add(row * ROW_STRIDE).cast::<u16>().wrapping_add(step)
+    };
     // All rows take a piece before the next, since its edge is the same for each.
     for piece in runs.iter().flat_map(|run| pieces(run.clone(), 2 * S::LANES)) {
         for (row, source) in rows.iter().enumerate() {
@@ -75,5 +117,7 @@ pub unsafe fn pair_rows<T: Real, S: Simd<Elem = T>>(
         // SAFETY: that is the other half of each row's last pair.
         (0..rows.len()).for_each(|row| unsafe { place(row, steps).write(0) });
     }
-    std::array::from_fn(|row| start.wrapping_add(row.min(strip.height - 1) * ROW).cast_const())
+    std::array::from_fn(|row| {
+        start.wrapping_add(row.min(strip.height - 1) * ROW_STRIDE).cast_const()
+    })
 }

@@ -1,14 +1,15 @@
-//! Products whose right operand serves once. A thread packs the part that it is about to read, so
-//! that never leaves its cache.
+//! Products that are added to the output and use their right operand only once, as weight
+//! gradients do. A thread packs the part that it is about to read, so that never leaves its cache.
 
 use super::{Axis, Matrix, Output, Packed, Product, Start, TILE_ROWS};
 use crate::cpu::{Caches, Cpu, Shared, even_piece, pieces};
 use crate::error::Result;
 use crate::simd::{MAX_LANES, Real};
 
-/// It shapes the sums, so it follows neither the threads nor the caches.
+/// This decides how the sums are rounded, so it depends neither on the threads nor on the caches.
 const DEPTH_AT_ONCE: usize = 160;
 
+/// The rows that a thread needs to repay packing all columns for itself.
 const ROWS_TO_PAY: usize = 128;
 
 /// Adds `left * right` to `output`, which is row-major. `packs` has one for each thread.
@@ -37,10 +38,11 @@ pub fn add_product<'a, T: Real>(
     assert!(packs.len() >= parts);
     cpu.try_for_each(packs.take(parts).enumerate(), |(part, packed)| {
         let (top, first) = (part / across * rows_each, part % across * columns_each);
-        let (rows, own) =
+        let (rows, thread_columns) =
             (top..height.min(top + rows_each), first..width.min(first + columns_each));
-        let block = even_piece(own.len(), cached_columns).next_multiple_of(3 * MAX_LANES);
-        for columns in pieces(own, block) {
+        let block =
+            even_piece(thread_columns.len(), cached_columns).next_multiple_of(3 * MAX_LANES);
+        for columns in pieces(thread_columns, block) {
             for slab in pieces(0..depth, slab_depth) {
                 packed.pack(cpu.isa, right.part(slab.clone(), columns.clone()))?;
                 let lines = Axis::Strided { len: rows.len(), stride: width };
@@ -50,7 +52,7 @@ pub fn add_product<'a, T: Real>(
                 };
                 let next = right.part(slab.end..depth.min(slab.end + slab_depth), columns.clone());
                 Product::new(left.part(rows.clone(), slab), packed.right(), Start::Output)
-                    .compute_before(target, next.stretch().unwrap_or_default());
+                    .compute_before(target, next.contiguous().unwrap_or_default());
             }
         }
         Ok(())
