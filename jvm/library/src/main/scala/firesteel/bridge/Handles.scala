@@ -4,12 +4,12 @@ import java.lang.ref.Cleaner
 
 import scala.collection.mutable
 
-/** Owns native handles and closes them together. The collector is only the backstop. */
+/** Owns native handles and closes them together. If nobody does, the garbage collector will. */
 private[firesteel] final class Handles extends AutoCloseable {
   private val open = new Handles.Open
   private val cleanable = Handles.cleaner.register(this, open)
 
-  /** Takes over a new handle. */
+  /** Takes ownership of a new handle, and returns it. */
   def own(id: Long): Long = open.add(id)
 
   def release(id: Long): Unit = open.remove(id)

@@ -23,8 +23,9 @@ private[bridge] object MemoryLimit {
   }
 
   /**
-   * In a container, the JVM sees the container's memory. The JVM needs some beside its heap too,
-   * and a heap, or Spark's share, may be set above all there is.
+   * Three quarters of what the heap and Spark leave of `all`, which is the container's memory if
+   * there is one. The rest is for the JVM itself. Where they leave nothing, it is at most an
+   * eighth.
    */
   def within(all: Long, heap: Long, sparkShare: Long): Long = {
     val spare = all - heap - sparkShare
@@ -42,7 +43,7 @@ private[bridge] object MemoryLimit {
     within(system.getTotalPhysicalMemorySize, heap, sparkShare)
   }
 
-  /** `maxMemory` leaves out a survivor space, up to a ninth of the heap. Only HotSpot says more. */
+  /** `maxMemory` leaves out a survivor space, up to a ninth of the heap. Only HotSpot reports that. */
   private def heap: Long = {
     def options = ManagementFactory.getPlatformMXBean(classOf[HotSpotDiagnosticMXBean])
     Try(options.getVMOption("MaxHeapSize").getValue.toLong).getOrElse(Runtime.getRuntime.maxMemory)

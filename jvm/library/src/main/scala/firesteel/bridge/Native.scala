@@ -2,7 +2,8 @@ package firesteel.bridge
 
 /**
  * The native methods. The only instance comes from `Native.api`, so none can be called before the
- * library is loaded. A `Long` is a handle's id; a failure is an ordinary exception.
+ * library is loaded. A `Long` is a handle's id; a failure is an ordinary exception. Each method's
+ * implementation is in `native/bridge`, under the same name in snake case.
  */
 private[firesteel] final class Native private () {
   @native
@@ -39,7 +40,7 @@ private[firesteel] final class Native private () {
   @native
   def reserveArena(arena: Long, length: Long): Unit
 
-  /** Moves a tensor of no values of its own into the arena. Any that it overlaps become empty. */
+  /** Places an empty tensor in the arena. Any that it overlaps become empty. */
   @native
   def place(arena: Long, tensor: Long, offset: Long, length: Int): Unit
 
@@ -70,13 +71,17 @@ private[firesteel] final class Native private () {
   @native
   def add(workspace: Long, source: Long, target: Long, length: Int): Unit
 
+  /** Rounds floats to bfloat16, or widens them again. The workspace must compute in bfloat16. */
+  @native
+  def convert(workspace: Long, source: Long, target: Long, length: Int, toBFloat16: Boolean): Unit
+
   /** These zero the first `length` elements, then set those at `positions`. */
   @native
   def scatterFloats(tensor: Long, length: Int, positions: Array[Int], values: Array[Float]): Unit
   @native
   def scatterDoubles(tensor: Long, length: Int, positions: Array[Int], values: Array[Double]): Unit
 
-  /** Row `r` of these has the entries from `starts(r)` up to `starts(r + 1)`. */
+  /** In sparse rows and in ids, row `r` has the entries from `starts(r)` up to `starts(r + 1)`. */
   @native
   def createSparse(double: Boolean): Long
   @native
@@ -94,7 +99,7 @@ private[firesteel] final class Native private () {
   @native
   def holdRows(table: Long, ids: Array[Int], values: Long): Unit
 
-  /** These cover the rows that are held, in their order. */
+  /** These read and write the gradient of the rows that the table holds, in their order. */
   @native
   def readRowGradient(table: Long, target: Long): Unit
   @native
@@ -102,7 +107,7 @@ private[firesteel] final class Native private () {
   @native
   def zeroRowGradient(table: Long): Unit
 
-  /** What a kernel needs on an engine, as `Needs` reads it; nothing if the engine declines it. */
+  /** What a kernel needs on an engine, as `Offer` reads it; nothing if the engine declines it. */
   @native
   def offer(
       engine: String,
@@ -142,10 +147,10 @@ private[firesteel] final class Native private () {
       output: Long,
       outputGradient: Long,
       inputGradients: Array[Long],
-      landing: Int,
+      gradientMode: Int,
       weightGradient: Long): Unit
 
-  /** Writes the output of the last training pass again. */
+  /** Computes the output of the last training pass again, for its backward pass. */
   @native
   def replay(layer: Long, input: Long, output: Long): Unit
 

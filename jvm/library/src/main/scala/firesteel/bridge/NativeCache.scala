@@ -7,9 +7,9 @@ import java.util.concurrent.{CompletableFuture, TimeUnit}
 import scala.collection.mutable
 
 /**
- * Native objects that all tasks of this JVM share, and that stay between jobs. One that nobody
- * holds goes with its model, after a while, or when a new network would fill half of the memory
- * limit.
+ * Caches native objects, such as weights and tokenizers, for all tasks and jobs of this JVM. Tasks
+ * lease an entry. One that has no lease is freed when its model is garbage-collected, when it has
+ * been idle for a while, or when a new network would fill half of the memory limit.
  */
 private[firesteel] object NativeCache {
   private val IdleMinutes: Long = 10
@@ -17,7 +17,7 @@ private[firesteel] object NativeCache {
   private val entries = mutable.Map.empty[AnyRef, Entry]
   private val cleaner: Cleaner = Cleaner.create()
   private var sweeping = false
-  private lazy val roomyBytes: Long = MemoryLimit.bytes / 2
+  private lazy val halfOfLimit: Long = MemoryLimit.bytes / 2
 
   private final class Entry(var make: Handles => Any, var stays: Boolean) {
     val handles: Handles = new Handles
@@ -41,8 +41,9 @@ private[firesteel] object NativeCache {
   }
 
   /**
-   * The first use of a key's `value` makes it, while others wait. Unless it `stays`, it goes with
-   * them.
+   * The first caller of the lease's `value` makes the object, while other callers wait.
+   *
+   * @param stays whether the entry stays cached once its last lease has been closed
    */
   def lease[A](key: AnyRef, stays: Boolean = true)(make: Handles => A): Lease[A] = synchronized {
     if (!entries.contains(key)) makeRoom(0L)
@@ -53,29 +54,29 @@ private[firesteel] object NativeCache {
   }
 
   def using[A, R](key: AnyRef)(make: Handles => A)(use: A => R): R = {
-    val own = lease(key)(make)
-    try use(own.value)
-    finally own.close()
+    val leased = lease(key)(make)
+    try use(leased.value)
+    finally leased.close()
   }
 
   /**
-   * Gives `source` back, and ends the stay of the key's value once the collector has freed that. A
-   * model on the driver, or its broadcast on an executor, holds it for as long as the model lives.
+   * Returns `source`, and evicts the key once `source` has been garbage-collected. A model on the
+   * driver, or its broadcast on an executor, keeps `source` alive for as long as the model lives.
    */
   def tiedTo[S <: AnyRef](key: AnyRef, source: S): S = {
     cleaner.register(source, () => evict(key))
     source
   }
 
-  /** For whatever may be about to take so many `bytes`. */
+  /** Frees the idle entries if allocating `bytes` more would pass half of the memory limit. */
   def makeRoom(bytes: Long): Unit = synchronized {
-    if (entries.nonEmpty && Native.api.liveBytes() + bytes > roomyBytes) dropIdle()
+    if (entries.nonEmpty && Native.api.liveBytes() + bytes > halfOfLimit) dropIdle()
   }
 
   def dropIdle(): Unit = drop(_ => true)
 
-  private def drop(picks: Entry => Boolean): Unit = synchronized {
-    for ((key, entry) <- entries.toVector if entry.holders == 0 && picks(entry)) {
+  private def drop(selected: Entry => Boolean): Unit = synchronized {
+    for ((key, entry) <- entries.toVector if entry.holders == 0 && selected(entry)) {
       entries -= key
       entry.handles.close()
     }

@@ -2,10 +2,10 @@ package firesteel.bridge
 
 import org.apache.spark.{SparkConf, SparkEnv, TaskContext}
 
-/** The memory beside the heap that Spark has added to a container for its own use. */
+/** The off-heap and Python memory that Spark has reserved for itself in this JVM's container. */
 private[bridge] object SparkShare {
 
-  /** A cluster's driver has none in its container. */
+  /** This is 0 on a cluster's driver, which runs no tasks. */
   def bytes: Long = Option(SparkEnv.get).fold(0L) { spark =>
     val isLocal = spark.conf.get("spark.master", "").matches("""local(\[.*)?""")
     val runsTasks = isLocal || spark.executorId != "driver"

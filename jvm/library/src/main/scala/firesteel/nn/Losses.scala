@@ -3,7 +3,7 @@ package firesteel.nn
 import scala.collection.mutable
 
 import firesteel.bridge.Native
-import firesteel.nn.tensors.{Values, Workspace}
+import firesteel.nn.tensors.{Values, TensorFormat, Workspace}
 
 /** Runs an engine's losses on one network's outputs. */
 private[nn] final class Losses(workspace: Workspace, engine: Engine) {
@@ -30,7 +30,8 @@ private[nn] final class Losses(workspace: Workspace, engine: Engine) {
         s"but got ${target.rows} of ${target.shape}.$hint")
     require(weights.length == rows, s"$rows rows need as many weights, but got ${weights.length}.")
     targets.reserve(Tensor.length(rows, shape.size))
-    new NativeTensor(rows, shape, Layout.native(shape), targets, workspace, () => true)
+    val format = TensorFormat.native(shape, workspace.precision)
+    new NativeTensor(rows, shape, format, targets, workspace, () => true)
       .assign(target)
     rowWeights.load(Values.of(weights))
     Native.api.loss(

@@ -22,6 +22,14 @@ class BridgeSuite extends Suite {
       0,
       Native.NoHandle)
 
+  test("a workspace in float refuses bfloat16, for which its CPU may have no instructions") {
+    using(new Handles) { handles =>
+      val workspace = handles.own(api.createWorkspace("float", 1))
+      val tensors = Seq.fill(2)(handles.own(api.createTensor(false, 4)))
+      assertRefused("computes in bfloat16")(api.convert(workspace, tensors(0), tensors(1), 4, true))
+    }
+  }
+
   test("handles and bytes are counted, ids are not reused, and closing twice is harmless") {
     val first = api.createTensor(true, 1000)
     assert((Firesteel.liveHandles, Firesteel.liveBytes) == ((1L, 8000L)))

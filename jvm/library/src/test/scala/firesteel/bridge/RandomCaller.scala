@@ -11,7 +11,8 @@ private[bridge] final case class Call(name: String, result: Try[Any])
 private[bridge] final class RandomCaller(random: Random, handles: Handles) {
   private val made = mutable.ArrayBuffer(0L, -1L, Long.MaxValue)
   private val double = random.nextBoolean()
-  private val workspace = own(api.createWorkspace(if (double) "double" else "float", pick(1, 2)))
+  private val workspace =
+    own(api.createWorkspace(if (double) "double" else pick("float", "bfloat16"), pick(1, 2)))
   private val weights = own(api.createTensor(double, 999))
   private val tensors = Seq.fill(8)(own(api.createTensor(double, pick(3, 999, 999, 999))))
   private val state = own(api.createTensor(true, 99))
@@ -62,6 +63,7 @@ private[bridge] final class RandomCaller(random: Random, handles: Handles) {
       times(1, "useThreads")(api.useThreads(or(workspace), size)),
       times(1, "offer")(api.offer("native", "float", pick(kinds: _*), names, values)),
       times(1, "transpose")(api.transpose(tensor, tensor, size, size, size)),
+      times(1, "convert")(api.convert(or(workspace), tensor, tensor, size, random.nextBoolean())),
       times(1, "createLoss")(createLoss()),
       times(1, "loss")(
         api.loss(or(workspace), or(loss), size, size, tensor, or(state), or(state), tensor)),

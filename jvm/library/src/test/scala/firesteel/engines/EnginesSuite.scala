@@ -10,19 +10,19 @@ import firesteel.{Jvm, models, SparkSuite}
 import firesteel.ml.NetworkClassificationModel
 import firesteel.nn._
 import firesteel.nn.io.ModuleJson
-import firesteel.nn.plan.{Operation, Program}
+import firesteel.nn.plan.Program
 
 class EnginesSuite extends SparkSuite {
   private val photo = Shape(3, 224, 224)
 
   private def steps(module: Module, shape: Shape, precision: Precision = Precision.Float) =
-    new Program(Internals.plan(module, shape, false), true, Operation.chosen(precision)).steps
+    Program(Internals.plan(module, shape, false), true, precision).steps
 
   test("oneDNN's layers pass its own layouts along, through Concat and Graph") {
     for (module <- Seq(models.googlenetV2(), models.resnet18())) {
       val body = steps(module.on(Engine.OneDnn), photo).tail.takeWhile(_.output.shape.pixels > 1)
       assert(body.length > 40 && body.forall(_.operation.exists(_.engine == Engine.OneDnn)))
-      info(s"in ${body.map(_.output.place.layout).distinct.mkString(", ")}")
+      info(s"in ${body.map(_.output.format.layout).distinct.mkString(", ")}")
     }
   }
 

@@ -7,21 +7,21 @@ import scala.collection.mutable
 import firesteel.nn.tensors.Steps
 
 /**
- * Where a value lies in a pass's arena. The arena has a region for each kind of `steps`. Offsets
- * and sizes are for one row or step, and a batch multiplies them.
+ * Where a value lies in a pass's arena. The arena has one region for fixed-size values, and one for
+ * each sequence input. Offsets and sizes are for one row or step, and a batch multiplies them.
  */
-private[firesteel] final case class Plot(steps: Steps, offset: Long, size: Int)
+private[firesteel] final case class ArenaSlot(steps: Steps, offset: Long, size: Int)
 
-/** Gives values numbered plots, of which those that are in use at one time do not overlap. */
+/** A best-fit allocator of arena slots. Slots that are in use at one time never overlap. */
 private[nn] final class ArenaPlan {
   private val regions = mutable.LinkedHashMap.empty[Steps, ArenaPlan.Region]
-  private val taken = mutable.ArrayBuffer.empty[Plot]
+  private val taken = mutable.ArrayBuffer.empty[ArenaSlot]
 
-  def plots: IndexedSeq[Plot] = taken.toVector
+  def slots: IndexedSeq[ArenaSlot] = taken.toVector
 
   /** Each region's elements for one row or step. */
-  def extents: Seq[(Steps, Long)] = regions.toVector.map { case (steps, own) =>
-    steps -> own.extent
+  def extents: Seq[(Steps, Long)] = regions.toVector.map { case (steps, region) =>
+    steps -> region.extent
   }
 
   def take(value: Value): Option[Int] =
@@ -29,19 +29,19 @@ private[nn] final class ArenaPlan {
     else {
       val steps = if (value.valueType.sequence) value.valueType.steps else Steps.One
       val region = regions.getOrElseUpdate(steps, new ArenaPlan.Region)
-      taken += Plot(steps, region.take(ArenaPlan.inLines(value.rowSize)), value.rowSize)
+      taken += ArenaSlot(steps, region.take(ArenaPlan.inCacheLines(value.rowSize)), value.rowSize)
       Some(taken.length - 1)
     }
 
   def release(number: Option[Int]): Unit =
-    for (plot <- number.map(taken))
-      regions(plot.steps).release(plot.offset, ArenaPlan.inLines(plot.size))
+    for (slot <- number.map(taken))
+      regions(slot.steps).release(slot.offset, ArenaPlan.inCacheLines(slot.size))
 }
 
 private object ArenaPlan {
 
-  /** Whole cache lines for each row keep every plot aligned, whatever the batch. */
-  private def inLines(size: Int): Long = (size + 15L) / 16 * 16
+  /** Whole cache lines for each row keep every slot aligned, whatever the batch. */
+  private def inCacheLines(size: Int): Long = (size + 15L) / 16 * 16
 
   private final case class Gap(offset: Long, size: Long) {
     def end: Long = offset + size
@@ -52,7 +52,7 @@ private object ArenaPlan {
     private val bySize = new TreeSet[Gap](Ordering.by((gap: Gap) => (gap.size, gap.offset)))
     var extent: Long = 0
 
-    /** From the smallest gap that is large enough, or else at the end. */
+    /** Returns an offset in the smallest gap that is large enough, or else at the end. */
     def take(size: Long): Long = {
       val gap =
         Option(bySize.ceiling(Gap(0, size))).orElse(endingAt(extent)).getOrElse(Gap(extent, 0))

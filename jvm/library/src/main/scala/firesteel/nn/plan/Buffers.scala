@@ -5,78 +5,82 @@ import scala.collection.mutable
 import firesteel.nn.tensors.Steps
 
 /** How a backward pass delivers its first input's gradient. */
-private[firesteel] sealed abstract class Landing(val code: Int)
+private[firesteel] sealed abstract class GradientMode(val code: Int)
 
-private[firesteel] object Landing {
-  case object Written extends Landing(0)
+private[firesteel] object GradientMode {
+  case object Write extends GradientMode(0)
 
-  /** Added to an earlier gradient of the same value. */
-  case object Added extends Landing(1)
+  /** The gradient is added to an earlier one of the same value. */
+  case object Add extends GradientMode(1)
 
-  /** Written over the input itself, which nothing reads afterwards. */
-  case object OverInput extends Landing(2)
+  /** The gradient is written over the input itself, which nothing reads afterwards. */
+  case object OverwriteInput extends GradientMode(2)
 }
 
-/** A step whose output is written again for the backward pass, into this buffer. */
+/** Activation recomputation: a step that runs again for the backward pass, into this slot. */
 private[firesteel] final case class Replay(step: Step, buffer: Option[Int])
 
 /**
  * A step's backward pass.
  *
- * @param replays what must be made again first
- * @param gradients a buffer for each input's gradient that is native
+ * @param replays the steps that must run again first
+ * @param gradients an arena slot for each input whose gradient is in native memory
  */
 private[firesteel] final case class Backward(
     step: Step,
     replays: Seq[Replay],
     gradients: Seq[Option[Int]],
-    landing: Landing)
+    mode: GradientMode)
 
 /**
- * Gives each native value and gradient of a pass a numbered plot, by walking through the pass as it
- * will run. Its place is given again once nothing will read its contents.
+ * Plans a program's memory by liveness. It walks through the forward and the backward pass as they
+ * will run, gives each native value and gradient a numbered slot of the arena, and frees that
+ * memory for reuse once nothing will read it again.
  */
 private[firesteel] final class Buffers(program: Program) {
-  private val pool = new ArenaPlan
+  private val arena = new ArenaPlan
 
   /** For each value that the backward pass reads, the step that reads it last. */
   private val lastRereader: Map[Value, Step] =
     program.steps.reverse.flatMap(step => rereadBy(step).map(_ -> step)).toMap
 
-  /** The values that are dropped though the backward pass reads them, with their makers. */
+  /**
+   * The values that are dropped though the backward pass reads them, with the steps that write
+   * them.
+   */
   private val replayed: Map[Value, Step] = findReplayed()
 
   /** Where each value lies at this point of the walk, by its index. */
-  private val held: Array[Option[Int]] = Array.fill(program.valueCount)(None)
+  private val slotOf: Array[Option[Int]] = Array.fill(program.valueCount)(None)
 
   /** Where each value's gradient is being summed. */
-  private val sums = mutable.Map.empty[Value, Option[Int]]
+  private val gradientSlots = mutable.Map.empty[Value, Option[Int]]
   private val restored = mutable.Set.empty[Value]
 
   program.steps.foreach(walkForward)
 
-  /** By value index. */
-  val values: IndexedSeq[Option[Int]] = held.toVector
+  /** Each value's slot in the forward pass, by the value's index. */
+  val values: IndexedSeq[Option[Int]] = slotOf.toVector
 
-  /** By output position. */
+  /** The slot of each output's gradient. */
   val outputGradients: IndexedSeq[Option[Int]] =
-    if (program.training) program.outputs.map(pool.take) else Vector.empty
+    if (program.training) program.outputs.map(arena.take) else Vector.empty
   for ((output, buffer) <- program.outputs.zip(outputGradients)) contribute(output, buffer)
 
-  /** In running order. */
+  /** The backward pass, in running order. */
   val backward: Seq[Backward] =
     program.steps.reverse.filter(_.output.needsGradient).map(walkBackward)
 
-  val plots: IndexedSeq[Plot] = pool.plots
+  val slots: IndexedSeq[ArenaSlot] = arena.slots
 
   /** The elements of each region of the arena, for one of its rows or steps. */
-  val extents: Seq[(Steps, Long)] = pool.extents
+  val extents: Seq[(Steps, Long)] = arena.extents
 
   /** The elements of all values for one row of a batch. */
   val rowElements: Long =
     extents.map(_._2).sum + program.sparseEntries.map(_.output.rowSize.toLong).sum
 
-  /** A replay reads only what is kept. Where two exclude each other, the later is the cheaper. */
+  /** A replay needs its input kept, so of two neighbours only the later and cheaper one replays. */
   private def findReplayed(): Map[Value, Step] = {
     val found = mutable.Map.empty[Value, Step]
     val sources = mutable.Set.empty[Value]
@@ -94,7 +98,8 @@ private[firesteel] final class Buffers(program: Program) {
 
   private def walkForward(step: Step): Unit = {
     // Sparse rows never have their dense form allocated, so that lies outside the arena.
-    if (!program.sparseEntries.exists(_ eq step)) held(step.output.index) = pool.take(step.output)
+    if (!program.sparseEntries.exists(_ eq step))
+      slotOf(step.output.index) = arena.take(step.output)
     for (value <- step.inputs.distinct if program.isLastReader(step, value)) {
       if (!lastRereader.contains(value) || replayed.contains(value)) releaseValue(value)
     }
@@ -102,46 +107,50 @@ private[firesteel] final class Buffers(program: Program) {
 
   private def walkBackward(step: Step): Backward = {
     val replays = rereadBy(step).flatMap(restore)
-    val spent = rereadBy(step).filter(value => lastRereader(value) eq step)
+    val lastRead = rereadBy(step).filter(value => lastRereader(value) eq step)
     val first = step.inputs.head
-    val landing = landingOf(step, inputIsSpent = spent.contains(first))
+    val mode = gradientMode(step, inputIsDead = lastRead.contains(first))
     def written(inputs: Seq[Value]): Seq[Option[Int]] =
-      inputs.toVector.map(input => if (input.needsGradient) pool.take(input) else None)
-    val gradients = landing match {
-      case Landing.Added => Seq(sums(first))
-      case Landing.OverInput => held(first.index) +: written(step.inputs.tail)
-      case Landing.Written => written(step.inputs)
+      inputs.toVector.map(input => if (input.needsGradient) arena.take(input) else None)
+    val gradients = mode match {
+      case GradientMode.Add => Seq(gradientSlots(first))
+      case GradientMode.OverwriteInput => slotOf(first.index) +: written(step.inputs.tail)
+      case GradientMode.Write => written(step.inputs)
     }
-    if (landing != Landing.Added) {
+    if (mode != GradientMode.Add) {
       for ((input, buffer) <- step.inputs.zip(gradients)) contribute(input, buffer)
     }
-    pool.release(sums(step.output))
-    for (value <- spent if value != first || landing != Landing.OverInput) releaseValue(value)
-    Backward(step, replays, gradients, landing)
+    arena.release(gradientSlots(step.output))
+    for (value <- lastRead if value != first || mode != GradientMode.OverwriteInput)
+      releaseValue(value)
+    Backward(step, replays, gradients, mode)
   }
 
-  private def landingOf(step: Step, inputIsSpent: Boolean): Landing = {
+  private def gradientMode(step: Step, inputIsDead: Boolean): GradientMode = {
     val input = step.inputs.head
-    if (!input.needsGradient) Landing.Written
-    else if (step.can(_.addsGradient) && sums.contains(input)) Landing.Added
-    else if (step.can(_.overwritesInput) && inputIsSpent && !program.outputs.contains(input)) {
-      Landing.OverInput
-    } else Landing.Written
+    if (!input.needsGradient) GradientMode.Write
+    else if (step.can(_.addsGradient) && gradientSlots.contains(input)) GradientMode.Add
+    else if (step.can(_.overwritesInput) && inputIsDead && !program.outputs.contains(input)) {
+      GradientMode.OverwriteInput
+    } else GradientMode.Write
   }
 
   /** The replay that brings a dropped value back, for the first step that reads it. */
   private def restore(value: Value): Option[Replay] =
     if (replayed.contains(value) && restored.add(value)) {
-      held(value.index) = pool.take(value)
-      Some(Replay(replayed(value), held(value.index)))
+      slotOf(value.index) = arena.take(value)
+      Some(Replay(replayed(value), slotOf(value.index)))
     } else None
 
-  /** A value's first gradient stays, to be read by the step that made it. Others are added to it. */
+  /**
+   * A value's first gradient stays, to be read by the step that made it. Later ones are added to
+   * it.
+   */
   private def contribute(value: Value, buffer: Option[Int]): Unit =
-    if (sums.contains(value)) pool.release(buffer) else sums(value) = buffer
+    if (gradientSlots.contains(value)) arena.release(buffer) else gradientSlots(value) = buffer
 
   private def releaseValue(value: Value): Unit =
-    if (!program.outputs.contains(value)) pool.release(held(value.index))
+    if (!program.outputs.contains(value)) arena.release(slotOf(value.index))
 
   private def rereadBy(step: Step): Seq[Value] = {
     val inputs = step.reread.distinct

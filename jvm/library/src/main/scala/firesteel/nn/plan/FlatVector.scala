@@ -7,7 +7,7 @@ import scala.collection.mutable
 import firesteel.nn.{Parameter, Shape, Slice}
 import firesteel.nn.tensors.Values
 
-/** Parameters laid end to end. */
+/** Lays named parameters end to end in one vector, as a network's weights and state are stored. */
 private[firesteel] final class FlatVector {
   private val entries = mutable.LinkedHashMap.empty[String, FlatVector.Entry]
   private var total: Int = 0
@@ -25,7 +25,7 @@ private[firesteel] final class FlatVector {
     slice
   }
 
-  /** As `add`, but a parameter that is there already is given again. */
+  /** Like `add`, but for tied weights: if the name exists already, it returns that slice. */
   def share(path: String, parameter: Parameter): Slice =
     entries.get(Names.join(path, parameter.name)).fold(add(path, parameter))(_.slice)
 

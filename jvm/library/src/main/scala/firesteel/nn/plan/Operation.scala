@@ -1,105 +1,85 @@
 package firesteel.nn.plan
 
-import firesteel.bridge.Native
 import firesteel.nn.{Engine, Layout, Precision, Shape}
-import firesteel.nn.tensors.Steps
+import firesteel.nn.tensors.{Device, ElementType, Steps, TensorFormat}
 
 /**
- * What a kernel needs of the planner and can do for it, as its engine declares.
+ * A group of layers on the engine that runs it.
  *
- * @param rereadsInputs whether its backward pass reads them; training keeps only what is read
- * @param addsGradient whether it can add its input's gradient to an earlier one
- * @param overwritesInput whether it can write that gradient over its first input, and rereads no
- *   other
- * @param replays whether writing its output again costs less than keeping it
- */
-private[firesteel] final case class Needs(
-    rereadsInputs: Boolean,
-    rereadsOutput: Boolean,
-    addsGradient: Boolean = false,
-    overwritesInput: Boolean = false,
-    replays: Boolean = false,
-    takesSparseRows: Boolean = false)
-
-/**
- * A group on the engine that runs it.
- *
- * @param input where it needs an input of some shape
+ * @param inputLayout the layout that it needs for an input of a given shape
+ * @param elementType that of its output, and of every input but ids
  */
 private[firesteel] final case class Operation(
     group: Group,
     engine: Engine,
-    input: Shape => Place,
-    output: Place,
-    needs: Needs)
+    needs: Needs,
+    inputLayout: Shape => Layout,
+    outputLayout: Layout,
+    elementType: ElementType,
+    device: Device) {
+  def inputFormat(shape: Shape): TensorFormat =
+    TensorFormat(elementType, inputLayout(shape), device)
+  def outputFormat: TensorFormat = TensorFormat(elementType, outputLayout, device)
 
-private[firesteel] object Operation {
+  /** For a kernel that offers it. */
+  def inBFloat16: Operation = copy(
+    group = group.copy(kernel = group.kernel.map(_.flags("bfloat16" -> true))),
+    elementType = ElementType.BFloat16)
+}
 
-  /** Chooses among groups, longest first, whose first input is this value. */
-  type Binder = (List[Group], Value) => Operation
+/**
+ * Chooses the kernel for each layer.
+ *
+ * @param followsEngines whether a layer runs on the engine that the user chose for it, where that
+ *   engine has a kernel. Otherwise all run on `native`
+ */
+private[plan] final class KernelSelector(val precision: Precision, followsEngines: Boolean) {
+  val floatType: ElementType = ElementType.of(precision)
 
-  val embedded: Binder = bind(Seq(Engine.Native), Precision.Float, _, _)
-
-  /** Each layer on the engine chosen for it, as far as this machine's library offers. */
-  def chosen(precision: Precision): Binder = (groups, arriving) =>
-    bind(Seq(groups.head.head.engine, Engine.Native).distinct, precision, groups, arriving)
-
-  private def bind(
-      engines: Seq[Engine],
-      precision: Precision,
-      groups: List[Group],
-      arriving: Value): Operation =
-    if (groups.last.kernel.isEmpty) {
-      val needs = Needs(rereadsInputs = true, rereadsOutput = true)
-      Operation(groups.last, Engine.Scala, _ => Place.Heap, Place.Heap, needs)
-    } else {
+  /** The first of `groups` that an engine offers to run. `input` is their first input. */
+  def select(groups: List[Group], input: Value): Operation =
+    if (groups.last.kernel.isEmpty) inJvm(groups.last)
+    else {
+      val chosen = if (followsEngines) Seq(groups.head.head.engine) else Nil
       val offers = for {
-        engine <- engines.iterator
+        engine <- (chosen :+ Engine.Native).distinct.iterator
         group <- groups.iterator
-        operation <- offered(engine, precision, group, arriving).iterator
+        operation <- offered(engine, group, input).iterator
       } yield operation
       require(offers.hasNext, s"${groups.last.head.title} has options that no kernel takes.")
       offers.next()
     }
 
-  private def offered(
-      engine: Engine,
-      precision: Precision,
-      group: Group,
-      arriving: Value): Option[Operation] = {
-    val layout = arriving.place.layout
+  private def inJvm(group: Group): Operation = {
+    val needs = Needs(rereadsInputs = true, rereadsOutput = true)
+    val layout = Layout.RowMajor
+    Operation(group, Engine.Scala, needs, _ => layout, layout, floatType, Device.JvmHeap)
+  }
+
+  private def offered(engine: Engine, group: Group, input: Value): Option[Operation] = {
+    val layout = input.format.layout
     val readable = if (layout.owner.forall(_ == engine)) layout else Layout.ChannelsLast
-    val isQuantised =
-      precision == Precision.Int8 && group.head.runs(
-        "linear") && group.head.stepping.arriving != Steps.One
-    val plain = group.kernel.get.flags("int8" -> isQuantised)
-    val wanted = "inputGradient" -> (if (arriving.needsGradient) 1 else 0)
-    val asked = plain.sizes("inputLayout" -> readable.code, wanted)
-    // Only max pooling is made differently for that. Other layers serve inference with the same handle.
-    val kernel = if (group.head.runs(Fusion.MaxPool)) plain.sizes(wanted) else plain
-    Native.api.offer(
-      engine.name,
-      precision.nativeName,
-      asked.kind,
-      asked.names,
-      asked.values) match {
-      case Array(input, output, rereadsInputs, rereadsOutput, adds, overwrites, replays, sparse) =>
-        val placed = kernel.sizes("inputLayout" -> input, "outputLayout" -> output)
-        val needs = Needs(
-          rereadsInputs = rereadsInputs != 0,
-          rereadsOutput = rereadsOutput != 0,
-          addsGradient = adds != 0,
-          overwritesInput = overwrites != 0,
-          replays = replays != 0,
-          takesSparseRows = sparse != 0)
-        val operation = Operation(
-          group.copy(kernel = Some(placed)),
-          engine,
-          shape => Place.native(Layout.of(engine, input, shape)),
-          Place.native(Layout.of(engine, output, group.last.shape)),
-          needs)
-        Some(operation)
-      case _ => None
+    val plain = group.kernel.get
+    val inputGradient = "inputGradient" -> (if (input.needsGradient) 1 else 0)
+    val asked = plain.sizes("inputLayout" -> readable.code, inputGradient)
+    for (offer <- Offer.of(engine, precision, asked)) yield {
+      // Only max pooling is built differently without that gradient. Any other layer serves
+      // training and inference with one handle.
+      val built = if (group.head.runs(Fusion.MaxPool)) plain.sizes(inputGradient) else plain
+      // A model's head has few rows, so it would lose accuracy in int8 and gain no time.
+      val quantizes = precision == Precision.Int8 && offer.needs.offersInt8 &&
+        group.head.stepping.arriving != Steps.One
+      val kernel = built
+        .flags("int8" -> quantizes)
+        .sizes("inputLayout" -> offer.inputLayout, "outputLayout" -> offer.outputLayout)
+      Operation(
+        group.copy(kernel = Some(kernel)),
+        engine,
+        offer.needs,
+        Layout.of(engine, offer.inputLayout, _),
+        Layout.of(engine, offer.outputLayout, group.last.shape),
+        floatType,
+        Device.Cpu)
     }
   }
 }

@@ -17,23 +17,25 @@ private[firesteel] trait Operator {
   def bind(inputs: Seq[Shape]): Signature
 }
 
-/** What an operator does with a sequence. It is bound to the shape of one step. */
+/** What an operator does with a sequence. Its shapes are always those of one step. */
 private[firesteel] sealed trait OnSteps
 
 private[firesteel] object OnSteps {
+
+  /** It takes no sequence. */
   case object Refuses extends OnSteps
 
-  /** It takes each step as it would a row. */
+  /** It treats each step as a row of its own, as `Linear` does. */
   case object Passes extends OnSteps
 
-  /** It needs a sequence, and gives as many steps. */
+  /** It needs a sequence, and gives as many steps, as an LSTM does. */
   case object Reads extends OnSteps
 
   /** It needs a sequence, and gives one vector. */
   case object Pools extends OnSteps
 }
 
-/** What an operator takes. */
+/** The kind of input that an operator reads. */
 private[firesteel] sealed abstract class Reading(val element: Element)
 
 private[firesteel] object Reading {
@@ -47,17 +49,16 @@ private[firesteel] object Reading {
 /**
  * An operator on inputs of known shapes.
  *
- * @param kernel none for a layer that runs in the JVM
- * @param absorbed the form in which the kernel before it may take it in
+ * @param kernel the native kernel, or `None` for a layer that runs in the JVM
+ * @param absorbed the kind and the options with which it can be fused into the kernel before it
  * @param random whether its training passes depend on the seed
  * @param poolsMoments whether its state is the means, the variances and the count of an epoch's
  *   values, which pool exactly across workers
- * @param steps how many it makes of each row, if it makes a sequence of what was none
+ * @param steps the length of its output, if it turns a plain row into a sequence
  * @param maxSteps the longest sequence that it takes
  * @param sharedAs the path of its parameters, if other operators have the same ones
  * @param drawsState whether its state is a random draw, which a mean over workers would not be
- * @param recurs whether a step waits for the one before, so that only many rows make a large
- *   product
+ * @param recurs whether it is recurrent, so that only a batch of many rows makes a large product
  */
 private[firesteel] final case class Signature(
     output: Shape,

@@ -4,10 +4,11 @@ import firesteel.nn.{Engine, Shape, Slice}
 import firesteel.nn.tensors.Steps
 
 /**
- * A graph with the outputs that are wanted of it. It is the same on every machine.
+ * The part of a graph that must run to compute the wanted outputs. It is the same on every machine;
+ * a [[Program]] is what runs it on this one.
  *
  * @param emitted the names of the modules whose outputs are wanted
- * @param engine for the losses and the updates
+ * @param engine the engine that computes the losses and the updates
  */
 private[firesteel] final class Plan(
     val graph: FlatGraph,
@@ -29,9 +30,11 @@ private[firesteel] final class Plan(
 
   def outputShapes: IndexedSeq[Shape] = outputs.map(graph.shapeOf)
 
-  /** The steps of the sequences of numbers that it works on. */
-  val sequences: Seq[Steps] = (inputs.filterNot(_.isIds).map(_.valueType.steps) ++ nodes.map(
-    _.stepping.output)).distinct.filter(_ != Steps.One)
+  /** The distinct lengths of the sequences of numbers that it works on. */
+  val sequences: Seq[Steps] = {
+    val ofInputs = inputs.filterNot(_.isIds).map(_.valueType.steps)
+    (ofInputs ++ nodes.map(_.stepping.output)).distinct.filter(_ != Steps.One)
+  }
 
   /** The positions of inputs whose sequences are joined step by step. */
   lazy val aligned: Seq[Seq[Int]] = {
@@ -43,7 +46,7 @@ private[firesteel] final class Plan(
     joined.filter(_.length > 1).distinct
   }
 
-  /** Of the dense vector, which leaves the tables out. */
+  /** The length of the dense weight vector, which leaves embedding tables out. */
   def weightCount: Int = graph.weights.length
   def stateCount: Int = graph.state.length
 
@@ -51,9 +54,9 @@ private[firesteel] final class Plan(
   lazy val trained: Spans = new Spans(graph.weights.slices.filterNot(isFrozen))
   lazy val trainedTables: IndexedSeq[Table] = graph.tables.filterNot(_.frozen)
 
-  /** As the embedded engine would run it. Sizes that shape a result follow from these alone. */
-  lazy val inference: Program = new Program(this, training = false, Operation.embedded)
-  lazy val training: Program = new Program(this, training = true, Operation.embedded)
+  /** Block sizes and other defaults follow from these, so that no result depends on the machine. */
+  lazy val inference: Program = Program.portable(this, training = false)
+  lazy val training: Program = Program.portable(this, training = true)
 
   private def isFrozen(slice: Slice): Boolean = graph.isFrozen(slice.name)
 }

@@ -19,16 +19,16 @@ private[firesteel] final class Timings(val program: Program) {
   }
 }
 
-/** A plan as tables for people. */
+/** Formats a plan and its timings as text tables, for `describe` and `timings`. */
 private[firesteel] object Report {
 
-  /** About what a thread holds of padded images and Winograd tiles. */
+  /** Roughly the scratch memory that a thread needs for padded images and Winograd tiles. */
   private val ConvolutionBytes: Long = 2L << 20
 
   def description(plan: Plan, batchSize: Int, precision: Precision): String = {
     require(batchSize > 0, s"batchSize must be above 0, but got $batchSize.")
-    val training = new Program(plan, training = true, Operation.chosen(precision))
-    val inference = new Program(plan, training = false, Operation.chosen(precision))
+    val training = Program(plan, training = true, precision)
+    val inference = Program(plan, training = false, precision)
     def memory(program: Program): String = mebibytes(bytes(plan, program, batchSize, precision))
 
     val header = Seq("Name", "Layer", "Output", "Parameters", "Engine", "Layout")
@@ -50,12 +50,12 @@ private[firesteel] object Report {
   def timings(plan: Plan, all: Seq[Timings]): String = {
     val forward = all.map(_.forwardNanos.sum).sum
     val backward = all.map(_.backwardNanos.sum).sum
-    def row(name: String, kind: String, ahead: Long, back: Long): Seq[String] = Seq(
+    def row(name: String, kind: String, forwardNanos: Long, backwardNanos: Long): Seq[String] = Seq(
       name,
       kind,
-      format("%,.2f", ahead / 1e6),
-      format("%,.2f", back / 1e6),
-      format("%.1f%%", 100.0 * (ahead + back) / (forward + backward).max(1L)))
+      format("%,.2f", forwardNanos / 1e6),
+      format("%,.2f", backwardNanos / 1e6),
+      format("%.1f%%", 100.0 * (forwardNanos + backwardNanos) / (forward + backward).max(1L)))
     val rows = for (timings <- all; step <- timings.program.steps) yield {
       val index = step.output.index
       row(name(step), kind(plan, step), timings.forwardNanos(index), timings.backwardNanos(index))
@@ -72,16 +72,17 @@ private[firesteel] object Report {
       step.output.valueType.toString,
       if (parameters == 0) "" else format("%,d", parameters),
       step.operation.fold("")(_.engine.name),
-      if (step.output.valueType.isIds) "ids" else step.output.place.layout.name)
+      if (step.output.valueType.isIds) "ids" else step.output.format.layout.name)
   }
 
   private def bytes(plan: Plan, program: Program, batchSize: Int, precision: Precision): Long = {
     // Kernels pack the weights once for inference. Training packs them twice, beside a gradient.
     val weightCopies = if (program.training) 4L else 2L
     val rowElements =
-      program.buffers.rowElements + stagedElements(program) + winners(program) + averaged(program)
-    val elements = rowElements * batchSize + weightCopies * plan.weightCount + folded(
-      program) + transformed(program)
+      program.buffers.rowElements + stagedElements(program) + argmaxElements(
+        program) + averagedElements(program)
+    val elements = rowElements * batchSize + weightCopies * plan.weightCount + foldedWeights(
+      program) + winogradWeights(program)
     val scratch = if (plan.nodes.exists(_.runs(Fusion.Conv))) ConvolutionBytes else 0L
     elements * precision.bytes + scratch
   }
@@ -89,27 +90,27 @@ private[firesteel] object Report {
   /** The largest row that is reordered on its way to or from the heap. */
   private def stagedElements(program: Program): Long = {
     val conversions = program.steps.filter(_.nodes.isEmpty).map(step => step.output +: step.inputs)
-    val crossing = conversions.filter(_.exists(_.place.onHeap)).flatten
-    crossing.filter(_.place.layout != Layout.RowMajor).foldLeft(0L)(_ max _.shape.size.toLong)
+    val crossing = conversions.filter(_.exists(_.isOnHeap)).flatten
+    crossing.filter(_.format.layout != Layout.RowMajor).foldLeft(0L)(_ max _.shape.size.toLong)
   }
 
-  /** Max pooling keeps each winner's place for its gradient, and after batch norm the winner too. */
-  private def winners(program: Program): Long = {
+  /** Max pooling keeps each maximum's index for its gradient, and after batch norm its value too. */
+  private def argmaxElements(program: Program): Long = {
     val alone = program.steps.filter(_.node.exists(_.runs(Fusion.MaxPool)))
-    absorbing(program, Fusion.MaxPool).map(2L * _.output.shape.size).sum +
+    fusing(program, Fusion.MaxPool).map(2L * _.output.shape.size).sum +
       alone.filter(_.output.needsGradient).map(_.output.shape.size.toLong).sum
   }
 
-  /** The largest row of a convolution that goes before its pooling. */
-  private def averaged(program: Program): Long =
-    absorbing(program, Fusion.Conv).foldLeft(0L)(_ max _.output.shape.size.toLong)
+  /** The largest output of a convolution that runs before the average pooling that feeds it. */
+  private def averagedElements(program: Program): Long =
+    fusing(program, Fusion.Conv).foldLeft(0L)(_ max _.output.shape.size.toLong)
 
-  /** A layer that has taken in batch norm keeps its own scaled weights. */
-  private def folded(program: Program): Long =
-    size(absorbing(program, Fusion.BatchNorm).flatMap(_.nodes.head.weights))
+  /** A layer into which a batch norm is folded keeps its own scaled weights. */
+  private def foldedWeights(program: Program): Long =
+    size(fusing(program, Fusion.BatchNorm).flatMap(_.nodes.head.weights))
 
   /** For inference, most 3x3 and 5x5 filters are kept in Winograd's form, which is larger. */
-  private def transformed(program: Program): Long = {
+  private def winogradWeights(program: Program): Long = {
     val convolutions =
       program.steps.flatMap(_.node).filter(node => !program.training && node.runs(Fusion.Conv))
     val extra = convolutions.filter(
@@ -123,7 +124,7 @@ private[firesteel] object Report {
     extra.sum
   }
 
-  private def absorbing(program: Program, kind: String): Seq[Step] =
+  private def fusing(program: Program, kind: String): Seq[Step] =
     program.steps.filter(_.nodes.drop(1).exists(_.runs(kind)))
 
   private def size(slices: Seq[Slice]): Long = slices.map(_.shape.size.toLong).sum
@@ -135,8 +136,10 @@ private[firesteel] object Report {
     def namedInput: Option[Input] = plan.inputs.lift(source.index).filter(_.isNamed)
     if (step.nodes.nonEmpty) step.nodes.map(_.operator.kind).mkString(" + ")
     else if (namedInput.nonEmpty) s"(input ${namedInput.get.name})"
-    else if (source.place.onHeap) "(convert from the heap)"
-    else s"(convert from ${source.place.layout})"
+    else if (source.isOnHeap) "(convert from the heap)"
+    else if (source.format.layout != step.output.format.layout)
+      s"(convert from ${source.format.layout})"
+    else s"(convert to ${step.output.format.elementType.name})"
   }
 
   private def mebibytes(bytes: Long): String = format("%,.1f MiB", bytes.toDouble / (1 << 20))

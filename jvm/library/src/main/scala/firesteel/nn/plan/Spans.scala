@@ -3,10 +3,13 @@ package firesteel.nn.plan
 import firesteel.nn.Slice
 import firesteel.nn.tensors.Values
 
-/** Parts of a network's flat weights. Values for them travel packed end to end. */
+/**
+ * Some ranges of a network's weight vector, such as the trained or the frozen ones. Their values
+ * are sent between the driver and the tasks packed end to end.
+ */
 private[firesteel] final class Spans(val slices: Seq[Slice]) {
 
-  /** Neighbouring slices are joined. */
+  /** The slices, with neighbours joined into one. */
   val parts: Seq[Spans.Part] = slices.foldLeft(Vector.empty[Spans.Part]) { (earlier, slice) =>
     val size = slice.shape.size
     earlier.lastOption match {
@@ -19,18 +22,18 @@ private[firesteel] final class Spans(val slices: Seq[Slice]) {
 
   val length: Int = parts.map(_.length).sum
 
-  /** The parts of `count` packed values from `first` on, which they count from. */
+  /** The parts that hold `count` packed values from `first` on. `packedAt` counts from `first`. */
   def within(first: Int, count: Int): Seq[Spans.Part] =
-    parts.filter(own => own.packedAt < first + count && own.packedAt + own.length > first).map {
-      own =>
-        val from = own.packedAt.max(first)
+    parts.filter(part => part.packedAt < first + count && part.packedAt + part.length > first).map {
+      part =>
+        val from = part.packedAt.max(first)
         Spans.Part(
-          own.start + from - own.packedAt,
-          (own.packedAt + own.length).min(first + count) - from,
+          part.start + from - part.packedAt,
+          (part.packedAt + part.length).min(first + count) - from,
           from - first)
     }
 
-  /** It may give `whole` itself. */
+  /** These ranges of `whole`, end to end. If they cover it, the result is `whole` itself. */
   def pack(whole: Values): Values =
     if (length == whole.length) whole
     else {
@@ -39,7 +42,7 @@ private[firesteel] final class Spans(val slices: Seq[Slice]) {
       packed
     }
 
-  /** `whole` with these parts replaced, in `packed`'s precision. It may give `packed` itself. */
+  /** `whole` with these parts replaced, in `packed`'s precision. It may be `packed` itself. */
   def replaced(whole: Values, packed: Values): Values =
     if (length == whole.length) packed
     else {

@@ -3,9 +3,11 @@ package firesteel.nn.plan
 import firesteel.nn.tensors.{Kernel, Steps}
 
 /**
- * How an operator meets the steps of its inputs.
+ * The sequence lengths that an operator reads and writes.
  *
- * @param arriving those of its first input
+ * @param arriving the length of its first input
+ * @param seesRows whether its kernel must know where each row ends. If not, it gets the steps of
+ *   all rows as one tall matrix
  */
 private[firesteel] final case class Stepping(arriving: Steps, output: Steps, seesRows: Boolean) {
 
@@ -15,6 +17,7 @@ private[firesteel] final case class Stepping(arriving: Steps, output: Steps, see
     case _ => None
   }
 
+  /** `kernel` with the options that tell it about these lengths. */
   def applied(kernel: Kernel): Kernel = arriving match {
     case Steps.Fixed(count) if seesRows => kernel.sizes("steps" -> count)
     case _ => kernel.flags("sequence" -> (bounds.nonEmpty && output != Steps.One))
@@ -37,11 +40,11 @@ private[firesteel] object Stepping {
           inputs.forall(_ == first) || inputs.forall(_.isInstanceOf[Steps.Of]),
           "Its inputs must all be sequences of one length, or none may be.")
         Stepping(first, first, seesRows = operator.reads != Reading.Floats)
-      case own =>
+      case mixesSteps =>
         require(
           first != Steps.One,
           "It needs a sequence: an input, or an Embedding of one, that only such layers read.")
-        Stepping(first, if (own == OnSteps.Pools) Steps.One else first, seesRows = true)
+        Stepping(first, if (mixesSteps == OnSteps.Pools) Steps.One else first, seesRows = true)
     }
   }
 }

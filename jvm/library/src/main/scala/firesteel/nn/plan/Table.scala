@@ -5,11 +5,12 @@ import java.util.SplittableRandom
 import firesteel.nn.{Shape, Slice, Tensor}
 import firesteel.nn.tensors.Values
 
-/** The table that an operator asks for. Its padding row starts at zero. */
+/** The size of an embedding table. Its padding row starts at zero. */
 private[firesteel] final case class TableShape(count: Int, width: Int, paddingIndex: Option[Int])
 
 /**
- * Weights that lie outside the dense vector, because a step reads few of their rows.
+ * An embedding table. It lies outside the dense weight vector, because a batch reads few of its
+ * rows.
  *
  * @param index its place among the network's tables
  * @param input the name of the input whose ids choose the rows
@@ -37,7 +38,7 @@ private[firesteel] final case class Table(
 
 private object Table {
 
-  /** By Marsaglia's polar method, which gives two for each logarithm. */
+  /** Marsaglia's polar method gives two normal values for each logarithm. */
   private def normals(count: Int, random: SplittableRandom): Array[Double] = {
     val values = new Array[Double](count)
     var filled = 0
@@ -56,7 +57,7 @@ private object Table {
   }
 }
 
-/** Some rows of a table, or of anything that is kept for each of its rows. The ids rise. */
+/** Some rows of a table, or of anything that is kept for each of its rows. The ids ascend. */
 private[firesteel] final class TableRows(val ids: Array[Int], val values: Values)
     extends Serializable
 

@@ -4,7 +4,7 @@ import scala.collection.mutable
 
 import firesteel.bridge.Native
 import firesteel.nn.Tensor
-import firesteel.nn.plan.{Buffers, Plot}
+import firesteel.nn.plan.{Buffers, ArenaSlot}
 import firesteel.nn.tensors.{Steps, Storage, Workspace}
 
 /** The native memory of a network's values and gradients. It only grows. */
@@ -14,7 +14,7 @@ private[nn] final class Arena(workspace: Workspace) {
   private var capacity: Long = 0
   private var regions: Map[Steps, Arena.Region] = Map.empty
 
-  /** Lays the regions out for a pass that has `counts` of each kind of steps. */
+  /** Lays the regions out for a batch. `counts` gives its rows, and the steps of each sequence. */
   def prepare(buffers: Buffers, counts: Steps => Int): Unit = {
     var length = 0L
     regions = buffers.extents.map { case (steps, extent) =>
@@ -23,21 +23,21 @@ private[nn] final class Arena(workspace: Workspace) {
       steps -> region
     }.toMap
     if (length > capacity) {
-      for (plot <- buffers.plots) Tensor.length(regions(plot.steps).count, plot.size)
-      // Lengths that vary with the data get some slack, so that not each new record allocates.
-      val room = if (regions.keys.forall(_ == Steps.One)) length else length * 5 / 4
+      for (slot <- buffers.slots) Tensor.length(regions(slot.steps).count, slot.size)
+      // Lengths that vary with the data get some slack, so that not every longer batch allocates.
+      val withSlack = if (regions.keys.forall(_ == Steps.One)) length else length * 5 / 4
       capacity = 0
-      Native.api.reserveArena(id, room)
-      capacity = room
+      Native.api.reserveArena(id, withSlack)
+      capacity = withSlack
     }
   }
 
-  /** It takes the place from any value that lay there. */
-  def tensor(number: Int, plot: Plot, length: Int): Storage = {
-    val own = tensors.getOrElseUpdate(number, workspace.storage().reserve(0))
-    val region = regions(plot.steps)
-    Native.api.place(id, own.id, region.start + plot.offset * region.count, length)
-    own
+  /** The tensor in a slot. Any tensor that overlaps it becomes empty. */
+  def tensor(number: Int, slot: ArenaSlot, length: Int): Storage = {
+    val storage = tensors.getOrElseUpdate(number, workspace.storage().reserve(0))
+    val region = regions(slot.steps)
+    Native.api.place(id, storage.id, region.start + slot.offset * region.count, length)
+    storage
   }
 }
 

@@ -4,7 +4,7 @@ import scala.collection.mutable
 
 import firesteel.bridge.Native
 import firesteel.nn.{IdTensor, NativeTensor, Tensor}
-import firesteel.nn.plan.{Operation, Program, Timings, Value}
+import firesteel.nn.plan.{Program, Timings, Value}
 import firesteel.nn.tensors.{SparseRows, Storage, Values}
 
 /** Starts a network's passes, and keeps what they share: programs, layers and memory. */
@@ -13,7 +13,7 @@ private[nn] final class Executor(val memory: Memory) extends AutoCloseable {
   private val recorded = mutable.LinkedHashMap.empty[Boolean, Timings]
   private val arena = new Arena(workspace)
 
-  /** For the inputs that may come as sparse rows, by their values' indices. */
+  /** Memory outside the arena for inputs that may be sparse but came dense, by value index. */
   private val denseEntries = mutable.Map.empty[Int, Storage]
 
   /** The native ids or sparse rows of each input, by its position. */
@@ -23,7 +23,7 @@ private[nn] final class Executor(val memory: Memory) extends AutoCloseable {
 
   val runners: Runners = new Runners(memory)
 
-  /** For training and for inference, as far as each has run. */
+  /** The timings of the training and the inference program, of those that have run. */
   def timings: Seq[Timings] = recorded.values.toVector
 
   def resetTimings(): Unit =
@@ -31,11 +31,11 @@ private[nn] final class Executor(val memory: Memory) extends AutoCloseable {
 
   /** `inputs` are in the plan's order, and have been checked. */
   def forward(inputs: Seq[Tensor], training: Boolean): Pass = {
-    def program = new Program(memory.plan, training, Operation.chosen(workspace.precision))
-    val own = recorded.getOrElseUpdate(training, new Timings(program))
-    val pass = new Pass(this, own, inputs)
+    def program = Program(memory.plan, training, workspace.precision)
+    val timed = recorded.getOrElseUpdate(training, new Timings(program))
+    val pass = new Pass(this, timed, inputs)
     current = Some(pass)
-    arena.prepare(own.program.buffers, pass.stepsOf)
+    arena.prepare(timed.program.buffers, pass.stepsOf)
     pass.forward()
     pass
   }
@@ -45,16 +45,16 @@ private[nn] final class Executor(val memory: Memory) extends AutoCloseable {
     runners.close()
   }
 
-  /** A view of a plot, or without one of an input's own memory. It lasts until another pass starts. */
+  /** A value's tensor, which is valid until the next pass. An input without a slot has its own. */
   def buffer(pass: Pass, number: Option[Int], value: Value): NativeTensor = {
     val rows = pass.stepsOf(value.valueType.steps)
     val length = Tensor.length(rows, value.stepSize)
     val storage = number match {
-      case Some(own) => arena.tensor(own, pass.buffers.plots(own), length)
+      case Some(slot) => arena.tensor(slot, pass.buffers.slots(slot), length)
       case None => denseEntries.getOrElseUpdate(value.index, workspace.storage()).reserve(length)
     }
     val isCurrent = () => current.contains(pass)
-    new NativeTensor(rows, value.shape, value.place.layout, storage, workspace, isCurrent)
+    new NativeTensor(rows, value.shape, value.format, storage, workspace, isCurrent)
   }
 
   def uploadIds(position: Int, batch: IdTensor): Long = {

@@ -20,7 +20,7 @@ private[nn] final class Feeding(plan: Plan) {
     names.map(byName)
   }
 
-  /** The tensors in the forms that a pass takes. */
+  /** Checks the tensors, and converts them to the types that a pass takes. */
   def checked(tensors: IndexedSeq[Tensor]): IndexedSeq[Tensor] = {
     require(
       tensors.forall(_.rows == tensors.head.rows),
@@ -38,14 +38,14 @@ private[nn] final class Feeding(plan: Plan) {
 
   private def checked(position: Int, tensor: Tensor): Tensor = {
     val input = plan.inputs(position)
-    val taker = if (input.isNamed) input.title else "The network"
+    val subject = if (input.isNamed) input.title else "The network"
     require(
       (input.valueType.sequence && input.isIds) || tensor.shape == input.shape,
-      s"$taker takes rows of shape ${input.shape}, but got ${tensor.shape}.")
+      s"$subject takes rows of shape ${input.shape}, but got ${tensor.shape}.")
     require(
       tensor.isInstanceOf[SequenceTensor] == (input.valueType.sequence && !input.isIds),
-      if (tensor.isInstanceOf[SequenceTensor]) s"$taker takes no SequenceTensor."
-      else s"$taker takes sequences. Give it a SequenceTensor.")
+      if (tensor.isInstanceOf[SequenceTensor]) s"$subject takes no SequenceTensor."
+      else s"$subject takes sequences. Give it a SequenceTensor.")
     tensor match {
       case _ if input.isIds => checkedIds(input, idCounts(position), tensor)
       // A native input may be this network's last output, whose memory the pass will reuse.

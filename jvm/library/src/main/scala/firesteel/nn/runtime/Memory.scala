@@ -5,13 +5,13 @@ import firesteel.nn.Precision
 import firesteel.nn.plan.{Node, Plan}
 import firesteel.nn.tensors.{Storage, Values, Workspace}
 
-/** What the layers of one running network share. Each native object is made on first use. */
+/** The weights, gradient and state of one running network. Each is allocated on first use. */
 private[nn] final class Memory(val plan: Plan, val workspace: Workspace) {
 
-  /** Decides the random choices of the present pass. */
+  /** The seed of the current pass, from which dropout and other random layers draw. */
   var passSeed: Long = 0L
 
-  /** To be set before `weights` is first used. */
+  /** Weights that other networks use too. Set this before `weights` is first read. */
   var shared: Option[SharedWeights] = None
 
   lazy val weights: Storage = shared.fold(workspace.storage().reserve(plan.weightCount))(_.storage)
@@ -28,7 +28,7 @@ private[nn] final class Memory(val plan: Plan, val workspace: Workspace) {
 
   val tables: IndexedSeq[NativeTable] = plan.graph.tables.map(new NativeTable(_, workspace))
 
-  /** It differs between layers, and between training passes. */
+  /** A seed that differs between layers, and between training passes. */
   def seedOf(node: Node): Long = passSeed + node.index * Memory.SeedStride
 }
 

@@ -7,12 +7,12 @@ import firesteel.nn.IdTensor
 import firesteel.nn.plan.{Table, TableRows}
 import firesteel.nn.tensors.{Storage, Values, Workspace}
 
-/** The rows of a table that a running network holds: all of them, or those that it will read. */
+/** The rows of an embedding table in native memory: all of them, or those that will be read. */
 private[nn] final class NativeTable(val table: Table, workspace: Workspace) {
   private val values = workspace.storage()
   private val gradientCopy = workspace.storage()
   private var rows: Int = 0
-  private var lent: Option[Values] = None
+  private var onHeap: Option[Values] = None
 
   lazy val id: Long =
     workspace.handles.own(Native.api.createTable(workspace.isDouble, table.count, table.width))
@@ -24,22 +24,23 @@ private[nn] final class NativeTable(val table: Table, workspace: Workspace) {
   def holdAll(): Storage = {
     Native.api.holdAll(id, values.reserve(table.length).id)
     rows = table.count
-    lent = None
+    onHeap = None
     values
   }
 
-  def hold(some: TableRows): Unit = {
-    Native.api.holdRows(id, some.ids, values.load(some.values).id)
-    rows = some.ids.length
+  def hold(subset: TableRows): Unit = {
+    Native.api.holdRows(id, subset.ids, values.load(subset.values).id)
+    rows = subset.ids.length
   }
 
-  /** For a table that is only read. A large one stays on the heap, and each pass takes its rows. */
+  /** Sets a read-only table. A large one stays on the heap, and each pass copies the rows it needs. */
   def lend(whole: Values): Unit =
-    if (whole.bytes <= NativeTable.CopiedBytes) holdAll().load(whole) else lent = Some(whole)
+    if (whole.bytes <= NativeTable.CopiedBytes) holdAll().load(whole) else onHeap = Some(whole)
 
   /** Called before each pass, with the ids that it will read. */
   def prepare(batch: IdTensor): Unit =
-    for (whole <- lent) hold(TableRows.gather(whole, table.width, NativeTable.distinct(batch.ids)))
+    for (whole <- onHeap)
+      hold(TableRows.gather(whole, table.width, NativeTable.distinct(batch.ids)))
 
   def weights: Values = values.readValues(0, length)
 
@@ -59,7 +60,7 @@ private object NativeTable {
   /** Copying this much takes about as long as starting a task. */
   private val CopiedBytes: Long = 8L << 20
 
-  /** In rising order. */
+  /** The distinct ids, in ascending order. */
   private def distinct(ids: Array[Int]): Array[Int] = {
     val sorted = ids.clone()
     Arrays.sort(sorted)

@@ -4,13 +4,13 @@ import firesteel.bridge.Native
 import firesteel.nn.{Shape, Slice}
 import firesteel.nn.tensors.{Storage, Values}
 
-/** A solver at work on a network's trained weights, and on the table rows that it holds now. */
+/** Applies an update rule to a network's trained weights, and to the table rows that it holds. */
 private[nn] final class Optimiser(rule: UpdateRule, memory: Memory) {
   private val plan = memory.plan
   private val workspace = memory.workspace
   private val tables = plan.trainedTables.map(table => memory.tables(table.index))
 
-  /** What the solver remembers: of the dense weights, and then of each trained table. */
+  /** The optimiser's state, such as Adam's moments: for the dense weights, and then each table. */
   private val slots: IndexedSeq[Storage] =
     (0 to tables.length).map(at => workspace.storage().reserve(length(at)))
 
@@ -34,17 +34,17 @@ private[nn] final class Optimiser(rule: UpdateRule, memory: Memory) {
     workspace.handles.own(optimiser)
   }
 
-  /** Slot after slot. */
+  /** The state of the dense weights: all first moments, for example, and then all second ones. */
   def dense: Storage = slots(0)
 
   def denseMemory: Values = read(0)
   def setDenseMemory(values: Values): Unit = values.write(slots(0).id, 0)
 
-  /** Row by row, for the trained table at this position. */
+  /** The state of the trained table at this position, row by row. */
   def tableMemory(position: Int): Values = read(1 + position)
   def setTableMemory(position: Int, values: Values): Unit = slots(1 + position).load(values)
 
-  /** Makes step `number`, counted from 1, and zeroes the gradient. It gives the L2 penalty. */
+  /** Makes step `number`, counted from 1, and zeroes the gradient. It returns the L2 penalty. */
   def step(rate: Double, number: Long): Double = Native.api.step(
     workspace.id,
     handle,
@@ -68,7 +68,7 @@ private object Optimiser {
   /** Neighbouring parameters that have the same factors, and so take one pass. */
   private final case class Span(firstName: String, start: Int, end: Int)
 
-  /** One of this size has a pass of its own, so that each thread updates the rows that it uses. */
+  /** A parameter this large is updated alone, so that each thread updates the rows that it uses. */
   private val LargeParameter: Int = 1 << 14
 
   private def spans(slices: Seq[Slice], rule: UpdateRule): Seq[Span] = {

@@ -4,16 +4,16 @@ import scala.collection.mutable
 
 import firesteel.bridge.Native
 import firesteel.nn.{DenseTensor, Engine, IdTensor, NativeTensor, Ragged, SequenceTensor, Tensor}
-import firesteel.nn.plan.{Backward, Buffers, Landing, Operation, Replay, Step, Timings, Value}
+import firesteel.nn.plan.{Backward, Buffers, GradientMode, Operation, Replay, Step, Timings, Value}
 import firesteel.nn.tensors.{RowBlock, Steps}
 
-/** One batch's values: it runs a program's steps forward, and back-propagates through them. */
+/** Runs a program on one batch: forward through its steps, and then backward if it trains. */
 private[nn] final class Pass(executor: Executor, timings: Timings, inputs: Seq[Tensor]) {
   private val program = timings.program
   val buffers: Buffers = program.buffers
   private val runners = executor.runners
 
-  /** By value index, as are `uploaded` and `gradients`. */
+  /** The tensors of this pass. These, `uploaded` and `gradients` are indexed by `Value.index`. */
   private val values = new Array[Tensor](program.valueCount)
 
   /** The handles of ids and of sparse rows, which lie in no buffer. */
@@ -22,7 +22,7 @@ private[nn] final class Pass(executor: Executor, timings: Timings, inputs: Seq[T
 
   val rows: Int = inputs.head.rows
 
-  /** Those of all rows together. */
+  /** The number of steps in the whole batch, for a value of this length. */
   def stepsOf(steps: Steps): Int = steps match {
     case Steps.One => rows
     case Steps.Fixed(count) => Tensor.length(rows, count)
@@ -35,7 +35,7 @@ private[nn] final class Pass(executor: Executor, timings: Timings, inputs: Seq[T
     executor.buffer(this, buffers.values(output.index), output)
   }
 
-  /** To be filled before `backward`. */
+  /** The caller fills these before `backward`. */
   lazy val outputGradients: IndexedSeq[NativeTensor] = program.outputs.indices.map { position =>
     executor.buffer(this, buffers.outputGradients(position), program.outputs(position))
   }
@@ -55,7 +55,7 @@ private[nn] final class Pass(executor: Executor, timings: Timings, inputs: Seq[T
     }
   }
 
-  /** Gives each input's gradient, where the plan asks for it. */
+  /** Returns each input's gradient, where the plan asks for it. */
   def backward(): Seq[Option[Tensor]] = {
     for ((output, gradient) <- program.outputs.zip(outputGradients)) contribute(output, gradient)
     for (back <- buffers.backward) {
@@ -70,10 +70,10 @@ private[nn] final class Pass(executor: Executor, timings: Timings, inputs: Seq[T
     values(source.index) match {
       case ids: IdTensor if source.valueType.isIds =>
         uploaded(step.output.index) = executor.uploadIds(source.index, ids)
-      case own: SequenceTensor if step.output.valueType.isIds =>
-        uploaded(step.output.index) = executor.uploadIds(source.index, own.bounds)
-      case own: SequenceTensor =>
-        newOutput(step, buffers.values(step.output.index)).assign(own.steps)
+      case sequences: SequenceTensor if step.output.valueType.isIds =>
+        uploaded(step.output.index) = executor.uploadIds(source.index, sequences.bounds)
+      case sequences: SequenceTensor =>
+        newOutput(step, buffers.values(step.output.index)).assign(sequences.steps)
       case block: RowBlock if block.isThin && program.sparseEntries.exists(_ eq step) =>
         uploaded(step.output.index) =
           executor.uploadSparse(source.index, block.sparse.get, block.values)
@@ -97,10 +97,10 @@ private[nn] final class Pass(executor: Executor, timings: Timings, inputs: Seq[T
     }
   }
 
-  private def replay(again: Replay): Unit = timings.backward(again.step) {
-    val layer = runners.handle(again.step.operation.get)
-    val output = newOutput(again.step, again.buffer)
-    Native.api.replay(layer, handleOf(again.step.inputs.head), handleOf(output))
+  private def replay(recomputed: Replay): Unit = timings.backward(recomputed.step) {
+    val layer = runners.handle(recomputed.step.operation.get)
+    val output = newOutput(recomputed.step, recomputed.buffer)
+    Native.api.replay(layer, handleOf(recomputed.step.inputs.head), handleOf(output))
   }
 
   private def propagate(back: Backward): Unit = {
@@ -118,8 +118,8 @@ private[nn] final class Pass(executor: Executor, timings: Timings, inputs: Seq[T
         }
       case Some(operation) => propagateNatively(operation, back, gradient, written)
     }
-    if (back.landing != Landing.Added) {
-      for ((input, own) <- step.inputs.zip(written)) own.foreach(contribute(input, _))
+    if (back.mode != GradientMode.Add) {
+      for ((input, tensor) <- step.inputs.zip(written)) tensor.foreach(contribute(input, _))
     }
   }
 
@@ -129,14 +129,14 @@ private[nn] final class Pass(executor: Executor, timings: Timings, inputs: Seq[T
       gradient: Tensor,
       written: Seq[Option[Tensor]]): Unit = {
     val step = back.step
-    val passed = if (back.landing == Landing.OverInput) Nil else step.reread
+    val passed = if (back.mode == GradientMode.OverwriteInput) Nil else step.reread
     Native.api.backward(
       runners.handle(operation),
       passed.map(handleOf).padTo(step.inputs.length, Native.NoHandle).toArray,
       if (step.rereadsOutput) handleOf(step.output) else Native.NoHandle,
       handleOf(gradient),
       written.map(_.fold(Native.NoHandle)(handleOf)).toArray,
-      back.landing.code,
+      back.mode.code,
       executor.memory.gradient.id)
   }
 

@@ -15,14 +15,14 @@ private[firesteel] trait JvmOperator extends Operator {
   private[nn] def start(memory: Memory, node: Node): JvmRunner
 }
 
-/** A [[JvmOperator]] at work in one network. */
+/** The instance of a [[JvmOperator]] in one network. */
 private[nn] trait JvmRunner extends AutoCloseable {
   def forward(input: Tensor, output: Tensor, training: Boolean): Unit
   def backward(input: Tensor, output: Tensor, gradient: Tensor, inputGradient: Option[Tensor]): Unit
   def startEpoch(): Unit
 }
 
-/** The running layers of one network. Each is made by its first forward pass. */
+/** The layer instances of one network, native or in the JVM. Each is made by its first forward pass. */
 private[nn] final class Runners(memory: Memory) extends AutoCloseable {
 
   /** Training and inference share a handle, unless they fuse its layer differently. */
@@ -46,13 +46,13 @@ private[nn] final class Runners(memory: Memory) extends AutoCloseable {
   def startEpoch(): Unit =
     for (node <- memory.plan.nodes) {
       if (node.signature.kernel.isEmpty) callJvm(node)(_.startEpoch())
-      // With no values seen, the next batch replaces the moments; until then they still serve.
+      // Once its count is zero, the next batch replaces the running statistics.
       else if (node.signature.poolsMoments && !node.frozen) {
         memory.state.write(node.state.last.offset, Array(0.0))
       }
     }
 
-  /** Closes every layer of the JVM, and then reports the first that failed to. */
+  /** Closes every layer that runs in the JVM, and then throws the first failure among them. */
   override def close(): Unit = {
     val started = inJvm.keys.toVector.map(memory.plan.graph.nodes)
     started.map(node => Try(callJvm(node)(_.close()))).foreach(_.get)

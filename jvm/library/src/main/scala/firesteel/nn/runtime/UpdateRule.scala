@@ -9,9 +9,9 @@ import firesteel.nn.tensors.Kernel
  * How a mini-batch solver turns a gradient into a step.
  *
  * @param kernel the native solver, with its own options
- * @param slots the values that it remembers for each weight
+ * @param slots how many numbers of state it keeps for each weight
  * @param memorySteps for about how many steps a gradient keeps its effect
- * @param maxGradNorm 0 for no clipping
+ * @param maxGradNorm the norm to which the gradient is clipped, or 0 for no clipping
  */
 private[firesteel] final case class UpdateRule(
     kernel: Kernel,
@@ -40,10 +40,10 @@ private[firesteel] object UpdateRule {
 }
 
 /**
- * Factors by the name of a container, a layer or a parameter, in which `*` stands for any text. A
- * parameter has the product of all that cover it.
+ * Multipliers of the step size or the weight decay, by the name of a container, a layer or a
+ * parameter. `*` matches any text. A parameter gets the product of all that match it.
  *
- * @param param what sets them, for messages
+ * @param param the Spark param that sets them, for error messages
  */
 private[firesteel] final case class Factors(
     param: String,

@@ -16,12 +16,12 @@ private[firesteel] final class Affine(val scales: Array[Double], val shifts: Arr
   def slice(from: Int, count: Int): Affine =
     new Affine(scales.slice(from, from + count), shifts.slice(from, from + count))
 
-  /** For a longer row, in which these values start at `offset`. The others stay as they are. */
+  /** The map of a longer row, in which these values start at `offset` and the others are unchanged. */
   def within(offset: Int, length: Int): Affine = new Affine(
     (Array.fill(offset)(1.0) ++ scales).padTo(length, 1.0),
     (new Array[Double](offset) ++ shifts).padTo(length, 0.0))
 
-  /** For a row of another length, if it treats all values alike. */
+  /** The same map for a row of another length, if this one treats all values alike. */
   def spreadOver(length: Int): Option[Affine] =
     if (scales.exists(_ != scales.head) || shifts.exists(_ != shifts.head)) None
     else Some(Affine.uniform(length, scales.head, shifts.head))

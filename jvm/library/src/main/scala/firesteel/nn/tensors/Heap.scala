@@ -14,12 +14,12 @@ private[firesteel] object Heap {
     }
   }
 
-  /** Makes one array. If there is no gap for it, nothing else has been harmed. */
+  /** Allocates one array. Failing to find room for it harms nothing else, so that is safe to catch. */
   def allocate[A](bytes: Long, holder: => String)(array: => A): A = {
     require(bytes, holder)
     try array
     catch {
-      // Not given as the cause, where Spark would find it.
+      // Spark would end the executor if it found this error among the causes.
       case _: OutOfMemoryError =>
         throw new IllegalStateException(
           s"$holder needs at least ${bytes >> 20} MiB of heap in one piece, which this JVM does " +

@@ -44,7 +44,7 @@ object IdTensor {
     block
   }
 
-  /** Room for rows of these lengths. */
+  /** Allocates rows of these lengths. */
   private[firesteel] def allocate(lengths: Array[Int], shape: Shape): IdTensor = {
     val starts = new Array[Int](lengths.length + 1)
     var total = 0L

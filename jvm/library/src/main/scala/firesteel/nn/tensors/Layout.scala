@@ -37,11 +37,11 @@ object Layout {
       s"A row of shape $shape in the layout $name")
   }
 
-  /** What the native kernels work in. With one channel or one pixel, the two orders are one. */
+  /** The layout of the native kernels. With one channel or one pixel, the two orders are one. */
   private[nn] def native(shape: Shape): Layout =
     if (shape.channels > 1 && shape.pixels > 1) ChannelsLast else RowMajor
 
-  /** What an engine means by `code`. */
+  /** The layout that has the number `code` in an engine's offer. */
   private[nn] def of(engine: Engine, code: Int, shape: Shape): Layout = code match {
     case RowMajor.code => RowMajor
     case ChannelsLast.code => native(shape)

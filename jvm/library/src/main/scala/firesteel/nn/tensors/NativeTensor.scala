@@ -1,7 +1,7 @@
 package firesteel.nn
 
 import firesteel.bridge.Native
-import firesteel.nn.tensors.{RowBlock, Storage, Workspace}
+import firesteel.nn.tensors.{ElementType, RowBlock, Storage, TensorFormat, Workspace}
 
 /**
  * Values in a network's native memory. The network's next forward pass reuses that memory, so call
@@ -10,11 +10,13 @@ import firesteel.nn.tensors.{RowBlock, Storage, Workspace}
 final class NativeTensor private[nn] (
     val rows: Int,
     val shape: Shape,
-    val layout: Layout,
+    private val format: TensorFormat,
     private val storage: Storage,
     workspace: Workspace,
     isCurrent: () => Boolean)
     extends Tensor {
+
+  def layout: Layout = format.layout
 
   private[nn] def id: Long = current.id
 
@@ -25,6 +27,8 @@ final class NativeTensor private[nn] (
   }
 
   private[nn] override def copyFrom(source: Tensor): Unit = source match {
+    case native: NativeTensor if native.isBFloat16 != isBFloat16 =>
+      Native.api.convert(workspace.id, native.id, id, length, toBFloat16 = isBFloat16)
     case native: NativeTensor
         if native.storage.precision == storage.precision && native.layout != layout =>
       reorder(native)
@@ -39,6 +43,8 @@ final class NativeTensor private[nn] (
 
   private[nn] def add(other: NativeTensor): Unit =
     Native.api.add(workspace.id, other.id, id, Tensor.length(rows, layout.rowSize(shape)))
+
+  private def isBFloat16: Boolean = format.elementType == ElementType.BFloat16
 
   private def takesImagesOf(block: RowBlock): Boolean =
     layout == Layout.ChannelsLast && block.sparse.isEmpty &&
@@ -58,7 +64,8 @@ final class NativeTensor private[nn] (
     if (layout == Layout.RowMajor) this
     else {
       val staging = workspace.staging(storage.precision).reserve(length)
-      new NativeTensor(rows, shape, Layout.RowMajor, staging, workspace, isCurrent)
+      val rowMajor = format.copy(layout = Layout.RowMajor)
+      new NativeTensor(rows, shape, rowMajor, staging, workspace, isCurrent)
     }
 
   /** Copies a tensor that has another layout. */

@@ -17,7 +17,7 @@ object Parameter {
   }
 }
 
-/** How a parameter starts. */
+/** Draws a parameter's initial values. */
 trait Init extends Serializable {
   def draw(random: SplittableRandom): Double
 }

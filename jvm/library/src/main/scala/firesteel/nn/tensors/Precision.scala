@@ -4,10 +4,10 @@ package firesteel.nn
 sealed abstract class Precision(val name: String, private[firesteel] val bytes: Int)
     extends Serializable {
 
-  /** What weights and activations are held in. */
+  /** The precision in which weights are stored. */
   private[firesteel] def stored: Precision = if (this == Precision.Double) this else Precision.Float
 
-  /** What the native library is asked for. */
+  /** The name of the native workspace's precision. int8 is an option of single kernels. */
   private[nn] def nativeName: String = if (this == Precision.Int8) stored.name else name
 
   override def toString: String = name
@@ -19,11 +19,12 @@ object Precision {
 
   /**
    * As `Float`, but linear layers and direct convolutions round their operands to bfloat16 and sum
-   * in float. A CPU without the instruction computes in float.
+   * in float. For inference, a transformer also stores its activations in bfloat16. A CPU without
+   * the instruction computes in float.
    */
   case object BFloat16 extends Precision("bfloat16", 4)
 
-  /** As `Float`, but for scoring, linear layers take a sequence's steps in 8-bit integers. */
+  /** As `Float`, but for inference, linear layers multiply a sequence's steps in int8. */
   private[firesteel] val Int8: Precision = new Precision("int8", 4) {
     protected def readResolve(): AnyRef = Int8
   }

@@ -10,7 +10,7 @@ private[firesteel] final class SparseRows(val starts: Array[Int], val columns: A
 private[firesteel] trait HeapBlock extends Tensor {
   private[firesteel] def bytes: Long
 
-  /** Where a row's values begin among all. It may be asked of the row after the last. */
+  /** The index of a row's first value. `start(rows)` is the number of all values. */
   private[firesteel] def start(row: Int): Int
 
   private[nn] final override def copyFrom(source: Tensor): Unit =
@@ -34,7 +34,7 @@ private[firesteel] final class RowBlock(
     case None => row * shape.size
   }
 
-  /** Whether products by entries beat dense ones, whose arithmetic is that much faster. */
+  /** Whether it is sparse enough for a sparse product to beat GEMM, which is 32 times as fast. */
   private[nn] def isThin: Boolean =
     sparse.nonEmpty && 32L * values.length < rows.toLong * shape.size
 
@@ -61,13 +61,13 @@ private[firesteel] final class RowBlock(
 
 private[firesteel] object RowBlock {
 
-  /** A block that holds no ids, with a row for each step if it holds sequences. */
+  /** The numbers of a block that holds no ids. A block of sequences gives a row for each step. */
   def ofNumbers(block: HeapBlock): RowBlock = block match {
     case sequences: SequenceTensor => sequences.steps
     case _ => block.asInstanceOf[RowBlock]
   }
 
-  /** Room for rows that store these numbers of values, in whichever form takes fewer bytes. */
+  /** Allocates rows with `stored` non-zeros each, dense or sparse, whichever takes fewer bytes. */
   def allocate(stored: Array[Int], shape: Shape, precision: Precision): RowBlock = {
     var total = 0L
     for (row <- stored.indices) total += stored(row)

@@ -2,6 +2,7 @@ package firesteel.nn.tensors
 
 import firesteel.nn.Shape
 
+/** Whether a value holds numbers or ids. Its [[ElementType]] in memory is the planner's choice. */
 private[firesteel] sealed abstract class Element(val name: String) extends Serializable
 
 private[firesteel] object Element {
@@ -11,7 +12,7 @@ private[firesteel] object Element {
   case object Ids extends Element("ids")
 }
 
-/** How many items of its shape a row has. The items of all rows lie end to end. */
+/** A value's sequence length. The steps of all rows lie end to end, without padding. */
 private[firesteel] sealed trait Steps extends Serializable
 
 private[firesteel] object Steps {
@@ -20,11 +21,11 @@ private[firesteel] object Steps {
   case object One extends Steps
   final case class Fixed(count: Int) extends Steps
 
-  /** As many as the row has ids, or steps, in this input. */
+  /** A ragged value: each row has as many steps as it has ids, or steps, in this input. */
   final case class Of(input: String) extends Steps
 }
 
-/** What one row of a value holds. */
+/** What one row of a value holds. `shape` is that of one step, if the row is a sequence. */
 private[firesteel] final case class ValueType(element: Element, shape: Shape, steps: Steps) {
   def isIds: Boolean = element == Element.Ids
 

@@ -6,7 +6,7 @@ import java.nio.{ByteBuffer, ByteOrder}
 import firesteel.bridge.Native
 import firesteel.nn.Precision
 
-/** A heap array in a network's precision: half the bytes to cache and send for `float`. */
+/** An array of floats or doubles on the JVM's heap. It holds weights, gradients and cached rows. */
 private[firesteel] sealed abstract class Values extends Serializable {
   def precision: Precision
   def length: Int
@@ -28,7 +28,7 @@ private[firesteel] sealed abstract class Values extends Serializable {
 
   final def bytes: Long = length.toLong * precision.bytes
 
-  /** `target` has the same precision. */
+  /** `target` must have the same precision. */
   final def copyTo(from: Int, target: Values, at: Int, count: Int): Unit =
     System.arraycopy(array, from, target.array, at, count)
 
@@ -38,7 +38,7 @@ private[firesteel] sealed abstract class Values extends Serializable {
     copied
   }
 
-  /** This object itself, if that is all of it. */
+  /** A copy of a range, or this object itself if the range is all of it. */
   final def slice(from: Int, count: Int): Values =
     if (count == length) this
     else {
@@ -47,11 +47,11 @@ private[firesteel] sealed abstract class Values extends Serializable {
       part
     }
 
-  /** This object itself, if it has that precision. */
+  /** A copy in another precision, or this object itself if it has that precision. */
   final def in(wanted: Precision): Values =
     if (wanted.stored == precision) this else Values(toDoubles, wanted)
 
-  /** Not to be changed: it may be this object's own array. */
+  /** Do not change the result: it may be this object's own array. */
   def toDoubles: Array[Double]
 
   final def allFinite: Boolean = {
@@ -60,7 +60,7 @@ private[firesteel] sealed abstract class Values extends Serializable {
     index == length
   }
 
-  /** These copy `count` values to and from a buffer's position, and leave that as it is. */
+  /** These copy `count` values to and from a buffer, without moving its position. */
   def store(from: Int, count: Int, buffer: ByteBuffer): Unit
   def load(at: Int, count: Int, buffer: ByteBuffer): Unit
 
@@ -74,7 +74,7 @@ private[firesteel] sealed abstract class Values extends Serializable {
     }
   }
 
-  /** The array itself, of values in float. */
+  /** The underlying array. The precision must be float. */
   final def floats: Array[Float] = array.asInstanceOf[Array[Float]]
 
   protected def array: AnyRef
@@ -120,7 +120,7 @@ private[firesteel] object Values {
     rounded
   }
 
-  // Apart, so that `toFloat` stays small enough to be inlined.
+  // A method of its own, so that `toFloat` stays small enough to be inlined.
   private def refuse(value: Double): Nothing = throw new IllegalArgumentException(
     s"The value $value is too large for precision float. Scale it down, or set precision to double.")
 

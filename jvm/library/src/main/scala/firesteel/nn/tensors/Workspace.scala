@@ -11,7 +11,7 @@ private[nn] final class Workspace(val precision: Precision, threads: Int) {
 
   lazy val id: Long = handles.own(Native.api.createWorkspace(precision.nativeName, threads))
 
-  /** For values on their way to or from the heap. */
+  /** Staging buffers for values on their way to or from the JVM's heap. */
   val staging: Map[Precision, Storage] =
     Seq(Precision.Float, Precision.Double).map(each => each -> storage(each)).toMap
 

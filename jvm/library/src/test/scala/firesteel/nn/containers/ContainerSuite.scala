@@ -154,12 +154,11 @@ class ContainerSuite extends NetworkChecks {
   private def conversions(module: Module) = {
     val steps = Internals.plan(module, image, inputGradient = false).training.steps
     steps.filter(_.node.isEmpty).map { step =>
-      val place = step.output.place
-      s"${if (place.onHeap) "scala" else "native"} ${place.layout}"
+      s"${if (step.output.isOnHeap) "scala" else "native"} ${step.output.format.layout}"
     }
   }
 
-  test("a conversion is made only where places differ, and is shared by its readers") {
+  test("a conversion is made only where formats differ, and is shared by its readers") {
     val conv = Conv2d(3, 1)
     val up = "native channels-last"
     val down = "scala row-major"

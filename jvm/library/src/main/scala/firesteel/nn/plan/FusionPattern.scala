@@ -1,0 +1,78 @@
+package firesteel.nn.plan
+
+import firesteel.nn.tensors.Kernel
+
+/**
+ * A chain of layers that one kernel can run, which saves passes over memory.
+ *
+ * @param kernel that kernel's name in `native/layers/registry.rs`
+ * @param first the kind of the chain's first layer
+ * @param firstPrefix what is put before the names of that layer's options, where they would clash
+ */
+private[nn] final case class FusionPattern(
+    kernel: String,
+    first: String,
+    rest: Seq[FusionPattern.Next],
+    inferenceOnly: Boolean = false,
+    firstPrefix: String = "")
+
+private[nn] object FusionPattern {
+
+  /** A layer that reads the last of those that have matched so far. */
+  final case class Candidate(matched: List[Node], next: Node, training: Boolean) {
+
+    /** The options with which `next` joins another kernel, if it is of this kind. */
+    def fusedAs(kind: String): Option[Kernel] = next.signature.absorbed.filter(_.kind == kind)
+  }
+
+  /** One link of a chain. It gives the options that a layer adds, or `None` if it does not fit. */
+  final case class Next(options: Candidate => Option[Kernel], optional: Boolean = false)
+
+  private val anyActivation: Next = Next(
+    at => at.fusedAs(Fusion.Activation).orElse(at.fusedAs(Fusion.Curve).filter(_ => !at.training)),
+    optional = true)
+
+  /** The kernel reads both layers' weights as one slice, so they must be neighbours. */
+  private val batchNorm: Next =
+    Next(at => at.fusedAs(Fusion.BatchNorm).filter(_ => at.next.index == at.matched.head.index + 1))
+
+  /**
+   * A sum whose other term is ready before the chain starts. A layer that reads the network's input
+   * is left alone, because that input may be sparse.
+   */
+  private val residual: Next = Next { case Candidate(matched, sum, _) =>
+    val isReady = sum.sources.filter(_ != matched.last.wire).forall {
+      case Wire.FromNode(index) => index < matched.head.index
+      case _ => true
+    }
+    val readsLayers = matched.head.sources.forall(_.isInstanceOf[Wire.FromNode])
+    val fits = sum.runs(Fusion.Sum) && sum.sources.length == 2 && isReady && readsLayers
+    if (fits) Some(Kernel(Fusion.Sum)) else None
+  }
+
+  private val layerNorm: Next = Next(_.fusedAs(Fusion.LayerNorm))
+  private val conv: Next = Next(_.next.signature.kernel.filter(_.kind == Fusion.Conv))
+
+  private def maxPool(prefix: String): Next =
+    Next(_.fusedAs(Fusion.MaxPool).map(_.prefixed(prefix)))
+
+  private def forInference(kernel: String, first: String, rest: Next*): FusionPattern =
+    FusionPattern(kernel, first, rest, inferenceOnly = true)
+
+  /** In order of preference. */
+  val all: List[FusionPattern] = List(
+    forInference("conv+batchNorm+sum", Fusion.Conv, batchNorm, residual, anyActivation),
+    forInference("conv+sum", Fusion.Conv, residual, anyActivation),
+    forInference("conv+batchNorm", Fusion.Conv, batchNorm, anyActivation),
+    forInference("conv+maxPool", Fusion.Conv, anyActivation, maxPool("pool.")),
+    forInference("linear+sum", Fusion.Linear, residual, anyActivation),
+    forInference("linear+batchNorm", Fusion.Linear, batchNorm, anyActivation),
+    FusionPattern("batchNorm+sum", Fusion.BatchNorm, Seq(residual, anyActivation)),
+    FusionPattern("batchNorm+maxPool", Fusion.BatchNorm, Seq(anyActivation, maxPool(""))),
+    FusionPattern("avgPool+conv", Fusion.AvgPool, Seq(conv, anyActivation), firstPrefix = "pool."),
+    FusionPattern("sum+layerNorm", Fusion.Sum, Seq(layerNorm)))
+
+  /** A layer's own kernel, which may still end in an activation. */
+  def unfused(kind: String): FusionPattern =
+    FusionPattern(kind, kind, if (kind == Fusion.Activation) Nil else Seq(anyActivation))
+}

@@ -1,0 +1,50 @@
+package firesteel.nn.plan
+
+import firesteel.bridge.Native
+import firesteel.nn.{Engine, Precision}
+import firesteel.nn.tensors.Kernel
+
+/**
+ * What a kernel needs from the planner and what it can do, as its engine declares.
+ *
+ * @param rereadsInputs whether its backward pass reads them. Training keeps only what is read again
+ * @param addsGradient whether it can add its input's gradient to an earlier one
+ * @param overwritesInput whether it can write that gradient over its first input, and reads no
+ *   other input again
+ * @param replays whether computing its output again costs less than keeping it
+ * @param offersBFloat16 whether, on this CPU, it can read and write bfloat16 for inference
+ * @param offersInt8 whether it can quantize its input and its weights, and multiply in int8
+ */
+private[firesteel] final case class Needs(
+    rereadsInputs: Boolean,
+    rereadsOutput: Boolean,
+    addsGradient: Boolean = false,
+    overwritesInput: Boolean = false,
+    replays: Boolean = false,
+    takesSparseRows: Boolean = false,
+    offersBFloat16: Boolean = false,
+    offersInt8: Boolean = false)
+
+/** How an engine would run a kernel. The layouts are in the engine's numbering. */
+private[plan] final case class Offer(inputLayout: Int, outputLayout: Int, needs: Needs)
+
+private[plan] object Offer {
+
+  /** `None` if the engine has no such kernel, or none for these options. */
+  def of(engine: Engine, precision: Precision, kernel: Kernel): Option[Offer] = {
+    val terms =
+      Native.api.offer(engine.name, precision.nativeName, kernel.kind, kernel.names, kernel.values)
+    terms.headOption.map { inputLayout =>
+      val needs = Needs(
+        rereadsInputs = terms(2) != 0,
+        rereadsOutput = terms(3) != 0,
+        addsGradient = terms(4) != 0,
+        overwritesInput = terms(5) != 0,
+        replays = terms(6) != 0,
+        takesSparseRows = terms(7) != 0,
+        offersBFloat16 = terms(8) != 0,
+        offersInt8 = terms(9) != 0)
+      Offer(inputLayout, terms(1), needs)
+    }
+  }
+}

@@ -1,0 +1,89 @@
+package firesteel.nn.plan
+
+import scala.util.Random
+
+import firesteel.{Jvm, Suite}
+import firesteel.nn._
+import firesteel.nn.tensors.ElementType
+import firesteel.pretrained.families.Encoder
+
+/** Activations in bfloat16. They are emulated in a second JVM, so that any x86 CPU tests them. */
+class BFloat16RegionsSuite extends Suite {
+  private def run(environment: (String, String)*): Map[String, (String, Double)] = {
+    val classpath = Jvm.jar +: Jvm.testJar +: Jvm.otherJars
+    val (_, output) = Jvm.run(classpath, environment.toMap, "firesteel.nn.plan.EncoderJob")
+    val results = output.linesIterator.map(_.split(' ')).collect {
+      case Array("result", name, types, error) => name -> (types -> error.toDouble)
+    }.toMap
+    assert(results.size == EncoderJob.networks.size, output)
+    results
+  }
+
+  private val isX86 = sys.props("os.arch") == "amd64"
+
+  test("an encoder keeps bfloat16 from its embedding to its pooling, and stays close to double") {
+    val results = run("FIRESTEEL_MAX_ISA" -> "avx2", "FIRESTEEL_EMULATE_BFLOAT16" -> "1")
+    // Each letter is a step: an operation on bfloat16 or floats, or a conversion to either.
+    val expected = Map(
+      "postNorm" -> "B{15,}fF",
+      "preNorm" -> "B{15,}fF",
+      "numbers" -> "fbB{8,}fF",
+      "interrupted" -> "B{8,}fFbB{7,}fF",
+      "perStep" -> "B{8,}fF",
+      "recurrent" -> "fF+")
+    for ((name, (types, error)) <- results) {
+      assert(types.matches(if (isX86) expected(name) else "[fF]+"), s"$name has the steps $types")
+      assert(error < 0.02, name)
+      if (isX86) assert(error > 1e-4, name)
+    }
+  }
+
+  test("this CPU's own instructions are as close") {
+    for ((name, (_, error)) <- run()) assert(error < 0.02, name)
+  }
+
+  test("a CPU without bfloat16 stores floats") {
+    for ((name, (types, error)) <- run("FIRESTEEL_MAX_ISA" -> "portable")) {
+      assert(types.matches("[fF]+") && error < 1e-5, s"$name has $types and an error of $error")
+    }
+  }
+}
+
+/** Prints each network's element types, and its relative error against the same in double. */
+object EncoderJob {
+  private def layers(depth: Int, normsFirst: Boolean = false) =
+    Encoder(22, depth, 2, 70, GELU(), 1e-5, 0, 0, normsFirst, scalesBranches = normsFirst)
+      .pooled(Seq(PooledSteps("mean")), training = false)
+
+  private val embedding = Seq(Embedding(50, 22), PositionEmbedding(40))
+
+  val networks: Map[String, Seq[Module]] = Map(
+    "postNorm" -> (embedding ++ layers(2)),
+    "preNorm" -> (embedding ++ layers(2, normsFirst = true)),
+    "numbers" -> (Linear(22) +: layers(1)),
+    "interrupted" -> (embedding ++ Seq(layers(1).head.named("a"), Mish()) ++ layers(1)),
+    "perStep" -> (embedding :+ layers(1).head :+ Linear(3)),
+    "recurrent" -> Seq(GRU(8), Linear(8), GRU(8), LastStep()))
+
+  def main(args: Array[String]): Unit = for ((name, modules) <- networks) {
+    val random = new Random(1)
+    val lengths = Seq(0, 1, 40, 13, 27)
+    val (input, shape) =
+      if (modules.head.isInstanceOf[Embedding]) {
+        IdTensor.bags(lengths.map(Array.fill(_)(random.nextInt(50))): _*) -> Shape(1)
+      } else SequenceTensor(
+        6,
+        lengths.map(n => Array.fill(6 * n)(random.nextGaussian())): _*) -> Shape(6)
+    val exact = Network(Sequential(modules: _*), shape, Precision.Double)
+    val narrow = Network(Sequential(modules: _*), shape, Precision.BFloat16, numThreads = 2)
+    narrow.setWeights(exact.weights)
+    val Seq(wanted, found) = Seq(exact, narrow).map(_.forward(input).toDense.values): @unchecked
+    val error = wanted.zip(found).map { case (a, b) => (a - b) * (a - b) }.sum
+    val steps = narrow.stepTimings.head.program.steps.filterNot(_.output.valueType.isIds)
+    val types = steps.map { step =>
+      val letter = if (step.output.format.elementType == ElementType.BFloat16) "B" else "F"
+      if (step.operation.isEmpty) letter.toLowerCase else letter
+    }
+    println(s"result $name ${types.mkString} ${math.sqrt(error / wanted.map(a => a * a).sum)}")
+  }
+}
