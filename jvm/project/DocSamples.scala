@@ -1,21 +1,29 @@
 import sbt._
 
-/** Turns each page's Scala samples into the body of one object, which `SamplesSuite` runs. */
+/**
+ * Turns the Scala samples of a manual into test sources. All samples of one page become the body of
+ * one object, so a later sample can use the names of an earlier one. `SamplesSuite` runs them.
+ */
 object DocSamples {
   private val Sample = "(?s)```scala\n(.*?)```".r
 
-  def generate(repository: File, target: File): Seq[File] = {
-    val pages = (repository / "README.md") +: (repository / "docs" * "*.md").get.sorted
+  /**
+   * Writes the samples of `manual`, a folder with a README.md and docs/, into the package
+   * `manual.<edition>`. That is outside `firesteel`, so a sample can use only what a user can.
+   */
+  def generate(manual: File, edition: String, sourceFolder: File): File = {
+    val pages = (manual * "README.md").get ++ (manual / "docs" * "*.md").get.sorted
     val samples = pages
       .map(page => objectName(page) -> code(page))
       .filter { case (_, body) => body.nonEmpty }
     val objects = samples.map { case (name, body) =>
-      s"object $name extends SampleInputs {\n$body}\n"
+      s"object $name extends firesteel.docs.SampleInputs {\n$body}\n"
     }
-    val listed = samples.map { case (name, _) => s""""$name" -> (() => $name)""" }.mkString(", ")
-    val index = s"object Pages { val all = Seq[(String, () => AnyRef)]($listed) }\n"
-    IO.write(target, "package firesteel.docs\n" + objects.mkString + index)
-    Seq(target)
+    val entries = samples.map { case (name, _) => s""""$name" -> (() => $name)""" }.mkString(", ")
+    val index = s"object Pages { val all = Seq[(String, () => AnyRef)]($entries) }\n"
+    val source = sourceFolder / "manual" / edition / "Pages.scala"
+    IO.write(source, s"package manual.$edition\n" + objects.mkString + index)
+    source
   }
 
   private def objectName(page: File): String =

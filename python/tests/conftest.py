@@ -16,6 +16,8 @@ from pyspark.sql import SparkSession
 import firesteel
 
 ROOT = Path(__file__).resolve().parents[2]
+# The README and docs/ of the last release, which the Makefile takes from git.
+RELEASED_MANUAL = ROOT / "target/released-manual"
 
 os.environ |= {
     "SPARK_LOCAL_IP": "127.0.0.1",
@@ -46,6 +48,8 @@ def pytest_addoption(parser):
 
 
 def reason_to_leave_out(test, connect):
+    if test.get_closest_marker("torch") and not os.environ.get("TORCH_PYTHON"):
+        return "it needs PyTorch, and TORCH_PYTHON is unset"
     if not connect:
         return "it runs under --connect" if test.get_closest_marker("connect") else None
     if marker := test.get_closest_marker("classic"):
@@ -135,8 +139,18 @@ def saved_value(stage, name, folder):
     return (metadata["defaultParamMap"] | metadata["paramMap"])[name]
 
 
-def samples(page, language):
-    return re.findall(f"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+@pytest.fixture(
+    params=[ROOT, pytest.param(RELEASED_MANUAL, marks=pytest.mark.slow)],
+    ids=["current", "released"],
+)
+def manual(request):
+    """The folder of today's manual, and then that of the last release's."""
+    assert request.param.is_dir(), "Run `make target/released-manual` first."
+    return request.param
+
+
+def samples(page, language, manual=ROOT):
+    return re.findall(f"```{language}\n(.*?)```", (manual / page).read_text(), re.DOTALL)
 
 
 def run_python(code, *arguments, python=sys.executable, **environment):

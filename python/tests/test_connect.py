@@ -17,8 +17,6 @@ from firesteel import _connect, _jar, ml, nn
 
 pytestmark = pytest.mark.connect
 
-OURS, SPARKS = samples("docs/spark-connect.md", "python")
-
 START = """
 import json, shutil, sys
 # What the package pyspark-client lacks.
@@ -78,8 +76,9 @@ def in_a_client_without_java(code, server, folder):
     return json.loads(printed.splitlines()[-1])
 
 
-def test_a_client_needs_no_jvm_and_a_model_outlives_offloading(server, train, tmp_path):
-    remote = in_a_client_without_java(OFFLOAD + OURS + AFTER_OURS, server, tmp_path)
+def test_a_client_needs_no_jvm_and_a_model_outlives_offloading(server, train, tmp_path, manual):
+    sample, _ = samples("docs/spark-connect.md", "python", manual)
+    remote = in_a_client_without_java(OFFLOAD + sample + AFTER_OURS, server, tmp_path)
     network = nn.Sequential(nn.Linear(8), nn.ReLU(), nn.Linear(3))
     model = ml.NetworkClassifier(network=network, maxIter=5).fit(train)
     assert remote["held"] == []
@@ -88,8 +87,9 @@ def test_a_client_needs_no_jvm_and_a_model_outlives_offloading(server, train, tm
     np.testing.assert_array_equal(remote["raw"], column(model.transform(train), "rawPrediction"))
 
 
-def test_sparks_own_class_trains_on_our_kernels(server, train, tmp_path):
-    remote = in_a_client_without_java(SPARKS + AFTER_SPARKS, server, tmp_path)
+def test_sparks_own_class_trains_on_our_kernels(server, train, tmp_path, manual):
+    _, sample = samples("docs/spark-connect.md", "python", manual)
+    remote = in_a_client_without_java(sample + AFTER_SPARKS, server, tmp_path)
     saved = theirs.MultilayerPerceptronClassifier.load(str(tmp_path / "classifier"))
     params = {"layers": remote["layers"], "seed": saved.getSeed(), "maxIter": saved.getMaxIter()}
     ours, sparks = ml.MultilayerPerceptronClassifier(**params).fit(train), saved.fit(train)

@@ -15,8 +15,6 @@ from firesteel import ml, nn
 
 pytestmark = pytest.mark.classic("MLflow's own support for Spark ML needs a classic session")
 
-LOG, LOAD = samples("docs/mlflow.md", "python")
-
 
 @pytest.fixture(autouse=True)
 def store(tmp_path, monkeypatch):
@@ -28,9 +26,11 @@ def store(tmp_path, monkeypatch):
     mlflow.pyspark.ml.autolog(disable=True)
 
 
-def test_a_logged_model_loads_in_a_plain_process(blobs):
+@pytest.mark.slow
+def test_a_logged_model_loads_in_a_plain_process(blobs, manual):
+    log, load = samples("docs/mlflow.md", "python", manual)
     names = {"train": blobs}
-    exec(LOG, names)
+    exec(log, names)
     run = mlflow.get_run(names["run"].info.run_id)
     assert run.info.status == "FINISHED"
     assert run.data.params["network"] == repr(names["network"])
@@ -43,7 +43,7 @@ def test_a_logged_model_loads_in_a_plain_process(blobs):
     )
     rows = column(blobs, "features").tolist()
     start = "import json, sys\nuri, rows = sys.argv[1], json.loads(sys.argv[2])\n"
-    printed = run_python(start + LOAD + "print(predictions)", uri, json.dumps(rows))
+    printed = run_python(start + load + "print(predictions)", uri, json.dumps(rows))
     expected = column(names["model"].transform(blobs), "prediction")
     assert len(set(expected)) > 1
     np.testing.assert_array_equal(json.loads(printed.splitlines()[-1]), expected)

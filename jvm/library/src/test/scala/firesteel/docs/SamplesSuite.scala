@@ -1,7 +1,7 @@
 package firesteel.docs
 
 import java.awt.image.BufferedImage
-import java.nio.file.{Files, Paths}
+import java.nio.file.{Files, Path, Paths}
 import javax.imageio.ImageIO
 
 import scala.util.Random
@@ -11,29 +11,47 @@ import org.apache.spark.ml.linalg.Vectors
 
 import firesteel.SparkSuite
 import firesteel.nn.{DenseTensor, NetworkChecks, Shape}
+import manual.current._
 
-/** The build makes an object of each page's Scala samples. Touching it runs them. */
-class SamplesSuite extends NetworkChecks {
-  for ((name, run) <- Pages.all) {
+/**
+ * Runs the Scala samples of the manual in the folder `root`. The build has made an object of each
+ * page's samples, and initialising that object runs them.
+ */
+abstract class ManualSamples(root: Path, pages: Seq[(String, () => AnyRef)]) extends NetworkChecks {
+  for ((name, run) <- pages) {
     test(s"the samples of $name run") {
+      // ScalaTest would abort the whole run on the error that a failing initialiser throws.
       try run()
+      catch { case error: ExceptionInInitializerError => fail(error.getCause) }
       finally FileUtils.deleteDirectory(SampleInputs.folder.toFile)
     }
   }
 
   test("every page that has a Scala sample is among them") {
-    val pages = Paths.get("README.md").toFile +: Paths.get("docs").toFile.listFiles
-    assert(Pages.all.length == pages.count(page =>
-      Files.readString(page.toPath).contains("```scala")))
+    assert(Files.isDirectory(root), s"There is no folder $root. Run `make $root` first.")
+    val files = root.resolve("README.md") +: root.resolve("docs").toFile.listFiles.map(_.toPath)
+    assert(pages.length == files.count(Files.readString(_).contains("```scala")))
   }
+}
 
+/** A program that follows the last release's manual must still compile and run. */
+class ReleasedSamplesSuite
+    extends ManualSamples(Paths.get("target/released-manual"), manual.released.Pages.all) {
+  test("the layer that the released manual writes has true gradients, and trains") {
+    val example = manual.released.WritingALayerPage.Example
+    assertGradients(example.module, Shape(3), 6, new Random(1))
+    assert(example.train() < 0.005)
+  }
+}
+
+class SamplesSuite extends ManualSamples(Paths.get("."), Pages.all) {
   test("the layer that the docs write has true gradients, and trains") {
     assertGradients(WritingALayerPage.Example.module, Shape(3), 6, new Random(1))
     assert(WritingALayerPage.Example.train() < 0.005)
   }
 }
 
-/** What the samples take for granted. */
+/** The names that samples use without defining them. The released manual needs all of these. */
 abstract class SampleInputs {
   def spark = SparkSuite.session
   def folder = SampleInputs.folder.toString
