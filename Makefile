@@ -1,66 +1,82 @@
-# `make demo` and `make test` need JDK 17 or 21, Rust, Python with pip, and make, and no root.
-# The tests' tools need Python 3.11 or later.
-PYTHON ?= python3
-# A folder that holds Fashion-MNIST's four IDX files. The default is fetched on first use.
-FASHION_MNIST ?= target/fashion-mnist
+# `make help` lists the targets, and docs/development.md explains them.
+# Building needs JDK 17 or 21, Rust, Python with pip, and make, but no root. The tests need
+# Python 3.11 or later. Everything else is downloaded into target/ on first use.
 
-# The latest release. A program that was written against it must keep working.
-RELEASE := 31910fe64439f081219869f6bf77cec409e6dd7c
-RELEASED := target/released/$(RELEASE)
+# The latest release. Every sample of its manual must still run, which `make test-slow` checks.
+RELEASE := 8da1595a4fafda10ea5d3b6faabde8803d7e46a4
+
+# Settings, which the command line can override.
+
+PYTHON ?= python3
+# A Python that has PyTorch and the other libraries that Firesteel is compared with.
+TORCH_PYTHON ?= $(PYTHON)
+# A folder that holds Fashion-MNIST's four IDX files. The default one is downloaded.
+FASHION_MNIST ?= target/fashion-mnist
+# The jars carry the Rust library for this machine (host), or those for any Linux (portable).
+LIBRARIES ?= host
+# The tests that test-rust, test-jvm and test-python run: quick or slow.
+GROUP := quick
+# The Scala suites that test-slow runs on Spark 3.5: all, or only those that are sensitive to it.
+ON_SPARK_35 ?= all
+# What test-slow does when MKL, oneDNN or JDK 25 is missing: warn or fail.
+MISSING_TOOLS ?= warn
+# A regular expression that picks the rows of a benchmark, or the models of test-published.
+WORK ?= .
+# The folder of MKL and oneDNN. By default they are those that `make engines` installs.
+ENGINES := target/tools/engines
+FIRESTEEL_LIBRARY_PATH ?= $(abspath $(wildcard $(ENGINES)/lib))
+export FIRESTEEL_LIBRARY_PATH
+# A second JDK, on which the tests of the JNI bridge run again.
+JDK25_HOME ?= $(firstword $(wildcard /usr/lib/jvm/*-25-*))
+export JDK25_HOME
+
+# Tools and data.
 
 SBT_VERSION := 1.12.14
 SBT_SHA256 := 1750c8fb61c2d2f82da40b2cd9014f4d8a1bd49a361402ea5b1cec061ed66578
 SBT_JAR := target/tools/sbt-launch-$(SBT_VERSION).jar
-# The jars carry this machine's library (host), or those for any Linux (portable).
-LIBRARIES ?= host
-# With once, the suites that do not depend on the Spark line run on Spark 4 alone.
-LINE_FREE ?= twice
-# With fail, a suite that lacks its engines or its JDK ends the tests, and is not left out.
-UNEQUIPPED ?= warn
-# A build is too short to repay the optimising compiler.
-SBT_JAVA := java -Xmx2g -Xss4m -XX:+UseParallelGC -XX:TieredStopAtLevel=1 \
-	-XX:ReservedCodeCacheSize=256m -Dsbt.server.autostart=false
-SBT = cd jvm && $(SBT_JAVA) -Dfiresteel.libraries=$(LIBRARIES) -Dfiresteel.lineFree=$(LINE_FREE) \
-	-Dfiresteel.unequipped=$(UNEQUIPPED) $(SBT_OPTIONS) -jar ../$(SBT_JAR)
+# A build is too short for the JVM's optimising compiler to pay off.
+SBT = cd jvm && java -Xmx2g -Xss4m -XX:+UseParallelGC -XX:TieredStopAtLevel=1 \
+	-XX:ReservedCodeCacheSize=256m -Dsbt.server.autostart=false \
+	-Dfiresteel.libraries=$(LIBRARIES) $(SBT_OPTIONS) -jar ../$(SBT_JAR)
 SBT_NEEDS := $(SBT_JAR) $(filter portable,$(LIBRARIES))
+TOOLS := target/tools/python
+PACKAGING := target/tools/packaging
+BUILD_WHEEL := hatchling build --target wheel --directory
+# TORCH_PYTHON gets the package in this folder, so that its own environment is left unchanged.
+PEER_PACKAGE := target/tools/for-peers
+WITH_PEERS := SPARK_LOCAL_IP=127.0.0.1 PYTHONPATH="$(CURDIR)/scripts:$(CURDIR)/$(PEER_PACKAGE)"
+
+DOWNLOADED_FASHION_MNIST := $(filter target/fashion-mnist,$(FASHION_MNIST))
 RESNET18 := target/resnet18.safetensors
 RESNET18_SHA256 := 80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612
 MOVIELENS := target/movielens
 TABLES := target/tables
+RELEASED_MANUAL := target/released-manual
+
 STAGE := target/stage
-BUILT_JARS := jvm/library/target/scala-2.1?/firesteel_2.1?-0.1.0.jar
-ENGINES := target/tools/engines
-# Tests and benchmarks use the MKL and oneDNN that `make engines` installs.
-FIRESTEEL_LIBRARY_PATH ?= $(abspath $(wildcard $(ENGINES)/lib))
-export FIRESTEEL_LIBRARY_PATH
-# A second JDK for the bridge's tests.
-JDK25_HOME ?= $(firstword $(wildcard /usr/lib/jvm/*-25-*))
-export JDK25_HOME
-TOOLS := target/tools/python
-PACKAGING := target/tools/packaging
-PYTHON_PARAMS := python/firesteel/ml/_params.py
-GENERATE_PARAMS := $(TOOLS)/bin/python scripts/generate_params.py >target/params.py && \
-	$(TOOLS)/bin/ruff format --quiet target/params.py
-KERNEL_TESTS := cargo test --locked --no-default-features
-WHEEL := hatchling build --target wheel --directory
 SPARK_JAVA := SPARK_LOCAL_IP=127.0.0.1 java @jvm/spark.jvmopts \
 	-Dlog4j2.configurationFile=jvm/examples/log4j2.properties
 SPARK_JARS = $$(cat $(STAGE)/firesteel.classpath)
+
+.PHONY: help demo examples jar wheel dist publish-local stage portable engines clean \
+	test test-slow test-rust test-jvm test-python test-connect test-published test-settings soak \
+	check-install lint format fixtures bench
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^## / {print "\n" substr($$0, 4)} \
+		/^[a-z-]+:.*## / {printf "  %-16s%s\n", $$1, $$2}' Makefile
+
+## Running
+
 submit = $(SPARK_JAVA) -Xmx3g -cp "$(SPARK_JARS)" org.apache.spark.deploy.SparkSubmit \
 	--master 'local[*]' --jars $(STAGE)/firesteel.jar --class firesteel.examples.$(1) \
 	$(STAGE)/firesteel-examples.jar
-OWN_JARS := $(STAGE)/firesteel.jar:$(STAGE)/firesteel-examples.jar:$(STAGE)/firesteel-benchmarks.jar
 
-.PHONY: demo examples test test-rust test-jvm test-python test-connect test-headers test-engine-needs test-torch soak engines jar wheel portable dist \
-	publish-local check-install stage bench bench-training bench-python bench-networks bench-layers bench-scoring \
-	peer-wheel bench-page bench-beliefs test-published test-settings bench-published bench-tables bench-queries bench-embeddings bench-release fixtures \
-	test-quick check-api check-api-jvm check-api-python released launcher \
-	lint lint-rust lint-jvm lint-python format format-python clean
-
-demo: stage $(filter target/fashion-mnist,$(FASHION_MNIST))
+demo: stage $(DOWNLOADED_FASHION_MNIST) ## Train three networks on Fashion-MNIST with spark-submit
 	$(call submit,Demo) "$(FASHION_MNIST)"
 
-examples: stage $(filter target/fashion-mnist,$(FASHION_MNIST)) $(RESNET18) $(MOVIELENS)
+examples: stage $(DOWNLOADED_FASHION_MNIST) $(RESNET18) $(MOVIELENS) ## Run the programs in jvm/examples
 	$(call submit,TabularRegression)
 	$(call submit,Recommender) $(MOVIELENS)
 	$(call submit,Autoencoder) "$(FASHION_MNIST)"
@@ -69,256 +85,183 @@ examples: stage $(filter target/fashion-mnist,$(FASHION_MNIST)) $(RESNET18) $(MO
 	$(call submit,SamplePictures) "$(FASHION_MNIST)" target/shoes
 	$(call submit,FineTuning) target/shoes $(RESNET18) 96
 
-test: test-jvm test-rust test-python test-headers test-engine-needs
+include benchmarks/bench.mk
 
-# For use between commits: the layers, a fit and the saved formats on Spark 4, and Python's twins.
-test-quick: wheel $(RESNET18)
-	$(SBT) 'library/testOnly *.PyTorchSuite *.NetworkSuite *.ContainerSuite *.InputsSuite *.ArchitectureSuite *.FitSuite *.FormatSuite' </dev/null
-	$(TOOLS)/bin/pytest python/tests/test_twins.py
+bench: $(NEEDS.$(WHAT)) ## Run the benchmark WHAT=<name>, or list the names
+	$(or $(RUN.$(WHAT)),@$(LIST_BENCHMARKS))
 
-check-api: check-api-python check-api-jvm
+## Building
 
-check-api-python: $(RELEASED)/Makefile $(TOOLS)/ready
-	$(TOOLS)/bin/python scripts/check_python_api.py $(RELEASED)/python python
+# With "+", sbt builds for both Scala versions, and so for Spark 3.5 as well as Spark 4.
+EACH_SCALA := +
+SCALA_PATTERN := 2.1?
+JARS := target/jars
 
-# After `test-jvm` where both are asked for, so that `make -j` never has two sbts at work.
-check-api-jvm: SBT_OPTIONS += -Dfiresteel.released=$(abspath $(RELEASED))
-check-api-jvm: jar released | $(filter test-jvm,$(MAKECMDGOALS:test=test-jvm))
-	$(SBT) +compatibility/checkApi </dev/null
+jar: $(SBT_NEEDS) ## Build the jars for Spark 3.5 and Spark 4 into target/jars
+	$(SBT) $(EACH_SCALA)library/package </dev/null
+	mkdir -p $(JARS)
+	cp jvm/library/target/scala-$(SCALA_PATTERN)/firesteel_$(SCALA_PATTERN)-0.1.0.jar $(JARS)
 
-released: $(RELEASED)/built
+wheel: jar $(TOOLS)/ready ## Build the wheel there too, and install it beside the test tools
+	FIRESTEEL_JARS=$(JARS) $(TOOLS)/bin/$(BUILD_WHEEL) $(JARS)
+	$(TOOLS)/bin/pip install --quiet --no-deps --force-reinstall $(JARS)/*.whl
 
-launcher: $(SBT_JAR)
+dist: LIBRARIES := portable
+dist: portable jar ## Build jars and a wheel for any Linux into dist
+	rm -rf dist
+	mkdir dist
+	cp $(JARS)/*.jar dist
+	FIRESTEEL_JARS=dist $(PACKAGING)/bin/$(BUILD_WHEEL) dist
+	$(PACKAGING)/bin/python scripts/checks/check_libraries.py dist/*.whl
 
-# The long forms of the load and fuzzing tests. Run `make engines` first.
-soak: SBT_OPTIONS := '-Dfiresteel.testOptions=-Xms1g -Xmx1g -XX:+AlwaysPreTouch -Dfiresteel.test.soak -Dfiresteel.test.fuzz=5000'
-soak: $(SBT_NEEDS)
-	$(SBT) 'library/testOnly *.SoakSuite' 'library/testOnly *.FormatSuite *.BoundarySuite' </dev/null
+# Zig links against an old glibc. Rust needs its standard library for both targets, and
+# CROSS_RUST can name the bin folder of a second Rust that has them.
+portable: $(PACKAGING)/ready
+	PATH="$(CURDIR)/$(PACKAGING)/bin:$(addsuffix :,$(CROSS_RUST))$$PATH" \
+		cargo zigbuild --release --locked --lib --target-dir target/portable \
+		--target x86_64-unknown-linux-gnu.2.17 --target aarch64-unknown-linux-gnu.2.17
 
-test-headers:
-ifeq ($(FIRESTEEL_LIBRARY_PATH),)
-	@echo "Left out: test-headers, because FIRESTEEL_LIBRARY_PATH is unset. Run make engines."
-else
-	$(PYTHON) scripts/check_headers.py "$(FIRESTEEL_LIBRARY_PATH)/../include"
-endif
+publish-local: $(SBT_NEEDS) ## Publish the jars to the local Ivy and Maven repositories
+	$(SBT) +library/publishLocal +library/publishM2 </dev/null
 
-test-engine-needs: test-rust
-ifeq ($(FIRESTEEL_LIBRARY_PATH),)
-	@echo "Left out: test-engine-needs, because FIRESTEEL_LIBRARY_PATH is unset. Run make engines."
-else
-	$(KERNEL_TESTS) --test kernels -- --ignored --exact needs::other_engines_keep_to_their_needs \
-		| tee /dev/stderr | grep -c "ok. 1 passed"
-endif
+stage: $(SBT_NEEDS) ## Put the library, the examples and the benchmarks into target/stage
+	$(SBT) library/stage examples/stage benchmarks/stage </dev/null
 
-# It needs micromamba, and Linux on x86-64.
-engines:
+engines: ## Install MKL and oneDNN with micromamba (Linux on x86-64)
 	micromamba create --yes --quiet --prefix "$(CURDIR)/$(ENGINES)" --channel conda-forge \
 		'onednn=3.13=omp*' mkl=2026.1 mkl-include llvm-openmp
 
-test-rust:
-	GUARD_PAGES=after $(KERNEL_TESTS)
-	GUARD_PAGES=before $(KERNEL_TESTS)
+clean: ## Delete everything that was built or downloaded
+	rm -rf dist target jvm/target jvm/*/target jvm/project/project
 
-# After `jar`, so that `make -j` never has two sbts at work.
+## Testing
+
+# The three languages run side by side, because each alone would leave a core idle.
+test: ## Build for Spark 4, and run the quick tests
+	$(MAKE) --jobs GROUP=quick test-jvm test-python test-rust
+	@echo "The quick tests passed. make test-slow runs all the others."
+
+# It waits for `test` if both are asked for, because two sbts cannot share one build folder.
+test-slow: | $(filter test,$(MAKECMDGOALS)) ## Run all other tests: Spark 3.5, Connect, clusters, real data
+	$(MAKE) --jobs GROUP=slow test-jvm test-python test-rust
+	@echo "The slow tests passed."
+
+# The low priority lets the longer chain of jar, Scala tests and Python tests go first.
+CARGO_TEST := nice cargo test --locked --no-default-features
+# A Python test is slow if it has one of these markers. jvm/project/Suites.scala lists Scala's.
+SLOW_MARKERS := slow or heavy or torch
+
+test-jvm: SBT_OPTIONS += -Dfiresteel.group=$(GROUP) -Dfiresteel.onSpark35=$(ON_SPARK_35) \
+	-Dfiresteel.missingTools=$(MISSING_TOOLS)
+
+ifeq ($(GROUP),quick)
+
+test-jvm test-python: EACH_SCALA :=
+test-jvm test-python: SCALA_PATTERN := 2.13
+test-jvm test-python: JARS := target/spark4-jars
+
 test-jvm: jar $(RESNET18)
+	$(SBT) library/test </dev/null
+
+test-python: wheel $(RESNET18)
+	$(TOOLS)/bin/pytest -m 'not ($(SLOW_MARKERS))'
+
+test-rust:
+	GUARD_PAGES=after $(CARGO_TEST)
+
+else ifeq ($(GROUP),slow)
+
+test-jvm: jar $(RESNET18) $(RELEASED_MANUAL)
 	$(SBT) +test </dev/null
 
-test-python: wheel $(RESNET18) $(MOVIELENS) $(TABLES)
-	$(TOOLS)/bin/pytest -m 'not torch'
-	$(TOOLS)/bin/pytest --connect -m 'not torch and not heavy'
+test-python: wheel $(RESNET18) $(MOVIELENS) $(TABLES) $(RELEASED_MANUAL)
+	$(TOOLS)/bin/pytest -m '$(SLOW_MARKERS)'
+	$(TOOLS)/bin/pytest --connect -m 'not (heavy or torch)'
 
-# All that Spark Connect offers, with this release of PySpark as the server and the client.
+# cargo succeeds when a filter matches no test, so awk makes sure that the engines' test ran.
+test-rust:
+	GUARD_PAGES=before $(CARGO_TEST)
+ifeq ($(FIRESTEEL_LIBRARY_PATH),)
+	@echo "Left out: the checks of MKL and oneDNN, because FIRESTEEL_LIBRARY_PATH is unset. Run make engines."
+	@test $(MISSING_TOOLS) != fail
+else
+	$(CARGO_TEST) --test kernels -- --ignored other_engines \
+		| awk '{print} /ok\. 1 passed/ {passed = 1} END {exit !passed}'
+	$(PYTHON) scripts/checks/check_headers.py "$(FIRESTEEL_LIBRARY_PATH)/../include"
+endif
+
+else
+$(error GROUP is "$(GROUP)", but must be quick or slow)
+endif
+
+# TESTS is passed to pytest, to pick files or tests.
 PYSPARK ?= 4.0.1
-OTHER_TOOLS = target/tools/pyspark-$(PYSPARK)
-test-connect: wheel $(RESNET18) $(MOVIELENS) $(TABLES) $(OTHER_TOOLS)/ready
-	$(OTHER_TOOLS)/bin/pip install --quiet --no-deps --force-reinstall target/jars/*.whl
-	$(OTHER_TOOLS)/bin/pytest --connect -m 'not torch' $(TESTS)
+CONNECT_TOOLS := target/tools/pyspark-$(PYSPARK)
+test-connect: $(CONNECT_TOOLS)/ready $(RESNET18) $(MOVIELENS) $(TABLES) $(RELEASED_MANUAL)
+test-connect: wheel ## Run the Python tests through Spark Connect of PYSPARK=<version>
+	$(CONNECT_TOOLS)/bin/pip install --quiet --no-deps --force-reinstall $(JARS)/*.whl
+	$(CONNECT_TOOLS)/bin/pytest --connect -m 'not torch' $(TESTS)
 
-jar: $(SBT_NEEDS)
-	$(SBT) +library/package </dev/null
-	mkdir -p target/jars
-	cp $(BUILT_JARS) target/jars
+test-published: $(TABLES) $(DOWNLOADED_FASHION_MNIST)
+test-published: $(PEER_PACKAGE) ## Compare real published models with their own libraries
+	$(WITH_PEERS) $(TORCH_PYTHON) scripts/checks/check_published.py $(TABLES) "$(FASHION_MNIST)" '$(WORK)'
 
-# A wheel of the jars, installed beside the test tools.
-wheel: jar $(TOOLS)/ready
-	FIRESTEEL_JARS=target/jars $(TOOLS)/bin/$(WHEEL) target/jars
-	$(TOOLS)/bin/pip install --quiet --no-deps --force-reinstall target/jars/*.whl
+# SEED picks the models and the values on which each setting is tried.
+SEED ?= $(shell date +%s)
+test-settings: SBT_OPTIONS := '-Dfiresteel.testOptions=-Xmx3g -Dfiresteel.test.settings=target/settings.json'
+test-settings: $(SBT_NEEDS) ## Compare the settings in model files with the installed transformers
+	$(WITH_PEERS) $(TORCH_PYTHON) scripts/fixtures/setting_fixtures.py target/settings.json $(SEED)
+	$(SBT) 'library/testOnly *.SettingsSuite' </dev/null
 
-# Zig links against an old glibc. Rust needs its standard library for both targets.
-portable: $(PACKAGING)/ready
-	PATH="$(CURDIR)/$(PACKAGING)/bin:$$PATH" cargo zigbuild --release --locked --lib \
-		--target-dir target/portable \
-		--target x86_64-unknown-linux-gnu.2.17 --target aarch64-unknown-linux-gnu.2.17
-
-dist: LIBRARIES := portable
-dist: portable jar
-	rm -rf dist
-	mkdir dist
-	cp target/jars/*.jar dist
-	FIRESTEEL_JARS=dist $(PACKAGING)/bin/$(WHEEL) dist
-	$(PACKAGING)/bin/python scripts/check_libraries.py dist/*.whl
-
-publish-local: $(SBT_NEEDS)
-	$(SBT) +library/publishLocal +library/publishM2 </dev/null
+soak: SBT_OPTIONS := '-Dfiresteel.testOptions=-Xms1g -Xmx1g -XX:+AlwaysPreTouch -Dfiresteel.test.soak -Dfiresteel.test.fuzz=5000'
+soak: $(SBT_NEEDS) ## Run the long forms of the leak and fuzz tests, after make engines
+	$(SBT) 'library/testOnly *.SoakSuite' 'library/testOnly *.FormatSuite *.BoundarySuite' </dev/null
 
 WAYS ?= wheel git sbt
 check-install: LIBRARIES := portable
-check-install: dist $(if $(filter sbt,$(WAYS)),publish-local)
-	$(PYTHON) scripts/check_install.py $(WAYS)
+check-install: dist $(if $(filter sbt,$(WAYS)),publish-local) ## Install as a new user would, and train
+	$(PYTHON) scripts/checks/check_install.py $(WAYS)
 
-stage: $(SBT_NEEDS)
-	$(SBT) library/stage examples/stage benchmarks/stage </dev/null
+## Changing the code
 
-# ROUNDS is the number of interleaved runs; WORK is a pattern that picks rows of the table.
-ROUNDS ?= 3
-WORK ?= .
-bench: stage $(filter target/fashion-mnist,$(FASHION_MNIST))
-	cargo bench --locked --bench gemm
-	$(SPARK_JAVA) -cp "$(OWN_JARS):$(SPARK_JARS)" firesteel.benchmarks.AgainstSpark \
-		"$(FASHION_MNIST)" $(ROUNDS) '$(WORK)'
+PYTHON_PARAMS := python/firesteel/ml/_params.py
+GENERATE_PARAMS := $(TOOLS)/bin/python scripts/build/generate_params.py >target/params.py && \
+	$(TOOLS)/bin/ruff format --quiet target/params.py
 
-bench-training: stage $(filter target/fashion-mnist,$(FASHION_MNIST))
-	$(SPARK_JAVA) -cp "$(OWN_JARS):$(SPARK_JARS)" firesteel.benchmarks.Training \
-		"$(FASHION_MNIST)" $(ROUNDS) '$(WORK)'
-
-bench-python: stage wheel $(filter target/fashion-mnist,$(FASHION_MNIST))
-	SPARK_LOCAL_IP=127.0.0.1 $(TOOLS)/bin/python scripts/python_against_scala.py \
-		"$(FASHION_MNIST)" $(STAGE)/firesteel-examples.jar
-
-# conda-forge's oneDNN needs a newer C++ library than the system's, which the JVM would load.
-ENGINES_JAVA = LD_PRELOAD="$(wildcard $(FIRESTEEL_LIBRARY_PATH)/libstdc++.so.6)" $(SPARK_JAVA)
-bench-layers: stage
-	$(ENGINES_JAVA) -cp "$(OWN_JARS):$(SPARK_JARS)" firesteel.benchmarks.AgainstOneDnn $(ROUNDS) '$(WORK)'
-
-bench-embeddings: stage
-	$(SPARK_JAVA) -cp "$(OWN_JARS):$(SPARK_JARS)" firesteel.benchmarks.Embeddings $(ROUNDS)
-
-RELEASE_STAGE ?= $(RELEASED)/$(STAGE)
-bench-release: stage $(RELEASE_STAGE) $(filter target/fashion-mnist,$(FASHION_MNIST))
-	$(ENGINES_JAVA) -cp "$(OWN_JARS):$(SPARK_JARS)" firesteel.benchmarks.AgainstRelease \
-		"$(RELEASE_STAGE)" "$(FASHION_MNIST)" $(ROUNDS) '$(WORK)'
-
-$(RELEASED)/$(STAGE): $(RELEASED)/Makefile
-	$(MAKE) -C $(RELEASED) stage
-
-# These need a Python with PyTorch, torchvision, safetensors, onnx and onnxruntime.
-TORCH_PYTHON ?= $(PYTHON)
-TCMALLOC ?= /usr/lib/x86_64-linux-gnu/libtcmalloc_minimal.so.4
-bench-networks: stage
-	$(ENGINES_JAVA) -cp "$(OWN_JARS):$(SPARK_JARS)" firesteel.benchmarks.AgainstPyTorch \
-		"$(TORCH_PYTHON)" "$(TCMALLOC)" $(ROUNDS) '$(WORK)'
-
-# The main table of docs/performance.md, and its chart.
-bench-page: stage $(TOOLS)/ready $(filter target/fashion-mnist,$(FASHION_MNIST))
-	$(SPARK_JAVA) -cp "$(OWN_JARS):$(SPARK_JARS)" firesteel.benchmarks.AgainstSpark \
-		"$(FASHION_MNIST)" 1 '100 L-BFGS.*OpenBLAS' >target/page.txt
-	$(SPARK_JAVA) -cp "$(OWN_JARS):$(SPARK_JARS)" firesteel.benchmarks.AgainstPyTorch \
-		"$(TORCH_PYTHON)" "$(TCMALLOC)" $(ROUNDS) '(?<! lenet| lenetBatches) (native|torch|packed|onnxruntime)' >>target/page.txt
-	$(TOOLS)/bin/python scripts/performance_page.py target/page.txt
-
-BESIDE_PEERS = SPARK_LOCAL_IP=127.0.0.1 PYTHONPATH=target/tools/own $(TORCH_PYTHON)
-peer-wheel: wheel
-	$(TORCH_PYTHON) -m pip install --quiet --no-deps --upgrade --target target/tools/own target/jars/*.whl
-
-# This one needs PySpark, pandas, pyarrow and tqdm there too.
-bench-scoring: stage peer-wheel $(filter target/fashion-mnist,$(FASHION_MNIST))
-	$(BESIDE_PEERS) scripts/against_batch_udf.py "$(FASHION_MNIST)" $(STAGE)/firesteel-examples.jar '$(WORK)'
-
-# And this one scikit-learn, xgboost-cpu, catboost and pytabkit. ROUNDS is the number of splits.
-bench-tables: peer-wheel $(TABLES) $(MOVIELENS)
-	$(BESIDE_PEERS) scripts/against_trees.py $(TABLES) $(MOVIELENS) $(ROUNDS) '$(WORK)'
-
-bench-beliefs: peer-wheel $(filter target/fashion-mnist,$(FASHION_MNIST))
-	$(BESIDE_PEERS) scripts/against_bernoulli_rbm.py "$(FASHION_MNIST)"
-
-# And these two scikit-learn, sentence-transformers, timm, sentencepiece and psutil.
-test-published: peer-wheel $(TABLES) $(filter target/fashion-mnist,$(FASHION_MNIST))
-	$(BESIDE_PEERS) scripts/check_published.py $(TABLES) "$(FASHION_MNIST)" '$(WORK)'
-
-# This one needs peft too. SEED picks the models and the values on which each key is tried.
-SEED ?= $(shell date +%s)
-test-settings: SBT_OPTIONS := '-Dfiresteel.testOptions=-Xmx3g -Dfiresteel.test.settings=target/settings.json'
-test-settings: $(SBT_NEEDS)
-	$(TORCH_PYTHON) scripts/setting_fixtures.py target/settings.json $(SEED)
-	$(SBT) 'library/testOnly *.SettingsSuite' </dev/null
-
-bench-published: peer-wheel $(TABLES)
-	$(BESIDE_PEERS) scripts/against_runtimes.py $(TABLES) $(ROUNDS) '$(WORK)'
-
-bench-queries: stage $(filter target/fashion-mnist,$(FASHION_MNIST))
-	$(SPARK_JAVA) -Xmx4g -cp "$(OWN_JARS):$(SPARK_JARS)" firesteel.benchmarks.Queries \
-		"$(FASHION_MNIST)" $(ROUNDS) '$(WORK)'
-
-test-torch: wheel
-	TORCH_PYTHON="$(TORCH_PYTHON)" $(TOOLS)/bin/pytest -m torch
-
-fixtures: $(RESNET18)
-	$(TORCH_PYTHON) scripts/make_fixtures.py $(RESNET18)
-	$(TORCH_PYTHON) scripts/table_fixtures.py
-	$(TORCH_PYTHON) scripts/objective_fixtures.py
-	$(TORCH_PYTHON) scripts/sequence_fixtures.py
-	$(TORCH_PYTHON) scripts/family_fixtures.py
-	$(TORCH_PYTHON) scripts/setting_fixtures.py tests/fixtures/settings.json 1
-
-lint: lint-jvm lint-rust lint-python
-
-lint-rust:
-	cargo fmt --check
-	cargo clippy --locked --all-targets -- -D warnings
-
-lint-jvm: $(SBT_NEEDS)
-	$(SBT) scalafmtSbtCheck +scalafmtCheckAll compatibility/scalafmtCheckAll +Test/compile </dev/null
-
-lint-python: $(TOOLS)/ready
+lint: $(TOOLS)/ready $(SBT_NEEDS) ## Check the formatting, the lints and Python's types
 	$(GENERATE_PARAMS)
 	@diff $(PYTHON_PARAMS) target/params.py || { \
 		echo "$(PYTHON_PARAMS) does not follow from python/params.toml. Run make format."; exit 1; }
 	$(TOOLS)/bin/ruff format --check
 	$(TOOLS)/bin/ruff check
 	$(TOOLS)/bin/mypy
+	cargo fmt --check
+	cargo clippy --locked --all-targets -- -D warnings
+	$(SBT) scalafmtSbtCheck +scalafmtCheckAll +Test/compile </dev/null
 
-format-python: $(TOOLS)/ready
+format: $(TOOLS)/ready $(SBT_NEEDS) ## Format the code, and regenerate Python's params and docs/params.md
 	$(GENERATE_PARAMS)
 	cp target/params.py $(PYTHON_PARAMS)
 	$(TOOLS)/bin/ruff format
-
-format: $(SBT_JAR) format-python
 	cargo fmt
-	$(SBT) scalafmtSbt +scalafmtAll compatibility/scalafmtAll </dev/null
+	$(SBT) scalafmtSbt +scalafmtAll 'library/Test/runMain firesteel.docs.ParamsPage' </dev/null
 
-clean:
-	rm -rf dist target jvm/target jvm/*/target jvm/project/project
+record = $(WITH_PEERS) $(TORCH_PYTHON) scripts/fixtures/$(1)
+fixtures: $(RESNET18) ## Record PyTorch's results in tests/fixtures again
+	$(call record,make_fixtures.py) $(RESNET18)
+	$(call record,table_fixtures.py)
+	$(call record,objective_fixtures.py)
+	$(call record,sequence_fixtures.py)
+	$(call record,family_fixtures.py)
+	$(call record,setting_fixtures.py) tests/fixtures/settings.json 1
+
+# The rules below fetch the tools and the data.
 
 $(SBT_JAR):
 	$(PYTHON) -m pip install --quiet --upgrade --target target/tools/maven maven-artifact==0.3.5
 	PYTHONPATH=target/tools/maven $(PYTHON) target/tools/maven/bin/maven-artifact \
 		org.scala-sbt:sbt-launch:$(SBT_VERSION) $@.part
-	$(PYTHON) scripts/check_sha256.py $@.part $(SBT_SHA256)
-	mv $@.part $@
-
-$(RELEASED)/Makefile:
-	@git cat-file -e $(RELEASE) || { \
-		echo "This clone lacks the release $(RELEASE). Run git fetch --unshallow."; exit 1; }
-	mkdir -p $(@D)
-	git archive --output $(@D).tar $(RELEASE)
-	tar -x -f $(@D).tar -C $(@D)
-	rm $(@D).tar
-
-# The release's own build makes its jars. They never run, so a build id does for each Rust library.
-$(RELEASED)/built: $(RELEASED)/Makefile | $(SBT_JAR)
-	for cpu in x86_64 aarch64; do \
-		folder=$(@D)/target/portable/$$cpu-unknown-linux-gnu/release; \
-		mkdir -p $$folder && echo v0.0.0+0000000000000000 >$$folder/libfiresteel.so; \
-	done
-	cd $(@D)/jvm && $(SBT_JAVA) -Dfiresteel.libraries=portable -jar "$(CURDIR)/$(SBT_JAR)" \
-		+library/package </dev/null
-	touch $@
-
-$(RESNET18):
-	mkdir -p target
-	$(PYTHON) -c 'import sys, urllib.request; urllib.request.urlretrieve(*sys.argv[1:])' \
-		https://huggingface.co/timm/resnet18.a1_in1k/resolve/main/model.safetensors $@.part
-	$(PYTHON) scripts/check_sha256.py $@.part $(RESNET18_SHA256)
+	$(PYTHON) scripts/download/check_sha256.py $@.part $(SBT_SHA256)
 	mv $@.part $@
 
 $(TOOLS)/ready: python/requirements-test.txt
@@ -337,14 +280,36 @@ $(PACKAGING)/ready:
 	$(PACKAGING)/bin/pip install --quiet cargo-zigbuild==0.24.1 ziglang==0.17.1 hatchling pyelftools
 	touch $@
 
-target/fashion-mnist:
-	$(PYTHON) scripts/fetch_fashion_mnist.py $@
+$(PEER_PACKAGE): wheel
+	$(TORCH_PYTHON) -m pip install --quiet --no-deps --upgrade --target $@ $(JARS)/*.whl
 
 target/tools/pyarrow:
 	$(PYTHON) -m pip install --quiet --target $@ pyarrow
 
+# It depends on this file, so that it follows a change of RELEASE.
+$(RELEASED_MANUAL): Makefile
+	@git cat-file -e '$(RELEASE)^{commit}' 2>/dev/null || { \
+		echo "The tests read the manual of release $(RELEASE) from git, but this copy lacks that commit."; \
+		echo "Use a full clone, or run git fetch --unshallow in a shallow one."; exit 1; }
+	rm -rf $@ $@.part
+	mkdir -p $@.part
+	git archive --output $@.tar $(RELEASE) README.md docs
+	tar -x -f $@.tar -C $@.part
+	rm $@.tar
+	mv $@.part $@
+
+$(RESNET18):
+	mkdir -p target
+	$(PYTHON) -c 'import sys, urllib.request; urllib.request.urlretrieve(*sys.argv[1:])' \
+		https://huggingface.co/timm/resnet18.a1_in1k/resolve/main/model.safetensors $@.part
+	$(PYTHON) scripts/download/check_sha256.py $@.part $(RESNET18_SHA256)
+	mv $@.part $@
+
+target/fashion-mnist:
+	$(PYTHON) scripts/download/fetch_fashion_mnist.py $@
+
 $(MOVIELENS): | target/tools/pyarrow
-	PYTHONPATH=target/tools/pyarrow $(PYTHON) scripts/fetch_movielens.py $@
+	PYTHONPATH=target/tools/pyarrow $(PYTHON) scripts/download/fetch_movielens.py $@
 
 $(TABLES): | target/tools/pyarrow
-	PYTHONPATH=target/tools/pyarrow $(PYTHON) scripts/fetch_tables.py $@
+	PYTHONPATH=target/tools/pyarrow $(PYTHON) scripts/download/fetch_tables.py $@

@@ -1,65 +1,108 @@
 import sbt._
 
-/** Chooses the suites that run, and says which do not. */
+/**
+ * Chooses the test suites that run, and logs those that do not. `make test` runs the quick group on
+ * Spark 4. `make test-slow` runs the slow group on Spark 4, and both groups on Spark 3.5. When sbt
+ * is started without a group, it runs every suite for which the tools are installed.
+ */
 object Suites {
 
-  /** These test what differs between the Spark lines. */
-  private val LineBound = Seq(
-    "BinaryOutputs",
-    "Bridge",
-    "Cluster",
-    "ClusterSettings",
-    "Continuous",
-    "Embedders",
-    "Fit",
-    "Format",
-    "Frames",
-    "Images",
-    "ModuleJson",
-    "Operator",
-    "Parity",
-    "Pipeline",
-    "Queries",
-    "Rounds",
-    "Saving",
-    "Tables",
-    "Tabular",
-    "Transform").map(_ + "Suite")
+  /** The slow group is these suites and those that need a tool. Every other suite is quick. */
+  private val Slow = Seq(
+    // These start other JVMs.
+    "ClusterSuite",
+    "FaultsSuite",
+    "LostExecutorSuite",
+    "ReservationSuite",
+    "SpillSuite",
+    "StoppingSuite",
+    "TightSessionSuite",
+    // These run many fits or queries, in areas that quick suites also cover.
+    "QueriesSuite",
+    "ReleasedSamplesSuite",
+    "SettingsSuite",
+    "SoakSuite",
+    "StandardizationSuite",
+    "TabularLabelsSuite",
+    "TabularValidationSuite")
 
-  /** The suites whose full names hold `marker` need the environment's `variable`. */
-  private final case class Need(marker: String, variable: String, mend: String)
+  /** These test code that differs between Spark 3.5 and Spark 4, or between their Scala versions. */
+  private val VersionSensitive = Seq(
+    "BinaryOutputsSuite",
+    "BridgeSuite",
+    "ClusterSettingsSuite",
+    "ClusterSuite",
+    "ContinuousSuite",
+    "EmbeddersSuite",
+    "FitSuite",
+    "FormatSuite",
+    "FramesSuite",
+    "ImagesSuite",
+    "ModuleJsonSuite",
+    "OperatorSuite",
+    "ParitySuite",
+    "PipelineSuite",
+    "QueriesSuite",
+    "ReleasedSamplesSuite",
+    "RoundsSuite",
+    "SavingSuite",
+    "TablesSuite",
+    "TabularSuite",
+    "TransformSuite")
 
-  private val Needs = Seq(
-    Need(".engines.", "FIRESTEEL_LIBRARY_PATH", "Run `make engines`, and test through make."),
-    Need("NewJdk", "JDK25_HOME", "Set it to the folder of a JDK 25."))
-
-  def filter(suites: Seq[String], scalaLine: String, log: Logger): TestOption = {
-    val trimmed = scalaLine == "2.12" && sys.props.get("firesteel.lineFree").contains("once")
-    val repeats = if (trimmed) lineFree(suites, log) else Nil
-    val lacking = Needs.filter(need => sys.env.getOrElse(need.variable, "").isEmpty)
-    val leftOut = repeats ++ lacking.flatMap(unequipped(suites.diff(repeats), _, log))
-    Tests.Filter(suite => !leftOut.contains(suite))
+  /** The suites whose full names contain `marker` need what the environment `variable` points to. */
+  private final case class Tool(marker: String, variable: String, fix: String) {
+    def isNeededBy(suite: String): Boolean = suite.contains(marker)
+    def isMissing: Boolean = sys.env.getOrElse(variable, "").isEmpty
   }
 
-  private def lineFree(suites: Seq[String], log: Logger): Seq[String] = {
-    for (name <- LineBound.diff(suites.map(simpleName))) {
-      throw new MessageOnlyException(s"There is no $name. Correct jvm/project/Suites.scala.")
+  private val Tools = Seq(
+    Tool(".engines.", "FIRESTEEL_LIBRARY_PATH", "Run `make engines`, and test through make."),
+    Tool("NewJdk", "JDK25_HOME", "Set it to the folder of a JDK 25."))
+
+  def filter(suites: Seq[String], scalaVersion: String, log: Logger): TestOption = {
+    val group = inGroup(suites, scalaVersion, log)
+    val runnable = group.diff(Tools.filter(_.isMissing).flatMap(leftOutWithout(_, group, log)))
+    Tests.Filter(runnable.contains)
+  }
+
+  private def inGroup(suites: Seq[String], scalaVersion: String, log: Logger): Seq[String] = {
+    def slow: Seq[String] =
+      suites.filter(suite => Tools.exists(_.isNeededBy(suite))) ++ named(Slow, suites)
+    def keep(kept: Seq[String], reason: String): Seq[String] = {
+      log.info(s"Left out, $reason: ${listed(suites.diff(kept))}.")
+      kept
     }
-    val free = suites.filterNot(suite => LineBound.contains(simpleName(suite)))
-    log.info(s"Left out on Spark 3.5, because LINE_FREE is once: ${listed(free)}.")
-    free
+    (sys.props.get("firesteel.group"), scalaVersion) match {
+      case (None, _) => suites
+      case (Some("quick"), _) => keep(suites.diff(slow), "because `make test-slow` runs them")
+      case (_, "2.13") => keep(slow, "because `make test` runs them")
+      case _ if sys.props.get("firesteel.onSpark35").contains("sensitive") =>
+        keep(named(VersionSensitive, suites), "on Spark 3.5 alone, because ON_SPARK_35=sensitive")
+      case _ => suites
+    }
   }
 
-  private def unequipped(suites: Seq[String], need: Need, log: Logger): Seq[String] = {
-    val needy = suites.filter(_.contains(need.marker))
-    if (needy.nonEmpty) {
-      val cause = s"because ${need.variable} is unset: ${listed(needy)}. ${need.mend}"
-      if (sys.props.get("firesteel.unequipped").contains("fail")) {
-        throw new MessageOnlyException(s"These suites cannot run, $cause")
+  /** The suites with these simple names. A name that matches none is an error, not a silent gap. */
+  private def named(names: Seq[String], suites: Seq[String]): Seq[String] = {
+    val unknown = names.diff(suites.map(simpleName))
+    if (unknown.nonEmpty) {
+      throw new MessageOnlyException(
+        s"jvm/project/Suites.scala lists suites that do not exist: ${unknown.mkString(", ")}.")
+    }
+    suites.filter(suite => names.contains(simpleName(suite)))
+  }
+
+  private def leftOutWithout(tool: Tool, suites: Seq[String], log: Logger): Seq[String] = {
+    val leftOut = suites.filter(tool.isNeededBy)
+    if (leftOut.nonEmpty) {
+      val cause = s"because ${tool.variable} is unset: ${listed(leftOut)}. ${tool.fix}"
+      if (sys.props.get("firesteel.missingTools").contains("fail")) {
+        throw new MessageOnlyException(s"Some suites cannot run, $cause")
       }
       log.warn(s"Left out, $cause")
     }
-    needy
+    leftOut
   }
 
   private def simpleName(suite: String): String = suite.split('.').last

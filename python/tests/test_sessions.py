@@ -26,6 +26,8 @@ attempt()
 """
 
 
+# It starts two more JVMs, and needs the jar for Spark 3.5, which `make test` does not build.
+@pytest.mark.slow
 @pytest.mark.parametrize("wrong", [False, True])
 def test_a_missing_or_wrong_jar(wrong):
     right = Path(firesteel.jar_path())

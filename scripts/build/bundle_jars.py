@@ -1,4 +1,7 @@
-"""Puts the two jars into the wheel: those in the folder FIRESTEEL_JARS, or else new ones."""
+"""The build hook that puts the jars into the wheel.
+
+It takes those in the folder that FIRESTEEL_JARS names, or else it builds both with `make jar`.
+"""
 
 import os
 import subprocess
@@ -13,12 +16,14 @@ class BundleJars(BuildHookInterface):  # type: ignore[type-arg]
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         if version == "editable":
             sys.exit("An editable install would lack the jars. Install without -e.")
-        ready = os.environ.get("FIRESTEEL_JARS")
-        if not ready:
+        prebuilt = os.environ.get("FIRESTEEL_JARS")
+        if not prebuilt:
             subprocess.run(["make", "jar", f"PYTHON={sys.executable}"], cwd=self.root, check=True)
-            # These jars hold this machine's library alone.
+            # These jars hold only this machine's library, so the wheel is tagged with its platform.
             build_data["infer_tag"] = True
-        for scala in ("2.12", "2.13"):
-            name = f"firesteel_{scala}-{self.metadata.version}.jar"
-            jar = Path(self.root, ready or "target/jars", name)
-            build_data["force_include"][str(jar)] = f"firesteel/jars/{name}"
+        folder = Path(self.root, prebuilt or "target/jars")
+        jars = sorted(folder.glob(f"firesteel_*-{self.metadata.version}.jar"))
+        if not jars:
+            sys.exit(f"{folder} holds no jar of Firesteel {self.metadata.version}. Run make jar.")
+        for jar in jars:
+            build_data["force_include"][str(jar)] = f"firesteel/jars/{jar.name}"
