@@ -1,5 +1,6 @@
-//! One thread's f32 products beside the FMA peak, interleaved. The right operand is packed
-//! beforehand, as a layer's weights are; the last column packs it on every call.
+//! Times f32 matrix multiplication on one thread, in turns with the CPU's peak rate of fused
+//! multiply-adds. The right operand is packed beforehand, as a layer's weights are. The table's
+//! last column packs it on every call instead.
 
 use std::time::Instant;
 
@@ -28,7 +29,7 @@ fn median(mut samples: Vec<f64>) -> f64 {
     samples[samples.len() / 2]
 }
 
-/// In the memory that layers use, which is aligned.
+/// Random values in an aligned buffer, like those that layers use.
 fn random(len: usize) -> Result<Buffer<f32>> {
     let mut values = Buffer::zeroed(len)?;
     values.fill_with(fastrand::f32);

@@ -80,8 +80,8 @@ object AgainstOneDnn {
         val timings = network.stepTimings.head
         val passes = Seq(timings.forwardNanos, timings.backwardNanos)
         val times =
-          for (own <- timings.program.steps; node <- own.node)
-            yield node.index -> passes.map(nanos => nanos(own.output.index) / 1e6 / steps)
+          for (planned <- timings.program.steps; node <- planned.node)
+            yield node.index -> passes.map(nanos => nanos(planned.output.index) / 1e6 / steps)
         times.toMap
       }
     def medians(samples: Seq[Times]): Times =

@@ -10,11 +10,14 @@ import firesteel.benchmarks.Contender.median
  */
 object AgainstPyTorch {
 
-  /** A network's name, and who runs it. */
+  /** A network's name, and what runs it: one of Firesteel's engines, or a peer. */
   private final case class Side(network: String, runner: String)
 
-  /** Times are stated against the first side. */
-  private final case class Race(
+  /**
+   * One piece of work on several sides, whose times are stated relative to the first. A turn is
+   * `steps` steps, `rowGflop` is one row's arithmetic, and `capped` limits all sides to AVX2.
+   */
+  private final case class Comparison(
       task: String,
       batch: Int,
       steps: Int,
@@ -28,41 +31,38 @@ object AgainstPyTorch {
 
   private def on(network: String, runners: String*): Seq[Side] = runners.map(Side(network, _))
 
+  /** The networks for photos, each with the GFLOP of training on one row. */
   private val photos: Seq[(String, Double)] = Seq("googlenetV2" -> 11.9, "resnet18" -> 10.65)
 
-  private val onSequences: Seq[Race] =
+  private val onSequences: Seq[Comparison] =
     for {
       (kind, stepGflop) <- Seq("lstm" -> 0.001245, "gru" -> 0.000934)
       (length, steps, peers) <- Seq(("", 105, Seq("torch", "packed")), ("100", 100, Seq("torch")))
-    } yield Race("train", 64, 10, stepGflop * steps, on(kind + length, "native" +: peers: _*))
+    } yield Comparison("train", 64, 10, stepGflop * steps, on(kind + length, "native" +: peers: _*))
 
-  private val races: Seq[Race] = {
+  private val comparisons: Seq[Comparison] = {
     val onPhotos = photos.map { case (network, gflop) =>
-      Race("train", 32, 1, gflop, on(network, "native", "onednn", "torch"))
+      Comparison("train", 32, 1, gflop, on(network, "native", "onednn", "torch"))
     }
     val lenets =
       on("lenetBatchNorm", "native", "onednn", "mkl", "torch") ++
         on("lenetBatches", "native") ++
         on("lenet", "native", "torch")
     onPhotos ++ Seq(
-      Race("train", 128, 40, 0.0132, lenets),
-      Race("train", 128, 400, 0.001127, on("mlp", "native", "onednn", "mkl", "torch")),
-      Race("score", 32, 2, 3.63, on("resnet18", "native", "onednn", "onnxruntime")),
-      Race("score", 1, 20, 3.63, on("resnet18", "native", "onnxruntime"))) ++ onSequences :+ Race(
-      "train",
-      64,
-      2,
-      1.245,
-      on("lstm1000", "native"))
+      Comparison("train", 128, 40, 0.0132, lenets),
+      Comparison("train", 128, 400, 0.001127, on("mlp", "native", "onednn", "mkl", "torch")),
+      Comparison("score", 32, 2, 3.63, on("resnet18", "native", "onednn", "onnxruntime")),
+      Comparison("score", 1, 20, 3.63, on("resnet18", "native", "onnxruntime"))) ++
+      onSequences :+ Comparison("train", 64, 2, 1.245, on("lstm1000", "native"))
   }
 
-  /** Without AVX-512 these would only repeat the first rows. */
-  private val wideRaces: Seq[Race] = {
+  /** The bfloat16 and AVX2 rows. On a CPU without AVX-512 they would only repeat the first rows. */
+  private val avx512Comparisons: Seq[Comparison] = {
     // Without the instructions, PyTorch imitates them slowly, and Firesteel computes in float.
     val inBFloat16 = photos.filter(_ => Contender.hasBFloat16).map { case (network, gflop) =>
-      Race("train", 32, 1, gflop, on(network, "native", "torch"), "bfloat16")
+      Comparison("train", 32, 1, gflop, on(network, "native", "torch"), "bfloat16")
     }
-    inBFloat16 :+ races.head.copy(sides = on("googlenetV2", "native", "torch"), capped = true)
+    inBFloat16 :+ comparisons.head.copy(sides = on("googlenetV2", "native", "torch"), capped = true)
   }
 
   private val Avx2Caps: Map[String, String] = Map(
@@ -75,58 +75,74 @@ object AgainstPyTorch {
     require(
       new java.io.File(args(1)).isFile,
       s"There is no '${args(1)}'. Install tcmalloc, or set TCMALLOC.")
-    val wide = Firesteel.instructionSet == "avx512"
-    if (!wide) println(s"Left out for want of AVX-512: ${wideRaces.map(_.title).mkString("; ")}")
-    val possible = if (wide) races ++ wideRaces else races
-    def picks(race: Race)(side: Side): Boolean =
-      args(3).r.findFirstIn(s"${race.title} ${side.network} ${side.runner}").nonEmpty
-    val chosen = possible.map(race => race.copy(sides = race.sides.filter(picks(race)))).filter(
+    val hasAvx512 = Firesteel.instructionSet == "avx512"
+    if (!hasAvx512) println(
+      s"Left out, because the CPU lacks AVX-512: ${avx512Comparisons.map(_.title).mkString("; ")}")
+    val possible = if (hasAvx512) comparisons ++ avx512Comparisons else comparisons
+    def picks(comparison: Comparison)(side: Side): Boolean =
+      args(3).r.findFirstIn(s"${comparison.title} ${side.network} ${side.runner}").nonEmpty
+    val chosen = possible.map(comparison =>
+      comparison.copy(sides = comparison.sides.filter(picks(comparison)))).filter(
       _.sides.nonEmpty)
-    require(chosen.nonEmpty, s"'${args(3)}' matches none of: ${races.map(_.title).mkString("; ")}")
+    require(
+      chosen.nonEmpty,
+      s"'${args(3)}' matches none of: ${comparisons.map(_.title).mkString("; ")}")
     println(s"\n${Contender.cpu}, ${Firesteel.instructionSet}; medians of ${args(2)} turns\n")
     println(
       "| Work | Network | Side | Rows a second | Time against the first | Share of FMA peak | Peak memory |")
     println("|---|---|---|---|---|---|---|")
-    for (race <- chosen) {
-      val contenders = race.sides.map(start(race, _, python = args(0), tcmalloc = args(1)))
-      try compare(race, contenders, args(2).toInt)
+    for (comparison <- chosen) {
+      val contenders =
+        comparison.sides.map(start(comparison, _, python = args(0), tcmalloc = args(1)))
+      try compare(comparison, contenders, args(2).toInt)
       finally contenders.foreach(_.close())
     }
   }
 
-  private def start(race: Race, side: Side, python: String, tcmalloc: String): Contender = {
-    val arguments = Seq(side.network, s"${race.batch}", race.task, race.precision, side.runner, "2")
-    val environment = if (race.capped) Avx2Caps else Map.empty[String, String]
+  private def start(
+      comparison: Comparison,
+      side: Side,
+      python: String,
+      tcmalloc: String): Contender = {
+    val arguments = Seq(
+      side.network,
+      s"${comparison.batch}",
+      comparison.task,
+      comparison.precision,
+      side.runner,
+      "2")
+    val environment = if (comparison.capped) Avx2Caps else Map.empty[String, String]
     if (Seq("torch", "packed", "onnxruntime").contains(side.runner)) {
-      val command = Seq(python, "scripts/torch_worker.py") ++ arguments
+      val command = Seq(python, "benchmarks/python/torch_worker.py") ++ arguments
       new Contender(command, environment + ("LD_PRELOAD" -> tcmalloc))
     } else {
       new Contender(Contender.java(NetworkWorker, Seq("-Xmx192m"), arguments: _*), environment)
     }
   }
 
-  private def compare(race: Race, contenders: Seq[Contender], rounds: Int): Unit = {
-    contenders.foreach(
-      _.ask(s"steps ${if (race.steps > 10) 8 * race.steps else race.steps.max(2)}"))
+  private def compare(comparison: Comparison, contenders: Seq[Contender], rounds: Int): Unit = {
+    val warmUpSteps = if (comparison.steps > 10) 8 * comparison.steps else comparison.steps.max(2)
+    contenders.foreach(_.ask(s"steps $warmUpSteps"))
     def turn(contender: Contender): Double =
-      try contender.ask(s"steps ${race.steps}")("seconds").toDouble
+      try contender.ask(s"steps ${comparison.steps}")("seconds").toDouble
       finally Thread.sleep(250) // PyTorch's threads spin for 200 ms after their work.
     val turns = Seq.fill(rounds)((contenders.map(turn), Peak.gflops(double = false)))
     val (times, peaks) = turns.unzip
     val seconds = times.transpose.map(median)
     val peak = median(peaks)
-    for (((Side(network, runner), contender), time) <- race.sides.zip(contenders).zip(seconds)) {
-      val speed = race.batch * race.steps / time
+    for (((Side(network, runner), contender), time) <-
+        comparison.sides.zip(contenders).zip(seconds)) {
+      val speed = comparison.batch * comparison.steps / time
       val memory = contender.ask("memory")
-      val work = race.title.dropWhile(_ != ' ').trim
+      val work = comparison.title.dropWhile(_ != ' ').trim
       val side = (runner +: memory.get("version").toSeq).mkString(" ")
       val ratio = time / seconds.head
-      val percent = 100 * speed * race.rowGflop / peak
+      val percent = 100 * speed * comparison.rowGflop / peak
       val mebibytes = memory("kibibytes").toDouble / 1024
       println(
         f"| $work | $network | $side | $speed%,.1f | $ratio%.2fx | " +
           f"$percent%.0f%% | $mebibytes%,.0f MiB |")
     }
-    contenders.head.ask(s"timings target/${race.title.replace(' ', '-')}-timings.txt")
+    contenders.head.ask(s"timings target/${comparison.title.replace(' ', '-')}-timings.txt")
   }
 }

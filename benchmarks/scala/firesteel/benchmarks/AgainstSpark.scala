@@ -5,8 +5,9 @@ import scala.collection.mutable
 import firesteel.benchmarks.Contender.median
 
 /**
- * Times the drop-in beside Spark's class, in turns. The arguments are Fashion-MNIST's folder, the
- * number of rounds, and a pattern that picks rows by their work and peer.
+ * Times Firesteel's `MultilayerPerceptronClassifier` against Spark's, in turns. The arguments are
+ * Fashion-MNIST's folder, the number of rounds, and a pattern that picks rows by their work and
+ * peer.
  */
 object AgainstSpark {
   private[benchmarks] val Small: String = "784-300-100-10"
@@ -16,21 +17,22 @@ object AgainstSpark {
   private val OpenBlas: String = "Spark with OpenBLAS"
   private val Ours: String = "Firesteel"
 
+  /** A row of the table. `task` is the request to a [[SparkWorker]], with gaps for side and layers. */
   private final case class Work(
       title: String,
-      side: String,
+      precision: String,
       layers: String,
       task: String,
       peers: Seq[String]) {
-    def fits: Boolean = task.startsWith("fit")
-    def request(who: String): String = task.format(if (who == Ours) side else "spark", layers)
+    def isFit: Boolean = task.startsWith("fit")
+    def request(who: String): String = task.format(if (who == Ours) precision else "spark", layers)
 
-    /** Multiply-adds count as two. The first layer needs no input gradient. */
+    /** The arithmetic of the work. A multiply-add counts as two; the input needs no gradient. */
     def gflop(passes: Double): Double = {
       val sizes = layers.split('-').map(_.toDouble)
       val products = sizes.zip(sizes.tail).map { case (inputs, outputs) => 2 * inputs * outputs }
       val flop =
-        if (fits) passes * 60000 * (3 * products.sum - products.head)
+        if (isFit) passes * 60000 * (3 * products.sum - products.head)
         else 10000 * products.sum
       flop / 1e9
     }
@@ -66,7 +68,7 @@ object AgainstSpark {
         contenders(who) = start(who, args(0))
         warmUpFit(who, contenders(who))
         if (chosen.exists(_.layers == Hashed)) contenders(who).ask("hashed")
-        if (who != Stock && chosen.exists(!_.fits)) {
+        if (who != Stock && chosen.exists(!_.isFit)) {
           warmUpTransform(if (who == Ours) "float" else "spark", contenders(who))
         }
       }
@@ -74,7 +76,7 @@ object AgainstSpark {
     } finally contenders.values.foreach(_.close())
   }
 
-  /** Spark at its best, ready to fit. */
+  /** Starts Spark's class with OpenBLAS, which is its fastest set-up, and warms it up. */
   private[benchmarks] def withOpenBlas(data: String): Contender = {
     val contender = start(OpenBlas, data)
     warmUpFit(OpenBlas, contender)
@@ -109,7 +111,7 @@ object AgainstSpark {
     contender.ask(s"transform $side $Large 20")
   }
 
-  /** Each figure's samples, by who was asked what. */
+  /** The measured values, by contender, request and the figure's name. */
   private type Samples = Map[(String, String, String), Seq[Double]]
 
   private def measure(
@@ -117,13 +119,14 @@ object AgainstSpark {
       contenders: Map[String, Contender],
       rounds: Int): Samples = {
     val turns = works.flatMap(work => (Ours +: work.peers).map(who => (work, who)))
+    // Several rows may ask a peer for the same work, which is then measured once.
     val unique = turns.filter { case (work, who) =>
       val first = turns.find { case (otherWork, otherWho) =>
         otherWho == who && otherWork.request(who) == work.request(who)
       }
       first.contains((work, who))
     }
-// Stock Spark runs once: it takes longer than all the rest, and no noise could close its gap.
+    // Stock Spark runs only once. It takes longer than all the rest, and noise cannot close its gap.
     val figures = for {
       round <- 1 to rounds
       (work, who) <- unique
@@ -142,11 +145,11 @@ object AgainstSpark {
       who: String,
       contender: Contender): Seq[(String, String)] = {
     def peak(): Seq[(String, String)] =
-      if (who == Ours) contender.ask(s"peak ${work.side}").toSeq else Nil
-    val repeats = if (!work.fits && work.layers == Small) 7 else 1
+      if (who == Ours) contender.ask(s"peak ${work.precision}").toSeq else Nil
+    val repeats = if (!work.isFit && work.layers == Small) 7 else 1
     val before = peak()
     val runs = Seq.fill(repeats)(contender.ask(work.request(who))).flatten
-// Compilation can only lower a peak, so the higher reading is the honest divisor.
+    // Background work such as JIT compilation can only lower a peak, so the higher reading counts.
     val higherPeak = (before ++ peak())
       .sortWith { case ((_, one), (_, other)) => one.toDouble > other.toDouble }
       .take(1)
@@ -172,11 +175,11 @@ object AgainstSpark {
       val gflop = work.gflop(figure(Ours, work, "passes").getOrElse(1.0))
       val share = gflop / ours / figure(Ours, work, "gflops").get
       val ofPeak = if (work.layers == Hashed) "" else f"${100 * share}%.0f%%"
-      val accuracy = both("accuracy").fold("") { case (own, peers) =>
-        f"${100 * own}%.2f%% against ${100 * peers}%.2f%%"
+      val accuracy = both("accuracy").fold("") { case (ourValue, peerValue) =>
+        f"${100 * ourValue}%.2f%% against ${100 * peerValue}%.2f%%"
       }
-      val cached = both("cached").fold("") { case (own, peers) =>
-        f"${100 * own / peers}%.1f%% of Spark's"
+      val cached = both("cached").fold("") { case (ourValue, peerValue) =>
+        f"${100 * ourValue / peerValue}%.1f%% of Spark's"
       }
       println(
         f"| ${work.title} | $peer | $theirs%.2f s | $ours%.2f s | ${theirs / ours}%.2fx | $ofPeak | $accuracy | $cached |")

@@ -7,8 +7,8 @@ import java.nio.file.{Files, Paths}
 import scala.io.Source
 
 /**
- * One side of a comparison, in a process of its own that stays warm between runs. It answers each
- * line of input with a line of `name=value` pairs.
+ * One side of a comparison: a child process that stays warm between its turns. The child answers
+ * each line of its input with one line of `name=value` pairs.
  */
 private[benchmarks] final class Contender(
     command: Seq[String],
@@ -36,6 +36,8 @@ private[benchmarks] final class Contender(
 }
 
 private[benchmarks] object Contender {
+
+  /** A JVM option that keeps Spark from loading the system's native BLAS. */
   val WithoutBlas: String = "-Ddev.ludovic.netlib.blas.nativeLib=none.so"
 
   /** The command that runs `main` in a JVM like this one. */
@@ -50,18 +52,23 @@ private[benchmarks] object Contender {
     val launcher = Paths.get(sys.props("java.home"), "bin", "java").toString
     val inherited =
       ManagementFactory.getRuntimeMXBean.getInputArguments.toArray(Array.empty[String])
-    val own = Seq("-Dfiresteel.logLevel=warn", "-cp", classPath)
+    val common = Seq("-Dfiresteel.logLevel=warn", "-cp", classPath)
     val mainClass = main.getClass.getName.stripSuffix("$")
-    Seq(launcher) ++ inherited ++ options ++ own ++ (mainClass +: arguments)
+    Seq(launcher) ++ inherited ++ options ++ common ++ (mainClass +: arguments)
   }
 
-  /** The other end: answers requests until the input closes. */
+  /** The child's main loop: it answers requests, split into words, until its input closes. */
   def serve(answer: PartialFunction[List[String], Seq[(String, Any)]]): Unit =
     for (request <- Source.stdin.getLines()) {
       val pairs = answer(request.split(' ').toList)
       println(pairs.map { case (name, value) => s"$name=$value" }.mkString(" "))
     }
 
+  def using[A](contender: Contender)(use: Contender => A): A =
+    try use(contender)
+    finally contender.close()
+
+  /** The result of `work`, and the seconds that it took. */
   def timed[A](work: => A): (A, Double) = {
     val started = System.nanoTime()
     val result = work
@@ -75,6 +82,7 @@ private[benchmarks] object Contender {
 
   def hasBFloat16: Boolean = Files.readString(Paths.get("/proc/cpuinfo")).contains("avx512_bf16")
 
+  /** The CPU's name and model numbers, for the heading of a table. */
   def cpu: String = {
     val lines = Files.readAllLines(Paths.get("/proc/cpuinfo")).toArray(Array.empty[String])
     Seq("model name", "cpu family", "model\t")

@@ -7,7 +7,10 @@ import firesteel.nn._
 import firesteel.nn.runtime.UpdateRule
 import firesteel.benchmarks.Contender.median
 
-/** Times Adam steps on a small and a large table, in turns. The argument is the number of turns. */
+/**
+ * Times Adam steps of a two-tower recommender with a small and with a large embedding table, in
+ * turns. The argument is the number of turns.
+ */
 object Embeddings {
   private val Steps: Int = 2000
   private val Width: Int = 32
@@ -22,7 +25,8 @@ object Embeddings {
   }
 
   /** Every step draws new ids, evenly from the whole table, so that caches help the least. */
-  private final class Side(count: Int, hidden: Seq[Int], batch: Int) extends AutoCloseable {
+  private[benchmarks] final class Side(count: Int, hidden: Seq[Int], batch: Int)
+      extends AutoCloseable {
     private val network = Network.withInputs(towers(count, hidden))
     private val trainee = new Trainee(network)
     private val updater = new trainee.Updater(UpdateRule.adam())

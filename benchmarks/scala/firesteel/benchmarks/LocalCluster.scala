@@ -6,9 +6,10 @@ import java.nio.file.{Files, Paths}
 import org.apache.commons.io.FileUtils
 import org.apache.spark.sql.SparkSession
 
+/** Starts Spark for a benchmark, in local mode or as a cluster of JVMs on this machine. */
 private[benchmarks] object LocalCluster {
 
-  /** It waits for all its executors, which get this JVM's class path. */
+  /** A session that has waited for all its executors. They get this JVM's class path. */
   def session(master: String): SparkSession =
     SparkSession.builder()
       .master(master)
@@ -18,8 +19,8 @@ private[benchmarks] object LocalCluster {
       .getOrCreate()
 
   /**
-   * A local cluster starts its executors from a Spark home, which needs the jars alone. `use` gets
-   * the environment of a driver that has one.
+   * Makes a temporary Spark home of links to the jars, from which a local cluster starts its
+   * executors. `use` gets the environment variables that point a driver to it.
    */
   def withHome[A](classPath: String)(use: Map[String, String] => A): A = {
     val home = Files.createTempDirectory("firesteel-spark")

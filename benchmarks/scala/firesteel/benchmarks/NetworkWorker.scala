@@ -5,8 +5,8 @@ import java.nio.file.{Files, Paths}
 import firesteel.nn.{Engine, Network, Precision}
 
 /**
- * Runs one network, as a [[Contender]]. The arguments are its name, the batch, `train` or `score`,
- * the precision, the engine and the threads.
+ * Runs one network without Spark, as a [[Contender]]. The arguments are the name of a [[Workload]],
+ * the batch size, `train` or `score`, the precision, the engine and the number of threads.
  */
 object NetworkWorker {
   def main(args: Array[String]): Unit = {

@@ -2,7 +2,7 @@ package firesteel.benchmarks
 
 import firesteel.bridge.Native
 
-/** The multiply-add limit of two cores, as it is at this moment. */
+/** Measures the most GFLOP/s that two cores reach right now, in a loop of fused multiply-adds. */
 private[benchmarks] object Peak {
   def gflops(double: Boolean): Double = {
     val workspace = Native.api.createWorkspace(if (double) "double" else "float", 2)

@@ -17,8 +17,8 @@ import firesteel.benchmarks.Contender.median
  * folder, the number of turns, and a pattern that picks rows.
  */
 object Queries {
-  private val Passing: Seq[String] = (0 until 100).map(at => s"passing$at")
-  private val WarmingTurns: Int = 4
+  private val ExtraColumns: Seq[String] = (0 until 100).map(at => s"passing$at")
+  private val WarmUpTurns: Int = 4
 
   def main(args: Array[String]): Unit = {
     val spark = LocalCluster.session("local[2]")
@@ -28,7 +28,7 @@ object Queries {
       .setNetwork(new Workload("mlp", 1).module)
       .setMaxIter(0)
       .fit(images.limit(9))
-    val extras = Passing.zipWithIndex.map { case (name, seed) => rand(seed.toLong).as(name) }
+    val extras = ExtraColumns.zipWithIndex.map { case (name, seed) => rand(seed.toLong).as(name) }
     val wide =
       images.select(col("*") +: monotonically_increasing_id().as("id") +: extras: _*).cache()
     val folder = Files.createTempDirectory("firesteel-queries")
@@ -44,29 +44,31 @@ object Queries {
     spark.stop()
   }
 
+  /** Compares a filter before `transform` with the same filter after it. */
   private def filtering(model: Transformer, wide: DataFrame, turns: Int): String = {
-    val rows = wide.drop(Passing: _*)
+    val rows = wide.drop(ExtraColumns: _*)
     val kept = col("id") % 100 === 0
     val queries = Seq(model.transform(rows.filter(kept)), model.transform(rows).filter(kept))
     val times = inTurns(turns, queries).transpose.map(median)
     f"${times(0)}%.0f ms before transform, ${times(1)}%.0f ms after, ${times(1) / times(0)}%.2fx"
   }
 
+  /** Measures what 100 columns that only pass through add to a projection and to `transform`. */
   private def passing(model: Transformer, wide: DataFrame, turns: Int): String = {
-    val inputs = Seq(wide.drop(Passing: _*), wide)
+    val inputs = Seq(wide.drop(ExtraColumns: _*), wide)
     val projections = inputs.map(_.withColumn("next", col("label") + 1))
     val times = inTurns(turns, projections ++ inputs.map(model.transform(_)))
     def added(narrow: Int): String = {
       val before = median(times.map(_(narrow)))
-      f"${median(times.map(own => own(narrow + 1) - own(narrow)))}%.0f ms to $before%.0f"
+      f"${median(times.map(turn => turn(narrow + 1) - turn(narrow)))}%.0f ms to $before%.0f"
     }
     s"100 columns add ${added(0)} for a projection, and ${added(2)} for transform"
   }
 
-  /** Each turn's milliseconds. */
+  /** For each turn, the milliseconds of each query. */
   private def inTurns(turns: Int, queries: Seq[DataFrame]): Seq[Seq[Double]] = {
     def milliseconds(query: DataFrame): Double =
       1e3 * Contender.timed(query.write.format("noop").mode("overwrite").save())._2
-    Seq.fill(WarmingTurns + turns)(queries.map(milliseconds)).drop(WarmingTurns)
+    Seq.fill(WarmUpTurns + turns)(queries.map(milliseconds)).drop(WarmUpTurns)
   }
 }

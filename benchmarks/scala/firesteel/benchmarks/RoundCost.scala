@@ -9,33 +9,31 @@ import firesteel.ml.NetworkClassifier
 import firesteel.nn.{Linear, ReLU, Sequential}
 
 /**
- * What a round of Adam costs apart from its work: each epoch here is two steps of one row a worker.
- * It sets params by name, so that it links with a release too.
+ * Measures the overhead of one round of distributed Adam. Each worker takes only two steps of one
+ * row in a round, so nearly all the time goes to scheduling and to moving weights.
  */
 private[benchmarks] object RoundCost {
 
   /** `widths` are those of the hidden layers, as in `300-100`. */
   def apply(data: DataFrame, widths: String, workers: Int, rounds: Int): Seq[(String, Any)] = {
     val hidden = widths.split('-').toSeq.flatMap(width => Seq(Linear(width.toInt), ReLU()))
-    val params = Map[String, Any](
-      "network" -> Sequential(hidden :+ Linear(10): _*),
-      "numWorkers" -> workers,
-      "batchSize" -> 1,
-      "stepsPerRound" -> 2,
-      "maxIter" -> (rounds + 2))
     val estimator = new NetworkClassifier()
-    for ((name, value) <- params) estimator.set(estimator.getParam(name), value)
-    val watch = new Watch(rounds + 2)
+      .setNetwork(Sequential(hidden :+ Linear(10): _*))
+      .setNumWorkers(workers)
+      .setBatchSize(1)
+      .setStepsPerRound(2)
+      .setMaxIter(rounds + 2)
+    val listener = new RoundListener(rounds + 2)
     val context = data.sparkSession.sparkContext
-    context.addSparkListener(watch)
+    context.addSparkListener(listener)
     estimator.fit(data.limit(2 * workers))
     Thread.sleep(500) // Spark delivers its events a little later.
-    context.removeSparkListener(watch)
-    watch.figures
+    context.removeSparkListener(listener)
+    listener.figures
   }
 
-  /** It sees every round but the first. */
-  private final class Watch(epochs: Int) extends SparkListener {
+  /** Records the jobs and the traffic of every round but the first. */
+  private final class RoundListener(epochs: Int) extends SparkListener {
     private val starts = mutable.ArrayBuffer.empty[Long]
     private val stages = mutable.Set.empty[Int]
     private var toDriver = 0L

@@ -17,8 +17,8 @@ import firesteel.Firesteel
 import firesteel.examples.FashionMnist
 
 /**
- * Fits and scores on `local[2]`, as a [[Contender]]. A side is `spark`, or Firesteel's `float` or
- * `double`; layers are written `784-300-100-10`.
+ * Fits and scores a perceptron on `local[2]`, as a [[Contender]]. A side is `spark`, or Firesteel's
+ * `float` or `double`; layers are written `784-300-100-10`.
  */
 object SparkWorker {
   def main(args: Array[String]): Unit = {
@@ -34,7 +34,7 @@ object SparkWorker {
     val test = FashionMnist.load(spark, args(0), "t10k", 2).cache()
     Seq(train, test).foreach(_.count())
     lazy val hashed = hashedWords(spark).cache()
-    val cache = new CacheWatch
+    val cache = new CacheListener
     spark.sparkContext.addSparkListener(cache)
     val models = mutable.Map.empty[(String, String), Transformer]
 
@@ -49,14 +49,17 @@ object SparkWorker {
       case List("fit", side, layers, solver, iterations) =>
         val rows = if (layers == AgainstSpark.Hashed) hashed else train
         val group = UUID.randomUUID.toString
-        val ownRdds = spark.sparkContext.emptyRDD[Int].id
+        val lastRddBeforeFit = spark.sparkContext.emptyRDD[Int].id
         spark.sparkContext.setJobGroup(group, "fit")
         val (model, seconds) = Contender.timed(fit(side, layers, solver, iterations.toInt, rows))
         spark.sparkContext.clearJobGroup()
         if (solver == "l-bfgs") models((side, layers)) = model
         // Each side runs one job that caches the rows, then one for each pass.
         val passes = spark.sparkContext.statusTracker.getJobIdsForGroup(group).length - 1
-        Seq("seconds" -> seconds, "passes" -> passes, "cached" -> cache.bytesAfter(ownRdds))
+        Seq(
+          "seconds" -> seconds,
+          "passes" -> passes,
+          "cached" -> cache.bytesAfter(lastRddBeforeFit))
       case List("accuracy", side, layers) =>
         val evaluator = new MulticlassClassificationEvaluator().setMetricName("accuracy")
         Seq("accuracy" -> evaluator.evaluate(models((side, layers)).transform(test)))
@@ -71,7 +74,7 @@ object SparkWorker {
     spark.stop()
   }
 
-  /** 50,000 rows of 50 features. Low indices are common, as words are, and they tell the label. */
+  /** 50,000 sparse rows of 50 hashed words. A few words are common, and they decide the label. */
   private def hashedWords(spark: SparkSession): DataFrame = {
     val rows = spark.sparkContext
       .parallelize(0 until 50000, 2)
@@ -113,8 +116,8 @@ object SparkWorker {
     estimator.fit(data)
   }
 
-  /** The size of every block that was ever cached. */
-  private final class CacheWatch extends SparkListener {
+  /** Records the size of every block that Spark caches. */
+  private final class CacheListener extends SparkListener {
     private val sizes = new ConcurrentHashMap[RDDBlockId, Long]
 
     override def onBlockUpdated(event: SparkListenerBlockUpdated): Unit = {

@@ -4,7 +4,7 @@ import java.util.concurrent.CompletableFuture
 
 import scala.annotation.tailrec
 
-import firesteel.benchmarks.Contender.median
+import firesteel.benchmarks.Contender.{median, using}
 
 /**
  * Measures mini-batch training on Spark. The arguments are Fashion-MNIST's folder, the number of
@@ -26,12 +26,15 @@ object Training {
       "rounds" -> roundCosts,
       "large" -> (_ => largeModel(data)),
       "executors" -> (_ => executors(data, turns)),
-      "tenfold" -> (tenfold(_, turns)))
+      "tenfold" -> (tenfold(_, turns))) ++ (for {
+      network <- Seq("lenet", "resnet18")
+      (where, master) <- Seq("local" -> "local[2]", "cluster" -> "local-cluster[1,2,3072]")
+    } yield s"cores $network $where" -> ((_: Contender) => idleCores(data, network, master, turns)))
     val chosen = parts.filter { case (name, _) => args(2).r.findFirstIn(name).nonEmpty }
     require(chosen.nonEmpty, s"'${args(2)}' matches none of: ${parts.map(_._1).mkString("; ")}")
     println(s"\n${Contender.cpu}, ${firesteel.Firesteel.instructionSet}")
     using(worker(data, "local[2]", "12g")) { ours =>
-      if (chosen.exists(own => Seq("sooner", "bare", "tenfold").contains(own._1)))
+      if (chosen.exists { case (name, _) => Seq("sooner", "bare", "tenfold").contains(name) })
         for (network <- Seq("mlp", "mlp", "lenet")) fit(ours, network, 1)
       for ((name, measure) <- chosen) {
         println(s"\n## $name\n")
@@ -39,10 +42,6 @@ object Training {
       }
     }
   }
-
-  private def using[A](contender: Contender)(use: Contender => A): A =
-    try use(contender)
-    finally contender.close()
 
   private def worker(
       data: String,
@@ -93,7 +92,7 @@ object Training {
     new Contender(Contender.java(NetworkWorker, Nil, arguments: _*))
   }
 
-  /** What two cores give over one with no Spark at all: they share a cache, and the host. */
+  /** The speed-up of two cores over one without Spark. They share a cache, so it is below 2. */
   private def bareScaling(): Double =
     using(bareLenet(1)) { first =>
       using(bareLenet(1)) { second =>
@@ -107,6 +106,7 @@ object Training {
       }
     }
 
+  /** Compares a fit's rows a second with those of the same training steps without Spark. */
   private def againstBare(ours: Contender, turns: Int): Unit =
     using(bareLenet(threads = 2)) { bare =>
       def bareSpeed(): Double = 128 * 200 / bare.ask("steps 200")("seconds").toDouble
@@ -129,21 +129,22 @@ object Training {
       val results = Seeds.map(fit(ours, network, 5, workers, _, rows))
       val scores = results.map(100 * _("accuracy"))
       val steps = results.head("steps")
-      println(f"| $workers | $rows | $steps%.0f | ${mean(scores)}%.2f%% | ${each(scores)} |")
+      println(f"| $workers | $rows | $steps%.0f | ${mean(scores)}%.2f%% | ${listed(scores)} |")
     }
   }
 
-  /** Where the CPU lacks the instruction, its rounding is emulated. */
+  /** Compares test accuracy in float and bfloat16. A CPU without bfloat16 emulates its rounding. */
   private def accuracyInBFloat16(data: String): Unit =
     using(worker(data, "local[2]", "4g", "FIRESTEEL_EMULATE_BFLOAT16" -> "1")) { side =>
       for (network <- Seq("lenet", "lenetBFloat16")) {
         val scores = Seeds.map(seed => 100 * fit(side, network, 3, seed = seed)("accuracy"))
-        println(f"$network: ${mean(scores)}%.2f%% (${each(scores)})")
+        println(f"$network: ${mean(scores)}%.2f%% (${listed(scores)})")
       }
     }
 
   private def mean(scores: Seq[Double]): Double = scores.sum / scores.length
-  private def each(scores: Seq[Double]): String = scores.map(own => f"$own%.2f").mkString(", ")
+  private def listed(scores: Seq[Double]): String =
+    scores.map(score => f"$score%.2f").mkString(", ")
 
   private def roundCosts(ours: Contender): Unit = {
     ours.ask("round 300-100 32 20")
@@ -152,7 +153,7 @@ object Training {
       Seq(2, 8, 16, 32, 64).map(("300-100", _, 12)) ++ Seq(2, 8, 16).map(("2000-1000", _, 5)))
   }
 
-  /** 100 million weights, with Spark's own limit on results and a driver of 2 GiB. */
+  /** Times rounds of 100 million weights, with a 2 GiB driver and Spark's default result limit. */
   private def largeModel(data: String): Unit =
     onCluster(data, 2)(printRounds(_, Seq(4, 8).map(("10000-9200", _, 1))))
 
@@ -166,6 +167,7 @@ object Training {
     }
   }
 
+  /** Compares a fit on two executors with the same fit on one. */
   private def executors(data: String, turns: Int): Unit =
     onCluster(data, 1) { one =>
       onCluster(data, 2) { two =>
@@ -180,12 +182,32 @@ object Training {
       }
     }
 
-  /** Its executors have one core each. */
+  /** Starts a worker on a local cluster of `size` executors with one core each. */
   private def onCluster(data: String, size: Int)(use: Contender => Unit): Unit =
     LocalCluster.withHome(sys.props("java.class.path")) { environment =>
       using(worker(data, s"local-cluster[$size,1,3072]", "2g", environment.toSeq: _*))(use)
     }
 
+  /** Compares the default params with each explicit way of using both cores. */
+  private def idleCores(data: String, network: String, master: String, turns: Int): Unit =
+    LocalCluster.withHome(sys.props("java.class.path")) { environment =>
+      val command = Contender.java(CoresWorker, Seq("-Xmx4g"), data, master)
+      using(new Contender(command, environment)) { side =>
+        // The numbers are those of concurrent fits, of workers and of threads. 0 is the default.
+        val settings = Seq(
+          "The defaults" -> "1 0 0",
+          "One worker with two threads" -> "1 1 2",
+          "Two workers with one thread each" -> "1 2 1",
+          "Two fits at once, at the defaults" -> "2 0 0")
+        def turn(): Seq[Double] =
+          settings.map { case (_, sizes) => side.ask(s"fit $network $sizes")("seconds").toDouble }
+        val times = Seq.fill(1 + turns)(turn()).tail.transpose.map(median)
+        println("| Settings | Time |\n|---|---|")
+        for (((title, _), time) <- settings.zip(times)) println(f"| $title | $time%.2f s |")
+      }
+    }
+
+  /** Compares the time and the native memory of a fit on ten times the rows. */
   private def tenfold(ours: Contender, turns: Int): Unit =
     for (_ <- 1 to turns) {
       val once = fit(ours, "mlp", 5)

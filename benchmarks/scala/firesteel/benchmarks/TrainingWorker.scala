@@ -66,6 +66,7 @@ object TrainingWorker {
         .setPrecision(if (network == "lenetBFloat16") "bfloat16" else "float")
     }
 
+  /** Runs `work`, and leaves the most native memory that was seen meanwhile in `peak`. */
   private def watchingBytes[A](peak: AtomicLong)(work: => A): A = {
     val sampler = Executors.newSingleThreadScheduledExecutor()
     sampler.scheduleAtFixedRate(

@@ -39,14 +39,14 @@ private[benchmarks] final class Workload(val name: String, val batch: Int) {
     new RowBlock(batch, shape, values, None)
   }
 
-  /** Sequences come in ten batches, each row with the length in the name, or from 10 to 200. */
+  /** Sequences come in ten batches. `lstm100` has 100 steps a row, and `lstm` from 10 to 200. */
   private lazy val batches: Seq[Tensor] = name match {
     case Workload.Recurrent(_, length) =>
       val random = new Random(0)
       val lengths = Array.tabulate(10 * batch)(row =>
         if (length.isEmpty) 10 + row * 7919 % 191 else length.toInt)
-      lengths.grouped(batch).toVector.map { own =>
-        val block = SequenceTensor.allocate(own.map(_ * shape.size), shape, Precision.Float)
+      lengths.grouped(batch).toVector.map { rowLengths =>
+        val block = SequenceTensor.allocate(rowLengths.map(_ * shape.size), shape, Precision.Float)
         for (at <- 0 until block.values.length) block.values(at) = random.nextGaussian()
         block
       }
@@ -55,7 +55,7 @@ private[benchmarks] final class Workload(val name: String, val batch: Int) {
 
   private val labels = DenseTensor(batch, Shape(1), Array.tabulate(batch)(_ % 10.0))
 
-  /** Makes one training step a call: Adam for the perceptron, and else SGD with momentum. */
+  /** A function that takes one training step: Adam for the perceptron, or SGD with momentum. */
   def stepper(network: Network): () => Unit = {
     val rule = if (name == "mlp") UpdateRule.adam() else UpdateRule.sgd(momentum = 0.9)
     val trainee = new Trainee(network)
