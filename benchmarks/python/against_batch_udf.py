@@ -1,7 +1,10 @@
-"""Times `transform` beside predict_batch_udf on PyTorch: against_batch_udf.py DATA JAR WORK.
+"""Times `transform` against PySpark's predict_batch_udf running PyTorch.
 
-Both sides read the same float arrays on local[2], from the cache and from Parquet. They hold the
-same weights, and write rows and logits to nowhere. The peer gets the best of three batch sizes.
+Usage: against_batch_udf.py FASHION_MNIST EXAMPLES_JAR WORK
+
+Both sides read the same float arrays on local[2], from the cache and from Parquet. They have the
+same weights, and write their rows and logits to Spark's no-op sink. PyTorch gets the best of three
+batch sizes. WORK is a pattern that picks among "mlp" and "lenet", and "cached" and "Parquet".
 """
 
 import itertools
@@ -15,10 +18,10 @@ from collections.abc import Callable
 from typing import Any
 
 from pyspark.ml.functions import predict_batch_udf, vector_to_array
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import DataFrame
 from pyspark.sql.types import ArrayType, FloatType
 
-import firesteel
+from common.sessions import fashion_mnist_vectors, start_session
 from firesteel import models, nn
 from firesteel.ml import NetworkClassifier
 
@@ -33,11 +36,13 @@ def seconds(scored: DataFrame) -> float:
 
 
 def peer(name: str, weights: str, rows: DataFrame, batch: int) -> DataFrame:
+    """The rows with the logits that PyTorch computes in Python workers."""
+
     def start() -> Callable[[Any], Any]:
         import torch
         from safetensors.torch import load_file
 
-        import torch_networks
+        from common import torch_networks
 
         torch.set_num_threads(1)
         network, shape = torch_networks.named(name)
@@ -67,20 +72,18 @@ def compare(name: str, source: str, rows: DataFrame, file: str) -> None:
     if not gap < 1e-4:
         sys.exit(f"The sides' logits differ by {gap}.")
     turns = [[seconds(side) for side in sides] for _ in range(TURNS + 2)][2:]
-    own, *theirs = (statistics.median(side) for side in zip(*turns, strict=True))
+    our_time, *theirs = (statistics.median(side) for side in zip(*turns, strict=True))
     best = min(theirs)
-    print(f"| {name}, {source} | {best:.2f} s | {own:.2f} s | {best / own:.2f}x |", flush=True)
+    print(
+        f"| {name}, {source} | {best:.2f} s | {our_time:.2f} s | {best / our_time:.2f}x |",
+        flush=True,
+    )
 
 
 def main(data: str, examples_jar: str, work: str) -> None:
-    os.environ |= {"PYSPARK_PYTHON": sys.executable, "PYTHONPATH": sys.path[0]}
-    builder = SparkSession.builder.master("local[2]").config("spark.driver.memory", "4g")
-    builder = builder.config("spark.ui.enabled", "false")
-    builder = builder.config("spark.ui.showConsoleProgress", "false")
-    spark = builder.config("spark.jars", f"{firesteel.jar_path()},{examples_jar}").getOrCreate()
-    jvm: Any = spark._jvm
-    loaded = jvm.firesteel.examples.FashionMnist.load(spark._jsparkSession, data, "train", 2)
-    vectors = DataFrame(loaded, spark)
+    os.environ["PYSPARK_PYTHON"] = sys.executable
+    spark = start_session("4g", examples_jar)
+    vectors = fashion_mnist_vectors(data)
     rows = vectors.withColumn("features", vector_to_array(vectors["features"], "float32")).cache()
     print(f"{rows.count():,} rows, medians of {TURNS} turns\n")
     print("| Network | predict_batch_udf | Firesteel | Ratio |\n|---|---|---|---|")

@@ -1,6 +1,9 @@
-"""Times published models beside their own runtimes: against_runtimes.py TABLES ROUNDS WORK.
+"""Times published models in Firesteel against PyTorch and ONNX Runtime.
 
-Firesteel's side is a whole Spark job, which collects the embeddings. WORK is a pattern of rows.
+Usage: against_runtimes.py TABLES ROUNDS WORK
+
+Firesteel's side is a whole Spark job that collects the embeddings, and the peers run outside
+Spark. WORK is a pattern that picks rows by their titles.
 """
 
 import json
@@ -21,21 +24,23 @@ import psutil
 import torch
 from huggingface_hub import hf_hub_download
 
+from common.published_data import photos, reviews
+from common.published_peers import cosines
+from common.sessions import THREADS, cached, start_session
 from firesteel.ml import ImageEmbedder, TextClassifier, TextEmbedder
 from peak_share import encoder_gflop, peak_gflops, token_counts
-from published_data import photos, reviews
-from published_peers import cosines
 from runtime_peers import Peer, fine_tuned, image_peers, sentence_transformers, texts_on_onnx
-from sessions import THREADS, cached, start_session
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 MPNET = "sentence-transformers/all-mpnet-base-v2"
+# Each image model, with the number of photos that it embeds in one turn.
 IMAGES = {
     "ResNet-50": ("timm/resnet50.a1_in1k", 160),
     "ViT-B": ("google/vit-base-patch16-224", 40),
     "MobileNetV3": ("timm/mobilenetv3_small_100.lamb_in1k", 1600),
 }
 VIT_TOKENS = 14 * 14 + 1
+OURS = "Firesteel"
 BATCHES = (1, 4, 16, 64)
 
 
@@ -45,9 +50,9 @@ def timed(work: Callable[[], Any]) -> tuple[float, Any]:
     return time.perf_counter() - started, result
 
 
-def report(work: str, peer: str, theirs: float, own: float, note: str) -> None:
+def report(work: str, peer: str, theirs: float, ours: float, note: str) -> None:
     print(
-        f"| {work} | {peer} | {theirs:,.1f} | {own:,.1f} | {own / theirs:.2f}x | {note} |",
+        f"| {work} | {peer} | {theirs:,.1f} | {ours:,.1f} | {ours / theirs:.2f}x | {note} |",
         flush=True,
     )
 
@@ -58,20 +63,26 @@ def compare(
     inputs: list[Any],
     peers: dict[str, Peer],
     rounds: int,
-    exact: Any = None,
+    float_embeddings: Any = None,
     gflop: float | None = None,
 ) -> None:
-    """Each peer's batch size is chosen on a fifth of the inputs."""
+    """Prints one row for each peer, whose batch size is chosen on a fifth of the inputs.
+
+    With `float_embeddings`, the note compares both sides with those instead of with each other.
+    With `gflop`, the arithmetic of all inputs, it adds Firesteel's share of the CPU's peak.
+    """
     rows = cached(pd.DataFrame({stage.getInputCol(): inputs}))
-    sides = {"": lambda: np.stack(stage.transform(rows).select("embedding").toPandas().embedding)}
-    some = inputs[: len(inputs) // 5]
+    sides = {OURS: lambda: np.stack(stage.transform(rows).select("embedding").toPandas().embedding)}
+    trial_inputs = inputs[: len(inputs) // 5]
     for name, peer in peers.items():
-        peer(some[:4], 4)
+        peer(trial_inputs[:4], 4)
         batch = min(
-            (timed(partial(peer, some, size))[0], size) for size in BATCHES if size <= len(some)
+            (timed(partial(peer, trial_inputs, size))[0], size)
+            for size in BATCHES
+            if size <= len(trial_inputs)
         )[1]
         sides[f"{name}, batches of {batch}"] = partial(peer, inputs, batch)
-    sides[""]()
+    sides[OURS]()
     turns, peaks = [], []
     for _ in range(rounds):
         peaks.append(peak_gflops())
@@ -79,22 +90,22 @@ def compare(
     rates = {
         name: len(inputs) / statistics.median(turn[name][0] for turn in turns) for name in sides
     }
-    own = rates.pop("")
+    ours = rates.pop(OURS)
     for name, rate in rates.items():
-        found = [turns[0][side][1] for side in (name, "")]
-        if exact is None:
+        found = [turns[0][side][1] for side in (name, OURS)]
+        if float_embeddings is None:
             note = f"cosine {cosines(*found).min():.5f}"
         else:
             note = "cosines to float " + " and ".join(
-                f"{cosines(each, exact).mean():.4f}" for each in found
+                f"{cosines(each, float_embeddings).mean():.4f}" for each in found
             )
         if gflop:
-            note += f", {gflop * own / len(inputs) / statistics.median(peaks):.0%} of the FMA peak"
-        report(work, name, rate, own, note)
+            note += f", {gflop * ours / len(inputs) / statistics.median(peaks):.0%} of the FMA peak"
+        report(work, name, rate, ours, note)
 
 
 def in_a_new_process(side: str, tables: Path, rows: int) -> tuple[float, float]:
-    """Its rows a second, and the peak of what it and its children hold, in MiB."""
+    """Runs embed_in_spark.py, and returns its rows a second and all its processes' peak MiB."""
     command = [
         sys.executable,
         str(Path(__file__).with_name("embed_in_spark.py")),
@@ -107,13 +118,17 @@ def in_a_new_process(side: str, tables: Path, rows: int) -> tuple[float, float]:
         with suppress(psutil.NoSuchProcess):
             peak = max(
                 peak,
-                sum(own.memory_full_info().pss for own in [child, *child.children(recursive=True)]),
+                sum(
+                    process.memory_full_info().pss
+                    for process in [child, *child.children(recursive=True)]
+                ),
             )
         time.sleep(1)
     return json.loads(child.stdout.read().splitlines()[-1]), peak / 2**20
 
 
-def tuning(rows: pd.DataFrame) -> None:
+def fine_tuning(rows: pd.DataFrame) -> None:
+    """Times one epoch of fine-tuning MiniLM on both sides, and compares their accuracy."""
     rows = rows.assign(label=rows.stars - 1)
     train, test, warm_up = rows[:3000], rows[-2000:], rows[3000:3128]
     lengths = token_counts(MINILM, list(train.text), 256)
@@ -122,11 +137,11 @@ def tuning(rows: pd.DataFrame) -> None:
     classifier.fit(cached(warm_up))
     peak = peak_gflops()
     seconds, model = timed(partial(classifier.fit, cached(train)))
-    share = 3 * encoder_gflop(MINILM, lengths, keeps_first=True) / seconds / peak
+    share = 3 * encoder_gflop(MINILM, lengths, first_token_only=True) / seconds / peak
     their_seconds, classify = timed(
         partial(fine_tuned, MINILM, list(train.text), train.label.to_numpy())
     )
-    theirs, own = (
+    theirs, ours = (
         (classify(list(test.text)) == test.label).mean(),
         model.evaluate(cached(test)).accuracy,
     )
@@ -135,7 +150,7 @@ def tuning(rows: pd.DataFrame) -> None:
         "PyTorch",
         tokens / their_seconds,
         tokens / seconds,
-        f"{theirs:.1%} and {own:.1%} right, {share:.0%} of the FMA peak",
+        f"{theirs:.1%} and {ours:.1%} right, {share:.0%} of the FMA peak",
     )
 
 
@@ -157,7 +172,9 @@ def main(tables: str, count: str, work: str) -> None:
                 "sentence-transformers": sentence_transformers(name),
                 "ONNX Runtime": texts_on_onnx(name, file and published(file)),
             }
-            gflop = encoder_gflop(name, token_counts(name, texts[:size], limit), keeps_first=False)
+            gflop = encoder_gflop(
+                name, token_counts(name, texts[:size], limit), first_token_only=False
+            )
             compare(title, TextEmbedder.pretrained(name), texts[:size], peers, rounds, gflop=gflop)
     if re.search(work, "MiniLM int8"):
         stage = TextEmbedder.pretrained(MINILM).setPrecision("int8")
@@ -172,26 +189,28 @@ def main(tables: str, count: str, work: str) -> None:
         )
     # A short job has more of Spark's planning in it, and of the JVM's compiling.
     for size in (1000, 5000) if re.search(work, "predict_batch_udf") else ():
-        (theirs, their_peak), (own, peak) = (
+        (theirs, their_peak), (ours, peak) = (
             in_a_new_process(side, Path(tables), size) for side in ("udf", "firesteel")
         )
         report(
             f"MiniLM int8, {size:,} rows",
             "predict_batch_udf",
             theirs,
-            own,
+            ours,
             f"{their_peak:,.0f} and {peak:,.0f} MiB",
         )
     for title, (name, size) in IMAGES.items():
         if re.search(work, title):
             is_encoder = title == "ViT-B"
             products = (
-                encoder_gflop(name, [VIT_TOKENS] * size, keeps_first=True) if is_encoder else None
+                encoder_gflop(name, [VIT_TOKENS] * size, first_token_only=True)
+                if is_encoder
+                else None
             )
             embedder = ImageEmbedder.pretrained(name)
             compare(title, embedder, photos(size), image_peers(name), rounds, gflop=products)
     if re.search(work, "Fine-tuning"):
-        tuning(rows)
+        fine_tuning(rows)
 
 
 if __name__ == "__main__":

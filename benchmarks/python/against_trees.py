@@ -1,6 +1,9 @@
-"""Sets the tabular stages beside their peers: against_trees.py TABLES MOVIELENS SPLITS WORK.
+"""Compares the tabular estimators with boosted trees, RealMLP and ALS.
 
-WORK is a pattern. It picks among "TABLE SIDE", "ratings", "scoring", "scaling" and "workers".
+Usage: against_trees.py TABLES MOVIELENS SPLITS WORK
+
+SPLITS is the number of random train/test splits. WORK is a pattern that picks among "TABLE SIDE",
+such as "adult CatBoost", and "ratings", "scoring", "scaling" and "workers".
 """
 
 import itertools
@@ -20,10 +23,11 @@ from pyspark.ml.recommendation import ALS
 from pyspark.sql import DataFrame, SparkSession
 from sklearn.metrics import roc_auc_score, root_mean_squared_error
 
+from common.sessions import THREADS, cached, start_session
 from firesteel.ml import TabularClassifier, TabularRegressor
-from sessions import THREADS, cached, start_session
 from table_peers import SIDES, Split, firesteel_stage, gbt_stage
 
+# Each table, with its label column.
 LABELS = {
     "penguins": "body_mass_g",
     "txhousing": "median",
@@ -32,12 +36,13 @@ LABELS = {
     "diamonds": "price",
     "bio_train": "target",
 }
-# They number bio_train's rows and queries, and its task does not count them as features.
+# These columns number bio_train's rows and queries. Its task does not count them as features.
 ROW_IDS = ["EXAMPLE_ID", "BLOCK_ID"]
 SCORED_ROWS = 1_000_000
 
 
 def splits(rows: pd.DataFrame, label: str, seeds: range) -> Iterator[Split]:
+    """One random 80/20 split for each seed."""
     rows = rows.drop(columns=ROW_IDS, errors="ignore").dropna(subset=label)
     rows = rows.rename(columns={label: "label"})
     has_classes = rows["label"].nunique() == 2
@@ -57,10 +62,13 @@ def compare(folder: Path, count: int, work: str) -> None:
     print("| Table | Side | RMSE or 1 - AUC | Fit | First split |\n|---|---|---|---|---|")
     for (table, label), side in itertools.product(LABELS.items(), SIDES):
         if re.search(work, f"{table} {side}"):
-            own = list(splits(pd.read_parquet(folder / f"{table}.parquet"), label, range(count)))
-            outcomes = [SIDES[side](split) for split in own]
+            table_splits = list(
+                splits(pd.read_parquet(folder / f"{table}.parquet"), label, range(count))
+            )
+            outcomes = [SIDES[side](split) for split in table_splits]
             errors = [
-                error(split, found.predictions) for split, found in zip(own, outcomes, strict=True)
+                error(split, found.predictions)
+                for split, found in zip(table_splits, outcomes, strict=True)
             ]
             seconds = statistics.mean(found.fit_seconds for found in outcomes)
             figures = f"{statistics.mean(errors):.5g} | {seconds:.1f} s | {errors[0]:.5g}"
@@ -72,7 +80,7 @@ def rmse(scored: DataFrame) -> float:
 
 
 def tuned_als(train: DataFrame, test: DataFrame) -> float:
-    """Its settings are chosen on a fifth of the training rows. A new film gets the mean rating."""
+    """The test RMSE of ALS, tuned on a fifth of the training rows. A new film gets the mean."""
     mean = train.selectExpr("avg(label)").collect()[0][0]
 
     def tried(settings: tuple[int, float], fitted: DataFrame, scored: DataFrame) -> float:
@@ -88,14 +96,15 @@ def tuned_als(train: DataFrame, test: DataFrame) -> float:
 
 
 def ratings(folder: Path, count: int) -> None:
+    """Compares TabularRegressor with Spark's ALS on MovieLens."""
     rows = pd.read_csv(folder / "ratings.csv", usecols=["user", "movie", "rating"])
     errors = []
     for split in splits(rows, "rating", range(count)):
         train, test = cached(split.train), cached(split.test)
         model = TabularRegressor(categoricalCols=["user", "movie"]).fit(train)
         errors.append((rmse(model.transform(test)), tuned_als(train, test)))
-    own, theirs = np.mean(errors, axis=0)
-    print(f"\nMovieLens 100k, RMSE: Firesteel {own:.4f}, ALS {theirs:.4f}", flush=True)
+    ours, theirs = np.mean(errors, axis=0)
+    print(f"\nMovieLens 100k, RMSE: Firesteel {ours:.4f}, ALS {theirs:.4f}", flush=True)
 
 
 def repeated(rows: DataFrame, count: int) -> DataFrame:
@@ -106,6 +115,7 @@ def repeated(rows: DataFrame, count: int) -> DataFrame:
 
 
 def scoring(split: Split) -> None:
+    """Times `transform` on a million rows, against Spark's boosted trees."""
     train, many = cached(split.train), repeated(cached(split.test), SCORED_ROWS)
     stages = {
         "1 member": TabularClassifier(ensembleSize=1),
@@ -121,12 +131,13 @@ def scoring(split: Split) -> None:
         return time.perf_counter() - started
 
     turns = [list(map(seconds, models)) for _ in range(4)][1:]
-    for name, own in zip(stages, zip(*turns, strict=True), strict=True):
-        print(f"Scoring {SCORED_ROWS:,} rows of Adult, {name}: {statistics.median(own):.2f} s")
+    for name, times in zip(stages, zip(*turns, strict=True), strict=True):
+        print(f"Scoring {SCORED_ROWS:,} rows of Adult, {name}: {statistics.median(times):.2f} s")
     many.unpersist()
 
 
 def scaling(split: Split) -> None:
+    """Measures how an epoch's time and native memory grow with the rows."""
     jvm: Any = SparkSession.active()._jvm
     for count, params in ((60_000, {}), (600_000, {}), (600_000, {"numWorkers": 1})):
         rows = repeated(cached(split.train), count)
@@ -146,6 +157,7 @@ def scaling(split: Split) -> None:
 
 
 def workers(split: Split) -> None:
+    """Measures how the test AUC depends on the number of workers."""
     train, test = cached(split.train), cached(split.test)
     for count in (1, 8, 32):
         model = TabularClassifier(numWorkers=count).fit(train)

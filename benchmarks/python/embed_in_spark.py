@@ -1,6 +1,8 @@
-"""Prints the rows a second of one side's Spark job: embed_in_spark.py udf|firesteel TABLES ROWS.
+"""Embeds reviews with MiniLM in a Spark job, and prints the rows a second.
 
-It runs in a process of its own, with Spark's default heap, so that its memory can be counted.
+Usage: embed_in_spark.py udf|firesteel TABLES ROWS
+
+against_runtimes.py starts it as a new process with Spark's default heap, to measure its memory.
 """
 
 import os
@@ -13,8 +15,8 @@ from typing import Any
 from pyspark.ml.functions import predict_batch_udf
 from pyspark.sql.types import ArrayType, FloatType
 
+from common.sessions import THREADS, start_session
 from firesteel.ml import TextEmbedder
-from sessions import THREADS, start_session
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 

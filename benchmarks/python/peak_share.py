@@ -1,4 +1,4 @@
-"""How near a published transformer comes to the multiply-add limit of the cores."""
+"""Measures the CPU's peak speed, and counts a transformer's arithmetic, to relate the two."""
 
 import statistics
 from typing import Any
@@ -6,11 +6,11 @@ from typing import Any
 import transformers
 from pyspark.sql import SparkSession
 
-from sessions import THREADS
+from common.sessions import THREADS
 
 
 def peak_gflops() -> float:
-    """As it is at this moment, in float."""
+    """The most GFLOP/s that the cores reach right now, in a loop of float multiply-adds."""
     jvm: Any = SparkSession.active()._jvm
     native = jvm.firesteel.bridge.Native.api()
     workspace = native.createWorkspace("float", THREADS)
@@ -20,13 +20,16 @@ def peak_gflops() -> float:
         native.close(workspace)
 
 
-def encoder_gflop(name: str, lengths: list[int], keeps_first: bool) -> float:
-    """A forward pass's products. Where only the first token is kept, the last layer has few."""
+def encoder_gflop(name: str, lengths: list[int], first_token_only: bool) -> float:
+    """The matrix products of a forward pass over texts of these lengths.
+
+    If only the first token is read, the last layer does almost no work and is not counted.
+    """
     config = transformers.AutoConfig.from_pretrained(name)
     width, depth = config.hidden_size, config.num_hidden_layers
-    attention = sum(8 * width**2 * own + 4 * width * own**2 for own in lengths)
+    attention = sum(8 * width**2 * length + 4 * width * length**2 for length in lengths)
     feed_forward = 4 * width * config.intermediate_size * sum(lengths)
-    return float((depth - keeps_first) * (attention + feed_forward)) / 1e9
+    return float((depth - first_token_only) * (attention + feed_forward)) / 1e9
 
 
 def token_counts(name: str, texts: list[str], limit: int) -> list[int]:

@@ -1,6 +1,8 @@
-"""Rewrites the main table of docs/performance.md, and its chart: performance_page.py OUTPUT.
+"""Rewrites the first table of docs/performance.md, and its chart.
 
-OUTPUT is what the benchmarks of `make bench-page` printed.
+Usage: performance_page.py OUTPUT
+
+OUTPUT is a file of what the benchmarks of `make bench WHAT=page` printed.
 """
 
 import re
@@ -10,7 +12,7 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 
-DOCS = Path(__file__).parent.parent / "docs"
+DOCS = Path(__file__).parents[2] / "docs"
 NETWORKS = {
     "googlenetV2": "GoogLeNet v2",
     "resnet18": "ResNet-18",
@@ -38,7 +40,7 @@ class Row:
     work: str
     peer: str
     theirs: str
-    own: str
+    ours: str
     ratio: float
     share: str
     memory: str = ""
@@ -49,27 +51,30 @@ def number(cell: str) -> float:
 
 
 def fits(lines: list[list[str]]) -> list[Row]:
+    """The page's rows for the small perceptron's fits, from AgainstSpark's table."""
     return [
         Row(
             f"784-300-100-10, {work.removeprefix('small, ')}",
             peer,
             theirs,
-            own,
+            ours,
             number(ratio),
             share,
         )
-        for work, peer, theirs, own, ratio, share, *_ in lines
+        for work, peer, theirs, ours, ratio, share, *_ in lines
         if work.startswith("small, ")
     ]
 
 
 def steps(lines: list[list[str]]) -> list[Row]:
-    """Each of Firesteel's lines beside the fastest of its peers'."""
+    """The page's rows from AgainstPyTorch's table, each against the fastest peer."""
     rows = []
     for work, network, side, speed, _, share, memory, *_ in lines:
-        peers = [own for own in lines if own[:2] == [work, network] and own[2].split()[0] in PEERS]
+        peers = [
+            line for line in lines if line[:2] == [work, network] and line[2].split()[0] in PEERS
+        ]
         if side == "native" and peers:
-            best = max(peers, key=lambda own: number(own[3]))
+            best = max(peers, key=lambda line: number(line[3]))
             task = " ".join(filter(None, (WORDS[word] for word in work.split())))
             rows.append(
                 Row(
@@ -88,12 +93,12 @@ def steps(lines: list[list[str]]) -> list[Row]:
 def table(rows: list[Row], cpu: str) -> str:
     head = "| Work | Peer | Peer's figure | Firesteel's | Ratio | Share of FMA peak | Peak memory |"
     lines = [
-        f"| {row.work} | {row.peer} | {row.theirs} | {row.own} | {row.ratio:.2f}x "
+        f"| {row.work} | {row.peer} | {row.theirs} | {row.ours} | {row.ratio:.2f}x "
         f"| {row.share} | {row.memory} |"
         for row in rows
     ]
     return "\n".join(
-        [f"From one run of `make bench-page` on {cpu}.", "", head, "|---" * 7 + "|", *lines]
+        [f"From one run of `make bench WHAT=page` on {cpu}.", "", head, "|---" * 7 + "|", *lines]
     )
 
 

@@ -1,17 +1,16 @@
-"""Times one fit from PySpark and from Scala, in turns: python_against_scala.py DATA EXAMPLES_JAR.
+"""Times one fit from PySpark and the same fit from Scala, in turns.
 
-Both sides share a JVM and its cached rows, so only the way into `fit` differs.
+Usage: python_against_scala.py FASHION_MNIST EXAMPLES_JAR
+
+Both sides share a JVM and its cached rows, so they differ only in how `fit` is called.
 """
 
 import statistics
 import sys
 import time
 from collections.abc import Callable
-from typing import Any
 
-from pyspark.sql import DataFrame, SparkSession
-
-import firesteel
+from common.sessions import fashion_mnist_vectors, start_session
 from firesteel.ml import MultilayerPerceptronClassifier
 
 TURNS = 7
@@ -24,20 +23,14 @@ def seconds(work: Callable[[], object]) -> float:
 
 
 if __name__ == "__main__":
-    builder = SparkSession.builder.master("local[2]").config("spark.driver.memory", "4g")
-    builder = builder.config("spark.ui.enabled", "false").config(
-        "spark.ui.showConsoleProgress", "false"
-    )
-    spark = builder.config("spark.jars", f"{firesteel.jar_path()},{sys.argv[2]}").getOrCreate()
-    jvm: Any = spark._jvm
-    rows = jvm.firesteel.examples.FashionMnist.load(spark._jsparkSession, sys.argv[1], "train", 2)
-    train = DataFrame(rows.cache(), spark)
-    ours = MultilayerPerceptronClassifier(
+    start_session("4g", sys.argv[2])
+    train = fashion_mnist_vectors(sys.argv[1]).cache()
+    in_python = MultilayerPerceptronClassifier(
         layers=[784, 300, 100, 10], activation="relu", solver="adam", maxIter=5
     )
-    twin = ours._to_java()
+    in_scala = in_python._to_java()
     turns = [
-        (seconds(lambda: ours.fit(train)), seconds(lambda: twin.fit(rows)))
+        (seconds(lambda: in_python.fit(train)), seconds(lambda: in_scala.fit(train._jdf)))
         for _ in range(TURNS + 2)
     ][2:]
     python, scala = (statistics.median(side) for side in zip(*turns, strict=True))

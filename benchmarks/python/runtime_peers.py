@@ -1,4 +1,4 @@
-"""The peers of `make bench-published`. Each is a function of its inputs and a batch size."""
+"""The peers of against_runtimes.py. Each is a function of its inputs and a batch size."""
 
 import tempfile
 from collections.abc import Callable
@@ -12,8 +12,8 @@ import torch
 import transformers
 from sentence_transformers import SentenceTransformer
 
-from published_peers import ImagePeer, decoded
-from sessions import THREADS
+from common.published_peers import ImagePeer, decoded
+from common.sessions import THREADS
 
 Peer = Callable[[list[Any], int], Any]
 
@@ -24,20 +24,20 @@ def runtime(file: str) -> Any:
     return onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
 
 
-def exported(holder: Any, run: Callable[..., Any], inputs: dict[str, Any], axes: list[int]) -> Any:
-    """`holder` has the weights that `run` uses, and `axes` are those that vary."""
+def exported(model: Any, run: Callable[..., Any], inputs: dict[str, Any], axes: list[int]) -> Any:
+    """Exports `run` to ONNX, and opens it. It uses `model`'s weights, and `axes` may vary."""
 
-    class Whole(torch.nn.Module):
+    class Wrapper(torch.nn.Module):
         def forward(self, *values: Any) -> Any:
             return run(*values)
 
-    whole = Whole()
-    whole.add_module("held", holder)
+    wrapper = Wrapper()
+    wrapper.add_module("weights", model)
     varying = {name: {axis: f"size{axis}" for axis in axes} for name in inputs}
     with tempfile.TemporaryDirectory() as folder:
         file = str(Path(folder, "model.onnx"))
         torch.onnx.export(
-            whole.eval(),
+            wrapper.eval(),
             tuple(inputs.values()),
             file,
             input_names=list(inputs),
@@ -53,7 +53,7 @@ def sentence_transformers(name: str) -> Peer:
 
 
 def texts_on_onnx(name: str, file: str | None) -> Peer:
-    """Without a published `file`, the model is exported."""
+    """Runs the published ONNX `file`, or else an export, on texts that are sorted by length."""
     model = SentenceTransformer(name, device="cpu")
     tokenizer, encoder = model.tokenizer, model[0].auto_model
     if file:
@@ -64,11 +64,11 @@ def texts_on_onnx(name: str, file: str | None) -> Peer:
         session = exported(
             encoder, lambda ids, mask: encoder(ids, attention_mask=mask)[0], inputs, [0, 1]
         )
-    wanted = [each.name for each in session.get_inputs()]
+    input_names = [each.name for each in session.get_inputs()]
 
     def embed(texts: list[str], batch: int) -> Any:
         ids = tokenizer(texts, truncation=True, max_length=model.max_seq_length).input_ids
-        order = np.argsort([len(own) for own in ids])
+        order = np.argsort([len(row_ids) for row_ids in ids])
         means = np.empty((len(texts), encoder.config.hidden_size), np.float32)
         for start in range(0, len(texts), batch):
             rows = order[start : start + batch]
@@ -81,7 +81,7 @@ def texts_on_onnx(name: str, file: str | None) -> Peer:
                 "attention_mask": mask.astype(np.int64),
                 "token_type_ids": 0 * padded,
             }
-            steps = session.run(None, {key: feed[key] for key in wanted})[0]
+            steps = session.run(None, {key: feed[key] for key in input_names})[0]
             means[rows] = (mask[:, None].astype(np.float32) @ steps)[:, 0]
         return means / np.linalg.norm(means, axis=1, keepdims=True)
 
@@ -89,7 +89,7 @@ def texts_on_onnx(name: str, file: str | None) -> Peer:
 
 
 def image_peers(name: str) -> dict[str, Peer]:
-    """Both decode on every core."""
+    """PyTorch and ONNX Runtime, which both get their images decoded on every core."""
     peer, pool = ImagePeer(name, has_head=True), ThreadPoolExecutor(THREADS)
     session = exported(peer.model, peer.embeddings, {"pixels": torch.zeros(2, 3, 224, 224)}, [0])
     peer.model.to(memory_format=torch.channels_last)
@@ -98,29 +98,31 @@ def image_peers(name: str) -> dict[str, Peer]:
         def embed(files: list[bytes], batch: int) -> Any:
             pixels = torch.stack(list(pool.map(lambda file: peer.prepare(decoded(file)), files)))
             with torch.inference_mode():
-                return np.concatenate([run(own) for own in pixels.split(batch)])
+                return np.concatenate([run(part) for part in pixels.split(batch)])
 
         return embed
 
     return {
         "PyTorch": in_batches(
-            lambda own: peer.embeddings(own.contiguous(memory_format=torch.channels_last)).numpy()
+            lambda part: peer.embeddings(part.contiguous(memory_format=torch.channels_last)).numpy()
         ),
-        "ONNX Runtime": in_batches(lambda own: session.run(None, {"pixels": own.numpy()})[0]),
+        "ONNX Runtime": in_batches(lambda part: session.run(None, {"pixels": part.numpy()})[0]),
     }
 
 
 def fine_tuned(name: str, texts: list[str], labels: Any) -> Callable[[list[str]], Any]:
-    """One epoch of AdamW in batches of 32 of like lengths. It gives a classifier."""
+    """Trains one epoch of AdamW on batches of 32 texts of similar length. Returns a predictor."""
     torch.manual_seed(0)
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
     model = transformers.AutoModelForSequenceClassification.from_pretrained(
         name, num_labels=int(labels.max()) + 1
     ).train()
 
-    def logits(own: list[str]) -> Any:
+    def logits(batch_texts: list[str]) -> Any:
         return model(
-            **tokenizer(own, truncation=True, max_length=256, padding=True, return_tensors="pt")
+            **tokenizer(
+                batch_texts, truncation=True, max_length=256, padding=True, return_tensors="pt"
+            )
         ).logits
 
     lengths = torch.tensor([len(ids) for ids in tokenizer(texts).input_ids])

@@ -1,4 +1,4 @@
-"""Each side of `make bench-tables` at its defaults: it fits a split, and scores the test rows."""
+"""The sides of against_trees.py. Each fits a split at its defaults, and scores the test rows."""
 
 import time
 from collections.abc import Callable
@@ -12,8 +12,8 @@ from pyspark.ml.feature import Imputer, StringIndexer, VectorAssembler
 from pyspark.ml.functions import vector_to_array
 from pyspark.ml.regression import GBTRegressor
 
+from common.sessions import THREADS, cached
 from firesteel.ml import TabularClassifier, TabularRegressor
-from sessions import THREADS, cached
 
 TREES = 100
 
@@ -46,8 +46,9 @@ def firesteel_stage(split: Split) -> Any:
 
 
 def gbt_stage(split: Split) -> Pipeline:
+    """Spark's gradient-boosted trees, after the feature stages that they need."""
     indices = [f"{name} index" for name in split.texts]
-    gappy = [
+    with_nulls = [
         name for name in split.numbers if split.train[name].hasnans or split.test[name].hasnans
     ]
     stages: list[Any] = []
@@ -55,9 +56,9 @@ def gbt_stage(split: Split) -> Pipeline:
         stages.append(
             StringIndexer(inputCols=split.texts, outputCols=indices, handleInvalid="keep")
         )
-    if gappy:
-        stages.append(Imputer(inputCols=gappy, outputCols=gappy, strategy="median"))
-    # It refuses a column with more categories than bins.
+    if with_nulls:
+        stages.append(Imputer(inputCols=with_nulls, outputCols=with_nulls, strategy="median"))
+    # Spark's trees refuse a column that has more categories than they have bins.
     bins = max([32, *(split.train[name].nunique() + 1 for name in split.texts)])
     trees = GBTClassifier if split.has_classes else GBTRegressor
     assembler = VectorAssembler(inputCols=split.numbers + indices, outputCol="features")
@@ -89,6 +90,7 @@ def in_process(
 
 
 def categorised(split: Split, rows: pd.DataFrame) -> pd.DataFrame:
+    """The rows with their string columns as pandas categories."""
     both = pd.concat([split.train, split.test])
     kinds = {
         name: pd.CategoricalDtype(sorted(both[name].dropna().unique())) for name in split.texts
@@ -115,7 +117,7 @@ def catboost(split: Split) -> Outcome:
 
 
 def realmlp(split: Split) -> Outcome:
-    """It refuses missing numbers, which get the median."""
+    """RealMLP refuses missing numbers, so they are filled with the median."""
     from pytabkit import RealMLP_TD_Classifier, RealMLP_TD_Regressor
 
     kind = RealMLP_TD_Classifier if split.has_classes else RealMLP_TD_Regressor

@@ -1,4 +1,4 @@
-"""The benchmark's recurrent networks in PyTorch, on rows as long as the JVM's."""
+"""The recurrent networks of the benchmark in PyTorch, on the same lengths as in Workload.scala."""
 
 import itertools
 from collections.abc import Callable
@@ -11,18 +11,18 @@ CHANNELS, WIDTH, BATCHES = 32, 128, 10
 
 
 def training(name: str, batch: int, packs: bool) -> Callable[[], None]:
-    """Unless it packs its batches, it sorts all rows by length and pads them."""
+    """One training step. Batches are packed, or else sorted by length and padded."""
     kind, length = name.rstrip("0123456789"), name.lstrip("lstmgru")
     lengths = [int(length or 10 + row * 7919 % 191) for row in range(BATCHES * batch)]
-    rows = [torch.randn(own, CHANNELS) for own in (lengths if packs else sorted(lengths))]
+    rows = [torch.randn(steps, CHANNELS) for steps in (lengths if packs else sorted(lengths))]
     groups = [rows[at : at + batch] for at in range(0, len(rows), batch)]
     batches = itertools.cycle(
         [
             (
-                pack_sequence(own, enforce_sorted=False) if packs else pad_sequence(own),
-                torch.tensor([len(row) - 1 for row in own]),
+                pack_sequence(group, enforce_sorted=False) if packs else pad_sequence(group),
+                torch.tensor([len(row) - 1 for row in group]),
             )
-            for own in groups
+            for group in groups
         ]
     )
     recurrent, head = (

@@ -1,6 +1,8 @@
-"""The peers' side of the benchmark: torch_worker.py NETWORK BATCH TASK PRECISION RUNNER THREADS.
+"""Runs a network in PyTorch or ONNX Runtime, as one side of AgainstPyTorch.scala.
 
-It answers `steps N` and `memory` as the JVM's NetworkWorker does.
+Usage: torch_worker.py NETWORK BATCH TASK PRECISION RUNNER THREADS
+
+It answers the requests `steps N` and `memory` on its input, as NetworkWorker.scala does.
 """
 
 import io
@@ -12,8 +14,8 @@ from pathlib import Path
 
 import torch
 
-import torch_networks
 import torch_sequences
+from common import torch_networks
 
 Step = Callable[[], object]
 
@@ -65,7 +67,8 @@ def stepper(name: str, batch: int, task: str, precision: str, runner: str) -> tu
 
 
 def main(name: str, batch: str, task: str, precision: str, runner: str, threads: str) -> None:
-    # Gradients fade along a long sequence. Threads inherit this when they start.
+    # Gradients fade to denormal numbers along a long sequence, and those are slow. This must come
+    # first, because threads inherit the setting when they start.
     torch.set_flush_denormal(True)
     torch.set_num_threads(int(threads))
     step, version = stepper(name, int(batch), task, precision, runner)

@@ -4,15 +4,16 @@ import scala.sys.process.Process
 
 import sbt._
 
-/** The native libraries that a jar carries, each with its folder there. */
+/** Builds or finds the Rust libraries that a jar carries. */
 object Cargo {
   private val BuildId = """v\d+\.\d+\.\d+\+[0-9a-f]{16}""".r
 
+  /** Each library, after the name of its platform, which is its folder in the jar. */
   def libraries(root: File): Seq[(String, File)] =
     if (sys.props.get("firesteel.libraries").contains("portable")) portable(root)
     else Seq(platform -> build(root))
 
-  /** What `build.rs` stamped into a library. */
+  /** The id that `build.rs` stamped into a library. The loader refuses a library with another. */
   def buildId(library: File): String =
     BuildId
       .findFirstIn(IO.read(library, ISO_8859_1))
@@ -26,13 +27,13 @@ object Cargo {
     file(path.findFirstMatchIn(messages).getOrElse(sys.error(s"cargo made no $name")).group(1))
   }
 
-  /** What `make portable` cross-compiled. */
+  /** The libraries for any Linux, which `make portable` has cross-compiled beforehand. */
   private def portable(root: File): Seq[(String, File)] =
     Seq("x86_64", "aarch64").map { cpu =>
       s"linux-$cpu" -> root / s"target/portable/$cpu-unknown-linux-gnu/release/libfiresteel.so"
     }
 
-  /** The folder for this machine's library, as the loader spells it. */
+  /** This machine's platform, spelled as the loader spells it. */
   private def platform: String = {
     val system = sys.props("os.name").toLowerCase(java.util.Locale.ROOT).replace(" ", "")
     s"$system-${sys.props("os.arch").replace("amd64", "x86_64")}"

@@ -1,11 +1,11 @@
 import com.eed3si9n.jarjarabrams.{ShadeRule, Shader}
 import sbt._
 
-/** Moves the libraries that the jar bundles into a package where they meet none of Spark's. */
+/** Renames the packages of the bundled libraries, so that they cannot clash with Spark's copies. */
 object Shading {
   private val Package = "io.firesteel.shaded"
 
-  /** Only classes are kept. The resources are logging set-ups, and a list for cookies' domains. */
+  /** Merges the jars' classes into `target`. Their resources, for logging and cookies, are unused. */
   def merge(jars: Seq[File], target: File): File = {
     val renames = Seq("org.apache.hc", "org.slf4j").map(from => s"$from.**" -> s"$Package.$from.@1")
     val rule = ShadeRule.rename(renames: _*).inAll
@@ -22,7 +22,7 @@ object Shading {
     target
   }
 
-  /** Each with its path within the folder. */
+  /** The files below `folder`, each with its relative path. */
   def files(folder: File): Seq[(File, String)] =
     Path.allSubpaths(folder).filter(_._1.isFile).toSeq.sortBy(_._2)
 }

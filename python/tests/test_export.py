@@ -235,7 +235,7 @@ def test_pytorch_loads_a_lenet_and_predicts_the_same(spark, tmp_path):
 import sys, numpy, torch
 from safetensors.torch import load_file
 sys.path.append(sys.argv[1])
-import torch_networks
+from common import torch_networks
 network = torch_networks.lenet(batch_norm=True).eval()
 network.load_state_dict(load_file(sys.argv[2] + "/lenet.safetensors"))
 print(network(torch.from_numpy(numpy.load(sys.argv[2] + "/x.npy"))).tolist())

@@ -67,9 +67,11 @@ def class_source(heading: str, body: list[str]) -> str:
 
 def group_source(group: str, params: list[Declaration]) -> str:
     parents = [f"shared.Has{each.title}" for each in params if each.shared] or ["Params"]
-    own = [each for each in params if not each.shared]
-    definitions = [f'{each.name} = param("{each.name}", {each.converter})' for each in own]
-    getters = [f"get{each.title} = getter({each.name})" for each in own]
+    declared_here = [each for each in params if not each.shared]
+    definitions = [
+        f'{each.name} = param("{each.name}", {each.converter})' for each in declared_here
+    ]
+    getters = [f"get{each.title} = getter({each.name})" for each in declared_here]
     setters = [f"set{each.title} = {each.setter}({group}Params.{each.name})" for each in params]
     keywords = [f"{each.name}: {each.type}" for each in params]
     return "\n".join(
@@ -82,7 +84,7 @@ def group_source(group: str, params: list[Declaration]) -> str:
 
 
 def main() -> None:
-    groups = tomllib.loads((Path(__file__).parents[1] / "python/params.toml").read_text())
+    groups = tomllib.loads((Path(__file__).parents[2] / "python/params.toml").read_text())
     print(HEADER)
     for group, params in groups.items():
         print(group_source(group, [Declaration(name, **facts) for name, facts in params.items()]))

@@ -1,4 +1,9 @@
-"""Compiles our declarations against the engines' headers: check_headers.py FOLDER."""
+"""Checks our Rust declarations of MKL's and oneDNN's functions against their C headers.
+
+Usage: check_headers.py INCLUDE_FOLDER
+
+Each declaration in native/engines/*/api.rs becomes a static assertion for the C compiler.
+"""
 
 import re
 import subprocess
@@ -33,6 +38,7 @@ def c_type(rust: str) -> str:
 
 
 def claims(source: str) -> Iterator[str]:
+    """For each declaration in the Rust source, a C expression that is true if it matches."""
     for name, value in re.findall(r"pub const (\w+): \w+ = (\d+);", source):
         yield f"{name} == {value}"
     for name, kind in re.findall(r"pub type (\w+) = (.+);", source):

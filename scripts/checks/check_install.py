@@ -1,7 +1,9 @@
-"""Follows the docs as a new user, outside the checkout: check_install.py wheel|git|sbt...
+"""Installs Firesteel outside the checkout, as the manual tells a new user to, and trains.
 
-Each way of installing runs the README's Python example, or the sbt project of the install page, on
-both Spark lines.
+Usage: check_install.py wheel|git|sbt...
+
+Each way of installing runs on Spark 3.5 and on Spark 4. "wheel" and "git" run the README's first
+Python sample, and "sbt" builds tests/install/Main.scala with the install page's dependency.
 """
 
 import os
@@ -12,11 +14,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
+ROOT = Path(__file__).resolve().parents[2]
 PYSPARKS = ("3.5.0", "3.5.10", "4.3.0")
 SPARK_ENVIRONMENT = os.environ | {
     "SPARK_LOCAL_IP": "127.0.0.1",
-    # The example is too short to repay the optimising compiler.
+    # The example is too short for the JVM's optimising compiler to pay off.
     "SPARK_SUBMIT_OPTS": "-XX:TieredStopAtLevel=1",
 }
 
@@ -26,6 +28,7 @@ def sample(page: str, language: str) -> str:
 
 
 def without_rust() -> dict[str, str]:
+    """An environment without cargo, to show that the wheel needs none."""
     folders = os.environ["PATH"].split(os.pathsep)
     kept = [folder for folder in folders if not shutil.which("cargo", path=folder)]
     return SPARK_ENVIRONMENT | {"PATH": os.pathsep.join(kept)}
@@ -42,7 +45,7 @@ def run(folder: Path, environment: dict[str, str], *command: object) -> str:
 
 
 def git_url() -> str:
-    """With its commit, so that pip builds it once."""
+    """This checkout's URL. It names the commit, so that pip can reuse its first build."""
     return f"git+{ROOT.as_uri()}@{run(ROOT, SPARK_ENVIRONMENT, 'git', 'rev-parse', 'HEAD').strip()}"
 
 

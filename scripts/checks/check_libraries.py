@@ -1,4 +1,7 @@
-"""Checks that a wheel's jars run on any Linux from glibc 2.17: check_libraries.py WHEEL."""
+"""Checks that the native libraries in a wheel's jars need nothing but glibc 2.17.
+
+Usage: check_libraries.py WHEEL
+"""
 
 import io
 import sys
@@ -10,8 +13,9 @@ from elftools.elf.gnuversions import GNUVerNeedSection
 
 MACHINES = {"linux-x86_64": "EM_X86_64", "linux-aarch64": "EM_AARCH64"}
 OLDEST_GLIBC = (2, 17)
+# The ELF flag that keeps a library loaded. build.rs says why ours needs it.
 NODELETE = 8
-OF_GLIBC = ("libc.so.", "libdl.so.", "libm.so.", "libpthread.so.", "ld-linux-")
+GLIBC_LIBRARIES = ("libc.so.", "libdl.so.", "libm.so.", "libpthread.so.", "ld-linux-")
 
 
 def problems(library: bytes, machine: str) -> list[str]:
@@ -23,7 +27,7 @@ def problems(library: bytes, machine: str) -> list[str]:
             versions += [need.name for _, needs in section.iter_versions() for need in needs]
         if isinstance(section, DynamicSection):
             needed = [vars(tag)["needed"] for tag in section.iter_tags("DT_NEEDED")]
-            found += [f"it needs {name}" for name in needed if not name.startswith(OF_GLIBC)]
+            found += [f"it needs {name}" for name in needed if not name.startswith(GLIBC_LIBRARIES)]
             if not any(tag["d_val"] & NODELETE for tag in section.iter_tags("DT_FLAGS_1")):
                 found.append("it can be unloaded")
     for version in versions:

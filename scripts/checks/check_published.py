@@ -1,6 +1,11 @@
-"""Holds real published models to their own libraries: check_published.py TABLES FASHION_MNIST WORK.
+"""Compares real published models in Firesteel with their own libraries, from raw inputs.
 
-WORK is a pattern. It picks among "matches MODEL", "exports MODEL" and "learns MODEL".
+Usage: check_published.py TABLES FASHION_MNIST WORK
+
+WORK is a pattern that picks among these checks:
+  "matches MODEL"  Firesteel gives the outputs that the model's library gives.
+  "exports MODEL"  That library reads what `savePretrained` wrote, and gives the same outputs.
+  "learns MODEL"   Fine-tuning at the defaults does as well as a logistic regression.
 """
 
 import re
@@ -17,10 +22,10 @@ import transformers
 from pyspark.sql import DataFrame, SparkSession
 from sklearn.linear_model import LogisticRegression
 
+from common.published_data import garments, photos, reviews
+from common.published_peers import TEXTS, ImagePeer, TextPeer, cosines, text_embeddings
+from common.sessions import cached, start_session
 from firesteel import ml
-from published_data import garments, photos, reviews
-from published_peers import TEXTS, ImagePeer, TextPeer, cosines, text_embeddings
-from sessions import cached, start_session
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 CROSS_ENCODER = "cross-encoder/ms-marco-MiniLM-L6-v2"
@@ -62,11 +67,11 @@ def text_rows() -> DataFrame:
 
 
 def logit_gap(model: Any, rows: DataFrame, logits: Any) -> float:
-    """Two classes are given as their margin."""
-    own, theirs = column(model.transform(rows), "rawPrediction"), logits.numpy()
+    """The largest difference from `logits`. With two classes, only their margin is compared."""
+    ours, theirs = column(model.transform(rows), "rawPrediction"), logits.numpy()
     if theirs.shape[1] <= 2:
-        own, theirs = own[:, 1], theirs[:, -1] - theirs[:, :-1].sum(1)
-    return float(abs(own - theirs).max())
+        ours, theirs = ours[:, 1], theirs[:, -1] - theirs[:, :-1].sum(1)
+    return float(abs(ours - theirs).max())
 
 
 def text_matches(name: str) -> Verdict:
@@ -91,14 +96,14 @@ def image_matches(name: str, files: list[bytes]) -> Verdict:
     has_head = "dinov2" not in name
     peer, rows = ImagePeer(name, has_head), cached(pd.DataFrame({"content": files}))
     pixels = peer.pixels(files)
-    own = column(ml.ImageEmbedder.pretrained(name).transform(rows), "embedding")
-    least = cosines(own, peer.embeddings(pixels).numpy()).min()
+    ours = column(ml.ImageEmbedder.pretrained(name).transform(rows), "embedding")
+    lowest_cosine = cosines(ours, peer.embeddings(pixels).numpy()).min()
     if has_head:
         logits = column(
             ml.ImageClassificationModel.pretrained(name).transform(rows), "rawPrediction"
         )
-        least = min(least, cosines(logits, peer.logits(pixels).numpy()).min())
-    return least >= 0.999, f"cosines of {least:.5f} or more"
+        lowest_cosine = min(lowest_cosine, cosines(logits, peer.logits(pixels).numpy()).min())
+    return lowest_cosine >= 0.999, f"cosines of {lowest_cosine:.5f} or more"
 
 
 def exports(name: str, files: list[bytes]) -> Verdict:
@@ -120,20 +125,20 @@ def exports(name: str, files: list[bytes]) -> Verdict:
 
 
 def learns(name: str, labelled: pd.DataFrame) -> Verdict:
-    """On the first rows, against logistic regression at the better of two penalties."""
+    """Fine-tunes on the first rows, against logistic regression at the better of two penalties."""
     is_text = name in TEXT_MODELS
     train, test = cached(labelled[:LABELLED]), cached(labelled[LABELLED:])
     embedder = (ml.TextEmbedder if is_text else ml.ImageEmbedder).pretrained(name)
     known, unknown = (column(embedder.transform(rows), "embedding") for rows in (train, test))
     theirs = max(
-        LogisticRegression(C=freedom, max_iter=2000)
+        LogisticRegression(C=inverse_penalty, max_iter=2000)
         .fit(known, column(train, "label"))
         .score(unknown, column(test, "label"))
-        for freedom in (1, 100)
+        for inverse_penalty in (1, 100)
     )
     model = (ml.TextClassifier if is_text else ml.ImageClassifier)(baseModel=name).fit(train)
-    own = model.evaluate(test).accuracy
-    return own >= theirs, f"{own:.1%} right, and logistic regression {theirs:.1%}"
+    ours = model.evaluate(test).accuracy
+    return ours >= theirs, f"{ours:.1%} right, and logistic regression {theirs:.1%}"
 
 
 def main(tables: str, fashion_mnist: str, work: str) -> None:

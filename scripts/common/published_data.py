@@ -11,7 +11,7 @@ from sklearn.datasets import load_sample_images
 
 
 def reviews(tables: Path) -> pd.DataFrame:
-    """In a fixed, random order."""
+    """Customers' reviews of clothes, in a fixed random order."""
     names = {"Review Text": "text", "Rating": "stars", "Class Name": "garment"}
     rows = pd.read_parquet(tables / "reviews.parquet").rename(columns=names)[list(names.values())]
     return rows.dropna().sample(frac=1, random_state=0).reset_index(drop=True)
@@ -34,14 +34,16 @@ def photos(count: int) -> list[bytes]:
 
 
 def idx_values(folder: Path, pattern: str, header: int) -> np.ndarray:
+    """The bytes of a gzipped IDX file, after its header."""
     return np.frombuffer(
         gzip.decompress(next(folder.glob(pattern)).read_bytes()), np.uint8, offset=header
     )
 
 
 def garments(fashion_mnist: Path, count: int) -> pd.DataFrame:
+    """Fashion-MNIST's first images as PNG files, with string labels."""
     pixels = idx_values(fashion_mnist, "train-images*", 16).reshape(-1, 28, 28)[:count]
-    labels = [f"kind {own}" for own in idx_values(fashion_mnist, "train-labels*", 8)[:count]]
+    labels = [f"kind {item}" for item in idx_values(fashion_mnist, "train-labels*", 8)[:count]]
     return pd.DataFrame(
-        {"content": [encoded(Image.fromarray(own), "PNG") for own in pixels], "label": labels}
+        {"content": [encoded(Image.fromarray(item), "PNG") for item in pixels], "label": labels}
     )

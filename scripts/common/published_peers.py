@@ -1,4 +1,4 @@
-"""Published models as their own libraries run them, from raw texts and images."""
+"""Runs published models in their own libraries, from raw texts and images, as a reference."""
 
 import io
 import json
@@ -12,6 +12,7 @@ import transformers
 from PIL import Image
 from sentence_transformers import SentenceTransformer
 
+# Texts on which tokenizers tend to differ.
 TEXTS = [
     "The dress runs small, but I love it.",
     "",

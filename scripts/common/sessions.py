@@ -1,4 +1,4 @@
-"""The Spark session in which Firesteel is set beside its peers."""
+"""The local Spark session in which Firesteel is compared with other libraries."""
 
 from typing import Any
 
@@ -10,10 +10,10 @@ import firesteel
 THREADS = 2
 
 
-def start_session(heap: str = "6g") -> SparkSession:
+def start_session(heap: str = "6g", *extra_jars: str) -> SparkSession:
     settings: dict[str, Any] = {
         "spark.driver.memory": heap,
-        "spark.jars": firesteel.jar_path(),
+        "spark.jars": ",".join([firesteel.jar_path(), *extra_jars]),
         "spark.log.level": "ERROR",
         "spark.sql.execution.arrow.pyspark.enabled": "true",
         "spark.sql.shuffle.partitions": str(THREADS),
@@ -24,6 +24,15 @@ def start_session(heap: str = "6g") -> SparkSession:
 
 
 def cached(rows: pd.DataFrame) -> DataFrame:
+    """The rows as a cached Spark frame with at most one partition for each core."""
     frame = SparkSession.active().createDataFrame(rows).coalesce(THREADS).cache()
     frame.count()
     return frame
+
+
+def fashion_mnist_vectors(folder: str) -> DataFrame:
+    """The 60,000 training rows, read by the examples' jar, which the session must have."""
+    spark = SparkSession.active()
+    jvm: Any = spark._jvm
+    loader = jvm.firesteel.examples.FashionMnist
+    return DataFrame(loader.load(spark._jsparkSession, folder, "train", THREADS), spark)

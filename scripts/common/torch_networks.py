@@ -24,7 +24,8 @@ def lenet(batch_norm: bool) -> nn.Module:
     )
 
 
-# Name, 1x1 width, the 3x3 branch, the double 3x3 branch, pool and projection width.
+# GoogLeNet's inception blocks. Each has its name, the width of its 1x1 branch, the widths of its
+# 3x3 and double 3x3 branches, its kind of pooling, and the width of the projection after that.
 BLOCKS = [
     ("3a", 64, (64, 64), (64, 96), nn.AvgPool2d, 32),
     ("3b", 64, (64, 96), (64, 96), nn.AvgPool2d, 64),

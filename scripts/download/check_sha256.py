@@ -1,4 +1,7 @@
-"""Fails unless a file has the given SHA-256 digest: check_sha256.py FILE DIGEST."""
+"""Fails unless a file has the given SHA-256 digest.
+
+Usage: check_sha256.py FILE DIGEST
+"""
 
 import hashlib
 import sys

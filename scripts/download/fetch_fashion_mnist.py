@@ -1,4 +1,7 @@
-"""Puts Fashion-MNIST (Zalando Research, MIT licence) in a new folder, without root."""
+"""Downloads Fashion-MNIST (Zalando Research, MIT licence) into a new folder, without root.
+
+Usage: fetch_fashion_mnist.py FOLDER
+"""
 
 import shutil
 import subprocess
@@ -17,7 +20,7 @@ FILES = [
 
 
 def from_debian(work: Path) -> Path:
-    # Private package lists, because the system's may be empty and only root can fill them.
+    # apt gets private package lists, because the system's may be empty and only root can fill them.
     (work / "lists" / "partial").mkdir(parents=True)
     apt = ["apt-get", "-qq", "-o", f"Dir::State::Lists={work}/lists", "-o", f"Dir::Cache={work}"]
     apt += ["-o", "APT::Sandbox::User=root"]

@@ -1,4 +1,6 @@
-"""Puts MovieLens 100k in a new folder, as ratings.csv and genres.csv: fetch_movielens.py FOLDER.
+"""Downloads MovieLens 100k into a new folder, as ratings.csv and genres.csv.
+
+Usage: fetch_movielens.py FOLDER
 
 The ratings were collected by GroupLens Research at the University of Minnesota (Harper and Konstan,
 "The MovieLens Datasets: History and Context", 2015). Their terms forbid redistribution and, without

@@ -1,4 +1,6 @@
-"""Puts the tables of the benchmarks in a new folder, as Parquet: fetch_tables.py FOLDER.
+"""Downloads the real tables of the tests and benchmarks into a new folder, as Parquet.
+
+Usage: fetch_tables.py FOLDER
 
 Adult is by Becker and Kohavi (UCI), California housing by Pace and Barry, and bio_train from the
 KDD Cup 2004. Diamonds and txhousing (Texas A&M's Real Estate Center) come with ggplot2, and the

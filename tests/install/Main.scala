@@ -3,7 +3,7 @@ import org.apache.spark.sql.SparkSession
 
 import firesteel.ml.MultilayerPerceptronClassifier
 
-/** A user's program, which `scripts/check_install.py` builds against the published jar. */
+/** A user's program, which `scripts/checks/check_install.py` builds against the published jar. */
 object Main {
   def main(args: Array[String]): Unit = {
     val spark = SparkSession.builder().master("local[2]").config("spark.ui.enabled", "false")
