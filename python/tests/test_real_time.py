@@ -12,7 +12,7 @@ pytestmark = pytest.mark.classic("its source and its sink are objects in the JVM
 COLUMNS = (
     "value as id",
     "array(value % 3, if(value = 5, double('NaN'), 1)) as features",
-    "concat('KryoSafe ', value, ' came late') as text",
+    "concat('Parcel ', value, ' came late') as text",
     "value % 3 as size",
 )
 
