@@ -1,0 +1,64 @@
+package firesteel.benchmarks
+
+import scala.collection.mutable
+
+import org.apache.spark.scheduler.{SparkListener, SparkListenerJobStart, SparkListenerTaskEnd}
+import org.apache.spark.sql.DataFrame
+
+import firesteel.ml.NetworkClassifier
+import firesteel.nn.{Linear, ReLU, Sequential}
+
+/**
+ * Measures the overhead of one round of distributed Adam. Each worker takes only two steps of one
+ * row in a round, so nearly all the time goes to scheduling and to moving weights.
+ */
+private[benchmarks] object RoundCost {
+
+  /** `widths` are those of the hidden layers, as in `300-100`. */
+  def apply(data: DataFrame, widths: String, workers: Int, rounds: Int): Seq[(String, Any)] = {
+    val hidden = widths.split('-').toSeq.flatMap(width => Seq(Linear(width.toInt), ReLU()))
+    val estimator = new NetworkClassifier()
+      .setNetwork(Sequential(hidden :+ Linear(10): _*))
+      .setNumWorkers(workers)
+      .setBatchSize(1)
+      .setStepsPerRound(2)
+      .setMaxIter(rounds + 2)
+    val listener = new RoundListener(rounds + 2)
+    val context = data.sparkSession.sparkContext
+    context.addSparkListener(listener)
+    estimator.fit(data.limit(2 * workers))
+    Thread.sleep(500) // Spark delivers its events a little later.
+    context.removeSparkListener(listener)
+    listener.figures
+  }
+
+  /** Records the jobs and the traffic of every round but the first. */
+  private final class RoundListener(epochs: Int) extends SparkListener {
+    private val starts = mutable.ArrayBuffer.empty[Long]
+    private val stages = mutable.Set.empty[Int]
+    private var toDriver = 0L
+    private var shuffled = 0L
+
+    override def onJobStart(job: SparkListenerJobStart): Unit = synchronized {
+      if (job.properties.getProperty("spark.job.description", "").contains(s" of $epochs,")) {
+        starts += job.time
+        stages ++= job.stageIds
+      }
+    }
+
+    override def onTaskEnd(task: SparkListenerTaskEnd): Unit = synchronized {
+      if (stages(task.stageId) && task.taskMetrics != null) {
+        toDriver += task.taskMetrics.resultSize
+        shuffled += task.taskMetrics.shuffleWriteMetrics.bytesWritten
+      }
+    }
+
+    def figures: Seq[(String, Any)] = synchronized {
+      Seq(
+        "seconds" -> Contender.median(starts.zip(starts.tail).map(pair =>
+          (pair._2 - pair._1) / 1e3).toSeq),
+        "toDriver" -> toDriver / starts.length,
+        "shuffled" -> shuffled / starts.length)
+    }
+  }
+}
