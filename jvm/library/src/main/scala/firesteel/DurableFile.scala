@@ -4,13 +4,16 @@ import java.io.OutputStream
 
 import org.apache.hadoop.fs.{FileSystem, Path}
 
-/** A new file that is on the disk before it is renamed, so that a power cut cannot empty it. */
+/**
+ * Writes a new file and syncs it to disk. Callers rename the file afterwards, and without the sync
+ * a power cut could leave an empty file under the final name.
+ */
 private[firesteel] object DurableFile {
   def create[A](files: FileSystem, path: Path)(write: OutputStream => A): A = {
     val out = files.create(path, false)
     try {
       val result = write(out)
-      // An object store may refuse this. There, closing a file makes it last.
+      // Object stores may not support hsync. There, closing the file makes it durable.
       try out.hsync()
       catch { case _: UnsupportedOperationException => }
       result

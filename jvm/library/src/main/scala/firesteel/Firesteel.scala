@@ -2,15 +2,20 @@ package firesteel
 
 import firesteel.bridge.Native
 
-/** Facts about the native library in this JVM. Asking for one loads the library. */
+/**
+ * Diagnostics of the native library in this JVM. Calling any of these methods loads the library.
+ */
 object Firesteel {
 
-  /** `avx512`, `avx2`, `neon` or `portable`. The variable `FIRESTEEL_MAX_ISA` caps it. */
+  /**
+   * The SIMD instruction set that the kernels use: `avx512`, `avx2`, `neon` or `portable`. The
+   * environment variable `FIRESTEEL_MAX_ISA` sets an upper limit.
+   */
   def instructionSet: String = Native.api.instructionSet()
 
-  /** The native objects that are open: layers, tensors and workspaces. */
+  /** The number of native objects (layers, tensors and workspaces) that are still open. */
   def liveHandles: Long = Native.api.liveHandles()
 
-  /** The bytes that those objects hold outside the heap. */
+  /** The bytes of off-heap memory that the open native objects hold. */
   def liveBytes: Long = Native.api.liveBytes()
 }

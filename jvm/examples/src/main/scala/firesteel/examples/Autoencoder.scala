@@ -5,7 +5,10 @@ import org.apache.spark.sql.SparkSession
 import firesteel.ml.NetworkRegressor
 import firesteel.nn.{Linear, ReLU, Sequential, Sigmoid}
 
-/** Learns a code of 16 numbers for each picture. Its argument is the folder of Fashion-MNIST. */
+/**
+ * Trains an autoencoder that compresses each Fashion-MNIST image to 16 numbers. The argument is the
+ * folder of the data.
+ */
 object Autoencoder {
   def main(args: Array[String]): Unit = {
     require(args.length == 1, "Give the folder that holds Fashion-MNIST.")
@@ -23,7 +26,7 @@ object Autoencoder {
       val explained = model.evaluate(test).r2
       println(f"The code explains ${100 * explained}%.1f%% of the test pictures' variance.")
 
-      // With no prediction column, the decoder does not run.
+      // With an empty predictionCol, the decoder does not run at all.
       model
         .setOutputLayer("encoder")
         .setOutputCol("code")

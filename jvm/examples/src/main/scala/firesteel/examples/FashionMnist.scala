@@ -7,11 +7,11 @@ import java.util.zip.GZIPInputStream
 import org.apache.spark.ml.linalg.Vectors
 import org.apache.spark.sql.{DataFrame, SparkSession}
 
-/** Zalando Research's 28x28 grey pictures of clothes, in ten classes. */
+/** Loads Zalando Research's Fashion-MNIST: 28x28 greyscale images of clothes, in ten classes. */
 object FashionMnist {
   val Pixels: Int = 28 * 28
 
-  /** The training and test rows, in a partition for each core. */
+  /** The training and test sets, each with one partition for each core. */
   def splits(spark: SparkSession, folder: String): (DataFrame, DataFrame) = {
     val partitions = spark.sparkContext.defaultParallelism
     (load(spark, folder, "train", partitions), load(spark, folder, "t10k", partitions))
@@ -24,7 +24,7 @@ object FashionMnist {
     require(
       images.length == labels.length * Pixels,
       s"'$folder' has unequal numbers of images and labels.")
-    // Broadcast, because a parallelised collection would travel again with every task.
+    // The data is broadcast, because a parallelised collection would be sent again with every task.
     val shared = spark.sparkContext.broadcast((images, labels))
     val rows = spark.sparkContext
       .parallelize(labels.indices, partitions)
@@ -36,7 +36,9 @@ object FashionMnist {
     spark.createDataFrame(rows).toDF("features", "label")
   }
 
-  /** The items of an IDX file of bytes, gzipped as published or unpacked. */
+  /**
+   * Reads the items of an IDX file of bytes, which may be gzipped, as it is published, or unpacked.
+   */
   private def readIdx(folder: String, name: String, itemBytes: Int): Array[Byte] = {
     val file = Seq(s"$name.gz", name)
       .map(Paths.get(folder, _))

@@ -8,14 +8,15 @@ import firesteel.ml.NetworkClassifier
 import firesteel.models
 
 /**
- * Fine-tunes the last stage of ResNet-18. The arguments are a folder with a subfolder of images for
- * each class, the ImageNet weights as safetensors and, if not 224, the side to scale images to.
+ * Fine-tunes the last stage of ResNet-18 on a folder of images. The arguments are that folder, with
+ * a subfolder for each class; the ImageNet weights, as safetensors; and optionally the size in
+ * pixels that images are scaled to, which defaults to 224.
  */
 object FineTuning {
   def main(args: Array[String]): Unit = {
     require(
       args.length == 2 || args.length == 3,
-      "Give the folder of images, ResNet-18's weights, and perhaps a side.")
+      "Give the folder of images, ResNet-18's weights, and optionally an image size.")
     val side = args.lift(2).fold(224)(_.toInt)
     val spark = SparkSession.builder().appName("Firesteel fine-tuning").getOrCreate()
     try {
@@ -27,7 +28,8 @@ object FineTuning {
         .withColumn("heldOut", hash(col("path")) % 5 === 0)
       val indexer = new StringIndexer().setInputCol("class").setOutputCol("label").fit(files)
 
-      // The file's last layer has 1,000 classes, so this network's starts afresh.
+      // The file's last layer has 1,000 classes, so this network's last layer is initialised at
+      // random.
       val model = new NetworkClassifier()
         .setNetwork(models.resnet18(indexer.labelsArray.head.length))
         .setInitialWeightsPath(args(1))

@@ -6,7 +6,10 @@ import org.apache.spark.sql.functions.rand
 import firesteel.ml.NetworkClassifier
 import firesteel.models
 
-/** A convolutional network, with early stopping. Its argument is the folder of Fashion-MNIST. */
+/**
+ * Trains a convolutional network on Fashion-MNIST, with early stopping. The argument is the folder
+ * of the data.
+ */
 object LeNet {
   def classifier(): NetworkClassifier =
     new NetworkClassifier()

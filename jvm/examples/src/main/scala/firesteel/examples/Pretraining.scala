@@ -5,8 +5,9 @@ import org.apache.spark.sql.SparkSession
 import firesteel.ml.{DeepBeliefNetwork, MultilayerPerceptronClassifier}
 
 /**
- * Learns from 500 labelled pictures, with and without a belief network that has seen all the
- * others. Its argument is the folder of Fashion-MNIST.
+ * Shows unsupervised pre-training. It trains a classifier on only 500 labelled Fashion-MNIST
+ * images, once from random weights and once from a deep belief network that has seen all images
+ * without their labels. The argument is the folder of the data.
  */
 object Pretraining {
   def main(args: Array[String]): Unit = {

@@ -25,10 +25,10 @@ object Recommender {
     val spark = SparkSession.builder().appName("Firesteel recommender").getOrCreate()
     try {
       val all = ratings(spark, args(0)).cache()
-      // A hash splits alike on any number of cores, which randomSplit does not.
+      // A hash gives the same split on any number of cores, which randomSplit does not.
       val isHeldOut = pmod(xxhash64(col("user"), col("movie"), lit(Seed)), lit(5)) === 0
       val train = all.filter(!isHeldOut)
-      // ALS has no answer for a movie that it never saw.
+      // ALS cannot predict a movie that it never saw, so those are left out of the test set.
       val test = all.filter(isHeldOut).join(train, Seq("movie"), "left_semi").cache()
       println(s"${train.count()} ratings to train on, and ${test.count()} held out")
 
@@ -39,7 +39,10 @@ object Recommender {
     } finally spark.stop()
   }
 
-  /** The towers' product says how well the two suit each other, and each also counts alone. */
+  /**
+   * One tower embeds the user, and one the movie with its genres. The last layer sees their
+   * element-wise product, which captures how well the two match, and each embedding by itself.
+   */
   private def towers: Module = {
     val user = Graph.inputNamed("user").into(Embedding(Users, Width).named("users"))
     val id = Graph.inputNamed("movie").into(Embedding(Movies, Width).named("movies"))

@@ -7,7 +7,10 @@ import javax.imageio.ImageIO
 import org.apache.spark.ml.linalg.Vector
 import org.apache.spark.sql.SparkSession
 
-/** Writes some of Fashion-MNIST's shoes as PNG files, for [[FineTuning]]. It takes both folders. */
+/**
+ * Writes some of Fashion-MNIST's shoes as PNG files, as input for [[FineTuning]]. The arguments are
+ * the folder of the data and the folder to write.
+ */
 object SamplePictures {
   def main(args: Array[String]): Unit = {
     require(args.length == 2, "Give the folder that holds Fashion-MNIST, and the folder to write.")

@@ -8,7 +8,10 @@ import org.apache.spark.sql.{DataFrame, SparkSession}
 
 import firesteel.ml.MultilayerPerceptronRegressor
 
-/** A regressor in a pipeline, beside Spark's linear one, on a made-up table of delivery times. */
+/**
+ * Compares a perceptron regressor with Spark's linear regression, each in a pipeline, on a
+ * synthetic table of delivery times.
+ */
 object TabularRegression {
   def main(args: Array[String]): Unit = {
     val spark = SparkSession.builder().appName("Firesteel regression").getOrCreate()
@@ -39,7 +42,10 @@ object TabularRegression {
     } finally spark.stop()
   }
 
-  /** Vans suffer in the rush hour, and cycles do not. The noise has a deviation of two minutes. */
+  /**
+   * Vans are slow in the rush hour, and cycles are not. The noise has a standard deviation of two
+   * minutes.
+   */
   private def deliveries(spark: SparkSession, rows: Long, seed: Int): DataFrame =
     spark
       .range(rows)

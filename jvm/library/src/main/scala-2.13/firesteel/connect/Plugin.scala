@@ -12,18 +12,22 @@ import org.apache.spark.sql.Dataset
 import org.apache.spark.sql.connect.plugin.MLBackendPlugin
 
 /**
- * Name this class in a Spark Connect server's `spark.connect.ml.backend.classes`, and its clients'
- * `MultilayerPerceptronClassifier` trains on Firesteel's kernels.
+ * A Spark Connect plugin that trains Spark's own `MultilayerPerceptronClassifier` on Firesteel's
+ * kernels, with no change to the clients. To enable it, name this class in the server's
+ * `spark.connect.ml.backend.classes`.
  */
 class Plugin extends MLBackendPlugin {
   override def transform(name: String): Optional[String] =
     if (name == classOf[MultilayerPerceptronClassifier].getName)
-      Optional.of(classOf[StandIn].getName)
+      Optional.of(classOf[AcceleratedClassifier].getName)
     else Optional.empty()
 }
 
-/** Spark's estimator in all but its training. Connect serves only Spark's own model class. */
-private[connect] class StandIn(id: String) extends MultilayerPerceptronClassifier(id) {
+/**
+ * Spark's estimator with only its training replaced. It returns Spark's own model class, because
+ * that is the only one that Spark Connect will serve to such a client.
+ */
+private[connect] class AcceleratedClassifier(id: String) extends MultilayerPerceptronClassifier(id) {
   def this() = this(Identifiable.randomUID("mlpc"))
 
   override protected def train(dataset: Dataset[_]): MultilayerPerceptronClassificationModel = {
@@ -33,7 +37,7 @@ private[connect] class StandIn(id: String) extends MultilayerPerceptronClassifie
     FiresteelShim.withSummary(model.toSpark, model.summary)
   }
 
-  /** As Spark's class, so that it loads on a server without this plugin. */
+  /** Saves as Spark's class, so that the estimator also loads on a server without this plugin. */
   override def write: MLWriter =
     FiresteelShim.copyParams(this, new MultilayerPerceptronClassifier(uid)).write
 }

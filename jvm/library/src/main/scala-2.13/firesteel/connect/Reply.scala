@@ -10,14 +10,19 @@ import org.apache.spark.sql.{DataFrame, Dataset, Row, SparkSession}
 import firesteel.nn.Module
 import firesteel.nn.io.ModuleJson
 
-/** An answer, as the rows that `transform` must give. */
+/**
+ * Encodes the answer to a request as a DataFrame, which is all that a proxy stage's `transform` can
+ * return.
+ */
 private[connect] object Reply {
   import Request.json
 
-  // Far below the size of a gRPC message.
+  /** The bytes in one row of a reply, well below gRPC's limit on the size of a message. */
   private val RowBytes: Int = 1 << 20
 
-  /** A dataset goes as it is, bytes go in pieces, and all else as the bytes of its JSON. */
+  /**
+   * A dataset is returned as it is. Bytes are cut into rows, and any other value is sent as JSON.
+   */
   def apply(spark: SparkSession, answer: Any): DataFrame = answer match {
     case rows: Dataset[_] => rows.toDF()
     case bytes: Array[Byte] =>

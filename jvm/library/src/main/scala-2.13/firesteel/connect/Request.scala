@@ -9,7 +9,7 @@ import org.apache.spark.ml.param.{Param, Params}
 
 import firesteel.bridge.Build
 
-/** What a client asks for. `python/firesteel/_connect.py` writes it. */
+/** A client's request, as JSON. `python/firesteel/_connect.py` writes it. */
 private[connect] final class Request(fields: JsonNode) {
   require(
     text("version") == Build.version,
@@ -28,7 +28,7 @@ private[connect] final class Request(fields: JsonNode) {
 
 private[connect] object Request {
 
-  /** It reads and writes NaN and Infinity as Python does. */
+  /** A mapper that reads and writes NaN and Infinity as Python's `json` module does. */
   val json: ObjectMapper = JsonMapper
     .builder()
     .enable(JsonReadFeature.ALLOW_NON_NUMERIC_NUMBERS)
@@ -36,10 +36,16 @@ private[connect] object Request {
     .build()
 }
 
-/** Connect carries no network and no map as a param, so a whole request is one text. */
+/**
+ * The one param of a proxy stage.
+ *
+ * Spark Connect cannot carry a network or a map as a param, and calls only the methods of Spark's
+ * own classes. The server therefore does not know Firesteel's stages individually. It knows a few
+ * proxy stages instead, which receive a whole request as JSON text.
+ */
 private[connect] trait HasRequest extends Params {
   final val requestText: Param[String] =
-    new Param[String](this, "requestText", "What the client asks for, as JSON.")
+    new Param[String](this, "requestText", "The client's request, as JSON.")
 
-  protected final def request: Request = new Request(Request.json.readTree($(requestText)))
+  protected final def parsedRequest: Request = new Request(Request.json.readTree($(requestText)))
 }

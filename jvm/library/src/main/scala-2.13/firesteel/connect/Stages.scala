@@ -14,8 +14,9 @@ import org.apache.spark.ml.util.{MLReader, MLWritable}
 import org.apache.spark.sql.SparkSession
 
 /**
- * Stages as a client knows them: a class's name, a uid, and params as Spark saves them. Every stage
- * of `firesteel.ml` is served, and no other class.
+ * Creates, describes, saves and loads stages for a client. A stage is described in JSON by its
+ * class name, its uid, and its params in the form that Spark saves. Only the classes of
+ * `firesteel.ml` can be named.
  */
 private[connect] object Stages {
   import Request.json
@@ -56,7 +57,9 @@ private[connect] object Stages {
     all
   }
 
-  /** Sets the values and defaults that `described` has, and clears the params in its `unset`. */
+  /**
+   * Sets the values and defaults in `described`, and clears the params that it lists under `unset`.
+   */
   def withParams[S <: PipelineStage](stage: S, described: JsonNode): S = {
     val metadata = json.createObjectNode().put("class", "").put("uid", stage.uid)
     metadata.put("timestamp", 0).put("sparkVersion", SPARK_VERSION).putObject("paramMap")
@@ -74,7 +77,7 @@ private[connect] object Stages {
   }
 
   private def decoded(param: Param[Any], value: JsonNode): Any = {
-    // Spark's reader would keep the low bits of a number that is too large.
+    // Spark's decoder would silently truncate a number that is too large.
     val fits = (param: Param[_]) match {
       case _: IntParam => value.canConvertToInt
       case _: LongParam => value.canConvertToLong
@@ -82,11 +85,11 @@ private[connect] object Stages {
       case _ => true
     }
     require(fits, s"${param.name} cannot be as large as $value.")
-    if (param.name == "initialWeights") Methods.vector(value) else param.jsonDecode(value.toString)
+    if (param.name == "initialWeights") AllowedMethods.vector(value) else param.jsonDecode(value.toString)
   }
 
   private def named(name: String): Class[_ <: PipelineStage] = {
-    require(name.forall(_.isLetterOrDigit), s"'$name' is no stage of firesteel.ml.")
+    require(name.forall(_.isLetterOrDigit), s"'$name' is not a stage of firesteel.ml.")
     val found = Class.forName(s"firesteel.ml.$name", false, getClass.getClassLoader)
     found.asSubclass(classOf[PipelineStage])
   }

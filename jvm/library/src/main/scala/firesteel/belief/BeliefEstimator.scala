@@ -17,8 +17,9 @@ import firesteel.objective.Contrast
 import firesteel.task.NetworkSpec
 
 /**
- * Trains Boltzmann machines by contrastive divergence, each on what the one below it makes of the
- * rows.
+ * The base class of [[RestrictedBoltzmannMachine]] and [[DeepBeliefNetwork]]. It trains Boltzmann
+ * machines by contrastive divergence, one at a time, each on the hidden probabilities of the
+ * machine below it.
  */
 abstract class BeliefEstimator[
     E <: BeliefEstimator[E, M],
@@ -47,21 +48,23 @@ abstract class BeliefEstimator[
     transformSchema(dataset.schema)
     val size = get(visibleSize).getOrElse(features(dataset.schema).flatSize(dataset))
     val complete: BeliefEstimator[E, M] = copy(ParamMap(visibleSize -> size))
-    complete.showDefaultStepSize()
+    complete.updateDefaultStepSize()
     val learned = complete.stack.machines.foldLeft(Option.empty[Learned]) { (below, machine) =>
-      val own: BeliefEstimator[E, M] = complete.copy(complete.paramsFor(machine, below))
-      Some(own.train(dataset, machine, below))
+      val forMachine: BeliefEstimator[E, M] = complete.copy(complete.paramsFor(machine, below))
+      Some(forMachine.train(dataset, machine, below))
     }
     complete.copyValues(model(learned.get.copy(state = Array.emptyDoubleArray))).setParent(this)
   }
 
   private[firesteel] def model(learned: Learned): M
 
+  /** The network that trains one machine, with those below it frozen. */
   private def networkFor(machine: Int): NetworkSpec = {
     val module = stack.training(machine, $(gibbsSteps), if ($(persistent)) $(batchSize) else 0)
     specOf(module, stack.shapes).copy(frozen = stack.parametersBelow(machine))
   }
 
+  /** The params that differ between machines: the per-layer factors, and the checkpoint folder. */
   private def paramsFor(machine: Int, below: Option[Learned]): ParamMap = {
     def names(top: Int): Seq[String] = networkFor(top).graph.parameters.map(_.name)
     val factors = Seq(stepSizeFactors, weightDecayFactors).map { param =>
@@ -69,26 +72,28 @@ abstract class BeliefEstimator[
       all.check(names(stack.machines.last))
       param -> all.covering(names(machine))
     }
-    // A checkpoint holds only for the machines below as they were. More epochs change those.
-    val base = below.fold("")(own => "-" + Arrays.hashCode(own.weights.toDoubles).toHexString)
+    // A checkpoint is valid only while the machines below it are unchanged, and raising maxIter
+    // changes them. The folder's name therefore includes a hash of their weights.
+    val suffix = below.fold("")(lower => "-" + Arrays.hashCode(lower.weights.toDoubles).toHexString)
     val folder =
-      filled(checkpointPath).map(path => checkpointPath -> s"$path/machine-$machine$base")
+      filled(checkpointPath).map(path => checkpointPath -> s"$path/machine-$machine$suffix")
     ParamMap(factors ++ folder: _*)
   }
 
+  /** Trains one machine, and returns its weights together with those of the machines below. */
   private def train(dataset: Dataset[_], machine: Int, below: Option[Learned]): Learned = {
     val network = networkFor(machine)
     val objective = new Contrast
     val inputs = sources(dataset.schema, network.plan, inTraining = true)
     val examples = new Examples(inputs, Some(objective.targets), weightOf(dataset.schema), skips)
     val flag = heldOut(dataset.schema)
-    def first: Learned = {
-      val drawn = Learned.drawn(network.graph, network.precision, $(seed))
-      for (own <- below) own.weights.copyTo(0, drawn.weights, 0, own.weights.length)
-      drawn
+    def initialWeights: Learned = {
+      val random = Learned.random(network.graph, network.precision, $(seed))
+      for (lower <- below) lower.weights.copyTo(0, random.weights, 0, lower.weights.length)
+      random
     }
     run(dataset.sparkSession, network, objective, flag.nonEmpty, network.precision)(
       examples.of(dataset, flag.getOrElse(lit(false))),
-      _ => first).learned
+      _ => initialWeights).learned
   }
 }

@@ -15,7 +15,10 @@ import firesteel.nn.Network
 import firesteel.nn.plan.Plan
 import firesteel.task.NetworkSpec
 
-/** Trained Boltzmann machines. `transform` adds the top one's hidden probabilities and free energy. */
+/**
+ * One or more trained Boltzmann machines. `transform` adds the top machine's hidden probabilities
+ * and its free energy.
+ */
 abstract class BeliefModel[M <: BeliefModel[M]] private[firesteel] ()
     extends Model[M]
     with Predicting[M, Null]
@@ -29,11 +32,16 @@ abstract class BeliefModel[M <: BeliefModel[M]] private[firesteel] ()
   override def transform(dataset: Dataset[_]): DataFrame = scored(dataset)
   override def write: MLWriter = writer()
 
-  /** The visible means that follow from a row's hidden probabilities. */
+  /**
+   * Maps a row up to the hidden probabilities and back down, and returns the visible units' means.
+   */
   def reconstruct(features: Vector): Vector =
     run(MachineStack.Reconstruction, features, steps = 1, seed = 0L)
 
-  /** The visible means after `steps` steps of Gibbs sampling in the top machine, from a random row. */
+  /**
+   * Generates a row: the visible units' means after `steps` steps of Gibbs sampling in the top
+   * machine, from a random start.
+   */
   def sample(steps: Int, seed: Long): Vector = {
     val random = new Random(seed)
     val start = Array.fill(numFeatures)(if (stack.gaussian) random.nextGaussian()
@@ -41,7 +49,7 @@ abstract class BeliefModel[M <: BeliefModel[M]] private[firesteel] ()
     sampleFrom(Vectors.dense(start), steps, seed)
   }
 
-  /** The same from this row. */
+  /** Like `sample`, but starts the Gibbs chain from this row. */
   def sampleFrom(features: Vector, steps: Int, seed: Long): Vector = {
     require(steps > 0, s"A sample needs steps above 0, but got $steps.")
     run(MachineStack.Sample, features, steps, seed)
@@ -61,7 +69,7 @@ abstract class BeliefModel[M <: BeliefModel[M]] private[firesteel] ()
       val network = Network.started(spec.start())(_.setLearned(learned))
       try {
         network.reseed(seed)
-        // Only a pass in training mode draws from the seed.
+        // The layers draw random numbers only in training mode.
         network.run(row, training = true).head.toDense
       } finally network.close()
     }

@@ -19,7 +19,7 @@ import firesteel.nn.Shape
 import firesteel.nn.plan.{InputUse, Names, Plan}
 import firesteel.nn.tensors.Element
 
-/** The params of Boltzmann machines, alone or stacked. */
+/** The params that a single Boltzmann machine and a stack of them share. */
 private[firesteel] trait BeliefParams extends StageParams with HasFeaturesCol with HasOutputCol {
   setDefault(
     solver -> "adam",
@@ -32,7 +32,8 @@ private[firesteel] trait BeliefParams extends StageParams with HasFeaturesCol wi
   final val visibleSize: IntParam = new CountParam(
     this,
     "visibleSize",
-    "The number of features. Unset, fit takes it from the data.",
+    "The number of visible units, which is the number of features. If it is unset, fit " +
+      "takes it from the data.",
     least = 1)
   final def getVisibleSize: Int = $(visibleSize)
 
@@ -41,7 +42,8 @@ private[firesteel] trait BeliefParams extends StageParams with HasFeaturesCol wi
     new ChoiceParam(
       this,
       "visibleUnits",
-      "'bernoulli' for features from 0 to 1, or 'gaussian' for features with a variance of about 1.",
+      "The type of the visible units: 'bernoulli' for features from 0 to 1, or 'gaussian' " +
+        "for features with a variance of about 1.",
       "bernoulli",
       "gaussian"))
   final def getVisibleUnits: String = $(visibleUnits)
@@ -51,7 +53,8 @@ private[firesteel] trait BeliefParams extends StageParams with HasFeaturesCol wi
     new CountParam(
       this,
       "gibbsSteps",
-      "The steps that a chain takes for each gradient: the k of CD-k.",
+      "The number of Gibbs sampling steps for each gradient, which is the k of CD-k " +
+        "(contrastive divergence).",
       least = 1))
   final def getGibbsSteps: Int = $(gibbsSteps)
 
@@ -60,7 +63,9 @@ private[firesteel] trait BeliefParams extends StageParams with HasFeaturesCol wi
     new BooleanParam(
       this,
       "persistent",
-      "Whether batchSize chains go on from step to step, instead of starting at each batch's rows."))
+      "Whether to use persistent contrastive divergence, in which batchSize Gibbs chains " +
+        "continue from one step to the next. Otherwise the chains restart from each batch's " +
+        "rows."))
   final def getPersistent: Boolean = $(persistent)
 
   final val freeEnergyCol: Param[String] = withDefault(
@@ -68,7 +73,8 @@ private[firesteel] trait BeliefParams extends StageParams with HasFeaturesCol wi
     new Param[String](
       this,
       "freeEnergyCol",
-      "The column of the top machine's free energy, which is lower for a likelier row."))
+      "The name of the output column for the top machine's free energy, which is lower for " +
+        "a more likely row. An empty name leaves the column out."))
   final def getFreeEnergyCol: String = $(freeEnergyCol)
 
   final val reconstructionCol: Param[String] = withDefault(
@@ -76,7 +82,8 @@ private[firesteel] trait BeliefParams extends StageParams with HasFeaturesCol wi
     new Param[String](
       this,
       "reconstructionCol",
-      "If it is set, transform adds the visible means that follow from the hidden probabilities."))
+      "The name of the output column for a row's reconstruction: the visible units' means, " +
+        "given its hidden probabilities. An empty name leaves the column out."))
   final def getReconstructionCol: String = $(reconstructionCol)
 
   private[firesteel] def hiddenLayers: Seq[Int]
@@ -102,7 +109,7 @@ private[firesteel] trait BeliefParams extends StageParams with HasFeaturesCol wi
       inTraining: Boolean): InputSources = {
     val numbers = features(schema).numbers(preparation)
     val checked =
-      if (inTraining && !stack.gaussian) numbers.map(BeliefParams.fromZeroToOne) else numbers
+      if (inTraining && !stack.gaussian) numbers.map(BeliefParams.requireZeroToOne) else numbers
     new InputSources(plan.inputs, Seq(checked), chosenPrecision, aligned = Nil)
   }
 
@@ -120,22 +127,23 @@ private[firesteel] trait BeliefParams extends StageParams with HasFeaturesCol wi
 
 private object BeliefParams {
 
-  /** A scaler's rounding may leave a value just outside. */
-  private val Slack: Double = 1e-6
+  /** A scaler's rounding error may leave a value just outside the range from 0 to 1. */
+  private val Tolerance: Double = 1e-6
 
-  private def fromZeroToOne(row: Vector): Vector = {
+  private def requireZeroToOne(row: Vector): Vector = {
     val values = Blocks.storedValues(row)
     var at = 0
-    while (at < values.length && !(values(at) < -Slack || values(at) > 1 + Slack)) at += 1
+    while (at < values.length && !(values(at) < -Tolerance || values(at) > 1 + Tolerance)) at += 1
     InvalidRow.unless(
       at == values.length,
-      s"A feature is ${values(at)}, but bernoulli units take values from 0 to 1. Scale the features with MinMaxScaler, " +
-        "or standardise them and set visibleUnits to gaussian.")
+      s"A feature is ${values(at)}, but bernoulli units take values from 0 to 1. " +
+        "Scale the features with MinMaxScaler, or standardise them and set " +
+        "visibleUnits to gaussian.")
     row
   }
 }
 
-/** What may be set on a model too. */
+/** The setters that the models have as well as the estimators. */
 private[firesteel] trait BeliefColumnSetters[S] extends BeliefParams with RunSetters[S] {
   def setFeaturesCol(value: String): S = withParam(featuresCol, value)
   def setOutputCol(value: String): S = withParam(outputCol, value)
@@ -143,6 +151,7 @@ private[firesteel] trait BeliefColumnSetters[S] extends BeliefParams with RunSet
   def setReconstructionCol(value: String): S = withParam(reconstructionCol, value)
 }
 
+/** The size of a single restricted Boltzmann machine. */
 private[firesteel] trait OneMachineParams extends BeliefParams {
   final val hiddenSize: IntParam =
     withDefault(256, new CountParam(this, "hiddenSize", "The number of hidden units.", least = 1))
@@ -151,13 +160,15 @@ private[firesteel] trait OneMachineParams extends BeliefParams {
   private[firesteel] final override def hiddenLayers: Seq[Int] = Seq($(hiddenSize))
 }
 
+/** The sizes of a deep belief network. */
 private[firesteel] trait StackParams extends BeliefParams {
   final val hiddenSizes: IntArrayParam = withDefault(
     Array(256, 256),
     new SizesParam(
       this,
       "hiddenSizes",
-      "The hidden units of each machine, from the lowest up: from 1 to 100 sizes above 0.",
+      "The number of hidden units in each machine, from the bottom up. It must have from 1 " +
+        "to 100 sizes, each above 0.",
       (sizes: Array[Int]) => sizes.nonEmpty && sizes.length <= 100 && sizes.forall(_ > 0)))
   final def getHiddenSizes: Array[Int] = $(hiddenSizes)
 

@@ -8,7 +8,10 @@ import firesteel.belief.StackParams
 import firesteel.ml.persistence.SavedStage
 import firesteel.nn.io.Learned
 
-/** Restricted Boltzmann machines in a stack, trained one after another for `maxIter` epochs each. */
+/**
+ * A deep belief network: a stack of restricted Boltzmann machines, which are trained without
+ * labels, one after another, for `maxIter` epochs each.
+ */
 final class DeepBeliefNetwork(override val uid: String)
     extends BeliefEstimator[DeepBeliefNetwork, DeepBeliefNetworkModel] with StackParams {
 
@@ -34,23 +37,31 @@ final class DeepBeliefNetworkModel private[firesteel] (
     private[firesteel] val learned: Learned)
     extends BeliefModel[DeepBeliefNetworkModel] with StackParams {
 
-  /** A perceptron whose hidden layers start as the machines, ready to be fitted on labelled rows. */
+  /**
+   * An unfitted classifier whose hidden layers start from these machines' weights. Fit it on
+   * labelled rows to fine-tune them.
+   */
   def toClassifier(numClasses: Int): MultilayerPerceptronClassifier =
     new MultilayerPerceptronClassifier()
       .setFeaturesCol($(featuresCol))
       .setLayers((stack.sizes :+ numClasses).toArray)
       .setInitialWeights(perceptronWeights(numClasses))
 
-  /** The `initialWeights` of a sigmoid perceptron with these hidden layers. Its last layer is zero. */
+  /**
+   * The `initialWeights` of a sigmoid perceptron that has these machines as its hidden layers. The
+   * weights of its output layer are zero.
+   */
   def perceptronWeights(numOutputs: Int): Vector = {
     require(numOutputs > 0, s"A perceptron needs outputs above 0, but got $numOutputs.")
-    val ofMachines = scorer.spec.graph.weights.slices.grouped(3).toArray.flatMap { own =>
-      val (matrix, hidden, visible) = (own.head, own.head.shape.channels, own.head.shape.pixels)
+    // Each machine has three parameters: its matrix, its hidden biases and its visible biases. A
+    // perceptron takes the first, transposed, and the second.
+    val hiddenWeights = scorer.spec.graph.weights.slices.grouped(3).toArray.flatMap { parameters =>
+      val (matrix, hidden, visible) = (parameters.head, parameters.head.shape.channels, parameters.head.shape.pixels)
       val byInput = Array.tabulate(matrix.shape.size)(at =>
         learned.weights(matrix.offset + at % hidden * visible + at / hidden))
-      byInput ++ learned.weights.slice(own(1).offset, hidden).toDoubles
+      byInput ++ learned.weights.slice(parameters(1).offset, hidden).toDoubles
     }
-    Vectors.dense(ofMachines ++ new Array[Double](Math.multiplyExact(
+    Vectors.dense(hiddenWeights ++ new Array[Double](Math.multiplyExact(
       hiddenLayers.last + 1,
       numOutputs)))
   }

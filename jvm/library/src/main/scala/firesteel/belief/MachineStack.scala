@@ -4,10 +4,11 @@ import firesteel.nn._
 import firesteel.nn.plan.Names
 
 /**
- * The networks of stacked Boltzmann machines. Each has the machines' weights in one order, from the
- * lowest up.
+ * Builds the networks that train and run a stack of Boltzmann machines. All of these networks lay
+ * out the machines' weights in the same order, from the bottom up, so they can share one vector.
  *
- * @param sizes of the visible units, and then of each hidden layer
+ * @param sizes the number of visible units, and then the size of each hidden layer
+ * @param gaussian whether the visible units are Gaussian rather than Bernoulli
  */
 private[firesteel] final case class MachineStack(sizes: IndexedSeq[Int], gaussian: Boolean) {
   import MachineStack._
@@ -17,15 +18,18 @@ private[firesteel] final case class MachineStack(sizes: IndexedSeq[Int], gaussia
 
   def path(machine: Int): String = s"machines.$machine"
 
-  /** Trains one machine on the hidden probabilities of those below it. */
+  /** The network that trains one machine on the hidden probabilities of those below it. */
   def training(machine: Int, steps: Int, chains: Int): Module =
     Sequential(below(machine) :+ view(machine, "contrast").copy(steps = steps, chains = chains): _*)
 
   def parametersBelow(machine: Int): Seq[String] =
-    for (lower <- 0 until machine; own <- view(lower, "hidden").parameters(Shape(1)))
-      yield s"${path(lower)}.${own.name}"
+    for (lower <- 0 until machine; parameter <- view(lower, "hidden").parameters(Shape(1)))
+      yield s"${path(lower)}.${parameter.name}"
 
-  /** All that a model gives. A sample takes `steps` steps in the top machine. */
+  /**
+   * The network with every output that a model offers. Its sample takes `steps` Gibbs steps in the
+   * top machine.
+   */
   def scoring(steps: Int = 1): Module = {
     val top = machines.last
     def downFrom(machine: Int, name: String, first: Module*): Module =
@@ -41,6 +45,9 @@ private[firesteel] final case class MachineStack(sizes: IndexedSeq[Int], gaussia
 
   private def below(machine: Int): Seq[Module] = (0 until machine).map(view(_, "hidden"))
 
+  /**
+   * A layer that computes one quantity of a machine. All layers of one machine share its weights.
+   */
   private def view(machine: Int, gives: String): Boltzmann =
     Boltzmann(path(machine), sizes(machine), sizes(machine + 1), gaussian && machine == 0, gives)
 }

@@ -7,7 +7,10 @@ import firesteel.belief.OneMachineParams
 import firesteel.ml.persistence.SavedStage
 import firesteel.nn.io.Learned
 
-/** Learns features without labels: binary hidden units that explain the rows. */
+/**
+ * A restricted Boltzmann machine, which learns features without labels. It has one layer of binary
+ * hidden units, and is trained by contrastive divergence.
+ */
 final class RestrictedBoltzmannMachine(override val uid: String)
     extends BeliefEstimator[RestrictedBoltzmannMachine, RestrictedBoltzmannMachineModel]
     with OneMachineParams {

@@ -13,8 +13,8 @@ import org.apache.spark.ml.param.ParamMap
 import org.apache.spark.sql.Dataset
 
 /**
- * A fit on a thread of its own, which Python can watch and cancel without a callback server. The
- * thread inherits the caller's job group and other local properties.
+ * Runs a fit on its own thread, so that Python can poll its progress and cancel it without a Py4J
+ * callback server. The thread inherits the caller's job group and other local properties.
  */
 private[firesteel] final class BackgroundFit(estimator: Estimator[_], dataset: Dataset[_])
     extends TrainingListener {
@@ -30,9 +30,9 @@ private[firesteel] final class BackgroundFit(estimator: Estimator[_], dataset: D
 
   private val task = new FutureTask[Any](() => {
     context.addJobTag(tag)
-    val own = estimator.copy(ParamMap.empty)
-    own.asInstanceOf[Solving[_]].addListener(this)
-    own.fit(dataset)
+    val estimatorCopy = estimator.copy(ParamMap.empty)
+    estimatorCopy.asInstanceOf[Solving[_]].addListener(this)
+    estimatorCopy.fit(dataset)
   })
   private val thread = new Thread(task, "firesteel-fit")
   thread.setDaemon(true)
@@ -49,14 +49,17 @@ private[firesteel] final class BackgroundFit(estimator: Estimator[_], dataset: D
 
   def isDone: Boolean = task.isDone
 
-  /** Null if there is none. */
+  /** The oldest report that has not been read yet, or null if there is none. */
   def nextReport(): EpochReport = reports.poll()
 
   def model(): Any =
     try task.get()
     catch { case failure: ExecutionException => throw failure.getCause }
 
-  /** It returns once the fit has freed what it held. A job may start at any time until then. */
+  /**
+   * Cancels the fit, and returns once it has freed its resources. The cancellation is repeated
+   * because the fit may start another job at any time until then.
+   */
   def cancel(): Unit = {
     cancelled = true
     while (thread.isAlive) {

@@ -16,7 +16,10 @@ import firesteel.objective.Objective
 import firesteel.task.NetworkSpec
 import firesteel.train.{Progress, Solution, Standardizer}
 
-/** An estimator whose params describe its network. */
+/**
+ * What the perceptron and network estimators share. Unlike the tabular and pretrained stages, their
+ * params describe the whole network.
+ */
 private[firesteel] trait Fitting[E] extends Solving[E] with TrainingSetters[E]
     with DefaultParamsWritable {
 
@@ -24,34 +27,43 @@ private[firesteel] trait Fitting[E] extends Solving[E] with TrainingSetters[E]
 
   def transformSchema(schema: StructType): StructType
 
+  /** The weights that training starts from. */
   private[firesteel] def initial(
       network: NetworkSpec,
       dataset: Dataset[_],
       progress: Progress): Learned
 
-  /** If the user gave first weights, it finds the layers that `initial` takes them for. */
+  /**
+   * If the user gave initial weights, a function that finds the layers which those weights cover.
+   */
   private[firesteel] def givenLayers(
       network: NetworkSpec,
       dataset: Dataset[_]): Option[() => Seq[Node]]
 
-  /** Of the dense weights that `initial` gives. */
+  /** The precision of the dense weights that `initial` returns. */
   private[firesteel] def initialPrecision: Precision = spec.precision
 
-  /** The params that `dataset` decides, where the user has not. */
+  /** The params that the user left unset and that `dataset` decides, such as the input's shape. */
   private[firesteel] def inferred(dataset: Dataset[_]): ParamMap
 
   private[firesteel] final def copied(extra: ParamMap): Fitting[E] = copyAs[Fitting[E]](extra)
 
-  /** A copy that has all that `dataset` decides, checked again now that its network has a shape. */
+  /**
+   * A copy with every param that the data or a checkpoint decides. The schema is checked again,
+   * because more can be checked once the network has a shape.
+   */
   private[firesteel] final def completed(dataset: Dataset[_]): E = {
     transformSchema(dataset.schema)
-    val other = copied(inferred(dataset) ++ ofCheckpoint(dataset))
+    val other = copied(inferred(dataset) ++ flagsFromCheckpoint(dataset))
     other.transformSchema(dataset.schema)
-    other.showDefaultStepSize()
+    other.updateDefaultStepSize()
     other.asStage
   }
 
-  /** The weights of a saved model, which this blank estimator takes its params from. */
+  /**
+   * Reads a saved model's weights. It first loads the model's params into this estimator, which
+   * must be a new one, to find the network that the weights belong to.
+   */
   private[firesteel] final def weightsOf(saved: SavedStage): Learned =
     saved.weights(saved.restoreParams(this).spec.graph)
 
@@ -63,6 +75,7 @@ private[firesteel] trait Fitting[E] extends Solving[E] with TrainingSetters[E]
       "patience needs validation rows. Set validationIndicatorCol.")
   }
 
+  /** Trains the network on `dataset`. `labels` is `None` for an autoencoder. */
   private[firesteel] final def solve(
       dataset: Dataset[_],
       objective: Objective,
@@ -79,8 +92,10 @@ private[firesteel] trait Fitting[E] extends Solving[E] with TrainingSetters[E]
       initial(network, dataset, _))
   }
 
-  /** A fit that began with a flag off goes on so, unless the user has set that flag. */
-  private def ofCheckpoint(dataset: Dataset[_]): ParamMap = {
+  /**
+   * When a fit resumes, flags that were off when it began stay off, unless the user has set them.
+   */
+  private def flagsFromCheckpoint(dataset: Dataset[_]): ParamMap = {
     val off =
       formerlyOff.filter(flag => !isSet(flag) && resumesWithout(dataset.sparkSession, flag.name))
     ParamMap(off.map(_ -> false): _*)

@@ -11,7 +11,10 @@ import firesteel.nn.plan.Node
 import firesteel.task.NetworkSpec
 import firesteel.train.Progress
 
-/** A perceptron starts from the weights that Spark's would. */
+/**
+ * What the two perceptron estimators share. For a given seed, they start from the same weights as
+ * Spark's perceptron.
+ */
 private[firesteel] trait MultilayerPerceptronFitting[E]
     extends Fitting[E]
     with MultilayerPerceptronSetters[E] {

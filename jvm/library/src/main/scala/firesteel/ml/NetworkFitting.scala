@@ -13,7 +13,10 @@ import firesteel.nn.tensors.Steps
 import firesteel.task.NetworkSpec
 import firesteel.train.Progress
 
-/** How the estimators of any network find its shapes and its first weights. */
+/**
+ * What `NetworkClassifier` and `NetworkRegressor` share: inferring the inputs' shapes, creating the
+ * initial weights, and building a model without a fit.
+ */
 private[firesteel] trait NetworkFitting[E] extends Fitting[E] with NetworkSetters[E] {
 
   private[firesteel] final override def inferred(dataset: Dataset[_]): ParamMap =
@@ -43,7 +46,10 @@ private[firesteel] trait NetworkFitting[E] extends Fitting[E] with NetworkSetter
       WeightFiles.read(dataset.sparkSession, path)(Learned.layersIn(_, layers.graph))
     }
 
-  /** Gives `make` a copy that has every shape, and the weights of a file or a saved model. */
+  /**
+   * Calls `make` with a copy of this estimator that has every shape, and the weights of a file or a
+   * saved model.
+   */
   private[firesteel] final def withWeights[M](path: String)(make: (E, Learned) => M): M = {
     val complete = copied(paramsWith { use =>
       require(use.isNamed || use.isIds, "Set inputShape: with no data, it cannot be inferred.")
@@ -55,7 +61,7 @@ private[firesteel] trait NetworkFitting[E] extends Fitting[E] with NetworkSetter
     make(complete.asStage, learned)
   }
 
-  /** The same with the module, the shapes and the present weights of a running network. */
+  /** Calls `make` with the module, the shapes and the current weights of a running network. */
   private[firesteel] final def withWeights[M](running: Network)(make: (E, Learned) => M): M = {
     val shapes = running.inputShapes
     require(
@@ -73,8 +79,9 @@ private[firesteel] trait NetworkFitting[E] extends Fitting[E] with NetworkSetter
   }
 
   /**
-   * A row is read in few steps, too few to clear away standard normal noise. A sequence's table
-   * keeps that size, which is that of the positions that are added to it.
+   * Scales down randomly initialised embedding tables. Each row is trained in only a few steps, too
+   * few to get rid of standard normal noise. A table that embeds a sequence keeps its size, to
+   * match the position embeddings that are added to it.
    */
   private def withSmallTables(learned: Learned, drawn: Seq[Node]): Learned = {
     for (node <- drawn if node.stepping.output == Steps.One; table <- node.table) {
@@ -84,7 +91,10 @@ private[firesteel] trait NetworkFitting[E] extends Fitting[E] with NetworkSetter
     learned
   }
 
-  /** The params that describe the inputs, with `shapeOf` for those that the user gave none. */
+  /**
+   * The params that describe the network's inputs. `shapeOf` supplies each shape that the user left
+   * out.
+   */
   private def paramsWith(shapeOf: InputUse => Shape): ParamMap = {
     val outputs = Module.topology(module).outputsOf(Names.Whole).length
     require(

@@ -10,10 +10,15 @@ import firesteel.ml.params.RunSetters
 import firesteel.ml.persistence.WeightFiles
 import firesteel.nn.plan.Report
 
-/** What every model of an estimator does. */
+/**
+ * What every model that an estimator returns has: a training summary, `describe` and `saveWeights`.
+ *
+ * @tparam M the model's own class
+ * @tparam S the class of its training summary
+ */
 private[firesteel] trait Predicting[M, S >: Null] extends RunSetters[M] with Transforming {
 
-  // Null in a deserialised model.
+  /** The training summary. It is null in a copied, loaded or deserialised model. */
   @transient
   private[firesteel] var training: S = _
 
@@ -34,9 +39,13 @@ private[firesteel] trait Predicting[M, S >: Null] extends RunSetters[M] with Tra
       s"No training summary available for this ${getClass.getSimpleName}. Use evaluate(dataset).")
   }
 
-  /** Names for those of these output columns that have none, since a summary needs them. */
+  /**
+   * Generates a name for each of these output columns whose name is empty, because a summary needs
+   * the columns.
+   */
   private[firesteel] final def completing(columns: Param[String]*): ParamMap = {
-    scorer // Made before the copy that gets these names, so that the two share it.
+    // The scorer is created now, so that the copy which gets these names shares it.
+    scorer
     val names = ParamMap.empty
     for (param <- columns if $(param).isEmpty) {
       names.put(param, s"${param.name.stripSuffix("Col")}_${UUID.randomUUID}")

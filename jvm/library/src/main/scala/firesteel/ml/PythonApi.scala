@@ -11,16 +11,16 @@ import firesteel.nn.layers.LayerOperator
 import firesteel.nn.plan.{Names, Node, Wire}
 import firesteel.models
 
-/** What the Python package calls, apart from the stages' public methods. */
+/** The JVM methods that the Python package calls, apart from the stages' public ones. */
 private[firesteel] object PythonApi {
   private val json = Json.mapper
 
   def decode(text: String): Module = ModuleJson.decode(text)
   def encode(module: Module): String = ModuleJson.encode(module)
 
-  // An unknown solver is left for its param to refuse.
+  /** An unknown solver gets the general default here, and is rejected later by the param itself. */
   def defaultStepSize(solver: String): Double =
-    SolverKind.all.find(_.name == solver).fold(SolverKind.UsualStepSize)(_.stepSize)
+    SolverKind.all.find(_.name == solver).fold(SolverKind.DefaultStepSize)(_.stepSize)
 
   def countsEpochs(solver: String): Boolean =
     SolverKind.all.exists(kind => kind.name == solver && kind.countsEpochs)
@@ -39,7 +39,7 @@ private[firesteel] object PythonApi {
       case "resnet50" => models.resnet50(classes)
     }
 
-  /** `shapes` is a JSON object of sizes by the inputs' names. */
+  /** `shapes` is a JSON object that maps each input's name to its shape. */
   def describe(module: Module, shapes: String, batchSize: Int, precision: String): String = {
     val tree = json.readTree(shapes)
     var byName = Map.empty[String, Shape]
@@ -52,8 +52,9 @@ private[firesteel] object PythonApi {
   }
 
   /**
-   * A model's inputs, and its layers in running order with their shapes. A value is numbered by its
-   * layer's index, and input `p` is `-1 - p`.
+   * Describes a model for the ONNX export, as JSON: its inputs, and its layers in execution order
+   * with their shapes. A layer's output is numbered by the layer's index, and input `p` is `-1 -
+   * p`.
    */
   def graph(model: Transformer): String = {
     val graph = model.asInstanceOf[Predicting[_, _]].spec.graph
@@ -63,7 +64,7 @@ private[firesteel] object PythonApi {
     }
     val preparation = model match {
       case neural: NeuralParams =>
-        graph.inputs.find(own => !own.isNamed && !own.isIds).map(neural.preparation)
+        graph.inputs.find(input => !input.isNamed && !input.isIds).map(neural.preparation)
       case _ => None
     }
     val root = json
@@ -94,7 +95,7 @@ private[firesteel] object PythonApi {
   }
 
   private def layerOf(node: Node): ObjectNode = node.operator match {
-    case own: LayerOperator => json.readTree(encode(own.layer)).asInstanceOf[ObjectNode]
+    case layerOperator: LayerOperator => json.readTree(encode(layerOperator.layer)).asInstanceOf[ObjectNode]
     case part: Part =>
       val layer = json.createObjectNode().put("type", part.kind)
       val options = layer.putObject("options")

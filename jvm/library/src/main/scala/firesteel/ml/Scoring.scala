@@ -10,32 +10,37 @@ import firesteel.ml.params.ScoringSetters
 import firesteel.ml.scoring.{OutputColumn, Scorer}
 import firesteel.nn.plan.Plan
 
-/** A model whose params describe its network. */
+/** What the perceptron and network models share. Their params describe the whole network. */
 private[firesteel] trait Scoring[M, S >: Null] extends Predicting[M, S] with ScoringSetters[M] {
 
-  // Py4J finds the methods of a class's own traits, and not those of their parents.
+  // These three overrides are for Py4J, which finds the methods of a class's direct traits, but not
+  // those of the traits' parents.
   override def hasSummary: Boolean = super.hasSummary
   override def describe: String = super.describe
   override def saveWeights(path: String): Unit = super.saveWeights(path)
 
-  /** The columns that follow from the network's output, apart from those with empty names. */
+  /**
+   * The output columns that are computed from the network's output, without those whose name is
+   * empty.
+   */
   private[firesteel] def predictions: Seq[OutputColumn]
 
+  /** Output columns that come after the column of `outputLayer`. */
   private[firesteel] def afterActivations: Seq[OutputColumn] = Nil
 
-  /** Of all inputs together. A bag of ids counts as one. */
+  /** The number of features in all inputs together. A variable-length list of ids counts as one. */
   private[firesteel] final def featureCount: Int = scorer.spec.graph.inputs.map(_.shape.size).sum
 
-  /** The network's output for one row of its only input. */
-  private[firesteel] final def output(own: Scorer, features: Vector): Array[Double] = {
-    val graph = own.spec.graph
+  /** The network's output for a single row. The network must have exactly one input. */
+  private[firesteel] final def output(rowScorer: Scorer, features: Vector): Array[Double] = {
+    val graph = rowScorer.spec.graph
     require(
       graph.inputs.length == 1,
       s"The model has the inputs ${Messages.listed(graph.inputs.map(_.name))}. Use transform.")
     val input = graph.inputs.head
     val check: Vector => Vector =
       if (input.isIds) IdCheck.of(graph, input)(_) else preparation(input)(_)
-    own.score(Array(check(features)))
+    rowScorer.score(Array(check(features)))
   }
 
   private[firesteel] final override def added: Seq[OutputColumn] =

@@ -17,19 +17,27 @@ import firesteel.nn.io.{Learned, ModuleJson}
 import firesteel.objective.Objective
 import firesteel.task.NetworkSpec
 import firesteel.train._
-import firesteel.train.checkpoint.{Checkpoints, Settings}
+import firesteel.train.checkpoint.{Checkpoints, CheckpointSettings}
 import firesteel.train.fullbatch.Averaging
 
-/** What every estimator does: it turns its params into a run of the one trainer. */
+/**
+ * The base of every estimator. It turns the params into a run of the [[Trainer]], and keeps the
+ * listeners.
+ *
+ * @tparam E the estimator's own class, which its setters return
+ */
 private[firesteel] trait Solving[E] extends FitSetters[E] {
 
-  // Null in a deserialised estimator.
+  /** Null in a deserialised estimator. */
   @transient
   private var listeners: Vector[TrainingListener] = _
 
-  /** Copies of this estimator keep their listeners; a saved one does not. */
+  /**
+   * Adds a listener that `fit` calls after each epoch. Copies of this estimator keep their
+   * listeners, but a saved estimator does not.
+   */
   def addListener(listener: TrainingListener): E = {
-    listeners = ownListeners :+ listener
+    listeners = currentListeners :+ listener
     asStage
   }
 
@@ -46,24 +54,29 @@ private[firesteel] trait Solving[E] extends FitSetters[E] {
     other
   }
 
+  /** The rows that are not flagged for validation. */
   private[firesteel] final def trainingRows(dataset: Dataset[_]): DataFrame =
     heldOut(dataset.schema).fold(dataset.toDF())(flag => dataset.toDF().filter(not(flag)))
 
-  /** A row that weighs nothing adds no class and no category either. */
+  /**
+   * Leaves out the rows of weight 0, so that they do not contribute a class or a category either.
+   */
   private[firesteel] final def weighed(dataset: Dataset[_]): DataFrame =
     weightOf(dataset.schema).fold(dataset.toDF()) { weight =>
       dataset.toDF().filter(!(weight.column <=> 0))
     }
 
-  /** Whether there is a checkpoint to resume, and it lacks this setting. */
+  /** Whether there is a checkpoint to resume from, and that checkpoint lacks this setting. */
   private[firesteel] final def resumesWithout(session: SparkSession, setting: String): Boolean =
     filled(checkpointPath).exists { path =>
       Checkpoints.latestSettings(path, WeightFiles.fileSystem(session, path)).exists(!_(setting))
     }
 
   /**
-   * @param initialPrecision that of the dense weights that `initial` gives
-   * @param moreSettings what a checkpoint must share with this fit beside the params
+   * Trains a network with this estimator's solver params.
+   *
+   * @param initialPrecision the precision of the dense weights that `initial` returns
+   * @param moreSettings settings, beside the params, that a checkpoint must match to be resumed
    */
   private[firesteel] final def run(
       session: SparkSession,
@@ -75,21 +88,22 @@ private[firesteel] trait Solving[E] extends FitSetters[E] {
       standardizer: Option[Standardizer] = None)(
       rows: => CachedRows.Rows,
       initial: Progress => Learned): Solution = {
-    val method = solverKind.build(this, averaging)
-    val progress = new Progress(session.sparkContext, uid, method, objective.metricName, observer)
+    val chosenSolver = solverKind.build(this, averaging)
+    val progress = new Progress(session.sparkContext, uid, chosenSolver, objective.metricName, observer)
     if (ignoredParams.nonEmpty) {
       progress.warn(s"${$(solver)}, as it is set up, ignores ${ignoredParams.mkString(", ")}")
     }
-    // A pipeline would find this out only after it had deleted its earlier copy.
+    // Warn now if the network cannot be saved. A Pipeline would find that out only after it had
+    // deleted its earlier copy.
     for (cause <- Try(ModuleJson.encode(network.module)).failed) progress.warn(cause.getMessage)
     val checkpoints = filled(checkpointPath).map { path =>
-      new Checkpoints(path, WeightFiles.fileSystem(session, path), settings(method, moreSettings))
+      new Checkpoints(path, WeightFiles.fileSystem(session, path), settings(chosenSolver, moreSettings))
     }
-    ownListeners.foreach(_.onStart(method.maxIter))
+    currentListeners.foreach(_.onStart(chosenSolver.maxIter))
     new Trainer(
       network,
       objective,
-      method,
+      chosenSolver,
       validates,
       $(patience),
       checkpoints,
@@ -98,16 +112,16 @@ private[firesteel] trait Solving[E] extends FitSetters[E] {
       .fit(rows, initial(progress), initialPrecision)
   }
 
-  private def ownListeners: Vector[TrainingListener] = Option(listeners).getOrElse(Vector.empty)
+  private def currentListeners: Vector[TrainingListener] = Option(listeners).getOrElse(Vector.empty)
 
   private def observer: Observer = new Observer {
-    override def advanced(epochs: Double): Unit = ownListeners.foreach(_.onProgress(epochs))
+    override def advanced(epochs: Double): Unit = currentListeners.foreach(_.onProgress(epochs))
 
     override def ended(epoch: Epoch, secondsLeft: Double): Unit =
-      ownListeners.foreach(_.onEpoch(new EpochReport(epoch, secondsLeft)))
+      currentListeners.foreach(_.onEpoch(new EpochReport(epoch, secondsLeft)))
   }
 
-  /** Whether a row is for validation. A null could mean either. */
+  /** The column that flags validation rows. A null is an error, because it could mean either. */
   private[firesteel] final def heldOut(schema: StructType): Option[Column] =
     filled(validationIndicatorCol).map { name =>
       val found = Columns.find(schema, name, "validationIndicatorCol")
@@ -116,29 +130,32 @@ private[firesteel] trait Solving[E] extends FitSetters[E] {
       when(flag.isNull, raise_error(lit(refusal))).otherwise(flag)
     }
 
-  /** What a checkpoint must share with this fit: all that shapes the weights, apart from the rows. */
-  private def settings(method: Solver, more: Map[String, String]): Settings = {
+  /** What a checkpoint must match to be resumed: every setting that affects the trained weights. */
+  private def settings(chosenSolver: Solver, more: Map[String, String]): CheckpointSettings = {
     var values = more ++ Map("estimator" -> getClass.getName, "stepSize" -> chosenStepSize.toString)
     if (filled(validationIndicatorCol).nonEmpty) values += "validationIndicatorCol" -> "set"
-    if (method.spansTheFit) values += "maxIter" -> $(maxIter).toString
-    for (param <- params if shapesWeights(param) && isChanged(param)) {
+    if (chosenSolver.dependsOnMaxIter) values += "maxIter" -> $(maxIter).toString
+    for (param <- params if affectsWeights(param) && isChanged(param)) {
       val any = getParam(param.name)
       for (text <- lasting(any, $(any))) {
         values += param.name -> (if (param.name == "initialWeights") DigestUtils.sha512Hex(text)
                                  else text)
       }
     }
-    new Settings(values, restated)
+    new CheckpointSettings(values, normalize)
   }
 
-  private def shapesWeights(param: Param[_]): Boolean = {
-    val free = Seq[Param[_]](checkpointPath, maxIter, stepSize, patience).map(_.name) ++
+  private def affectsWeights(param: Param[_]): Boolean = {
+    val mayChange = Seq[Param[_]](checkpointPath, maxIter, stepSize, patience).map(_.name) ++
       Seq("outputLayer", "thresholds", "inputCols")
-    !free.contains(param.name) && !param.name.endsWith("Col")
+    !mayChange.contains(param.name) && !param.name.endsWith("Col")
   }
 
-  /** Reading a network gives its layers the options that they have gained. */
-  private def restated(name: String, saved: String): String =
+  /**
+   * Rewrites a saved network in today's form. Decoding it fills in the options that its layers have
+   * gained since.
+   */
+  private def normalize(name: String, saved: String): String =
     if (hasParam(name) && getParam(name).isInstanceOf[ModuleParam]) {
       Try(ModuleJson.encode(ModuleJson.decode(saved), engines = false)).getOrElse(saved)
     } else saved

@@ -7,15 +7,16 @@ import org.apache.spark.sql.{DataFrame, Row}
 
 import firesteel.train.Solution
 
-/** How a fit went. Every training summary has these. */
+/** The history of a fit, which every training summary includes. */
 private[firesteel] trait TrainingRecord {
   def predictions: DataFrame
 
   private[firesteel] def solution: Solution
 
   /**
-   * A row for each epoch or iteration: `epoch`, `loss`, `validationLoss`, `validationMetric`,
-   * `rowsPerSecond` and `seconds`. Without validation its two columns are null.
+   * One row for each epoch or iteration, with the columns `epoch`, `loss`, `validationLoss`,
+   * `validationMetric`, `rowsPerSecond` and `seconds`. The two validation columns are null if there
+   * were no validation rows.
    */
   def history: DataFrame = {
     val figures = Seq("loss", "validationLoss", "validationMetric", "rowsPerSecond", "seconds")
@@ -28,14 +29,18 @@ private[firesteel] trait TrainingRecord {
     predictions.sparkSession.createDataFrame(Arrays.asList(rows: _*), schema)
   }
 
-  /** The epoch whose weights the model has: the one that validated best, or else the last. */
+  /**
+   * The epoch whose weights the model has: the one with the best validation loss, or else the last.
+   */
   def bestEpoch: Int = solution.bestEpoch.getOrElse(solution.epochs.length)
 
-  /** The training and validation rows that `handleInvalid` left out. */
+  /** The number of training and validation rows that `handleInvalid` left out. */
   def skippedRows: Long = solution.skippedRows
 
-  /** The sizes that `sgd` or `adam` ran with. Both are 0 for other solvers. */
+  /** The number of workers that `sgd` or `adam` trained on, or 0 for another solver. */
   def numWorkers: Int = solution.sizes.fold(0)(_.workers)
+
+  /** The steps that each worker took between two averagings, or 0 for a full-batch solver. */
   def stepsPerRound: Int = solution.sizes.fold(0)(_.stepsPerRound)
 }
 

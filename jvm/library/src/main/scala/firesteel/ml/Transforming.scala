@@ -15,34 +15,43 @@ import firesteel.nn.io.Learned
 import firesteel.nn.plan.Plan
 import firesteel.task.NetworkSpec
 
-/** What a stage does with a trained network. Any number of threads may score with one. */
+/**
+ * The base of every stage that has a trained network: it implements `transform`, `copy` and saving.
+ * Any number of threads may score with one instance.
+ */
 private[firesteel] trait Transforming extends RunParams {
 
-  // Null in a deserialised stage.
+  /** Null until it is first used, and in a deserialised stage. */
   @transient
   private var cachedScorer: Scorer = _
 
-  /** Whether an executor keeps the packed weights between jobs. */
+  /**
+   * Whether executors keep the weights in native memory between jobs, as they do for published
+   * models.
+   */
   private[firesteel] def isResident: Boolean = false
 
   private[firesteel] def learned: Learned
 
   private[firesteel] def spec: NetworkSpec
 
-  /** The columns that `transform` adds, apart from those with empty names. */
+  /** The columns that `transform` adds, without those whose name is empty. */
   private[firesteel] def added: Seq[OutputColumn]
 
-  /** It refuses a column that `plan` reads, and that is missing or of the wrong type. */
+  /** Throws if a column that `plan` reads is missing or has the wrong type. */
   private[firesteel] def checkColumns(schema: StructType, plan: Plan): Unit
 
+  /** The readers of the columns that feed the inputs of `plan`. */
   private[firesteel] def sourcesIn(dataset: Dataset[_], plan: Plan): InputSources
 
+  /** Implements `transformSchema`. */
   private[firesteel] final def scoredSchema(schema: StructType): StructType = {
     val columns = added
     checkColumns(schema, if (columns.isEmpty) spec.plan else scorer.giving(columns).plan)
     Columns.appended(schema, columns.map(_.field))
   }
 
+  /** Implements `transform`. */
   private[firesteel] final def scored(dataset: Dataset[_]): DataFrame =
     if (scoredSchema(dataset.schema).length > dataset.schema.length) {
       val columns = added
@@ -55,7 +64,10 @@ private[firesteel] trait Transforming extends RunParams {
       dataset.toDF()
     }
 
-  /** A model keeps nothing of how it ran. */
+  /**
+   * Saves the params and weights, but not the params that only describe a run, such as
+   * `numThreads`.
+   */
   private[firesteel] final def writer(
       flags: Map[String, Boolean] = Map.empty,
       attachments: Map[String, Array[Byte]] = Map.empty): MLWriter = {
@@ -64,7 +76,9 @@ private[firesteel] trait Transforming extends RunParams {
     new StageWriter(this, lasting, Some(weights.write(_, graph)), flags, attachments)
   }
 
-  /** `other` has this model's weights, so it may share their broadcast. */
+  /**
+   * Copies the params to `other`. It must have the same weights, because it shares their broadcast.
+   */
   private[firesteel] final def copiedTo[C <: Transforming](other: C, extra: ParamMap): C = {
     (other: Transforming).cachedScorer = if (isResident) scorer else synchronized(cachedScorer)
     copyValues(other, extra)
@@ -78,6 +92,7 @@ private[firesteel] trait Transforming extends RunParams {
     cachedScorer
   }
 
+  /** The weights, after checking that the params still describe the network that they belong to. */
   private def matchingLearned: Learned = {
     val graph = spec.graph
     def has: Long = (learned.weights +: learned.tables).map(_.length.toLong).sum
@@ -85,7 +100,7 @@ private[firesteel] trait Transforming extends RunParams {
     require(
       learned.fits(graph),
       s"The model has $has values, but its params describe a network of $described. " +
-        "Leave its structure as fit made it.")
+        "Do not change the params that describe the network after fit.")
     learned
   }
 }

@@ -2,31 +2,39 @@ package firesteel.task
 
 import org.apache.spark.{SPARK_VERSION, SparkConf}
 
-/** The settings of Spark's that a fit reads, each in any form that Spark takes. */
+/**
+ * Reads the Spark settings that a fit depends on: cores, task slots and the limit on result size.
+ * Each is accepted in every spelling that Spark accepts.
+ */
 private[firesteel] final class ClusterSettings(conf: SparkConf) {
 
-  /** From Spark 4.3, it may be a fraction. */
-  def taskCpus: Double = text("task.cpus").fold(1.0)(_.toDouble)
+  /** The value of `spark.task.cpus`, which may be a fraction from Spark 4.3 on. */
+  def taskCpus: Double = setting("task.cpus").fold(1.0)(_.toDouble)
 
-  /** The tasks that run at once on these cores. */
+  /** The number of tasks that Spark runs at once on this many cores. */
   def tasksOn(cores: Int): Int = (cores / taskCpus).toInt.max(1)
 
-  /** The same, but no more than one for each core, since more would only take turns. */
-  def slots(present: Int): Int = {
-    val all = cores(present)
+  /**
+   * The number of training tasks that the cluster can usefully run at once. It is at most one for
+   * each core, because more tasks would only take turns.
+   */
+  def slots(currentCores: Int): Int = {
+    val all = cores(currentCores)
     tasksOn(all).min(all)
   }
 
-  /** Spark takes 0, or less, for no limit. */
+  /** The value of `spark.driver.maxResultSize`. Spark treats 0 or less as no limit. */
   def maxResultBytes: Long = {
-    val unlimited = text("driver.maxResultSize").exists(_.startsWith("-"))
+    val unlimited = setting("driver.maxResultSize").exists(_.startsWith("-"))
     val bytes = if (unlimited) 0L else conf.getSizeAsBytes("spark.driver.maxResultSize", "1g")
     if (bytes > 0) bytes else Long.MaxValue
   }
 
   /**
-   * Whether a stage can ask for more cores on the executors that are there. With dynamic allocation
-   * Spark would start others, away from the cached rows; and a request would replace a task's GPUs.
+   * Whether a stage can request more cores for each task, on the executors that already exist.
+   *
+   * It cannot with dynamic allocation, where Spark would start new executors that lack the cached
+   * rows. Nor can it when tasks have GPUs, because the request would replace those resources.
    */
   def canReserve: Boolean = {
     // YARN and Kubernetes take a task resource profile from Spark 3.5.1 on.
@@ -36,27 +44,32 @@ private[firesteel] final class ClusterSettings(conf: SparkConf) {
     conf.getAllWithPrefix("spark.task.resource.").isEmpty
   }
 
-  /** The cluster's cores as its settings promise them, since executors come and go; else `present`. */
-  def cores(present: Int): Int =
-    if (master.startsWith("local")) present
+  /**
+   * The cluster's core count according to its settings, which is stable while executors come and
+   * go. If the settings do not say, it is `currentCores`.
+   */
+  def cores(currentCores: Int): Int =
+    if (master.startsWith("local")) currentCores
     else {
-      val ofExecutors = for (all <- executors; each <- count("executor.cores")) yield all * each
-      val limits = ofExecutors ++ count("cores.max")
-      if (limits.isEmpty) present else limits.min.min(Int.MaxValue.toLong).toInt
+      val executorCores = for (all <- executors; each <- positiveSetting("executor.cores")) yield all * each
+      val limits = executorCores ++ positiveSetting("cores.max")
+      if (limits.isEmpty) currentCores else limits.min.min(Int.MaxValue.toLong).toInt
     }
 
   private def executors: Option[Long] =
-    if (isDynamic) count("dynamicAllocation.maxExecutors").filter(_ < ClusterSettings.NoCeiling)
-    else count("executor.instances")
+    if (isDynamic) positiveSetting("dynamicAllocation.maxExecutors").filter(_ < ClusterSettings.UnlimitedExecutors)
+    else positiveSetting("executor.instances")
 
   private def master: String = conf.get("spark.master")
-  private def isDynamic: Boolean = text("dynamicAllocation.enabled").exists(_.toBoolean)
-  private def count(key: String): Option[Long] = text(key).map(_.toLong).filter(_ > 0)
-  private def text(key: String): Option[String] = conf.getOption(s"spark.$key").map(_.trim)
+  private def isDynamic: Boolean = setting("dynamicAllocation.enabled").exists(_.toBoolean)
+  private def positiveSetting(key: String): Option[Long] = setting(key).map(_.toLong).filter(_ > 0)
+  private def setting(key: String): Option[String] = conf.getOption(s"spark.$key").map(_.trim)
 }
 
 private object ClusterSettings {
 
-  /** Platforms set this many executors or more to mean "any number", whatever the cluster's size. */
-  private val NoCeiling: Long = 1000
+  /**
+   * Hosted platforms set `maxExecutors` this high to mean "no limit", whatever the cluster's size.
+   */
+  private val UnlimitedExecutors: Long = 1000
 }

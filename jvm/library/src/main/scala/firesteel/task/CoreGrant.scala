@@ -8,19 +8,22 @@ import firesteel.Cancellation
 import firesteel.nn.{Network, Trainee}
 
 /**
- * Idle cores that a task may use though Spark has not set them aside for it.
+ * Permission for a task to use idle cores of its executor, which Spark has not reserved for it.
  *
- * @param threads the most that it may run
- * @param executorCores what it shares evenly with the other training tasks of its executor
+ * @param threads the most threads that the task may run
+ * @param executorCores the cores that the training tasks of one executor divide evenly
  */
 private[firesteel] final case class CoreGrant(threads: Int, executorCores: Int) {
 
-  /** Gives the present task a network, which it leaves to the next task of `fit` if all goes well. */
-  def start(spec: NetworkSpec, fit: AnyRef): TaskNetwork = {
-    val own = spec.threads
-    val most = threads.max(own)
-    val trainee = IdleNetworks.take(fit, most).getOrElse(new Trainee(spec.startReceiving(most)))
-    // A user's layer may remember anything, and expects to be closed.
+  /**
+   * Gives the current task a network. If the task succeeds, the network is kept for the next task
+   * of the same fit, which saves allocating it again.
+   */
+  def start(spec: NetworkSpec, fitKey: AnyRef): TaskNetwork = {
+    val reservedThreads = spec.threads
+    val maxThreads = threads.max(reservedThreads)
+    val trainee = IdleNetworks.take(fitKey, maxThreads).getOrElse(new Trainee(spec.startReceiving(maxThreads)))
+    // A user-defined layer may keep any state and expects to be closed, so it is never reused.
     val isReusable = trainee.network.plan.nodes.forall(_.signature.kernel.nonEmpty)
     CoreGrant.running.incrementAndGet()
     // Spark 3.5.0 has no TaskContext.isFailed. Failure listeners run before completion listeners.
@@ -29,37 +32,37 @@ private[firesteel] final case class CoreGrant(threads: Int, executorCores: Int) 
     TaskContext.get().addTaskCompletionListener[Unit] { task =>
       CoreGrant.running.decrementAndGet()
       if (isReusable && !hasFailed && !task.isInterrupted())
-        IdleNetworks.leave(fit, most, trainee)
+        IdleNetworks.leave(fitKey, maxThreads, trainee)
       else trainee.network.close()
     }
-    new TaskNetwork(trainee, most, () => (executorCores / CoreGrant.running.get).max(own))
+    new TaskNetwork(trainee, maxThreads, () => (executorCores / CoreGrant.running.get).max(reservedThreads))
   }
 }
 
 private[firesteel] object CoreGrant {
 
-  /** Only those that Spark has set aside. */
-  val OwnCores: CoreGrant = CoreGrant(threads = 1, executorCores = 1)
+  /** The grant that leaves a task with only the cores that Spark reserved for it. */
+  val NoExtraCores: CoreGrant = CoreGrant(threads = 1, executorCores = 1)
 
-  /** The training tasks in this JVM. */
+  /** The number of training tasks that are running in this JVM. */
   private val running = new AtomicInteger
 }
 
-/** A network whose threads follow its task's share of the cores. */
+/** A task's network, whose thread count follows the task's current share of the cores. */
 private[firesteel] final class TaskNetwork(
     val trainee: Trainee,
     maxThreads: Int,
-    share: () => Int) {
+    coreShare: () => Int) {
   val network: Network = trainee.network
-  private var inUse: Int = 0
+  private var threadsInUse: Int = 0
 
-  def threads: Int = inUse
+  def threads: Int = threadsInUse
 
-  /** Called before each block of rows. */
-  def proceed(): Unit = {
+  /** Checks for cancellation and adjusts the thread count. Call it before each block of rows. */
+  def beforeBlock(): Unit = {
     Cancellation.check()
-    val wanted = share().min(maxThreads)
-    if (wanted != inUse) network.useThreads(wanted)
-    inUse = wanted
+    val wanted = coreShare().min(maxThreads)
+    if (wanted != threadsInUse) network.useThreads(wanted)
+    threadsInUse = wanted
   }
 }

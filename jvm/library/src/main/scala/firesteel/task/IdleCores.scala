@@ -12,44 +12,53 @@ import org.apache.spark.{NarrowDependency, SparkContext}
 import firesteel.nn.Engine
 
 /**
- * Gives a fit's tasks the cores that would otherwise stand idle. That changes no result, since the
- * embedded engine's bits do not depend on its threads. It lives on the driver, for one fit.
+ * Lends a fit's tasks the cores that would otherwise be idle, as extra threads. One instance lives
+ * on the driver for each fit.
+ *
+ * This never changes a result, because the `native` engine computes the same bits on any number of
+ * threads.
  */
 private[firesteel] final class IdleCores(context: SparkContext, spec: NetworkSpec)
     extends AutoCloseable {
   private val settings = new ClusterSettings(context.getConf)
-  private val applies = spec.numThreads == 0 && spec.plan.nodes.forall(_.engine == Engine.Native)
+  private val isEnabled = spec.numThreads == 0 && spec.plan.nodes.forall(_.engine == Engine.Native)
   private val profiles = mutable.Map.empty[Int, ResourceProfile]
   IdleCores.tasksByFit.put(this, 1)
 
-  /** Decides the cores of one job. `start` makes its `tasks` tasks. */
+  /**
+   * Decides how many cores each task of one job gets. `start` builds the job's RDD, which has
+   * `tasks` tasks.
+   */
   def share[A](tasks: Int)(start: CoreGrant => RDD[A]): RDD[A] = {
     IdleCores.tasksByFit.put(this, tasks)
-    val executors = if (applies) FiresteelShim.executorCores(context) else Nil
-    def plain: RDD[A] = start(CoreGrant.OwnCores)
+    val executors = if (isEnabled) FiresteelShim.executorCores(context) else Nil
+    def withoutExtraCores: RDD[A] = start(CoreGrant.NoExtraCores)
     val noSecondCore = executors.sum < 2 * tasks
-    if (noSecondCore) plain
-    else if (settings.canReserve) reserved(plain, executors)
-    else start(CoreGrant(IdleCores.coresEach(executors, tasks, taken), executors.min))
+    if (noSecondCore) withoutExtraCores
+    else if (settings.canReserve) reserved(withoutExtraCores, executors)
+    else start(CoreGrant(IdleCores.coresEach(executors, tasks, busyCores), executors.min))
   }
 
-  /** Spark then keeps other tasks off those cores, so it must be able to place ours at once. */
+  /**
+   * Requests the cores through a task resource profile. The request must be small enough for Spark
+   * to start all of the job's tasks at once.
+   */
   private def reserved[A](job: RDD[A], executors: Seq[Int]): RDD[A] = {
-    val ofAllFits = IdleCores.tasksByFit.values.stream.mapToInt(_.intValue).sum
+    val tasksOfAllFits = IdleCores.tasksByFit.values.stream.mapToInt(_.intValue).sum
     val together = FiresteelShim.mostTasksInOnePlace(job)
-    val cpus = IdleCores.coresToReserve(executors, ofAllFits, together, taken)
+    val cpus = IdleCores.coresToReserve(executors, tasksOfAllFits, together, busyCores)
     if (cpus > settings.taskCpus && !IdleCores.hasProfile(job)) {
       job.withResources(profile(cpus))
     } else job
   }
 
-  /** By jobs that are no fit's. */
-  private def taken: Int =
+  /** The cores that are in use by jobs other than Firesteel's fits. */
+  private def busyCores: Int =
     math.ceil(FiresteelShim.unfinishedTasks(context, IdleCores.JobMark) * settings.taskCpus).toInt
 
   override def close(): Unit = IdleCores.tasksByFit.remove(this)
 
-  /** Spark keeps every profile for good, so each is made once. */
+  /** Spark never forgets a resource profile, so each one is built only once. */
   private def profile(cpus: Int): ResourceProfile = profiles.getOrElseUpdate(
     cpus,
     new ResourceProfileBuilder().require(new TaskResourceRequests().cpus(cpus)).build())
@@ -57,32 +66,40 @@ private[firesteel] final class IdleCores(context: SparkContext, spec: NetworkSpe
 
 private[firesteel] object IdleCores {
 
-  /** In the description of every job of a fit. */
+  /** The text that identifies a fit's jobs. It appears in each of their descriptions. */
   val JobMark: String = "Firesteel "
 
-  /** The fits that are running on this driver, each with the tasks of its latest job. */
+  /** The fits that are running on this driver, each with the task count of its latest job. */
   private val tasksByFit = new ConcurrentHashMap[IdleCores, Integer]
 
-  /** What each of `tasks` can have on executors with these cores, of which `taken` are in use. */
-  def coresEach(executors: Seq[Int], tasks: Int, taken: Int): Int = {
+  /**
+   * The cores that each of `tasks` tasks can have.
+   *
+   * @param executors the core count of each executor
+   * @param busyCores how many of those cores other jobs are using
+   */
+  def coresEach(executors: Seq[Int], tasks: Int, busyCores: Int): Int = {
     val onOneExecutor = (tasks + executors.length - 1) / executors.length
-    (executors.min / onOneExecutor).min((executors.sum - taken) / tasks).max(1)
+    (executors.min / onOneExecutor).min((executors.sum - busyCores) / tasks).max(1)
   }
 
   /**
-   * The same, where the cores that are taken may all be on the executor that `together` of the
-   * tasks have their rows on.
+   * Like `coresEach`, but for the worst case: `together` of the tasks have their cached rows on one
+   * executor, and all busy cores are on that executor too.
    */
-  def coresToReserve(executors: Seq[Int], tasks: Int, together: Int, taken: Int): Int =
-    coresEach(executors.map(_ - taken), tasks, 0).min((executors.min - taken) / together).max(1)
+  def coresToReserve(executors: Seq[Int], tasks: Int, together: Int, busyCores: Int): Int =
+    coresEach(executors.map(_ - busyCores), tasks, 0).min((executors.min - busyCores) / together).max(1)
 
-  /** Spark refuses a stage in which two profiles meet, and the user's input may have one. */
+  /**
+   * Whether the job's last stage already has a resource profile, from the user's input. Spark
+   * refuses a stage that has two.
+   */
   def hasProfile(job: RDD[_]): Boolean = {
     val seen = mutable.Set.empty[Int]
     var level = Seq[RDD[_]](job)
     while (level.nonEmpty && level.forall(_.getResourceProfile() == null)) {
       val narrow = level.flatMap(_.dependencies).filter(_.isInstanceOf[NarrowDependency[_]])
-      level = narrow.filter(link => seen.add(link.rdd.id)).map(link => link.rdd: RDD[_])
+      level = narrow.filter(dependency => seen.add(dependency.rdd.id)).map(dependency => dependency.rdd: RDD[_])
     }
     level.nonEmpty
   }

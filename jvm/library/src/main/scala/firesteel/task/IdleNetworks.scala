@@ -5,40 +5,46 @@ import java.util.concurrent.{CompletableFuture, TimeUnit}
 import firesteel.nn.Trainee
 
 /**
- * The networks that a fit's tasks leave to its next ones in this JVM, with their memory and
- * threads. An executor never hears that a fit has ended, so one that waits for a second or two is
- * freed.
+ * An executor's cache of training networks, with their native memory and threads. A task leaves its
+ * network here, and the next task of the same fit takes it.
+ *
+ * An executor is never told that a fit has ended, so a network is freed after a second or two
+ * without use.
  */
 private[firesteel] object IdleNetworks {
-  private final class Idle(val fit: AnyRef, val threads: Int, val trainee: Trainee) {
+  private final class Idle(val fitKey: AnyRef, val threads: Int, val trainee: Trainee) {
     var isStale: Boolean = false
   }
 
   private var idle: List[Idle] = Nil
   private var sweeping: Boolean = false
 
-  /** Without one, the caller makes its own, for which all others make room. */
-  def take(fit: AnyRef, threads: Int): Option[Trainee] = synchronized {
-    val found = idle.find(own => own.fit == fit && own.threads == threads)
+  /**
+   * Removes and returns a cached network of this fit. If there is none, the caller is about to
+   * allocate one, so all other cached networks are freed to make room.
+   */
+  def take(fitKey: AnyRef, threads: Int): Option[Trainee] = synchronized {
+    val found = idle.find(entry => entry.fitKey == fitKey && entry.threads == threads)
     if (found.isEmpty) dropAll() else idle = idle.filterNot(found.contains)
     found.map(_.trainee)
   }
 
-  def leave(fit: AnyRef, threads: Int, trainee: Trainee): Unit = synchronized {
-    idle ::= new Idle(fit, threads, trainee)
+  def leave(fitKey: AnyRef, threads: Int, trainee: Trainee): Unit = synchronized {
+    idle ::= new Idle(fitKey, threads, trainee)
     if (!sweeping) sweepLater()
   }
 
-  def drop(fit: AnyRef): Unit = free(_.fit == fit)
+  def drop(fitKey: AnyRef): Unit = free(_.fitKey == fitKey)
 
   def dropAll(): Unit = free(_ => true)
 
-  private def free(picks: Idle => Boolean): Unit = synchronized {
-    val (picked, others) = idle.partition(picks)
+  private def free(shouldFree: Idle => Boolean): Unit = synchronized {
+    val (freed, others) = idle.partition(shouldFree)
     idle = others
-    picked.foreach(_.trainee.network.close())
+    freed.foreach(_.trainee.network.close())
   }
 
+  /** Frees the networks that have been idle since the previous sweep, a second ago. */
   private def sweep(): Unit = synchronized {
     free(_.isStale)
     idle.foreach(_.isStale = true)

@@ -11,14 +11,15 @@ import org.apache.spark.rdd.RDD
 import org.apache.spark.{SerializableWritable, SparkContext, TaskContext}
 
 /**
- * Carries any serialisable value through `spark.serializer`. Kryo may demand that every class be
- * registered, which a library cannot do once Spark runs. But Spark registers
- * `SerializableWritable`, and leaves it to Java serialisation, whose stream then reaches this
- * class. Nothing is copied.
+ * Wraps any Java-serialisable value so that it passes through any `spark.serializer`.
+ *
+ * Kryo can be set to reject unregistered classes, and a library cannot register its classes once
+ * Spark is running. However, Spark registers `SerializableWritable` and hands it to Java
+ * serialisation, whose stream then reaches `write` and `readFields` here. No extra copy is made.
  */
 private[firesteel] final class KryoSafe[A](private var content: A) extends Writable {
 
-  /** For Hadoop, which then calls `readFields`. */
+  /** Hadoop creates an empty instance with this constructor, and then calls `readFields`. */
   def this() = this(null.asInstanceOf[A])
 
   override def write(out: DataOutput): Unit = out.asInstanceOf[ObjectOutput].writeObject(content)
@@ -27,7 +28,7 @@ private[firesteel] final class KryoSafe[A](private var content: A) extends Writa
     content = in.asInstanceOf[ObjectInput].readObject().asInstanceOf[A]
 }
 
-/** All that is broadcast, cached, shuffled or collected goes this way, unless it is primitive. */
+/** Every non-primitive value that Firesteel broadcasts, caches, shuffles or collects is wrapped. */
 private[firesteel] object KryoSafe {
   type Of[A] = SerializableWritable[KryoSafe[A]]
 
@@ -35,14 +36,14 @@ private[firesteel] object KryoSafe {
 
   def open[A](parcel: Of[A]): A = parcel.value.content
 
-  /** As `collect`, whose arrays of parcels Kryo would not know. */
+  /** Replaces `RDD.collect`, which would return an array type that Kryo has not registered. */
   def collect[A](rdd: RDD[A]): Vector[A] = {
-    val byPartition = rdd.context.runJob(rdd, (own: Iterator[A]) => KryoSafe(own.toVector))
+    val byPartition = rdd.context.runJob(rdd, (partition: Iterator[A]) => KryoSafe(partition.toVector))
     byPartition.toVector.flatMap(open(_))
   }
 }
 
-/** A value that tasks can ask for. */
+/** A value that tasks can read: a broadcast on a cluster, and a plain reference in local mode. */
 private[firesteel] sealed trait BroadcastRef[A] extends Serializable {
   def value: A
   def destroy(): Unit
@@ -51,36 +52,38 @@ private[firesteel] sealed trait BroadcastRef[A] extends Serializable {
 private[firesteel] object BroadcastRef {
   private val inThisJvm = Collections.synchronizedMap(new WeakHashMap[UUID, WeakReference[AnyRef]])
 
-  /** A broadcast keeps a second copy, which tasks in the driver's own JVM do not need. */
+  /**
+   * In local mode the tasks share the driver's JVM, so a broadcast would only waste a second copy.
+   */
   def apply[A <: AnyRef](context: SparkContext, value: A): BroadcastRef[A] =
     if (context.isLocal) new Local(value) else Shipped.from(context, value)
 
-  /**
-   * As [[KryoSafe.collect]], but tasks in the driver's own JVM hand over their results, and no
-   * copies.
-   */
+  /** Like [[KryoSafe.collect]], but in local mode the tasks pass their results by reference. */
   def collect[A](rdd: RDD[A]): Vector[A] =
     if (!rdd.context.isLocal) KryoSafe.collect(rdd)
     else {
       val slots = new Local(new AtomicReferenceArray[Vector[A]](rdd.getNumPartitions))
       val fill =
-        (task: TaskContext, own: Iterator[A]) => slots.value.set(task.partitionId(), own.toVector)
+        (task: TaskContext, partition: Iterator[A]) => slots.value.set(task.partitionId(), partition.toVector)
       try rdd.context.runJob(rdd, fill)
       finally slots.destroy()
       Vector.tabulate(rdd.getNumPartitions)(slots.value.getAndSet(_, null)).flatten
     }
 
-  /** The driver's own instance, which a job's lineage holds, keeps the entry alive. */
-  private final class Local[A <: AnyRef](@transient private val held: A) extends BroadcastRef[A] {
+  /**
+   * A reference that tasks in the driver's JVM look up by its key. The map is weak, and the
+   * driver's instance, which the job's lineage holds, keeps the entry alive.
+   */
+  private final class Local[A <: AnyRef](@transient private val valueOnDriver: A) extends BroadcastRef[A] {
     private val key: UUID = UUID.randomUUID
-    inThisJvm.put(key, new WeakReference(held))
+    inThisJvm.put(key, new WeakReference(valueOnDriver))
 
-    override def value: A = if (held != null) held else inThisJvm.get(key).get.asInstanceOf[A]
+    override def value: A = if (valueOnDriver != null) valueOnDriver else inThisJvm.get(key).get.asInstanceOf[A]
     override def destroy(): Unit = inThisJvm.remove(key)
   }
 }
 
-/** A broadcast of a [[KryoSafe]]. */
+/** A Spark broadcast whose value is wrapped in [[KryoSafe]]. */
 private[firesteel] final case class Shipped[A](broadcast: Broadcast[KryoSafe.Of[A]])
     extends BroadcastRef[A] {
   override def value: A = KryoSafe.open(broadcast.value)

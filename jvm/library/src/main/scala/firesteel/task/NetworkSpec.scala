@@ -7,11 +7,13 @@ import firesteel.nn.plan.{FlatGraph, Names, Plan}
 import firesteel.nn.tensors.{Heap, Steps}
 
 /**
- * All that a task needs, apart from weights, to start a network.
+ * A serialisable description of a network: everything but the weights that a task needs to start
+ * it.
  *
- * @param shapes by the inputs' names
- * @param numThreads 0 for the cores that the task has
- * @param emitted the names of the modules whose outputs are wanted
+ * @param shapes the shape of one row of each input, by the input's name
+ * @param numThreads the threads to compute on, or 0 for the cores that Spark gave the task
+ * @param frozen the names of the modules and parameters that are not trained
+ * @param emitted the names of the modules whose outputs the caller reads
  */
 private[firesteel] final case class NetworkSpec(
     module: Module,
@@ -38,17 +40,17 @@ private[firesteel] final case class NetworkSpec(
 
   def threads: Int = if (numThreads > 0) numThreads else Option(TaskContext.get()).fold(1)(_.cpus())
 
-  /** Its weights are still to be set, and the caller closes it. */
+  /** Starts the network. The caller must set its weights, and close it. */
   def start(maxThreads: Int = threads): Network =
     new Network(module, plan, precision, maxThreads, seed = 0L)
 
-  /** As `start`, where the weights must first arrive on the heap. */
+  /** Like `start`, but first checks that the heap has room to receive the broadcast weights. */
   def startReceiving(maxThreads: Int): Network = {
     Heap.require(2L * plan.weightCount * precision.bytes, s"Receiving ${plan.weightCount} weights")
     start(maxThreads)
   }
 
-  /** A network that is freed, at the latest, when the present task ends in any way. */
+  /** Starts a network that is closed when the current task ends, whether or not it succeeds. */
   def startInTask(): Network = {
     val network = startReceiving(threads)
     TaskContext.get().addTaskCompletionListener[Unit](_ => network.close())

@@ -9,7 +9,12 @@ import firesteel.nn.Shape
 import firesteel.objective.Objective
 import firesteel.task.{KryoSafe, NetworkSpec}
 
-/** A fit's rows, read once and cached, so that no row can be on both sides of the validation. */
+/**
+ * A fit's training and validation rows, stacked into blocks and cached.
+ *
+ * The input is read only once, so even a non-deterministic validation flag cannot put a row into
+ * both sets.
+ */
 private[firesteel] final class CachedRows(
     rows: CachedRows.Rows,
     spec: NetworkSpec,
@@ -18,12 +23,12 @@ private[firesteel] final class CachedRows(
     standardizer: Option[Standardizer] = None)
     extends AutoCloseable {
 
-  // By partition, so that a task that runs twice counts once.
-  private val tallies = rows.context.collectionAccumulator[(Int, RowCounts)]
+  /** The counts are keyed by partition, so that a retried task is counted once. */
+  private val countsByPartition = rows.context.collectionAccumulator[(Int, RowCounts)]
 
-  /** Each block, after whether it is held out. */
+  /** Every block, paired with whether it holds validation rows. */
   private val all: RDD[KryoSafe.Of[(Boolean, LabelledBlock)]] = rows
-    .mapPartitionsWithIndex(new Stacker(spec, objective.targetShape, maxBlockBytes, tallies))
+    .mapPartitionsWithIndex(new BlockBuilder(spec, objective.targetShape, maxBlockBytes, countsByPartition))
     .map(KryoSafe(_))
     .setName("Firesteel blocks")
     .persist(StorageLevel.MEMORY_AND_DISK)
@@ -37,13 +42,13 @@ private[firesteel] final class CachedRows(
     data
   }
 
-  /** It follows from the training rows alone. */
+  /** The standardisation of features and labels. It is measured on the training rows alone. */
   lazy val scaling: Scaling = standardizer.fold(new Scaling(objective))(_.scaling(unscaled))
 
   lazy val training: TrainingData =
     if (scaling.changesRows) TrainingData(unscaled.blocks, scaling) else unscaled
 
-  /** Cached apart, to outlive `release`. */
+  /** The validation blocks have their own cache, so they survive `release`. */
   lazy val validation: TrainingData = {
     val blocks = heldOut.persist(StorageLevel.MEMORY_AND_DISK).map(KryoSafe.open(_)._2)
     val data = TrainingData(blocks, scaling)
@@ -51,13 +56,17 @@ private[firesteel] final class CachedRows(
     data
   }
 
-  /** Known once `training` is. */
+  /** The invalid rows that were left out. Read it only after `training` has been computed. */
   def skipped: Skipped = counts.skipped
 
-  /** Frees the training blocks, for a solver that has copied them. */
+  /** Frees the cached training blocks. A solver calls it once it has made its own copy. */
   def release(): Unit = all.unpersist(blocking = false)
 
-  /** Spark's clean-up stops at a cached RDD. Past this one, it would take the user's shuffles too. */
+  /**
+   * Deletes the shuffle files between these rows and `derived`. Spark's clean-up walks up the
+   * lineage until it meets a cached RDD, so this one is marked as cached again. Otherwise the
+   * user's own shuffle files would be deleted too.
+   */
   def dropShufflesOf(derived: RDD[_]): Unit = {
     all.persist(StorageLevel.MEMORY_AND_DISK)
     derived.cleanShuffleDependencies()
@@ -66,23 +75,25 @@ private[firesteel] final class CachedRows(
   override def close(): Unit = Seq(all, heldOut).foreach(_.unpersist(blocking = false))
 
   private def counts: RowCounts = {
-    val byPartition = tallies.value.toArray(Array.empty[(Int, RowCounts)]).toMap
+    val byPartition = countsByPartition.value.toArray(Array.empty[(Int, RowCounts)]).toMap
     byPartition.keys.toSeq.sorted.map(byPartition).foldLeft(RowCounts())(_.add(_))
   }
 }
 
 private[firesteel] object CachedRows {
 
-  /** Checked rows, or the causes of those that are skipped. */
+  /** Each element is a valid row, or the reason why a row is skipped. */
   type Rows = RDD[Either[String, Example]]
 }
 
-/** The task that makes a partition's blocks, and counts the rows that it does not train on. */
-private final class Stacker(
+/**
+ * The task that stacks a partition's rows into blocks, and counts the rows that are not trained on.
+ */
+private final class BlockBuilder(
     spec: NetworkSpec,
     targetShape: Shape,
     maxBytes: Long,
-    tallies: CollectionAccumulator[(Int, RowCounts)])
+    countsByPartition: CollectionAccumulator[(Int, RowCounts)])
     extends ((Int, Iterator[Either[String, Example]]) => Iterator[(Boolean, LabelledBlock)])
     with Serializable {
 
@@ -91,22 +102,22 @@ private final class Stacker(
       rows: Iterator[Either[String, Example]]): Iterator[(Boolean, LabelledBlock)] = {
     var skipped = Skipped()
     var heldOut = 0L
-    var weightless = 0L
+    var zeroWeight = 0L
     val examples = rows.flatMap {
       case Right(example) =>
-        if (example.heldOut) heldOut += 1 else if (example.weight == 0) weightless += 1
+        if (example.heldOut) heldOut += 1 else if (example.weight == 0) zeroWeight += 1
         if (example.weight > 0) Some(example) else None
       case Left(cause) =>
         skipped = skipped.add(Skipped(1, cause))
         None
     }
-    val parted = groups(examples).grouped(Stacker.BlocksAtOnce).flatMap { some =>
-      val neighbours = some.flatten
+    val separated = groups(examples).grouped(BlockBuilder.BlocksAtOnce).flatMap { window =>
+      val neighbours = window.flatten
       groups(neighbours.iterator.filterNot(_.heldOut)) ++ groups(
         neighbours.iterator.filter(_.heldOut))
     }
-    parted.map(group => group.head.heldOut -> stacked(group)) ++ {
-      tallies.add(partition -> RowCounts(skipped, heldOut, weightless))
+    separated.map(group => group.head.heldOut -> stacked(group)) ++ {
+      countsByPartition.add(partition -> RowCounts(skipped, heldOut, zeroWeight))
       Iterator.empty
     }
   }
@@ -123,8 +134,11 @@ private final class Stacker(
   }
 }
 
-private object Stacker {
+private object BlockBuilder {
 
-  /** The blocks that are parted together, so that those of validation rows are not tiny. */
+  /**
+   * This many blocks of rows are split into training and validation rows together, so that the
+   * validation blocks are not tiny.
+   */
   private val BlocksAtOnce: Int = 4
 }

@@ -7,21 +7,24 @@ import javax.management.{JMException, ObjectName}
 import firesteel.nn.tensors.Heap
 
 /**
- * One fit's claim on the driver's heap, which earlier models and other fits use too.
+ * Tracks one fit's reservation on the driver's heap, which it shares with earlier models and with
+ * other running fits.
  *
  * @param cached the bytes of rows that Spark caches on this heap, which the caller counts itself
  */
 private[train] final class DriverHeap(cached: () => Long) extends AutoCloseable {
   private var claimed: Long = 0L
 
-  /** The least that was seen in use, garbage included. */
+  /** The lowest heap usage seen so far. It includes garbage until `measure` is called. */
   private var leastInUse: Long = inUse
 
-  /** What all else takes, apart from the cache. */
+  /** The bytes that everything but this fit and Spark's cache takes. */
   def others: Long =
-    leastInUse.max(DriverHeap.SparkItself + DriverHeap.ofAllFits.get - claimed)
+    leastInUse.max(DriverHeap.SparkOverhead + DriverHeap.claimedByAllFits.get - claimed)
 
-  /** It collects garbage only if that may change the answer. */
+  /**
+   * Whether `bytes` more fit on the heap. It collects garbage only if that could change the answer.
+   */
   def holds(bytes: Long): Boolean = {
     val limit = DriverHeap.usable(Heap.size)
     def enough: Boolean = bytes + others <= limit
@@ -36,14 +39,18 @@ private[train] final class DriverHeap(cached: () => Long) extends AutoCloseable 
     enough
   }
 
-  /** Later, what the fit itself holds cannot be told from the rest. */
+  /**
+   * Collects garbage and measures the heap again. This is most accurate before the fit allocates,
+   * because its own arrays cannot be told apart from other data afterwards.
+   */
   def measure(): Unit = {
     DriverHeap.collectGarbage()
     leastInUse = leastInUse.min(inUse)
   }
 
+  /** Sets this fit's reservation, which concurrent fits then count as used. */
   def claim(bytes: Long): Unit = {
-    DriverHeap.ofAllFits.addAndGet(bytes - claimed)
+    DriverHeap.claimedByAllFits.addAndGet(bytes - claimed)
     claimed = bytes
   }
 
@@ -54,14 +61,22 @@ private[train] final class DriverHeap(cached: () => Long) extends AutoCloseable 
 }
 
 private[train] object DriverHeap {
-  val SparkItself: Long = 64L << 20
 
-  private val ofAllFits = new AtomicLong
+  /** The heap that Spark needs for itself in any JVM. */
+  val SparkOverhead: Long = 64L << 20
 
-  /** The rest is for rows at work, for young objects, and for the gaps between large arrays. */
+  private val claimedByAllFits = new AtomicLong
+
+  /**
+   * A fifth of the heap stays free for rows in flight, short-lived objects, and the gaps between
+   * large arrays.
+   */
   def usable(heap: Long): Long = heap / 5 * 4
 
-  /** HotSpot's command works under `-XX:+DisableExplicitGC` too. Other JVMs may lack it. */
+  /**
+   * Uses HotSpot's diagnostic command, which works even under `-XX:+DisableExplicitGC`. Other JVMs
+   * may lack it.
+   */
   private def collectGarbage(): Unit = {
     val commands = new ObjectName("com.sun.management:type=DiagnosticCommand")
     try ManagementFactory.getPlatformMBeanServer.invoke(commands, "gcRun", null, null)

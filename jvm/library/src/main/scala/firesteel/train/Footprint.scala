@@ -1,76 +1,89 @@
 package firesteel.train
 
 /**
- * The bytes that a fit holds and moves, and the heap that they take at their peak.
+ * An estimate of the bytes that a fit keeps and transfers. Its methods turn those into the peak
+ * heap usage of each JVM, including the copies that Spark makes while it serialises.
  *
- * @param held by the driver between jobs, with whatever it broadcasts
- * @param shipped to every executor
- * @param inTask what a task needs for a while, beside its result
- * @param idBytes of the table rows' ids, which all tasks of a job send to the driver
- * @param slices if the dense weights travel so, in which case the solver frees the first ones
+ * @param driverBytes what the driver keeps between jobs, including the values that it broadcasts
+ * @param broadcastBytes what is broadcast to every executor
+ * @param results the sizes of the tasks' results
+ * @param taskBytes the temporary memory of one task, apart from its result
+ * @param idBytes the ids of embedding rows, which all tasks of a job send to the driver
+ * @param slices set if the dense weights travel in slices. The solver then frees the initial
+ *   weights
  */
 private[firesteel] final case class Footprint(
-    held: Long,
-    shipped: Long,
+    driverBytes: Long,
+    broadcastBytes: Long,
     results: ResultSizes,
-    inTask: Long = 0,
+    taskBytes: Long = 0,
     idBytes: Long = 0,
-    slices: Option[Footprint.Slices] = None) {
+    slices: Option[Footprint.SliceTraffic] = None) {
   import Footprint._
 
-  /** The least that `spark.driver.maxResultSize` may be. */
+  /** The smallest `spark.driver.maxResultSize` that the fit can run with. */
   def largestResult: Long =
-    ResultSizes.onTheWire(
+    ResultSizes.serialized(
       results.merged + ofSlices(_.returned),
-      1).max(ResultSizes.onTheWire(idBytes, 1))
+      1).max(ResultSizes.serialized(idBytes, 1))
 
-  /** For a driver whose executors are elsewhere. */
+  /** The peak heap usage of a driver whose executors are other JVMs. */
   def onDriver(heap: HeapLayout, maxResultBytes: Long): Long =
-    // Spark's cache counts each slice beside its bytes, and moves to disk what is over half of the heap.
+    // Spark's cache counts each slice as well as its serialised bytes, and moves whatever exceeds
+    // half of the heap to disk.
     sending(heap) + ofSlices(_.sent).min(heap.size / 4) +
       CopiesOnArrival * (arriving(maxResultBytes) + ofSlices(_.arrivingAtOnce))
 
-  /** `slots` is the number of tasks that it runs at once. */
+  /** The peak heap usage of an executor that runs `slots` tasks at once. */
   def onExecutor(heap: HeapLayout, slots: Int, maxResultBytes: Long): Long = {
     val running = slots.min(results.tasks)
-    val received = shipped + running * results.growing
-    val fanIns = OrderedMerge.fanIns(results, maxResultBytes)
-    // From other executors, a merge may get its results in any order.
+    val received = broadcastBytes + running * results.growing
+    val fanIns = OrderedTreeReduce.fanIns(results, maxResultBytes)
+    // A merging task may receive results from other executors in any order, so it may hold all.
     val merging = fanIns.headOption.fold(0L) { fanIn =>
       results.tasks.min(slots * fanIn) * results.each + merges(slots, fanIn) * 2 * results.joined
     }
     val leaving = CopiesOnLeaving * arriving(maxResultBytes).min(running * results.merged)
     val working = Seq(running * results.each, merging, inOneMerge, leaving).max
-    // A task keeps the slices that it has read from leaving the cache.
-    received + heap.inPieces(received) + 2 * ofSlices(_.sent) + running * inTask + working
+    // The slices that a task has read cannot be evicted from the cache while it runs.
+    received + heap.broadcastSize(received) + 2 * ofSlices(_.sent) + running * taskBytes + working
   }
 
-  /** In local mode, where tasks share what is broadcast, and merges get results in order. */
+  /**
+   * The peak heap usage in local mode, where tasks share broadcast values with the driver, and
+   * merging tasks receive results in order.
+   */
   def inOneJvm(heap: HeapLayout, slots: Int, maxResultBytes: Long): Long = {
     val running = slots.min(results.tasks)
-    val fanIns = OrderedMerge.fanIns(results, maxResultBytes)
+    val fanIns = OrderedTreeReduce.fanIns(results, maxResultBytes)
     val merging = fanIns.headOption.fold(0L)(merges(slots, _) * 3 * results.merged)
-    val returning = (Chunked + CopiesOnArrival) * arriving(maxResultBytes)
+    val returning = (ChunkOverhead + CopiesOnArrival) * arriving(maxResultBytes)
     val working = Seq(running * results.each, merging, inOneMerge, returning).max
-    // Spark drops a value that does not fit its cache beside its own pieces, and reads it again.
-    val reread = if (shipped > heap.size / 6) shipped else 0L
+    // If a broadcast value and its serialised pieces do not both fit in the cache, Spark drops the
+    // value and deserialises it again.
+    val reread = if (broadcastBytes > heap.size / 6) broadcastBytes else 0L
     val sliced =
-      ofSlices(own => own.sent + own.returned + (Chunked + CopiesOnArrival) * own.arrivingAtOnce)
-    sending(heap) + sliced + reread + running * inTask + working
+      ofSlices(traffic => traffic.sent + traffic.returned + (ChunkOverhead + CopiesOnArrival) * traffic.arrivingAtOnce)
+    sending(heap) + sliced + reread + running * taskBytes + working
   }
 
-  /** Beside slices, one task merges the table rows of all workers. */
+  /**
+   * When the dense weights travel in slices, a single task merges the embedding rows of all
+   * workers.
+   */
   private def inOneMerge: Long = ofSlices(_ => results.tasks * results.growing + results.joined)
 
-  private def ofSlices(bytes: Slices => Long): Long = slices.fold(0L)(bytes)
+  private def ofSlices(bytes: SliceTraffic => Long): Long = slices.fold(0L)(bytes)
 
+  /** What the driver holds while it broadcasts. */
   private def sending(heap: HeapLayout): Long = {
     val tableRows = results.tasks * results.growing
-    held + ofSlices(_.arrays.map(heap.slack).sum) + tableRows + heap.inPieces(shipped + tableRows)
+    driverBytes + ofSlices(_.arrays.map(heap.slack).sum) + tableRows + heap.broadcastSize(broadcastBytes + tableRows)
   }
 
+  /** The bytes of results that reach the driver at once. */
   private def arriving(maxResultBytes: Long): Long = {
-    val straight = results.inParts(results.tasks).min(OrderedMerge.straightBytes(maxResultBytes))
+    val straight = results.inParts(results.tasks).min(OrderedTreeReduce.maxDirectBytes(maxResultBytes))
     straight.max(results.merged)
   }
 
@@ -79,15 +92,25 @@ private[firesteel] final case class Footprint(
 
 private[firesteel] object Footprint {
 
-  /** The bytes that are broadcast slice by slice, that come back, and of each array that is held. */
-  final case class Slices(sent: Long, returned: Long, arrivingAtOnce: Long, arrays: Seq[Long])
+  /**
+   * The traffic of weights that travel in slices.
+   *
+   * @param sent the bytes that are broadcast in a round
+   * @param returned the bytes that come back to the driver in a round
+   * @param arrivingAtOnce the most of those that the driver is receiving at any one time
+   * @param arrays the size of each array that the driver keeps
+   */
+  final case class SliceTraffic(sent: Long, returned: Long, arrivingAtOnce: Long, arrays: Seq[Long])
 
-  /** Spark serialises a result in chunks of 1 MiB, and each may fill two of G1's regions. */
-  private val Chunked: Int = 2
+  /** Spark serialises a result in chunks of 1 MiB, and each chunk may occupy two G1 regions. */
+  private val ChunkOverhead: Int = 2
 
-  /** The value, its bytes, and those again with the task's metrics. */
-  private val CopiesOnLeaving: Int = 1 + 2 * Chunked
+  /**
+   * An executor holds a result, its serialised bytes, and those bytes again with the task's
+   * metrics.
+   */
+  private val CopiesOnLeaving: Int = 1 + 2 * ChunkOverhead
 
-  /** What was fetched, the value's bytes, and the value. */
-  private val CopiesOnArrival: Int = 1 + Chunked + 1
+  /** The driver holds the fetched block, the result's serialised bytes, and the result. */
+  private val CopiesOnArrival: Int = 1 + ChunkOverhead + 1
 }

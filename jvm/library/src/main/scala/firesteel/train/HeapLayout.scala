@@ -9,19 +9,25 @@ import com.sun.management.HotSpotDiagnosticMXBean
 import firesteel.nn.tensors.Heap
 
 /**
- * One JVM's heap.
+ * The size of a JVM's heap, and how its garbage collector lays out large arrays. G1 gives such
+ * arrays whole regions, so they can take much more heap than their length suggests.
  *
- * @param region the bytes in each of G1's regions, or 0 under another collector
+ * @param region the size of a G1 region in bytes, or 0 under another collector
  */
 private[firesteel] final case class HeapLayout(size: Long, region: Long) {
   import HeapLayout.Piece
 
-  /** What an array leaves unused. One of half a region or more has its regions to itself. */
+  /**
+   * The bytes wasted after an array. G1 gives an array of half a region or more its own regions.
+   */
   def slack(bytes: Long): Long =
     if (region == 0 || 2 * bytes < region) 0L else region - bytes % region
 
-  /** What a broadcast's pieces take, which with their headers never fill regions evenly. */
-  def inPieces(bytes: Long): Long =
+  /**
+   * The heap that a broadcast of this size takes. Spark cuts it into pieces of 4 MiB, and with
+   * their array headers those never fill regions evenly.
+   */
+  def broadcastSize(bytes: Long): Long =
     if (region == 0) bytes
     else if (region <= Piece) bytes * (Piece / region + 1) / (Piece / region)
     else bytes * (region / Piece) / (region / Piece - 1)
@@ -30,12 +36,13 @@ private[firesteel] final case class HeapLayout(size: Long, region: Long) {
 private[firesteel] object HeapLayout {
   private val Piece: Long = 4L << 20
 
-  lazy val own: HeapLayout = {
+  /** The layout of this JVM's heap. */
+  lazy val current: HeapLayout = {
     val usesG1 = option("UseG1GC").contains("true")
     HeapLayout(Heap.size, if (usesG1) option("G1HeapRegionSize").fold(0L)(_.toLong) else 0L)
   }
 
-  /** Only HotSpot has these. */
+  /** Reads a VM option. Only HotSpot has this interface. */
   private def option(name: String): Option[String] = Try {
     ManagementFactory.getPlatformMXBean(classOf[HotSpotDiagnosticMXBean]).getVMOption(name).getValue
   }.toOption

@@ -4,26 +4,30 @@ import firesteel.nn.io.Learned
 import firesteel.nn.tensors.Values
 import firesteel.train.checkpoint.Snapshot
 
-/** An epoch, or a full-batch iteration, counted from 1. */
+/** The record of one epoch, or of one full-batch iteration. Numbers count from 1. */
 private[firesteel] final case class Epoch(
     number: Int,
     loss: Double,
-    validation: Option[Scores],
+    validation: Option[LossAndMetric],
     rowsPerSecond: Double,
     seconds: Double)
 
 /**
- * The epochs so far, and what was trained as of the one that validated best.
+ * The epochs so far, and the weights of the best one. Early stopping is decided from this.
  *
- * @param prefersLater whether a later epoch wins unless it is worse by more than the loss's usual
- *   jitter. An early one may win by luck where all validation rows err together.
+ * @param prefersLater whether a later epoch counts as the best unless its validation loss is worse
+ *   by more than the usual noise. This guards against an early epoch that won by luck, which
+ *   happens when the errors of all validation rows are correlated
  */
 private[firesteel] final case class History(
     epochs: Vector[Epoch] = Vector.empty,
     best: Option[Learned] = None,
     prefersLater: Boolean = false) {
 
-  /** The first with the lowest finite validation loss, unless it `prefersLater`. */
+  /**
+   * The first epoch with the lowest finite validation loss, or a later one if `prefersLater` is
+   * set.
+   */
   def bestEpoch: Option[Int] = {
     var lowest = Double.PositiveInfinity
     var found = Option.empty[Int]
@@ -34,7 +38,10 @@ private[firesteel] final case class History(
     found
   }
 
-  /** Twice the median change of the validation loss, over the first `count` epochs. */
+  /**
+   * The noise that `prefersLater` allows: twice the median change of the validation loss from one
+   * epoch to the next, over the first `count` epochs.
+   */
   private def tolerance(count: Int): Double =
     if (!prefersLater || count < 4) 0
     else {
@@ -44,6 +51,7 @@ private[firesteel] final case class History(
       2 * changes((changes.length - 1) / 2)
     }
 
+  /** Appends an epoch. `learned` is evaluated, and kept, only if that epoch is the best so far. */
   def add(epoch: Epoch, learned: => Learned): History = {
     val longer = copy(epochs = epochs :+ epoch)
     if (longer.bestEpoch.contains(epoch.number)) longer.copy(best = Some(learned)) else longer
@@ -75,7 +83,7 @@ private[firesteel] object History {
     def column(name: String): Values = snapshot.values(s"history.$name")
     val validated = column("validationLoss").length > 0
     val epochs = Vector.tabulate(column("loss").length) { at =>
-      def scores = Scores(column("validationLoss")(at), column("validationMetric")(at))
+      def scores = LossAndMetric(column("validationLoss")(at), column("validationMetric")(at))
       val validation = if (validated) Some(scores) else None
       Epoch(
         at + 1,

@@ -7,15 +7,16 @@ import org.slf4j.{Logger, LoggerFactory}
 
 import firesteel.task.IdleCores
 
-/** Who else follows a fit, on the thread that runs it. */
+/** Receives a fit's progress, on the thread that runs the fit. */
 private[firesteel] trait Observer {
   def advanced(epochs: Double): Unit
   def ended(epoch: Epoch, secondsLeft: Double): Unit
 }
 
 /**
- * Reports a fit in the log, in the descriptions of its jobs in the Spark UI, and to an observer.
+ * Reports a fit's progress to the log, to the job descriptions in the Spark UI, and to an observer.
  *
+ * @param uid the estimator's uid, which starts each message
  * @param metric the name of the validation metric
  */
 private[firesteel] final class Progress(
@@ -27,23 +28,29 @@ private[firesteel] final class Progress(
   val unit: String = if (solver.miniBatch) "epoch" else "iteration"
   private val tag: String = s"firesteel-${UUID.randomUUID}"
   private var status: String = "starting"
-  private var rowsSince: Long = 0L
+  private var rowsThisEpoch: Long = 0L
   private var passNanos: Long = 0L
   private var epochStart: Long = System.nanoTime()
   private var interrupted: Boolean = false
 
-  /** If so, a job may still run: Spark cancels it in its own time. */
+  /**
+   * Whether the fit's thread was interrupted. If so, a job may still be running, because Spark
+   * cancels jobs asynchronously.
+   */
   def wasInterrupted: Boolean = interrupted
 
-  /** Runs jobs under a description. The caller's own description is kept, and comes first. */
+  /**
+   * Runs `jobs` with `activity` as their description in the Spark UI, after any description that
+   * the caller has set.
+   */
   def describing[A](activity: String)(jobs: => A): A = {
     val previous = context.getLocalProperty(Progress.DescriptionKey)
-    val own = s"${IdleCores.JobMark}$uid: $activity"
-    context.setJobDescription(if (previous == null) own else s"$previous - $own")
+    val description = s"${IdleCores.JobMark}$uid: $activity"
+    context.setJobDescription(if (previous == null) description else s"$previous - $description")
     context.addJobTag(tag)
     try jobs
     catch {
-      // Spark only stops waiting for the job.
+      // On an interrupt Spark only stops waiting for the job, so it has to be cancelled here.
       case interrupt: InterruptedException =>
         interrupted = true
         context.cancelJobsWithTag(tag)
@@ -54,20 +61,21 @@ private[firesteel] final class Progress(
     }
   }
 
+  /** Runs one training job over `rows` rows, and times it for the speed that is reported. */
   def pass[A](rows: Long)(job: => A): A = {
     val started = System.nanoTime()
     val result = describing(status)(job)
-    if (rowsSince == 0) epochStart = started
-    rowsSince += rows
+    if (rowsThisEpoch == 0) epochStart = started
+    rowsThisEpoch += rows
     passNanos += System.nanoTime() - started
     result
   }
 
-  /** The record of the epoch that ends now. */
-  def measure(number: Int, loss: Double, validation: Option[Scores]): Epoch = {
-    val seconds = if (rowsSince == 0) 0.0 else (System.nanoTime() - epochStart) / 1e9
-    val speed = 1e9 * rowsSince.toDouble / passNanos.max(1L).toDouble
-    rowsSince = 0L
+  /** Builds the record of the epoch that has just ended, and restarts the timers. */
+  def measure(number: Int, loss: Double, validation: Option[LossAndMetric]): Epoch = {
+    val seconds = if (rowsThisEpoch == 0) 0.0 else (System.nanoTime() - epochStart) / 1e9
+    val speed = 1e9 * rowsThisEpoch.toDouble / passNanos.max(1L).toDouble
+    rowsThisEpoch = 0L
     passNanos = 0L
     Epoch(number, loss, validation, speed, seconds)
   }
@@ -84,8 +92,8 @@ private[firesteel] final class Progress(
       format("validation loss %.6g, %s %.4g", scores.loss, metric, scores.metric)
     }
     val seconds = math.round(left)
-    val pace = format("%,.0f rows/s, %d:%02d left", epoch.rowsPerSecond, seconds / 60, seconds % 60)
-    status = (trained +: validated.toSeq :+ pace).mkString(", ")
+    val speed = format("%,.0f rows/s, %d:%02d left", epoch.rowsPerSecond, seconds / 60, seconds % 60)
+    status = (trained +: validated.toSeq :+ speed).mkString(", ")
     info(status)
     observer.ended(epoch, left)
   }

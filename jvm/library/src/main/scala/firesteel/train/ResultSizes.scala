@@ -1,11 +1,12 @@
 package firesteel.train
 
 /**
- * The bytes that a job's tasks return.
+ * The sizes, in bytes, of the results that a job's tasks return.
  *
- * @param fixed of the part that is as large after a merge as before
- * @param growing of each task's table rows, which a merge joins
- * @param joined of those rows when all are joined
+ * @param fixed the part of one result that stays the same size when results are merged, such as a
+ *   dense gradient
+ * @param growing the embedding rows in one result. Merging takes their union, so this part grows
+ * @param joined the embedding rows of all results together
  */
 private[firesteel] final case class ResultSizes(
     tasks: Int,
@@ -15,12 +16,14 @@ private[firesteel] final case class ResultSizes(
   def each: Long = fixed + growing
   def merged: Long = fixed + joined
 
-  /** Of all, once they are merged into this many parts. */
+  /** The total size once the results have been merged into this many parts. */
   def inParts(parts: Int): Long = parts * fixed + (tasks * growing).min(parts * joined)
 }
 
 private[firesteel] object ResultSizes {
 
-  /** What `spark.driver.maxResultSize` counts: serialised values, and each task's metrics. */
-  def onTheWire(bytes: Long, tasks: Int): Long = bytes + bytes / 64 + tasks * (8L << 10)
+  /**
+   * The size as `spark.driver.maxResultSize` counts it: serialised, and with each task's metrics.
+   */
+  def serialized(bytes: Long, tasks: Int): Long = bytes + bytes / 64 + tasks * (8L << 10)
 }

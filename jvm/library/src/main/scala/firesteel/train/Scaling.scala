@@ -9,43 +9,48 @@ import firesteel.nn.tensors.{Affine, HeapBlock, RowBlock, Values}
 import firesteel.objective.{Objective, ScaledRegression}
 
 /**
- * The units in which a fit trains. Rows are mapped to them, and weights and losses back, so a model
- * knows nothing of them.
+ * The standardisation that a fit trains under. Rows are scaled as they are read. When training ends
+ * the scales are folded into the weights, so the model works in the original units and knows
+ * nothing of this.
  *
- * @param folds turn weights for those units into weights for the rows as they are
- * @param ofFirstWeights turn the first weights into those that training starts from
+ * @param folds turn weights for standardised rows into weights for the original rows
+ * @param initialFolds turn the initial weights into those that training starts from
  */
 private[firesteel] final class Scaling private[train] (
     val objective: Objective,
     rows: Option[BlockScaler] = None,
     folds: Seq[Fold] = Nil,
-    ofFirstWeights: () => Seq[Fold] = () => Nil) {
+    initialFolds: () => Seq[Fold] = () => Nil) {
 
   def changesRows: Boolean = rows.nonEmpty
 
   def apply(blocks: RDD[LabelledBlock]): RDD[LabelledBlock] = rows.fold(blocks)(blocks.map(_))
 
-  /** In place. A user's weights then compute what they did, and drawn ones suit these units. */
-  def unfold(initial: Learned): Unit = ofFirstWeights().foreach(_.applyTo(initial))
+  /**
+   * Converts the initial weights in place. Weights that the user gave then compute the same
+   * function on standardised rows, and random ones are already suited to those.
+   */
+  def unfold(initial: Learned): Unit = initialFolds().foreach(_.applyTo(initial))
 
-  /** In place. */
+  /** Converts trained weights, in place, so that they take and give the original units. */
   def fold(trained: Learned): Learned = {
     folds.foreach(_.applyTo(trained))
     trained
   }
 
+  /** Converts a training loss to the labels' original units. */
   def trainingLoss(loss: Double): Double = objective match {
     case scaled: ScaledRegression => loss * scaled.trainingLossFactor
     case _ => loss
   }
 
-  def validation(scores: Scores): Scores = objective match {
+  def validation(scores: LossAndMetric): LossAndMetric = objective match {
     case scaled: ScaledRegression => scores.copy(loss = scores.loss * scaled.lossFactor)
     case _ => scores
   }
 }
 
-/** Maps a block's inputs, by their positions, and its targets. */
+/** Standardises one block. `inputs` has a map for each input that changes, by its position. */
 private[train] final class BlockScaler(
     inputs: Map[Int, Affine],
     targets: Option[Affine],
@@ -57,7 +62,8 @@ private[train] final class BlockScaler(
     val mappedInputs = block.inputs.indices.map { position =>
       inputs.get(position).fold(block.inputs(position))(mappedInput(block.inputs(position), _))
     }
-    // An autoencoder's targets are its inputs no longer.
+    // An autoencoder's targets get their own copy here, because their scale may differ from the
+    // inputs'.
     val plainTargets = block.targets(targetShape)
     val mappedTargets = targets.fold(plainTargets)(mapped(plainTargets, _))
     new LabelledBlock(mappedInputs, Some(mappedTargets), block.weights)

@@ -6,81 +6,95 @@ import firesteel.task.{IdleCores, NetworkSpec}
 import firesteel.train.checkpoint.Snapshot
 
 /**
- * A fit about to start or resume.
+ * Everything that a solver needs to start or resume a fit.
  *
- * @param first the first values of the trained dense weights
- * @param tables every table, whole. A solver changes the trained ones in place
+ * @param initialWeights the initial values of the trained dense weights
+ * @param state the layers' initial state, such as batch norm's running statistics
+ * @param tables every embedding table. A solver updates the trained ones in place
  */
-private[firesteel] final class Fit(
-    val problem: Problem,
+private[firesteel] final class FitContext(
+    val problem: TrainingProblem,
     val rows: CachedRows,
     val validation: Option[TrainingData],
     val isCheckpointed: Boolean,
-    private var first: Values,
+    private var initialWeights: Values,
     val state: Array[Double],
     val tables: IndexedSeq[Values],
     val cores: IdleCores,
-    val capacity: Capacity,
+    val memoryCheck: MemoryCheck,
     val progress: Progress) {
   def data: TrainingData = rows.training
 
-  def weights: Values = first
+  def weights: Values = initialWeights
 
-  /** For a solver that has copied them. */
-  def releaseWeights(): Unit = first = null
+  /** Frees the initial weights. A solver calls it once it has made its own copy. */
+  def releaseWeights(): Unit = initialWeights = null
 }
 
-/** The workers that train side by side, and the steps that they take between merges. */
+/**
+ * The number of local SGD workers, and the steps that each takes before their weights are averaged.
+ */
 private[firesteel] final case class RoundSizes(workers: Int, stepsPerRound: Int) {
 
-  /** Workers merge gradients, and the driver makes the step. */
+  /** In synchronous training, the workers' gradients are averaged and the driver takes the step. */
   def synchronous: Boolean = workers > 1 && stepsPerRound == 1
 }
 
-/** A method of training, with its settings. */
+/** An optimisation method, such as L-BFGS or Adam, with its settings. */
 private[firesteel] trait Solver {
   def maxIter: Int
 
-  /** Whether `maxIter` counts epochs of mini-batches, not iterations over all rows. */
+  /** Whether `maxIter` counts epochs of mini-batches, rather than full-batch iterations. */
   def miniBatch: Boolean
 
-  /** Whether a larger `maxIter` would change the earlier steps. */
-  def spansTheFit: Boolean = false
+  /**
+   * Whether `maxIter` affects earlier steps, as it does under a cosine schedule. If so, a resumed
+   * fit may not change it.
+   */
+  def dependsOnMaxIter: Boolean = false
 
-  /** Refuses a network that it cannot train. */
+  /** Throws if this solver cannot train the network. */
   def check(plan: Plan): Unit
 
-  /** What it takes whatever the rows are. */
-  def leastFootprint(spec: NetworkSpec): Footprint
+  /** The memory that the solver needs however few rows there are. */
+  def minimumFootprint(spec: NetworkSpec): Footprint
 
-  /** It asks the fit's capacity for room first. */
-  def start(fit: Fit, resumed: Option[Snapshot]): Run
+  /** Checks that the fit has enough memory, and then starts it or resumes it from a checkpoint. */
+  def start(fit: FitContext, resumed: Option[Snapshot]): SolverRun
 }
 
-/** A solver at work. The trainer advances it, and validates, reports and saves in between. */
-private[firesteel] trait Run extends AutoCloseable {
+/**
+ * A running solver. [[Trainer]] advances it, and validates, reports and saves checkpoints in
+ * between.
+ */
+private[firesteel] trait SolverRun extends AutoCloseable {
   def finished: Boolean
 
-  /** The epochs or iterations so far, with the part of one that is under way. */
+  /** The epochs or iterations so far, including the finished fraction of the current one. */
   def epochs: Double
 
-  /** Runs one round or iteration. At the end of an epoch, it gives that epoch's loss. */
+  /** Runs one round or iteration. If that ends an epoch, it returns the epoch's loss. */
   def advance(): Option[Double]
 
-  /** Known after the first `advance`. */
+  /** The loss before any training. It is known after the first `advance`. */
   def initialLoss: Double
 
-  /** The trained dense weights as of the latest `advance`. They are not changed later. */
+  /**
+   * The trained dense weights as of the latest `advance`. Later steps do not modify this vector.
+   */
   def weights: Values
   def state: Array[Double]
 
-  /** The weights of a finished run. */
+  /** The final weights, once the run has finished. */
   def result: Values = weights
 
-  /** All that it takes, beside the fit's tables, to go on from here, if that is possible. */
+  /**
+   * Everything, apart from the embedding tables, that is needed to resume from this point. It is
+   * `None` at a point that cannot be resumed from.
+   */
   def snapshot: Option[Snapshot]
 
-  /** `numWorkers` and `stepsPerRound`, if it trains in rounds. */
+  /** The `numWorkers` and `stepsPerRound` in use, for a solver that trains in rounds. */
   def sizes: Option[RoundSizes] = None
 
   override def close(): Unit = ()

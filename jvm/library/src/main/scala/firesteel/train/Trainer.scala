@@ -10,7 +10,7 @@ import firesteel.objective.Objective
 import firesteel.task.{IdleCores, NetworkSpec, Shipped}
 import firesteel.train.checkpoint.Checkpoints
 
-/** What a fit made, and how it went. */
+/** The result of a fit: the trained weights, and the history of training. */
 private[firesteel] final case class Solution(
     learned: Learned,
     initialLoss: Double,
@@ -20,8 +20,8 @@ private[firesteel] final case class Solution(
     sizes: Option[RoundSizes] = None)
 
 /**
- * Fits any network with any solver: it caches, validates, stops early, saves and resumes. Use it
- * once.
+ * The training loop, for every network and every solver. It caches the rows, advances the solver,
+ * validates, stops early, and saves and resumes checkpoints. An instance runs one fit.
  */
 private[firesteel] final class Trainer(
     spec: NetworkSpec,
@@ -33,61 +33,67 @@ private[firesteel] final class Trainer(
     progress: Progress,
     standardizer: Option[Standardizer] = None) {
   private val plan = spec.plan
-  private val owned = mutable.ArrayBuffer.empty[AutoCloseable]
-  private val onlyScores = solver.maxIter == 0 && solver.miniBatch
+  private val toClose = mutable.ArrayBuffer.empty[AutoCloseable]
+  private val onlyEvaluates = solver.maxIter == 0 && solver.miniBatch
 
   require(
     plan.trained.length > 0 || plan.trainedTables.nonEmpty || solver.maxIter == 0,
     "The network has no weights to train. Freeze less of it, or set maxIter to 0.")
   if (solver.maxIter > 0) solver.check(plan)
 
-  /** `initialPrecision` is that of `initial`'s dense weights, which are made only if they fit. */
+  /**
+   * Runs the fit. `initial` is evaluated only after the memory check has passed, so the precision
+   * of its dense weights is passed separately, as `initialPrecision`.
+   */
   def fit(rows: => CachedRows.Rows, initial: => Learned, initialPrecision: Precision): Solution =
     try {
-      val model = new ModelFootprint(spec, initialPrecision, !onlyScores, validates && !onlyScores)
-      val capacity = own(new Capacity(progress.context, spec, model))
-      capacity.admit(if (onlyScores) scoringFootprint else solver.leastFootprint(spec))
-      val resumption = checkpoints.map(new Resumption(_, spec, solver.maxIter))
-      val isResumed = resumption.exists(_.saved.nonEmpty)
+      val model = new ModelFootprint(spec, initialPrecision, !onlyEvaluates, validates && !onlyEvaluates)
+      val memoryCheck = closeAtEnd(new MemoryCheck(progress.context, spec, model))
+      memoryCheck.requireRoom(if (onlyEvaluates) scoringFootprint else solver.minimumFootprint(spec))
+      val checkpointer = checkpoints.map(new Checkpointer(_, spec, solver.maxIter))
+      val isResumed = checkpointer.exists(_.saved.nonEmpty)
       val (fit, start) =
-        prepared(rows, resumption.flatMap(_.start).getOrElse(initial), isResumed, capacity)
+        prepared(rows, checkpointer.flatMap(_.start).getOrElse(initial), isResumed, memoryCheck)
       val cached = fit.rows
       val heldOut = fit.validation
 
-      if (onlyScores) {
+      if (onlyEvaluates) {
         val scores = progress.describing("scoring") {
-          capacity.admit(fit.data, Some(fit.data), fit.data.bytes)(_ => scoringFootprint)
+          memoryCheck.requireRoom(fit.data, Some(fit.data), fit.data.bytes)(_ => scoringFootprint)
           new Evaluation(fit, fit.data)(fit.weights, fit.state)
         }
         Solution(start, scores.loss, cached.skipped.rows)
       } else {
-        resumption.foreach(_.begin(fit, fit.data +: heldOut.toSeq, fit.problem.frozenWeights))
+        checkpointer.foreach(_.begin(fit, fit.data +: heldOut.toSeq, fit.problem.frozenWeights))
         val run = progress.describing("sizing the fit") {
-          own(solver.start(fit, resumption.flatMap(_.saved)))
+          closeAtEnd(solver.start(fit, checkpointer.flatMap(_.saved)))
         }
-        val history = train(fit, run, resumption, heldOut.map(new Evaluation(fit, _)))
-        val kept = history.best.getOrElse(Learned(run.result, run.state, trainedTables(fit)))
+        val history = train(fit, run, checkpointer, heldOut.map(new Evaluation(fit, _)))
+        val serverModel = history.best.getOrElse(Learned(run.result, run.state, trainedTables(fit)))
         Solution(
-          cached.scaling.fold(whole(start.copy(tables = fit.tables), kept)),
+          cached.scaling.fold(withFrozen(start.copy(tables = fit.tables), serverModel)),
           cached.scaling.trainingLoss(run.initialLoss),
           cached.skipped.rows,
           history.epochs,
           history.bestEpoch,
           run.sizes)
       }
-    } finally close(owned.toList)
+    } finally close(toClose.toList)
 
-  /** The fit, and as much of `start` as the model will need. */
+  /**
+   * Caches the rows and broadcasts the frozen weights. It also returns the part of `start` that the
+   * finished model will need, so that the rest can be garbage collected.
+   */
   private def prepared(
       rows: => CachedRows.Rows,
       start: Learned,
       isResumed: Boolean,
-      capacity: Capacity): (Fit, Learned) = {
-    val cores = own(new IdleCores(progress.context, spec))
+      memoryCheck: MemoryCheck): (FitContext, Learned) = {
+    val cores = closeAtEnd(new IdleCores(progress.context, spec))
     val cached = progress.describing("caching the rows")(cache(rows))
     if (!isResumed) cached.scaling.unfold(start)
     val tables = start.tables.map(_.in(spec.precision))
-    val fit = new Fit(
+    val fit = new FitContext(
       problem(cached.scaling, plan.frozen.pack(start.weights).in(spec.precision), tables),
       cached,
       if (validates) Some(cached.validation) else None,
@@ -96,22 +102,22 @@ private[firesteel] final class Trainer(
       start.state,
       tables,
       cores,
-      capacity,
+      memoryCheck,
       progress)
-    val isReplaced = plan.frozen.length == 0 && !onlyScores
+    val isReplaced = plan.frozen.length == 0 && !onlyEvaluates
     (fit, if (isReplaced) start.copy(weights = Values.zeros(0, spec.precision)) else start)
   }
 
   private def train(
-      fit: Fit,
-      run: Run,
-      resumption: Option[Resumption],
+      fit: FitContext,
+      run: SolverRun,
+      checkpointer: Option[Checkpointer],
       validation: Option[Evaluation]): History = {
-    var history = resumption.flatMap(_.saved).fold(History())(History.from)
+    var history = checkpointer.flatMap(_.saved).fold(History())(History.from)
       .copy(prefersLater = objective.hasNoisyValidation)
-    resumption.foreach(_.forget())
-    def over: Boolean = run.finished || history.outOfPatience(patience)
-    while (!over) {
+    checkpointer.foreach(_.forget())
+    def shouldStop: Boolean = run.finished || history.outOfPatience(patience)
+    while (!shouldStop) {
       val ended = run.advance()
       for (loss <- ended) {
         val scores = progress.describing("validating")(validation.map(_(run.weights, run.state)))
@@ -123,8 +129,8 @@ private[firesteel] final class Trainer(
         history =
           history.add(epoch, Learned(run.weights, run.state, trainedTables(fit).map(_.copy)))
       }
-      val urgent = over || (ended.nonEmpty && solver.miniBatch)
-      resumption.foreach(_.offer(run, history, urgent))
+      val isRequired = shouldStop || (ended.nonEmpty && solver.miniBatch)
+      checkpointer.foreach(_.saveIfDue(run, history, isRequired))
       progress.advanced(run.epochs)
       if (ended.nonEmpty) progress.ended(history)
     }
@@ -135,9 +141,10 @@ private[firesteel] final class Trainer(
   }
 
   private def cache(rows: CachedRows.Rows): CachedRows = {
-    // Mixing copies the blocks again. Small ones spill with little memory.
+    // Mini-batch solvers shuffle the blocks into a second copy. Small blocks let that spill to disk
+    // with little memory.
     val blockBytes = if (solver.miniBatch) 2L << 20 else Blocks.MaxHeapBytes
-    val cached = own(new CachedRows(rows, spec, objective, blockBytes, standardizer))
+    val cached = closeAtEnd(new CachedRows(rows, spec, objective, blockBytes, standardizer))
     cached.training
     val skipped = cached.skipped
     if (skipped.rows > 0) {
@@ -151,17 +158,17 @@ private[firesteel] final class Trainer(
   private def problem(
       scaling: Scaling,
       frozenWeights: Values,
-      tables: IndexedSeq[Values]): Problem = {
-    val frozenTables = plan.graph.tables.filter(_.frozen).map(own => own.index -> tables(own.index))
-    val shipped = Shipped.from(progress.context, Frozen(frozenWeights, frozenTables.toMap))
-    own(new Problem(spec, scaling.objective, shipped))
+      tables: IndexedSeq[Values]): TrainingProblem = {
+    val frozenTables = plan.graph.tables.filter(_.frozen).map(table => table.index -> tables(table.index))
+    val broadcast = Shipped.from(progress.context, FrozenWeights(frozenWeights, frozenTables.toMap))
+    closeAtEnd(new TrainingProblem(spec, scaling.objective, broadcast))
   }
 
-  private def trainedTables(fit: Fit): IndexedSeq[Values] =
+  private def trainedTables(fit: FitContext): IndexedSeq[Values] =
     plan.trainedTables.map(table => fit.tables(table.index))
 
-  /** `start`, with what has been trained in its place. */
-  private def whole(start: Learned, trained: Learned): Learned = {
+  /** The complete model: the trained weights, with the frozen ones from `start`. */
+  private def withFrozen(start: Learned, trained: Learned): Learned = {
     val tables = plan.graph.tables.map { table =>
       if (table.frozen) start.tables(table.index)
       else trained.tables(plan.trainedTables.indexOf(table))
@@ -174,12 +181,12 @@ private[firesteel] final class Trainer(
   private def scoringFootprint: Footprint =
     Footprint(0, plan.trained.length.toLong * spec.precision.bytes, ResultSizes(1, 0))
 
-  private def own[R <: AutoCloseable](resource: R): R = {
-    owned += resource
+  private def closeAtEnd[R <: AutoCloseable](resource: R): R = {
+    toClose += resource
     resource
   }
 
-  /** The last first, and each whether or not another fails. */
+  /** Closes the resources in reverse order, and goes on even if one of them throws. */
   private def close(resources: List[AutoCloseable]): Unit =
     if (resources.nonEmpty) {
       try close(resources.tail)

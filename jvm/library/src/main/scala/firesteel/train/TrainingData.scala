@@ -10,14 +10,20 @@ import firesteel.nn.tensors.{HeapBlock, RowBlock, Values}
 import firesteel.objective.Objective
 import firesteel.task.{KryoSafe, NetworkSpec}
 
-/** What a partition held when it was first read. `order` tells its blocks' first rows from others. */
+/**
+ * A summary of what a partition held when it was first read, by which a changed input is noticed
+ * after Spark recomputes it. `order` is a hash of the first row of each block.
+ */
 private[firesteel] final case class PartitionDigest(rows: Long = 0, order: Int = 0) {
   def add(block: LabelledBlock): PartitionDigest = {
-    val firstRow = block.inputs.map(TrainingData.mark(_, 0)).product
+    val firstRow = block.inputs.map(TrainingData.fingerprint(_, 0)).product
     PartitionDigest(rows + block.rows, 31 * order + firstRow.hashCode)
   }
 
-  /** A partition's blocks, which must hold the rows that they held when they were first counted. */
+  /**
+   * Passes a partition's blocks through. It throws if their row count has changed since they were
+   * first read, and warns if their contents have.
+   */
   def unchanged(partition: Int, blocks: Iterator[LabelledBlock]): Iterator[LabelledBlock] = {
     var seen = PartitionDigest()
     def check(holds: Boolean): Unit = require(
@@ -45,8 +51,9 @@ private[firesteel] final case class PartitionDigest(rows: Long = 0, order: Int =
 /**
  * Sums over some rows.
  *
- * @param lossWeight of their weights, each times its class's
- * @param values how many each input stores
+ * @param weight the sum of the row weights
+ * @param lossWeight the sum of the row weights, each multiplied by its class weight
+ * @param values the number of values that each input stores
  */
 private[train] final case class Totals(
     weight: Double = 0,
@@ -59,19 +66,20 @@ private[train] final case class Totals(
     weight + other.weight,
     lossWeight + other.lossWeight,
     bytes + other.bytes,
-    values.zipAll(other.values, 0L, 0L).map { case (own, theirs) => own + theirs },
+    values.zipAll(other.values, 0L, 0L).map { case (left, right) => left + right },
     largestFeature.max(other.largestFeature),
     isAutoencoded || other.isAutoencoded)
 }
 
-/** The mean weights of rows. Dividing by them makes a loss, or a metric, a weighted mean. */
+/** The mean row weights. Dividing a sum of losses or metrics by these gives a weighted mean. */
 private[firesteel] final case class MeanWeights(inLoss: Double, inMetric: Double)
 
 /**
- * Counted blocks, in the input's own partitions.
+ * Blocks of rows, in the partitions of the user's input, with counts that were taken in one Spark
+ * job.
  *
- * @param executorHeap the smallest of the heaps that they were counted in
- * @param unscaled the same rows in their original units
+ * @param executorHeap the smallest heap among the JVMs that ran that job
+ * @param unscaled the same rows before standardisation
  */
 private[firesteel] final class TrainingData private (
     val blocks: RDD[LabelledBlock],
@@ -83,16 +91,16 @@ private[firesteel] final class TrainingData private (
 
   def bytes: Long = totals.bytes
 
-  /** In absolute value. */
+  /** The largest absolute value of any feature. */
   def largestFeature: Double = totals.largestFeature
 
-  /** Whether the first input is its own target. */
+  /** Whether the first input is also the label, as in an autoencoder. */
   def isAutoencoded: Boolean = totals.isAutoencoded
 
   def meanWeights: MeanWeights =
     MeanWeights(totals.lossWeight / rows.toDouble, totals.weight / rows.toDouble)
 
-  /** How many ids all rows together have for this table. */
+  /** The total number of lookups in this embedding table, over all rows. */
   def idsFor(table: Table, spec: NetworkSpec): Long =
     totals.values(spec.graph.inputPosition(table.input))
 
@@ -102,28 +110,31 @@ private[firesteel] final class TrainingData private (
     totals.values(position).toDouble / spec.graph.inputs(position).shape.size / rows.toDouble
   }
 
-  /** The rows of the trained tables that any of these rows reads. */
-  def rowsRead(spec: NetworkSpec): RowsRead.Ids =
+  /**
+   * The distinct ids that these rows look up in each trained embedding table. It runs a Spark job.
+   */
+  def lookedUpIds(spec: NetworkSpec): EmbeddingLookups.Ids =
     if (spec.plan.trainedTables.isEmpty) Vector.empty
     else {
-      val byPartition = blocks.mapPartitions(own => Iterator(RowsRead.by(own, spec.plan)))
+      val byPartition = blocks.mapPartitions(partition => Iterator(EmbeddingLookups.by(partition, spec.plan)))
       val ids = spec.plan.trainedTables.map(table => idsFor(table, spec).min(table.count.toLong))
       val sizes = ResultSizes(partitions.length, Integer.BYTES * ids.sum)
-      OrderedMerge(byPartition, sizes)(RowsRead.union)
+      OrderedTreeReduce(byPartition, sizes)(EmbeddingLookups.union)
     }
 
   /**
-   * Numbers that tell this data from other data, whatever its order. They are sums of positive
-   * terms, so the rounding of an earlier pipeline stage hardly moves them.
+   * A fingerprint of the data that does not depend on row order, which a checkpoint is checked
+   * against. It consists of sums of positive terms, so rounding differences in an earlier pipeline
+   * stage hardly change it.
    */
   def signature: Seq[Double] = {
-    val marks = unscaled.map { block =>
+    val fingerprints = unscaled.map { block =>
       val byRow = (0 until block.rows).map { row =>
-        block.weights(row) * block.parts.map(TrainingData.mark(_, row)).product
+        block.weights(row) * block.parts.map(TrainingData.fingerprint(_, row)).product
       }
       byRow.sum
     }
-    Seq(rows.toDouble, totals.weight, marks.sum())
+    Seq(rows.toDouble, totals.weight, fingerprints.sum())
   }
 }
 
@@ -133,21 +144,21 @@ private[firesteel] object TrainingData {
   def apply(unscaled: RDD[LabelledBlock], scaling: Scaling): TrainingData = {
     val blocks = scaling(unscaled)
     val objective = scaling.objective
-    val counted = blocks.mapPartitions { own =>
+    val counted = blocks.mapPartitions { partition =>
       var digest = PartitionDigest()
       var totals = Totals()
-      for (block <- own) {
+      for (block <- partition) {
         digest = digest.add(block)
         totals = totals.add(totalsOf(block, objective))
       }
-      Iterator(Count(digest, totals, HeapLayout.own))
+      Iterator(Count(digest, totals, HeapLayout.current))
     }
     val byPartition = KryoSafe.collect(counted)
     val totals = byPartition.map(_.totals).foldLeft(Totals())(_.add(_))
     require(
       !totals.weight.isInfinite && !totals.lossWeight.isInfinite,
       "The rows' weights add up to Infinity. Scale them down.")
-    val heap = if (byPartition.isEmpty) HeapLayout.own else byPartition.map(_.heap).minBy(_.size)
+    val heap = if (byPartition.isEmpty) HeapLayout.current else byPartition.map(_.heap).minBy(_.size)
     new TrainingData(blocks, byPartition.map(_.digest).toArray, totals, heap, unscaled)
   }
 
@@ -175,28 +186,28 @@ private[firesteel] object TrainingData {
     largest
   }
 
-  /** A row's size, in which each column, each sign and each id counts differently. */
-  private[train] def mark(block: HeapBlock, row: Int): Double = {
+  /** A positive fingerprint of one row, in which each column, sign and id counts differently. */
+  private[train] def fingerprint(block: HeapBlock, row: Int): Double = {
     val start = block.start(row)
     var sum = 1.0
     for (at <- start until block.start(row + 1)) {
       sum += (block match {
         case ids: IdTensor => scattered(at - start) * scattered(ids.ids(at))
-        case steps: SequenceTensor => signedMark(at - start, steps.values(at))
-        case _ => numberMark(block.asInstanceOf[RowBlock], at, at - start)
+        case steps: SequenceTensor => valueFingerprint(at - start, steps.values(at))
+        case _ => cellFingerprint(block.asInstanceOf[RowBlock], at, at - start)
       })
     }
     sum
   }
 
-  private def numberMark(block: RowBlock, at: Int, offset: Int): Double = {
+  private def cellFingerprint(block: RowBlock, at: Int, offset: Int): Double = {
     val column = if (block.sparse.isEmpty) offset else block.sparse.get.columns(at)
-    signedMark(column, block.values(at))
+    valueFingerprint(column, block.values(at))
   }
 
-  private def signedMark(column: Int, value: Double): Double =
+  private def valueFingerprint(column: Int, value: Double): Double =
     scattered(column) * (if (value < 0) -2 * value else value)
 
-  /** From 1 to 2, and far apart for neighbours. */
+  /** A pseudo-random factor from 1 to 2, which differs widely between neighbouring numbers. */
   private def scattered(number: Int): Double = 1 + (number * 0x9e3779b9 >>> 8) / 16777216.0
 }

@@ -14,9 +14,13 @@ import firesteel.ml.{
 }
 import firesteel.nn._
 
+/** Boltzmann machines, against exact enumeration and on patterns that they can learn. */
 class BeliefSuite extends SparkSuite {
 
-  /** Three visible units and two hidden ones, summed state by state. */
+  /**
+   * The exact energies of a machine with three visible and two hidden units, by enumerating its
+   * states.
+   */
   private final class Exact(weights: Array[Double], gaussian: Boolean) {
     private def states(count: Int) =
       (0 until 1 << count).map(all => Array.tabulate(count)(bit => (all >> bit & 1).toDouble))
@@ -51,7 +55,7 @@ class BeliefSuite extends SparkSuite {
         kinds.map(exact.freeEnergy).sum / 2 + exact.logPartition
       }
       val expected = Array.tabulate(11)(at => (loss(at, 1e-6) - loss(at, -1e-6)) / 2e-6)
-      // Persistent chains forget their start over many short passes, and others in one long one.
+      // Persistent chains mix over many short passes, and ordinary chains within one long pass.
       val (steps, passes) = if (chains == 0) (25, 1) else (1, 25)
       val rows =
         DenseTensor(20000, Shape(3), Array.tabulate(60000)(at => kinds(at / 3 % 2)(at % 3)))
@@ -69,7 +73,7 @@ class BeliefSuite extends SparkSuite {
       val alone = found.head
       assert(alone === found.last)
       assert(
-        alone.zip(expected).forall { case (own, exact) => (own - exact).abs < 0.025 },
+        alone.zip(expected).forall { case (sampled, exact) => (sampled - exact).abs < 0.025 },
         alone.zip(expected).toSeq)
       using(Network(Boltzmann("own", 3, 2, gaussian, "freeEnergy"), Shape(3), Precision.Double)) {
         network =>
@@ -98,8 +102,7 @@ class BeliefSuite extends SparkSuite {
       8).setStepSize(0.02).setMaxIter(30).setPersistent(true).setReconstructionCol("again")
     val pipeline = PipelineModel.load(saved(new Pipeline().setStages(Array(machine)).fit(patterns)))
     val model = pipeline.stages.head.asInstanceOf[RestrictedBoltzmannMachineModel]
-    val rows = partitioned(Seq(pattern(0), Array.tabulate(12)(_ % 2.0)).map(own =>
-      (Vectors.dense(own), 0.0)))
+    val rows = partitioned(Seq(pattern(0), Array.tabulate(12)(_ % 2.0)).map(row => (Vectors.dense(row), 0.0)))
     val scored = model.transform(rows)
     assert(scored.columns.toSeq == Seq("features", "label", "hidden", "freeEnergy", "again"))
     assert(column(scored, "hidden").length == 16 && column(scored, "freeEnergy").reduce(_ - _) < -3)
@@ -137,7 +140,7 @@ class BeliefSuite extends SparkSuite {
   test(
     "a stack resumes to more epochs as if it had them from the start, and factors name a machine") {
     def stack() = new DeepBeliefNetwork().setHiddenSizes(Array(4, 3)).setMaxIter(2)
-    def weights(own: DeepBeliefNetwork) = own.fit(patterns).perceptronWeights(1).toArray
+    def weights(estimator: DeepBeliefNetwork) = estimator.fit(patterns).perceptronWeights(1).toArray
     val resumed = stack().setCheckpointPath(newPath())
     weights(resumed.setMaxIter(1))
     val whole = weights(stack())

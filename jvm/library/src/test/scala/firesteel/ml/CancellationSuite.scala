@@ -9,10 +9,14 @@ import org.apache.spark.sql.functions.{col, concat, lit, udf}
 import firesteel.SparkSuite
 import firesteel.pretrained.PublishedSuite
 
+/** Every kind of job stops reading rows soon after it is cancelled. */
 class CancellationSuite extends PublishedSuite {
   import CancellationSuite._
 
-  /** Parquet is read in batches of 4,096, between which alone Spark looks for a cancelled task. */
+  /**
+   * Parquet is read in batches of 4,096 rows, and Spark itself checks for cancellation only between
+   * them.
+   */
   private lazy val table: DataFrame = {
     val path = newPath()
     spark
@@ -46,7 +50,7 @@ class CancellationSuite extends PublishedSuite {
         new RestrictedBoltzmannMachine().setVisibleUnits("gaussian").setHiddenSize(2).fit(numbers)))
 
   for ((name, run) <- jobs) {
-    test(s"$name leaves the rest of its rows once it is cancelled") {
+    test(s"$name stops reading rows once it is cancelled") {
       table
       seen.set(0)
       val context = spark.sparkContext

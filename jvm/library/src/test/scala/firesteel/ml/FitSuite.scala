@@ -139,7 +139,7 @@ class FitSuite extends SparkSuite {
     }
   }
 
-  test("an input that comes back in another order is warned of") {
+  test("an input that is recomputed in another order causes a warning") {
     val rows = spark.sparkContext
       .parallelize(Seq(0), 1)
       .flatMap { _ =>

@@ -18,7 +18,7 @@ import org.apache.spark.ml.{Pipeline, PipelineModel, Transformer}
 import firesteel.SparkSuite
 import firesteel.ml.{MultilayerPerceptronClassificationModel => Model}
 
-/** The stages among Spark's own, and on disk. */
+/** The stages inside Spark's pipelines and tuners, and saved to disk. */
 class PipelineSuite extends SparkSuite {
   private lazy val data = blobs(60, 45)
   private lazy val model = ours()
@@ -114,7 +114,7 @@ class PipelineSuite extends SparkSuite {
     assert(model.toString == model.toSpark.toString)
   }
 
-  test("in a Pipeline, fitted and saved") {
+  test("a Pipeline with the classifier is saved, fitted and loaded, and matches Spark's") {
     val scaler = new StandardScaler().setInputCol("features").setOutputCol("scaled")
     val pipeline =
       Pipeline.load(saved(new Pipeline().setStages(Array(scaler, ours().setFeaturesCol("scaled")))))
@@ -124,7 +124,7 @@ class PipelineSuite extends SparkSuite {
     assertClose(raw(PipelineModel.load(saved(pipeline.fit(data)))), raw(expected), 1e-9)
   }
 
-  test("in a parallel CrossValidator") {
+  test("a parallel CrossValidator gives the same metrics as with Spark's classifier") {
     def validated(estimator: org.apache.spark.ml.Estimator[_]) =
       new CrossValidator()
         .setEstimator(estimator)
@@ -141,13 +141,13 @@ class PipelineSuite extends SparkSuite {
     assertClose(raw(actual), raw(expected), 1e-9)
   }
 
-  test("in OneVsRest") {
+  test("OneVsRest gives the same scores as with Spark's classifier") {
     val actual = new OneVsRest().setClassifier(ours().setLayers(Array(6, 4, 2))).fit(data)
     val expected = new OneVsRest().setClassifier(theirs().setLayers(Array(6, 4, 2))).fit(data)
     assertClose(raw(OneVsRestModel.load(saved(actual))), raw(expected), 1e-9)
   }
 
-  test("from Java") {
+  test("Java code can chain setters, fit, save and score") {
     assertClose(
       column(FromJava.fitSaveAndScore(data, newPath()), "rawPrediction"),
       raw(theirs().fit(data)),

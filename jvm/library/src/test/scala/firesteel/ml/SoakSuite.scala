@@ -9,7 +9,10 @@ import org.apache.spark.sql.functions.{array, col, sin}
 import firesteel.SparkSuite
 import firesteel.nn._
 
-/** `make soak` runs the long form, in a JVM whose heap is resident from the start. */
+/**
+ * Looks for leaks over many fits and a stream. The property `firesteel.test.soak` selects the long
+ * form, which also checks resident memory and so needs a JVM whose heap is resident from the start.
+ */
 class SoakSuite extends SparkSuite {
   private val long = sys.props.contains("firesteel.test.soak")
   private val engines = if (long) Seq("onednn", "mkl", "native") else Seq.fill(3)("native")

@@ -73,7 +73,7 @@ class TablesSuite extends SparkSuite {
     assertRefused("other rows")(dying.fit(rows.withColumn("user", lit(10) - col("user"))))
   }
 
-  test("a checkpoint holds a solver's memory of many values, in parts") {
+  test("a checkpoint stores a large table's optimizer state in several parts") {
     val rows = spark.range(4400).selectExpr("id as features", "id % 2 as label")
     def estimator() =
       new NetworkRegressor().setNetwork(Sequential(

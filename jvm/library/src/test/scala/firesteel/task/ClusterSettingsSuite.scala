@@ -5,6 +5,7 @@ import org.apache.spark.resource.TaskProfiles
 
 import firesteel.Suite
 
+/** How Spark's settings are read, without a session. */
 class ClusterSettingsSuite extends Suite {
   private def settings(values: (String, Any)*) = {
     val conf = new SparkConf(false).setMaster("yarn")
@@ -13,13 +14,13 @@ class ClusterSettingsSuite extends Suite {
   }
 
   private def dynamic(executors: Int, more: (String, Any)*) = {
-    val own = Seq("enabled" -> " True ", "maxExecutors" -> s" $executors").map {
+    val allocation = Seq("enabled" -> " True ", "maxExecutors" -> s" $executors").map {
       case (name, value) => s"dynamicAllocation.$name" -> value
     }
-    settings(own ++ more :+ ("executor.cores" -> 4): _*)
+    settings(allocation ++ more :+ ("executor.cores" -> 4): _*)
   }
 
-  test("the cores are those that the settings promise, and a platform's ceiling promises none") {
+  test("the core count follows from the settings, and a huge maxExecutors is ignored") {
     assert(settings().cores(2) == 2)
     assert(settings("executor.instances" -> 5, "executor.cores" -> 4).cores(2) == 20)
     assert(settings("executor.instances" -> 0, "executor.cores" -> 4).cores(2) == 2)
@@ -41,7 +42,7 @@ class ClusterSettingsSuite extends Suite {
     assert(withCpus("0.5").tasksOn(8) == 16)
   }
 
-  test("the limit on results has any unit, or is off") {
+  test("maxResultSize is read in any unit, and 0 or less means no limit") {
     def limit(text: String) = settings("driver.maxResultSize" -> text).maxResultBytes
     assert(settings().maxResultBytes == 1L << 30)
     assert(Seq("20m", " 20MB ", "20480k", "20971520").map(limit).distinct == Seq(20L << 20))

@@ -17,6 +17,7 @@ import firesteel.ml.{
 import firesteel.ml.persistence.Release
 import firesteel.nn._
 
+/** The base of the suites that run a program with spark-submit on a local cluster. */
 abstract class OnCluster extends Suite {
 
   /** Runs a job on two executor JVMs, with the jar given by `--jars`, and gives its output. */
@@ -59,6 +60,9 @@ class ClusterSuite extends OnCluster {
   }
 }
 
+/**
+ * The program that [[ClusterSuite]] submits. It compares the cluster's results with Spark's own.
+ */
 object ClusterJob {
   def main(args: Array[String]): Unit = {
     val spark = SparkSession.builder().getOrCreate()
@@ -98,7 +102,7 @@ object ClusterJob {
 
       val spec = actual.spec
       assert(rows.map(_ => spec.threads).collect().forall(_ == 2))
-      // Training leaves its networks for up to two seconds.
+      // Executors cache a fit's networks for up to two seconds.
       Thread.sleep(2500)
       val executors = spark.sparkContext
         .parallelize(1 to 40, 40)
@@ -115,7 +119,7 @@ object ClusterJob {
 }
 
 class LostExecutorSuite extends OnCluster {
-  test("an executor that is killed during a merge changes no bit") {
+  test("killing an executor while deltas are averaged does not change the result") {
     assert(submit(LostExecutorJob, 1, "").contains("killed in a merge: true, same bits: true"))
   }
 }
@@ -169,7 +173,7 @@ object LostExecutorJob {
 }
 
 class ReservationSuite extends OnCluster {
-  test("Spark sets an executor's idle cores aside for a worker") {
+  test("a worker reserves its executor's idle cores through a resource profile") {
     val output = submit(ReservationJob, 2, "")
     assert(output.contains("cpus by workers: 1 -> 2, 2 -> 2, 4 -> 1"), output.takeRight(3000))
   }
@@ -187,17 +191,17 @@ object ReservationJob {
           .fit(Release.rows(spark, 1))
         s"$workers -> ${model.learned.state.head.round}"
       }
-      // Spark would refuse a stage that had the input's profile beside one of ours.
-      val own = new ResourceProfileBuilder().require(new TaskResourceRequests().cpus(1)).build()
+      // Spark would refuse a stage that had both the input's resource profile and ours.
+      val profile = new ResourceProfileBuilder().require(new TaskResourceRequests().cpus(1)).build()
       val rows = Release.rows(spark, 1)
-      val profiled = spark.createDataFrame(rows.rdd.map(identity).withResources(own), rows.schema)
+      val profiled = spark.createDataFrame(rows.rdd.map(identity).withResources(profile), rows.schema)
       assert(Release.quasiNewton.fit(profiled).summary.totalIterations == 3)
       println(s"cpus by workers: ${cpus.mkString(", ")}")
     } finally spark.stop()
   }
 }
 
-/** Keeps the cores that Spark gave its training task as its state, which reaches the model. */
+/** A layer that records its training task's cores in its state, which ends up in the model. */
 object CpuGauge extends Layer {
   override def outputShape(input: Shape) = input
   override def state(input: Shape) = Seq(Parameter("cpus", Shape(1), Init.constant(0)))

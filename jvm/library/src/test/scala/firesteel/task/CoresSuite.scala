@@ -11,7 +11,7 @@ import org.apache.spark.{SparkConf, TaskContext}
 import firesteel.{Jvm, models, SparkSuite}
 import firesteel.nn.{DenseTensor, Engine, Linear, Network, Shape}
 
-/** How a fit's tasks come by idle cores. */
+/** How a fit's tasks get the cores that would otherwise be idle. */
 class CoresSuite extends SparkSuite {
   private def spec = adam().setInputShape(Array(6)).spec
 
@@ -21,7 +21,7 @@ class CoresSuite extends SparkSuite {
       val job = cores.share(tasks) { grant =>
         spark.sparkContext.parallelize(1 to tasks, tasks).map { _ =>
           val task = grant.start(network, "fit")
-          task.proceed()
+          task.beforeBlock()
           task.threads
         }
       }
@@ -41,7 +41,7 @@ class CoresSuite extends SparkSuite {
     val seen = spark.sparkContext.parallelize(Seq(0), 1).map { _ =>
       val first = CoreGrant(2, 2).start(network, "fit")
       def now() = {
-        first.proceed()
+        first.beforeBlock()
         first.network.forward(DenseTensor.zeros(1, Shape(6)))
         first.threads
       }
@@ -60,7 +60,7 @@ class CoresSuite extends SparkSuite {
     other.get()
   }
 
-  test("a task's share fits the smallest executor, and what is free") {
+  test("a task's cores are limited by the smallest executor, and by the cores that are free") {
     assert(IdleCores.coresEach(Seq(16), 1, 0) == 16 && IdleCores.coresEach(Seq(16), 3, 0) == 5)
     assert(IdleCores.coresEach(Seq(8, 8, 4), 1, 0) == 4 && IdleCores.coresEach(
       Seq(8, 8),

@@ -7,7 +7,10 @@ import org.apache.spark.storage.StorageLevel
 
 import firesteel.ml.MultilayerPerceptronClassifier
 
-/** For a heap of 512 MiB in regions of 2, with as much again off the heap. */
+/**
+ * A program that fits a model on a heap that is crowded with garbage and with cached rows. It
+ * expects a heap of 512 MiB in G1 regions of 2 MiB, and another 512 MiB off the heap.
+ */
 object CrowdedHeapJob {
   private val MiB = 1L << 20
   private var ballast: Array[Array[Byte]] = Array.empty
@@ -15,7 +18,7 @@ object CrowdedHeapJob {
   private def filler(mebibytes: Int) = Array.fill(mebibytes * 64)(new Array[Byte](1 << 14))
 
   def main(args: Array[String]): Unit = {
-    assert(HeapLayout.own == HeapLayout(512 * MiB, 2 * MiB), HeapLayout.own)
+    assert(HeapLayout.current == HeapLayout(512 * MiB, 2 * MiB), HeapLayout.current)
     tellsGarbageFromWhatLives()
     val spark = SparkSession.builder().getOrCreate()
     try fitsBesideAFullCache(spark)
@@ -47,7 +50,8 @@ object CrowdedHeapJob {
     val labelled = context.parallelize(0 until 8, 2).map { row =>
       (Vectors.dense(row.toDouble, 1.0), row % 2.0)
     }
-    // Room is asked for ten iterations, and the tolerance ends the fit before it is all used.
+    // The memory check counts ten iterations, but the tolerance ends the fit before it needs all
+    // that.
     val model = new MultilayerPerceptronClassifier()
       .setLayers(Array(2, 950, 950, 2))
       .setMaxIter(10)

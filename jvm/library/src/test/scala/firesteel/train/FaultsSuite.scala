@@ -17,9 +17,10 @@ import firesteel.ml.persistence.Release
 import firesteel.nn._
 import firesteel.task.OnCluster
 
+/** Fault tolerance on a standalone cluster with two executors. */
 class FaultsSuite extends OnCluster {
   test(
-    "killed executors, failed and slow tasks and lost blocks change no bit, and limits kill nobody") {
+    "lost executors, tasks and blocks change no result, and memory limits kill no executor") {
     val output = submit(
       FaultsJob,
       1,
@@ -32,8 +33,11 @@ class FaultsSuite extends OnCluster {
   }
 }
 
-/** In the first task that takes its file away, it does what the file's name says. */
-final case class Saboteur(folder: String) extends Passing {
+/**
+ * A layer that injects a fault. The test creates a file named after the fault, and the first
+ * training task that deletes the file carries it out.
+ */
+final case class FaultInjector(folder: String) extends Passing {
   override def forward(input: DenseTensor, training: Boolean): Unit = {
     def armed(fault: String) = training && new File(folder, fault).delete()
     if (armed("kill")) Runtime.getRuntime.halt(1)
@@ -68,7 +72,7 @@ object FaultsJob {
     assert(loaded.transform(data).collect().length == data.count())
 
     def estimator(layers: Module*) = {
-      val all = Seq(Linear(8), Saboteur(folder)) ++ layers :+ Linear(3)
+      val all = Seq(Linear(8), FaultInjector(folder)) ++ layers :+ Linear(3)
       new NetworkClassifier().setMaxIter(3).setNetwork(Sequential(all: _*))
     }
     def onLbfgs() = estimator(Tanh()).setSolver("l-bfgs")
@@ -132,8 +136,8 @@ object FaultsJob {
   }
 }
 
-/** Counts training batches, slowly. */
-object Dawdler extends Passing {
+/** A layer that counts its batches, and takes 20 ms for each. */
+object SlowLayer extends Passing {
   val batches = new AtomicInteger
 
   override def forward(input: DenseTensor, training: Boolean): Unit = {

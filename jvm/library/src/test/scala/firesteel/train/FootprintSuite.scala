@@ -2,11 +2,12 @@ package firesteel.train
 
 import firesteel.Suite
 
+/** The estimates of heap usage, without Spark. */
 class FootprintSuite extends Suite {
   private val MiB = 1L << 20
   private val GiB = 1L << 30
 
-  test("a broadcast's pieces take the regions that placing them one by one takes") {
+  test("the estimated size of a broadcast matches a simulation of G1's regions") {
     val piece = 4 * MiB + 16
     val pieces = 3 * 7 * 15
     for (region <- Seq(1, 2, 4, 8, 16, 32, 64).map(_ * MiB)) {
@@ -20,13 +21,13 @@ class FootprintSuite extends Suite {
           free = region - piece
         }
       }
-      assert(HeapLayout(24 * GiB, region).inPieces(pieces * 4 * MiB) == regions * region)
+      assert(HeapLayout(24 * GiB, region).broadcastSize(pieces * 4 * MiB) == regions * region)
     }
-    assert(HeapLayout(24 * GiB, region = 0).inPieces(GiB) == GiB)
+    assert(HeapLayout(24 * GiB, region = 0).broadcastSize(GiB) == GiB)
   }
 
   test("a driver of 24g has room for a frozen table of 7 GiB, unless its regions waste it") {
-    val table = Footprint(held = 7 * GiB, shipped = 7 * GiB, ResultSizes(8, MiB))
+    val table = Footprint(driverBytes = 7 * GiB, broadcastBytes = 7 * GiB, ResultSizes(8, MiB))
     def fits(region: Long) =
       table.onDriver(HeapLayout(24 * GiB, region), GiB) < DriverHeap.usable(24 * GiB)
     assert(fits(0) && fits(16 * MiB) && !fits(8 * MiB))

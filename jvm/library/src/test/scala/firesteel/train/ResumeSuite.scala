@@ -22,10 +22,10 @@ class ResumeSuite extends SparkSuite {
 
   private def files(path: String) = new File(path).list.toSeq
 
-  /** The labels of the training rows are noise for the most part, so the network soon overfits. */
+  /** Most training labels are replaced by noise, so the network soon overfits. */
   private def overfitting = {
-    val kept = col("held out") || rand(1) < 0.4
-    data.withColumn("label", when(kept, col("label")).otherwise(floor(rand(2) * 3)))
+    val serverModel = col("held out") || rand(1) < 0.4
+    data.withColumn("label", when(serverModel, col("label")).otherwise(floor(rand(2) * 3)))
   }
 
   for (solver <- Seq("adam", "l-bfgs")) {
@@ -81,7 +81,7 @@ class ResumeSuite extends SparkSuite {
     assert(adam().fit(data).summary.history.filter("validationLoss is null").count() == 2)
   }
 
-  test("a validation indicator that is null, all one way or no boolean is refused") {
+  test("a validation indicator that is null, constant or not boolean is refused") {
     def fit(flag: org.apache.spark.sql.Column) =
       adam().setValidationIndicatorCol("flag").fit(data.withColumn("flag", flag))
     assertRefused("'flag' is null")(fit(when(col("label") > 0, col("held out"))))
@@ -108,7 +108,7 @@ class ResumeSuite extends SparkSuite {
     val first = adam()
       .setCheckpointPath(path)
       .addListener(_ => adam().setCheckpointPath(path).fit(data))
-    assertRefused("running too", "CrossValidator")(first.fit(data))
+    assertRefused("another running fit", "CrossValidator")(first.fit(data))
   }
 
   private val noisy =
@@ -163,15 +163,15 @@ class ResumeSuite extends SparkSuite {
   }
 
   test(
-    "a fit whose task fails resumes, past a half-written file, and a finished one goes further") {
-    def estimator() = adam().setNetwork(Sequential(Fuse, Linear(3))).setMaxIter(3)
+    "a failed fit resumes past a half-written file, and a finished one can train for longer") {
+    def estimator() = adam().setNetwork(Sequential(FailingLayer, Linear(3))).setMaxIter(3)
     val path = newPath()
-    Fuse.batchesLeft.set(12)
+    FailingLayer.batchesLeft.set(12)
     assertRefused("blown")(estimator().setCheckpointPath(path).fit(data))
     Files.write(Paths.get(path, s"checkpoint-2.safetensors.$randomUUID.part"), Array[Byte](1))
-    Fuse.batchesLeft.set(1000)
+    FailingLayer.batchesLeft.set(1000)
     val resumed = estimator().setCheckpointPath(path).setNumThreads(2).fit(data)
-    assert(Fuse.batchesLeft.get == 1000 - 2 * 9 && files(path).length == 1)
+    assert(FailingLayer.batchesLeft.get == 1000 - 2 * 9 && files(path).length == 1)
     assert(bits(resumed) == bits(estimator().fit(data)))
     val further = estimator().setMaxIter(4).setCheckpointPath(path).fit(data)
     assert(bits(further) == bits(estimator().setMaxIter(4).fit(data)))
@@ -199,7 +199,7 @@ class ResumeSuite extends SparkSuite {
     assertRefused("ends too soon")(estimator().fit(data))
   }
 
-  test("a damaged checkpoint says what deleting it does, and that comes true") {
+  test("the error for a damaged checkpoint correctly says what deleting it will do") {
     val path = newPath()
     def fit(epochs: Int) = adam().setMaxIter(epochs).setCheckpointPath(path).fit(data)
     def file(number: Int) = Paths.get(path, s"checkpoint-$number.safetensors")
@@ -234,12 +234,12 @@ class ResumeSuite extends SparkSuite {
     fit(2)
     assert(files(path).toSet == others.toSet ++ Set(0, 2).map(n => s"checkpoint-$n.safetensors"))
     model.saveWeights(s"$path/checkpoint-500.safetensors")
-    assertRefused("checkpoint-500", "no checkpoint of Firesteel's")(fit(3))
+    assertRefused("checkpoint-500", "not a Firesteel checkpoint")(fit(3))
   }
 }
 
-/** Fails once it has seen enough batches. */
-object Fuse extends Passing {
+/** A layer that fails once it has seen a given number of training batches. */
+object FailingLayer extends Passing {
   val batchesLeft = new AtomicInteger
 
   override def forward(input: DenseTensor, training: Boolean): Unit =

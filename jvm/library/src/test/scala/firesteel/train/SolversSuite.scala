@@ -8,7 +8,7 @@ import firesteel.SparkSuite
 import firesteel.ml.{MultilayerPerceptronClassificationModel, NetworkClassifier, NetworkRegressor}
 import firesteel.nn._
 
-/** Each solver's steps, against PyTorch's and against one another's. */
+/** Compares each solver's steps with PyTorch's, with Spark's, and with the other solvers'. */
 class SolversSuite extends SparkSuite {
   private lazy val expected = recorded("solvers")
   private lazy val batch = {
@@ -103,7 +103,7 @@ class SolversSuite extends SparkSuite {
       1e-6)
   }
 
-  test("a weight of two is a row twice, of zero no row, and their scale does not matter") {
+  test("a weight of 2 repeats a row, a weight of 0 drops it, and the weights' scale is irrelevant") {
     val data = blobs(30, 20).withColumn("weight", col("label").cast("int"))
     val repeated = data.filter("label > 0").union(data.filter("label = 2"))
     def byRow() = ours().setLossAveraging("row")
@@ -138,7 +138,7 @@ class SolversSuite extends SparkSuite {
     assert(bits(MultilayerPerceptronClassificationModel.load(saved(model))) == bits(model))
     val restarted = perceptron.setMaxIter(0).setInitialWeights(model.weights).fit(blobs(5))
     assert(restarted.weights == model.weights)
-    assertRefused("sigmoid layers alone")(model.toSpark)
+    assertRefused("only sigmoid layers")(model.toSpark)
     val plain = ours().setSolver("adam").setDropout(0.5).fit(blobs(60))
     assertClose(
       column(plain.toSpark.transform(blobs(9)), "probability"),
@@ -146,7 +146,7 @@ class SolversSuite extends SparkSuite {
       1e-12)
   }
 
-  test("what cannot work is refused before any job, and what is ignored is said") {
+  test("impossible settings are refused before any job, and ignored params cause a warning") {
     def shaped() = adam().setInputShape(Array(6))
     val jobs = jobsOf {
       assertRefused("'2' (Dropout)", "random", "l-bfgs", "adam or sgd")(

@@ -9,7 +9,7 @@ import firesteel.ml.NetworkClassifier
 import firesteel.nn.Linear
 
 class SpillSuite extends Suite {
-  test("rows that outgrow the heap spill, and train") {
+  test("rows that do not fit on the heap spill to disk, and the model still learns") {
     val (status, output) = Jvm.run(
       Jvm.otherJars :+ Jvm.jar :+ Jvm.testJar,
       Map.empty,

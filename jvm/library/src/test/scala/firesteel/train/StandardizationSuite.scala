@@ -16,7 +16,7 @@ import firesteel.ml.{
 }
 import firesteel.nn._
 
-/** Labels and features that are far from 1 in size. */
+/** Training on labels and features that are far from a mean of 0 and a deviation of 1. */
 class StandardizationSuite extends SparkSuite {
   private lazy val base = {
     val random = new Random(3)

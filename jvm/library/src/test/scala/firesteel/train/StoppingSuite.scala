@@ -12,6 +12,7 @@ import firesteel.ml.NetworkClassifier
 import firesteel.ml.persistence.{FaultyFileSystem, Release}
 import firesteel.nn.{Linear, Sequential}
 
+/** Fits that are cancelled, interrupted or killed. */
 class StoppingSuite extends SparkSuite {
   for (solver <- Seq("adam", "gd"); way <- Seq("cancelling its jobs", "interrupting its thread")) {
     test(s"$way stops $solver within a step, and frees all that it held") {
@@ -19,23 +20,23 @@ class StoppingSuite extends SparkSuite {
       val fit = new FutureTask(() => {
         spark.sparkContext.setJobGroup("doomed", "", interruptOnCancel = false)
         adam()
-          .setNetwork(Sequential(Linear(3), Dawdler))
+          .setNetwork(Sequential(Linear(3), SlowLayer))
           .setSolver(solver)
           .setNumWorkers(1)
           .setInputShape(Array(6))
           .fit(data)
       })
       val thread = new Thread(fit)
-      val before = Dawdler.batches.get
+      val before = SlowLayer.batches.get
       thread.start()
-      eventually(assert(Dawdler.batches.get > before + 2))
+      eventually(assert(SlowLayer.batches.get > before + 2))
       if (way.startsWith("cancel")) spark.sparkContext.cancelJobGroup("doomed")
       else thread.interrupt()
       intercept[Exception](fit.get())
-      val atCancel = Dawdler.batches.get
+      val atCancel = SlowLayer.batches.get
       assertNothingLive()
-      // Spark's own delay in telling the task is a few steps here. Hundreds were left.
-      assert(Dawdler.batches.get <= atCancel + 20 && ownRdds.isEmpty)
+      // Spark takes a few steps to tell the task. Hundreds of steps were still to come.
+      assert(SlowLayer.batches.get <= atCancel + 20 && ownRdds.isEmpty)
     }
   }
 
@@ -44,7 +45,7 @@ class StoppingSuite extends SparkSuite {
       val context = spark.sparkContext
       val partitions = 20
       // The tasks that count the rows come first.
-      val tripwire = new Tripwire(partitions + 1)
+      val tripwire = new InterruptingAccumulator(partitions + 1)
       context.register(tripwire)
       val rows = context.parallelize(0 until 40, partitions).map { row =>
         tripwire.add(1L)
@@ -82,12 +83,15 @@ class StoppingSuite extends SparkSuite {
   }
 }
 
-/** Holds Spark's scheduler, as it takes in a task's end, until an interrupted thread has ended. */
-class Tripwire(private var tasksLeft: Int) extends LongAccumulator {
+/**
+ * Interrupts a thread at a chosen point. When Spark's scheduler merges the last expected task's
+ * update, this blocks the scheduler until the interrupted thread has ended.
+ */
+class InterruptingAccumulator(private var tasksLeft: Int) extends LongAccumulator {
   @transient
   var victim: Thread = _
 
-  override def copy() = new Tripwire(0)
+  override def copy() = new InterruptingAccumulator(0)
 
   override def merge(other: AccumulatorV2[java.lang.Long, java.lang.Long]): Unit = {
     tasksLeft -= 1
@@ -98,6 +102,7 @@ class Tripwire(private var tasksLeft: Int) extends LongAccumulator {
   }
 }
 
+/** A program whose JVM halts in the middle of writing its third checkpoint. */
 object DyingDriver {
   def estimator = new NetworkClassifier().setNetwork(Linear(3)).setMaxIter(4).setBatchSize(8)
 

@@ -12,7 +12,7 @@ import firesteel.ml.persistence.Release
 import firesteel.nn._
 import firesteel.nn.tensors.Heap
 
-/** Fits in JVMs of their own, whose heap and settings are tight. */
+/** Fits in separate JVMs with a small heap or restrictive Spark settings. */
 class TightSessionSuite extends SparkSuite {
   private def run(job: AnyRef, options: String*): String = {
     val all = options ++ Seq(
@@ -36,7 +36,7 @@ class TightSessionSuite extends SparkSuite {
     assert(widest.length == 7 && widest.forall(_.group(1).toInt >= 600), output.takeRight(3000))
   }
 
-  test("neither garbage nor cached rows, on the heap or off it, have a fit refused") {
+  test("neither garbage nor cached rows, on or off the heap, cause a fit to be refused") {
     val output = run(
       CrowdedHeapJob,
       "-Xmx512m",
@@ -48,7 +48,7 @@ class TightSessionSuite extends SparkSuite {
     assert(output.contains("Memory may run out beside the cached rows"), output.takeRight(3000))
   }
 
-  test("strict Kryo, and a low limit on results, change no bit") {
+  test("Kryo with required registration, and a low maxResultSize, do not change the result") {
     val output = run(
       StrictJob,
       "-Xmx2g",
@@ -56,7 +56,7 @@ class TightSessionSuite extends SparkSuite {
       "-Dspark.kryo.registrationRequired=true",
       "-Dspark.kryoserializer.buffer.max=1m",
       "-Dspark.driver.maxResultSize=20m",
-      // So that every cached block and broadcast goes through the serialiser, to the disk.
+      // This forces every cached block and broadcast through the serialiser, to disk.
       "-Dspark.memory.fraction=0.0005")
     assert(output.contains(StrictJob.digests(spark, newPath()).toString), output.takeRight(3000))
     assert(output.contains("refused for its results"))
@@ -105,7 +105,10 @@ object StrictJob {
   }
 }
 
-/** Narrows each kind of fit until it is no longer refused, so the one that runs is near the limit. */
+/**
+ * Shrinks each kind of fit until it passes the memory check, so that the fit which runs is close to
+ * the limit.
+ */
 object FullHeapJob {
   def main(args: Array[String]): Unit = {
     val spark = SparkSession.builder().getOrCreate()

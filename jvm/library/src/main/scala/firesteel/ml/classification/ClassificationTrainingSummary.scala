@@ -15,7 +15,7 @@ import org.apache.spark.sql.functions._
 import firesteel.data.Columns
 import firesteel.train.Solution
 
-/** Spark's summary of a classifier on its training rows, with the record of the fit. */
+/** Spark's summary of a classifier on its training rows, with the history of the fit added. */
 final class ClassificationTrainingSummary private[firesteel] (
     scored: Classified,
     private[firesteel] val solution: Solution)
@@ -27,7 +27,7 @@ final class ClassificationTrainingSummary private[firesteel] (
       TrainingRecord.objectiveHistory(solution))
     with TrainingRecord
 
-/** Predictions, and names by which Spark's summaries find their columns. */
+/** A classifier's predictions, with column names in the form that Spark's summaries can read. */
 private[firesteel] final class Classified private (
     val predictions: DataFrame,
     val predictionCol: String,
@@ -45,19 +45,20 @@ private[firesteel] object Classified {
       weight: Option[String],
       skip: Boolean): Classified = {
     var frame = scored
-    // Spark's summaries parse these names, so a nested or a dotted column gets a plain twin.
+    // Spark's summaries parse column names, so a nested or dotted column is copied to a simple
+    // name.
     def plain(name: String, param: String): String =
       if (scored.columns.contains(name) && !name.exists(".`".contains(_))) name
       else {
-        val twin = unique(param)
-        frame = frame.withColumn(twin, Columns.find(scored.schema, name, param).column)
-        twin
+        val alias = unique(param)
+        frame = frame.withColumn(alias, Columns.find(scored.schema, name, param).column)
+        alias
       }
     val predicted = plain(prediction, "predictionCol")
     val labelled = plain(label, "labelCol")
     val weighted = weight.map(plain(_, "weightCol"))
     if (skip) for (name <- weighted) frame = frame.filter(isFinite(col(name)))
-    // Spark's summaries weigh by any column that has this name, even the empty one.
+    // Spark's summaries use any column with this name as the weights, even if the name is empty.
     val weightCol = weighted.getOrElse(if (frame.columns.contains("")) unique("noWeight") else "")
     if (frame.schema(predicted).dataType == VectorType) {
       byLabel(frame, predicted, labelled, weightCol, skip)
@@ -67,7 +68,10 @@ private[firesteel] object Classified {
     }
   }
 
-  /** With several labels, each label of each row is one case, whose class is 0 or 1. */
+  /**
+   * For multi-label classification, makes one row for each label of each row, with the class 0 or
+   * 1.
+   */
   private def byLabel(
       frame: DataFrame,
       prediction: String,

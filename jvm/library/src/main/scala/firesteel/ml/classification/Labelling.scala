@@ -17,26 +17,35 @@ import firesteel.tabular.LayoutJson
 import firesteel.tabular.encoding.{Classes, ClassTarget, Flags, Target}
 import firesteel.train.Solution
 
-/** A model that gives classes in its label's own type. */
+/**
+ * What the tabular and pretrained classification models share. Their labels may have any type, such
+ * as strings, and they predict classes in that type.
+ */
 private[firesteel] trait Labelling[M <: Model[M] with LabelParams]
     extends Predicting[M, TrainingRecord]
     with LabelParams { this: Model[M] =>
 
-  // Py4J finds the methods of a class's own traits, and not those of their parents.
+  // These three overrides are for Py4J, which finds the methods of a class's direct traits, but not
+  // those of the traits' parents.
   override def hasSummary: Boolean = super.hasSummary
   override def describe: String = super.describe
   override def saveWeights(path: String): Unit = super.saveWeights(path)
 
-  /** The length of `probability`. With several labels, their number. */
+  /**
+   * The length of `probability`: the number of classes, or of labels in multi-label classification.
+   */
   def numClasses: Int = target match {
     case one: Classes => one.listed.length
     case several => several.shares.length
   }
 
   /**
-   * The classes in the label's own type: rising, or in a publisher's order. That is the order of
-   * `probability`. Numbers from 0 to 1,999 are their own positions, so those that were no class are
-   * listed too. Several labels are their positions, unless a publisher named them.
+   * The classes in the label's own type, in the order of `probability`. That order is ascending, or
+   * the publisher's for a published model.
+   *
+   * Whole numbers from 0 to 1,999 are their own positions, so numbers that never occurred in
+   * training are listed too. In multi-label classification this has the labels' positions, or their
+   * names if a publisher gave them.
    */
   def labels: Array[Any] = target match {
     case one: Classes => one.labels.toArray
@@ -44,18 +53,21 @@ private[firesteel] trait Labelling[M <: Model[M] with LabelParams]
     case several => several.shares.indices.toArray[Any]
   }
 
-  /** Its measures by label are in the order of `labels`. */
+  /** The training summary. Its metrics by label are in the order of `labels`. */
   def summary: ClassificationTrainingSummary =
     trainingSummary.asInstanceOf[ClassificationTrainingSummary]
 
-  /** A class that training did not see counts as a miss. A string has the index `numClasses`. */
+  /**
+   * Evaluates the model on labelled rows. A class that did not occur in training counts as a wrong
+   * prediction, and if it is a string it gets the index `numClasses`.
+   */
   def evaluate(dataset: Dataset[_]): MultilayerPerceptronClassificationSummary =
     classified(dataset).summary
 
   private[firesteel] def target: ClassTarget
   private[firesteel] def classification: Classification
 
-  /** Whether a number in `labelCol` is the index of a class that has a name. */
+  /** Whether a numeric `labelCol` holds the indices of classes whose names are strings. */
   private[firesteel] def takesIndices: Boolean = false
 
   private[firesteel] final def targetJson: String = LayoutJson.encode(target)
@@ -66,17 +78,17 @@ private[firesteel] trait Labelling[M <: Model[M] with LabelParams]
     new ClassificationTrainingSummary(classified(rows), solution)
 
   private[firesteel] final def classColumns: Seq[OutputColumn] = {
-    val own = classification
+    val objective = classification
     val limits = thresholdsFor(target)
     val asLabel = target.labelOf
     val predictedLabel = filled(predictedLabelCol).map { name =>
       OutputColumn(
         StructField(name, target.dataType),
-        logits => asLabel(own.decide(logits, limits)))
+        logits => asLabel(objective.decide(logits, limits)))
     }
-    val raw = filled(rawPredictionCol).map(OutputColumn.rawScores(_, own))
-    val probability = filled(probabilityCol).map(OutputColumn.probabilities(_, own))
-    val prediction = filled(predictionCol).map(OutputColumn.decisions(_, own, limits))
+    val raw = filled(rawPredictionCol).map(OutputColumn.rawScores(_, objective))
+    val probability = filled(probabilityCol).map(OutputColumn.probabilities(_, objective))
+    val prediction = filled(predictionCol).map(OutputColumn.decisions(_, objective, limits))
     val numbered = target match {
       case one: Classes if one.predictions != one.names.indices.map(_.toDouble) =>
         val classes = new NumberedClasses(one)
@@ -89,7 +101,7 @@ private[firesteel] trait Labelling[M <: Model[M] with LabelParams]
     (numbered :+ predictedLabel).flatten
   }
 
-  /** Spark's summaries need the label as a number. */
+  /** Scores the rows, and converts the label to the number that Spark's summaries need. */
   private def classified(dataset: Dataset[_]): Classified = {
     val complete = (this: Model[M]).copy(completing(probabilityCol, predictionCol))
     val all = complete.transform(dataset)

@@ -20,22 +20,23 @@ class MultilayerPerceptronClassificationModel private[firesteel] (
     with BlockParams {
 
   /**
-   * In Spark's order: for each layer, input `i` to output `j` at `i * outputs + j`, then the
-   * biases, then any batch norm's scales and shifts.
+   * All weights in one vector, in Spark's order. Each layer has its matrix, with the weight from
+   * input `i` to output `j` at `i * outputs + j`, then its biases, and then the scales and shifts
+   * of any batch norm.
    */
   @transient
   lazy val weights: Vector =
     Vectors.dense(SparkWeights.fromNetwork(scorer.spec.graph, learned.weights))
 
-  /** The same model as Spark's own class, which needs no Firesteel jar. */
+  /** Converts the model to Spark's own class, which can be used without the Firesteel jar. */
   def toSpark: spark.MultilayerPerceptronClassificationModel = {
     require(
       $(layers).length == 2 || ($(activation) == "sigmoid" && ! $(batchNorm)),
-      "Spark's class has sigmoid layers alone, and no batch norm. Save this model as it is.")
+      "Spark's class supports only sigmoid layers, and no batch norm. Save this model as it is.")
     require(
       $(loss) == Classification.CrossEntropy,
       s"Spark's class ends in a softmax, which the loss ${$(loss)} does not. Save this model as it is.")
-    // Spark's class accepts no other solver's name.
+    // Spark's class would reject the names sgd and adam.
     val known = if (solverKind.countsEpochs) copy(ParamMap.empty).clear(solver) else this
     FiresteelShim.copyParams(known, FiresteelShim.model(uid, weights))
   }
@@ -51,7 +52,7 @@ class MultilayerPerceptronClassificationModel private[firesteel] (
 object MultilayerPerceptronClassificationModel
     extends MLReadable[MultilayerPerceptronClassificationModel] {
 
-  /** The same weights and params, scored by Firesteel. */
+  /** Converts Spark's model, with the same weights and params, so that Firesteel scores it. */
   def fromSpark(model: spark.MultilayerPerceptronClassificationModel)
       : MultilayerPerceptronClassificationModel = {
     val graph = new MultilayerPerceptronClassifier().setLayers(model.getLayers).spec.graph
@@ -59,11 +60,11 @@ object MultilayerPerceptronClassificationModel
     FiresteelShim.copyParams(model, new MultilayerPerceptronClassificationModel(model.uid, learned))
   }
 
-  /** Reads what this class, or Spark's, saved. */
+  /** Reads a model that was saved by this class or by Spark's. */
   override def read: MLReader[MultilayerPerceptronClassificationModel] = {
-    val sparks = classOf[spark.MultilayerPerceptronClassificationModel]
-    SavedStage.reader(classOf[MultilayerPerceptronClassificationModel], sparks) { saved =>
-      if (saved.isOf(sparks)) {
+    val sparkClass = classOf[spark.MultilayerPerceptronClassificationModel]
+    SavedStage.reader(classOf[MultilayerPerceptronClassificationModel], sparkClass) { saved =>
+      if (saved.isOf(sparkClass)) {
         val reader = spark.MultilayerPerceptronClassificationModel.read.session(saved.spark)
         fromSpark(reader.load(saved.path))
       } else {

@@ -9,8 +9,9 @@ import firesteel.nn.io.Learned
 import firesteel.train.fullbatch.Averaging
 
 /**
- * A drop-in for Spark's classifier of the same name. By default it has sigmoid hidden layers and a
- * softmax output, trained from the same initial weights on the same objective, by native kernels.
+ * A drop-in replacement for Spark's classifier of the same name, which trains on native kernels. By
+ * default it has the same network, with sigmoid hidden layers and a softmax output, and the same
+ * initial weights and objective.
  */
 class MultilayerPerceptronClassifier(override val uid: String)
     extends NeuralClassifier[
@@ -33,10 +34,10 @@ class MultilayerPerceptronClassifier(override val uid: String)
 
 object MultilayerPerceptronClassifier extends MLReadable[MultilayerPerceptronClassifier] {
 
-  /** Reads what this class, or Spark's, saved. */
+  /** Reads an estimator that was saved by this class or by Spark's. */
   override def read: MLReader[MultilayerPerceptronClassifier] = {
-    val sparks = classOf[spark.MultilayerPerceptronClassifier]
-    SavedStage.reader(classOf[MultilayerPerceptronClassifier], sparks) { saved =>
+    val sparkClass = classOf[spark.MultilayerPerceptronClassifier]
+    SavedStage.reader(classOf[MultilayerPerceptronClassifier], sparkClass) { saved =>
       saved.restoreParams(new MultilayerPerceptronClassifier(saved.uid))
     }
   }

@@ -8,7 +8,10 @@ import firesteel.ml.persistence.SavedStage
 import firesteel.nn.Network
 import firesteel.nn.io.Learned
 
-/** Trains any network of `firesteel.nn` that ends in logits, on numbers, ids or images. */
+/**
+ * A classifier that trains any network of `firesteel.nn` which ends in logits. Its inputs may be
+ * numbers, ids or images.
+ */
 final class NetworkClassifier(override val uid: String)
     extends NeuralClassifier[NetworkClassifier, NetworkClassificationModel]
     with NetworkFitting[NetworkClassifier] {
@@ -16,13 +19,13 @@ final class NetworkClassifier(override val uid: String)
   def this() = this(Identifiable.randomUID("netc"))
 
   /**
-   * The model that these params describe, with no `fit`. `path` is a safetensors file or a saved
-   * model, and must hold exactly the network's tensors.
+   * Builds the model that these params describe from existing weights, without training. `path` is
+   * a safetensors file or a saved model, and must hold exactly the network's tensors.
    */
   def toModel(path: String): NetworkClassificationModel =
     withWeights(path)(_.modelOf(_)).setParent(this)
 
-  /** The same with the module, the shapes and a copy of the weights of a running network. */
+  /** Builds a model from a running network: its module, its shapes and a copy of its weights. */
   def toModel(running: Network): NetworkClassificationModel =
     withWeights(running)(_.modelOf(_)).setParent(this)
 
@@ -45,7 +48,7 @@ class NetworkClassificationModel private[firesteel] (
     private[firesteel] val learned: Learned)
     extends NeuralClassificationModel[NetworkClassificationModel] with NetworkParams {
 
-  // For a model that was saved before the param existed. Any other gets its estimator's default.
+  // This applies to models saved before the param existed. Others get their estimator's default.
   setDefault(applyExifOrientation -> false)
 
   def setResize(value: String): this.type = set(resize, value)

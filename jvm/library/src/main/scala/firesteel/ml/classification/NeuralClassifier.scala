@@ -17,7 +17,10 @@ import firesteel.ml.scoring.OutputColumn
 import firesteel.nn.io.Learned
 import firesteel.objective.Classification
 
-/** Trains a network that ends in logits, by cross-entropy. */
+/**
+ * The base class of [[MultilayerPerceptronClassifier]] and [[NetworkClassifier]]. It trains a
+ * network that ends in logits.
+ */
 abstract class NeuralClassifier[
     E <: NeuralClassifier[E, M],
     M <: NeuralClassificationModel[M]] private[firesteel] ()
@@ -52,7 +55,7 @@ abstract class NeuralClassifier[
     fitted
   }
 
-  /** A model with these params and weights. */
+  /** Creates a model with this estimator's params and these weights. */
   private[firesteel] final def modelOf(learned: Learned): M = {
     checkedObjective
     copyValues(model(learned))
@@ -84,13 +87,13 @@ abstract class NeuralClassificationModel[M <: NeuralClassificationModel[M]] priv
 
   override def numFeatures: Int = featureCount
 
-  /** With several labels, their number. */
+  /** The number of classes, or of labels in multi-label classification. */
   override def numClasses: Int = objective.classes
 
   /** The class with the highest logit. As in Spark, only `transform` applies `thresholds`. */
-  override def predict(features: Vector): Double = fromLogits(features) { (own, logits) =>
-    require(!own.predictsVectors, s"The model has ${own.classes} labels. Use predictProbability.")
-    own.decide(logits, None)(0)
+  override def predict(features: Vector): Double = fromLogits(features) { (classification, logits) =>
+    require(!classification.predictsVectors, s"The model has ${classification.classes} labels. Use predictProbability.")
+    classification.decide(logits, None)(0)
   }
 
   override def predictRaw(features: Vector): Vector =
@@ -113,11 +116,11 @@ abstract class NeuralClassificationModel[M <: NeuralClassificationModel[M]] priv
   override def write: MLWriter = writer()
 
   private[firesteel] final override def predictions: Seq[OutputColumn] = {
-    val own = objective
-    get(thresholds).foreach(own.checkThresholds)
-    val raw = filled(rawPredictionCol).map(OutputColumn.rawScores(_, own))
-    val probability = filled(probabilityCol).map(OutputColumn.probabilities(_, own))
-    val prediction = filled(predictionCol).map(OutputColumn.decisions(_, own, get(thresholds)))
+    val classification = objective
+    get(thresholds).foreach(classification.checkThresholds)
+    val raw = filled(rawPredictionCol).map(OutputColumn.rawScores(_, classification))
+    val probability = filled(probabilityCol).map(OutputColumn.probabilities(_, classification))
+    val prediction = filled(predictionCol).map(OutputColumn.decisions(_, classification, get(thresholds)))
     Seq(raw, probability, prediction).flatten
   }
 
@@ -127,10 +130,13 @@ abstract class NeuralClassificationModel[M <: NeuralClassificationModel[M]] priv
     Classified(complete.transform(dataset), complete.getPredictionCol, $(labelCol), weight, skips)
   }
 
-  /** Finding the scorer takes a lock and compares the params, so a row does it once. */
+  /**
+   * Runs the network on one row. Getting the scorer takes a lock and compares the params, so that
+   * is done only once.
+   */
   private def fromLogits[A](features: Vector)(use: (Classification, Array[Double]) => A): A = {
-    val own = scorer
-    use(objectiveFor(own.spec.outputShape), output(own, features))
+    val rowScorer = scorer
+    use(objectiveFor(rowScorer.spec.outputShape), output(rowScorer, features))
   }
 
   private def objective: Classification = objectiveFor(scorer.spec.outputShape)

@@ -7,18 +7,19 @@ import firesteel.ml.scoring.OutputColumn
 import firesteel.tabular.encoding.Classes
 
 /**
- * Gives numeric classes the outputs that Spark's own classifiers would: `prediction` is the label,
- * and indexes the vectors. The network has outputs only for the classes that training saw.
+ * Gives numeric labels the outputs that Spark's own classifiers would: `prediction` is the label
+ * itself, and indexes `probability` and `rawPrediction`. The network has outputs only for the
+ * classes that occurred in training, so those vectors are padded for the numbers in between.
  */
 private[firesteel] final class NumberedClasses(classes: Classes) extends Serializable {
   private val positions: Array[Int] = classes.positions.toArray
   private val predictions: Array[Double] = classes.predictions.toArray
   private val size: Int = positions.last + 1
 
-  /** The exponential of so low a score is zero beside any other's. */
-  def rawScores(column: OutputColumn): OutputColumn = spread(column, scores => scores.min - 1000)
+  /** Absent classes get a score so low that their softmax probability is exactly zero. */
+  def rawScores(column: OutputColumn): OutputColumn = padded(column, scores => scores.min - 1000)
 
-  def probabilities(column: OutputColumn): OutputColumn = spread(column, _ => 0.0)
+  def probabilities(column: OutputColumn): OutputColumn = padded(column, _ => 0.0)
 
   def decisions(column: OutputColumn): OutputColumn = {
     val (name, index) = (column.field.name, column.value)
@@ -28,8 +29,8 @@ private[firesteel] final class NumberedClasses(classes: Classes) extends Seriali
     OutputColumn(field, logits => predictions(index(logits).asInstanceOf[Double].toInt))
   }
 
-  /** `absent` gives the value for the numbers that were no class. */
-  private def spread(column: OutputColumn, absent: Array[Double] => Double): OutputColumn = {
+  /** Pads a vector column. `absent` returns the value for the numbers that are not a class. */
+  private def padded(column: OutputColumn, absent: Array[Double] => Double): OutputColumn = {
     val compact = column.value
     OutputColumn(
       OutputColumn.vectorField(column.field.name, Some(size)),

@@ -3,7 +3,7 @@ package firesteel.ml.params
 import org.apache.spark.ml.param.shared.HasBlockSize
 import org.apache.spark.ml.param.Param
 
-/** Spark's objective for `l-bfgs` and `gd`. */
+/** The params that reproduce the objective of Spark's perceptron under `l-bfgs` and `gd`. */
 private[firesteel] trait BlockParams extends Declaring with HasBlockSize {
   setDefault(blockSize -> 128)
 
@@ -12,9 +12,9 @@ private[firesteel] trait BlockParams extends Declaring with HasBlockSize {
     new ChoiceParam(
       this,
       "lossAveraging",
-      "For l-bfgs and gd. 'block' is Spark's objective, the mean over blocks of blockSize rows of " +
-        "each block's mean, in which the rows of a partition's short last block weigh more. 'row' " +
-        "weighs all rows alike.",
+      "How l-bfgs and gd average the rows' losses. 'block' is Spark's objective: the mean " +
+        "of the mean losses of blocks of blockSize rows, so the rows of a partition's short " +
+        "last block weigh more. 'row' gives every row the same weight.",
       "block",
       "row"))
   final def getLossAveraging: String = $(lossAveraging)

@@ -2,8 +2,9 @@ package firesteel.ml.params
 
 import org.apache.spark.ml.param._
 
-// Spark's kinds of param, whose refusals give the values that are allowed.
+// Subclasses of Spark's params whose error for an invalid value says which values are allowed.
 
+/** A string that must be one of `choices`. */
 private[firesteel] final class ChoiceParam(
     parent: Params,
     name: String,
@@ -14,7 +15,7 @@ private[firesteel] final class ChoiceParam(
   override protected def allowed: String = choices.mkString("It must be one of '", "', '", "'.")
 }
 
-/** The bounds are allowed too. */
+/** An integer from `least` to `most`, both included. */
 private[firesteel] final class CountParam(
     parent: Params,
     name: String,
@@ -28,6 +29,7 @@ private[firesteel] final class CountParam(
     else s"It must be from $least to $most."
 }
 
+/** A double within a [[NumberRange]]. */
 private[firesteel] final class NumberParam(
     parent: Params,
     name: String,
@@ -38,6 +40,7 @@ private[firesteel] final class NumberParam(
   override protected def allowed: String = s"It must be ${range.words}."
 }
 
+/** A range of numbers, with its description for error messages. */
 private[firesteel] final case class NumberRange(words: String, holds: Double => Boolean)
 
 private[firesteel] object NumberRange {
@@ -50,6 +53,10 @@ private[firesteel] object NumberRange {
 
 // For these three, `doc` says what `valid` takes.
 
+/**
+ * An array of integers. For this and the next two, an error repeats `doc`, so that must say what
+ * `valid` accepts.
+ */
 private[firesteel] final class SizesParam(
     parent: Params,
     name: String,

@@ -5,16 +5,16 @@ import org.apache.spark.ml.param.{DoubleArrayParam, DoubleParam, Param}
 import firesteel.nn.Shape
 import firesteel.objective.Classification
 
-/** A classifier's objective. */
+/** The params of a classifier's loss function. */
 private[firesteel] trait ClassificationParams extends NeuralParams {
   final val loss: Param[String] = withDefault(
     Classification.CrossEntropy,
     new ChoiceParam(
       this,
       "loss",
-      "'crossEntropy' takes a logit for each class. 'binaryCrossEntropy' takes one logit " +
-        "for a label of 0 or 1, or a logit for each value of a label that is a vector or an " +
-        "array of those.",
+      "The loss function. 'crossEntropy' needs one logit for each class. " +
+        "'binaryCrossEntropy' needs a single logit for a label of 0 or 1, or for multi-label " +
+        "classification, one logit for each element of a vector or array of 0s and 1s.",
       Classification.CrossEntropy,
       Classification.BinaryCrossEntropy))
   final def getLoss: String = $(loss)
@@ -24,7 +24,8 @@ private[firesteel] trait ClassificationParams extends NeuralParams {
     new NumberParam(
       this,
       "labelSmoothing",
-      "The share of each label, from 0 to under 1, that is spread evenly over the classes.",
+      "The fraction of each label's probability that is spread evenly over all classes, " +
+        "from 0 to under 1.",
       NumberRange.UnderOne))
   final def getLabelSmoothing: Double = $(labelSmoothing)
 
@@ -33,8 +34,9 @@ private[firesteel] trait ClassificationParams extends NeuralParams {
     new NumbersParam(
       this,
       "classWeights",
-      "None, or a weight above 0 for each class in the loss. With several labels, each says " +
-        "how much more a 1 counts than a 0.",
+      "The weight of each class in the loss, each above 0. If it is empty, all classes " +
+        "weigh the same. In multi-label classification, each weight says how much more a 1 " +
+        "counts than a 0 for that label.",
       (weights: Array[Double]) => weights.forall(weight => weight > 0 && !weight.isInfinite)))
   final def getClassWeights: Array[Double] = $(classWeights)
 

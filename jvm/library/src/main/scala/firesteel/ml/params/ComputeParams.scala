@@ -5,21 +5,23 @@ import org.apache.spark.ml.param.{IntParam, Param}
 import firesteel.nn.{Engine, Module, Precision}
 import firesteel.nn.io.ModuleJson
 
-/** How an estimator or a model computes. */
+/** The params of every stage that runs a network, whether or not it also trains one. */
 private[firesteel] trait ComputeParams extends Declaring {
   final val precision: Param[String] = withDefault(
     Precision.Float.name,
     new ChoiceParam(
       this,
       "precision",
-      "The number type of the network's arithmetic. 'float' is about twice as fast, and still sums " +
-        "across blocks and runs the solver in double. 'double' reproduces Spark's own results. " +
-        "'bfloat16' is float with faster, coarser products, on a CPU that has the instruction." +
-        (if (hasInt8) " 'int8' scores a transformer in 8-bit integers: faster, and coarser."
+      "The number type of the network's arithmetic. 'float' is about twice as fast as 'double', " +
+        "and l-bfgs and gd still sum gradients and take steps in double. 'double' reproduces " +
+        "Spark's own results. 'bfloat16' is like 'float', but with faster and less precise " +
+        "matrix products on a CPU that has bfloat16 instructions." +
+        (if (hasInt8) " 'int8' quantises a transformer to 8 bits, for faster, rougher scoring."
          else ""),
       precisions.map(_.name).sorted: _*))
   final def getPrecision: String = $(precision)
 
+  /** Whether this stage accepts the precision `int8`. */
   private[firesteel] def hasInt8: Boolean = false
 
   private[firesteel] final def chosenPrecision: Precision =
@@ -33,9 +35,9 @@ private[firesteel] trait ComputeParams extends Declaring {
     new CountParam(
       this,
       "numThreads",
-      "The threads that compute in each task, up to 1024. 0 means spark.task.cpus, and in " +
-        "training also the executor's idle cores. It describes a run, so a saved model does not " +
-        "keep it.",
+      "The number of threads that each task computes on, up to 1024. 0 means " +
+        "spark.task.cpus, plus the executor's idle cores during training. It is not saved " +
+        "with a model.",
       least = 0,
       most = 1024))
   final def getNumThreads: Int = $(numThreads)
@@ -45,12 +47,15 @@ private[firesteel] trait ComputeParams extends Declaring {
     new ChoiceParam(
       this,
       "engine",
-      "What runs the layers: 'native', which is in the jar, or 'mkl' or 'onednn', which must be " +
-        "installed. It describes a run, so a saved model does not keep it.",
+      "The library that runs the layers: 'native', which is built into the jar, or 'mkl' or " +
+        "'onednn', which must be installed on every machine. It is not saved with a model.",
       Engine.choices.map(_.name): _*))
   final def getEngine: String = $(engine)
 
-  /** A value as a model or a checkpoint keeps it: as JSON, without what only describes a run. */
+  /**
+   * A param's value as a model or a checkpoint saves it, in JSON. Threads and engines are left out,
+   * because they belong to one run on one cluster.
+   */
   private[firesteel] final def lasting(param: Param[Any], value: Any): Option[String] =
     value match {
       case _ if param == numThreads || param == engine => None

@@ -9,23 +9,32 @@ import firesteel.Json
 import firesteel.nn.Module
 import firesteel.nn.io.ModuleJson
 
-/** Helpers for traits that declare params. */
+/** Helpers for the traits that declare params. */
 private[firesteel] trait Declaring extends Params {
 
-  /** Lets a param's default stand beside its description. */
+  /**
+   * Sets a param's default and returns the param, so that the default stands beside its
+   * description.
+   */
   private[firesteel] final def withDefault[T, P <: Param[T]](default: T, param: P): P = {
     setDefault[T](param, default)
     param
   }
 
-  /** A text param's value, unless it is unset or empty. */
+  /** A string param's value, or `None` if it is unset or empty. */
   private[firesteel] final def filled(param: Param[String]): Option[String] =
     get(param).orElse(getDefault(param)).filter(_.nonEmpty)
 
-  /** Flags that are on by default, but were off in the release that wrote some checkpoints. */
+  /**
+   * The flags that default to true now, but were off in an earlier release whose checkpoints can
+   * still be resumed.
+   */
   private[firesteel] def formerlyOff: Seq[BooleanParam] = Nil
 
-  /** From its first default, which is what a checkpoint means by leaving a param out. */
+  /**
+   * Whether a param differs from its original default. A checkpoint leaves out the params that do
+   * not.
+   */
   private[firesteel] final def isChanged(param: Param[_]): Boolean = {
     val any = getParam(param.name)
     if (formerlyOff.contains(param)) $(any) == true
@@ -33,14 +42,17 @@ private[firesteel] trait Declaring extends Params {
   }
 }
 
-/** For setters that return their stage as its own class `S`, so that calls chain from Java too. */
+/**
+ * The base of the traits that declare setters. Each setter returns the stage as its own class `S`,
+ * so that calls can be chained from Java too.
+ */
 private[firesteel] trait Setters[S] extends Params {
   private[firesteel] final def asStage: S = asInstanceOf[S]
 
   private[firesteel] final def withParam[T](param: Param[T], value: T): S = {
     try set(param, value)
     catch {
-      // Spark's shared params are final, and only their descriptions say what they allow.
+      // Spark's shared params are final, and only their descriptions say which values they allow.
       case refusal: IllegalArgumentException if !param.isInstanceOf[FiresteelParam[_]] =>
         throw new IllegalArgumentException(s"${refusal.getMessage} It is the ${param.doc}.")
     }
@@ -56,7 +68,7 @@ private[firesteel] final class ModuleParam(parent: Params, name: String, doc: St
   override def jsonDecode(json: String): Module = ModuleJson.decode(json)
 }
 
-/** A param that holds values by name, and is saved as a JSON object with its names in order. */
+/** A param that maps names to values. It is saved as a JSON object with sorted keys. */
 private[firesteel] sealed abstract class ByNameParam[V](
     parent: Params,
     name: String,
@@ -69,17 +81,17 @@ private[firesteel] sealed abstract class ByNameParam[V](
       (all: Map[String, V]) => all.values.forall(isValid))
     with FiresteelParam[Map[String, V]] {
 
-  /** None if the JSON holds something else. */
+  /** Reads one value, or returns `None` if the JSON has the wrong type. */
   protected def valueOf(json: JsonNode): Option[V]
 
-  /** For Java and Python, whose maps are not Scala's. */
+  /** Creates a param pair from a Java map, for callers in Java and Python. */
   final def w(value: java.util.Map[String, _]): ParamPair[Map[String, V]] =
     w(jsonDecode(Json.mapper.writeValueAsString(value)))
 
   final override def jsonEncode(value: Map[String, V]): String = {
     val json = Json.mapper
     val all = json.createObjectNode()
-    for ((key, own) <- SortedMap(value.toSeq: _*)) all.putPOJO(key, own)
+    for ((key, entry) <- SortedMap(value.toSeq: _*)) all.putPOJO(key, entry)
     json.writeValueAsString(all)
   }
 
@@ -111,7 +123,7 @@ private[firesteel] final class ShapesParam(parent: Params, name: String, doc: St
   }
 }
 
-/** Java's maps, for the setters that Java calls. */
+/** Converts the maps that Java callers pass to setters. */
 private[firesteel] object JavaMaps {
   def toScala[V](map: java.util.Map[String, V]): Map[String, V] = {
     var all = Map.empty[String, V]

@@ -8,7 +8,10 @@ import firesteel.ml.scoring.OutputColumn
 import firesteel.tabular.encoding.ClassTarget
 import firesteel.tabular.statistics.TableColumn
 
-/** The params of the classifiers whose labels may have any type. */
+/**
+ * The params of the tabular and pretrained classifiers, whose labels may have any type, such as
+ * strings.
+ */
 private[firesteel] trait LabelParams
     extends SupervisedParams
     with HasRawPredictionCol
@@ -20,8 +23,9 @@ private[firesteel] trait LabelParams
     new Param[String](
       this,
       "predictedLabelCol",
-      "The column of the predicted class, in the label's own type. predictionCol has it as a " +
-        "number, or else its index."))
+      "The name of the output column for the predicted class, in the label's own type. " +
+        "predictionCol has the same class as a number: the label itself if that is numeric, " +
+        "and otherwise its index."))
   final def getPredictedLabelCol: String = $(predictedLabelCol)
 
   final val classWeights: DoubleArrayParam = withDefault(
@@ -29,16 +33,17 @@ private[firesteel] trait LabelParams
     new NumbersParam(
       this,
       "classWeights",
-      "None, or a weight above 0 for each class in the loss, in the labels' rising order. With " +
-        "several labels, each says how much more a 1 counts than a 0.",
+      "The weight of each class in the loss, each above 0, in ascending order of the " +
+        "labels. If it is empty, all classes weigh the same. In multi-label classification, " +
+        "each weight says how much more a 1 counts than a 0 for that label.",
       (weights: Array[Double]) => weights.forall(weight => weight > 0 && !weight.isInfinite)))
   final def getClassWeights: Array[Double] = $(classWeights)
 
-  /** One for each class that training saw. */
+  /** The `thresholds`, with one for each class that occurred in training. */
   private[firesteel] final def thresholdsFor(target: ClassTarget): Option[Array[Double]] =
     get(thresholds).map(limits => target.perClass(limits.toVector).toArray)
 
-  /** The columns that a model of this label will add. */
+  /** The output columns that a model of this label will add. */
   private[firesteel] final def classFields(label: TableColumn): Seq[StructField] = {
     val scores = Seq(rawPredictionCol, probabilityCol).flatMap(filled)
     scores.map(OutputColumn.vectorField(_, None)) ++

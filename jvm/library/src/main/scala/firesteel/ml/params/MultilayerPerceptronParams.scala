@@ -7,16 +7,19 @@ import firesteel.data.Preparation
 import firesteel.nn._
 import firesteel.nn.plan.{Input, Names}
 
-/** The network of a perceptron. The defaults give Spark's. */
+/**
+ * The params that describe a perceptron's network. Their defaults give the network of Spark's
+ * perceptron.
+ */
 private[firesteel] trait MultilayerPerceptronParams extends NeuralParams {
-  // Spark's default seed is the hash of its own class's name.
+  // This is Spark's default seed, which is the hash of its own class name.
   setDefault(solver -> "l-bfgs", maxIter -> 100, seed -> -763139545L)
 
   final val layers: IntArrayParam = new SizesParam(
     this,
     "layers",
-    "Two or more sizes above 0: the number of features, the width of each hidden layer, and " +
-      "the number of classes or outputs.",
+    "The sizes of the layers: the number of features, the width of each hidden layer, and " +
+      "the number of classes or outputs. There must be at least two, each above 0.",
     (sizes: Array[Int]) => sizes.length >= 2 && sizes.forall(_ > 0))
   final def getLayers: Array[Int] = $(layers)
 
@@ -25,8 +28,8 @@ private[firesteel] trait MultilayerPerceptronParams extends NeuralParams {
     new ChoiceParam(
       this,
       "activation",
-      "The function after each hidden layer: 'sigmoid', 'tanh', 'relu', 'leakyRelu' or " +
-        "'gelu'.",
+      "The activation function of the hidden layers: 'sigmoid', 'tanh', 'relu', 'leakyRelu' " +
+        "or 'gelu'.",
       MultilayerPerceptronParams.activations.keys.toSeq.sorted: _*))
   final def getActivation: String = $(activation)
 
@@ -35,8 +38,8 @@ private[firesteel] trait MultilayerPerceptronParams extends NeuralParams {
     new NumberParam(
       this,
       "dropout",
-      "The share of each hidden layer's activations, from 0 to under 1, that training " +
-        "drops. It needs sgd or adam.",
+      "The probability that training drops each activation of a hidden layer, from 0 to " +
+        "under 1. Dropout needs the solver sgd or adam.",
       NumberRange.UnderOne))
   final def getDropout: Double = $(dropout)
 
@@ -45,13 +48,15 @@ private[firesteel] trait MultilayerPerceptronParams extends NeuralParams {
     new BooleanParam(
       this,
       "batchNorm",
-      "Whether batch norm comes before each activation. It needs sgd or adam."))
+      "Whether each hidden layer has batch normalisation before its activation. It needs " +
+        "the solver sgd or adam."))
   final def getBatchNorm: Boolean = $(batchNorm)
 
   final val initialWeights: Param[Vector] = new Param[Vector](
     this,
     "initialWeights",
-    "The weights to start from, in the order of a model's weights. They override the seed.")
+    "The weights that training starts from, in the order of a model's weights vector. If it " +
+      "is unset, they are drawn at random from the seed.")
   final def getInitialWeights: Vector = $(initialWeights)
 
   private[firesteel] final override def isShaped: Boolean = isDefined(layers)

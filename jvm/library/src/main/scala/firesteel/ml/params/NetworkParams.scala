@@ -7,7 +7,10 @@ import firesteel.data.Preparation
 import firesteel.nn._
 import firesteel.nn.plan.{Input, InputUse, Names}
 
-/** Any network of `firesteel.nn`, and the rows that it takes. */
+/**
+ * The params that describe a network built from `firesteel.nn`, its inputs, and its initial
+ * weights.
+ */
 private[firesteel] trait NetworkParams extends NeuralParams with StandardizationParams {
   setDefault(
     solver -> "adam",
@@ -18,21 +21,24 @@ private[firesteel] trait NetworkParams extends NeuralParams with Standardization
   final val network: Param[Module] = new ModuleParam(
     this,
     "network",
-    "The layers, with one output. A classifier's ends in logits.")
+    "The network, as a module of firesteel.nn with one output. A classifier's network must " +
+      "end in logits, without a softmax.")
   final def getNetwork: Module = $(network)
 
   final val inputCols: StringArrayParam = new StringArrayParam(
     this,
     "inputCols",
-    "The network's named inputs, each of which is fed from the column of its name. Unset, " +
-      "fit takes them from the network. An unnamed input is fed from featuresCol.")
+    "The names of the network's named inputs. Each is read from the column of the same " +
+      "name. If it is unset, fit takes the names from the network. An unnamed input is read " +
+      "from featuresCol.")
   final def getInputCols: Array[String] = $(inputCols)
 
   final val inputShape: IntArrayParam = new SizesParam(
     this,
     "inputShape",
-    "A row's shape in featuresCol, as sizes above 0, such as channels, height and width; for a sequence, one step's channels. Unset, " +
-      "rows are flat, and as long as most of the first few.",
+    "The shape of one row of featuresCol, as sizes above 0. For an image it is channels, " +
+      "height and width, and for a sequence it is the shape of one step. If it is unset, rows " +
+      "are flat vectors, of the length that most of the first few rows have.",
     (sizes: Array[Int]) => sizes.nonEmpty && sizes.forall(_ > 0))
   final def getInputShape: Array[Int] = $(inputShape)
 
@@ -41,7 +47,8 @@ private[firesteel] trait NetworkParams extends NeuralParams with Standardization
     new ShapesParam(
       this,
       "inputShapes",
-      "The same as inputShape for inputCols, by name: sizes above 0."))
+      "The shape of one row of each named input, as a map from its name to sizes above 0. " +
+        "It is to inputCols what inputShape is to featuresCol."))
   final def getInputShapes: Map[String, Array[Int]] = $(inputShapes)
 
   final val resize: Param[String] = withDefault(
@@ -49,8 +56,9 @@ private[firesteel] trait NetworkParams extends NeuralParams with Standardization
     new ChoiceParam(
       this,
       "resize",
-      "For an image of another size than its input's: 'none' makes it invalid, 'stretch' " +
-        "scales each side to fit, and 'crop' scales it evenly and keeps its centre.",
+      "What to do with an image whose size differs from the input's shape: 'none' treats " +
+        "the row as invalid, 'stretch' scales each side to fit, and 'crop' scales both sides " +
+        "equally and keeps the centre.",
       "none",
       "stretch",
       "crop"))
@@ -61,7 +69,8 @@ private[firesteel] trait NetworkParams extends NeuralParams with Standardization
     new BooleanParam(
       this,
       "applyExifOrientation",
-      "Whether to turn an encoded image upright as its EXIF orientation says, before resize."))
+      "Whether to turn an encoded image upright, according to its EXIF orientation, before " +
+        "it is resized."))
   final def getApplyExifOrientation: Boolean = $(applyExifOrientation)
 
   final val channelMean: DoubleArrayParam = withDefault(
@@ -69,8 +78,8 @@ private[firesteel] trait NetworkParams extends NeuralParams with Standardization
     new NumbersParam(
       this,
       "channelMean",
-      "Subtracted from featuresCol: one finite value, or one for each channel. An image's pixels " +
-        "run from 0 to 1.",
+      "The means that are subtracted from featuresCol: one finite value, or one for each " +
+        "channel. An image's pixels run from 0 to 1 before this.",
       (values: Array[Double]) => values.forall(java.lang.Double.isFinite)))
   final def getChannelMean: Array[Double] = $(channelMean)
 
@@ -79,15 +88,17 @@ private[firesteel] trait NetworkParams extends NeuralParams with Standardization
     new NumbersParam(
       this,
       "channelStd",
-      "Divides featuresCol, after channelMean: one value above 0, or one for each channel.",
+      "The standard deviations that featuresCol is divided by, after channelMean is " +
+        "subtracted: one value above 0, or one for each channel.",
       (values: Array[Double]) => values.forall(value => value > 0 && !value.isInfinite)))
   final def getChannelStd: Array[Double] = $(channelStd)
 
   final val initialWeightsPath: Param[String] = new Param[String](
     this,
     "initialWeightsPath",
-    "A safetensors file, or a saved model, to start from. Last layers that it lacks, or " +
-      "holds in another shape, are drawn afresh.")
+    "The path of a safetensors file or a saved model whose weights training starts from. If " +
+      "it lacks the network's last layers, or has them in another shape, those are " +
+      "initialised at random.")
   final def getInitialWeightsPath: String = $(initialWeightsPath)
 
   final val frozen: StringArrayParam = withDefault(
@@ -96,7 +107,7 @@ private[firesteel] trait NetworkParams extends NeuralParams with Standardization
       this,
       "frozen",
       "The names of the containers, layers and parameters that are not trained, such as " +
-        "'layer1' or 'fc.bias'. A frozen batch norm keeps its moments.",
+        "'layer1' or 'fc.bias'. A frozen batch norm also keeps its running statistics.",
       (names: Array[String]) => names.forall(_.stripSuffix(".").nonEmpty)))
   final def getFrozen: Array[String] = $(frozen)
 
@@ -120,10 +131,10 @@ private[firesteel] trait NetworkParams extends NeuralParams with Standardization
 
   private[firesteel] final override def rowShapes: Map[String, Shape] = {
     val sizes = $(inputShapes) ++ get(inputShape).map(Names.Unnamed -> _)
-    sizes.map { case (name, own) => name -> Shape(own.toVector: _*) }
+    sizes.map { case (name, dimensions) => name -> Shape(dimensions.toVector: _*) }
   }
 
-  /** The inputs whose shape is still to be found. */
+  /** The inputs whose shape still has to be inferred from the data. */
   private[firesteel] final def unshapedInputs: Seq[InputUse] =
     inputUses.filterNot(use => (use.sequence && use.isIds) || rowShapes.contains(use.name))
 
@@ -146,7 +157,7 @@ private[firesteel] trait NetworkParams extends NeuralParams with Standardization
   private[firesteel] final override def frozenNames: Seq[String] =
     $(frozen).toVector.map(_.stripSuffix("."))
 
-  /** Refuses params that speak of inputs which the network lacks, or leave one out. */
+  /** Throws if the params name an input that the network lacks, or leave out one that it has. */
   private def checkAgainst(uses: Seq[InputUse]): Unit = {
     val names = uses.filter(_.isNamed).map(_.name)
     def known: String = if (names.isEmpty) "none" else Messages.listed(names, 20)

@@ -11,7 +11,10 @@ import firesteel.nn.plan.{Input, InputUse, Names, Plan}
 import firesteel.nn.tensors.Element
 import firesteel.task.NetworkSpec
 
-/** The params of the stages that feed their network from `featuresCol`, or from named inputs. */
+/**
+ * The params that the perceptron and network stages share. These stages feed their network from
+ * `featuresCol`, or from named input columns.
+ */
 private[firesteel] trait NeuralParams extends SupervisedParams with HasFeaturesCol
     with HasOutputCol {
   setDefault(outputCol -> "activations")
@@ -19,22 +22,22 @@ private[firesteel] trait NeuralParams extends SupervisedParams with HasFeaturesC
   final val outputLayer: Param[String] = new Param[String](
     this,
     "outputLayer",
-    "The name of a layer or container whose activations transform adds, as a vector in " +
-      "outputCol.")
+    "The name of a layer or container whose output transform adds as a vector in outputCol, " +
+      "for instance to get embeddings. If it is unset, no such column is added.")
   final def getOutputLayer: String = $(outputLayer)
 
   private[firesteel] def module: Module
 
-  /** The shapes of the inputs' rows, by name, as far as they are known. */
+  /** The shape of one row of each input, by name, for the inputs whose shape is known so far. */
   private[firesteel] def rowShapes: Map[String, Shape]
 
-  /** For an input of numbers. */
+  /** How the rows of a numeric input are decoded, resized and normalised. */
   private[firesteel] def preparation(input: Input): Preparation
 
-  /** Whether the network and its inputs' shapes are all known yet. */
+  /** Whether the network and the shapes of all its inputs are known yet. */
   private[firesteel] def isShaped: Boolean
 
-  /** Known before any shape is. */
+  /** The network's inputs and their element types, which are known before any shape is. */
   private[firesteel] def inputUses: Seq[InputUse] =
     Seq(InputUse(Names.Unnamed, Element.Floats, sequence = false))
 
@@ -45,7 +48,7 @@ private[firesteel] trait NeuralParams extends SupervisedParams with HasFeaturesC
   private[firesteel] final def spec: NetworkSpec =
     specOf(module, rowShapes)
 
-  /** It refuses a column that is missing, or of the wrong type. */
+  /** The columns that feed the network. It throws if one is missing or has the wrong type. */
   private[firesteel] final def inputColumns(schema: StructType): Seq[InputColumn] =
     inputUses.map(new InputColumn(schema, _, $(featuresCol)))
 
@@ -65,7 +68,7 @@ private[firesteel] trait NeuralParams extends SupervisedParams with HasFeaturesC
   private[firesteel] final def examples(schema: StructType, labels: Option[Source]): Examples =
     new Examples(inputSources(schema, spec.plan), labels, weightOf(schema), skips)
 
-  /** The column of `outputLayer`'s activations. */
+  /** The column for the output of `outputLayer`, if that is set. */
   private[firesteel] final def activationsField: Option[StructField] =
     filled(outputLayer).map { layer =>
       require($(outputCol).nonEmpty, "outputLayer needs a name in outputCol.")
@@ -82,7 +85,7 @@ private[firesteel] trait NeuralParams extends SupervisedParams with HasFeaturesC
   }
 }
 
-/** What may be set on a model too. */
+/** The setters that the models have as well as the estimators. */
 private[firesteel] trait ScoringSetters[S] extends NeuralParams with RunSetters[S] {
   def setOutputLayer(value: String): S = withParam(outputLayer, value)
   def setOutputCol(value: String): S = withParam(outputCol, value)

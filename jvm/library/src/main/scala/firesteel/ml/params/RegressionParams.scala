@@ -7,14 +7,15 @@ import firesteel.data.{Columns, ResolvedColumn, Source}
 import firesteel.nn.{Loss, Shape}
 import firesteel.objective.Regression
 
-/** A regressor's objective. */
+/** The params of a regressor's loss function, and of its optional output columns. */
 private[firesteel] trait RegressionParams extends NeuralParams with StandardizationParams {
   final val loss: Param[String] = withDefault(
     "squaredError",
     new ChoiceParam(
       this,
       "loss",
-      "'squaredError', 'absoluteError' or 'huber', as a mean over a row's outputs.",
+      "The loss function, which is averaged over a row's outputs: 'squaredError', " +
+        "'absoluteError' or 'huber'.",
       "squaredError",
       "absoluteError",
       "huber"))
@@ -25,7 +26,8 @@ private[firesteel] trait RegressionParams extends NeuralParams with Standardizat
     new NumberParam(
       this,
       "huberDelta",
-      "The error, above 0, beyond which Huber's loss grows linearly.",
+      "The size of error, above 0, at which the huber loss changes from quadratic to " +
+        "linear. It is in the label's units.",
       NumberRange.Positive))
   final def getHuberDelta: Double = $(huberDelta)
 
@@ -34,8 +36,9 @@ private[firesteel] trait RegressionParams extends NeuralParams with Standardizat
     new Param[String](
       this,
       "errorCol",
-      "If it is set, transform adds each row's loss: against labelCol, or for an autoencoder against " +
-        "the normalised features, which makes it an anomaly score."))
+      "The name of the output column for each row's loss against labelCol. For an " +
+        "autoencoder the loss is against the normalised features, which makes it an anomaly " +
+        "score. An empty name leaves the column out."))
   final def getErrorCol: String = $(errorCol)
 
   final val reconstructionCol: Param[String] = withDefault(
@@ -43,7 +46,9 @@ private[firesteel] trait RegressionParams extends NeuralParams with Standardizat
     new Param[String](
       this,
       "reconstructionCol",
-      "If it is set, transform adds an autoencoder's output in the features' own units, before channelMean and channelStd."))
+      "The name of the output column for an autoencoder's reconstruction, in the features' " +
+        "original units: channelMean and channelStd are undone. An empty name leaves the " +
+        "column out."))
   final def getReconstructionCol: String = $(reconstructionCol)
 
   private[firesteel] final def objectiveFor(output: Shape, predictsVectors: Boolean): Regression =
@@ -56,7 +61,9 @@ private[firesteel] trait RegressionParams extends NeuralParams with Standardizat
       case _ => Loss.SquaredError
     }
 
-  /** It refuses a `reconstructionCol` where there is nothing to reconstruct. */
+  /**
+   * Whether the label is the features column. If not, it throws when `reconstructionCol` is set.
+   */
   private[firesteel] final def isAutoencoder: Boolean = {
     val readsItself = $(labelCol).equalsIgnoreCase($(featuresCol)) && inputUses.exists(use =>
       !use.isNamed && !use.isIds)
@@ -66,7 +73,7 @@ private[firesteel] trait RegressionParams extends NeuralParams with Standardizat
     readsItself
   }
 
-  /** None for an autoencoder, whose label is the features column itself. */
+  /** The label column, or `None` for an autoencoder, whose label is the features. */
   private[firesteel] final def labelColumn(schema: StructType): Option[ResolvedColumn] = {
     val label = Columns.find(schema, $(labelCol), "labelCol")
     val readsFeatures = inputUses.exists(use => !use.isNamed && !use.isIds)

@@ -5,13 +5,15 @@ import org.apache.spark.ml.param.Param
 import firesteel.nn.runtime.{Factors, UpdateRule}
 import firesteel.train.{RoundSizes, Solver}
 import firesteel.train.fullbatch.{Averaging, FullBatch}
-import firesteel.train.rounds.{MiniBatch, Schedule}
+import firesteel.train.rounds.{MiniBatchSolver, LearningRateSchedule}
 
 /**
- * A value of the param `solver`.
+ * One of the values of the param `solver`.
  *
- * @param stepSize its default
- * @param reads the params that it reads, beside those that all solvers do
+ * @param stepSize the solver's default learning rate
+ * @param countsEpochs whether `maxIter` counts epochs of mini-batches
+ * @param reads the params that it uses, apart from those that every solver uses
+ * @param build creates the solver from a stage's params
  */
 private[firesteel] final case class SolverKind(
     name: String,
@@ -21,18 +23,21 @@ private[firesteel] final case class SolverKind(
     build: (SolverParams, Averaging) => Solver)
 
 private[firesteel] object SolverKind {
-  val UsualStepSize: Double = 0.03
+  val DefaultStepSize: Double = 0.03
 
-  /** Every solver. Validation, defaults, warnings and Python all follow from this list. */
+  /**
+   * Every solver. The param's validation, defaults and warnings, in Python too, all follow from
+   * this list.
+   */
   val all: Seq[SolverKind] = Seq(
     fullBatch("l-bfgs", _ => Nil) { (stage, averaging) =>
       FullBatch.QuasiNewton(stage.getMaxIter, stage.getTol, stage.getRegParam, averaging)
     },
     fullBatch("gd", stage => Seq(stage.stepSize)) { (stage, averaging) =>
       val stepSize = stage.chosenStepSize
-      FullBatch.Descent(stage.getMaxIter, stage.getTol, stepSize, stage.getRegParam, averaging)
+      FullBatch.GradientDescentSolver(stage.getMaxIter, stage.getTol, stepSize, stage.getRegParam, averaging)
     },
-    miniBatch("sgd", UsualStepSize, stage => Seq(stage.momentum, stage.nesterov)) { stage =>
+    miniBatch("sgd", DefaultStepSize, stage => Seq(stage.momentum, stage.nesterov)) { stage =>
       UpdateRule.sgd(stage.getMomentum, stage.getNesterov)
     },
     miniBatch("adam", 0.001, stage => Seq(stage.beta1, stage.beta2, stage.epsilon)) { stage =>
@@ -41,28 +46,28 @@ private[firesteel] object SolverKind {
 
   def named(name: String): SolverKind = all.find(_.name == name).get
 
-  private def fullBatch(name: String, own: SolverParams => Seq[Param[_]])(
+  private def fullBatch(name: String, specificParams: SolverParams => Seq[Param[_]])(
       build: (SolverParams, Averaging) => Solver): SolverKind = {
     def shared(stage: SolverParams): Seq[Param[_]] =
       Seq("tol", "blockSize", "lossAveraging").filter(stage.hasParam).map(stage.getParam)
     SolverKind(
       name,
-      UsualStepSize,
+      DefaultStepSize,
       countsEpochs = false,
-      stage => own(stage) ++ shared(stage),
+      stage => specificParams(stage) ++ shared(stage),
       build)
   }
 
-  private def miniBatch(name: String, stepSize: Double, own: SolverParams => Seq[Param[_]])(
+  private def miniBatch(name: String, stepSize: Double, specificParams: SolverParams => Seq[Param[_]])(
       rule: SolverParams => UpdateRule): SolverKind =
     SolverKind(
       name,
       stepSize,
       countsEpochs = true,
-      stage => own(stage) ++ ofMiniBatches(stage),
-      (stage, _) => inRounds(stage, rule(stage)))
+      stage => specificParams(stage) ++ miniBatchParams(stage),
+      (stage, _) => miniBatchSolver(stage, rule(stage)))
 
-  private def ofMiniBatches(stage: SolverParams): Seq[Param[_]] = Seq(
+  private def miniBatchParams(stage: SolverParams): Seq[Param[_]] = Seq(
     stage.stepSize,
     stage.batchSize,
     stage.weightDecay,
@@ -76,20 +81,20 @@ private[firesteel] object SolverKind {
     stage.numWorkers,
     stage.stepsPerRound)
 
-  private def inRounds(stage: SolverParams, own: UpdateRule): Solver = {
-    val rule = own.copy(
+  private def miniBatchSolver(stage: SolverParams, baseRule: UpdateRule): Solver = {
+    val rule = baseRule.copy(
       weightDecay = stage.getWeightDecay,
       regParam = stage.getRegParam,
       maxGradNorm = stage.getMaxGradNorm,
       stepSizeFactors = Factors(stage.stepSizeFactors.name, stage.getStepSizeFactors),
       weightDecayFactors = Factors(stage.weightDecayFactors.name, stage.getWeightDecayFactors))
-    val schedule = Schedule(
+    val schedule = LearningRateSchedule(
       stage.chosenStepSize,
       stage.getSchedule,
       stage.getWarmupFraction,
       stage.getDecayInterval,
       stage.getDecayFactor)
     val sizes = RoundSizes(stage.getNumWorkers, stage.getStepsPerRound)
-    MiniBatch(rule, schedule, stage.getMaxIter, stage.getBatchSize, sizes, stage.getSeed)
+    MiniBatchSolver(rule, schedule, stage.getMaxIter, stage.getBatchSize, sizes, stage.getSeed)
   }
 }

@@ -3,7 +3,7 @@ package firesteel.ml.params
 import org.apache.spark.ml.param._
 import org.apache.spark.ml.param.shared._
 
-/** How the weights are found. */
+/** The params of the optimizer, of its learning-rate schedule, and of distributed training. */
 private[firesteel] trait SolverParams
     extends Declaring
     with HasSeed
@@ -17,16 +17,17 @@ private[firesteel] trait SolverParams
   final override val solver: Param[String] = new ChoiceParam(
     this,
     "solver",
-    "'l-bfgs' and 'gd' use all rows for each of maxIter iterations. 'sgd' and 'adam' take " +
-      "mini-batches, for maxIter epochs.",
+    "The optimisation method. 'l-bfgs' and 'gd' (gradient descent) use all rows in each of " +
+      "maxIter iterations. 'sgd' and 'adam' train on mini-batches, for maxIter epochs.",
     SolverKind.all.map(_.name): _*)
 
   final override val stepSize: DoubleParam = withDefault(
-    SolverKind.UsualStepSize,
+    SolverKind.DefaultStepSize,
     new NumberParam(
       this,
       "stepSize",
-      "The learning rate, above 0. Unset, it is 0.001 for adam, and 0.03 for sgd and gd.",
+      "The learning rate, above 0. If it is unset, it is 0.001 for adam, and 0.03 for sgd " +
+        "and gd.",
       NumberRange.Positive))
 
   final val batchSize: IntParam = withDefault(
@@ -34,8 +35,8 @@ private[firesteel] trait SolverParams
     new CountParam(
       this,
       "batchSize",
-      "The rows of one step on each worker. Batches are evened out, so they may be a little " +
-        "smaller.",
+      "The most rows in one worker's mini-batch, for sgd and adam. An epoch's batches are " +
+        "made equal in size, so they may be a little smaller.",
       least = 1))
   final def getBatchSize: Int = $(batchSize)
 
@@ -44,7 +45,7 @@ private[firesteel] trait SolverParams
     new NumberParam(
       this,
       "momentum",
-      "The momentum of sgd, from 0 to under 1. 0.9 is usual.",
+      "The momentum of sgd, from 0 to under 1. A common value is 0.9.",
       NumberRange.UnderOne))
   final def getMomentum: Double = $(momentum)
 
@@ -53,7 +54,7 @@ private[firesteel] trait SolverParams
     new BooleanParam(
       this,
       "nesterov",
-      "Whether the momentum of sgd is Nesterov's."))
+      "Whether sgd uses Nesterov momentum. It needs a momentum above 0."))
   final def getNesterov: Boolean = $(nesterov)
 
   final val beta1: DoubleParam = withDefault(
@@ -61,7 +62,7 @@ private[firesteel] trait SolverParams
     new NumberParam(
       this,
       "beta1",
-      "What adam keeps of its mean gradient in each step, from 0 to under 1.",
+      "The decay rate of adam's moving average of the gradient, from 0 to under 1.",
       NumberRange.UnderOne))
   final def getBeta1: Double = $(beta1)
 
@@ -70,7 +71,7 @@ private[firesteel] trait SolverParams
     new NumberParam(
       this,
       "beta2",
-      "What adam keeps of its mean squared gradient in each step, from 0 to under 1.",
+      "The decay rate of adam's moving average of the squared gradient, from 0 to under 1.",
       NumberRange.UnderOne))
   final def getBeta2: Double = $(beta2)
 
@@ -79,7 +80,8 @@ private[firesteel] trait SolverParams
     new NumberParam(
       this,
       "epsilon",
-      "What adam adds to the root of its mean squared gradient, from 1e-30 to 1.",
+      "The term that adam adds to the denominator of its update for numerical stability, " +
+        "from 1e-30 to 1.",
       NumberRange("from 1e-30 to 1", ParamValidators.inRange(1e-30, 1))))
   final def getEpsilon: Double = $(epsilon)
 
@@ -88,8 +90,9 @@ private[firesteel] trait SolverParams
     new NumberParam(
       this,
       "weightDecay",
-      "Decoupled decay, as in AdamW: each step shrinks the trained weights by this times " +
-        "the step size. regParam is an L2 penalty in the objective instead.",
+      "Decoupled weight decay for sgd and adam, as in AdamW: each step shrinks the trained " +
+        "weights by this fraction times the learning rate. For an L2 penalty in the loss, use " +
+        "regParam instead.",
       NumberRange.NotNegative))
   final def getWeightDecay: Double = $(weightDecay)
 
@@ -98,8 +101,9 @@ private[firesteel] trait SolverParams
     new FactorsParam(
       this,
       "stepSizeFactors",
-      "Factors of stepSize, 0 or more, by the name of a container, layer or parameter, in " +
-        "which * stands for any text. A parameter has the product of all that cover it."))
+      "Per-layer multipliers of the learning rate, each 0 or more, for sgd and adam. A key " +
+        "is the name of a container, layer or parameter, in which * matches any text. A " +
+        "parameter gets the product of all the factors that match it."))
   final def getStepSizeFactors: Map[String, Double] = $(stepSizeFactors)
 
   final val weightDecayFactors: Param[Map[String, Double]] = withDefault(
@@ -107,8 +111,8 @@ private[firesteel] trait SolverParams
     new FactorsParam(
       this,
       "weightDecayFactors",
-      "Factors of weightDecay and regParam, named as in stepSizeFactors. A factor of 0 for " +
-        "'*bias' spares every bias."))
+      "Per-layer multipliers of weightDecay and regParam, each 0 or more, with keys as in " +
+        "stepSizeFactors. For instance, a factor of 0 for '*bias' exempts every bias."))
   final def getWeightDecayFactors: Map[String, Double] = $(weightDecayFactors)
 
   final val maxGradNorm: DoubleParam = withDefault(
@@ -116,7 +120,8 @@ private[firesteel] trait SolverParams
     new NumberParam(
       this,
       "maxGradNorm",
-      "A longer gradient is scaled down to this Euclidean norm. 0 means no clipping.",
+      "The threshold of gradient clipping, for sgd and adam: a gradient with a larger " +
+        "Euclidean norm is scaled down to this norm. 0 turns clipping off.",
       NumberRange.NotNegative))
   final def getMaxGradNorm: Double = $(maxGradNorm)
 
@@ -125,8 +130,9 @@ private[firesteel] trait SolverParams
     new ChoiceParam(
       this,
       "schedule",
-      "How the step size changes after the warm-up: 'constant'; 'step', by decayFactor " +
-        "every decayInterval epochs; or 'cosine', down to 0 at the end.",
+      "The learning-rate schedule of sgd and adam, after any warm-up. 'constant' keeps the " +
+        "rate, 'step' multiplies it by decayFactor every decayInterval epochs, and 'cosine' " +
+        "anneals it to 0 at the end of training.",
       "constant",
       "step",
       "cosine"))
@@ -137,8 +143,8 @@ private[firesteel] trait SolverParams
     new NumberParam(
       this,
       "warmupFraction",
-      "The share of all steps, from 0 to 1, over which the step size first rises to " +
-        "stepSize.",
+      "The fraction of all steps, from 0 to 1, over which the learning rate first rises " +
+        "linearly to stepSize.",
       NumberRange.Share))
   final def getWarmupFraction: Double = $(warmupFraction)
 
@@ -147,7 +153,8 @@ private[firesteel] trait SolverParams
     new CountParam(
       this,
       "decayInterval",
-      "The epochs between the falls of the 'step' schedule. 0 means a third of maxIter.",
+      "The number of epochs between the drops of the 'step' schedule. 0 means a third of " +
+        "maxIter.",
       least = 0))
   final def getDecayInterval: Int = $(decayInterval)
 
@@ -156,7 +163,8 @@ private[firesteel] trait SolverParams
     new NumberParam(
       this,
       "decayFactor",
-      "What each fall of the 'step' schedule leaves of the step size, from 0 to 1.",
+      "The factor, from 0 to 1, by which the 'step' schedule multiplies the learning rate " +
+        "at each drop.",
       NumberRange.Share))
   final def getDecayFactor: Double = $(decayFactor)
 
@@ -165,8 +173,9 @@ private[firesteel] trait SolverParams
     new CountParam(
       this,
       "numWorkers",
-      "The tasks that train side by side, up to 4096. More of them make an epoch faster, " +
-        "and its updates fewer. 0 chooses from the sizes of the data, the network and the cluster.",
+      "The number of Spark tasks that train in parallel under sgd and adam, up to 4096. " +
+        "More workers make an epoch faster, but give it fewer updates. 0 chooses a number " +
+        "from the sizes of the data, the network and the cluster.",
       least = 0))
   final def getNumWorkers: Int = $(numWorkers)
 
@@ -175,8 +184,9 @@ private[firesteel] trait SolverParams
     new CountParam(
       this,
       "stepsPerRound",
-      "The steps that workers take between merges, each of which costs a Spark job. 1 is " +
-        "synchronous training. 0 chooses from the costs of a step and a merge.",
+      "The number of steps that each worker takes before the workers' weights are averaged, " +
+        "which costs one Spark job. 1 gives synchronous training. 0 chooses a number from the " +
+        "estimated costs of a step and of averaging.",
       least = 0))
   final def getStepsPerRound: Int = $(stepsPerRound)
 
@@ -184,11 +194,17 @@ private[firesteel] trait SolverParams
 
   private[firesteel] final def chosenStepSize: Double = get(stepSize).getOrElse(solverKind.stepSize)
 
-  /** Spark's getter is final, so it is the default that must follow the solver. */
-  private[firesteel] final def showDefaultStepSize(): Unit =
+  /**
+   * Makes `getStepSize` return the current solver's default. Spark's getter is final, so the
+   * param's default itself has to change.
+   */
+  private[firesteel] final def updateDefaultStepSize(): Unit =
     setDefault(stepSize -> solverKind.stepSize)
 
-  /** The names of the params that were changed, though only other solvers read them. */
+  /**
+   * The names of the params that the user changed, but that the chosen solver or schedule does not
+   * use.
+   */
   private[firesteel] final def ignoredParams: Seq[String] = {
     val unread = SolverKind.all.flatMap(_.reads(this)).distinct.diff(solverKind.reads(this))
     val ofOtherSchedules = if ($(schedule) == "step") Nil else Seq(decayInterval, decayFactor)
@@ -198,7 +214,7 @@ private[firesteel] trait SolverParams
 
 private[firesteel] trait SolverSetters[E] extends SolverParams with Setters[E] {
   def setSolver(value: String): E = {
-    set(solver, value).showDefaultStepSize()
+    set(solver, value).updateDefaultStepSize()
     asStage
   }
 

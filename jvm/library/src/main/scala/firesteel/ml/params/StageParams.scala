@@ -7,7 +7,7 @@ import org.apache.spark.sql.types.StructType
 
 import firesteel.data.{Columns, ResolvedColumn}
 
-/** The params of every estimator and model. */
+/** The params that every estimator and its model have. */
 private[firesteel] trait StageParams
     extends RunParams
     with SolverParams
@@ -19,25 +19,32 @@ private[firesteel] trait StageParams
     new CountParam(
       this,
       "patience",
-      "With validation rows, training stops after this many epochs or iterations " +
-        "without a lower validation loss. The model has the weights that validated best.",
+      "Early stopping: training ends after this many epochs or iterations without a lower " +
+        "validation loss, and the model keeps the weights of the best one. It needs " +
+        "validation rows.",
       least = 1))
   final def getPatience: Int = $(patience)
 
   final val checkpointPath: Param[String] = new Param[String](
     this,
     "checkpointPath",
-    "A folder, on any Hadoop file system, where fit keeps its whole state. The same call " +
-      "resumes from it. Each fit needs its own.")
+    "A folder, on any Hadoop file system, where fit saves checkpoints of its whole state. " +
+      "Repeating the same call resumes from the latest one. Each fit needs its own folder.")
   final def getCheckpointPath: String = $(checkpointPath)
 
+  /**
+   * The column of row weights, if `weightCol` is set. It throws if that is missing or not numeric.
+   */
   private[firesteel] final def weightOf(schema: StructType): Option[ResolvedColumn] =
     filled(weightCol).map { name =>
       val found = Columns.find(schema, name, "weightCol")
       found.expect(found.isNumeric, "numeric")
     }
 
-  /** Rows to evaluate need not have weights. */
+  /**
+   * The column of row weights if `dataset` has it. Rows that are only evaluated need not have
+   * weights.
+   */
   private[firesteel] final def weightIn(dataset: Dataset[_]): Option[ResolvedColumn] =
     if (filled(weightCol).exists(Columns.exists(dataset.schema, _))) weightOf(dataset.schema)
     else None
@@ -55,6 +62,7 @@ private[firesteel] trait RunSetters[S] extends StageParams with ComputeSetters[S
   def setHandleInvalid(value: String): S = withParam(handleInvalid, value)
 }
 
+/** The setters that every estimator has. */
 private[firesteel] trait FitSetters[E] extends RunSetters[E] with SolverSetters[E] {
   def setWeightCol(value: String): E = withParam(weightCol, value)
   def setValidationIndicatorCol(value: String): E = withParam(validationIndicatorCol, value)

@@ -2,15 +2,19 @@ package firesteel.ml.params
 
 import org.apache.spark.ml.param.BooleanParam
 
-/** Spark's perceptron has no such param, so the drop-in for it has none either. */
+/**
+ * The param `standardization`. Spark's perceptron classifier has no such param, so its drop-in
+ * replacement does not mix this in.
+ */
 private[firesteel] trait StandardizationParams extends NeuralParams {
   final val standardization: BooleanParam = withDefault(
     true,
     new BooleanParam(
       this,
       "standardization",
-      "Whether to train on standardised values where features are large, or a regressor's labels " +
-        "are far from 1 in size. The model's weights always take and give the original units."))
+      "Whether to standardise features, and a regressor's labels, that are far from a mean " +
+        "of 0 and a deviation of 1 during training. The scaling is folded into the weights " +
+        "afterwards, so the model always takes and gives the original units."))
   final def getStandardization: Boolean = $(standardization)
 
   private[firesteel] final override def standardizes: Boolean = $(standardization)

@@ -10,14 +10,16 @@ import org.apache.hadoop.fs.{FileSystem, Path}
 import org.apache.spark.ml.util.MLWriter
 
 /**
- * Replaces a file or a folder so that a failure at any point leaves a whole one. Hadoop cannot swap
- * two paths, so the earlier one steps aside first, and readers look there if nothing took its
- * place.
+ * Replaces a file or a folder in such a way that a failure at any point leaves a complete copy.
+ *
+ * The new copy is written under a temporary name. Hadoop cannot swap two paths, so the old copy is
+ * then renamed to a backup before the new one takes its place. Readers fall back to that backup if
+ * the path itself is missing.
  */
 private[firesteel] object SafeOverwrite {
   def apply(files: FileSystem, path: Path)(write: Path => Unit): Unit = {
     val target = files.makeQualified(path)
-    val earlier = aside(files, path)
+    val backup = backupOf(files, path)
     val partial = new Path(s"$target.${UUID.randomUUID}.part")
     def move(from: Path, to: Path): Unit =
       if (files.exists(to) || !files.rename(from, to)) {
@@ -26,31 +28,40 @@ private[firesteel] object SafeOverwrite {
     try {
       write(partial)
       if (files.exists(target)) {
-        files.delete(earlier, true)
-        move(target, earlier)
+        files.delete(backup, true)
+        move(target, backup)
       }
       move(partial, target)
     } catch {
       case failure: Throwable =>
-        Try(if (!files.exists(target) && files.exists(earlier)) move(earlier, target))
+        Try(if (!files.exists(target) && files.exists(backup)) move(backup, target))
         Try(files.delete(partial, true))
         throw failure
     }
-    files.delete(earlier, true)
+    files.delete(backup, true)
   }
 
-  /** Where the latest whole form of `path` is. */
+  /**
+   * The path to read: `path` itself, or its backup if a save was interrupted between the two
+   * renames.
+   */
   def current(files: FileSystem, path: Path): Path =
-    if (!files.exists(path) && files.exists(aside(files, path))) aside(files, path) else path
+    if (!files.exists(path) && files.exists(backupOf(files, path))) backupOf(files, path) else path
 
-  /** Readers must find this name, and no user's file may have it, so it holds a digest. */
-  private def aside(files: FileSystem, path: Path): Path = {
+  /**
+   * The backup's name. Readers must be able to derive it, and it must not collide with a user's
+   * file, so it contains a digest of the target's name.
+   */
+  private def backupOf(files: FileSystem, path: Path): Path = {
     val target = files.makeQualified(path)
     val digest = UUID.nameUUIDFromBytes(s"firesteel ${target.getName}".getBytes(UTF_8))
     new Path(s"$target.$digest.replaced")
   }
 
-  /** Spark's own writers delete the earlier copy before they write. */
+  /**
+   * An `MLWriter` that overwrites safely. Spark's own writers delete the old copy before they
+   * write.
+   */
   abstract class Writer extends MLWriter {
     override def save(path: String): Unit = {
       val files = WeightFiles.fileSystem(sparkSession, path)

@@ -19,12 +19,15 @@ import firesteel.nn.io.{Learned, SafetensorsReader}
 import firesteel.nn.plan.FlatGraph
 import firesteel.nn.tensors.Heap
 
-/** A Spark ML directory: one line of JSON in `metadata/` and, for a model, its weights. */
-private[firesteel] final class SavedStage private (val spark: SparkSession, named: String) {
+/**
+ * Reads a saved stage, which is a Spark ML directory: one line of JSON in `metadata/` and, for a
+ * model, a safetensors file of weights. Every part is checked against its checksum.
+ */
+private[firesteel] final class SavedStage private (val spark: SparkSession, requestedPath: String) {
   import SavedStage._
 
-  private val files: FileSystem = WeightFiles.fileSystem(spark, named)
-  private val folder: Path = SafeOverwrite.current(files, new Path(named))
+  private val files: FileSystem = WeightFiles.fileSystem(spark, requestedPath)
+  private val folder: Path = SafeOverwrite.current(files, new Path(requestedPath))
   private val metadataLine: Array[Byte] = readMetadata()
   private val metadata: JsonNode =
     try Json.mapper.readTree(metadataLine)
@@ -38,7 +41,7 @@ private[firesteel] final class SavedStage private (val spark: SparkSession, name
   def formatVersion: Long = metadata.path("formatVersion").asLong(FormatVersion)
   def isOf(stage: Class[_]): Boolean = metadata.path("class").asText == stage.getName
 
-  def restoreParams[S <: Params](stage: S): S = describing {
+  def restoreParams[S <: Params](stage: S): S = withParamErrors {
     FiresteelShim.restoreParams(metadata.toString, stage)
     stage
   }
@@ -47,9 +50,9 @@ private[firesteel] final class SavedStage private (val spark: SparkSession, name
     if (metadata.path(name).isBoolean) metadata.path(name).asBoolean
     else refuse(s"its metadata is damaged: it lacks $name. $Mend")
 
-  /** `graph` follows from the saved params, which describe the weights. */
+  /** Reads the weights. `graph` is the network that the saved params describe. */
   def weights(graph: => FlatGraph): Learned = {
-    val described = describing(graph)
+    val described = withParamErrors(graph)
     val file = new Path(folder, WeightFiles.InModel)
     val length = lengthOf(WeightFiles.InModel)
     val in = new CheckedInputStream(files.open(file), new CRC32C)
@@ -62,9 +65,9 @@ private[firesteel] final class SavedStage private (val spark: SparkSession, name
     learned
   }
 
-  /** What `parse` makes of a file that was saved beside the weights. */
+  /** Reads and parses another file that was saved beside the weights. */
   def attachment[A](name: String)(parse: Array[Byte] => A): A = {
-    Heap.require(8 * lengthOf(name), s"The $name of '$named'")
+    Heap.require(8 * lengthOf(name), s"The $name of '$requestedPath'")
     val in = new CheckedInputStream(files.open(new Path(folder, name)), new CRC32C)
     val bytes =
       try in.readAllBytes()
@@ -72,7 +75,7 @@ private[firesteel] final class SavedStage private (val spark: SparkSession, name
     if (in.getChecksum.getValue != metadata.path(checksumKeyOf(name)).asLong(-1)) {
       refuse(s"its $name is damaged, or not the one that was saved with it. $Mend")
     }
-    describing(parse(bytes))
+    withParamErrors(parse(bytes))
   }
 
   private def lengthOf(name: String): Long =
@@ -80,10 +83,12 @@ private[firesteel] final class SavedStage private (val spark: SparkSession, name
     catch { case _: FileNotFoundException => refuse(s"it lacks $name. $Mend") }
 
   private def refuse(problem: String, cause: Throwable = null): Nothing =
-    throw new IOException(s"Cannot load '$named': $problem", cause)
+    throw new IOException(s"Cannot load '$requestedPath': $problem", cause)
 
-  /** Spark's parser throws all kinds at params that it cannot read. */
-  private def describing[A](read: => A): A =
+  /**
+   * Spark's parser throws many kinds of exception for bad params. This turns them into one message.
+   */
+  private def withParamErrors[A](read: => A): A =
     try read
     catch {
       case NonFatal(cause) =>
@@ -93,7 +98,7 @@ private[firesteel] final class SavedStage private (val spark: SparkSession, name
 
   private def readMetadata(): Array[Byte] = {
     val part = metadataFile
-    Heap.require(8 * part.getLen, s"The metadata of '$named'")
+    Heap.require(8 * part.getLen, s"The metadata of '$requestedPath'")
     // Spark compresses its own stages' metadata when the cluster's settings say so.
     val codec = Option(new CompressionCodecFactory(files.getConf).getCodec(part.getPath))
     val raw = files.open(part.getPath)
@@ -115,15 +120,15 @@ private[firesteel] final class SavedStage private (val spark: SparkSession, name
 
   private def expect(classes: Seq[Class[_]]): SavedStage = {
     if (!classes.exists(isOf)) {
-      val held = metadata.path("class").asText
-      refuse(s"it holds a $held, not a ${classes.head.getName}. Load it with that class.")
+      val savedClass = metadata.path("class").asText
+      refuse(s"it holds a $savedClass, not a ${classes.head.getName}. Load it with that class.")
     }
     if (formatVersion > FormatVersion) {
       refuse(
         s"it has format $formatVersion, and this Firesteel reads up to $FormatVersion. " +
           "Upgrade Firesteel.")
     }
-    // Spark's stages, and the first release's, have none.
+    // Stages that Spark saved, and those of Firesteel's first release, have no checksum.
     val checksum = Option(metadata.get(MetadataChecksum.Key))
     if (checksum.exists(_.asLong(-1) != MetadataChecksum.expectedIn(metadataLine))) {
       refuse(
@@ -146,7 +151,7 @@ private[firesteel] object SavedStage {
 
   private[persistence] def checksumKeyOf(attachment: String): String = s"$attachment.crc32c"
 
-  /** A reader of what one of these classes saved. */
+  /** An `MLReader` that accepts a stage saved by any of these classes. */
   def reader[S](classes: Class[_]*)(make: SavedStage => S): MLReader[S] = new MLReader[S] {
     override def load(path: String): S = make(new SavedStage(sparkSession, path).expect(classes))
   }

@@ -8,12 +8,15 @@ import firesteel.nn.plan.FlatGraph
 import firesteel.nn.tensors.Values
 
 /**
- * The flat weights of Spark's perceptron. Each layer's matrix lies input by input there, and output
- * by output in a network; its biases, and then any batch norm's weights, follow it in both.
+ * Converts between the flat `weights` vector of Spark's perceptron and a network's weights.
+ *
+ * Spark stores each layer's matrix with a row for each input, and a network with a row for each
+ * output, so the matrices are transposed. In both, the biases follow the matrix, and then the
+ * weights of any batch norm.
  */
 private[firesteel] object SparkWeights {
 
-  /** What Spark draws for this seed. */
+  /** The random initial weights that Spark's perceptron has for this seed. */
   def initial(graph: FlatGraph, seed: Long): Learned = {
     val random = FiresteelShim.xorShiftRandom(seed)
     val weights = blank(graph).weights.toDoubles
@@ -28,7 +31,12 @@ private[firesteel] object SparkWeights {
     toNetwork(graph, "The weights", weights)
   }
 
-  /** `runsIn` is the precision that must hold the values. */
+  /**
+   * Converts from Spark's order.
+   *
+   * @param what names the weights in error messages
+   * @param runsIn the precision that the values must fit in
+   */
   def toNetwork(
       graph: FlatGraph,
       what: String,
@@ -60,7 +68,8 @@ private[firesteel] object SparkWeights {
       val height = heightOf(matrix)
       val offset = matrix.offset
       val width = matrix.shape.size / height
-      // Sixteen source rows at a time, so that neither array is walked against its cache lines.
+      // Transposing sixteen source rows at a time keeps the accesses to both arrays within cache
+      // lines.
       for (top <- 0 until height by 16; column <- 0 until width) {
         val bottom = height.min(top + 16)
         var row = top

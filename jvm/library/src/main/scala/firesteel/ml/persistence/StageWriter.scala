@@ -10,11 +10,13 @@ import org.apache.spark.ml.param.{Param, Params}
 import firesteel.{DurableFile, Json}
 
 /**
- * Writes what [[SavedStage]] reads. It takes the params as they are when it is made.
+ * Writes the directory that [[SavedStage]] reads. It captures the stage's params when it is
+ * created.
  *
- * @param encode gives a value's JSON, or none for a value that is not kept
- * @param weights writes a model's safetensors
- * @param attachments any other files, by name
+ * @param encode returns a param's value as JSON, or `None` if the param is not saved
+ * @param weights writes a model's safetensors file
+ * @param flags further boolean fields of the metadata
+ * @param attachments the contents of any other files, by name
  */
 private[firesteel] final class StageWriter(
     stage: Params,
@@ -53,7 +55,7 @@ private[firesteel] final class StageWriter(
     } all.replace(param.name, json.readTree(text))
   }
 
-  /** Gives the file's checksum. */
+  /** Writes one file, and returns its checksum. */
   private def create(folder: String, name: String)(write: OutputStream => Unit): Long = {
     val files = WeightFiles.fileSystem(sparkSession, folder)
     DurableFile.create(files, new Path(folder, name)) { file =>

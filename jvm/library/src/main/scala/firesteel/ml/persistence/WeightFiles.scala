@@ -8,18 +8,21 @@ import org.apache.spark.sql.SparkSession
 import firesteel.DurableFile
 import firesteel.nn.io.SafetensorsReader
 
-/** Safetensors files that users name, on any Hadoop file system. */
+/** Reads and writes safetensors files at paths that users give, on any Hadoop file system. */
 private[firesteel] object WeightFiles {
   val InModel: String = "weights.safetensors"
 
-  /** Without Hadoop's checksum files, which would go stale when PyTorch writes the weights again. */
+  /**
+   * The path's file system. Local files skip Hadoop's `.crc` files, which would go stale if PyTorch
+   * wrote the weights again.
+   */
   def fileSystem(spark: SparkSession, path: String): FileSystem =
     new Path(path).getFileSystem(spark.sessionState.newHadoopConf()) match {
       case local: LocalFileSystem => local.getRawFileSystem
       case other => other
     }
 
-  /** Reads a file, or the one in a saved model. */
+  /** Reads a safetensors file, or the weights of a saved model if `path` is a folder. */
   def read[A](spark: SparkSession, path: String)(read: SafetensorsReader => A): A = {
     val files = fileSystem(spark, path)
     val named = SafeOverwrite.current(files, new Path(path))

@@ -8,7 +8,10 @@ import firesteel.ml.params.MultilayerPerceptronParams
 import firesteel.ml.persistence.{SavedStage, SparkWeights}
 import firesteel.nn.io.Learned
 
-/** The network of [[MultilayerPerceptronClassifier]], with a linear output and a regression loss. */
+/**
+ * A multilayer perceptron for regression. It has the hidden layers of
+ * [[MultilayerPerceptronClassifier]], and a linear output.
+ */
 final class MultilayerPerceptronRegressor(override val uid: String)
     extends NeuralRegressor[MultilayerPerceptronRegressor, MultilayerPerceptronRegressionModel]
     with MultilayerPerceptronFitting[MultilayerPerceptronRegressor] {
@@ -40,7 +43,9 @@ class MultilayerPerceptronRegressionModel private[firesteel] (
     extends NeuralRegressionModel[MultilayerPerceptronRegressionModel]
     with MultilayerPerceptronParams {
 
-  /** In the order of a [[MultilayerPerceptronClassificationModel]]'s. */
+  /**
+   * All weights in one vector, in the same order as in [[MultilayerPerceptronClassificationModel]].
+   */
   @transient
   lazy val weights: Vector =
     Vectors.dense(SparkWeights.fromNetwork(scorer.spec.graph, learned.weights))

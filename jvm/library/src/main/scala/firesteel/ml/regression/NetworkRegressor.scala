@@ -8,7 +8,10 @@ import firesteel.ml.persistence.SavedStage
 import firesteel.nn.Network
 import firesteel.nn.io.Learned
 
-/** Trains any network of `firesteel.nn` towards a number, a vector or its own input. */
+/**
+ * A regressor that trains any network of `firesteel.nn` to predict a number, a vector, or its own
+ * input.
+ */
 final class NetworkRegressor(override val uid: String)
     extends NeuralRegressor[NetworkRegressor, NetworkRegressionModel]
     with NetworkFitting[NetworkRegressor] {
@@ -16,13 +19,14 @@ final class NetworkRegressor(override val uid: String)
   def this() = this(Identifiable.randomUID("netr"))
 
   /**
-   * The model that these params describe, with no `fit`. `path` is a safetensors file or a saved
-   * model, and must hold exactly the network's tensors. One output is predicted as a number.
+   * Builds the model that these params describe from existing weights, without training. `path` is
+   * a safetensors file or a saved model, and must hold exactly the network's tensors. If the
+   * network has a single output, the prediction is a number rather than a vector.
    */
   def toModel(path: String): NetworkRegressionModel =
     withWeights(path)(_.modelOf(_)).setParent(this)
 
-  /** The same with the module, the shapes and a copy of the weights of a running network. */
+  /** Builds a model from a running network: its module, its shapes and a copy of its weights. */
   def toModel(running: Network): NetworkRegressionModel =
     withWeights(running)(_.modelOf(_)).setParent(this)
 
@@ -48,7 +52,7 @@ class NetworkRegressionModel private[firesteel] (
     private[firesteel] val predictsVectors: Boolean)
     extends NeuralRegressionModel[NetworkRegressionModel] with NetworkParams {
 
-  // For a model that was saved before the param existed. Any other gets its estimator's default.
+  // This applies to models saved before the param existed. Others get their estimator's default.
   setDefault(applyExifOrientation -> false)
 
   def setResize(value: String): this.type = set(resize, value)

@@ -15,8 +15,9 @@ import firesteel.nn.io.Learned
 import firesteel.objective.Regression
 
 /**
- * Trains a network towards a label that is a number, a vector or an array. With `labelCol` equal to
- * `featuresCol`, it trains an autoencoder.
+ * The base class of [[MultilayerPerceptronRegressor]] and [[NetworkRegressor]]. The label is a
+ * number, a vector or an array. If `labelCol` is the same as `featuresCol`, it trains an
+ * autoencoder.
  */
 abstract class NeuralRegressor[
     E <: NeuralRegressor[E, M],
@@ -59,7 +60,10 @@ abstract class NeuralRegressor[
     fitted
   }
 
-  /** A model with these params and weights. With no label to go by, one output is a number. */
+  /**
+   * Creates a model with this estimator's params and these weights. There is no label to show the
+   * prediction's type, so a single output becomes a number.
+   */
   private[firesteel] final def modelOf(learned: Learned): M =
     copyValues(model(learned, predictsVectors = spec.outputShape.size > 1))
 
@@ -78,7 +82,7 @@ abstract class NeuralRegressionModel[M <: NeuralRegressionModel[M]] private[fire
   def setErrorCol(value: String): M = withParam(errorCol, value)
   def setReconstructionCol(value: String): M = withParam(reconstructionCol, value)
 
-  /** An autoencoder's label moves with its features. */
+  /** For an autoencoder this sets `labelCol` too, since its label is its features. */
   override def setFeaturesCol(value: String): M = {
     if ($(labelCol).equalsIgnoreCase($(featuresCol))) set(labelCol, value)
     super.setFeaturesCol(value)
@@ -128,6 +132,10 @@ abstract class NeuralRegressionModel[M <: NeuralRegressionModel[M]] private[fire
   private[firesteel] final override def afterActivations: Seq[OutputColumn] =
     if (isAutoencoder) filled(errorCol).toSeq.map(RowErrors.ofFeatures(_, chosenLoss)) else Nil
 
+  /**
+   * The label column, if `errorCol` needs one. An autoencoder's error comes from the scoring
+   * operator instead.
+   */
   private def labelForErrors(schema: StructType): Option[ResolvedColumn] =
     if (isAutoencoder || filled(errorCol).isEmpty) None
     else

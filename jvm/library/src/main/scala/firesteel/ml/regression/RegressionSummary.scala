@@ -7,11 +7,11 @@ import firesteel.task.KryoSafe
 import firesteel.train.Solution
 
 /**
- * A regressor's errors on a dataset, weighted by `weightCol`. For a vector label they are means
- * over its values. They are computed together, when the first is asked for.
+ * A regressor's error metrics on a dataset, weighted by `weightCol`. For a vector label they are
+ * averaged over its elements. All are computed in one Spark job, when the first is read.
  */
 class RegressionSummary private[firesteel] (residuals: Residuals) {
-  private lazy val totals: Errors = residuals.totals
+  private lazy val totals: ErrorSums = residuals.totals
 
   def predictions: DataFrame = residuals.predictions
   def predictionCol: String = residuals.predictionCol
@@ -22,11 +22,14 @@ class RegressionSummary private[firesteel] (residuals: Residuals) {
   def rootMeanSquaredError: Double = math.sqrt(meanSquaredError)
   def meanAbsoluteError: Double = totals.absolute / totals.weight / totals.means.length
 
-  /** One less the squared errors over the labels' squared deviations from their own means. */
+  /**
+   * The coefficient of determination: 1 minus the ratio of the squared errors to the labels'
+   * squared deviations from their means.
+   */
   def r2: Double = 1 - totals.squared / totals.deviations
 }
 
-/** The summary on the training rows, with the record of the fit. */
+/** The summary on the training rows, with the history of the fit added. */
 final class RegressionTrainingSummary private[firesteel] (
     residuals: Residuals,
     private[firesteel] val solution: Solution)
@@ -37,19 +40,20 @@ final class RegressionTrainingSummary private[firesteel] (
   def totalIterations: Int = solution.epochs.length
 }
 
+/** A regressor's predictions, and the means to read each row's label and weight beside them. */
 private[firesteel] final class Residuals(
     val predictions: DataFrame,
     val predictionCol: String,
     val labelCol: String,
     examples: Examples) {
 
-  def totals: Errors = {
+  def totals: ErrorSums = {
     val found = Columns.find(predictions.schema, predictionCol, "predictionCol")
     val predicted = Source.numberOrNumbers(found)
     val read = predicted.reader
     val rows = examples.beside(predictions, predicted.column) { (example, row, position) =>
       val label = example.target.getOrElse(example.inputs.head)
-      Errors.of(label.toArray, read(row, position).toArray, example.weight)
+      ErrorSums.of(label.toArray, read(row, position).toArray, example.weight)
     }
     val counted = rows.flatMap(_.toOption).filter(_.weight > 0)
     val sums = KryoSafe.collect(counted.mapPartitions(_.reduceLeftOption(_.add(_)).iterator))
@@ -61,8 +65,11 @@ private[firesteel] final class Residuals(
   }
 }
 
-/** Weighted sums over some rows, with their labels' means and squared deviations from those. */
-private[firesteel] final case class Errors(
+/**
+ * Weighted sums of the errors of some rows. `means` and `deviations` are the labels' means and
+ * their summed squared deviations, which `add` pools exactly.
+ */
+private[firesteel] final case class ErrorSums(
     rows: Long,
     weight: Double,
     squared: Double,
@@ -70,7 +77,7 @@ private[firesteel] final case class Errors(
     means: Array[Double],
     deviations: Double) {
 
-  def add(other: Errors): Errors = {
+  def add(other: ErrorSums): ErrorSums = {
     val share = other.weight / (weight + other.weight)
     val joined = means.clone()
     var gaps = 0.0
@@ -79,7 +86,7 @@ private[firesteel] final case class Errors(
       joined(at) += share * gap
       gaps += gap * gap
     }
-    Errors(
+    ErrorSums(
       rows + other.rows,
       weight + other.weight,
       squared + other.squared,
@@ -89,8 +96,8 @@ private[firesteel] final case class Errors(
   }
 }
 
-private[firesteel] object Errors {
-  def of(label: Array[Double], prediction: Array[Double], weight: Double): Errors = {
+private[firesteel] object ErrorSums {
+  def of(label: Array[Double], prediction: Array[Double], weight: Double): ErrorSums = {
     var squared = 0.0
     var absolute = 0.0
     for (at <- label.indices) {
@@ -98,6 +105,6 @@ private[firesteel] object Errors {
       squared += error * error
       absolute += error.abs
     }
-    Errors(1L, weight, weight * squared, weight * absolute, label, 0.0)
+    ErrorSums(1L, weight, weight * squared, weight * absolute, label, 0.0)
   }
 }

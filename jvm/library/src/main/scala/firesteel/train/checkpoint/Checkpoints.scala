@@ -13,10 +13,13 @@ import firesteel.DurableFile
 import firesteel.nn.io.{Safetensors, SafetensorsReader}
 
 /**
- * A fit's snapshots, in a folder of any Hadoop file system. Each is one numbered file that gets its
- * name once it is whole, and only then are the earlier ones removed. Other files are left alone.
+ * Reads and writes the checkpoint files of one fit, in a folder on any Hadoop file system.
+ *
+ * A checkpoint is one numbered safetensors file. It is written under a temporary name and renamed
+ * once it is complete, and only then are earlier checkpoints deleted. Other files in the folder are
+ * left alone.
  */
-private[firesteel] final class Checkpoints(path: String, files: FileSystem, settings: Settings) {
+private[firesteel] final class Checkpoints(path: String, files: FileSystem, settings: CheckpointSettings) {
   import Checkpoints._
 
   private val folder = new Path(path)
@@ -24,7 +27,10 @@ private[firesteel] final class Checkpoints(path: String, files: FileSystem, sett
   private var superseded: Seq[Path] = Nil
   private var nextDue: Long = System.nanoTime()
 
-  /** It makes the folder, so a path that cannot be used fails before any training. */
+  /**
+   * Reads the newest checkpoint, if there is one. It also creates the folder, so that an unusable
+   * path fails before any training.
+   */
   def latest(): Option[Snapshot] = {
     if (!files.mkdirs(folder)) throw new IOException(s"Cannot make the checkpoint folder '$path'.")
     val all = numbered
@@ -40,12 +46,14 @@ private[firesteel] final class Checkpoints(path: String, files: FileSystem, sett
     }
   }
 
-  /** Whether one more would keep their cost to a small share of the fit. */
+  /**
+   * Whether enough time has passed that another checkpoint keeps saving under 5% of the fit's time.
+   */
   def due: Boolean = System.nanoTime() - nextDue >= 0
 
   def save(snapshot: Snapshot): Unit = {
     val started = System.nanoTime()
-    if (numbered.exists(_.number > newest)) refuse("that fit is running too")
+    if (numbered.exists(_.number > newest)) refuse("another running fit is writing to the same folder")
     newest += 1
     val name = s"checkpoint-$newest.safetensors"
     val partial = new Path(folder, s"$name.${UUID.randomUUID}.part")
@@ -53,16 +61,16 @@ private[firesteel] final class Checkpoints(path: String, files: FileSystem, sett
       "formatVersion" -> FormatVersions.last,
       "settings" -> settings.text,
       "crc32c" -> checksum(settings.text, snapshot))
-    val whole = new Path(folder, name)
+    val complete = new Path(folder, name)
     DurableFile.create(files, partial)(Safetensors.write(_, snapshot.tensors, metadata))
-    if (!files.rename(partial, whole)) {
+    if (!files.rename(partial, complete)) {
       throw new IOException(
         s"Cannot name the checkpoint '$name' in '$path'. Give each fit a checkpointPath of its own.")
     }
-    val abandoned = listed.filter(file => Partial.pattern.matcher(file.getName).matches)
+    val abandoned = listed.filter(file => PartialName.pattern.matcher(file.getName).matches)
     (superseded ++ abandoned).foreach(files.delete(_, false))
-    superseded = Seq(whole)
-    nextDue = started + TimeToCost * (System.nanoTime() - started)
+    superseded = Seq(complete)
+    nextDue = started + IntervalPerSaveTime * (System.nanoTime() - started)
   }
 
   def refuse(difference: String): Nothing = throw new IllegalArgumentException(
@@ -84,7 +92,7 @@ private[firesteel] final class Checkpoints(path: String, files: FileSystem, sett
 
   private def read(reader: SafetensorsReader): Snapshot = {
     val version = reader.metadata("formatVersion").getOrElse {
-      reader.fail("it is no checkpoint of Firesteel's. Move it, or use another checkpointPath.")
+      reader.fail("it is not a Firesteel checkpoint. Move it, or use another checkpointPath.")
     }
     if (!FormatVersions.contains(version)) {
       reader.fail(
@@ -104,34 +112,39 @@ private[firesteel] final class Checkpoints(path: String, files: FileSystem, sett
   private def listed: Seq[Path] = files.listStatus(folder).toSeq.map(_.getPath)
 
   private def numbered: Seq[Numbered] = {
-    val whole = listed.flatMap { file =>
-      Whole.unapplySeq(file.getName).map(groups => Numbered(groups.head.toLong, file))
+    val complete = listed.flatMap { file =>
+      CompleteName.unapplySeq(file.getName).map(groups => Numbered(groups.head.toLong, file))
     }
-    whole.sortBy(_.number)
+    complete.sortBy(_.number)
   }
 }
 
 private[firesteel] object Checkpoints {
 
-  /** The names of the newest checkpoint's settings. One that is damaged is reported on resuming. */
+  /**
+   * The names of the settings in the newest checkpoint. A damaged checkpoint gives `None` here, and
+   * is reported when the fit tries to resume.
+   */
   def latestSettings(path: String, files: FileSystem): Option[Set[String]] = {
-    val folder = new Checkpoints(path, files, new Settings(Map.empty, (_, text) => text))
-    Try(folder.open(folder.numbered.last.file, None)(_.metadata("settings")).map(Settings.names))
+    val folder = new Checkpoints(path, files, new CheckpointSettings(Map.empty, (_, text) => text))
+    Try(folder.open(folder.numbered.last.file, None)(_.metadata("settings")).map(CheckpointSettings.names))
       .getOrElse(None)
   }
 
-  /** Format 2 adds tables, and is otherwise format 1. */
+  /** The versions that can be read. Format 2 is format 1 with embedding tables added. */
   private val FormatVersions: Seq[String] = Seq("1", "2")
-  private val Whole = """checkpoint-(\d{1,18})\.safetensors""".r
-  private val Partial = """checkpoint-\d+\.safetensors\.[-0-9a-f]{36}\.part""".r
-  private val TimeToCost: Long = 20
+  private val CompleteName = """checkpoint-(\d{1,18})\.safetensors""".r
+  private val PartialName = """checkpoint-\d+\.safetensors\.[-0-9a-f]{36}\.part""".r
+
+  /** An optional checkpoint waits this many times as long as the last one took to save. */
+  private val IntervalPerSaveTime: Long = 20
 
   private final case class Numbered(number: Long, file: Path)
 
-  /** Of the settings, each tensor's name and length, and then their values. */
+  /** The CRC-32C of the settings, each tensor's name and length, and then the tensors' values. */
   private def checksum(settings: String, snapshot: Snapshot): String = {
     val out = new CheckedOutputStream(OutputStream.nullOutputStream, new CRC32C)
-    val listed = snapshot.tensors.flatMap(_.slices).map(own => s"${own.name} ${own.shape.size}")
+    val listed = snapshot.tensors.flatMap(_.slices).map(tensor => s"${tensor.name} ${tensor.shape.size}")
     out.write((settings +: listed).mkString("\n").getBytes(UTF_8))
     Safetensors.writeValues(out, snapshot.tensors)
     out.getChecksum.getValue.toString

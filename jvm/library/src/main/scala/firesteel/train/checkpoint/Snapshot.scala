@@ -3,17 +3,20 @@ package firesteel.train.checkpoint
 import firesteel.nn.io.Safetensors
 import firesteel.nn.tensors.Values
 
-/** Named vectors and numbers. A file holds no empty vector, so an absent one is empty. */
+/**
+ * The contents of a checkpoint: vectors and numbers by name. Files never hold an empty vector, so a
+ * missing name reads as an empty one.
+ */
 private[firesteel] final case class Snapshot(vectors: Map[String, Values] = Map.empty) {
   def add(name: String, values: Values): Snapshot = Snapshot(vectors.updated(name, values))
   def add(name: String, values: Array[Double]): Snapshot = add(name, Values.of(values))
   def add(name: String, value: Double): Snapshot = add(name, Array(value))
 
-  /** Vectors that are not empty, as `name.0`, `name.1` and so on. */
+  /** Adds a list of non-empty vectors under the names `name.0`, `name.1` and so on. */
   def addSeries(name: String, series: Seq[Values]): Snapshot =
     Snapshot(vectors ++ series.indices.map(index => s"$name.$index" -> series(index)))
 
-  /** In the order of their names. */
+  /** The vectors as tensors, sorted by name. */
   def tensors: Seq[Safetensors.Flat] =
     vectors.keys.toSeq.sorted.map(name => Safetensors.Flat.whole(name, vectors(name)))
 

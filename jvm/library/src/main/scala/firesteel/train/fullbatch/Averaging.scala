@@ -1,9 +1,12 @@
 package firesteel.train.fullbatch
 
-/** How the rows' losses make one objective: their mean, with these weights times their own. */
+/**
+ * How a full-batch solver averages the rows' losses into one objective. These weights are
+ * multiplied by those of `weightCol`.
+ */
 private[firesteel] sealed trait Averaging extends Serializable {
 
-  /** The weight of a partition's row at `position`. An ordinary row weighs 1. */
+  /** The weight of the row at `position` in its partition. An ordinary row has weight 1. */
   def weight(position: Long, partitionRows: Long): Double
 }
 
@@ -12,7 +15,10 @@ private[firesteel] object Averaging {
     override def weight(position: Long, partitionRows: Long): Double = 1.0
   }
 
-  /** Spark's mean of block means: a partition's short last block counts as much as a full one. */
+  /**
+   * Spark's objective, which is the mean of the blocks' mean losses. A partition's short last block
+   * counts as much as a full one, so its rows weigh more.
+   */
   final case class ByBlock(blockSize: Int) extends Averaging {
     override def weight(position: Long, partitionRows: Long): Double = {
       val short = partitionRows % blockSize

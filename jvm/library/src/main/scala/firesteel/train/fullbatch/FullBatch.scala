@@ -2,13 +2,16 @@ package firesteel.train.fullbatch
 
 import firesteel.nn.plan.Plan
 import firesteel.task.NetworkSpec
-import firesteel.train.{Fit, Footprint, ResultSizes, Run, Solver}
+import firesteel.train.{FitContext, Footprint, ResultSizes, SolverRun, Solver}
 import firesteel.train.checkpoint.Snapshot
 
-/** A solver that uses all rows for each iteration. It takes Spark's steps, and stops by its rules. */
+/**
+ * The solvers that use all rows in every iteration: L-BFGS and gradient descent. They take the same
+ * steps as Spark's own, and stop by the same rules.
+ */
 private[firesteel] sealed abstract class FullBatch(name: String) extends Solver {
 
-  /** The vectors of doubles that the driver holds while a job runs. */
+  /** The number of weight-sized vectors of doubles that the driver holds while a job runs. */
   protected def vectors: Int
 
   final override def miniBatch: Boolean = false
@@ -17,30 +20,30 @@ private[firesteel] sealed abstract class FullBatch(name: String) extends Solver 
     for (node <- plan.graph.nodes) {
       def refuse(reason: String, need: String): Nothing = throw new IllegalArgumentException(
         s"${node.title} $reason, but the solver $name $need. Set solver to adam or sgd.")
-      val steadyLoss = "needs a loss that depends on the weights alone"
-      if (node.signature.random) refuse("makes the loss random", steadyLoss)
-      if (node.state.nonEmpty && !node.frozen) refuse("learns from each batch", steadyLoss)
+      val deterministicLoss = "needs a loss that depends on the weights alone"
+      if (node.signature.random) refuse("makes the loss random", deterministicLoss)
+      if (node.state.nonEmpty && !node.frozen) refuse("learns from each batch", deterministicLoss)
       if (node.table.exists(!_.frozen)) {
         refuse("trains a table row by row", "needs one dense gradient")
       }
     }
 
-  final override def leastFootprint(spec: NetworkSpec): Footprint = footprint(spec, tasks = 1)
+  final override def minimumFootprint(spec: NetworkSpec): Footprint = footprint(spec, tasks = 1)
 
-  final override def start(fit: Fit, resumed: Option[Snapshot]): Run = {
+  final override def start(fit: FitContext, resumed: Option[Snapshot]): SolverRun = {
     val cached = fit.data.bytes + 2 * fit.validation.fold(0L)(_.bytes)
-    fit.capacity.admit(fit.data, fit.validation, cached) { _ =>
+    fit.memoryCheck.requireRoom(fit.data, fit.validation, cached) { _ =>
       footprint(fit.problem.spec, fit.data.partitions.length)
     }
     run(fit, resumed)
   }
 
-  protected def run(fit: Fit, resumed: Option[Snapshot]): Run
+  protected def run(fit: FitContext, resumed: Option[Snapshot]): SolverRun
 
   private def footprint(spec: NetworkSpec, tasks: Int): Footprint = {
     val count = spec.plan.trained.length.toLong
-    val shipped = count * spec.precision.bytes
-    Footprint(8 * count * vectors + shipped, shipped, ResultSizes(tasks, 8 * count))
+    val broadcastBytes = count * spec.precision.bytes
+    Footprint(8 * count * vectors + broadcastBytes, broadcastBytes, ResultSizes(tasks, 8 * count))
   }
 }
 
@@ -49,11 +52,11 @@ private[firesteel] object FullBatch {
       extends FullBatch("l-bfgs") {
     override protected def vectors: Int = 8 + 2 * maxIter.min(Lbfgs.Corrections)
 
-    override protected def run(fit: Fit, resumed: Option[Snapshot]): Run =
+    override protected def run(fit: FitContext, resumed: Option[Snapshot]): SolverRun =
       new Lbfgs(this, new FullGradient(fit, averaging, regParam), fit, resumed)
   }
 
-  final case class Descent(
+  final case class GradientDescentSolver(
       maxIter: Int,
       tol: Double,
       stepSize: Double,
@@ -62,7 +65,7 @@ private[firesteel] object FullBatch {
       extends FullBatch("gd") {
     override protected def vectors: Int = 2
 
-    override protected def run(fit: Fit, resumed: Option[Snapshot]): Run =
+    override protected def run(fit: FitContext, resumed: Option[Snapshot]): SolverRun =
       new GradientDescent(this, new FullGradient(fit, averaging, regParam), fit, resumed)
   }
 }

@@ -8,8 +8,11 @@ import firesteel.nn.tensors.Values
 import firesteel.task.{BroadcastRef, CoreGrant}
 import firesteel.train._
 
-/** The loss over all rows and its gradient, at the cost of one Spark job. */
-private[firesteel] final class FullGradient(fit: Fit, averaging: Averaging, regParam: Double)
+/**
+ * The objective of the full-batch solvers: the loss over all rows, and its gradient. Each
+ * evaluation is one Spark job.
+ */
+private[firesteel] final class FullGradient(fit: FitContext, averaging: Averaging, regParam: Double)
     extends DiffFunction[DenseVector[Double]] {
 
   override def calculate(point: DenseVector[Double]): (Double, DenseVector[Double]) = {
@@ -29,7 +32,7 @@ private[firesteel] final class FullGradient(fit: Fit, averaging: Averaging, regP
     }
     val sizes = ResultSizes(job.getNumPartitions, 8L * point.length)
     val sum =
-      try fit.progress.pass(data.rows)(OrderedMerge(job, sizes, handsOver = true)(_.add(_)))
+      try fit.progress.pass(data.rows)(OrderedTreeReduce(job, sizes, byReference = true)(_.add(_)))
       finally weights.destroy()
 
     var loss = sum.loss / sum.weight
@@ -42,10 +45,13 @@ private[firesteel] final class FullGradient(fit: Fit, averaging: Averaging, regP
   }
 }
 
-/** Some rows' weights, and the weighted sums of their losses and gradients, in double. */
-private[fullbatch] final class Partial(var weight: Double, var loss: Double, val gradient: Values)
+/**
+ * The total weight of some rows, and the weighted sums of their losses and gradients, in double
+ * precision.
+ */
+private[fullbatch] final class PartialGradient(var weight: Double, var loss: Double, val gradient: Values)
     extends Serializable {
-  def add(other: Partial): Partial = {
+  def add(other: PartialGradient): PartialGradient = {
     weight += other.weight
     loss += other.loss
     DenseVector(gradient.toDoubles) += DenseVector(other.gradient.toDoubles)
@@ -53,34 +59,37 @@ private[fullbatch] final class Partial(var weight: Double, var loss: Double, val
   }
 }
 
-/** The task of one evaluation: a pure function of its blocks and the broadcast weights. */
+/**
+ * The task that sums one partition's losses and gradients. Its result depends only on its blocks
+ * and the broadcast weights, so Spark can safely retry it.
+ */
 private final class PartitionGradient(
-    problem: Problem,
+    problem: TrainingProblem,
     weights: BroadcastRef[Values],
     state: Array[Double],
     averaging: Averaging,
     partitions: Array[PartitionDigest],
     mean: MeanWeights,
     cores: CoreGrant)
-    extends ((Int, Iterator[LabelledBlock]) => Iterator[Partial])
+    extends ((Int, Iterator[LabelledBlock]) => Iterator[PartialGradient])
     with Serializable {
 
-  override def apply(partition: Int, blocks: Iterator[LabelledBlock]): Iterator[Partial] = {
+  override def apply(partition: Int, blocks: Iterator[LabelledBlock]): Iterator[PartialGradient] = {
     val digest = partitions(partition)
     val checked = digest.unchanged(partition, blocks)
     if (checked.hasNext) Iterator(sum(checked, digest.rows)) else Iterator.empty
   }
 
-  private def sum(blocks: Iterator[LabelledBlock], rows: Long): Partial = {
+  private def sum(blocks: Iterator[LabelledBlock], rows: Long): PartialGradient = {
     val task = problem.start(cores)
     val trainee = problem.load(task.trainee, weights.value, state)
     var position = 0L
     var weight = 0.0
     var loss = 0.0
-    var unbankedRows = 0L
-    var unbankedValues = 0L
+    var rowsSinceFlush = 0L
+    var valuesSinceFlush = 0L
     for (block <- blocks) {
-      task.proceed()
+      task.beforeBlock()
       val rowWeights = block.weightsTimes(1 / mean.inLoss)
       var row = 0
       while (row < rowWeights.length) {
@@ -90,23 +99,24 @@ private final class PartitionGradient(
       }
       loss += problem.objective.learn(task.network, block, rowWeights)
       position += block.rows
-      unbankedRows += block.rows
-      unbankedValues += block.inputs.map(_.start(block.rows).toLong).sum
-      // Banking costs as much as a dense row, which is many sparse ones.
-      val sparse = unbankedValues < block.inputs.map(_.shape.size.toLong).sum
-      val due = PartitionGradient.RowsToBank * (if (sparse) 16 else 1)
-      if (unbankedRows >= due || position == rows) {
+      rowsSinceFlush += block.rows
+      valuesSinceFlush += block.inputs.map(_.start(block.rows).toLong).sum
+      // The gradient is flushed into a double-precision total now and then, to limit rounding
+      // error. A flush costs as much as one dense row, so sparse rows are flushed less often.
+      val sparse = valuesSinceFlush < block.inputs.map(_.shape.size.toLong).sum
+      val due = PartitionGradient.RowsPerFlush * (if (sparse) 16 else 1)
+      if (rowsSinceFlush >= due || position == rows) {
         trainee.bankGradient()
-        unbankedRows = 0
-        unbankedValues = 0
+        rowsSinceFlush = 0
+        valuesSinceFlush = 0
       }
     }
-    new Partial(weight, loss, trainee.bankedGradient)
+    new PartialGradient(weight, loss, trainee.bankedGradient)
   }
 }
 
 private object PartitionGradient {
 
-  /** The rows whose gradients are summed in the network's precision, before double takes over. */
-  private val RowsToBank: Int = 3840
+  /** The rows whose gradients are summed in the network's precision between two flushes. */
+  private val RowsPerFlush: Int = 3840
 }

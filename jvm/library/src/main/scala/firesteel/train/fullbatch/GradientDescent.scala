@@ -4,16 +4,19 @@ import breeze.linalg.{DenseVector, axpy, norm}
 import breeze.optimize.DiffFunction
 
 import firesteel.nn.tensors.Values
-import firesteel.train.{Divergence, Fit, Run}
+import firesteel.train.{Divergence, FitContext, SolverRun}
 import firesteel.train.checkpoint.Snapshot
 
-/** Evaluates a point in each iteration, and then steps to the next. */
+/**
+ * Full-batch gradient descent with a constant step size, as in Spark's perceptron. Each iteration
+ * evaluates the loss at one point, and then steps to the next.
+ */
 private[fullbatch] final class GradientDescent(
-    settings: FullBatch.Descent,
+    settings: FullBatch.GradientDescentSolver,
     objective: DiffFunction[DenseVector[Double]],
-    fit: Fit,
+    fit: FitContext,
     resumed: Option[Snapshot])
-    extends Run {
+    extends SolverRun {
   private var next: Array[Double] = resumed.fold(fit.weights.toDoubles)(_.doubles("next"))
   private var point: Array[Double] = resumed.fold(next)(_.doubles("point"))
   private var evaluations: Int = resumed.fold(0)(_.number("evaluations").toInt)
@@ -30,7 +33,7 @@ private[fullbatch] final class GradientDescent(
     next = point.clone()
     axpy(-settings.stepSize, gradient, DenseVector(next))
     evaluations += 1
-    // Spark never stops on the first step.
+    // This is Spark's convergence test, which is never applied to the first step.
     converged = evaluations > 1 &&
       settings.stepSize * norm(gradient) < settings.tol * norm(DenseVector(next)).max(1.0)
     if (evaluations == 1) initialLoss = loss
@@ -40,7 +43,7 @@ private[fullbatch] final class GradientDescent(
   override def weights: Values = Values.of(point)
   override def state: Array[Double] = fit.state
 
-  /** On convergence Spark keeps its last step, though it never evaluates it. */
+  /** On convergence Spark keeps the last step, although it never evaluates the loss there. */
   override def result: Values =
     Values.of(if (converged && evaluations <= settings.maxIter) next else point)
 

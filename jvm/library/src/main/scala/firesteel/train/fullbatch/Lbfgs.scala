@@ -6,23 +6,27 @@ import breeze.util.LazyLogger
 import org.slf4j.helpers.NOPLogger
 
 import firesteel.nn.tensors.Values
-import firesteel.train.{Divergence, Fit, Run}
+import firesteel.train.{Divergence, FitContext, SolverRun}
 import firesteel.train.checkpoint.Snapshot
 
-/** Breeze's L-BFGS, an iteration at a time, with a quicker way to its directions. */
+/**
+ * Runs Breeze's L-BFGS, which Spark uses too, one iteration at a time. The vector arithmetic is
+ * replaced by faster loops that compute the same steps.
+ */
 private[fullbatch] final class Lbfgs(
     settings: FullBatch.QuasiNewton,
     objective: DiffFunction[DenseVector[Double]],
-    fit: Fit,
+    fit: FitContext,
     resumed: Option[Snapshot])
-    extends Run {
+    extends SolverRun {
   private type Vector = DenseVector[Double]
 
   private val method: LBFGS[Vector] =
     new LBFGS[Vector](settings.maxIter, Lbfgs.Corrections, settings.tol) {
-      private val loops = new TwoLoops
+      private val loops = new TwoLoopRecursion
 
-      // Breeze logs an error for each failed search, though that is how most fits in float end.
+      // Breeze logs an error for each failed line search, although that is how most fits in float
+      // precision normally end.
       override protected def logger: LazyLogger = Lbfgs.Silent
 
       override protected def chooseDescentDirection(
@@ -33,9 +37,12 @@ private[fullbatch] final class Lbfgs(
       }
 
       override protected def takeStep(state: State, direction: Vector, size: Double): Vector =
-        DenseVector(TwoLoops.moved(state.x.data, size, direction.data))
+        DenseVector(TwoLoopRecursion.moved(state.x.data, size, direction.data))
 
-      /** Breeze's search, which would make each point twice, and ask again for the first. */
+      /**
+       * Breeze's strong Wolfe line search. Its own version builds each trial point twice, and
+       * evaluates the starting point again.
+       */
       override protected def determineStepSize(
           state: State,
           function: DiffFunction[Vector],
@@ -46,29 +53,32 @@ private[fullbatch] final class Lbfgs(
             else function.calculate(takeStep(state, direction, size))
           (loss, gradient.dot(direction))
         }
-        if (!state.searchFailed) promisedGain = -state.grad.dot(direction)
+        if (!state.searchFailed) predictedDecrease = -state.grad.dot(direction)
         val first = if (state.iter == 0) 1 / norm(direction) else 1.0
-        val size = new StrongWolfeLineSearch(Lbfgs.Tries, Lbfgs.Tries).minimize(line, first)
-        if (size * math.sqrt(state.grad.dot(state.grad)) < Lbfgs.LeastStep)
+        val size = new StrongWolfeLineSearch(Lbfgs.LineSearchAttempts, Lbfgs.LineSearchAttempts).minimize(line, first)
+        if (size * math.sqrt(state.grad.dot(state.grad)) < Lbfgs.MinStep)
           throw new StepSizeUnderflow
         size
       }
     }
   private val function = new CachedDiffFunction(objective)
 
-  /** The loss at the start and after each step that was taken. */
+  /** The loss at the start, and after each step that was taken. */
   private var losses: Array[Double] = resumed.fold(Array.emptyDoubleArray)(_.doubles("losses"))
   private var latest: Option[method.State] = resumed.map(restore)
   private var retrying: Boolean = false
 
-  /** By how much the slope says that the last quasi-Newton step should have lowered the loss. */
-  private var promisedGain: Double = Double.PositiveInfinity
+  /** The decrease in loss that the gradient predicted for the latest quasi-Newton step. */
+  private var predictedDecrease: Double = Double.PositiveInfinity
   private lazy val states: Iterator[method.State] = latest match {
     case Some(state) => method.infiniteIterations(function, state).drop(1)
     case None => method.iterations(function, DenseVector(fit.weights.toDoubles))
   }
 
-  /** Why it ended. The check reads the whole gradient, so it is made once for each state. */
+  /**
+   * Why the optimisation ended, if it has. The check reads the whole gradient, so its result is
+   * kept.
+   */
   private var reason: Option[FirstOrderMinimizer.ConvergenceReason] = check()
 
   private def check(): Option[FirstOrderMinimizer.ConvergenceReason] =
@@ -89,8 +99,8 @@ private[fullbatch] final class Lbfgs(
     if (!retrying) losses :+= state.value
     latest = Some(state)
     reason = check()
-    val isAtFloor = promisedGain <= Lbfgs.Rounding * state.value.abs.max(Lbfgs.LeastLoss)
-    if (reason.contains(FirstOrderMinimizer.SearchFailed) && !isAtFloor) {
+    val isRoundingLimited = predictedDecrease <= Lbfgs.RoundingTolerance * state.value.abs.max(Lbfgs.MinLoss)
+    if (reason.contains(FirstOrderMinimizer.SearchFailed) && !isRoundingLimited) {
       val loss = fit.rows.scaling.trainingLoss(state.value)
       fit.progress.warn(
         s"L-BFGS gave up after ${state.iter} of ${settings.maxIter} iterations, at loss $loss: " +
@@ -103,11 +113,14 @@ private[fullbatch] final class Lbfgs(
   override def weights: Values = Values.of(latest.get.x.toArray)
   override def state: Array[Double] = fit.state
 
-  /** None between two tries of a line search, which Breeze counts where it cannot be restored. */
+  /**
+   * There is no snapshot between two attempts at a line search, because Breeze counts the attempts
+   * in a variable that cannot be restored.
+   */
   override def snapshot: Option[Snapshot] = if (retrying && !finished) None else latest.map(saved)
 
   private def saved(state: method.State): Snapshot = {
-    // Breeze keeps the two series private, apart from the case class's own pattern.
+    // These two fields are private in Breeze, but the case class's pattern exposes them.
     val LBFGS.ApproximateInverseHessian(_, steps, changes) = state.history
     Snapshot()
       .add("point", state.x.toArray)
@@ -134,7 +147,7 @@ private[fullbatch] final class Lbfgs(
       LBFGS.ApproximateInverseHessian(Lbfgs.Corrections, series("step"), series("gradientChange")),
       method.convergenceCheck.initialInfo,
       searchFailed = saved.number("searchFailed") > 0)
-    // The check remembers recent losses, and nothing else.
+    // The convergence check remembers only recent losses, so replaying them restores it.
     state.copy(convergenceInfo = losses.tail.foldLeft(state.convergenceInfo) { (info, loss) =>
       method.convergenceCheck.update(point, gradient, loss, state, info)
     })
@@ -142,18 +155,23 @@ private[fullbatch] final class Lbfgs(
 }
 
 private object Lbfgs {
+
+  /** The number of past steps that approximate the inverse Hessian, as in Spark. */
   val Corrections: Int = 10
 
-  /** A search that fails for a gain below this share of the loss has met rounding, and converged. */
-  private val Rounding: Double = 1e-4
-  private val LeastLoss: Double = 0.01
+  /**
+   * A line search that fails when the predicted decrease is below this fraction of the loss has
+   * only run into rounding error. That is convergence, and needs no warning.
+   */
+  private val RoundingTolerance: Double = 1e-4
+  private val MinLoss: Double = 0.01
 
   private val Silent: LazyLogger = new LazyLogger(NOPLogger.NOP_LOGGER)
 
   /**
-   * Breeze's limits on a line search: for widening and for narrowing, and on the step that it
-   * finds.
+   * Breeze's limits on a line search: the attempts at bracketing and at zooming, and the smallest
+   * step.
    */
-  private val Tries: Int = 10
-  private val LeastStep: Double = 1e-10
+  private val LineSearchAttempts: Int = 10
+  private val MinStep: Double = 1e-10
 }

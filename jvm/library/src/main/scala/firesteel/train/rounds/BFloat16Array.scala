@@ -6,13 +6,15 @@ import java.util.Objects.checkFromIndexSize
 import org.apache.spark.unsafe.Platform
 
 /**
- * Numbers in bfloat16. They lie in bytes, which Java serialisation copies as they are. Each pass
- * has a small method of its own, which the JVM compiles early.
+ * An array of bfloat16 numbers, in which workers send their weight deltas.
+ *
+ * The numbers are stored as bytes, which Java serialisation copies in bulk. Each loop has a small
+ * method of its own, so that the JIT compiles it early.
  */
 private[rounds] final class BFloat16Array(val length: Int) extends Serializable {
   private val bytes: Array[Byte] = new Array(2 * length)
 
-  /** Makes those from `at` on the nearest to `values`. */
+  /** Stores `values` from index `at` on, rounded to the nearest bfloat16. */
   def put(at: Int, values: Array[Float]): Unit = {
     checkFromIndexSize(at, values.length, length)
     var index = 0
@@ -22,8 +24,11 @@ private[rounds] final class BFloat16Array(val length: Int) extends Serializable 
     }
   }
 
-  /** The same for `values` less their counterparts in `before`, which is as long as this. */
-  def putSteps(at: Int, values: Array[Float], before: Array[Float]): Unit = {
+  /**
+   * Like `put`, but stores `values` minus the matching elements of `before`, which is as long as
+   * this array.
+   */
+  def putDifferences(at: Int, values: Array[Float], before: Array[Float]): Unit = {
     checkFromIndexSize(at, values.length, length)
     var index = 0
     while (index < values.length) {
@@ -32,7 +37,7 @@ private[rounds] final class BFloat16Array(val length: Int) extends Serializable 
     }
   }
 
-  /** Fills `values` with those from `at` on. */
+  /** Fills `values` with the numbers from index `at` on. */
   def read(at: Int, values: Array[Float]): Unit = {
     checkFromIndexSize(at, values.length, length)
     var index = 0
@@ -42,7 +47,9 @@ private[rounds] final class BFloat16Array(val length: Int) extends Serializable 
     }
   }
 
-  /** Adds `count` from `at` on, each times `factor`, to `sums` from `first` on. */
+  /**
+   * Adds `count` numbers from index `at` on, each times `factor`, to `sums` from index `first` on.
+   */
   def addTo(sums: Array[Float], first: Int, at: Int, count: Int, factor: Float): Unit = {
     checkFromIndexSize(at, count, length)
     var index = 0
@@ -57,7 +64,10 @@ private[rounds] final class BFloat16Array(val length: Int) extends Serializable 
   private def get(index: Int): Float =
     intBitsToFloat(Platform.getShort(bytes, address(index)) << 16)
 
-  // The carry out of a NaN's mantissa would make it zero, but arithmetic leaves those bits clear.
+  /**
+   * Rounds by adding half of the last kept bit. The carry could turn a NaN with a full mantissa
+   * into zero, but arithmetic never produces such a NaN.
+   */
   private def set(index: Int, value: Float): Unit =
     Platform.putShort(bytes, address(index), (floatToRawIntBits(value) + 0x8000 >> 16).toShort)
 
@@ -65,24 +75,24 @@ private[rounds] final class BFloat16Array(val length: Int) extends Serializable 
 }
 
 private[rounds] object BFloat16Array {
-  private val Stretch: Int = 1 << 13
+  private val ChunkLength: Int = 1 << 13
 
   /**
-   * Calls `use` with the start of each stretch of `length` values, and room that stays in the
-   * cache.
+   * Cuts `length` values into chunks that fit the CPU's cache, and calls `use` with each chunk's
+   * start and a scratch array of its length.
    */
-  def inStretches(length: Int)(use: (Int, Array[Float]) => Unit): Unit = {
-    val whole = new Array[Float](Stretch.min(length))
-    for (at <- 0 until length by Stretch)
-      use(at, if (length - at >= whole.length) whole else new Array(length - at))
+  def inChunks(length: Int)(use: (Int, Array[Float]) => Unit): Unit = {
+    val scratch = new Array[Float](ChunkLength.min(length))
+    for (at <- 0 until length by ChunkLength)
+      use(at, if (length - at >= scratch.length) scratch else new Array(length - at))
   }
 
-  /** Their order decides the last bits. */
+  /** Adds the terms in the order given, which determines the last bits of the result. */
   def weightedSum(terms: Seq[(BFloat16Array, Float)]): BFloat16Array = terms match {
     case Seq((only, 1f)) => only
     case _ =>
       val total = new BFloat16Array(terms.head._1.length)
-      inStretches(total.length) { (at, sums) =>
+      inChunks(total.length) { (at, sums) =>
         java.util.Arrays.fill(sums, 0f)
         for ((term, factor) <- terms) term.addTo(sums, 0, at, sums.length, factor)
         total.put(at, sums)

@@ -2,10 +2,12 @@ package firesteel.train.rounds
 
 import org.apache.spark.sql.catalyst.expressions.XXH64
 
-/** Some consecutive steps of an epoch: these turns of one band. */
-private[firesteel] final case class Stretch(band: Int, turns: Range)
+/** Consecutive steps of an epoch that all read one band. `turns` numbers them within that band. */
+private[firesteel] final case class BandSteps(band: Int, turns: Range)
 
-/** A row's shard and its index there, in one primitive, which Spark shuffles cheaply. */
+/**
+ * Packs a row's shard and its index within the shard into one `Long`, which Spark shuffles cheaply.
+ */
 private[firesteel] object ShardPlace {
   def apply(shard: Int, index: Long): Long = shard.toLong << 32 | index
   def shard(place: Long): Int = (place >> 32).toInt
@@ -13,7 +15,8 @@ private[firesteel] object ShardPlace {
 }
 
 /**
- * Which rows meet in which batch.
+ * Assigns rows to workers and to mini-batches. It needs only one shuffle for the whole fit, and
+ * every result follows from the seed and the sizes.
  *
  * The rows are laid at random into a grid that has a line for each step of an epoch, column by
  * column. Each worker owns some columns, and the lines are cut into bands. A worker's part of a
@@ -42,7 +45,10 @@ private[firesteel] final case class BatchAssignment(
   def shards: Int = Math.multiplyExact(workers, bands)
   def shard(worker: Int, band: Int): Int = worker * bands + band
 
-  /** A [[ShardPlace]]. A shard holds its columns one after another. */
+  /**
+   * The [[ShardPlace]] of the row with this index in the input. A shard stores its columns one
+   * after another.
+   */
   def place(row: Long): Long = {
     val cell = Permutation(row, rows, seed)
     val column = cell / steps
@@ -53,18 +59,21 @@ private[firesteel] final case class BatchAssignment(
     ShardPlace(shard(worker, band), columnStart + line % bandSteps)
   }
 
-  /** The steps of an epoch from `from` up to `until`. */
-  def stretches(epoch: Int, from: Int, until: Int): Seq[Stretch] = {
+  /** The epoch's steps from `from` up to `until`, grouped by band. */
+  def stepsByBand(epoch: Int, from: Int, until: Int): Seq[BandSteps] = {
     val epochSeed = Permutation.seed(seed, epoch.toLong)
     val order = (0 until bands).map(at => Permutation(at.toLong, bands.toLong, epochSeed).toInt)
     val firstSteps = order.scanLeft(0)(_ + linesOf(_))
     val all = order.zip(firstSteps).map { case (band, first) =>
-      Stretch(band, Range((from - first).max(0), (until - first).min(linesOf(band))))
+      BandSteps(band, Range((from - first).max(0), (until - first).min(linesOf(band))))
     }
     all.filter(_.turns.nonEmpty)
   }
 
-  /** The indices, in a shard of `shardRows`, of one batch: a cell of each of the worker's columns. */
+  /**
+   * The rows of one batch, as indices into a shard of `shardRows` rows. A batch has one cell from
+   * each of the worker's columns.
+   */
   def batch(worker: Int, epoch: Int, band: Int, turn: Int, shardRows: Int): Array[Int] = {
     val first = firstColumn(worker)
     val lines = linesOf(band)
@@ -74,13 +83,13 @@ private[firesteel] final case class BatchAssignment(
       val line = Permutation(turn.toLong, lines.toLong, XXH64.hashLong(first + column, bandSeed))
       picks(column) = column * lines + line.toInt
     }
-    // Only the last column has gaps.
+    // Only the last column of the grid can have empty cells.
     if (picks.nonEmpty && picks.last >= shardRows) picks.init else picks
   }
 
   private def firstColumn(worker: Int): Long = worker * columns / workers
 
-  /** The inverse of `firstColumn`. */
+  /** The worker that owns a column. This is the inverse of `firstColumn`. */
   private def ownerOf(column: Long): Int = (((column + 1) * workers - 1) / columns).toInt
 
   private def linesOf(band: Int): Int = bandSteps.min(steps - band * bandSteps)
@@ -88,7 +97,10 @@ private[firesteel] final case class BatchAssignment(
 
 private[firesteel] object BatchAssignment {
 
-  /** A task holds a whole shard while it builds it, or reads it from disk. */
+  /**
+   * The target size of a shard. A task holds a whole shard in memory while it builds it or reads it
+   * from disk.
+   */
   private val ShardBytes: Long = 32L << 20
 
   def ceiling(dividend: Long, divisor: Long): Long = (dividend + divisor - 1) / divisor
@@ -99,7 +111,7 @@ private[firesteel] object BatchAssignment {
     count.toInt
   }
 
-  /** Two at least, or no epoch could change a batch's rows. */
+  /** The steps in a band. There are at least two, or every epoch would have the same batches. */
   def bandSteps(rows: Long, bytes: Long, batchSize: Int): Int =
     (ShardBytes / (ceiling(bytes, rows) * batchSize)).max(2L).toInt
 }

@@ -2,14 +2,17 @@ package firesteel.train.rounds
 
 import org.apache.spark.sql.catalyst.expressions.XXH64
 
-/** Random permutations that are computed an element at a time, so that none is ever stored. */
+/** Seeded random permutations that are computed one element at a time, so none is ever stored. */
 private[firesteel] object Permutation {
 
-  /** An unrelated seed for each list of numbers. */
+  /** Derives an independent seed from `base` for each list of numbers. */
   def seed(base: Long, parts: Long*): Long =
     parts.foldLeft(base)((all, part) => XXH64.hashLong(part, all))
 
-  /** Where `index` goes among `size` places: a Feistel cipher, repeated until it lands inside. */
+  /**
+   * The position of `index` in a permutation of `size` elements. It applies a Feistel cipher
+   * repeatedly, until the result is below `size`.
+   */
   def apply(index: Long, size: Long, seed: Long): Long = {
     val bits = 64 - java.lang.Long.numberOfLeadingZeros(size - 1)
     val lowBits = bits / 2

@@ -1,32 +1,38 @@
 package firesteel.train.rounds
 
 import firesteel.data.LabelledBlock
-import firesteel.train.{Problem, RowsRead}
+import firesteel.train.{TrainingProblem, EmbeddingLookups}
 
-/** A worker's rows for one step. The step counts from 0, through all epochs. */
+/** One worker's mini-batch. `step` counts from 0 across all epochs. */
 private[firesteel] final class Batch(val step: Long, val block: LabelledBlock)
 
-/** Some consecutive steps of an epoch, and what every worker does in them. */
+/**
+ * One round of local SGD: consecutive steps of an epoch, after which the workers' weights are
+ * averaged. It tells each worker which batches to train on.
+ */
 private[firesteel] final class Round(
-    val problem: Problem,
+    val problem: TrainingProblem,
     val assignment: BatchAssignment,
     val firstStep: Long,
     val steps: Int)
     extends Serializable {
   val epoch: Int = (firstStep / assignment.steps).toInt
   private val from: Int = (firstStep % assignment.steps).toInt
-  private val stretches: Seq[Stretch] = assignment.stretches(epoch, from, from + steps)
+  private val stepsByBand: Seq[Stretch] = assignment.stepsByBand(epoch, from, from + steps)
 
   def startsEpoch: Boolean = from == 0
   def endsEpoch: Boolean = from + steps == assignment.steps
-  def bands: Seq[Int] = stretches.map(_.band)
+  def bands: Seq[Int] = stepsByBand.map(_.band)
 
-  /** `shards` are the worker's own of `bands`. A step in which it has no row is left out. */
+  /**
+   * The worker's batches in this round, where `shards` are its shards of `bands`. A step in which
+   * the worker has no row is left out.
+   */
   def batches(worker: Int, shards: Iterator[Shard]): Iterator[Batch] = {
     val spec = problem.spec
-    val turns = shards.zip(stretches.iterator).flatMap { case (shard, stretch) =>
-      stretch.turns.iterator.map { turn =>
-        shard -> assignment.batch(worker, epoch, stretch.band, turn, shard.rows)
+    val turns = shards.zip(stepsByBand.iterator).flatMap { case (shard, bandSteps) =>
+      bandSteps.turns.iterator.map { turn =>
+        shard -> assignment.batch(worker, epoch, bandSteps.band, turn, shard.rows)
       }
     }
     turns.zipWithIndex.collect {
@@ -37,6 +43,7 @@ private[firesteel] final class Round(
     }
   }
 
-  def rowsRead(worker: Int, shards: Iterator[Shard]): Iterator[RowsRead.Ids] =
-    Iterator(RowsRead.by(batches(worker, shards).map(_.block), problem.spec.plan))
+  /** The embedding ids that the worker will look up in this round. */
+  def lookedUpIds(worker: Int, shards: Iterator[Shard]): Iterator[EmbeddingLookups.Ids] =
+    Iterator(EmbeddingLookups.by(batches(worker, shards).map(_.block), problem.spec.plan))
 }

@@ -5,53 +5,57 @@ import firesteel.nn.runtime.UpdateRule
 import firesteel.task.NetworkSpec
 import firesteel.train.{Footprint, ResultSizes}
 
-/** What training in rounds holds and moves. */
+/** Estimates the memory and the traffic of local SGD, for the check before training starts. */
 private[rounds] final class RoundFootprint(
     spec: NetworkSpec,
     rule: UpdateRule,
-    division: Division,
+    roundPlan: RoundPlan,
     isCheckpointed: Boolean) {
+
+  /** The values of optimizer state for each weight: 2 for Adam, 1 for momentum, and otherwise 0. */
   private val slots: Int = rule.slots
-  private val workers: Int = division.sizes.workers
+  private val workers: Int = roundPlan.sizes.workers
   private val tables = spec.plan.trainedTables
   private val valueBytes: Long = spec.precision.bytes.toLong
 
   /**
-   * @param inFit the rows of a table that the whole fit reads
-   * @param inRound the ids for it that a worker has in one round
+   * The footprint, given how much of each embedding table is used.
+   *
+   * @param inFit the distinct rows of a table that the whole fit looks up
+   * @param inRound the lookups that one worker makes in a table in one round
    */
   def apply(inFit: Table => Long, inRound: Table => Long): Footprint = {
     def read(byWorkers: Int)(table: Table): Long = inFit(table).min(byWorkers * inRound(table))
     def bytes(rows: Table => Long): Long = tables.map(table => rows(table) * rowBytes(table)).sum
-    val ofTables = Footprint(
-      held = tables.map(table => remembered(table, inFit(table))).sum,
-      shipped = 0,
+    val tableFootprint = Footprint(
+      driverBytes = tables.map(table => optimizerStateBytes(table, inFit(table))).sum,
+      broadcastBytes = 0,
       results = ResultSizes(workers, 0, bytes(read(1)), bytes(read(workers))),
       idBytes = workers * tables.map(read(1)).sum * Integer.BYTES)
-    if (division.inSlices) withSlices(ofTables) else withReplicas(ofTables)
+    if (roundPlan.inSlices) withSlices(tableFootprint) else withFullWeights(tableFootprint)
   }
 
-  private def withReplicas(ofTables: Footprint): Footprint = {
+  private def withFullWeights(tableFootprint: Footprint): Footprint = {
     val weights = spec.plan.trained.length * valueBytes
     val replica = (1 + slots) * weights
     val lookAhead = if (workers > 1) weights else 0L
-    ofTables.copy(
-      held = ofTables.held + replica + lookAhead,
-      shipped = replica,
-      results = ofTables.results.copy(fixed = replica))
+    tableFootprint.copy(
+      driverBytes = tableFootprint.driverBytes + replica + lookAhead,
+      broadcastBytes = replica,
+      results = tableFootprint.results.copy(fixed = replica))
   }
 
-  private def withSlices(ofTables: Footprint): Footprint = {
+  private def withSlices(tableFootprint: Footprint): Footprint = {
     val count = spec.plan.trained.length
     val layout = new SliceLayout(count, workers, rule)
     val snapshot = if (isCheckpointed) 12L * count else 0L
-    val merged = if (layout.merges == 0) layout.unmergedBytes else layout.changeBytes
-    // The shuffle's streams hold on to all of a worker's change until its task ends.
-    val changes = layout.changeBytes.max(layout.unmergedBytes / layout.merges.max(1))
-    ofTables.copy(
-      held = ofTables.held + layout.startBytes + 2L * count + snapshot,
-      inTask = changes,
-      slices = Some(Footprint.Slices(
+    val merged = if (layout.merges == 0) layout.unmergedBytes else layout.deltaBytes
+    // The shuffle's output streams keep a worker's whole delta in memory until its task ends.
+    val deltas = layout.deltaBytes.max(layout.unmergedBytes / layout.merges.max(1))
+    tableFootprint.copy(
+      driverBytes = tableFootprint.driverBytes + layout.startBytes + 2L * count + snapshot,
+      taskBytes = deltas,
+      slices = Some(Footprint.SliceTraffic(
         layout.startBytes,
         merged,
         merged.min(4 * SliceLayout.ArrivingBytes),
@@ -59,14 +63,14 @@ private[rounds] final class RoundFootprint(
   }
 
   private def rowBytes(table: Table): Long =
-    (1 + slots) * valueBytes * table.width + RowOutcome.BytesBesideARow
+    (1 + slots) * valueBytes * table.width + AveragedEmbeddingRows.OverheadBytesPerRow
 
-  /** By a [[TableStore]], and by its snapshot. */
-  private def remembered(table: Table, rows: Long): Long =
+  /** The optimizer state that an [[EmbeddingStore]] keeps, and its copy in a checkpoint. */
+  private def optimizerStateBytes(table: Table, rows: Long): Long =
     if (slots == 0) 0L
     else {
-      val memory = rows * slots * valueBytes * table.width
-      val snapshot = if (isCheckpointed) memory + 16 * rows else 0L
-      Integer.BYTES.toLong * table.count + memory + snapshot
+      val stateBytes = rows * slots * valueBytes * table.width
+      val snapshot = if (isCheckpointed) stateBytes + 16 * rows else 0L
+      Integer.BYTES.toLong * table.count + stateBytes + snapshot
     }
 }

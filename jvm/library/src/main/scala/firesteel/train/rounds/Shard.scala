@@ -9,14 +9,17 @@ import firesteel.nn.tensors.{HeapBlock, RowBlock, Values}
 import firesteel.train.TrainingData
 
 /**
- * Rows as records, from which any batch can be taken. A record is a weight, and then a part for
- * each input and for any target. A part is a count and that many ids; or a count of values, their
- * columns unless they are all there, and the values.
+ * Some of one worker's training rows. Each row is a separate record of bytes, so that any subset
+ * can be gathered into a batch.
+ *
+ * A record holds the row's weight, and then a part for each input and for the label, if there is
+ * one. A part starts with a count. For ids, that many ids follow. For numbers, the column indices
+ * follow if the row is sparse, and then the values.
  */
 private[firesteel] final class Shard(records: Array[Array[Byte]]) extends Serializable {
   def rows: Int = records.length
 
-  /** There is at least one pick. */
+  /** Gathers the rows at the indices `picks`, of which there must be at least one. */
   def batch(
       picks: Array[Int],
       inputs: IndexedSeq[Input],
@@ -37,9 +40,12 @@ private[firesteel] final class Shard(records: Array[Array[Byte]]) extends Serial
 
 private[firesteel] object Shard {
 
-  /** About what all shards of this data take, with each record's header and its parts' counts. */
+  /**
+   * Estimates the size of all shards of this data, including each record's array header and counts.
+   */
   def bytesOf(data: TrainingData): Long = data.bytes + 32 * data.rows
 
+  /** Encodes one row of a block. */
   def record(block: LabelledBlock, row: Int): Array[Byte] = {
     val parts = block.parts
     val length = 8 + parts.map(part => 4 + count(part, row) * entryBytes(part, row)).sum
@@ -81,7 +87,7 @@ private[firesteel] object Shard {
   private def view(bytes: Array[Byte]): ByteBuffer =
     ByteBuffer.wrap(bytes).order(ByteOrder.LITTLE_ENDIAN)
 
-  // These three read the next part of each record.
+  // Each of the next three methods decodes the next part of every record in a batch.
 
   private def readSteps(
       buffers: Array[ByteBuffer],
@@ -114,17 +120,18 @@ private[firesteel] object Shard {
   }
 
   private def readRow(buffer: ByteBuffer, count: Int, block: RowBlock, start: Int): Unit = {
-    val whole = count == block.shape.size
+    val isDense = count == block.shape.size
     val columns = buffer.position()
-    def column(at: Int): Int = if (whole) at else buffer.getInt(columns + 4 * at)
-    if (!whole) buffer.position(columns + 4 * count)
+    def column(at: Int): Int = if (isDense) at else buffer.getInt(columns + 4 * at)
+    if (!isDense) buffer.position(columns + 4 * count)
     block.values.load(start, count, buffer)
     buffer.position(buffer.position() + count * block.values.precision.bytes)
     block.sparse match {
       case Some(index) => for (at <- 0 until count) index.columns(start + at) = column(at)
-      case None if whole =>
+      case None if isDense =>
       case None =>
-        // Columns rise, so from the end each value moves to a place that has been read.
+        // A sparse record is expanded in place. Its columns ascend, so going backwards each value
+        // moves to a position that has already been read.
         for (at <- count - 1 to 0 by -1 if column(at) != at) {
           block.values(start + column(at)) = block.values(start + at)
           block.values(start + at) = 0.0

@@ -9,30 +9,42 @@ import org.apache.spark.{NarrowDependency, Partition, Partitioner, TaskContext}
 import firesteel.task.KryoSafe
 import firesteel.train.{CachedRows, TrainingData}
 
-/** The training rows, mixed across the workers by one shuffle, and cached a shard to a partition. */
+/**
+ * The training rows, dealt at random to the workers by one shuffle, and cached with one [[Shard]]
+ * in each partition.
+ */
 private[firesteel] final class Shards(
     rows: CachedRows,
     assignment: BatchAssignment,
     inMemory: Boolean) {
   private val cached: RDD[KryoSafe.Of[Shard]] = Shards
-    .mix(rows.training, assignment)
+    .shuffle(rows.training, assignment)
     .map(KryoSafe(_))
     .setName("Firesteel training shards")
     .persist(if (inMemory) StorageLevel.MEMORY_AND_DISK else StorageLevel.DISK_ONLY)
 
-  /** One task builds all of a worker's shards, which puts them on one executor. */
+  /**
+   * Runs the shuffle. One task builds all of a worker's shards, so that they are cached on one
+   * executor.
+   */
   def build(): Unit = {
     of(0 until assignment.bands).count()
     rows.release()
   }
 
-  /** A partition for each worker, with its shards of these bands. Each is read when it is reached. */
+  /**
+   * An RDD with one partition for each worker, which holds its shards of these bands. Each shard is
+   * read only when the task reaches it.
+   */
   def of(bands: Seq[Int]): RDD[Shard] = {
-    val owned = (0 until assignment.workers).map(worker => bands.map(assignment.shard(worker, _)))
-    new Shards.ByWorker(cached, owned)
+    val shardsByWorker = (0 until assignment.workers).map(worker => bands.map(assignment.shard(worker, _)))
+    new Shards.ByWorker(cached, shardsByWorker)
   }
 
-  /** A job that loses its shuffle stops Spark, so one `mayBeInUse` is left to Spark's cleaner. */
+  /**
+   * Frees the shards. If a cancelled job may still be running, the shuffle files are left to
+   * Spark's cleaner, because deleting them under a job would stop the SparkContext.
+   */
   def close(mayBeInUse: Boolean): Unit = {
     cached.unpersist(blocking = false)
     if (!mayBeInUse) rows.dropShufflesOf(cached)
@@ -41,8 +53,8 @@ private[firesteel] final class Shards(
 
 private object Shards {
 
-  /** Keys and values are primitive, so Spark shuffles them as bytes whatever its serializer is. */
-  private def mix(data: TrainingData, assignment: BatchAssignment): RDD[Shard] = {
+  /** Keys and values are primitives and byte arrays, which Spark shuffles under any serializer. */
+  private def shuffle(data: TrainingData, assignment: BatchAssignment): RDD[Shard] = {
     val digests = data.partitions
     val firstRows = digests.scanLeft(0L)(_ + _.rows)
     val placed = data.blocks.mapPartitionsWithIndex { (partition, blocks) =>
@@ -69,27 +81,28 @@ private object Shards {
     override def getPartition(key: Any): Int = ShardPlace.shard(key.asInstanceOf[Long])
   }
 
-  private final class Owned(val index: Int, val shards: Seq[Partition]) extends Partition
+  private final class WorkerPartition(val index: Int, val shards: Seq[Partition]) extends Partition
 
-  private final class Owning(
+  private final class WorkerDependency(
       shards: RDD[KryoSafe.Of[Shard]],
       @transient
-      private val owned: IndexedSeq[Seq[Int]])
+      private val shardsByWorker: IndexedSeq[Seq[Int]])
       extends NarrowDependency(shards) {
-    override def getParents(worker: Int): Seq[Int] = owned(worker)
+    override def getParents(worker: Int): Seq[Int] = shardsByWorker(worker)
   }
 
+  /** Groups the cached shards by worker through a narrow dependency, so no data moves. */
   private final class ByWorker(
       shards: RDD[KryoSafe.Of[Shard]],
       @transient
-      private val owned: IndexedSeq[Seq[Int]])
-      extends RDD[Shard](shards.context, Seq(new Owning(shards, owned))) {
+      private val shardsByWorker: IndexedSeq[Seq[Int]])
+      extends RDD[Shard](shards.context, Seq(new WorkerDependency(shards, shardsByWorker))) {
     override protected def getPartitions: Array[Partition] =
-      Array.tabulate(owned.length)(worker =>
-        new Owned(worker, owned(worker).map(shards.partitions(_))))
+      Array.tabulate(shardsByWorker.length)(worker =>
+        new WorkerPartition(worker, shardsByWorker(worker).map(shards.partitions(_))))
 
     override def compute(worker: Partition, context: TaskContext): Iterator[Shard] =
-      worker.asInstanceOf[Owned].shards.iterator.flatMap(shards.iterator(
+      worker.asInstanceOf[WorkerPartition].shards.iterator.flatMap(shards.iterator(
         _,
         context)).map(KryoSafe.open)
   }

@@ -5,35 +5,47 @@ import firesteel.train.ResultSizes
 import firesteel.train.rounds.BatchAssignment.ceiling
 
 /**
- * How `count` dense weights are cut for [[Slices]], and who sends what. It follows from sizes
- * alone.
+ * Decides how [[SlicedDeltaAveraging]] cuts `count` dense weights into slices, how many tasks
+ * average them, and which workers send optimizer state. All of that follows from sizes alone.
  */
 private[rounds] final class SliceLayout(count: Int, workers: Int, rule: UpdateRule)
     extends Serializable {
   import SliceLayout._
 
-  private val memoryBytes: Long = if (rule.slots == 0) 0 else 2
+  private val stateBytesPerWeight: Long = if (rule.slots == 0) 0 else 2
 
-  /** Adam's squares span so many rounds that one worker's serve for all. A velocity does not. */
+  /**
+   * Adam's second moment changes so slowly that one worker's copy serves for all. SGD's velocity
+   * does not, so every worker sends it.
+   */
   private val hasOneSender: Boolean = rule.kernel.kind == "adam"
 
-  /** What goes to each executor, and the most that one worker or all merges send. */
-  val startBytes: Long = (4 + memoryBytes) * count
-  val changeBytes: Long = (2 + memoryBytes) * count
+  /**
+   * The bytes that are broadcast to each executor: the weights in float, and the state in bfloat16.
+   */
+  val startBytes: Long = (4 + stateBytesPerWeight) * count
 
-  /** What all workers send. */
+  /** The most bytes that one worker sends, which is also the size of the averaged result. */
+  val deltaBytes: Long = (2 + stateBytesPerWeight) * count
+
+  /** The bytes that all workers send together. */
   val unmergedBytes: Long =
-    (2L * workers + memoryBytes * (if (hasOneSender) 1 else workers)) * count
+    (2L * workers + stateBytesPerWeight * (if (hasOneSender) 1 else workers)) * count
 
-  /** The tasks that merge changes; 0 if the driver does that sooner than they could start. */
+  /**
+   * The number of tasks that average the deltas. It is 0 if they are so small that the driver can
+   * do it sooner than such tasks could start.
+   */
   val merges: Int =
-    if (unmergedBytes <= StraightBytes) 0
+    if (unmergedBytes <= MaxDirectBytes) 0
     else {
       val forIntake = ceiling(unmergedBytes, MergedBytes).min(4L * workers)
-      forIntake.max(ceiling(changeBytes, ArrivingBytes)).max(2L).toInt
+      forIntake.max(ceiling(deltaBytes, ArrivingBytes)).max(2L).toInt
     }
 
-  /** Of each slice but the last. Each merge gets as many of them. */
+  /**
+   * The length of every slice but the last, chosen so that each averaging task gets equally many.
+   */
   val length: Int = {
     val tasks = merges.max(1).toLong
     ceiling(
@@ -41,31 +53,47 @@ private[rounds] final class SliceLayout(count: Int, workers: Int, rule: UpdateRu
       ceiling(ceiling(count.toLong, MaxLength), tasks).max(1L) * tasks).max(1L).toInt
   }
 
-  /** The bytes of each array that the driver keeps: weights, their lead, and any memory. */
-  def keptArrays: Seq[Long] = starts.flatMap(_ => Seq(4L, 2L, memoryBytes).map(_ * length))
+  /**
+   * The size of each array that the driver keeps. A slice has weights, a look-ahead and optimizer
+   * state.
+   */
+  def keptArrays: Seq[Long] = starts.flatMap(_ => Seq(4L, 2L, stateBytesPerWeight).map(_ * length))
 
   def starts: IndexedSeq[Int] = 0 until count by length
 
-  /** Table rows, or a low limit, can make even small changes too much for the driver to take in. */
-  def mergesBeside(rowBytes: Long, straightBytes: Long): Int =
-    merges.max(if (ResultSizes.onTheWire(rowBytes + unmergedBytes, workers) > straightBytes) 1
+  /**
+   * The number of averaging tasks in one round. Embedding rows, or a low limit on results, can make
+   * even small deltas too much to send directly to the driver.
+   */
+  def mergesBeside(rowBytes: Long, maxDirectBytes: Long): Int =
+    merges.max(if (ResultSizes.serialized(rowBytes + unmergedBytes, workers) > maxDirectBytes) 1
     else 0)
 
-  /** `turn` is a random number for the round. */
-  def sendsMemory(worker: Int, slice: Int, turn: Long): Boolean =
+  /**
+   * Whether this worker sends the optimizer state of this slice. `turn` is the round's random
+   * number.
+   */
+  def sendsOptimizerState(worker: Int, slice: Int, turn: Long): Boolean =
     !hasOneSender || Math.floorMod(turn + slice, workers) == worker
 }
 
 private object SliceLayout {
 
-  /** In 16 bits just under 1 MiB, so that a slice's arrays and its broadcast fill G1's regions. */
+  /**
+   * Just under 1 MiB in bfloat16, so that a slice's arrays and its broadcast fill whole G1 regions.
+   */
   private val MaxLength: Long = 523000
 
-  private val StraightBytes: Long = 16L << 20
+  /** Up to this many bytes of deltas go directly to the driver. */
+  private val MaxDirectBytes: Long = 16L << 20
 
-  /** What a merge takes in, unless that would make too many small blocks of the shuffle. */
+  /**
+   * The target input of one averaging task, unless that would make too many small shuffle blocks.
+   */
   private val MergedBytes: Long = 64L << 20
 
-  /** The most that one merge sends to the driver: the steps and the memory of two slices. */
+  /**
+   * The most that one averaging task sends to the driver: the deltas and the state of two slices.
+   */
   val ArrivingBytes: Long = 2 * 4 * MaxLength
 }

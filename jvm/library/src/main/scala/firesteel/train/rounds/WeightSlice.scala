@@ -2,40 +2,43 @@ package firesteel.train.rounds
 
 import firesteel.nn.Trainee
 import firesteel.nn.tensors.Values
-import firesteel.train.rounds.BFloat16Array.inStretches
+import firesteel.train.rounds.BFloat16Array.inChunks
 
 /**
- * Some neighbouring weights as a round starts from them.
+ * A contiguous part of the dense weights, as the next round starts from them.
  *
- * @param memory the solver's last slot, if it has any: Adam's squares, or the velocity
+ * @param start the offset of the slice in the trained weights
+ * @param optimizerState the optimizer's last state vector, if it has any: Adam's second moment, or
+ *   SGD's velocity
  */
 private[rounds] final class WeightSlice(
     val start: Int,
     val weights: Values,
-    val memory: BFloat16Array)
+    val optimizerState: BFloat16Array)
     extends Serializable {
   def length: Int = weights.length
 
   def load(trainee: Trainee, solver: Trainee#Updater): Unit = {
     trainee.setWeights(start, weights)
-    inStretches(memory.length) { (at, values) =>
-      memory.read(at, values)
+    inChunks(optimizerState.length) { (at, values) =>
+      optimizerState.read(at, values)
       solver.setLastSlot(start + at, Values.of(values))
     }
   }
 
-  def stepIn(trainee: Trainee): BFloat16Array = {
+  /** How far a worker's weights have moved from this slice. */
+  def deltaIn(trainee: Trainee): BFloat16Array = {
     val step = new BFloat16Array(length)
-    inStretches(length) { (at, values) =>
+    inChunks(length) { (at, values) =>
       trainee.readWeights(start + at, Values.of(values))
-      step.putSteps(at, values, weights.floats)
+      step.putDifferences(at, values, weights.floats)
     }
     step
   }
 
-  def memoryIn(solver: Trainee#Updater): BFloat16Array = {
-    val latest = new BFloat16Array(memory.length)
-    inStretches(memory.length) { (at, values) =>
+  def optimizerStateIn(solver: Trainee#Updater): BFloat16Array = {
+    val latest = new BFloat16Array(optimizerState.length)
+    inChunks(optimizerState.length) { (at, values) =>
       solver.readLastSlot(start + at, Values.of(values))
       latest.put(at, values)
     }
@@ -43,34 +46,38 @@ private[rounds] final class WeightSlice(
   }
 
   /**
-   * Takes a merged step in place, and then leads it by `momentum` times the move of the mean.
+   * Applies the workers' averaged delta in place, with Nesterov momentum: the weights end up beyond
+   * the new average by `momentum` times the distance that the average has moved.
    *
-   * @param lead how far the weights lie beyond the mean
+   * @param lookAhead the offset of these weights from the average, which is updated too
    */
-  def advance(change: Change, lead: BFloat16Array, momentum: Double): Unit = {
-    lead.assign(BFloat16Array.weightedSum(Seq(change.step, lead).map(_ -> momentum.toFloat)))
-    for (term <- Seq(change.step, lead)) term.addTo(weights.floats, 0, 0, length, 1f)
-    change.memory.foreach(memory.assign)
+  def advance(delta: SliceDelta, lookAhead: BFloat16Array, momentum: Double): Unit = {
+    lookAhead.assign(BFloat16Array.weightedSum(Seq(delta.step, lookAhead).map(_ -> momentum.toFloat)))
+    for (term <- Seq(delta.step, lookAhead)) term.addTo(weights.floats, 0, 0, length, 1f)
+    delta.optimizerState.foreach(optimizerState.assign)
   }
 }
 
-/** The mean, over `rows` rows, of workers' steps in one slice, and of any memory that they sent. */
-private[rounds] final class Change(
+/**
+ * The mean change of one slice over workers that trained on `rows` rows, and the mean of any
+ * optimizer state that they sent.
+ */
+private[rounds] final class SliceDelta(
     val rows: Long,
     val step: BFloat16Array,
-    val memory: Option[BFloat16Array])
+    val optimizerState: Option[BFloat16Array])
     extends Serializable
 
-private[rounds] object Change {
+private[rounds] object SliceDelta {
 
-  /** The order of `all` decides the last bits. */
-  def mean(all: Seq[Change]): Change = {
-    def meanOf(some: Seq[Change])(part: Change => BFloat16Array): BFloat16Array = {
+  /** Averages in the order given, which determines the last bits of the result. */
+  def mean(all: Seq[SliceDelta]): SliceDelta = {
+    def meanOf(some: Seq[SliceDelta])(part: SliceDelta => BFloat16Array): BFloat16Array = {
       val rows = some.map(_.rows).sum.toDouble
-      BFloat16Array.weightedSum(some.map(own => part(own) -> (own.rows.toDouble / rows).toFloat))
+      BFloat16Array.weightedSum(some.map(delta => part(delta) -> (delta.rows.toDouble / rows).toFloat))
     }
-    val senders = all.filter(_.memory.nonEmpty)
-    val memory = if (senders.isEmpty) None else Some(meanOf(senders)(_.memory.get))
-    new Change(all.map(_.rows).sum, meanOf(all)(_.step), memory)
+    val senders = all.filter(_.optimizerState.nonEmpty)
+    val optimizerState = if (senders.isEmpty) None else Some(meanOf(senders)(_.optimizerState.get))
+    new SliceDelta(all.map(_.rows).sum, meanOf(all)(_.step), optimizerState)
   }
 }

@@ -7,19 +7,23 @@ import firesteel.nn.tensors.Values
 import firesteel.task.{BroadcastRef, CoreGrant}
 
 /**
- * A worker's task: a pure function of its shards and of what is broadcast.
+ * One worker's task in a round of local SGD. It loads the broadcast weights, takes the round's
+ * steps on its own batches, and returns the result. That depends only on its shards and on what was
+ * broadcast, so Spark can safely retry the task.
  *
- * @param pace none in a synchronous round, which gives gradients
- * @param tableRows for each worker, the rows that it will read; none without trained tables
+ * @param stepScaling `None` in a synchronous round, where the worker returns a gradient and takes
+ *   no step
+ * @param tableRows for each worker, the embedding rows that it will look up. It is empty if no
+ *   table is trained
  */
 private[rounds] final class Worker[A](
     round: Round,
-    solver: MiniBatch,
-    pace: Option[Pace],
+    solver: MiniBatchSolver,
+    stepScaling: Option[StepScaling],
     meanWeight: Double,
-    link: Link[A],
+    transport: WorkerTransport[A],
     state: Array[Double],
-    tableRows: IndexedSeq[BroadcastRef[IndexedSeq[RowState]]],
+    tableRows: IndexedSeq[BroadcastRef[IndexedSeq[EmbeddingRows]]],
     cores: CoreGrant)
     extends ((Int, Iterator[Shard]) => Iterator[A])
     with Serializable {
@@ -27,26 +31,27 @@ private[rounds] final class Worker[A](
   override def apply(worker: Int, shards: Iterator[Shard]): Iterator[A] = {
     val task = round.problem.start(cores)
     val trainee = round.problem.begin(task.trainee, state)
-    val rowsAtStart = tableRows.lift(worker).fold(IndexedSeq.empty[RowState])(_.value)
-    val local = new LocalCopy(trainee, rowsAtStart, pace.map(_.rule))
-    link.load(trainee, local.updater)
+    val rowsAtStart = tableRows.lift(worker).fold(IndexedSeq.empty[EmbeddingRows])(_.value)
+    val local = new LoadedEmbeddings(trainee, rowsAtStart, stepScaling.map(_.rule))
+    transport.load(trainee, local.updater)
     if (round.startsEpoch) task.network.startEpoch()
 
     val batches = round.batches(worker, shards)
     var rows = 0L
     var losses = 0.0
     var firstLoss = 0.0
-    // After a loss that is not finite, the driver ends the fit; more steps would only delay that.
+    // Once the loss is not finite the driver will end the fit, and more steps would only delay
+    // that.
     while (java.lang.Double.isFinite(losses) && batches.hasNext) {
       val batch = batches.next()
       val block = batch.block
-      task.proceed()
+      task.beforeBlock()
       task.network.reseed(Permutation.seed(solver.seed, batch.step, worker.toLong))
       val weights = block.weightsTimes(1 / meanWeight / block.rows)
       var loss = round.problem.objective.learn(task.network, block, weights)
-      for (own <- pace; updater <- local.updater) {
-        val rate = solver.rate(batch.step, round.assignment.steps) * own.gainAt(batch.step)
-        loss += updater.step(rate, batch.step + 1)
+      for (scaling <- stepScaling; updater <- local.updater) {
+        val learningRate = solver.learningRate(batch.step, round.assignment.steps) * scaling.gainAt(batch.step)
+        loss += updater.step(learningRate, batch.step + 1)
       }
       if (rows == 0) firstLoss = loss
       losses += loss * block.rows
@@ -55,33 +60,34 @@ private[rounds] final class Worker[A](
 
     if (rows == 0) Iterator.empty
     else {
-      val tables = local.tables.map(RowOutcome.of(_, rows))
-      val outcome = Outcome(rows, losses / rows.toDouble, firstLoss, task.network.state, tables)
-      link.results(worker, outcome, trainee, local.updater)
+      val tables = local.tables.map(AveragedEmbeddingRows.of(_, rows))
+      val outcome = WorkerResult(rows, losses / rows.toDouble, firstLoss, task.network.state, tables)
+      transport.results(worker, outcome, trainee, local.updater)
     }
   }
 }
 
 /**
- * A network with some rows of each trained table. With a solver it gives back their weights and the
- * solver's memory, and without one gradients.
+ * Loads some rows of each trained embedding table into a network, and reads them back after
+ * training. With an update rule it returns their weights and optimizer state, and without one their
+ * gradients.
  */
-private[rounds] final class LocalCopy(
+private[rounds] final class LoadedEmbeddings(
     trainee: Trainee,
-    rows: IndexedSeq[RowState],
+    rows: IndexedSeq[EmbeddingRows],
     rule: Option[UpdateRule]) {
-  private val held = trainee.network.plan.trainedTables.zip(rows)
+  private val rowsByTable = trainee.network.plan.trainedTables.zip(rows)
 
-  for ((table, own) <- held) trainee.holdRows(table, new TableRows(own.ids, own.weights))
+  for ((table, embeddingRows) <- rowsByTable) trainee.holdRows(table, new TableRows(embeddingRows.ids, embeddingRows.weights))
 
   val updater: Option[Trainee#Updater] = rule.map(trainee.updater)
-  for (solver <- updater; (table, own) <- held) solver.setRowMemory(table, own.memory)
+  for (solver <- updater; (table, embeddingRows) <- rowsByTable) solver.setRowMemory(table, embeddingRows.optimizerState)
 
-  def tables: IndexedSeq[RowState] = held.map { case (table, own) =>
+  def tables: IndexedSeq[EmbeddingRows] = rowsByTable.map { case (table, embeddingRows) =>
     updater match {
-      case Some(solver) => RowState(own.ids, trainee.rowWeights(table), solver.rowMemory(table))
+      case Some(solver) => EmbeddingRows(embeddingRows.ids, trainee.rowWeights(table), solver.rowMemory(table))
       case None =>
-        RowState(own.ids, trainee.rowGradient(table), Values.zeros(0, own.weights.precision))
+        EmbeddingRows(embeddingRows.ids, trainee.rowGradient(table), Values.zeros(0, embeddingRows.weights.precision))
     }
   }
 }

@@ -13,7 +13,10 @@ import firesteel.SparkSuite
 import firesteel.ml.{NetworkClassificationModel, NetworkClassifier}
 import firesteel.nn.{Linear, Sequential, Sigmoid}
 
-/** Under binary cross-entropy, each output of one `Linear` is a logistic regression. */
+/**
+ * Binary and multi-label classification, against Spark's logistic regression. Under binary
+ * cross-entropy, each output of a single `Linear` is one such regression.
+ */
 class BinaryOutputsSuite extends SparkSuite {
   private val rows = 60
   private val labels = 3
@@ -79,9 +82,9 @@ class BinaryOutputsSuite extends SparkSuite {
   test("one output takes thresholds as logistic regression does") {
     val usual = column(binary.transform(data), "prediction").toSeq
     for (thresholds <- Seq(Array(0.8, 0.2), Array(1.0, 3.0), Array(0.0, 1.0))) {
-      val own = binary.copy(ParamMap.empty).setThresholds(thresholds)
+      val ours = binary.copy(ParamMap.empty).setThresholds(thresholds)
       val other = logistic.head.copy(ParamMap.empty).setThresholds(thresholds)
-      val predictions = column(own.transform(data), "prediction").toSeq
+      val predictions = column(ours.transform(data), "prediction").toSeq
       assert(predictions == column(other.transform(data), "prediction").toSeq)
       assert(predictions != usual)
     }
@@ -90,8 +93,8 @@ class BinaryOutputsSuite extends SparkSuite {
   test("class weights and row weights multiply, as one weight column of logistic regression") {
     val weighted = data.withColumn("both", expr("weight * if(label = 1, 3, 0.5)"))
     val other = new LogisticRegression().setTol(1e-14).setWeightCol("both").fit(weighted)
-    val own = linear(1).setClassWeights(Array(0.5, 3)).setWeightCol("weight").fit(weighted)
-    assertClose(bits(own).toArray, other.coefficients.toArray :+ other.intercept, 1e-5)
+    val ours = linear(1).setClassWeights(Array(0.5, 3)).setWeightCol("weight").fit(weighted)
+    assertClose(bits(ours).toArray, other.coefficients.toArray :+ other.intercept, 1e-5)
   }
 
   test("several labels give a logit, a probability and a decision for each") {

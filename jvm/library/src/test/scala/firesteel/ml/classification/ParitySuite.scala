@@ -8,7 +8,7 @@ import org.apache.spark.sql.DataFrame
 import firesteel.SparkSuite
 import firesteel.ml.MultilayerPerceptronClassifier
 
-/** Training, against Spark's own class. */
+/** Compares training with Spark's own `MultilayerPerceptronClassifier`. */
 class ParitySuite extends SparkSuite {
   private def wide(sparseShare: Double, sizes: Int*): DataFrame = {
     val random = new Random(3)
@@ -111,7 +111,7 @@ class ParitySuite extends SparkSuite {
     }
   }
 
-  test("float follows Spark closely at first, and ends as well") {
+  test("float follows Spark closely at first, and reaches the same accuracy") {
     val data = blobs(1500, 1500).cache()
     val actual = ours().setPrecision("float").setMaxIter(40).fit(data)
     val expected = theirs().setMaxIter(40).fit(data)

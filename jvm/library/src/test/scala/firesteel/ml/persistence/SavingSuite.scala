@@ -9,11 +9,14 @@ import firesteel.SparkSuite
 import firesteel.ml.{NetworkClassificationModel, NetworkClassifier}
 import firesteel.nn.io.Learned
 
-/** A save fails at each of its changes in turn, on a file system that is not the default. */
+/** Saving is atomic: whenever it fails, a whole copy can still be loaded. */
 class SavingSuite extends SparkSuite {
   private lazy val models = Seq(1L, 2L).map(adam().setSeed(_).setMaxIter(0).fit(blobs(20)))
 
-  /** `save` and `load` deal in 0 for the earlier copy, and 1 for the later. */
+  /**
+   * Fails a save at each of its file system operations in turn. `save` and `load` number the
+   * earlier copy 0 and the later copy 1.
+   */
   private def survives(save: (Int, String) => Unit)(load: String => Int): Unit =
     for (crash <- Seq(false, true)) {
       def meetsFault(at: Int): Boolean = {
@@ -32,19 +35,19 @@ class SavingSuite extends SparkSuite {
       assert(faults >= 5)
     }
 
-  test("overwriting a model leaves the earlier one or the later one") {
+  test("a failure while overwriting a model leaves the earlier one or the later one") {
     survives(models(_).write.overwrite().save(_)) { path =>
       models.map(bits).indexOf(bits(NetworkClassificationModel.load(path)))
     }
   }
 
-  test("so does overwriting an estimator") {
+  test("a failure while overwriting an estimator leaves the earlier one or the later one") {
     survives((which, path) => adam().setMaxIter(which).write.overwrite().save(path)) { path =>
       NetworkClassifier.load(path).getMaxIter
     }
   }
 
-  test("so does saveWeights, which never replaces a folder") {
+  test("a failure in saveWeights leaves a whole file, and it never replaces a folder") {
     survives(models(_).saveWeights(_)) { path =>
       val read = WeightFiles.read(spark, path)(Learned.read(_, models.head.spec.plan.graph))
       models.map(bits).indexOf(read.weights.toDoubles.toVector)
@@ -54,7 +57,7 @@ class SavingSuite extends SparkSuite {
     assert(bits(NetworkClassificationModel.load(path)) == bits(models.head))
   }
 
-  test("a neighbour with a name like ours is neither removed, read nor in the way") {
+  test("a user's file with a name like our temporary ones is not deleted, read or in the way") {
     val saves = Seq[(Int, String) => Unit](
       models(_).saveWeights(_),
       (which, path) =>
@@ -101,6 +104,6 @@ class SavingSuite extends SparkSuite {
 
   test("a model whose params no longer describe its weights is not saved") {
     val model = ours().setMaxIter(1).fit(blobs(20))
-    assertRefused("Leave its structure")(saved(model.copy(ParamMap(model.layers -> Array(6, 3)))))
+    assertRefused("Do not change the params")(saved(model.copy(ParamMap(model.layers -> Array(6, 3)))))
   }
 }

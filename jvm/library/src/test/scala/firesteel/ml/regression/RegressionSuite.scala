@@ -45,7 +45,7 @@ class RegressionSuite extends SparkSuite {
     assert(model.predict(firstRow) == column(summary.predictions, "prediction").head)
   }
 
-  test("each loss finds its own centre") {
+  test("each loss is minimised at its own statistic: the mean, the median or Huber's estimate") {
     val skewed = spark
       .createDataFrame(Seq(0.0, 0.0, 0.0, 10.0).map(Vectors.zeros(1) -> _))
       .toDF("features", "label")
@@ -120,7 +120,7 @@ class RegressionSuite extends SparkSuite {
       estimator().setNetwork(Conv2d(2, 1)).setOutputLayer("").setLabelCol("features").fit(data))
   }
 
-  test("in a parallel CrossValidator, which finds the penalty that suits") {
+  test("a parallel CrossValidator picks the better regParam") {
     val estimator = MultilayerPerceptronRegressor.load(saved(perceptron().setMaxIter(5)))
     val grid = new ParamGridBuilder().addGrid(estimator.regParam, Seq(100.0, 0.0)).build()
     val best = new CrossValidator()

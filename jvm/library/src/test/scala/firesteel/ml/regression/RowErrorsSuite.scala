@@ -33,7 +33,7 @@ class RowErrorsSuite extends SparkSuite {
     assert(column(renamed, "error") === errors)
   }
 
-  test("against a label, the errors' mean is the loss, and a null label has none") {
+  test("the mean of errorCol is the loss, and a row with a null label has a null error") {
     val rows = blobs(40).selectExpr("features", "array(label, -label) as label")
     for (loss <- Seq("squaredError", "absoluteError", "huber")) {
       val model = regressor(Linear(2)).setLoss(loss).setHuberDelta(0.7).setMaxIter(0).fit(rows)

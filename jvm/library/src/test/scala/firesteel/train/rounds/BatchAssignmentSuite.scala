@@ -13,7 +13,7 @@ import firesteel.nn.tensors.{Element, Steps, ValueType}
 import firesteel.task.NetworkSpec
 import firesteel.train.RoundSizes
 
-/** The arithmetic of rounds, without Spark. */
+/** How rows are assigned to workers and batches, and the default sizes of rounds, without Spark. */
 class BatchAssignmentSuite extends Suite {
 
   /** For each step of an epoch, each worker's rows. */
@@ -31,11 +31,11 @@ class BatchAssignmentSuite extends Suite {
       .withDefaultValue(Vector.empty)
     for {
       from <- 0 until assignment.steps by roundSteps
-      stretch <- assignment.stretches(epoch, from, (from + roundSteps).min(assignment.steps))
-      turn <- stretch.turns
+      bandSteps <- assignment.stepsByBand(epoch, from, (from + roundSteps).min(assignment.steps))
+      turn <- bandSteps.turns
     } yield (0 until assignment.workers).map { worker =>
-      val shard = shards(assignment.shard(worker, stretch.band))
-      assignment.batch(worker, epoch, stretch.band, turn, shard.length).toSeq.map(shard)
+      val shard = shards(assignment.shard(worker, bandSteps.band))
+      assignment.batch(worker, epoch, bandSteps.band, turn, shard.length).toSeq.map(shard)
     }
   }
 
@@ -106,8 +106,8 @@ class BatchAssignmentSuite extends Suite {
       Precision.Float,
       0,
       Engine.Native)
-    val solver = MiniBatch(UpdateRule.adam(), Schedule(0.001), 5, 128, RoundSizes(0, 0), 0)
-    def sizes(rows: Long, slots: Int) = new RoundCosts(solver, lenet, rows, _ => 0).choose(slots)
+    val solver = MiniBatchSolver(UpdateRule.adam(), LearningRateSchedule(0.001), 5, 128, RoundSizes(0, 0), 0)
+    def sizes(rows: Long, slots: Int) = new RoundCostModel(solver, lenet, rows, _ => 0).choose(slots)
     assert(sizes(5000, 1000) == RoundSizes(1, 40))
     assert(sizes(60000, 2) == RoundSizes(2, 40))
     assert(sizes(60000, 1000).workers == 8)

@@ -13,7 +13,7 @@ import org.apache.spark.sql.functions.{col, udf}
 import firesteel.SparkSuite
 import firesteel.nn._
 
-/** Mini-batch training on several workers. */
+/** Local SGD: mini-batch training on several workers. */
 class RoundsSuite extends SparkSuite {
   private val noisy = Sequential(Linear(8), BatchNorm(), ReLU(), Dropout(0.2), Square(), Linear(3))
 
@@ -66,7 +66,7 @@ class RoundsSuite extends SparkSuite {
     assert(fits.distinct.length == 1)
   }
 
-  test("any number of rows trains, on more workers than there are rows too") {
+  test("any number of rows trains, even fewer than there are workers") {
     for (rows <- Seq(1, 15, 17); workers <- Seq(1, 5)) {
       val model = adam()
         .setNetwork(noisy)
@@ -105,7 +105,7 @@ class RoundsSuite extends SparkSuite {
     assertClose(state(BatchNorm(momentum = 1), 4, 0, 64).take(6), means.toArray, 1e-14)
   }
 
-  test("a round is one job, and the driver takes in one merged change from many workers") {
+  test("a round is one job, and the driver receives one averaged delta from many workers") {
     def cost(workers: Int): Long = {
       val bytes = new AtomicLong
       val listener = new SparkListener {
@@ -130,7 +130,7 @@ class RoundsSuite extends SparkSuite {
   }
 
   test(
-    "changes in 16 bits follow whole replicas, in any number of slices and around frozen parts") {
+    "bfloat16 deltas track full weights, in any number of slices and around frozen parameters") {
     for ((width, workers) <- Seq(8 -> 3, 25000 -> 20)) {
       val network = Sequential(Linear(width), Tanh(), Linear(3).named("frozen"), Linear(3))
       def fit(precision: String, epochs: Int) = adam()

@@ -1,0 +1,60 @@
+package firesteel.train
+
+import java.util.UUID
+
+import firesteel.nn.Trainee
+import firesteel.nn.tensors.Values
+import firesteel.objective.Objective
+import firesteel.task.{CoreGrant, IdleNetworks, NetworkSpec, Shipped, TaskNetwork}
+
+/**
+ * The weights that are not trained: the dense ones in one vector, and whole embedding tables by
+ * their index.
+ */
+private[firesteel] final case class FrozenWeights(weights: Values, tables: Map[Int, Values])
+
+/**
+ * The parts of a fit that never change: the network, the objective and the frozen weights. It is
+ * serialised into every training task.
+ */
+private[firesteel] final class TrainingProblem(
+    val spec: NetworkSpec,
+    val objective: Objective,
+    frozen: Shipped[FrozenWeights])
+    extends Serializable with AutoCloseable {
+  private val key: UUID = UUID.randomUUID
+
+  def frozenWeights: Values = frozen.value.weights
+
+  /** The current task's network. It is reused from an earlier task of this fit where possible. */
+  def start(cores: CoreGrant): TaskNetwork = cores.start(spec, key)
+
+  /**
+   * Calls `begin`, and sets the trained dense weights. The caller still has to set the rows of
+   * trained embedding tables.
+   */
+  def load(trainee: Trainee, weights: Values, state: Array[Double]): Trainee = {
+    begin(trainee, state).setWeights(weights)
+    trainee
+  }
+
+  /**
+   * Resets a network for a new task, and sets its layer state and any frozen weights. The caller
+   * still has to set all trained weights.
+   */
+  def begin(trainee: Trainee, state: Array[Double]): Trainee = {
+    if (!trainee.isUsed) {
+      trainee.setFrozen(frozen.value.weights)
+      for ((index, whole) <- frozen.value.tables)
+        trainee.setFrozenTable(spec.graph.tables(index), whole)
+    }
+    trainee.begin(state)
+    trainee
+  }
+
+  /** Runs on the driver. In local mode it also frees the networks that the tasks left behind. */
+  override def close(): Unit = {
+    IdleNetworks.drop(key)
+    frozen.destroy()
+  }
+}

@@ -1,0 +1,106 @@
+package firesteel.train.rounds
+
+import firesteel.nn.Tensor
+import firesteel.nn.tensors.Values
+
+/**
+ * Some rows of an embedding table, on their way to or from a worker.
+ *
+ * @param ids the rows' ids, in ascending order
+ * @param weights the rows' weights, or their gradient when a synchronous round returns them
+ * @param optimizerState the optimizer's state for those rows, one row after another
+ */
+private[firesteel] final case class EmbeddingRows(ids: Array[Int], weights: Values, optimizerState: Values) {
+  def bytes: Long = AveragedEmbeddingRows.OverheadBytesPerRow.toLong * ids.length + weights.bytes + optimizerState.bytes
+  def allFinite: Boolean = weights.allFinite
+}
+
+/**
+ * The average of some workers' updates to an embedding table. Each row is averaged only over the
+ * workers that looked it up, so a rare id's step is not diluted by workers that never saw it.
+ *
+ * @param dataRows for each id, the total rows of data that those workers trained on
+ */
+private[firesteel] final case class AveragedEmbeddingRows(state: EmbeddingRows, dataRows: Array[Long]) {
+  private def ids: Array[Int] = state.ids
+
+  def merge(later: AveragedEmbeddingRows): AveragedEmbeddingRows =
+    if (later.ids.isEmpty) this
+    else if (ids.isEmpty) later
+    else {
+      val merged = blank(AveragedEmbeddingRows.union(ids, later.ids))
+      merged.averageIn(this)
+      merged.averageIn(later)
+      merged
+    }
+
+  /**
+   * Rescales a gradient, in place, to be the mean over all workers, who trained on `rows` rows of
+   * data together.
+   */
+  def scaleToMeanGradient(rows: Long): Values = {
+    val width = widthOf(state.weights)
+    // A worker that did not look up an id has a gradient of zero for it.
+    val zeros = Values.zeros(width, state.weights.precision)
+    for (at <- ids.indices if dataRows(at) < rows) {
+      state.weights.blend(at * width, zeros, 0, width, 1 - dataRows(at).toDouble / rows.toDouble)
+    }
+    state.weights
+  }
+
+  private def widthOf(values: Values): Int = values.length / ids.length.max(1)
+
+  private def blank(all: Array[Int]): AveragedEmbeddingRows = {
+    def room(like: Values): Values =
+      Values.zeros(Tensor.length(all.length, widthOf(like)), like.precision)
+    AveragedEmbeddingRows(EmbeddingRows(all, room(state.weights), room(state.optimizerState)), new Array(all.length))
+  }
+
+  /** Averages `other` into this instance, which must already have all of its ids. */
+  private def averageIn(other: AveragedEmbeddingRows): Unit = {
+    var at = 0
+    for (from <- other.ids.indices) {
+      while (ids(at) != other.ids(from)) at += 1
+      val share = other.dataRows(from).toDouble / (dataRows(at) + other.dataRows(from)).toDouble
+      def mix(target: Values, source: Values): Unit = {
+        val width = widthOf(target)
+        if (dataRows(at) == 0) source.copyTo(from * width, target, at * width, width)
+        else target.blend(at * width, source, from * width, width, share)
+      }
+      mix(state.weights, other.state.weights)
+      mix(state.optimizerState, other.state.optimizerState)
+      dataRows(at) += other.dataRows(from)
+    }
+  }
+}
+
+private[firesteel] object AveragedEmbeddingRows {
+
+  /** Each row travels with its id and its entry of `dataRows`. */
+  val OverheadBytesPerRow: Int = 12
+
+  /** The result of one worker, which trained on `rows` rows of data. */
+  def of(state: EmbeddingRows, rows: Long): AveragedEmbeddingRows = {
+    val dataRows = new Array[Long](state.ids.length)
+    java.util.Arrays.fill(dataRows, rows)
+    AveragedEmbeddingRows(state, dataRows)
+  }
+
+  /** Merges two ascending arrays of ids. */
+  private def union(some: Array[Int], others: Array[Int]): Array[Int] = {
+    val all = new Array[Int](some.length + others.length)
+    var left = 0
+    var right = 0
+    var count = 0
+    while (left < some.length || right < others.length) {
+      // Int.MaxValue marks the end, since a table's row count is an Int and so no id reaches it.
+      val ours = if (left < some.length) some(left) else Int.MaxValue
+      val source = if (right < others.length) others(right) else Int.MaxValue
+      all(count) = ours.min(source)
+      count += 1
+      if (ours <= source) left += 1
+      if (source <= ours) right += 1
+    }
+    java.util.Arrays.copyOf(all, count)
+  }
+}

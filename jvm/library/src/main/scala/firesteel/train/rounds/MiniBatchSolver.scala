@@ -1,0 +1,52 @@
+package firesteel.train.rounds
+
+import firesteel.nn.plan.Plan
+import firesteel.nn.runtime.UpdateRule
+import firesteel.task.NetworkSpec
+import firesteel.train._
+import firesteel.train.checkpoint.Snapshot
+
+/**
+ * The mini-batch solvers, `sgd` and `adam`, which train by [[LocalSgd]].
+ *
+ * @param rule the optimizer's update rule, with its hyperparameters
+ * @param requested the user's `numWorkers` and `stepsPerRound`. A 0 is replaced by a default that
+ *   suits the fit
+ */
+private[firesteel] final case class MiniBatchSolver(
+    rule: UpdateRule,
+    schedule: LearningRateSchedule,
+    maxIter: Int,
+    batchSize: Int,
+    requested: RoundSizes,
+    seed: Long)
+    extends Solver {
+  override def miniBatch: Boolean = true
+  override def dependsOnMaxIter: Boolean = schedule.dependsOnMaxIter
+
+  override def check(plan: Plan): Unit = {
+    // The param itself does not enforce this limit, because a model that was saved with a larger
+    // value must still load.
+    require(
+      requested.workers <= MiniBatchSolver.MaxWorkers,
+      s"numWorkers must be from 0 to ${MiniBatchSolver.MaxWorkers}, but got ${requested.workers}. Each is a " +
+        "task of every round, so more than the cluster has cores gain nothing. 0 chooses a number.")
+    val names = plan.graph.parameters.map(_.name)
+    rule.stepSizeFactors.check(names)
+    rule.weightDecayFactors.check(names)
+  }
+
+  override def minimumFootprint(spec: NetworkSpec): Footprint = {
+    val sizes = RoundSizes(if (requested.workers == 1) 1 else 2, requested.stepsPerRound)
+    val roundPlan = RoundPlan(sizes, bandSteps = 2, RoundPlan.suitsSlices(spec, sizes))
+    new RoundFootprint(spec, rule, roundPlan, isCheckpointed = false)(_ => 0L, _ => 0L)
+  }
+
+  override def start(fit: FitContext, resumed: Option[Snapshot]): SolverRun = new LocalSgd(this, fit, resumed)
+
+  def learningRate(step: Long, epochSteps: Int): Double = schedule.learningRate(step, epochSteps, maxIter)
+}
+
+private[firesteel] object MiniBatchSolver {
+  private val MaxWorkers: Int = 4096
+}

@@ -1,0 +1,62 @@
+package firesteel.train.rounds
+
+import scala.reflect.ClassTag
+
+import org.apache.spark.rdd.RDD
+
+import firesteel.nn.Trainee
+import firesteel.nn.tensors.Values
+import firesteel.train.checkpoint.Snapshot
+
+/**
+ * The parameter averaging of local SGD. An implementation keeps the dense weights and the optimizer
+ * state on the driver, sends them to the workers in each round, and averages what comes back.
+ */
+private[rounds] trait ParameterAveraging {
+  def stepScaling: StepScaling
+
+  /** The average of the workers' weights, which is the model so far. */
+  def weights: Values
+
+  /** Runs one round's Spark job, and updates the dense weights from its result. */
+  def run(job: RoundJob): RoundResult
+
+  def addedTo(snapshot: Snapshot): Snapshot
+}
+
+/** The worker's side of a [[ParameterAveraging]]. It is serialised into each worker's task. */
+private[rounds] trait WorkerTransport[A] extends Serializable {
+
+  /** Sets the dense weights and the optimizer state that the round starts from. */
+  def load(trainee: Trainee, solver: Option[Trainee#Updater]): Unit
+
+  /** What the worker sends back once it has taken its steps. */
+  def results(
+      worker: Int,
+      outcome: WorkerResult,
+      trainee: Trainee,
+      solver: Option[Trainee#Updater]): Iterator[A]
+}
+
+/** The Spark job of one round, before the transport of its weights has been chosen. */
+private[rounds] abstract class RoundJob(val round: Round, val states: LayerStateMerge) {
+
+  /** The total size of the embedding rows that are sent to the workers. */
+  def rowBytes: Long
+
+  /** The job's RDD, with one partition for each worker. */
+  def tasks[A: ClassTag](transport: WorkerTransport[A]): RDD[A]
+}
+
+/**
+ * The result of a round, after averaging. `penalty` is the L2 penalty of a step that the driver
+ * took itself, in synchronous training.
+ */
+private[rounds] final case class RoundResult(
+    outcome: WorkerResult,
+    tables: IndexedSeq[EmbeddingRows],
+    penalty: Double,
+    hasFiniteWeights: Boolean) {
+  def allFinite: Boolean =
+    hasFiniteWeights && Values.of(outcome.state).allFinite && tables.forall(_.allFinite)
+}

@@ -1,0 +1,162 @@
+package firesteel.train.rounds
+
+import scala.collection.mutable
+
+import firesteel.nn.plan.{Fusion, Node, Table, Wire}
+import firesteel.nn.tensors.Steps
+import firesteel.task.NetworkSpec
+import firesteel.train.{OrderedTreeReduce, RoundSizes}
+
+/**
+ * Chooses the default `numWorkers` and `stepsPerRound` from a model of what a step and a round
+ * cost.
+ *
+ * The model uses only sizes, never timings or thread counts. A fit is therefore repeatable, and the
+ * driver needs no native library.
+ *
+ * @param idsPerRow the mean number of lookups that one row of data makes in an embedding table
+ * @param meanSteps the mean length of an input's sequences
+ */
+private[firesteel] final class RoundCostModel(
+    solver: MiniBatchSolver,
+    spec: NetworkSpec,
+    rows: Long,
+    idsPerRow: Table => Double,
+    meanSteps: String => Double = _ => 1.0) {
+  import RoundCostModel._
+
+  private val plan = spec.plan
+  private val batchRows = rows.min(solver.batchSize.toLong).toDouble
+  private val bytesPerWeight = (1.0 + solver.rule.slots) * spec.precision.bytes
+
+  private val stepSeconds: Double = {
+    // An activation is fused into the layer before it. Copying in an input costs as much as a
+    // layer.
+    val layers = plan.nodes.filterNot(_.runs(Fusion.Activation))
+    val flops = trainingFlops(layers) * batchRows * (spec.precision.bytes / 4)
+    SecondsPerLayer * (layers.length + plan.inputs.length) + flops / FlopsPerSecond
+  }
+
+  /**
+   * The fixed cost of a round. With trained embedding tables, a second job finds the rows to send.
+   */
+  private def overheadSeconds(workers: Int): Double = {
+    val jobs = if (plan.trainedTables.isEmpty) 1 else 2
+    val inSlices = RoundPlan.suitsSlices(spec, solver.requested.copy(workers = workers))
+    val eachWeight = if (inSlices) SecondsPerSlicedWeight else SecondsPerByte * bytesPerWeight
+    SecondsPerJob * jobs + eachWeight * plan.trained.length
+  }
+
+  /**
+   * Fills in the sizes that the user left at 0. `slots` is the number of tasks that can run at
+   * once.
+   */
+  def choose(slots: Int): RoundSizes = {
+    val requested = solver.requested
+    val workers = if (requested.workers > 0) rows.min(requested.workers.toLong).toInt else defaultWorkers(slots)
+    val steps = BatchAssignment.steps(rows, workers, solver.batchSize)
+    if (requested.stepsPerRound > 0) RoundSizes(workers, requested.stepsPerRound.min(steps))
+    else {
+      val rounds = math.round(roundsPerEpoch(workers, steps)).max(roundsForTables(workers, steps))
+      RoundSizes(workers, BatchAssignment.ceiling(steps.toLong, rounds).toInt)
+    }
+  }
+
+  /**
+   * The default number of workers. No more are added once an epoch would have too few updates, or
+   * once synchronising would cost as much as computing.
+   */
+  private def defaultWorkers(slots: Int): Int = {
+    val batches = BatchAssignment.ceiling(rows, solver.batchSize.toLong).toDouble
+    val limits = Seq(
+      slots.toDouble,
+      batches / MinStepsPerEpoch,
+      math.sqrt(batches) / 2.5,
+      batches * stepSeconds / (MinRoundsPerEpoch * overheadSeconds(workers = 2)))
+    limits.map(_.toInt).min.max(1)
+  }
+
+  private def roundsPerEpoch(workers: Int, steps: Int): Double =
+    if (workers == 1)
+      steps * stepSeconds / SingleWorkerRoundSeconds.max(SingleWorkerWorkToOverhead * overheadSeconds(workers))
+    else
+      (steps * stepSeconds / (WorkToOverhead * overheadSeconds(workers))).max(
+        (2 * workers).max(MinRoundsPerEpoch).min(2 * MinRoundsPerEpoch).toDouble)
+
+  /**
+   * The fewest rounds in an epoch for which the driver can receive a round's embedding rows at
+   * once. It is 1 for small tables.
+   */
+  private def roundsForTables(workers: Int, steps: Int): Long = {
+    def bytes(roundSteps: Double): Double = {
+      val tableBytes = plan.trainedTables.map { table =>
+        val read = (roundSteps * batchRows * idsPerRow(table)).min(table.count.toDouble)
+        read * (table.width * bytesPerWeight + AveragedEmbeddingRows.OverheadBytesPerRow)
+      }
+      workers * tableBytes.sum
+    }
+    var rounds = 1L
+    while (rounds < steps && bytes(steps.toDouble / rounds.toDouble) > OrderedTreeReduce.MergedBytes) {
+      rounds *= 2
+    }
+    rounds
+  }
+
+  private def stepsOf(node: Node): Double = node.stepping.output match {
+    case Steps.One => 1.0
+    case Steps.Fixed(count) => count.toDouble
+    case Steps.Of(input) => meanSteps(input)
+  }
+
+  /**
+   * Estimates the floating-point operations of one row's forward and backward pass. Moving an
+   * element through memory is counted as some operations too.
+   */
+  private def trainingFlops(layers: Seq[Node]): Double = {
+    val hasGradient = mutable.Set.empty[Wire]
+    for (node <- plan.nodes if node.trains || node.sources.exists(hasGradient)) {
+      hasGradient += node.wire
+    }
+    val layerFlops = layers.map { node =>
+      val matrix = node.weights.filter(_.shape.rank > 1).map(_.shape.size).sum
+      val moved =
+        node.table.fold(node.shape.size * stepsOf(node))(table => idsPerRow(table) * table.width)
+      val passes = Seq(true, node.trains, node.sources.exists(hasGradient)).count(identity)
+      passes * (2.0 * matrix * node.shape.pixels * stepsOf(node) + FlopsPerElement * moved)
+    }
+    layerFlops.sum + FlopsPerElement * plan.inputs.map(_.shape.size.toDouble).sum
+  }
+}
+
+private[firesteel] object RoundCostModel {
+  private val FlopsPerSecond: Double = 50e9
+  private val FlopsPerElement: Double = 32
+  private val SecondsPerLayer: Double = 20e-6
+  private val SecondsPerJob: Double = 0.025
+
+  /** The cost of sending one byte of full weights to the workers, and getting one back. */
+  private val SecondsPerByte: Double = 10e-9
+
+  /** The cost of sending one weight to the workers, and getting its bfloat16 delta back. */
+  private val SecondsPerSlicedWeight: Double = 40e-9
+
+  /**
+   * With fewer rounds in an epoch, two workers drift apart. Four or more workers need twice as
+   * many.
+   */
+  private val MinRoundsPerEpoch: Int = 4
+
+  /** With fewer steps on each worker, an epoch makes too few updates. */
+  private val MinStepsPerEpoch: Int = 50
+
+  /** The target for a round's computing time, as a multiple of its overhead. */
+  private val WorkToOverhead: Double = 40
+
+  /**
+   * A single worker has nothing to average, so its rounds only limit the work lost to a failure.
+   */
+  private val SingleWorkerRoundSeconds: Double = 30
+
+  /** Higher for a single worker, because idle cores speed up its computing but not the overhead. */
+  private val SingleWorkerWorkToOverhead: Double = 150
+}
