@@ -9,7 +9,7 @@ import firesteel.data._
 import firesteel.ml.params.{
   ChoiceParam,
   CountParam,
-  RunSetters,
+  ComputeSetters,
   SizesParam,
   SolverKind,
   StageParams
@@ -144,7 +144,7 @@ private object BeliefParams {
 }
 
 /** The setters that the models have as well as the estimators. */
-private[firesteel] trait BeliefColumnSetters[S] extends BeliefParams with RunSetters[S] {
+private[firesteel] trait BeliefColumnSetters[S] extends BeliefParams with ComputeSetters[S] {
   def setFeaturesCol(value: String): S = withParam(featuresCol, value)
   def setOutputCol(value: String): S = withParam(outputCol, value)
   def setFreeEnergyCol(value: String): S = withParam(freeEnergyCol, value)

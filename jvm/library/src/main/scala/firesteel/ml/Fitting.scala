@@ -7,7 +7,7 @@ import org.apache.spark.sql.functions.lit
 import org.apache.spark.sql.types.StructType
 
 import firesteel.data.Source
-import firesteel.ml.params.TrainingSetters
+import firesteel.ml.params.ScoringSetters
 import firesteel.ml.persistence.SavedStage
 import firesteel.nn.Precision
 import firesteel.nn.io.Learned
@@ -20,7 +20,7 @@ import firesteel.train.{Progress, Solution, Standardizer}
  * What the perceptron and network estimators share. Unlike the tabular and pretrained stages, their
  * params describe the whole network.
  */
-private[firesteel] trait Fitting[E] extends Solving[E] with TrainingSetters[E]
+private[firesteel] trait Fitting[E] extends Solving[E] with ScoringSetters[E]
     with DefaultParamsWritable {
 
   override def write: MLWriter = paramWriter

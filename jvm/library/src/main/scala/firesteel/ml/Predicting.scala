@@ -6,7 +6,7 @@ import org.apache.spark.SparkException
 import org.apache.spark.ml.param.{Param, ParamMap}
 import org.apache.spark.sql.SparkSession
 
-import firesteel.ml.params.RunSetters
+import firesteel.ml.params.{ComputeSetters, StageParams}
 import firesteel.ml.persistence.WeightFiles
 import firesteel.nn.plan.Report
 
@@ -16,7 +16,8 @@ import firesteel.nn.plan.Report
  * @tparam M the model's own class
  * @tparam S the class of its training summary
  */
-private[firesteel] trait Predicting[M, S >: Null] extends RunSetters[M] with Transforming {
+private[firesteel] trait Predicting[M, S >: Null] extends StageParams
+    with ComputeSetters[M] with Transforming {
 
   /** The training summary. It is null in a copied, loaded or deserialised model. */
   @transient

@@ -1,12 +1,14 @@
 package firesteel.ml.params
 
+import org.apache.spark.ml.param.shared.HasHandleInvalid
 import org.apache.spark.ml.param.{IntParam, Param}
 
-import firesteel.nn.{Engine, Module, Precision}
+import firesteel.nn.{Engine, Module, Precision, Shape}
 import firesteel.nn.io.ModuleJson
+import firesteel.task.NetworkSpec
 
 /** The params of every stage that runs a network, whether or not it also trains one. */
-private[firesteel] trait ComputeParams extends Declaring {
+private[firesteel] trait RunParams extends Declaring with HasHandleInvalid {
   final val precision: Param[String] = withDefault(
     Precision.Float.name,
     new ChoiceParam(
@@ -52,6 +54,24 @@ private[firesteel] trait ComputeParams extends Declaring {
       Engine.choices.map(_.name): _*))
   final def getEngine: String = $(engine)
 
+  final override val handleInvalid: Param[String] = withDefault(
+    "error",
+    new ChoiceParam(
+      this,
+      "handleInvalid",
+      "What to do with a row whose features, ids, label or weight are missing, undecodable, " +
+        "not finite, out of range or of the wrong size. 'error' fails the job. 'skip' leaves " +
+        "the row out, and reports how many rows were skipped.",
+      "error",
+      "skip"))
+
+  /** Whether invalid rows are left out, rather than being an error. */
+  private[firesteel] final def skips: Boolean = $(handleInvalid) == "skip"
+
+  /** Describes `module` with this stage's precision, threads and engine. */
+  private[firesteel] final def specOf(module: Module, shapes: Map[String, Shape]): NetworkSpec =
+    NetworkSpec(module, shapes, chosenPrecision, $(numThreads), Engine.named($(engine)))
+
   /**
    * A param's value as a model or a checkpoint saves it, in JSON. Threads and engines are left out,
    * because they belong to one run on one cluster.
@@ -64,8 +84,9 @@ private[firesteel] trait ComputeParams extends Declaring {
     }
 }
 
-private[firesteel] trait ComputeSetters[S] extends ComputeParams with Setters[S] {
+private[firesteel] trait ComputeSetters[S] extends RunParams with Setters[S] {
   def setPrecision(value: String): S = withParam(precision, value)
   def setEngine(value: String): S = withParam(engine, value)
   def setNumThreads(value: Int): S = withParam(numThreads, value)
+  def setHandleInvalid(value: String): S = withParam(handleInvalid, value)
 }

@@ -86,9 +86,9 @@ private[firesteel] trait NeuralParams extends SupervisedParams with HasFeaturesC
 }
 
 /** The setters that the models have as well as the estimators. */
-private[firesteel] trait ScoringSetters[S] extends NeuralParams with RunSetters[S] {
+private[firesteel] trait ScoringSetters[S] extends NeuralParams with ComputeSetters[S] {
   def setOutputLayer(value: String): S = withParam(outputLayer, value)
   def setOutputCol(value: String): S = withParam(outputCol, value)
 }
 
-private[firesteel] trait TrainingSetters[E] extends ScoringSetters[E] with FitSetters[E]
+

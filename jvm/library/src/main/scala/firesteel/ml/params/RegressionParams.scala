@@ -98,3 +98,14 @@ private[firesteel] trait RegressionParams extends NeuralParams with Standardizat
     found.map(objective.labels)
   }
 }
+
+/** The setters that a regressor's model has as well as the estimator. */
+private[firesteel] trait RowErrorSetters[S] extends RegressionParams with Setters[S] {
+  def setErrorCol(value: String): S = withParam(errorCol, value)
+  def setReconstructionCol(value: String): S = withParam(reconstructionCol, value)
+}
+
+private[firesteel] trait RegressionSetters[E] extends RowErrorSetters[E] {
+  def setLoss(value: String): E = withParam(loss, value)
+  def setHuberDelta(value: Double): E = withParam(huberDelta, value)
+}

@@ -57,13 +57,10 @@ private[firesteel] trait SupervisedParams extends StageParams with HasLabelCol
     Columns.find(dataset.schema, $(labelCol), "labelCol")
 }
 
-/** What may be set on any model too. */
-private[firesteel] trait RunSetters[S] extends StageParams with ComputeSetters[S] {
-  def setHandleInvalid(value: String): S = withParam(handleInvalid, value)
-}
+
 
 /** The setters that every estimator has. */
-private[firesteel] trait FitSetters[E] extends RunSetters[E] with SolverSetters[E] {
+private[firesteel] trait FitSetters[E] extends StageParams with ComputeSetters[E] with SolverSetters[E] {
   def setWeightCol(value: String): E = withParam(weightCol, value)
   def setValidationIndicatorCol(value: String): E = withParam(validationIndicatorCol, value)
   def setPatience(value: Int): E = withParam(patience, value)

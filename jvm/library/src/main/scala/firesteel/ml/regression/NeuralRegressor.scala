@@ -8,7 +8,7 @@ import org.apache.spark.sql.types.StructType
 import org.apache.spark.sql.{DataFrame, Dataset}
 
 import firesteel.data.{Columns, Preparation, ResolvedColumn}
-import firesteel.ml.params.RegressionParams
+import firesteel.ml.params.{RegressionSetters, RowErrorSetters}
 import firesteel.ml.regression.RowErrors
 import firesteel.ml.scoring.OutputColumn
 import firesteel.nn.io.Learned
@@ -24,13 +24,9 @@ abstract class NeuralRegressor[
     M <: NeuralRegressionModel[M]] private[firesteel] ()
     extends Regressor[Vector, E, M]
     with Fitting[E]
-    with RegressionParams {
+    with RegressionSetters[E] {
 
-  // In a trait, these would erase to another type than released programs call.
-  def setLoss(value: String): E = withParam(loss, value)
-  def setHuberDelta(value: Double): E = withParam(huberDelta, value)
-  def setErrorCol(value: String): E = withParam(errorCol, value)
-  def setReconstructionCol(value: String): E = withParam(reconstructionCol, value)
+  
 
   private[firesteel] def model(learned: Learned, predictsVectors: Boolean): M
 
@@ -74,13 +70,12 @@ abstract class NeuralRegressor[
 abstract class NeuralRegressionModel[M <: NeuralRegressionModel[M]] private[firesteel] ()
     extends RegressionModel[Vector, M]
     with Scoring[M, RegressionTrainingSummary]
-    with RegressionParams
+    with RowErrorSetters[M]
     with MLWritable {
 
   private[firesteel] def predictsVectors: Boolean
 
-  def setErrorCol(value: String): M = withParam(errorCol, value)
-  def setReconstructionCol(value: String): M = withParam(reconstructionCol, value)
+  
 
   /** For an autoencoder this sets `labelCol` too, since its label is its features. */
   override def setFeaturesCol(value: String): M = {

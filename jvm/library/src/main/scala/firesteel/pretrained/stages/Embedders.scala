@@ -26,7 +26,6 @@ sealed abstract class Embedder[S] private[firesteel] ()
   setDefault(outputCol -> "embedding")
 
   def setOutputCol(value: String): S = withParam(outputCol, value)
-  def setHandleInvalid(value: String): S = withParam(handleInvalid, value)
 
   /** The number of values in an embedding. */
   def numOutputs: Int = scorer.spec.outputShape.size
