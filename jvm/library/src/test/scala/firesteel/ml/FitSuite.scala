@@ -58,8 +58,8 @@ class FitSuite extends SparkSuite {
         ours().setLayers(Array(100000, 100000, 10)).fit(blobs(9)))
       assertRefused("on the driver", "MiB of heap", "spark.driver.memory")(
         ours().setLayers(Array(30000, 30000, 10)).fit(blobs(9)))
-      assertRefused("precision")(ours().setPrecision("half"))
-      assertRefused("layers")(ours().setLayers(Array(3)))
+      assertRefused("precision", "half", "must be one of")(ours().setPrecision("half"))
+      assertRefused("layers", "[3]", "at least two")(ours().setLayers(Array(3)))
     }
     assert(jobs.isEmpty)
   }
@@ -170,8 +170,10 @@ class FitSuite extends SparkSuite {
       bytes
     }
     for (solver <- Seq("gd", "adam")) {
-      assert(cachedBytes(Vectors.sparse(5000, Seq(7 -> 1.0, 4000 -> 2.0)), solver) < 200 * 80)
-      assert(cachedBytes(Vectors.zeros(5000), solver) < 200 * 5000 * 4.1)
+      val sparse = cachedBytes(Vectors.sparse(5000, Seq(7 -> 1.0, 4000 -> 2.0)), solver)
+      assert(sparse >= 200 * 2 * 8 && sparse < 200 * 80)
+      val dense = cachedBytes(Vectors.dense(Array.fill(5000)(0.01)), solver)
+      assert(dense >= 200 * 5000 * 4 && dense < 200 * 5000 * 4.1)
     }
   }
 }

@@ -98,7 +98,8 @@ object ClusterJob {
         .setNumWorkers(2)
       assert(rounds.fit(data).summary.accuracy > 0.99)
 
-      assert(Release.towers.fit(Release.ratings(spark, 3)).summary.r2 > 0)
+      val r2 = Release.towers.fit(Release.ratings(spark, 3)).summary.r2
+      assert(r2 > 0.9999, s"The embedding tables were not learned: r2 is $r2.")
 
       val spec = actual.spec
       assert(rows.map(_ => spec.threads).collect().forall(_ == 2))

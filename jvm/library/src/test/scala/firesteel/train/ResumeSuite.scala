@@ -65,6 +65,7 @@ class ResumeSuite extends SparkSuite {
       val reported = reports.map(report => (report.epoch, report.validationLoss))
       assert(reported == (1 to losses.length).zip(losses))
       assert(reports.map(_.loss) == model.summary.objectiveHistory.tail.toSeq)
+      assert(reports.map(_.rowsPerSecond) == column(history, "rowsPerSecond").toSeq)
       assert(reports.forall(report => report.rowsPerSecond > 0 && report.secondsLeft > 0))
     }
   }

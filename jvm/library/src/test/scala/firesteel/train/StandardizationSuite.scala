@@ -56,8 +56,9 @@ class StandardizationSuite extends SparkSuite {
 
   test("without standardization, a network's outputs stay far below such labels") {
     val data = rows(price)
-    assert(column(quick().setStandardization(false).fit(data).transform(data), "prediction")
-      .forall(_ < 40000))
+    val scored = quick().setStandardization(false).fit(data).transform(data)
+    val predictions = column(scored, "prediction")
+    assert(predictions.length == 4000 && predictions.forall(_ < 40000))
   }
 
   test("large features are learned from, also where the label follows one of them") {

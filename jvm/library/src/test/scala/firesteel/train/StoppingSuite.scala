@@ -32,7 +32,7 @@ class StoppingSuite extends SparkSuite {
       eventually(assert(SlowLayer.batches.get > before + 2))
       if (way.startsWith("cancel")) spark.sparkContext.cancelJobGroup("doomed")
       else thread.interrupt()
-      intercept[Exception](fit.get())
+      assertRefused(if (way.startsWith("cancel")) "cancelled" else "Interrupted")(fit.get())
       val atCancel = SlowLayer.batches.get
       assertNothingLive()
       // Spark takes a few steps to tell the task. Hundreds of steps were still to come.

@@ -93,10 +93,13 @@ class SavingSuite extends SparkSuite {
     val path = saved(adam().setLabelCol("ярлык"))
     val file = Paths.get(path, "metadata", "part-00000")
     val line = Files.readAllBytes(file)
+    assert(new String(line, "ISO-8859-1").contains("metadataCrc32c"))
     assert(NetworkClassifier.load(path).getLabelCol == "ярлык")
     for (at <- line.indices if line(at).toChar.isDigit) {
       Files.write(file, line.updated(at, (line(at) ^ 1).toByte))
-      if (new String(Files.readAllBytes(file)).contains("metadataCrc32c")) {
+      // A changed digit in the field's own name removes the checksum, which is allowed.
+      val nameAt = new String(line, "ISO-8859-1").indexOf("metadataCrc32c")
+      if (at < nameAt || at >= nameAt + "metadataCrc32c".length) {
         assertRefused("Cannot load")(NetworkClassifier.load(path))
       }
     }

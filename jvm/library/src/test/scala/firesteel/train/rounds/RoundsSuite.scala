@@ -74,7 +74,9 @@ class RoundsSuite extends SparkSuite {
         .setBatchSize(if (workers == 1) 16 else 1)
         .setNumWorkers(workers)
         .fit(blobs(rows))
+      val untrained = adam().setNetwork(noisy).setMaxIter(0).fit(blobs(rows))
       assert(bits(model).forall(java.lang.Double.isFinite))
+      assert(!model.learned.weights.toDoubles.sameElements(untrained.learned.weights.toDoubles))
       assert(model.summary.numWorkers == workers.min(rows))
     }
   }
