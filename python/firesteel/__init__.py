@@ -1,4 +1,8 @@
-"""Neural networks inside Apache Spark: stages in `ml`, layers in `nn`, networks in `models`."""
+"""Neural networks inside Apache Spark.
+
+`firesteel.ml` has the Spark ML stages, `firesteel.nn` the layers, and `firesteel.models` some
+reference networks.
+"""
 
 from firesteel._jar import VERSION as __version__
 from firesteel._jar import jar_path

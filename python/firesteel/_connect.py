@@ -1,8 +1,10 @@
-"""Sends requests to the classes of `firesteel.connect` in a Spark Connect server.
+"""The client's side of Spark Connect: sends requests to the server's proxy stages.
 
-A request is JSON in one param. What makes a model goes as a ``fit``, since the server keeps what
-that gives, and all else goes as a ``transform``. A client of Spark 3.5 lacks the modules that are
-imported here late.
+Spark Connect cannot call arbitrary methods, so a request is JSON in the one param of a proxy stage
+from the Scala package `firesteel.connect`. A request that creates a model is sent as a ``fit``,
+because the server caches what that returns. Every other request is a ``transform``.
+
+PySpark 3.5 lacks the Connect modules that this uses, so the functions import them when called.
 """
 
 from __future__ import annotations
@@ -21,19 +23,23 @@ from firesteel import _jar
 
 _PACKAGE = "firesteel.connect"
 
-# A finalizer may run in the middle of another call, so it only notes what the server may drop.
+# The ids of the models that each session's server may delete. A finalizer can run in the middle of
+# another call, so it only adds an id here, and the next fit sends the list.
 _unused: weakref.WeakKeyDictionary[Any, list[str]] = weakref.WeakKeyDictionary()
 
 
-class Kept:
-    """A model that the server keeps, while a stage, a summary or a plan refers to this."""
+class ModelRef:
+    """A reference to a model in the server's cache.
+
+    The model is deleted once no stage, summary or DataFrame holds this object any more.
+    """
 
     def __init__(self, session: Any, ref: str) -> None:
         self.session = session
         self.ref = ref
         weakref.finalize(self, _unused.setdefault(session, []).append, ref)
 
-    def __deepcopy__(self, memo: object) -> Kept:
+    def __deepcopy__(self, memo: object) -> ModelRef:
         return self
 
 
@@ -46,57 +52,63 @@ def active_session() -> Any:
     return SparkSession.active()
 
 
-def frame(request: dict[str, Any], rows: Any, model: Kept | None = None) -> DataFrame:
-    """The answer as a DataFrame. The server works it out whenever that is analysed or run."""
+def frame(request: dict[str, Any], rows: Any, model: ModelRef | None = None) -> DataFrame:
+    """Sends a request whose answer is a DataFrame.
+
+    The server computes the answer each time that DataFrame is analysed or run.
+    """
     from pyspark.ml.connect.proto import TransformerRelation
     from pyspark.sql.connect.dataframe import DataFrame as ConnectDataFrame
 
-    name = f"{_PACKAGE}.Helper" if model is None else model.ref
+    name = f"{_PACKAGE}.UtilityProxy" if model is None else model.ref
     plan: Any = TransformerRelation(rows._plan, name, _params(request), "", model is not None)
     plan.firesteel_model = model
     return ConnectDataFrame(plan, rows.sparkSession)
 
 
-def ask_bytes(request: dict[str, Any], model: Kept | None = None, rows: Any = None) -> bytes:
+def ask_bytes(request: dict[str, Any], model: ModelRef | None = None, rows: Any = None) -> bytes:
+    """Sends a request to a model, or to no model, and returns the answer's bytes."""
     if rows is None:
         rows = (active_session() if model is None else model.session).range(0)
-    with _naming_a_missing_jar():
+    with _explain_missing_jar():
         return b"".join(piece for (piece,) in frame(request, rows, model).collect())
 
 
-def ask(request: dict[str, Any], model: Kept | None = None, rows: Any = None) -> Any:
+def ask(request: dict[str, Any], model: ModelRef | None = None, rows: Any = None) -> Any:
+    """Sends a request whose answer is JSON."""
     return json.loads(ask_bytes(request, model, rows))
 
 
 def call(method: str, *arguments: object) -> Any:
-    """A method of the JVM's PythonApi."""
+    """Calls a method of the JVM's `PythonApi`."""
     return ask({"action": "call", "method": method, "arguments": arguments})
 
 
-def make_model(request: dict[str, Any], rows: Any) -> Kept:
+def make_model(request: dict[str, Any], rows: Any) -> ModelRef:
+    """Sends a request that creates a model. Unused models are deleted first."""
     session = rows.sparkSession
     if _drop_unused(session):
         request = request | {"droppedIn": session.session_id}
-    return Kept(session, fit("ModelMaker", request, rows))
+    return ModelRef(session, fit("EstimatorProxy", request, rows))
 
 
-def fit(maker: str, request: dict[str, Any], rows: Any) -> str:
-    """The server's name for the model that this class makes."""
+def fit(proxy: str, request: dict[str, Any], rows: Any) -> str:
+    """Fits this proxy stage, and returns the server's id for the resulting model."""
     from pyspark.sql.connect import proto
 
     client = rows.sparkSession.client
     command = proto.Command()
-    command.ml_command.fit.estimator.name = f"{_PACKAGE}.{maker}"
+    command.ml_command.fit.estimator.name = f"{_PACKAGE}.{proxy}"
     command.ml_command.fit.estimator.type = proto.MlOperator.OPERATOR_TYPE_ESTIMATOR
     command.ml_command.fit.params.CopyFrom(_params(request))
     command.ml_command.fit.dataset.CopyFrom(rows._plan.plan(client))
-    with _naming_a_missing_jar():
+    with _explain_missing_jar():
         _, results, _ = client.execute_command(command)
     return str(results["ml_command_result"].operator_info.obj_ref.id)
 
 
 def _drop_unused(session: Any) -> bool:
-    """Whether there was any model to drop."""
+    """Deletes the server's unused models, and returns whether there were any."""
     from pyspark.sql.connect import proto
 
     command, refs = proto.Command(), _unused.setdefault(session, [])
@@ -116,7 +128,8 @@ def _params(request: dict[str, Any]) -> Any:
 
 
 @contextlib.contextmanager
-def _naming_a_missing_jar() -> Iterator[None]:
+def _explain_missing_jar() -> Iterator[None]:
+    """Replaces Spark's error for an unknown class with one that says to add the jar."""
     try:
         yield
     except PySparkException as error:

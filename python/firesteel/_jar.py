@@ -1,4 +1,4 @@
-"""Finds the bundled jar, and checks the one that a session has."""
+"""Finds the bundled jar, and checks that a Spark session has the matching one."""
 
 import sys
 from pathlib import Path
@@ -20,13 +20,13 @@ def _spark_line(version: str) -> str:
 
 
 def jar_path() -> str:
-    """The bundled jar that fits the installed PySpark, for the setting ``spark.jars``."""
+    """The path of the bundled jar for the installed PySpark, to use in ``spark.jars``."""
     scala = _SCALA_OF_SPARK[_spark_line(pyspark.__version__)]
     return str(Path(__file__).resolve().parent / "jars" / f"firesteel_{scala}-{VERSION}.jar")
 
 
 def jvm() -> Any:
-    """A classic session's package `firesteel`, once it is known to fit."""
+    """The JVM package `firesteel` in a classic session, after checking the jar's version."""
     context: Any = pyspark.SparkContext._active_spark_context
     if context is None:
         raise RuntimeError(f"There is no Spark session yet. {_how_to_add()}")
@@ -48,8 +48,11 @@ def jvm() -> Any:
     return package
 
 
-def equip_mlflows_session() -> None:
-    """To load a model, MLflow makes a local session of its own, which takes no settings."""
+def add_jar_to_mlflow_session() -> None:
+    """Adds the jar to the local session that MLflow creates in order to load a model.
+
+    MLflow offers no way to configure that session.
+    """
     context: Any = pyspark.SparkContext._active_spark_context
     if "mlflow" in sys.modules and context and context._jsc.isLocal() and not _has_jar(context):
         # These are the two things that --jars does.
@@ -59,7 +62,7 @@ def equip_mlflows_session() -> None:
 
 
 def is_java(value: object) -> bool:
-    """Whether this is an object in the JVM. A client of Spark Connect may have no Py4J."""
+    """Whether this is a Py4J object. It avoids importing Py4J, which a Connect client may lack."""
     return type(value).__module__.startswith("py4j.")
 
 
@@ -70,7 +73,7 @@ def _has_jar(context: Any) -> bool:
 
 
 def _how_to_add(again: bool = False) -> str:
-    # Spark puts no more jars on a running driver's class path, even for a new session.
+    # Spark cannot add a jar to a running driver's class path, even for a new session.
     start = "restart Python, and make the session" if again else "make the session"
     return (
         f"Under spark-submit or the pyspark shell, pass --jars {jar_path()}. Otherwise, {start} "

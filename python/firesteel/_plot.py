@@ -1,4 +1,4 @@
-"""Draws a fit's history, and the importances of a table's columns."""
+"""Plots a fit's history, and the importances of a table's columns, with matplotlib."""
 
 from collections.abc import Sequence
 
@@ -8,6 +8,7 @@ from pyspark.sql import Row
 
 
 def curves(history: Sequence[Row], best: int, unit: str, metric: str) -> Figure:
+    """Plots the losses, and the validation metric if there is one. `best` is the kept epoch."""
     validated = any(row.validationLoss is not None for row in history)
     figure, grid = pyplot.subplots(
         1,
@@ -38,11 +39,12 @@ def curves(history: Sequence[Row], best: int, unit: str, metric: str) -> Figure:
 
 
 def importances(columns: Sequence[Row], measure: str) -> Figure:
+    """Plots the columns' permutation importances as bars."""
     figure, axes = pyplot.subplots(figsize=(6.5, 1 + 0.28 * len(columns)), layout="constrained")
     places = range(len(columns))
     errors = [row.standardError for row in columns]
     axes.barh(places, [row.importance for row in columns], xerr=errors)
-    # Between dollar signs, a name would be read as a formula.
+    # Without parse_math=False, a name with two dollar signs would be read as a formula.
     axes.set_yticks(places, [row.column for row in columns], parse_math=False)
     axes.invert_yaxis()
     axes.set_xlabel(f"Growth of the {measure} when a column is shuffled")
@@ -51,7 +53,7 @@ def importances(columns: Sequence[Row], measure: str) -> Figure:
 
 
 def _shown_once(figure: Figure) -> Figure:
-    # A notebook would show it twice: once as an open figure, and once as the cell's value.
+    # A notebook would show the figure twice: once because it is open, and once as the cell's value.
     if "inline" in pyplot.get_backend():
         pyplot.close(figure)
     return figure

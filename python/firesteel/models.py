@@ -1,4 +1,7 @@
-"""Reference networks. Each ends in ``classes`` logits. They need a Spark session."""
+"""Reference networks, each ending in ``classes`` logits.
+
+They are built by the JVM, so a Spark session must exist.
+"""
 
 from pyspark.ml.param import TypeConverters
 from pyspark.sql.utils import is_remote
@@ -13,17 +16,17 @@ _PHOTO = (3, 224, 224)
 
 
 def lenet(classes: int = 10, batchNorm: bool = False, moments: Moments = "exponential") -> Module:
-    """For rows of shape ``[1, 28, 28]``."""
+    """LeNet, for rows of shape ``[1, 28, 28]``."""
     return _reference("lenet", (1, 28, 28), classes, batchNorm, moments)
 
 
 def alexnet(classes: int = 1000) -> Module:
-    """For rows of shape ``[3, 227, 227]``."""
+    """AlexNet, for rows of shape ``[3, 227, 227]``."""
     return _reference("alexnet", (3, 227, 227), classes)
 
 
 def googlenetV1(classes: int = 1000) -> Module:
-    """For rows of shape ``[3, 224, 224]``. It has no auxiliary heads."""
+    """GoogLeNet without its auxiliary heads, for rows of shape ``[3, 224, 224]``."""
     return _reference("googlenetV1", _PHOTO, classes)
 
 
@@ -33,12 +36,12 @@ def googlenetV2(classes: int = 1000) -> Module:
 
 
 def resnet18(classes: int = 1000) -> Module:
-    """For images of three channels and any size. Its weights have torchvision's names."""
+    """ResNet-18, for RGB images of any size. Its weights have torchvision's names."""
     return _reference("resnet18", _PHOTO, classes)
 
 
 def resnet50(classes: int = 1000) -> Module:
-    """As `resnet18`, with bottlenecks."""
+    """ResNet-50, for RGB images of any size. Its weights have torchvision's names."""
     return _reference("resnet50", _PHOTO, classes)
 
 

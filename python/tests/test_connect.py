@@ -105,7 +105,7 @@ def test_sparks_own_class_trains_on_our_kernels(server, train, tmp_path):
 def test_the_server_keeps_a_model_while_anything_refers_to_it(blobs):
     estimator = ml.MultilayerPerceptronClassifier(layers=[6, 3], maxIter=1)
     model = estimator.fit(blobs)
-    name, scored = model._served.kept.ref, model.copy().transform(blobs).select("prediction")
+    name, scored = model._served.model_ref.ref, model.copy().transform(blobs).select("prediction")
     del model
     gc.collect()
     estimator.fit(blobs)
@@ -114,7 +114,7 @@ def test_the_server_keeps_a_model_while_anything_refers_to_it(blobs):
     gc.collect()
     estimator.fit(blobs)
     with pytest.raises(Exception, match="CACHE_INVALID"):
-        _connect.ask({"action": "facts"}, _connect.Kept(blobs.sparkSession, name))
+        _connect.ask({"action": "facts"}, _connect.ModelRef(blobs.sparkSession, name))
 
 
 def test_an_interrupt_ends_the_fit_in_the_server(spark, blobs, monkeypatch):
@@ -125,7 +125,7 @@ def test_an_interrupt_ends_the_fit_in_the_server(spark, blobs, monkeypatch):
         return make_model(request, rows)
 
     def is_running():
-        return fits and _connect.ask({"action": "progress", "fit": fits[0], "heard": 0})
+        return fits and _connect.ask({"action": "progress", "fit": fits[0], "reportsSeen": 0})
 
     def interrupt_once_running():
         while not is_running():

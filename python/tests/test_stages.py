@@ -58,7 +58,7 @@ def test_params_are_set_copied_explained_and_cleared(blobs, tmp_path):
         1.0,
         "adam",
     )
-    assert estimator.explainParam("patience").startswith("patience: With validation rows")
+    assert estimator.explainParam("patience").startswith("patience: Early stopping")
     assert estimator.copy({estimator.maxIter: 7}).getMaxIter() == 7 and estimator.getMaxIter() == 2
     estimator.clear(estimator.stepSize)
     assert estimator.getStepSize() == 0.001 and estimator.setSolver("sgd").getStepSize() == 0.03

@@ -1,4 +1,4 @@
-"""Writes a model as an ONNX graph, from the JVM's list of its layers."""
+"""Exports a model as an ONNX graph, from the JVM's description of its layers."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from firesteel import _jar
 from firesteel._onnx import layers, sequences
 from firesteel._onnx.builder import Builder, Step, Value
 from firesteel._onnx.storage import initializers
-from firesteel.ml._scoring import FeatureScoring, Scoring
+from firesteel.ml._scoring import NeuralModel, Scoring
 from firesteel.nn._module import Json
 
 _OPSETS = {"": 17, "ai.onnx.ml": 2}
@@ -24,17 +24,19 @@ _CONVERTERS = layers.CONVERTERS | sequences.CONVERTERS
 _UNNAMED_INPUT = "features"
 
 
-def export(model: FeatureScoring, path: Path) -> None:
+def export(model: NeuralModel, path: Path) -> None:
     write(json.loads(layout_of(model)), weights_of(model), model.uid, model._output_name, path)
 
 
 def layout_of(model: Scoring) -> str:
+    """The model's inputs and layers, as the JSON of the JVM's `PythonApi.graph`."""
     if model._served is not None:
         return str(model._served.ask(model, {"action": "graph"}))
     return str(_jar.jvm().ml.PythonApi.graph(model._to_java()))
 
 
 def weights_of(model: Scoring) -> dict[str, NDArray[Any]]:
+    """The model's tensors, by their PyTorch names."""
     if model._served is not None:
         return load(model._served.ask_bytes(model, {"action": "safetensors"}))
     with tempfile.TemporaryDirectory() as folder:
@@ -46,7 +48,7 @@ def weights_of(model: Scoring) -> dict[str, NDArray[Any]]:
 def write(
     layout: Json, weights: dict[str, NDArray[Any]], title: str, output: str, path: Path
 ) -> None:
-    # The user's names come first, so it is ours that give way in a clash.
+    # The user's input names are reserved first, so that generated names give way in a clash.
     graph = Builder(weights, taken={entry["name"] for entry in layout["inputs"]})
     names = [entry["name"] or graph.unique(_UNNAMED_INPUT) for entry in layout["inputs"]]
     output = graph.unique(output)
@@ -57,15 +59,16 @@ def write(
 
     sources = [_declared(name, entry) for name, entry in zip(names, layout["inputs"])]
     sources += [
-        helper.make_tensor_value_info(own.bounds.lengths, TensorProto.INT64, ["rows"])
-        for own in inputs
-        if own.bounds is not None
+        helper.make_tensor_value_info(value.bounds.lengths, TensorProto.INT64, ["rows"])
+        for value in inputs
+        if value.bounds is not None
     ]
     result = helper.make_tensor_value_info(output, TensorProto.FLOAT, ["rows", *last.shape])
     save(graph, title, sources, [result], path)
 
 
 def network(graph: Builder, layout: Json, inputs: list[Value]) -> Value:
+    """Adds the nodes of every layer to `graph`, and returns the network's output."""
     for node in layout["nodes"]:
         if "class" not in node["layer"] and node["layer"]["type"] not in _CONVERTERS:
             raise ValueError(
@@ -102,6 +105,7 @@ def _is_one_id(entry: Json) -> bool:
 
 
 def _declared(name: str, entry: Json) -> ValueInfoProto:
+    """The type and shape of one of the graph's inputs."""
     element = TensorProto.INT64 if entry["element"] == "ids" else TensorProto.FLOAT
     if entry["sequence"]:
         row = [f"{name}_length", *([] if entry["element"] == "ids" else entry["shape"])]
@@ -113,7 +117,7 @@ def _declared(name: str, entry: Json) -> ValueInfoProto:
 
 
 def _prepared(graph: Builder, name: str, entry: Json, layout: Json) -> Value:
-    """An input as the layers take it: normalised, and with the JVM's shape."""
+    """Normalises an input and reshapes it, as the JVM does before the first layer."""
     value = graph.reshape(name, [1]) if _is_one_id(entry) else name
     by_channel = (-1,) + (1,) * (len(entry["shape"]) - 1)
     for operator, key in (("Sub", "means"), ("Div", "deviations")):

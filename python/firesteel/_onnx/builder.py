@@ -1,4 +1,4 @@
-"""A graph under construction."""
+"""A builder of ONNX graphs, and the values that layer converters pass to each other."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +10,10 @@ from onnx import NodeProto, helper
 
 @dataclass(frozen=True)
 class Bounds:
-    """Where a padded batch has steps: ``[rows]`` lengths, and a mask of ``[rows, length, 1]``."""
+    """Which steps of a padded batch are real.
+
+    Both fields name tensors: `lengths` has the shape ``[rows]``, and `mask` ``[rows, length, 1]``.
+    """
 
     lengths: str
     mask: str
@@ -31,7 +34,7 @@ class Value:
 
 @dataclass(frozen=True)
 class Step:
-    """A layer in its place. Shapes are those of one row."""
+    """One layer of the network, with the names of its inputs. Shapes are those of one row."""
 
     name: str
     options: dict[str, Any]
@@ -46,7 +49,7 @@ class Step:
 
 
 class Builder:
-    """Each method gives the name of the value that it adds."""
+    """Collects nodes and constants. A method that adds a value returns that value's name."""
 
     def __init__(self, weights: dict[str, NDArray[Any]], taken: set[str]) -> None:
         self.nodes: list[NodeProto] = []
@@ -55,7 +58,7 @@ class Builder:
         self._taken = set(taken)
 
     def unique(self, name: str) -> str:
-        """Takes this name, with underscores after it if another value has it."""
+        """Reserves this name, adding underscores to it while it is already taken."""
         while name in self._taken:
             name += "_"
         self._taken.add(name)
@@ -90,6 +93,6 @@ class Builder:
         return self.add("Reshape", value, self.integers([-1, *row_shape]))
 
     def weights(self, step: Step, *names: str) -> list[str]:
-        """Those of these tensors that the layer has, under their own names."""
+        """Adds those of the named tensors that the layer has, as constants with PyTorch's names."""
         keys = [f"{step.name}.{name}" if step.name else name for name in names]
         return [self.constant(self._weights[key], name=key) for key in keys if key in self._weights]

@@ -1,4 +1,4 @@
-"""Each built-in layer as ONNX operators, by the JVM's name for it."""
+"""Converts each built-in layer to ONNX operators. `CONVERTERS` is keyed by the layer's type."""
 
 import functools
 import math
@@ -36,7 +36,7 @@ def _convolution(graph: Builder, step: Step) -> str:
 
 
 def _pool(graph: Builder, step: Step, operator: str, value: str, padded: bool) -> str:
-    """Runtimes differ on ceil mode, so a last window's overhang is spelled out as padding."""
+    """Runtimes disagree on ceil mode, so the last window's overhang is written as padding."""
     kernel, padding = step.options["kernel"], step.options["padding"]
     strides = step.options["stride"] or kernel
     overhangs = [
@@ -51,7 +51,7 @@ def _pool(graph: Builder, step: Step, operator: str, value: str, padded: bool) -
 
 
 def _average_pool(graph: Builder, step: Step) -> str:
-    """An overhang never counts in the divisor, so padding that does is made real."""
+    """The overhang must not count in the divisor, so padding that does count is a Pad node."""
     value, padding = step.inputs[0], step.options["padding"]
     counted = step.options["countIncludePad"] and any(padding)
     if counted:
@@ -70,7 +70,7 @@ def _layer_norm(graph: Builder, step: Step) -> str:
 
 
 def _local_response_norm(graph: Builder, step: Step) -> str:
-    """ONNX's own operator centres an even window differently, and takes images alone."""
+    """ONNX's LRN centres an even window differently and takes only images, so it is not used."""
     (x,), options, (channels, *pixels) = step.inputs, step.options, step.input_shape
     size = options["size"]
     means = graph.add(
@@ -95,7 +95,7 @@ def _gelu(graph: Builder, step: Step) -> str:
 
 
 def _gated(*operators: str) -> Converter:
-    """The input times what these operators, one after another, make of it."""
+    """An activation that multiplies its input by these operators, applied to it in turn."""
 
     def convert(graph: Builder, step: Step) -> str:
         (x,) = step.inputs
@@ -110,7 +110,7 @@ def _product(graph: Builder, step: Step) -> str:
 
 
 def _table_rows(graph: Builder, step: Step, ids: str) -> str:
-    """Gather counts a negative id from the end, so that becomes one past the end, which fails."""
+    """Looks ids up. Gather would wrap a negative id around, so that is made out of range."""
     negative = graph.add("Less", ids, graph.integers(0))
     checked = graph.add("Where", negative, graph.integers(step.options["count"]), ids)
     return graph.add("Gather", *graph.weights(step, "weight"), checked)
@@ -119,7 +119,7 @@ def _table_rows(graph: Builder, step: Step, ids: str) -> str:
 def _embedding(graph: Builder, step: Step) -> str:
     ids = step.inputs[0]
     if step.reads_sequence:
-        # Padding reads any row: the layers that follow mask it.
+        # Padding may read any row, because the layers that follow mask it.
         padding = graph.add("Equal", ids, graph.integers(-1))
         ids = graph.add("Where", padding, graph.integers(0), ids)
     return graph.reshape(_table_rows(graph, step, ids), step.output_shape)
@@ -129,7 +129,7 @@ def _bag_ids(graph: Builder, step: Step) -> tuple[str, str]:
     """A bag's ids as ``[rows, length]``, and for each whether it is padding."""
     ids = graph.add("Flatten", *step.inputs)
     if step.reads_sequence:
-        # One more -1 spares the reductions an axis of length 0, on which runtimes differ.
+        # An extra -1 avoids reducing over an axis of length 0, on which runtimes disagree.
         ids = graph.add("Pad", ids, graph.integers([0, 0, 0, 1]), graph.integers(-1))
         padding = graph.add("Equal", ids, graph.integers(-1))
         ids = graph.add("Where", padding, graph.integers(0), ids)
@@ -142,7 +142,7 @@ def _bag_ids(graph: Builder, step: Step) -> tuple[str, str]:
 
 
 def _embedding_bag(graph: Builder, step: Step) -> str:
-    """As in PyTorch, padding counts for nothing, and a bag of nothing else gives zeros."""
+    """As in PyTorch, padding is ignored, and a bag with only padding gives zeros."""
     ids, padding = _bag_ids(graph, step)
     mode, along_bag, zero = step.options["mode"], graph.integers([1]), graph.constant(0)
     vectors = graph.add(

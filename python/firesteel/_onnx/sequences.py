@@ -1,4 +1,4 @@
-"""The layers that know where a row's steps lie. The others take each step as a row."""
+"""Converts the layers that mix a sequence's steps. All other layers treat each step as a row."""
 
 from collections.abc import Callable
 
@@ -8,7 +8,7 @@ from onnx import TensorProto
 
 from firesteel._onnx.builder import Bounds, Builder, Step
 
-# ONNX's gates, by their places in PyTorch's order.
+# For each gate in ONNX's order, its position in PyTorch's order.
 _GATES = {"LSTM": [0, 3, 1, 2], "GRU": [1, 0, 2]}
 
 
@@ -93,6 +93,6 @@ CONVERTERS: dict[str, Callable[[Builder, Step], str]] = {
     "Conv1d": _convolution,
     "GRU": _recurrent("GRU", linear_before_reset=1),
     "LSTM": _recurrent("LSTM"),
-    # ONNX's convolution gathers them itself.
+    # This step gathers each position's neighbours for Conv1d, which ONNX's Conv does itself.
     "Neighbours": lambda graph, step: step.inputs[0],
 }

@@ -1,4 +1,4 @@
-"""Keeps a graph's constants in its own file, or beside it when they would not fit."""
+"""Stores a graph's constants in the ONNX file, or in a data file beside it if they are too big."""
 
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -6,16 +6,18 @@ from typing import Any, BinaryIO
 from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
-# A protobuf ends at 2 GiB, and the nodes need some of that.
+# A protobuf message is limited to 2 GiB, and the nodes need some of that.
 MAX_INLINE_BYTES = 2**31 - 2**26
-# A runtime can map a tensor that starts on a page. Smaller ones, shapes among them, stay inline.
+# A runtime can memory-map a tensor that starts on a page boundary. Tensors smaller than a page,
+# such as shapes, stay in the ONNX file.
 _PAGE_BYTES = 4096
 
 
 def initializers(constants: dict[str, NDArray[Any]], model: Path) -> list[TensorProto]:
     if sum(values.nbytes for values in constants.values()) <= MAX_INLINE_BYTES:
         return [numpy_helper.from_array(values, name) for name, values in constants.items()]
-    # onnx.save_model would first copy the tensors into protobufs, which one table can outgrow.
+    # onnx.save_model would first copy each tensor into a protobuf, which one embedding table can
+    # already overflow.
     location = f"{model.name}.data"
     with model.with_name(location).open("wb") as file:
         return [

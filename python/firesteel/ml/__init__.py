@@ -1,4 +1,4 @@
-"""Spark ML stages. They are thin wrappers of the JVM's, so no row passes through Python."""
+"""The Spark ML stages. They are thin wrappers of JVM stages, so no row passes through Python."""
 
 from firesteel.ml._belief import (
     DeepBeliefNetwork,

@@ -1,4 +1,7 @@
-"""Makes params, getters and setters. A param's description and default come from the JVM."""
+"""Creates the params, getters and setters that the generated `_params.py` declares.
+
+A param starts with no description or default. Its stage reads those from the JVM.
+"""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -33,5 +36,5 @@ def setter(of: "Param[T]") -> Callable[[S, T], S]:
 
 
 def path_setter(of: "Param[str]") -> Callable[[S, AnyPath], S]:
-    """A path is set in any form, and kept as text."""
+    """A setter that accepts any path-like object. The param stores it as a string."""
     return setter(cast("Param[AnyPath]", of))

@@ -1,4 +1,4 @@
-"""Restricted Boltzmann machines, alone and stacked."""
+"""Restricted Boltzmann machines and deep belief networks."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ def _vector(row: Any) -> Vector:
 class _BeliefModel(Scoring, JavaModel, _params.BeliefParams, _params.BeliefColumnSetters):
     @property
     def hasSummary(self) -> bool:
-        """A machine has none. A listener gets each epoch's error of reconstruction."""
+        """Always false. To follow the reconstruction error of each epoch, use a listener."""
         return False
 
     @property
@@ -37,33 +37,35 @@ class _BeliefModel(Scoring, JavaModel, _params.BeliefParams, _params.BeliefColum
         return int(self._call_java("numOutputs"))
 
     def reconstruct(self, features: Any) -> Vector:
-        """The visible means that follow from a row's hidden probabilities."""
+        """Maps a row to its hidden probabilities and back, and returns the visible means."""
         means: Vector = self._call_java("reconstruct", _vector(features))
         return means
 
     def sample(self, steps: int, seed: int) -> Vector:
-        """The visible means after Gibbs sampling in the top machine, from a random row."""
+        """Generates a row by Gibbs sampling in the top machine, from a random start."""
         means: Vector = self._call_java("sample", steps, seed)
         return means
 
     def sampleFrom(self, features: Any, steps: int, seed: int) -> Vector:
-        """The same from this row."""
+        """Like ``sample``, but starts the Gibbs chain from this row."""
         means: Vector = self._call_java("sampleFrom", _vector(features), steps, seed)
         return means
 
 
 class _BeliefEstimator(Fitting, _params.BeliefSetters, _params.BeliefColumnSetters):
-    pass
+    """What the two estimators share."""
 
 
 class RestrictedBoltzmannMachineModel(_BeliefModel, _params.OneMachineParams):
-    """``transform`` adds the hidden probabilities and the free energy."""
+    """A trained machine. ``transform`` adds the hidden probabilities and the free energy."""
 
 
 class RestrictedBoltzmannMachine(
     _BeliefEstimator, JavaEstimator[RestrictedBoltzmannMachineModel], _params.OneMachineSetters
 ):
-    """Learns features without labels. ``explainParams()`` describes every keyword.
+    """A restricted Boltzmann machine, which learns features without labels.
+
+    ``explainParams()`` describes every keyword.
 
     >>> model = RestrictedBoltzmannMachine(256).fit(pixels)
     """
@@ -77,7 +79,7 @@ class RestrictedBoltzmannMachine(
 
 
 class DeepBeliefNetworkModel(_BeliefModel, _params.StackParams):
-    """``transform`` adds the top machine's hidden probabilities and free energy."""
+    """A trained stack. ``transform`` adds the top machine's probabilities and free energy."""
 
     def perceptronWeights(self, numOutputs: int) -> Vector:
         """The ``initialWeights`` of a sigmoid perceptron with these hidden layers."""
@@ -85,7 +87,7 @@ class DeepBeliefNetworkModel(_BeliefModel, _params.StackParams):
         return weights
 
     def toClassifier(self, numClasses: int) -> MultilayerPerceptronClassifier:
-        """A perceptron whose hidden layers start as the machines, ready for labelled rows."""
+        """An unfitted classifier whose hidden layers start from these machines' weights."""
         return MultilayerPerceptronClassifier(
             featuresCol=self.getFeaturesCol(),
             layers=[self.numFeatures, *self.getHiddenSizes(), numClasses],
@@ -96,7 +98,7 @@ class DeepBeliefNetworkModel(_BeliefModel, _params.StackParams):
 class DeepBeliefNetwork(
     _BeliefEstimator, JavaEstimator[DeepBeliefNetworkModel], _params.StackSetters
 ):
-    """Boltzmann machines in a stack, trained one after another.
+    """A stack of restricted Boltzmann machines, which are trained one after another.
 
     ``explainParams()`` describes every keyword.
 

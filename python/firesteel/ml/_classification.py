@@ -1,4 +1,4 @@
-"""The two classifiers and their models."""
+"""The perceptron classifier, the network classifier, and their models."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from pyspark.sql.utils import is_remote
 
 from firesteel import _jar
 from firesteel.ml import _keywords, _params, _spark_model
-from firesteel.ml._fitting import NetworkFitting, PerceptronFitting
-from firesteel.ml._scoring import FeatureScoring, NetworkScoring, PerceptronScoring
+from firesteel.ml._fitting import NetworkFitting, PerceptronEstimator
+from firesteel.ml._scoring import NetworkModel, NeuralModel, PerceptronModel
 from firesteel.ml._summaries import ClassificationSummary, ClassificationTrainingSummary
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class _ClassificationModel(
-    FeatureScoring,
+    NeuralModel,
     spark._JavaProbabilisticClassificationModel[Vector],
     _params.ClassificationParams,
 ):
@@ -29,11 +29,11 @@ class _ClassificationModel(
 
     @property
     def summary(self) -> ClassificationTrainingSummary:
-        """The record of the fit, and the model's scores on its training rows."""
+        """The history of the fit, and the model's metrics on its training rows."""
         return self._training_summary(ClassificationTrainingSummary)
 
     def evaluate(self, dataset: DataFrame) -> spark.MultilayerPerceptronClassificationSummary:
-        """The model's scores on labelled rows."""
+        """The model's metrics on labelled rows."""
         return self._evaluation(ClassificationSummary, dataset)
 
     def predict(self, value: Any) -> float:
@@ -59,30 +59,30 @@ class _ClassificationModel(
 
 
 class MultilayerPerceptronClassificationModel(
-    _ClassificationModel, PerceptronScoring, _params.BlockParams
+    _ClassificationModel, PerceptronModel, _params.BlockParams
 ):
     """A trained :class:`MultilayerPerceptronClassifier`. ``load`` opens Spark's models too."""
 
     def toSpark(self) -> spark.MultilayerPerceptronClassificationModel:
-        """The same model as Spark's own class, which needs no Firesteel jar."""
+        """Converts the model to Spark's own class, which needs no Firesteel jar."""
         if self._served is not None:
-            described = self._served.ask(self, {"action": "toSpark"})
-            return _spark_model.make(described, self._served.kept.session)
+            description = self._served.ask(self, {"action": "toSpark"})
+            return _spark_model.to_spark(description, self._served.model_ref.session)
         return JavaParams._from_java(self._call_java("toSpark"))
 
     @staticmethod
     def fromSpark(
         model: spark.MultilayerPerceptronClassificationModel,
     ) -> MultilayerPerceptronClassificationModel:
-        """The same weights and params, scored by Firesteel."""
+        """Converts Spark's model, with the same weights and params, to a Firesteel model."""
         if is_remote():
-            return MultilayerPerceptronClassificationModel._of(_spark_model.served(model))
-        twin = _jar.jvm().ml.MultilayerPerceptronClassificationModel
-        return JavaParams._from_java(twin.fromSpark(model._to_java()))
+            return MultilayerPerceptronClassificationModel._of(_spark_model.from_spark(model))
+        java_class = _jar.jvm().ml.MultilayerPerceptronClassificationModel
+        return JavaParams._from_java(java_class.fromSpark(model._to_java()))
 
 
 class MultilayerPerceptronClassifier(
-    PerceptronFitting,
+    PerceptronEstimator,
     spark._JavaProbabilisticClassifier[MultilayerPerceptronClassificationModel],
     _params.BlockSetters,
     _params.ClassificationSetters,
@@ -103,7 +103,7 @@ class MultilayerPerceptronClassifier(
         return MultilayerPerceptronClassificationModel._of(java_model)
 
 
-class NetworkClassificationModel(_ClassificationModel, NetworkScoring):
+class NetworkClassificationModel(_ClassificationModel, NetworkModel):
     """A trained :class:`NetworkClassifier`."""
 
 

@@ -1,4 +1,4 @@
-"""What every estimator does."""
+"""The base classes of the estimators."""
 
 from __future__ import annotations
 
@@ -11,32 +11,37 @@ from pyspark.sql.utils import is_remote
 
 from firesteel import _connect, _jar
 from firesteel.ml import _params, _progress, _served
-from firesteel.ml._fits import ClassicFit, ServedFit
-from firesteel.ml._scoring import NetworkScoring, Scoring
+from firesteel.ml._background_fit import ClassicFit, RemoteFit
+from firesteel.ml._scoring import NetworkModel, Scoring
 from firesteel.ml._stage import Stage, solver_fact
 from firesteel.ml._values import AnyPath, toPath
 from firesteel.nn._module import Json
 
 F = TypeVar("F", bound="Fitting")
-M = TypeVar("M", bound=NetworkScoring)
+M = TypeVar("M", bound=NetworkModel)
 
 
 @functools.lru_cache(maxsize=32)
-def _blank(kind: str, session_id: str) -> Any:
-    """The descriptions and defaults of a class in a Spark Connect server."""
+def _remote_defaults(kind: str, session_id: str) -> Any:
+    """The params' descriptions and defaults of a stage's class, from a Spark Connect server."""
     return _connect.ask({"action": "params", "stage": {"class": kind, "uid": kind}})
 
 
 class Fitting(Stage, _params.TrainingSetters, _params.ScoringSetters):
+    """The base of every estimator. It runs the JVM's fit, with a progress bar and listeners."""
+
     _create_model: Callable[[Any], Any]
     _listeners: tuple[Callable[[_progress.EpochReport], object], ...] = ()
 
     def _start(self, params: Mapping[str, object]) -> None:
+        """Finishes a constructor: reads the params' defaults from the JVM, then sets `params`."""
         if is_remote():
-            blank = _blank(self._twin_name(), _connect.active_session().session_id)
-            _served.adopt(self, blank | {"uid": self.uid})
+            defaults = _remote_defaults(
+                self._jvm_class_name(), _connect.active_session().session_id
+            )
+            _served.apply_description(self, defaults | {"uid": self.uid})
         else:
-            self._java_obj = getattr(_jar.jvm().ml, self._twin_name())(self.uid)
+            self._java_obj = getattr(_jar.jvm().ml, self._jvm_class_name())(self.uid)
             self._transfer_params_from_java()
         self.setParams(**params)
 
@@ -50,9 +55,10 @@ class Fitting(Stage, _params.TrainingSetters, _params.ScoringSetters):
         return self._set(**params)
 
     def addListener(self: F, listener: Callable[[_progress.EpochReport], object]) -> F:
-        """Has ``fit`` call this after each epoch or iteration. An exception from it ends the fit.
+        """Adds a function that ``fit`` calls after each epoch or iteration.
 
-        Training does not wait for it. Copies keep their listeners; a saved estimator does not.
+        An exception from it ends the fit. Training does not wait for it to return. Copies of the
+        estimator keep their listeners, but a saved estimator does not.
         """
         self._listeners = (*self._listeners, listener)
         return self
@@ -60,52 +66,57 @@ class Fitting(Stage, _params.TrainingSetters, _params.ScoringSetters):
     def _fit(self, dataset: DataFrame) -> Any:
         unit = "epoch" if solver_fact("countsEpochs", self.getSolver()) else "iteration"
         fit = (
-            ServedFit(self._described(), dataset)
+            RemoteFit(self._description(), dataset)
             if is_remote()
             else ClassicFit(self._to_java(), dataset)
         )
-        twin = _progress.follow(fit, unit, self._listeners)
-        model: Scoring = self._model_of(twin)
-        if model._served is not None and "record" in twin.facts:
-            model._served_summary = _served.ServedSummary(twin, model, dataset, training=True)
+        jvm_model = _progress.follow(fit, unit, self._listeners)
+        model: Scoring = self._wrap_model(jvm_model)
+        if model._served is not None and "record" in jvm_model.facts:
+            model._remote_summary = _served.RemoteSummary(jvm_model, model, dataset, training=True)
         return model
 
-    def _model_of(self, twin: Any) -> Any:
-        """The twin's ``inputShapes`` also has the inputs that the user left out."""
-        model = self._create_model(twin)
+    def _wrap_model(self, jvm_model: Any) -> Any:
+        """Wraps the JVM's model, and copies this estimator's params to it.
+
+        ``inputShapes`` keeps the JVM's value, which also has the shapes that were inferred.
+        """
+        model = self._create_model(jvm_model)
         shaped = model.hasParam("inputShapes") and model.isSet("inputShapes")
         completed = {"inputShapes": model.getInputShapes()} if shaped else {}
         return self._copyValues(model)._set(**completed)
 
-    def _described(self) -> Json:
-        return _served.described(self, self._twin_name())
+    def _description(self) -> Json:
+        return _served.describe_stage(self, self._jvm_class_name())
 
-    def _save_served(self, request: Json, session: Any) -> None:
-        _connect.ask(request | {"stage": self._described()}, rows=session.range(0))
+    def _save_remote(self, request: Json, session: Any) -> None:
+        _connect.ask(request | {"stage": self._description()}, rows=session.range(0))
 
     @classmethod
-    def _load_served(cls: type[F], request: Json, session: Any) -> F:
+    def _load_remote(cls: type[F], request: Json, session: Any) -> F:
         stage = cls()
-        _served.adopt(stage, _connect.ask(request, rows=session.range(0)))
+        _served.apply_description(stage, _connect.ask(request, rows=session.range(0)))
         return stage
 
 
-class PerceptronFitting(Fitting, _params.ActivationSetters, _params.PerceptronSetters):
-    pass
+class PerceptronEstimator(Fitting, _params.ActivationSetters, _params.PerceptronSetters):
+    """The base of the two perceptron estimators."""
 
 
 class NetworkFitting(
     Fitting, _params.ActivationSetters, _params.NetworkSetters, _params.ImageSetters, Generic[M]
 ):
-    def toModel(self, path: AnyPath) -> M:
-        """The model that these params describe, with no fit.
+    """The base of the two network estimators."""
 
-        Its weights are those of a safetensors file or a saved model, on any Hadoop path.
+    def toModel(self, path: AnyPath) -> M:
+        """Builds the model that these params describe from existing weights, without training.
+
+        ``path`` is a safetensors file or a saved model, on any Hadoop file system.
         """
         if is_remote():
-            request = _served.calling("toModel", toPath(path)) | {"stage": self._described()}
-            twin = _served.make(request, _connect.active_session())
+            request = _served.call_request("toModel", toPath(path)) | {"stage": self._description()}
+            jvm_model = _served.make(request, _connect.active_session())
         else:
-            twin = self._to_java().toModel(toPath(path))
-        model: M = self._model_of(twin)
+            jvm_model = self._to_java().toModel(toPath(path))
+        model: M = self._wrap_model(jvm_model)
         return model

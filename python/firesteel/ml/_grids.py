@@ -1,8 +1,8 @@
-"""Lets PySpark's tuners save and load a grid over any of our params.
+"""Lets PySpark's tuners save and load a param grid that has networks or vectors in it.
 
 A tuner writes its grid with ``json.dumps``, as MLflow does, and reads it back as plain JSON. So
-each value that a tuner is given is converted, and a module or a vector becomes one that is also
-the dict of its JSON. A stage takes the plain value from it.
+each grid value is converted when the tuner receives it: a module or a vector becomes an object that
+is also a dict of its own JSON. A stage converts that back when the param is set.
 """
 
 import array
@@ -20,26 +20,33 @@ _MARK = "of_firesteel"
 
 
 def mark(param: "Param[Any]") -> None:
-    """A grid's key does not know its stage, and the params of other stages are left alone."""
+    """Marks a param as Firesteel's, so that the grid values of other stages are left alone."""
     setattr(param, _MARK, True)
 
 
 class _Json(dict[str, Any]):
+    """A dict that is mixed into another class, whose equality it follows."""
+
     def __ne__(self, other: object) -> bool:
         return not self == other
 
 
 class _JsonModule(_Json):
+    """Mixed into a module's class, so that ``json.dumps`` writes the module as a dict."""
+
     def __reduce__(self) -> Any:
-        """A copy may be changed, and its JSON would then be stale."""
+        """Copies are plain modules, because changing a copy would leave its dict stale."""
         return _values.toModule, (dict(self),)
 
 
-# Saving a tuner of a pipeline calls `_to_java` on grid values that pass for Params alone.
+# When PySpark saves a tuner of a pipeline, it calls `_to_java` only on grid values that are
+# instances of Params.
 Params.register(_JsonModule)
 
 
 class _JsonVector(DenseVector, _Json):  # type: ignore[misc]
+    """A vector that ``json.dumps`` writes as a dict."""
+
     def __init__(self, vector: Vector) -> None:
         super().__init__(vector.toArray())
         dict.update(self, _values.to_json(self))
@@ -49,14 +56,14 @@ class _JsonVector(DenseVector, _Json):  # type: ignore[misc]
 
 
 def _savable(param: "Param[Any]", given: Any) -> Any:
-    # Up to Spark 4.0 the JVM reads a grid, and its arrays arrive as these.
+    # Up to Spark 4.0 the JVM reads a saved grid, and its arrays arrive as array.array.
     value = _values.from_json(param, list(given) if isinstance(given, array.array) else given)
     if isinstance(value, Module):
         plain = type(value)
-        twin: Any = dict.__new__(type(plain.__name__, (plain, _JsonModule), {}))
-        vars(twin).update(vars(value))
-        dict.update(twin, value._json())
-        return twin
+        savable: Any = dict.__new__(type(plain.__name__, (plain, _JsonModule), {}))
+        vars(savable).update(vars(value))
+        dict.update(savable, value._json())
+        return savable
     return _JsonVector(value) if isinstance(value, Vector) else value
 
 
@@ -74,5 +81,6 @@ def _converted(grid: Any) -> Any:
     ]
 
 
-# A tuner is made after its estimator, even by a reader, so every tuner of our stages has this.
+# A tuner is always created after its estimator, even when it is loaded, so this module has been
+# imported by then and every tuner of a Firesteel stage gets the converter.
 _ValidatorParams.estimatorParamMaps.typeConverter = _converted

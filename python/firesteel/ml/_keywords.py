@@ -1,4 +1,4 @@
-"""The keywords of the estimators' constructors, for type checkers and editors."""
+"""The keyword arguments of each estimator's constructor, for type checkers and editors."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""What the models do whose labels may have any type."""
+"""The base of the tabular and pretrained classification models, whose labels have any type."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from firesteel.ml import _params
 from firesteel.ml._scoring import Scoring
 from firesteel.ml._summaries import ClassificationSummary, ClassificationTrainingSummary
 
-# By the start of the name of the label's type. All others are whole numbers.
+# Parsers of a class's name, by the prefix of the label's SQL type. Any other type is an integer.
 _LABEL_READERS: dict[str, Callable[[str], Any]] = {
     "string": str,
     "boolean": lambda text: text == "true",
@@ -25,30 +25,33 @@ _LABEL_READERS: dict[str, Callable[[str], Any]] = {
 
 
 class Labelling(Scoring, _params.ClassWeightParams, _params.ClassOutputSetters):
+    """A classification model that predicts classes in the label's own type."""
+
     @property
     def numClasses(self) -> int:
-        """The length of ``probability``. With several labels, their number."""
+        """The length of ``probability``: the number of classes, or of multi-label outputs."""
         return int(self._call_java("numClasses"))
 
     @property
     def labels(self) -> list[Any]:
-        """The classes in the label's own type. Several are their names or positions.
+        """The classes in the label's own type, in the order of ``probability``.
 
-        That is the order of ``probability``. Numbers from 0 to 1,999 are their own positions, so
-        those that were no class are listed too.
+        Whole numbers from 0 to 1,999 are their own positions, so numbers that never occurred in
+        training are listed too. In multi-label classification this has the labels' names, or else
+        their positions.
         """
         target = json.loads(self._call_java("targetJson"))
         if "classes" not in target:
             return list(target.get("names", range(len(target["shares"]))))
         kind = json.loads(target["type"])
-        read = next((own for name, own in _LABEL_READERS.items() if kind.startswith(name)), int)
+        read = next((parse for name, parse in _LABEL_READERS.items() if kind.startswith(name)), int)
         return [read(name) for name in target["listed"]]
 
     @property
     def summary(self) -> ClassificationTrainingSummary:
-        """The record of the fit, and the model's scores on its training rows."""
+        """The history of the fit, and the model's metrics on its training rows."""
         return self._training_summary(ClassificationTrainingSummary)
 
     def evaluate(self, dataset: DataFrame) -> MultilayerPerceptronClassificationSummary:
-        """The model's scores on labelled rows. Those by label are in the order of ``labels``."""
+        """The model's metrics on labelled rows. Those by label are in the order of ``labels``."""
         return self._evaluation(ClassificationSummary, dataset)

@@ -1,4 +1,7 @@
-"""The stages' writers and readers. They take any path, and the JVM does all file access."""
+"""The stages' writers and readers, for classic sessions and for Spark Connect.
+
+They accept any path-like object, and leave all file access to the JVM.
+"""
 
 from __future__ import annotations
 
@@ -24,25 +27,25 @@ class ClassicReader(JavaMLReader[Any]):
 
     @classmethod
     def _load_java_obj(cls, clazz: Any) -> Any:
-        _jar.equip_mlflows_session()
-        return getattr(_jar.jvm().ml, clazz._twin_name())
+        _jar.add_jar_to_mlflow_session()
+        return getattr(_jar.jvm().ml, clazz._jvm_class_name())
 
 
-class ServedWriter(MLWriter):
+class RemoteWriter(MLWriter):
     def __init__(self, stage: Stage) -> None:
         super().__init__()
         self._stage = stage
 
     def save(self, path: AnyPath) -> None:
         request = {"action": "save", "path": toPath(path), "overwrite": self.shouldOverwrite}
-        self._stage._save_served(request, self.sparkSession)
+        self._stage._save_remote(request, self.sparkSession)
 
 
-class ServedReader(MLReader[Any]):
+class RemoteReader(MLReader[Any]):
     def __init__(self, kind: type[Stage]) -> None:
         super().__init__()
         self._kind = kind
 
     def load(self, path: AnyPath) -> Any:
-        request = {"action": "load", "kind": self._kind._twin_name(), "path": toPath(path)}
-        return self._kind._load_served(request, self.sparkSession)
+        request = {"action": "load", "kind": self._kind._jvm_class_name(), "path": toPath(path)}
+        return self._kind._load_remote(request, self.sparkSession)

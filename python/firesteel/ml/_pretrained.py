@@ -23,28 +23,32 @@ P = TypeVar("P", bound="Published")
 
 
 def _prepare_load() -> None:
-    # Py4J's objects are cycles, so a dropped DataFrame would keep its model's weights for long.
+    # Py4J objects are in reference cycles, so without a collection a discarded DataFrame could keep
+    # its model's weights in memory for a long time.
     gc.collect()
     if not is_remote():
         _environment.send()
 
 
 class Published(Transforming, JavaModel):
+    """A stage that runs a published model."""
+
     @classmethod
     def pretrained(cls: type[P], name: AnyPath) -> P:
-        """The model in a folder on any Hadoop file system, or with this id on the Hub.
+        """Loads a model by its id on the Hugging Face Hub, or from a folder.
 
-        An id may end in ``@revision``. The driver downloads it, into the Hub's usual cache.
+        An id may end in ``@revision``. The driver downloads the model into the Hub's usual cache. A
+        folder may be on any Hadoop file system.
         """
         _prepare_load()
         if is_remote():
-            request = {"action": "pretrained", "kind": cls._twin_name(), "name": toPath(name)}
+            request = {"action": "pretrained", "kind": cls._jvm_class_name(), "name": toPath(name)}
             return cls._of(_served.make(request, _connect.active_session()))
-        return cls._of(getattr(_jar.jvm().ml, cls._twin_name()).pretrained(toPath(name)))
+        return cls._of(getattr(_jar.jvm().ml, cls._jvm_class_name()).pretrained(toPath(name)))
 
     @classmethod
     def read(cls) -> Any:
-        """A reader of what this class saved, from Python or from Scala."""
+        """A reader of the stages that this class saved, from Python or from Scala."""
         _prepare_load()
         return super().read()
 
@@ -74,7 +78,7 @@ class PublishedClassificationModel(
     Labelling, Published, _params.TuningParams, _params.ScoreSetters
 ):
     def savePretrained(self, path: AnyPath) -> None:
-        """Writes a new folder that ``pretrained`` loads, and ``transformers`` or ``timm`` too."""
+        """Writes a new folder that ``pretrained`` can load, as can ``transformers`` or ``timm``."""
         self._call_java("savePretrained", toPath(path))
 
 
@@ -93,6 +97,8 @@ class ImageClassificationModel(
 class FineTuner(
     Fitting, _params.TuningSetters, _params.ClassWeightSetters, _params.ClassOutputSetters
 ):
+    """The base of the estimators that fine-tune a published model."""
+
     def _fit(self, dataset: DataFrame) -> Any:
         _prepare_load()
         return super()._fit(dataset)

@@ -1,4 +1,4 @@
-"""Follows a fit that runs in the JVM: a progress bar, listeners and cancellation."""
+"""Polls a fit that runs in the JVM: shows a progress bar, calls listeners, and cancels."""
 
 import math
 import sys
@@ -13,7 +13,7 @@ from tqdm.auto import tqdm
 
 @dataclass(frozen=True)
 class EpochReport:
-    """How an epoch or an iteration went. Without validation its two figures are NaN."""
+    """The figures of one epoch or iteration. The validation ones are NaN without validation."""
 
     epoch: int
     loss: float
@@ -25,16 +25,20 @@ class EpochReport:
 
 @dataclass(frozen=True)
 class Progress:
+    """The state of a fit at one poll."""
+
     done: bool
     epochs: float
-    # It is 0 until the fit knows its maxIter.
+    # The fit's maxIter, or 0 while that is not known yet.
     total: int
     new_reports: Sequence[EpochReport]
 
 
 class Fit(Protocol):
-    def progress(self, wanted: bool) -> Progress:
-        """Without `wanted`, nobody reads more than whether it is done."""
+    """A fit that runs in the background."""
+
+    def progress(self, detailed: bool) -> Progress:
+        """Polls the fit. Unless `detailed` is set, only ``done`` has to be up to date."""
 
     def model(self) -> Any: ...
 
@@ -42,14 +46,17 @@ class Fit(Protocol):
 
 
 def follow(fit: Fit, unit: str, listeners: Sequence[Callable[[EpochReport], object]]) -> Any:
-    """The JVM's model. Any exception here, an interrupt above all, cancels the fit's jobs."""
+    """Waits for a fit, and returns the JVM's model.
+
+    Any exception, such as a KeyboardInterrupt, cancels the fit's Spark jobs.
+    """
     try:
         with _bar(unit) as bar:
             started, done = time.monotonic(), False
             while not done:
-                # An interrupt is safe in a sleep, but breaks a call to the JVM.
+                # Waiting is done in Python, because an interrupt would break a call to the JVM.
                 time.sleep(min(0.1, 0.005 + (time.monotonic() - started) / 50))
-                progress = fit.progress(wanted=bool(listeners) or not bar.disable)
+                progress = fit.progress(detailed=bool(listeners) or not bar.disable)
                 done, bar.total = progress.done, progress.total
                 for report in progress.new_reports:
                     bar.set_postfix_str(_status(report), refresh=False)
@@ -68,7 +75,7 @@ def _bar(unit: str) -> "tqdm[Any]":
         total=0,
         unit=unit,
         disable=not watched,
-        # A tuner's fits run on other threads, and would leave a bar each.
+        # A tuner runs its fits on other threads, and each would otherwise leave a bar behind.
         leave=threading.current_thread() is threading.main_thread(),
         miniters=0,
         smoothing=0,

@@ -1,4 +1,4 @@
-"""The two regressors and their models."""
+"""The perceptron regressor, the network regressor, and their models."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ from pyspark.ml.linalg import DenseVector, Vector
 from pyspark.sql import DataFrame
 
 from firesteel.ml import _keywords, _params
-from firesteel.ml._fitting import NetworkFitting, PerceptronFitting
-from firesteel.ml._scoring import FeatureScoring, NetworkScoring, PerceptronScoring
+from firesteel.ml._fitting import NetworkFitting, PerceptronEstimator
+from firesteel.ml._scoring import NetworkModel, NeuralModel, PerceptronModel
 from firesteel.ml._summaries import RegressionSummary, RegressionTrainingSummary
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ M = TypeVar("M", bound="_RegressionModel")
 
 
 class _RegressionModel(
-    FeatureScoring,
+    NeuralModel,
     spark._JavaRegressionModel[Vector],
     _params.RegressionParams,
     _params.RowErrorSetters,
@@ -28,7 +28,7 @@ class _RegressionModel(
     _output_name = "prediction"
 
     def setFeaturesCol(self: M, value: str) -> M:
-        """An autoencoder's label moves with its features."""
+        """Sets ``featuresCol``. For an autoencoder it sets ``labelCol`` too."""
         if self.getLabelCol().lower() == self.getFeaturesCol().lower():
             self._set(labelCol=value)
         return self._set(featuresCol=value)
@@ -40,7 +40,7 @@ class _RegressionModel(
 
     @property
     def summary(self) -> RegressionTrainingSummary:
-        """The record of the fit, and the model's errors on its training rows."""
+        """The history of the fit, and the model's errors on its training rows."""
         return self._training_summary(RegressionTrainingSummary)
 
     def predict(self, value: Any) -> float:
@@ -65,12 +65,12 @@ class _RegressionModel(
         return self._evaluation(RegressionSummary, dataset)
 
 
-class MultilayerPerceptronRegressionModel(_RegressionModel, PerceptronScoring):
+class MultilayerPerceptronRegressionModel(_RegressionModel, PerceptronModel):
     """A trained :class:`MultilayerPerceptronRegressor`."""
 
 
 class MultilayerPerceptronRegressor(
-    PerceptronFitting,
+    PerceptronEstimator,
     spark._JavaRegressor[MultilayerPerceptronRegressionModel],
     _params.RegressionSetters,
     _params.RowErrorSetters,
@@ -90,7 +90,7 @@ class MultilayerPerceptronRegressor(
         return MultilayerPerceptronRegressionModel._of(java_model)
 
 
-class NetworkRegressionModel(_RegressionModel, NetworkScoring):
+class NetworkRegressionModel(_RegressionModel, NetworkModel):
     """A trained :class:`NetworkRegressor`."""
 
 

@@ -1,4 +1,7 @@
-"""One row for ``predict``, in any form that a DataFrame's row has, or as NumPy has it."""
+"""Converts the one row that ``predict`` is given into a vector or into DataFrame columns.
+
+The row may be in any form that a DataFrame's row has, or a NumPy array.
+"""
 
 from __future__ import annotations
 
@@ -26,11 +29,15 @@ _IMAGE_FIELDS = {
 
 
 class Step(list[int]):
-    """The shape of one step of a sequence, where a row may have any number."""
+    """The shape of one step of a sequence. A row may have any number of such steps."""
 
 
 def read(row: Any, shapes: Mapping[str, Sequence[int] | None]) -> Vector | dict[str, Column]:
-    """Bare numbers give a vector, which is scored without a job. All else gives columns."""
+    """Converts a row, given the shape of each of the model's input columns.
+
+    Plain numbers become a vector, which is scored without a Spark job. Anything else, such as an
+    image or several inputs, becomes literal columns.
+    """
     if _is_series(row) and any(name in row.index for name in shapes):
         row = dict(row)
     fields = _fields(row)
@@ -49,6 +56,7 @@ def read(row: Any, shapes: Mapping[str, Sequence[int] | None]) -> Vector | dict[
 
 
 def frame(session: SparkSession, columns: Mapping[str, Column]) -> DataFrame:
+    """A DataFrame of one row, with these literal columns."""
     one = session.range(1, numPartitions=1)
     return one.select(*(column.alias(name) for name, column in columns.items()))
 
@@ -60,7 +68,7 @@ def _fields(value: Any) -> Mapping[str, Any] | None:
 
 
 def _is_series(value: Any) -> bool:
-    """pandas need not be installed."""
+    """Checks by name, because pandas need not be installed."""
     return type(value).__name__ == "Series"
 
 
@@ -69,7 +77,10 @@ def _is_image(fields: Mapping[str, Any]) -> bool:
 
 
 def _lookup(fields: Mapping[str, Any], name: str) -> list[Any]:
-    """The value, if there is one. As in a DataFrame, a name may be a path, or in another case."""
+    """The named value in a list of one, or an empty list.
+
+    As in a DataFrame, the name may be a nested path, and its case is ignored.
+    """
     if name in fields:
         return [fields[name]]
     outer, _, inner = name.partition(".")
@@ -93,7 +104,7 @@ def _column(name: str, value: Any, shape: Sequence[int] | None) -> Column:
     values = _numbers(name, value.toArray() if isinstance(value, Vector) else value, shape)
     if values.ndim == 0:
         return functions.lit(float(values))
-    # One text reaches the JVM in one call, where a list of literals would take one for each.
+    # The values go as one JSON string, because a list of literals would take one JVM call each.
     listed = values.ravel().tolist()
     if not isinstance(value, Vector):
         return functions.from_json(functions.lit(json.dumps(listed)), "array<double>")
@@ -112,19 +123,19 @@ def _numbers(name: str, value: Any, shape: Sequence[int] | None) -> np.ndarray[A
     values = np.asarray(value, np.float64)
     sizes = [size for size in values.shape if size != 1]
     is_steps = isinstance(shape, Step) and values.shape[1:] == tuple(shape)
-    # Flattened, steps of another width would be regrouped.
+    # Steps of another width must be refused, or flattening would silently regroup them.
     has_layout = values.ndim > 1 if isinstance(shape, Step) else len(sizes) > 1
     if has_layout and not is_steps and sizes != [size for size in shape or () if size != 1]:
-        wanted = "flat" if shape is None else f"flat, or of shape {list(shape)}"
+        detailed = "flat" if shape is None else f"flat, or of shape {list(shape)}"
         raise ValueError(
             f"The input '{name}' got an array of shape {list(values.shape)}, but one row is "
-            f"{wanted}. For several rows, use transform."
+            f"{detailed}. For several rows, use transform."
         )
     return values
 
 
 def _is_numeric(value: Any) -> bool:
-    # Not all that NumPy can read: a picture's pixels would not be scaled as an image's are.
+    # NumPy could also read a Pillow image, but its pixels would not be scaled to lie from 0 to 1.
     kinds = (numbers.Number, np.generic, np.ndarray, list, tuple, range, array.array)
     if not isinstance(value, kinds) and not _is_series(value):
         return False

@@ -1,4 +1,4 @@
-"""What every model does."""
+"""The base classes of the models."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from pyspark.ml.wrapper import JavaTransformer
 from pyspark.sql import DataFrame, SparkSession
 
 from firesteel.ml import _params, _rows
-from firesteel.ml._served import ServedModel, ServedSummary, make
+from firesteel.ml._served import RemoteModel, RemoteSummary, make
 from firesteel.ml._stage import Stage
 from firesteel.ml._summaries import Summary
 from firesteel.ml._values import AnyPath, toPath
@@ -24,23 +24,24 @@ R = TypeVar("R", bound=Summary)
 
 
 class Transforming(Stage, JavaTransformer, _params.ScoringSetters):
-    """A stage with a trained network."""
+    """The base of every stage that has a trained network."""
 
     # None in a classic session.
-    _served: ServedModel | None = None
+    _served: RemoteModel | None = None
 
     def describe(self) -> str:
         """A table of the network's steps, and the memory that a batch needs."""
         return Table(self._call_java("describe"))
 
     @classmethod
-    def _of(cls: type[T], twin: Any) -> T:
-        if isinstance(twin, ServedModel):
+    def _of(cls: type[T], jvm_model: Any) -> T:
+        """Wraps a model of the JVM, or of a Spark Connect server."""
+        if isinstance(jvm_model, RemoteModel):
             model = cls()
-            model._served = twin
-            twin.serve(model)
+            model._served = jvm_model
+            jvm_model.initialise(model)
         else:
-            model = cls(twin)
+            model = cls(jvm_model)
             model._transfer_params_from_java()
         return model
 
@@ -51,18 +52,18 @@ class Transforming(Stage, JavaTransformer, _params.ScoringSetters):
         return scored
 
     def _call_java(self, name: str, *args: Any) -> Any:
-        """A setter's value reaches the JVM before any call, not only before ``transform``."""
+        """Calls a method of the JVM's model, after sending it the current params."""
         if self._served is not None:
             return self._served.call(self, name, *args)
         self._transfer_params_to_java()
         return super()._call_java(name, *args)
 
-    def _save_served(self, request: Json, session: Any) -> None:
+    def _save_remote(self, request: Json, session: Any) -> None:
         assert self._served is not None
         self._served.ask(self, request)
 
     @classmethod
-    def _load_served(cls: type[T], request: Json, session: Any) -> T:
+    def _load_remote(cls: type[T], request: Json, session: Any) -> T:
         return cls._of(make(request, session))
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
@@ -70,22 +71,22 @@ class Transforming(Stage, JavaTransformer, _params.ScoringSetters):
 
 
 class Scoring(Transforming, _params.TrainingParams):
-    """A model of an estimator."""
+    """The base of the models that an estimator returns."""
 
     # None in a classic session.
-    _served_summary: ServedSummary | None = None
+    _remote_summary: RemoteSummary | None = None
 
     @property
     def hasSummary(self) -> bool:
         """True for a model that ``fit`` returned, and not for a copy or a loaded one."""
         if self._served is not None:
-            return self._served_summary is not None
+            return self._remote_summary is not None
         return bool(self._java_obj.hasSummary())
 
     def copy(self: M, extra: Any = None) -> M:
-        """A model with the same weights and these other params. It has no summary."""
+        """A model with the same weights, and the params in ``extra``. It has no summary."""
         other = super().copy(extra)
-        other._served_summary = None
+        other._remote_summary = None
         return other
 
     def saveWeights(self, path: AnyPath) -> None:
@@ -97,16 +98,16 @@ class Scoring(Transforming, _params.TrainingParams):
             raise RuntimeError(
                 f"No training summary available for this {type(self).__name__}. Use evaluate."
             )
-        return kind._of(self._served_summary or self._java_obj.summary())
+        return kind._of(self._remote_summary or self._java_obj.summary())
 
     def _evaluation(self, kind: type[R], dataset: DataFrame) -> R:
         if self._served is not None:
-            return kind._of(ServedSummary(self._served, self, dataset, training=False))
+            return kind._of(RemoteSummary(self._served, self, dataset, training=False))
         return kind._of(self._call_java("evaluate", dataset))
 
 
-class FeatureScoring(Scoring, _params.ActivationSetters):
-    """A model whose params describe its network."""
+class NeuralModel(Scoring, _params.ActivationSetters):
+    """The base of the perceptron and network models."""
 
     _output_name: str
 
@@ -123,15 +124,19 @@ class FeatureScoring(Scoring, _params.ActivationSetters):
         _onnx.export(self, Path(toPath(path)))
 
     def _input_shapes(self) -> Mapping[str, Sequence[int] | None]:
-        """By column. The first takes a row that is one bare value."""
+        """Each input's shape, by column. A row that is a bare value feeds the first input."""
         return {self.getOrDefault("featuresCol"): None}
 
     def _predict(self, method: str, column: str, row: Any) -> Any:
-        """The JVM's `method` for bare numbers, and otherwise what transform puts in `column`."""
+        """Scores one row.
+
+        Plain numbers go to the JVM's `method`. Any other row goes through ``transform``, and the
+        result is the value of the output column that the param `column` names.
+        """
         values = _rows.read(row, self._input_shapes())
         if isinstance(values, Vector):
             return self._call_java(method, values)
-        # A copy shares the broadcast of its weights only with a model that has been used.
+        # This call creates the model's scorer, so that the copy below shares its broadcast weights.
         self._call_java("numFeatures")
         unused = ("rawPredictionCol", "probabilityCol", "predictionCol", "outputLayer")
         added = ("errorCol", "reconstructionCol")
@@ -139,20 +144,20 @@ class FeatureScoring(Scoring, _params.ActivationSetters):
         params |= {column: _rows.OUTPUT, "handleInvalid": "error"}
         if self.hasParam("thresholds"):
             params["thresholds"] = None
-        session = SparkSession.active() if self._served is None else self._served.kept.session
+        session = SparkSession.active() if self._served is None else self._served.model_ref.session
         scored = self.copy()._set(**params)._transform(_rows.frame(session, values))
         return scored.select(_rows.OUTPUT).collect()[0][0]
 
 
-class PerceptronScoring(FeatureScoring, _params.PerceptronParams):
+class PerceptronModel(NeuralModel, _params.PerceptronParams):
     @property
     def weights(self) -> Vector:
-        """In Spark's order: each layer's matrix, input by input, and then its biases."""
+        """All weights in Spark's order: each layer's matrix, input by input, then its biases."""
         flat: Vector = self._call_java("weights")
         return flat
 
 
-class NetworkScoring(FeatureScoring, _params.NetworkParams, _params.ImageSetters):
+class NetworkModel(NeuralModel, _params.NetworkParams, _params.ImageSetters):
     def getNetwork(self) -> Module:
         """The network, which displays as its table for the shapes of this model's inputs."""
         shapes = dict(self.getInputShapes()) if self.isDefined(self.inputShapes) else {}

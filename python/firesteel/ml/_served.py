@@ -1,4 +1,4 @@
-"""A stage's twin in a Spark Connect server."""
+"""Models and summaries that live in a Spark Connect server."""
 
 from __future__ import annotations
 
@@ -16,8 +16,8 @@ from firesteel.ml import _values
 from firesteel.nn._module import Json
 
 
-def described(stage: Params, kind: str = "") -> Json:
-    """All that the server needs to make a twin of the class `kind`."""
+def describe_stage(stage: Params, kind: str = "") -> Json:
+    """A stage as JSON, from which the server creates a JVM stage of the class `kind`."""
     values, defaults = (
         {param.name: _values.to_json(value) for param, value in each.items()}
         for each in (stage._paramMap, stage._defaultParamMap)
@@ -25,73 +25,79 @@ def described(stage: Params, kind: str = "") -> Json:
     return {"class": kind, "uid": stage.uid, "paramMap": values, "defaultParamMap": defaults}
 
 
-def adopt(stage: Params, twin: Json) -> None:
+def apply_description(stage: Params, description: Json) -> None:
     """Gives a stage the uid, descriptions, values and defaults that the server sent."""
-    stage._resetUid(twin["uid"])
+    stage._resetUid(description["uid"])
     for param in stage.params:
-        param.doc = twin["docs"].get(param.name, param.doc)
+        param.doc = description["docs"].get(param.name, param.doc)
         for values, key in (
             (stage._paramMap, "paramMap"),
             (stage._defaultParamMap, "defaultParamMap"),
         ):
-            if param.name in twin[key]:
-                values[param] = _values.from_json(param, twin[key][param.name])
+            if param.name in description[key]:
+                values[param] = _values.from_json(param, description[key][param.name])
 
 
-def calling(method: str, *arguments: object) -> Json:
+def call_request(method: str, *arguments: object) -> Json:
+    """The request that calls a method with these arguments."""
     encoded = [_values.to_json(each) if isinstance(each, Vector) else each for each in arguments]
     return {"action": "call", "method": method, "arguments": encoded}
 
 
-class ServedModel:
-    """A model in the server. The copies of a stage share it, and each sends how it differs."""
+class RemoteModel:
+    """A model in the server.
 
-    def __init__(self, kept: _connect.Kept) -> None:
-        self.kept = kept
-        self.facts: Json = _connect.ask({"action": "facts"}, kept)
-        self._set_there: dict[str, Any] = {}
+    All copies of a Python stage share it, so each request says how that copy's params differ.
+    """
 
-    def serve(self, stage: Params) -> None:
-        adopt(stage, self.facts)
-        self._set_there = {
+    def __init__(self, model_ref: _connect.ModelRef) -> None:
+        self.model_ref = model_ref
+        self.facts: Json = _connect.ask({"action": "facts"}, model_ref)
+        self._server_values: dict[str, Any] = {}
+
+    def initialise(self, stage: Params) -> None:
+        """Gives a new Python stage this model's params."""
+        apply_description(stage, self.facts)
+        self._server_values = {
             param.name: _values.from_json(param, self.facts["paramMap"][param.name])
             for param in stage._paramMap
         }
 
     def changes(self, stage: Params) -> Json:
-        own = {param.name: value for param, value in stage._paramMap.items()}
+        """How the stage's params differ from those of the model in the server."""
+        current = {param.name: value for param, value in stage._paramMap.items()}
         changed = {
             name: _values.to_json(value)
-            for name, value in own.items()
-            if name not in self._set_there or value != self._set_there[name]
+            for name, value in current.items()
+            if name not in self._server_values or value != self._server_values[name]
         }
-        return {"paramMap": changed, "unset": sorted(self._set_there.keys() - own.keys())}
+        return {"paramMap": changed, "unset": sorted(self._server_values.keys() - current.keys())}
 
     def ask_bytes(self, stage: Params, request: Json) -> bytes:
-        return _connect.ask_bytes(request | {"changes": self.changes(stage)}, self.kept)
+        return _connect.ask_bytes(request | {"changes": self.changes(stage)}, self.model_ref)
 
     def ask(self, stage: Params, request: Json) -> Any:
-        return _connect.ask(request | {"changes": self.changes(stage)}, self.kept)
+        return _connect.ask(request | {"changes": self.changes(stage)}, self.model_ref)
 
     def call(self, stage: Params, method: str, *arguments: object) -> Any:
-        answer = self.ask(stage, calling(method, *arguments))
+        answer = self.ask(stage, call_request(method, *arguments))
         return DenseVector(answer["vector"]) if isinstance(answer, dict) else answer
 
     def frame(self, stage: Params, method: str, rows: DataFrame, *arguments: object) -> DataFrame:
-        request = calling(method, *arguments) | {"changes": self.changes(stage)}
-        return _connect.frame(request, rows, self.kept)
+        request = call_request(method, *arguments) | {"changes": self.changes(stage)}
+        return _connect.frame(request, rows, self.model_ref)
 
 
-def make(request: Json, session: Any) -> ServedModel:
-    """A model that comes from no rows."""
-    return ServedModel(_connect.make_model(request, session.range(0)))
+def make(request: Json, session: Any) -> RemoteModel:
+    """Sends a request that creates a model without any data, such as ``load``."""
+    return RemoteModel(_connect.make_model(request, session.range(0)))
 
 
-class ServedSummary:
-    """A model's summary on some rows. That of a fit also has the fit's record."""
+class RemoteSummary:
+    """A model's summary on some rows. A training summary also has the history of the fit."""
 
-    def __init__(self, model: ServedModel, stage: Params, rows: DataFrame, training: bool) -> None:
-        self._kept = model.kept
+    def __init__(self, model: RemoteModel, stage: Params, rows: DataFrame, training: bool) -> None:
+        self._model_ref = model.model_ref
         self._rows = rows
         self._record: Json = model.facts["record"] if training else {}
         self._request = {
@@ -102,13 +108,13 @@ class ServedSummary:
         }
 
     def call(self, method: str, *arguments: object) -> Any:
-        request = calling(method, *arguments) | self._request
+        request = call_request(method, *arguments) | self._request
         if method == "predictions":
-            return _connect.frame(request, self._rows, self._kept)
+            return _connect.frame(request, self._rows, self._model_ref)
         if method == "history":
             history = self._record["history"]
             schema = StructType.fromJson(json.loads(history["schema"]))
             return self._rows.sparkSession.createDataFrame(history["rows"], schema)
         if method in self._record:
             return self._record[method]
-        return _connect.ask(request, self._kept, self._rows)
+        return _connect.ask(request, self._model_ref, self._rows)

@@ -1,4 +1,4 @@
-"""Turns a perceptron into one of Spark's own class, and back, in a Spark Connect server."""
+"""Implements ``toSpark`` and ``fromSpark`` under Spark Connect."""
 
 from typing import Any
 
@@ -10,14 +10,16 @@ from firesteel.ml import _served, _values
 from firesteel.nn._module import Json
 
 
-def make(described: Json, session: Any) -> MultilayerPerceptronClassificationModel:
-    ref = _connect.fit("SparkModelMaker", {"stage": described}, session.range(0))
-    # Up to Spark 4.0 a model holds the bare name.
+def to_spark(description: Json, session: Any) -> MultilayerPerceptronClassificationModel:
+    """Creates a model of Spark's own class in the server."""
+    ref = _connect.fit("SparkModelProxy", {"stage": description}, session.range(0))
+    # Up to Spark 4.0 a model holds the server's id as a plain string.
     model = MultilayerPerceptronClassificationModel(getattr(util, "RemoteModelRef", str)(ref))
-    _served.adopt(model, described)
+    _served.apply_description(model, description)
     return model
 
 
-def served(model: MultilayerPerceptronClassificationModel) -> _served.ServedModel:
-    described = _served.described(model) | {"weights": _values.to_json(model.weights)}
-    return _served.make({"action": "fromSpark", "stage": described}, _connect.active_session())
+def from_spark(model: MultilayerPerceptronClassificationModel) -> _served.RemoteModel:
+    """Creates a Firesteel model in the server from one of Spark's."""
+    description = _served.describe_stage(model) | {"weights": _values.to_json(model.weights)}
+    return _served.make({"action": "fromSpark", "stage": description}, _connect.active_session())

@@ -1,4 +1,4 @@
-"""What every estimator and model does with its twin in the JVM."""
+"""The base of every stage. It keeps the Python params in step with the JVM's stage."""
 
 from __future__ import annotations
 
@@ -24,20 +24,22 @@ S = TypeVar("S", bound="Stage")
 
 @functools.cache
 def solver_fact(method: str, solver: str) -> Any:
-    """Kept, so that copying a stage does not ask the JVM again."""
+    """Asks the JVM about a solver. It is cached, so that copying a stage makes no JVM call."""
     if is_remote():
         return _connect.call(method, solver)
     return getattr(_jar.jvm().ml.PythonApi, method)(solver)
 
 
 class Stage(JavaParams, JavaMLWritable, JavaMLReadable[Any]):
+    """A Python wrapper of the class with the same name in the JVM's `firesteel.ml`."""
+
     # None under Spark Connect.
     _java_obj: Any
     _unset: frozenset[str] = frozenset()
 
     def write(self) -> Any:
-        """A writer of what Python and Scala both load."""
-        return _persistence.ServedWriter(self) if is_remote() else _persistence.ClassicWriter(self)
+        """A writer whose output both Python and Scala can load."""
+        return _persistence.RemoteWriter(self) if is_remote() else _persistence.ClassicWriter(self)
 
     def save(self, path: AnyPath) -> None:
         """Saves the stage to a new folder, on any Hadoop file system."""
@@ -45,8 +47,8 @@ class Stage(JavaParams, JavaMLWritable, JavaMLReadable[Any]):
 
     @classmethod
     def read(cls) -> Any:
-        """A reader of what this class saved, from Python or from Scala."""
-        return _persistence.ServedReader(cls) if is_remote() else _persistence.ClassicReader(cls)
+        """A reader of the stages that this class saved, from Python or from Scala."""
+        return _persistence.RemoteReader(cls) if is_remote() else _persistence.ClassicReader(cls)
 
     @classmethod
     def load(cls: type[S], path: AnyPath) -> S:
@@ -55,67 +57,67 @@ class Stage(JavaParams, JavaMLWritable, JavaMLReadable[Any]):
         return stage
 
     def clear(self, param: Param[Any]) -> None:
-        """Gives a param its default back."""
+        """Resets a param to its default."""
         self._set(**{self._resolveParam(param).name: None})
 
     @classmethod
-    def _twin_name(cls) -> str:
-        """A user's subclass has the twin of its parent."""
+    def _jvm_class_name(cls) -> str:
+        """The name of the JVM class. A user's subclass wraps the same class as its parent."""
         ours = (kind for kind in cls.__mro__ if kind.__module__.startswith("firesteel.ml."))
         return next(ours).__name__
 
-    def _save_served(self, request: Json, session: Any) -> None:
+    def _save_remote(self, request: Json, session: Any) -> None:
         raise NotImplementedError
 
     @classmethod
-    def _load_served(cls: type[S], request: Json, session: Any) -> S:
+    def _load_remote(cls: type[S], request: Json, session: Any) -> S:
         raise NotImplementedError
 
     def _to_java(self) -> Any:
         if is_remote():
             raise RuntimeError(
-                f"The JVM's {self._twin_name()} is reached only from a classic session, not "
+                f"The JVM's {self._jvm_class_name()} is reached only from a classic session, not "
                 "through Spark Connect. Save the stage, and load it there."
             )
         return super()._to_java()
 
     def _copy_params(self) -> None:
         Params._copy_params(self)
-        for own in vars(self).values():
-            if isinstance(own, Param):
-                _grids.mark(own)
+        for attribute in vars(self).values():
+            if isinstance(attribute, Param):
+                _grids.mark(attribute)
 
     def _set(self: S, **params: Any) -> S:
-        """None unsets a param."""
+        """Sets params. A value of None clears its param."""
         unset = {name for name, value in params.items() if value is None}
         for name in unset:
             self._paramMap.pop(self.getParam(name), None)
         self._unset = self._unset.difference(params) | unset
         super()._set(**{name: params[name] for name in params.keys() - unset})
-        return self._show_default_step() if "solver" in params else self
+        return self._update_default_step_size() if "solver" in params else self
 
     def _copyValues(self, to: Any, extra: Any = None) -> Any:
-        """The default that is copied may be that of another solver."""
+        """Also updates the default ``stepSize``, since the copy may have another solver."""
         copied = super()._copyValues(to, extra)
-        return copied._show_default_step() if isinstance(copied, Stage) else copied
+        return copied._update_default_step_size() if isinstance(copied, Stage) else copied
 
-    def _show_default_step(self: S) -> S:
+    def _update_default_step_size(self: S) -> S:
         if not self.hasParam("solver"):
             return self
         step = solver_fact("defaultStepSize", self.getOrDefault("solver"))
         return self._setDefault(stepSize=step)
 
     def _make_java_param_pair(self, param: Param[Any], value: Any) -> Any:
-        # A grid's values have not been converted yet: it may hold tuples, or 1 for 1.0.
-        value, twin = param.typeConverter(value), self._java_obj.getParam(param.name)
+        # A value from a param grid has not been converted yet: it may be a tuple, or 1 for 1.0.
+        value, java_param = param.typeConverter(value), self._java_obj.getParam(param.name)
         if isinstance(value, Module):
-            return twin.w(value._to_java())
+            return java_param.w(value._to_java())
         if isinstance(value, dict):
-            return twin.w(twin.jsonDecode(json.dumps(value)))
+            return java_param.w(java_param.jsonDecode(json.dumps(value)))
         return super()._make_java_param_pair(param, value)
 
     def _transfer_params_to_java(self) -> None:
-        """The other defaults are the JVM's own, so they need not travel."""
+        """Of the defaults, only ``stepSize`` is sent. The others came from the JVM."""
         for name in self._unset:
             self._java_obj.clear(self._java_obj.getParam(name))
         for param, value in self._paramMap.items():
@@ -130,11 +132,11 @@ class Stage(JavaParams, JavaMLWritable, JavaMLReadable[Any]):
 
         context: Any = pyspark.SparkContext._active_spark_context
         for param in self.params:
-            twin = self._java_obj.getParam(param.name)
-            param.doc = twin.doc()
+            java_param = self._java_obj.getParam(param.name)
+            param.doc = java_param.doc()
             for values, option in (
-                (self._paramMap, self._java_obj.get(twin)),
-                (self._defaultParamMap, self._java_obj.getDefault(twin)),
+                (self._paramMap, self._java_obj.get(java_param)),
+                (self._defaultParamMap, self._java_obj.getDefault(java_param)),
             ):
                 if option.isDefined():
                     value = option.get()

@@ -1,4 +1,4 @@
-"""What a model's ``summary`` and ``evaluate`` give."""
+"""The summaries that a model's ``summary`` and ``evaluate`` return."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from pyspark.ml.classification import (
 from pyspark.ml.wrapper import JavaWrapper
 from pyspark.sql import DataFrame
 
-from firesteel.ml._served import ServedSummary
+from firesteel.ml._served import RemoteSummary
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -20,7 +20,7 @@ T = TypeVar("T")
 R = TypeVar("R", bound="Summary")
 
 
-class _Fetched(Generic[T]):
+class _JvmProperty(Generic[T]):
     """A property that calls the JVM's method of the same name."""
 
     def __init__(self, doc: str) -> None:
@@ -35,20 +35,22 @@ class _Fetched(Generic[T]):
 
 
 class Summary(JavaWrapper):
+    """The base of the summaries. It calls the JVM, or a Spark Connect server."""
+
     # None in a classic session.
-    _served: ServedSummary | None = None
+    _served: RemoteSummary | None = None
 
     @classmethod
-    def _of(cls: type[R], twin: Any) -> R:
-        if not isinstance(twin, ServedSummary):
-            return cls(twin)
+    def _of(cls: type[R], jvm_summary: Any) -> R:
+        if not isinstance(jvm_summary, RemoteSummary):
+            return cls(jvm_summary)
         summary = cls()
-        summary._served = twin
+        summary._served = jvm_summary
         return summary
 
     @property
     def predictions(self) -> DataFrame:
-        """What the model's transform gave."""
+        """The DataFrame that the model's ``transform`` returned."""
         scored: DataFrame = self._call_java("predictions")
         return scored
 
@@ -59,18 +61,20 @@ class Summary(JavaWrapper):
 
 
 class TrainingRecord(Summary):
+    """The history of a fit, which every training summary includes."""
+
     _metric: str
 
-    history = _Fetched[DataFrame](
+    history = _JvmProperty[DataFrame](
         "A row for each epoch or iteration: its loss, validation figures, speed and time."
     )
-    bestEpoch = _Fetched[int]("The epoch whose weights the model has.")
-    skippedRows = _Fetched[int]("The rows that handleInvalid left out.")
-    numWorkers = _Fetched[int]("The workers that sgd or adam ran with, or 0.")
-    stepsPerRound = _Fetched[int]("The steps between their merges, or 0.")
+    bestEpoch = _JvmProperty[int]("The epoch whose weights the model has.")
+    skippedRows = _JvmProperty[int]("The number of rows that handleInvalid left out.")
+    numWorkers = _JvmProperty[int]("The number of workers of sgd or adam, or 0 for another solver.")
+    stepsPerRound = _JvmProperty[int]("The steps between averagings, or 0 for a full-batch solver.")
 
     def __call__(self: R) -> R:
-        """PySpark's perceptron has ``summary()``, and its other models ``summary``. Both work."""
+        """Lets ``summary()`` work as well as ``summary``, as it does on PySpark's perceptron."""
         return self
 
     def plot(self) -> Figure:
@@ -88,7 +92,7 @@ class ClassificationSummary(Summary, MultilayerPerceptronClassificationSummary):
 class ClassificationTrainingSummary(
     TrainingRecord, MultilayerPerceptronClassificationTrainingSummary
 ):
-    """PySpark's summary of a classifier on its training rows, with the record of the fit."""
+    """PySpark's summary of a classifier on its training rows, with the history of the fit."""
 
     _metric = "Accuracy"
 
@@ -96,19 +100,19 @@ class ClassificationTrainingSummary(
 class RegressionSummary(Summary):
     """A regressor's errors, weighted by ``weightCol``, and averaged over a vector label."""
 
-    predictionCol = _Fetched[str]("The column of the predictions.")
-    labelCol = _Fetched[str]("The column of the labels.")
-    numInstances = _Fetched[int]("The number of rows.")
-    meanSquaredError = _Fetched[float]("The mean squared error.")
-    rootMeanSquaredError = _Fetched[float]("The root of the mean squared error.")
-    meanAbsoluteError = _Fetched[float]("The mean absolute error.")
-    r2 = _Fetched[float]("The share of the labels' variance that the model explains.")
+    predictionCol = _JvmProperty[str]("The column of the predictions.")
+    labelCol = _JvmProperty[str]("The column of the labels.")
+    numInstances = _JvmProperty[int]("The number of rows.")
+    meanSquaredError = _JvmProperty[float]("The mean squared error.")
+    rootMeanSquaredError = _JvmProperty[float]("The root of the mean squared error.")
+    meanAbsoluteError = _JvmProperty[float]("The mean absolute error.")
+    r2 = _JvmProperty[float]("The share of the labels' variance that the model explains.")
 
 
 class RegressionTrainingSummary(RegressionSummary, TrainingRecord):
-    """The summary on the training rows, with the record of the fit."""
+    """A regressor's errors on its training rows, with the history of the fit."""
 
     _metric = "RMSE"
 
-    objectiveHistory = _Fetched[list[float]]("The loss at the start, and after each epoch.")
-    totalIterations = _Fetched[int]("The epochs or iterations that ran.")
+    objectiveHistory = _JvmProperty[list[float]]("The loss at the start, and after each epoch.")
+    totalIterations = _JvmProperty[int]("The epochs or iterations that ran.")

@@ -1,4 +1,4 @@
-"""The values of params: what each kind takes, and the JSON that Spark saves for it."""
+"""Type converters for params, and conversion to and from the JSON that Spark saves."""
 
 import json
 import math
@@ -23,7 +23,7 @@ def toPath(value: Any) -> str:
 
 
 def toModule(value: Any) -> Module:
-    # A dict is a module's JSON, or a module of a tuner's grid.
+    # A dict is either a module's JSON, or a module from a tuner's grid: see _grids.py.
     if isinstance(value, dict):
         module = _json.from_json(dict(value))
         shapes = value._shapes if isinstance(value, Module) else None
@@ -69,7 +69,7 @@ def to_json(value: Any) -> Any:
 
 
 def from_json(param: "Param[T]", value: Any) -> T:
-    """It also takes a value that is no JSON, as the param's own converter does."""
+    """Converts a param's value from JSON. A value that is already converted passes through."""
     if param.typeConverter is TypeConverters.toFloat:
         value = _number(value)
     elif param.typeConverter is TypeConverters.toListFloat and isinstance(value, list):
@@ -82,7 +82,10 @@ def _number(value: Any) -> Any:
 
 
 def _by_name(value: Any, like: str, convert: Callable[[Any], T]) -> dict[str, T]:
-    """`like` names a param of this kind, which can read a map that is in the JVM."""
+    """Converts a dict whose keys are names.
+
+    `like` names a param of the same type, which is used to read the value if it is a JVM map.
+    """
     if _jar.is_java(value):
         value = json.loads(_jar.jvm().ml.NetworkClassifier().getParam(like).jsonEncode(value))
     if not isinstance(value, Mapping) or not all(isinstance(key, str) for key in value):
@@ -91,7 +94,7 @@ def _by_name(value: Any, like: str, convert: Callable[[Any], T]) -> dict[str, T]
 
 
 def _toFiniteFloat(value: Any) -> float:
-    """JSON has no other numbers, so the JVM could not say what is wrong with one."""
+    """Rejects NaN and infinity here, because JSON cannot carry them to the JVM's own check."""
     number = TypeConverters.toFloat(value)
     if not math.isfinite(number):
         raise TypeError(f"It needs finite numbers, but got {number}.")

@@ -1,4 +1,7 @@
-"""A fit that runs while Python watches it, in a classic session or in a Spark Connect server."""
+"""Runs a fit in the background while Python polls it, in a classic or a Spark Connect session.
+
+Both classes implement `_progress.Fit`.
+"""
 
 from __future__ import annotations
 
@@ -10,15 +13,17 @@ from typing import Any
 
 from firesteel import _connect, _jar
 from firesteel.ml._progress import EpochReport, Progress
-from firesteel.ml._served import ServedModel
+from firesteel.ml._served import RemoteModel
 from firesteel.nn._module import Json
 
 
 class ClassicFit:
+    """A fit on a thread of the driver's JVM."""
+
     def __init__(self, estimator: Any, dataset: Any) -> None:
         self._java = _jar.jvm().ml.BackgroundFit(estimator, dataset._jdf)
 
-    def progress(self, wanted: bool) -> Progress:
+    def progress(self, detailed: bool) -> Progress:
         done = self._java.isDone()
         reports = [
             EpochReport(*(getattr(java, field.name)() for field in fields(EpochReport)))
@@ -35,52 +40,55 @@ class ClassicFit:
         try:
             self._java.cancel()
         except Py4JNetworkError:
-            # After an interrupted call the JVM closes all its connections, even one just made.
+            # After an interrupted call the JVM closes all its connections, even a new one, so the
+            # call has to be repeated.
             self._java.cancel()
 
 
-class ServedFit:
-    # Each question is a query in the server.
-    _SECONDS_BETWEEN_QUESTIONS = 0.5
+class RemoteFit:
+    """A fit in a Spark Connect server. One thread waits for it, while the caller polls."""
+
+    # Each poll costs the server a query.
+    _SECONDS_BETWEEN_POLLS = 0.5
 
     def __init__(self, estimator: Json, dataset: Any) -> None:
         self._id = f"firesteel-{uuid.uuid4()}"
         self._session = dataset.sparkSession
         self._epochs, self._total = 0.0, 0
-        self._heard, self._asked_at = 0, time.monotonic()
+        self._reports_seen, self._polled_at = 0, time.monotonic()
         tags = {self._id, *self._session.getTags()}
 
-        def fit() -> ServedModel:
+        def fit() -> RemoteModel:
             for tag in tags:
                 self._session.addTag(tag)
             request = {"action": "fit", "fit": self._id, "stage": estimator}
-            return ServedModel(_connect.make_model(request, dataset))
+            return RemoteModel(_connect.make_model(request, dataset))
 
         thread = ThreadPoolExecutor(1, "firesteel-fit")
         self._result = thread.submit(fit)
         thread.shutdown(wait=False)
 
-    def progress(self, wanted: bool) -> Progress:
-        done, news = self._result.done(), None
+    def progress(self, detailed: bool) -> Progress:
+        done, update = self._result.done(), None
         if done:
-            whole = self.model().facts["progress"]
-            news = whole | {"reports": whole["reports"][self._heard :]}
-        elif wanted and time.monotonic() - self._asked_at > self._SECONDS_BETWEEN_QUESTIONS:
-            request = {"action": "progress", "fit": self._id, "heard": self._heard}
-            news = _connect.ask(request, rows=self._session.range(0))
-            self._asked_at = time.monotonic()
-        if news is None:
+            final = self.model().facts["progress"]
+            update = final | {"reports": final["reports"][self._reports_seen :]}
+        elif detailed and time.monotonic() - self._polled_at > self._SECONDS_BETWEEN_POLLS:
+            request = {"action": "progress", "fit": self._id, "reportsSeen": self._reports_seen}
+            update = _connect.ask(request, rows=self._session.range(0))
+            self._polled_at = time.monotonic()
+        if update is None:
             return Progress(done, self._epochs, self._total, [])
-        self._epochs, self._total = news["epochs"], news["total"]
-        self._heard += len(news["reports"])
-        reports = [EpochReport(**each) for each in news["reports"]]
+        self._epochs, self._total = update["epochs"], update["total"]
+        self._reports_seen += len(update["reports"])
+        reports = [EpochReport(**each) for each in update["reports"]]
         return Progress(done, self._epochs, self._total, reports)
 
-    def model(self) -> ServedModel:
+    def model(self) -> RemoteModel:
         return self._result.result()
 
     def cancel(self) -> None:
-        # The request may not have reached the server yet.
+        # The interrupt is repeated, because the request may not have reached the server yet.
         while not self._result.done():
             self._session.interruptTag(self._id)
             wait([self._result], timeout=0.2)
