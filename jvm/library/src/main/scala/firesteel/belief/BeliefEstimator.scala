@@ -88,7 +88,7 @@ abstract class BeliefEstimator[
     val examples = new Examples(inputs, Some(objective.targets), weightOf(dataset.schema), skips)
     val flag = heldOut(dataset.schema)
     def initialWeights: Learned = {
-      val random = Learned.random(network.graph, network.precision, $(seed))
+      val random = Learned.drawn(network.graph, network.precision, $(seed))
       for (lower <- below) lower.weights.copyTo(0, random.weights, 0, lower.weights.length)
       random
     }

@@ -61,7 +61,7 @@ class BeliefSuite extends SparkSuite {
         DenseTensor(20000, Shape(3), Array.tabulate(60000)(at => kinds(at / 3 % 2)(at % 3)))
       val found = Seq(1, 3).map { threads =>
         using(Network(
-          Boltzmann("own", 3, 2, gaussian, "contrast", steps, chains),
+          Boltzmann("machine", 3, 2, gaussian, "contrast", steps, chains),
           Shape(3),
           numThreads = threads)) { network =>
           network.setWeights(weights)
@@ -75,7 +75,7 @@ class BeliefSuite extends SparkSuite {
       assert(
         alone.zip(expected).forall { case (sampled, exact) => (sampled - exact).abs < 0.025 },
         alone.zip(expected).toSeq)
-      using(Network(Boltzmann("own", 3, 2, gaussian, "freeEnergy"), Shape(3), Precision.Double)) {
+      using(Network(Boltzmann("machine", 3, 2, gaussian, "freeEnergy"), Shape(3), Precision.Double)) {
         network =>
           network.setWeights(weights)
           val energies =

@@ -67,10 +67,10 @@ class CoresSuite extends SparkSuite {
       3,
       0) == 4)
     assert(IdleCores.coresEach(Seq(8, 8), 2, 10) == 3 && IdleCores.coresEach(Seq(8), 1, 99) == 1)
-    assert(IdleCores.coresToReserve(Seq(4, 4), 1, together = 1, taken = 0) == 4)
-    assert(IdleCores.coresToReserve(Seq(4, 4), 1, together = 1, taken = 2) == 2)
-    assert(IdleCores.coresToReserve(Seq(4, 4), 2, together = 2, taken = 0) == 2)
-    assert(IdleCores.coresToReserve(Seq(4, 4), 1, together = 1, taken = 9) == 1)
+    assert(IdleCores.coresToReserve(Seq(4, 4), 1, together = 1, busyCores = 0) == 4)
+    assert(IdleCores.coresToReserve(Seq(4, 4), 1, together = 1, busyCores = 2) == 2)
+    assert(IdleCores.coresToReserve(Seq(4, 4), 2, together = 2, busyCores = 0) == 2)
+    assert(IdleCores.coresToReserve(Seq(4, 4), 1, together = 1, busyCores = 9) == 1)
     def reserves(master: String, settings: (String, String)*) =
       new ClusterSettings(new SparkConf().setMaster(master).setAll(settings)).canReserve
     assert(Seq("yarn", "spark://a:1", "k8s://b").forall(reserves(_)) && !reserves("local[4]"))

@@ -43,7 +43,7 @@ private[firesteel] object RowErrors {
         require(
           outputs.length == targets.length,
           s"The label '$name' has ${targets.length} values in a row, but the network has " +
-            s" ${outputs.length} outputs. Make them equal, or set handleInvalid to skip.")
+            s"${outputs.length} outputs. Make them equal, or set handleInvalid to skip.")
         Double.box(mean(loss, outputs, targets))
       }
       found.orNull

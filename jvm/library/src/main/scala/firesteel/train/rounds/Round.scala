@@ -18,7 +18,7 @@ private[firesteel] final class Round(
     extends Serializable {
   val epoch: Int = (firstStep / assignment.steps).toInt
   private val from: Int = (firstStep % assignment.steps).toInt
-  private val stepsByBand: Seq[Stretch] = assignment.stepsByBand(epoch, from, from + steps)
+  private val stepsByBand: Seq[BandSteps] = assignment.stepsByBand(epoch, from, from + steps)
 
   def startsEpoch: Boolean = from == 0
   def endsEpoch: Boolean = from + steps == assignment.steps

@@ -42,7 +42,7 @@ import firesteel.nn._
 import firesteel.nn.io.{ModuleJson, SafetensorsReader}
 import firesteel.nn.tensors.Values
 import firesteel.pretrained.PublishedSuite
-import firesteel.train.checkpoint.{Checkpoints, Settings, Snapshot}
+import firesteel.train.checkpoint.{Checkpoints, CheckpointSettings, Snapshot}
 
 /** Files of each format, as they were saved and as they may be damaged. */
 class FormatSuite extends PublishedSuite {
@@ -213,7 +213,7 @@ class FormatSuite extends PublishedSuite {
     new Checkpoints(
       old,
       WeightFiles.fileSystem(spark, old),
-      new Settings(earlier, (_, text) => text))
+      new CheckpointSettings(earlier, (_, text) => text))
       .save(snapshot)
 
     assertRefused("its network")(estimator(bias = false).setCheckpointPath(old).fit(data))
@@ -307,7 +307,7 @@ class FormatSuite extends PublishedSuite {
       new Checkpoints(
         path,
         WeightFiles.fileSystem(spark, path),
-        new Settings(Map("seed" -> "1"), (_, text) => text))
+        new CheckpointSettings(Map("seed" -> "1"), (_, text) => text))
     folder.latest()
     folder.save(snapshot)
     def contents(own: Snapshot) =
