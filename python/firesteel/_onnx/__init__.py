@@ -16,7 +16,7 @@ from firesteel import _jar
 from firesteel._onnx import layers, sequences
 from firesteel._onnx.builder import Builder, Step, Value
 from firesteel._onnx.storage import initializers
-from firesteel.ml._scoring import NeuralModel, Scoring
+from firesteel.ml._scoring import FeatureScoring, Scoring
 from firesteel.nn._module import Json
 
 _OPSETS = {"": 17, "ai.onnx.ml": 2}
@@ -24,7 +24,7 @@ _CONVERTERS = layers.CONVERTERS | sequences.CONVERTERS
 _UNNAMED_INPUT = "features"
 
 
-def export(model: NeuralModel, path: Path) -> None:
+def export(model: FeatureScoring, path: Path) -> None:
     write(json.loads(layout_of(model)), weights_of(model), model.uid, model._output_name, path)
 
 

@@ -13,7 +13,7 @@ from pyspark.sql.utils import is_remote
 from firesteel import _jar
 from firesteel.ml import _keywords, _params, _spark_model
 from firesteel.ml._fitting import NetworkFitting, PerceptronEstimator
-from firesteel.ml._scoring import NetworkModel, NeuralModel, PerceptronModel
+from firesteel.ml._scoring import FeatureScoring, NetworkScoring, PerceptronModel
 from firesteel.ml._summaries import ClassificationSummary, ClassificationTrainingSummary
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class _ClassificationModel(
-    NeuralModel,
+    FeatureScoring,
     spark._JavaProbabilisticClassificationModel[Vector],
     _params.ClassificationParams,
 ):
@@ -103,7 +103,7 @@ class MultilayerPerceptronClassifier(
         return MultilayerPerceptronClassificationModel._of(java_model)
 
 
-class NetworkClassificationModel(_ClassificationModel, NetworkModel):
+class NetworkClassificationModel(_ClassificationModel, NetworkScoring):
     """A trained :class:`NetworkClassifier`."""
 
 

@@ -12,13 +12,13 @@ from pyspark.sql.utils import is_remote
 from firesteel import _connect, _jar
 from firesteel.ml import _params, _progress, _served
 from firesteel.ml._background_fit import ClassicFit, RemoteFit
-from firesteel.ml._scoring import NetworkModel, Scoring
+from firesteel.ml._scoring import NetworkScoring, Scoring
 from firesteel.ml._stage import Stage, solver_fact
 from firesteel.ml._values import AnyPath, toPath
 from firesteel.nn._module import Json
 
 F = TypeVar("F", bound="Fitting")
-M = TypeVar("M", bound=NetworkModel)
+M = TypeVar("M", bound=NetworkScoring)
 
 
 @functools.lru_cache(maxsize=32)

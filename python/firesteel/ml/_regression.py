@@ -10,7 +10,7 @@ from pyspark.sql import DataFrame
 
 from firesteel.ml import _keywords, _params
 from firesteel.ml._fitting import NetworkFitting, PerceptronEstimator
-from firesteel.ml._scoring import NetworkModel, NeuralModel, PerceptronModel
+from firesteel.ml._scoring import FeatureScoring, NetworkScoring, PerceptronModel
 from firesteel.ml._summaries import RegressionSummary, RegressionTrainingSummary
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ M = TypeVar("M", bound="_RegressionModel")
 
 
 class _RegressionModel(
-    NeuralModel,
+    FeatureScoring,
     spark._JavaRegressionModel[Vector],
     _params.RegressionParams,
     _params.RowErrorSetters,
@@ -90,7 +90,7 @@ class MultilayerPerceptronRegressor(
         return MultilayerPerceptronRegressionModel._of(java_model)
 
 
-class NetworkRegressionModel(_RegressionModel, NetworkModel):
+class NetworkRegressionModel(_RegressionModel, NetworkScoring):
     """A trained :class:`NetworkRegressor`."""
 
 

@@ -106,7 +106,7 @@ class Scoring(Transforming, _params.TrainingParams):
         return kind._of(self._call_java("evaluate", dataset))
 
 
-class NeuralModel(Scoring, _params.ActivationSetters):
+class FeatureScoring(Scoring, _params.ActivationSetters):
     """The base of the perceptron and network models."""
 
     _output_name: str
@@ -128,11 +128,7 @@ class NeuralModel(Scoring, _params.ActivationSetters):
         return {self.getOrDefault("featuresCol"): None}
 
     def _predict(self, method: str, column: str, row: Any) -> Any:
-        """Scores one row.
-
-        Plain numbers go to the JVM's `method`. Any other row goes through ``transform``, and the
-        result is the value of the output column that the param `column` names.
-        """
+        """The JVM's `method` for bare numbers, and otherwise what transform puts in `column`."""
         values = _rows.read(row, self._input_shapes())
         if isinstance(values, Vector):
             return self._call_java(method, values)
@@ -149,7 +145,7 @@ class NeuralModel(Scoring, _params.ActivationSetters):
         return scored.select(_rows.OUTPUT).collect()[0][0]
 
 
-class PerceptronModel(NeuralModel, _params.PerceptronParams):
+class PerceptronModel(FeatureScoring, _params.PerceptronParams):
     @property
     def weights(self) -> Vector:
         """All weights in Spark's order: each layer's matrix, input by input, then its biases."""
@@ -157,7 +153,7 @@ class PerceptronModel(NeuralModel, _params.PerceptronParams):
         return flat
 
 
-class NetworkModel(NeuralModel, _params.NetworkParams, _params.ImageSetters):
+class NetworkScoring(FeatureScoring, _params.NetworkParams, _params.ImageSetters):
     def getNetwork(self) -> Module:
         """The network, which displays as its table for the shapes of this model's inputs."""
         shapes = dict(self.getInputShapes()) if self.isDefined(self.inputShapes) else {}

@@ -2,9 +2,7 @@ package firesteel
 
 import firesteel.bridge.Native
 
-/**
- * Diagnostics of the native library in this JVM. Calling any of these methods loads the library.
- */
+/** Diagnostics of the native library in this JVM. Calling any of these methods loads the library. */
 object Firesteel {
 
   /**

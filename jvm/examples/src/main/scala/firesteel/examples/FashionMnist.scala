@@ -36,9 +36,7 @@ object FashionMnist {
     spark.createDataFrame(rows).toDF("features", "label")
   }
 
-  /**
-   * Reads the items of an IDX file of bytes, which may be gzipped, as it is published, or unpacked.
-   */
+  /** Reads the items of an IDX file of bytes, which may be gzipped, as it is published, or unpacked. */
   private def readIdx(folder: String, name: String, itemBytes: Int): Array[Byte] = {
     val file = Seq(s"$name.gz", name)
       .map(Paths.get(folder, _))

@@ -70,7 +70,8 @@ private[connect] object FitProgress {
    * The progress, with the reports after the first `reportsSeen`. It is null before the fit starts
    * and after it ends.
    */
-  def progress(id: String, reportsSeen: Int): JsonNode = running.get(id).map(_.since(reportsSeen)).orNull
+  def progress(id: String, reportsSeen: Int): JsonNode =
+    running.get(id).map(_.since(reportsSeen)).orNull
 
   /** The parts of a training summary that `evaluate` cannot compute again. */
   private def record(summary: TrainingRecord): JsonNode = {

@@ -19,16 +19,15 @@ private[connect] final class ModelProxy(override val uid: String, serverModel: S
     with HasRequest
     with MLWritable {
 
-  /**
-   * Java's service loader needs this constructor in order to find the class, but never calls it.
-   */
+  /** Java's service loader needs this constructor in order to find the class, but never calls it. */
   def this() = this("", null)
 
   override def transform(dataset: Dataset[_]): DataFrame =
     Reply(dataset.sparkSession, serverModel.answer(parsedRequest, dataset))
 
   override def transformSchema(schema: StructType): StructType = schema
-  override def copy(extra: ParamMap): ModelProxy = copyValues(new ModelProxy(uid, serverModel), extra)
+  override def copy(extra: ParamMap): ModelProxy =
+    copyValues(new ModelProxy(uid, serverModel), extra)
 
   /** From Spark 4.1 on, this overrides an estimate that would count the whole SparkContext. */
   def estimatedSize: Long = {
@@ -43,12 +42,14 @@ private[connect] final class ModelProxy(override val uid: String, serverModel: S
    */
   override def write: MLWriter = new MLWriter {
     override def save(path: String): Unit = saveImpl(path)
-    override protected def saveImpl(path: String): Unit = serverModel.save(sparkSession, new File(path))
+    override protected def saveImpl(path: String): Unit =
+      serverModel.save(sparkSession, new File(path))
   }
 }
 
 private[connect] object ModelProxy {
-  def apply(serverModel: ServerModel): ModelProxy = new ModelProxy(serverModel.model.uid, serverModel)
+  def apply(serverModel: ServerModel): ModelProxy =
+    new ModelProxy(serverModel.model.uid, serverModel)
 
   def read: MLReader[ModelProxy] = new MLReader[ModelProxy] {
     override def load(path: String): ModelProxy =

@@ -27,7 +27,8 @@ class Plugin extends MLBackendPlugin {
  * Spark's estimator with only its training replaced. It returns Spark's own model class, because
  * that is the only one that Spark Connect will serve to such a client.
  */
-private[connect] class AcceleratedClassifier(id: String) extends MultilayerPerceptronClassifier(id) {
+private[connect] class AcceleratedClassifier(id: String)
+    extends MultilayerPerceptronClassifier(id) {
   def this() = this(Identifiable.randomUID("mlpc"))
 
   override protected def train(dataset: Dataset[_]): MultilayerPerceptronClassificationModel = {

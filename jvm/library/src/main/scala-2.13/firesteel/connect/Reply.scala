@@ -20,9 +20,7 @@ private[connect] object Reply {
   /** The bytes in one row of a reply, well below gRPC's limit on the size of a message. */
   private val RowBytes: Int = 1 << 20
 
-  /**
-   * A dataset is returned as it is. Bytes are cut into rows, and any other value is sent as JSON.
-   */
+  /** A dataset is returned as it is. Bytes are cut into rows, and any other value is sent as JSON. */
   def apply(spark: SparkSession, answer: Any): DataFrame = answer match {
     case rows: Dataset[_] => rows.toDF()
     case bytes: Array[Byte] =>

@@ -38,14 +38,16 @@ private[connect] final class ServerModel private (val model: Transformer, val fa
       case "facts" => facts
       case "call" => AllowedMethods.ofModels.call(configured, request, dataset)
       case "save" => Stages.save(dataset.sparkSession, configured, request)
-      case "summary" => AllowedMethods.ofSummaries.call(summary(configured, request, dataset), request, dataset)
+      case "summary" =>
+        AllowedMethods.ofSummaries.call(summary(configured, request, dataset), request, dataset)
       case "graph" => PythonApi.graph(configured)
       case "safetensors" =>
         val bytes = new ByteArrayOutputStream
         configured.asInstanceOf[Predicting[_, _]].scorer.write(bytes)
         bytes.toByteArray
       case "toSpark" =>
-        SparkModelProxy.describe(configured.asInstanceOf[MultilayerPerceptronClassificationModel].toSpark)
+        SparkModelProxy.describe(
+          configured.asInstanceOf[MultilayerPerceptronClassificationModel].toSpark)
       case _ => request.refuse()
     }
   }
@@ -85,9 +87,7 @@ private[connect] object ServerModel {
     new ServerModel(Stages.withParams(saved.asInstanceOf[Transformer], facts), facts)
   }
 
-  /**
-   * The path includes the `file:` scheme, since the server's default file system may be another.
-   */
+  /** The path includes the `file:` scheme, since the server's default file system may be another. */
   private def modelIn(folder: File): String = new Path(new File(folder, "model").toURI).toString
   private def factsIn(folder: File): File = new File(folder, "facts.json")
 }

@@ -57,9 +57,7 @@ private[connect] object Stages {
     all
   }
 
-  /**
-   * Sets the values and defaults in `described`, and clears the params that it lists under `unset`.
-   */
+  /** Sets the values and defaults in `described`, and clears the params that it lists under `unset`. */
   def withParams[S <: PipelineStage](stage: S, described: JsonNode): S = {
     val metadata = json.createObjectNode().put("class", "").put("uid", stage.uid)
     metadata.put("timestamp", 0).put("sparkVersion", SPARK_VERSION).putObject("paramMap")
@@ -85,7 +83,8 @@ private[connect] object Stages {
       case _ => true
     }
     require(fits, s"${param.name} cannot be as large as $value.")
-    if (param.name == "initialWeights") AllowedMethods.vector(value) else param.jsonDecode(value.toString)
+    if (param.name == "initialWeights") AllowedMethods.vector(value)
+    else param.jsonDecode(value.toString)
   }
 
   private def named(name: String): Class[_ <: PipelineStage] = {

@@ -11,7 +11,8 @@ import firesteel.ml.PythonApi
  * The proxy stage for requests that neither use nor create a model: a stage's default params,
  * reference networks, saving and loading estimators, and the progress of a running fit.
  */
-private[connect] final class UtilityProxy(override val uid: String) extends Transformer with HasRequest {
+private[connect] final class UtilityProxy(override val uid: String) extends Transformer
+    with HasRequest {
 
   /** Java's service loader needs a constructor without arguments. */
   def this() = this("")

@@ -32,9 +32,7 @@ abstract class BeliefModel[M <: BeliefModel[M]] private[firesteel] ()
   override def transform(dataset: Dataset[_]): DataFrame = scored(dataset)
   override def write: MLWriter = writer()
 
-  /**
-   * Maps a row up to the hidden probabilities and back down, and returns the visible units' means.
-   */
+  /** Maps a row up to the hidden probabilities and back down, and returns the visible units' means. */
   def reconstruct(features: Vector): Vector =
     run(MachineStack.Reconstruction, features, steps = 1, seed = 0L)
 

@@ -56,7 +56,8 @@ final class DeepBeliefNetworkModel private[firesteel] (
     // Each machine has three parameters: its matrix, its hidden biases and its visible biases. A
     // perceptron takes the first, transposed, and the second.
     val hiddenWeights = scorer.spec.graph.weights.slices.grouped(3).toArray.flatMap { parameters =>
-      val (matrix, hidden, visible) = (parameters.head, parameters.head.shape.channels, parameters.head.shape.pixels)
+      val (matrix, hidden, visible) =
+        (parameters.head, parameters.head.shape.channels, parameters.head.shape.pixels)
       val byInput = Array.tabulate(matrix.shape.size)(at =>
         learned.weights(matrix.offset + at % hidden * visible + at / hidden))
       byInput ++ learned.weights.slice(parameters(1).offset, hidden).toDoubles

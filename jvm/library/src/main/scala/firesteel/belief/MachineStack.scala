@@ -45,9 +45,7 @@ private[firesteel] final case class MachineStack(sizes: IndexedSeq[Int], gaussia
 
   private def below(machine: Int): Seq[Module] = (0 until machine).map(view(_, "hidden"))
 
-  /**
-   * A layer that computes one quantity of a machine. All layers of one machine share its weights.
-   */
+  /** A layer that computes one quantity of a machine. All layers of one machine share its weights. */
   private def view(machine: Int, gives: String): Boltzmann =
     Boltzmann(path(machine), sizes(machine), sizes(machine + 1), gaussian && machine == 0, gives)
 }

@@ -33,9 +33,7 @@ private[firesteel] trait Fitting[E] extends Solving[E] with ScoringSetters[E]
       dataset: Dataset[_],
       progress: Progress): Learned
 
-  /**
-   * If the user gave initial weights, a function that finds the layers which those weights cover.
-   */
+  /** If the user gave initial weights, a function that finds the layers which those weights cover. */
   private[firesteel] def givenLayers(
       network: NetworkSpec,
       dataset: Dataset[_]): Option[() => Seq[Node]]
@@ -92,9 +90,7 @@ private[firesteel] trait Fitting[E] extends Solving[E] with ScoringSetters[E]
       initial(network, dataset, _))
   }
 
-  /**
-   * When a fit resumes, flags that were off when it began stay off, unless the user has set them.
-   */
+  /** When a fit resumes, flags that were off when it began stay off, unless the user has set them. */
   private def flagsFromCheckpoint(dataset: Dataset[_]): ParamMap = {
     val off =
       formerlyOff.filter(flag => !isSet(flag) && resumesWithout(dataset.sparkSession, flag.name))

@@ -95,7 +95,8 @@ private[firesteel] object PythonApi {
   }
 
   private def layerOf(node: Node): ObjectNode = node.operator match {
-    case layerOperator: LayerOperator => json.readTree(encode(layerOperator.layer)).asInstanceOf[ObjectNode]
+    case layerOperator: LayerOperator =>
+      json.readTree(encode(layerOperator.layer)).asInstanceOf[ObjectNode]
     case part: Part =>
       val layer = json.createObjectNode().put("type", part.kind)
       val options = layer.putObject("options")

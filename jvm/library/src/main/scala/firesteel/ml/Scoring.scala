@@ -31,16 +31,16 @@ private[firesteel] trait Scoring[M, S >: Null] extends Predicting[M, S] with Sco
   /** The number of features in all inputs together. A variable-length list of ids counts as one. */
   private[firesteel] final def featureCount: Int = scorer.spec.graph.inputs.map(_.shape.size).sum
 
-  /** The network's output for a single row. The network must have exactly one input. */
-  private[firesteel] final def output(rowScorer: Scorer, features: Vector): Array[Double] = {
-    val graph = rowScorer.spec.graph
+  /** The network's output for one row of its only input. */
+  private[firesteel] final def output(own: Scorer, features: Vector): Array[Double] = {
+    val graph = own.spec.graph
     require(
       graph.inputs.length == 1,
       s"The model has the inputs ${Messages.listed(graph.inputs.map(_.name))}. Use transform.")
     val input = graph.inputs.head
     val check: Vector => Vector =
       if (input.isIds) IdCheck.of(graph, input)(_) else preparation(input)(_)
-    rowScorer.score(Array(check(features)))
+    own.score(Array(check(features)))
   }
 
   private[firesteel] final override def added: Seq[OutputColumn] =

@@ -58,9 +58,7 @@ private[firesteel] trait Solving[E] extends FitSetters[E] {
   private[firesteel] final def trainingRows(dataset: Dataset[_]): DataFrame =
     heldOut(dataset.schema).fold(dataset.toDF())(flag => dataset.toDF().filter(not(flag)))
 
-  /**
-   * Leaves out the rows of weight 0, so that they do not contribute a class or a category either.
-   */
+  /** Leaves out the rows of weight 0, so that they do not contribute a class or a category either. */
   private[firesteel] final def weighed(dataset: Dataset[_]): DataFrame =
     weightOf(dataset.schema).fold(dataset.toDF()) { weight =>
       dataset.toDF().filter(!(weight.column <=> 0))
@@ -89,7 +87,8 @@ private[firesteel] trait Solving[E] extends FitSetters[E] {
       rows: => CachedRows.Rows,
       initial: Progress => Learned): Solution = {
     val chosenSolver = solverKind.build(this, averaging)
-    val progress = new Progress(session.sparkContext, uid, chosenSolver, objective.metricName, observer)
+    val progress =
+      new Progress(session.sparkContext, uid, chosenSolver, objective.metricName, observer)
     if (ignoredParams.nonEmpty) {
       progress.warn(s"${$(solver)}, as it is set up, ignores ${ignoredParams.mkString(", ")}")
     }
@@ -97,7 +96,10 @@ private[firesteel] trait Solving[E] extends FitSetters[E] {
     // deleted its earlier copy.
     for (cause <- Try(ModuleJson.encode(network.module)).failed) progress.warn(cause.getMessage)
     val checkpoints = filled(checkpointPath).map { path =>
-      new Checkpoints(path, WeightFiles.fileSystem(session, path), settings(chosenSolver, moreSettings))
+      new Checkpoints(
+        path,
+        WeightFiles.fileSystem(session, path),
+        settings(chosenSolver, moreSettings))
     }
     currentListeners.foreach(_.onStart(chosenSolver.maxIter))
     new Trainer(

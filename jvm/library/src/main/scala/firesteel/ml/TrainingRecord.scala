@@ -29,9 +29,7 @@ private[firesteel] trait TrainingRecord {
     predictions.sparkSession.createDataFrame(Arrays.asList(rows: _*), schema)
   }
 
-  /**
-   * The epoch whose weights the model has: the one with the best validation loss, or else the last.
-   */
+  /** The epoch whose weights the model has: the one with the best validation loss, or else the last. */
   def bestEpoch: Int = solution.bestEpoch.getOrElse(solution.epochs.length)
 
   /** The number of training and validation rows that `handleInvalid` left out. */

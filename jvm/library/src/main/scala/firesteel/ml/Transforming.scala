@@ -76,9 +76,7 @@ private[firesteel] trait Transforming extends RunParams {
     new StageWriter(this, lasting, Some(weights.write(_, graph)), flags, attachments)
   }
 
-  /**
-   * Copies the params to `other`. It must have the same weights, because it shares their broadcast.
-   */
+  /** Copies the params to `other`. It must have the same weights, because it shares their broadcast. */
   private[firesteel] final def copiedTo[C <: Transforming](other: C, extra: ParamMap): C = {
     (other: Transforming).cachedScorer = if (isResident) scorer else synchronized(cachedScorer)
     copyValues(other, extra)

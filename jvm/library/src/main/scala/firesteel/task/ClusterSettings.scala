@@ -51,13 +51,15 @@ private[firesteel] final class ClusterSettings(conf: SparkConf) {
   def cores(currentCores: Int): Int =
     if (master.startsWith("local")) currentCores
     else {
-      val executorCores = for (all <- executors; each <- positiveSetting("executor.cores")) yield all * each
+      val executorCores =
+        for (all <- executors; each <- positiveSetting("executor.cores")) yield all * each
       val limits = executorCores ++ positiveSetting("cores.max")
       if (limits.isEmpty) currentCores else limits.min.min(Int.MaxValue.toLong).toInt
     }
 
   private def executors: Option[Long] =
-    if (isDynamic) positiveSetting("dynamicAllocation.maxExecutors").filter(_ < ClusterSettings.UnlimitedExecutors)
+    if (isDynamic) positiveSetting(
+      "dynamicAllocation.maxExecutors").filter(_ < ClusterSettings.UnlimitedExecutors)
     else positiveSetting("executor.instances")
 
   private def master: String = conf.get("spark.master")
@@ -68,8 +70,6 @@ private[firesteel] final class ClusterSettings(conf: SparkConf) {
 
 private object ClusterSettings {
 
-  /**
-   * Hosted platforms set `maxExecutors` this high to mean "no limit", whatever the cluster's size.
-   */
+  /** Hosted platforms set `maxExecutors` this high to mean "no limit", whatever the cluster's size. */
   private val UnlimitedExecutors: Long = 1000
 }

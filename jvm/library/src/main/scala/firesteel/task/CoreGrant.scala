@@ -22,7 +22,8 @@ private[firesteel] final case class CoreGrant(threads: Int, executorCores: Int) 
   def start(spec: NetworkSpec, fitKey: AnyRef): TaskNetwork = {
     val reservedThreads = spec.threads
     val maxThreads = threads.max(reservedThreads)
-    val trainee = IdleNetworks.take(fitKey, maxThreads).getOrElse(new Trainee(spec.startReceiving(maxThreads)))
+    val trainee =
+      IdleNetworks.take(fitKey, maxThreads).getOrElse(new Trainee(spec.startReceiving(maxThreads)))
     // A user-defined layer may keep any state and expects to be closed, so it is never reused.
     val isReusable = trainee.network.plan.nodes.forall(_.signature.kernel.nonEmpty)
     CoreGrant.running.incrementAndGet()
@@ -35,7 +36,10 @@ private[firesteel] final case class CoreGrant(threads: Int, executorCores: Int) 
         IdleNetworks.leave(fitKey, maxThreads, trainee)
       else trainee.network.close()
     }
-    new TaskNetwork(trainee, maxThreads, () => (executorCores / CoreGrant.running.get).max(reservedThreads))
+    new TaskNetwork(
+      trainee,
+      maxThreads,
+      () => (executorCores / CoreGrant.running.get).max(reservedThreads))
   }
 }
 

@@ -88,7 +88,10 @@ private[firesteel] object IdleCores {
    * executor, and all busy cores are on that executor too.
    */
   def coresToReserve(executors: Seq[Int], tasks: Int, together: Int, busyCores: Int): Int =
-    coresEach(executors.map(_ - busyCores), tasks, 0).min((executors.min - busyCores) / together).max(1)
+    coresEach(
+      executors.map(_ - busyCores),
+      tasks,
+      0).min((executors.min - busyCores) / together).max(1)
 
   /**
    * Whether the job's last stage already has a resource profile, from the user's input. Spark
@@ -99,7 +102,8 @@ private[firesteel] object IdleCores {
     var level = Seq[RDD[_]](job)
     while (level.nonEmpty && level.forall(_.getResourceProfile() == null)) {
       val narrow = level.flatMap(_.dependencies).filter(_.isInstanceOf[NarrowDependency[_]])
-      level = narrow.filter(dependency => seen.add(dependency.rdd.id)).map(dependency => dependency.rdd: RDD[_])
+      level = narrow.filter(dependency => seen.add(dependency.rdd.id)).map(dependency =>
+        dependency.rdd: RDD[_])
     }
     level.nonEmpty
   }

@@ -38,7 +38,8 @@ private[firesteel] object KryoSafe {
 
   /** Replaces `RDD.collect`, which would return an array type that Kryo has not registered. */
   def collect[A](rdd: RDD[A]): Vector[A] = {
-    val byPartition = rdd.context.runJob(rdd, (partition: Iterator[A]) => KryoSafe(partition.toVector))
+    val byPartition =
+      rdd.context.runJob(rdd, (partition: Iterator[A]) => KryoSafe(partition.toVector))
     byPartition.toVector.flatMap(open(_))
   }
 }
@@ -52,9 +53,7 @@ private[firesteel] sealed trait BroadcastRef[A] extends Serializable {
 private[firesteel] object BroadcastRef {
   private val inThisJvm = Collections.synchronizedMap(new WeakHashMap[UUID, WeakReference[AnyRef]])
 
-  /**
-   * In local mode the tasks share the driver's JVM, so a broadcast would only waste a second copy.
-   */
+  /** In local mode the tasks share the driver's JVM, so a broadcast would only waste a second copy. */
   def apply[A <: AnyRef](context: SparkContext, value: A): BroadcastRef[A] =
     if (context.isLocal) new Local(value) else Shipped.from(context, value)
 
@@ -64,7 +63,8 @@ private[firesteel] object BroadcastRef {
     else {
       val slots = new Local(new AtomicReferenceArray[Vector[A]](rdd.getNumPartitions))
       val fill =
-        (task: TaskContext, partition: Iterator[A]) => slots.value.set(task.partitionId(), partition.toVector)
+        (task: TaskContext, partition: Iterator[A]) =>
+          slots.value.set(task.partitionId(), partition.toVector)
       try rdd.context.runJob(rdd, fill)
       finally slots.destroy()
       Vector.tabulate(rdd.getNumPartitions)(slots.value.getAndSet(_, null)).flatten
@@ -74,11 +74,13 @@ private[firesteel] object BroadcastRef {
    * A reference that tasks in the driver's JVM look up by its key. The map is weak, and the
    * driver's instance, which the job's lineage holds, keeps the entry alive.
    */
-  private final class Local[A <: AnyRef](@transient private val valueOnDriver: A) extends BroadcastRef[A] {
+  private final class Local[A <: AnyRef](@transient private val valueOnDriver: A)
+      extends BroadcastRef[A] {
     private val key: UUID = UUID.randomUUID
     inThisJvm.put(key, new WeakReference(valueOnDriver))
 
-    override def value: A = if (valueOnDriver != null) valueOnDriver else inThisJvm.get(key).get.asInstanceOf[A]
+    override def value: A =
+      if (valueOnDriver != null) valueOnDriver else inThisJvm.get(key).get.asInstanceOf[A]
     override def destroy(): Unit = inThisJvm.remove(key)
   }
 }

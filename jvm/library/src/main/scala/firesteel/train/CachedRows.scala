@@ -28,7 +28,11 @@ private[firesteel] final class CachedRows(
 
   /** Every block, paired with whether it holds validation rows. */
   private val all: RDD[KryoSafe.Of[(Boolean, LabelledBlock)]] = rows
-    .mapPartitionsWithIndex(new BlockBuilder(spec, objective.targetShape, maxBlockBytes, countsByPartition))
+    .mapPartitionsWithIndex(new BlockBuilder(
+      spec,
+      objective.targetShape,
+      maxBlockBytes,
+      countsByPartition))
     .map(KryoSafe(_))
     .setName("Firesteel blocks")
     .persist(StorageLevel.MEMORY_AND_DISK)
@@ -86,9 +90,7 @@ private[firesteel] object CachedRows {
   type Rows = RDD[Either[String, Example]]
 }
 
-/**
- * The task that stacks a partition's rows into blocks, and counts the rows that are not trained on.
- */
+/** The task that stacks a partition's rows into blocks, and counts the rows that are not trained on. */
 private final class BlockBuilder(
     spec: NetworkSpec,
     targetShape: Shape,

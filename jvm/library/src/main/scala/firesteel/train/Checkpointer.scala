@@ -37,9 +37,7 @@ private[train] final class Checkpointer(folder: Checkpoints, spec: NetworkSpec, 
       snapshot.series("table"))
   }
 
-  /**
-   * Refuses a checkpoint of other rows, and prepares the entries that every new checkpoint shares.
-   */
+  /** Refuses a checkpoint of other rows, and prepares the entries that every new checkpoint shares. */
   def begin(fit: FitContext, data: Seq[TrainingData], frozen: Values): Unit = {
     val signature = fit.progress.describing("measuring the rows")(data.flatMap(_.signature)).toArray
     for (snapshot <- saved) {
@@ -59,7 +57,8 @@ private[train] final class Checkpointer(folder: Checkpoints, spec: NetworkSpec, 
   def saveIfDue(run: SolverRun, history: History, isRequired: Boolean): Unit =
     if (isRequired || folder.due) {
       for (solverEntries <- run.snapshot) {
-        val joined = Snapshot(sharedEntries.vectors ++ solverEntries.vectors).add("epochs", run.epochs)
+        val joined =
+          Snapshot(sharedEntries.vectors ++ solverEntries.vectors).add("epochs", run.epochs)
         folder.save(history.addedTo(joined))
       }
     }

@@ -22,9 +22,7 @@ private[train] final class DriverHeap(cached: () => Long) extends AutoCloseable 
   def others: Long =
     leastInUse.max(DriverHeap.SparkOverhead + DriverHeap.claimedByAllFits.get - claimed)
 
-  /**
-   * Whether `bytes` more fit on the heap. It collects garbage only if that could change the answer.
-   */
+  /** Whether `bytes` more fit on the heap. It collects garbage only if that could change the answer. */
   def holds(bytes: Long): Boolean = {
     val limit = DriverHeap.usable(Heap.size)
     def enough: Boolean = bytes + others <= limit

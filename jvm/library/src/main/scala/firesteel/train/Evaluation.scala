@@ -12,7 +12,8 @@ import firesteel.task.{CoreGrant, KryoSafe, Shipped}
  * their rows, both fields hold sums.
  */
 private[firesteel] final case class LossAndMetric(loss: Double, metric: Double) {
-  def add(other: LossAndMetric): LossAndMetric = LossAndMetric(loss + other.loss, metric + other.metric)
+  def add(other: LossAndMetric): LossAndMetric =
+    LossAndMetric(loss + other.loss, metric + other.metric)
 }
 
 /** Computes the loss and the metric of a fit's current weights on cached rows, in one Spark job. */
@@ -32,7 +33,8 @@ private[firesteel] final class Evaluation(fit: FitContext, data: TrainingData) {
     // Partitions are coalesced because each task has to start a network. The sums are still kept by
     // original partition, so the grouping does not change the result.
     val blocks = data.blocks
-      .mapPartitionsWithIndex((index, partitionBlocks) => digests(index).unchanged(index, partitionBlocks).map(index -> _))
+      .mapPartitionsWithIndex((index, partitionBlocks) =>
+        digests(index).unchanged(index, partitionBlocks).map(index -> _))
       .coalesce(context.defaultParallelism)
     val job = fit.cores.share(blocks.getNumPartitions) { cores =>
       blocks.mapPartitions(new Evaluation.Task(fit.problem, broadcast, data.meanWeights, cores))

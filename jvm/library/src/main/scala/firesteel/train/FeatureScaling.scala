@@ -28,9 +28,7 @@ private[train] final class FeatureScaling(
     case _ => math.pow(2, 40)
   }
 
-  /**
-   * The largest typical non-zero value among the sparse features. In a wide row they share a scale.
-   */
+  /** The largest typical non-zero value among the sparse features. In a wide row they share a scale. */
   private val sparseSize: Double =
     stats.values.filter(_.isMostlyZero).map(nonZeroMagnitude).foldLeft(0.0)(_ max _)
 
@@ -42,7 +40,8 @@ private[train] final class FeatureScaling(
   private val scalesAndShifts: IndexedSeq[Option[(Double, Double)]] = stats.values.map { value =>
     if (value.magnitude > Large) Some(scaleOf(value) -> value.mean)
     else if (!isFresh || stats.isPixels || value.nonZeroShare == 0) None
-    else if (input.shape.rank > 1) Some(stats.maxMagnitude -> 0.0).filter(_ => stats.maxMagnitude < Tiny)
+    else if (input.shape.rank > 1)
+      Some(stats.maxMagnitude -> 0.0).filter(_ => stats.maxMagnitude < Tiny)
     else if (value.isMostlyZero) {
       val size = if (stats.isWide) sparseSize else nonZeroMagnitude(value)
       Some(size -> 0.0).filter(_ => size < Tiny)
@@ -54,7 +53,8 @@ private[train] final class FeatureScaling(
   def isLarge: Boolean = stats.maxMagnitude > Large
 
   /** Whether the input is trained on as it is. */
-  def isOrdinary: Boolean = scalesAndShifts.forall(_.isEmpty) || !java.lang.Double.isFinite(stats.maxMagnitude)
+  def isOrdinary: Boolean =
+    scalesAndShifts.forall(_.isEmpty) || !java.lang.Double.isFinite(stats.maxMagnitude)
 
   /**
    * Candidate maps from standardised to raw features, the best first. The caller takes the first
@@ -62,8 +62,11 @@ private[train] final class FeatureScaling(
    */
   def maps: Seq[Affine] = {
     val centred = Standardizer.rounded(scalesAndShifts.map(_.getOrElse(1.0 -> 0.0)))
-    val scaled = Standardizer.rounded(scalesAndShifts.zip(stats.values).map { case (scaleAndShift, value) =>
-      scaleAndShift.fold(1.0) { case (scale, shift) => if (shift == 0) scale else value.magnitude } -> 0.0
+    val scaled = Standardizer.rounded(scalesAndShifts.zip(stats.values).map {
+      case (scaleAndShift, value) =>
+        scaleAndShift.fold(1.0) { case (scale, shift) =>
+          if (shift == 0) scale else value.magnitude
+        } -> 0.0
     })
     Seq(centred).filter(_ => stats.width <= MaxCentred) ++
       Seq(scaled, Standardizer.uniform(stats.width, stats.maxMagnitude, 0))
@@ -115,9 +118,7 @@ private[train] object FeatureScaling {
   /** Wider rows may be sparse, and subtracting a mean would make them dense. */
   private val MaxCentred: Int = 1024
 
-  /**
-   * `Large` and `Tiny` are limits on a feature's root mean square, and `Small` on its deviation.
-   */
+  /** `Large` and `Tiny` are limits on a feature's root mean square, and `Small` on its deviation. */
   private val Large: Double = 8
   private val Small: Double = 0.25
   private val Tiny: Double = 1.0 / 32
@@ -134,9 +135,7 @@ private[train] object FeatureScaling {
   private def nonZeroMagnitude(value: ElementStats): Double =
     if (value.nonZeroShare == 0) 0 else value.magnitude / math.sqrt(value.nonZeroShare)
 
-  /**
-   * Whether the feature is a 0/1 flag, or has been scaled to lie from 0 to 1 and uses that range.
-   */
+  /** Whether the feature is a 0/1 flag, or has been scaled to lie from 0 to 1 and uses that range. */
   private def isFraction(value: ElementStats): Boolean =
     value.min >= 0 && value.max <= 1 &&
       (value.deviation >= Small || (value.mean - value.nonZeroShare).abs < 1e-9)

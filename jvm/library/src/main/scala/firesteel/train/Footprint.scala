@@ -63,7 +63,8 @@ private[firesteel] final case class Footprint(
     // value and deserialises it again.
     val reread = if (broadcastBytes > heap.size / 6) broadcastBytes else 0L
     val sliced =
-      ofSlices(traffic => traffic.sent + traffic.returned + (ChunkOverhead + CopiesOnArrival) * traffic.arrivingAtOnce)
+      ofSlices(traffic =>
+        traffic.sent + traffic.returned + (ChunkOverhead + CopiesOnArrival) * traffic.arrivingAtOnce)
     sending(heap) + sliced + reread + running * taskBytes + working
   }
 
@@ -78,12 +79,14 @@ private[firesteel] final case class Footprint(
   /** What the driver holds while it broadcasts. */
   private def sending(heap: HeapLayout): Long = {
     val tableRows = results.tasks * results.growing
-    driverBytes + ofSlices(_.arrays.map(heap.slack).sum) + tableRows + heap.broadcastSize(broadcastBytes + tableRows)
+    driverBytes + ofSlices(_.arrays.map(heap.slack).sum) + tableRows + heap.broadcastSize(
+      broadcastBytes + tableRows)
   }
 
   /** The bytes of results that reach the driver at once. */
   private def arriving(maxResultBytes: Long): Long = {
-    val straight = results.inParts(results.tasks).min(OrderedTreeReduce.maxDirectBytes(maxResultBytes))
+    val straight =
+      results.inParts(results.tasks).min(OrderedTreeReduce.maxDirectBytes(maxResultBytes))
     straight.max(results.merged)
   }
 

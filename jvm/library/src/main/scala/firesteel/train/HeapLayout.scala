@@ -17,9 +17,7 @@ import firesteel.nn.tensors.Heap
 private[firesteel] final case class HeapLayout(size: Long, region: Long) {
   import HeapLayout.Piece
 
-  /**
-   * The bytes wasted after an array. G1 gives an array of half a region or more its own regions.
-   */
+  /** The bytes wasted after an array. G1 gives an array of half a region or more its own regions. */
   def slack(bytes: Long): Long =
     if (region == 0 || 2 * bytes < region) 0L else region - bytes % region
 

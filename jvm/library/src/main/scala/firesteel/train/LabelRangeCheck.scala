@@ -49,10 +49,11 @@ private[train] object LabelRangeCheck {
   def checkUnscaled(last: Option[Node], labels: VectorStats): Unit = {
     val isReluLike = rangeOf(last).exists(_._2.isInfinite)
     require(
-      if (isReluLike) labels.maxMagnitude <= 4 && labels.maxMagnitude >= 1.0 / 32 else labels.maxMagnitude < 100,
-      f"The labels are about ${labels.maxMagnitude}%.4g in size, but the network's last layers have no " +
-        "weights that could scale its outputs to that. End it with a Linear that is not frozen, " +
-        s"or scale the labels. $OptOutAdvice")
+      if (isReluLike) labels.maxMagnitude <= 4 && labels.maxMagnitude >= 1.0 / 32
+      else labels.maxMagnitude < 100,
+      f"The labels are about ${labels.maxMagnitude}%.4g in size, but the network's last layers " +
+        "have no weights that could scale its outputs to that. End it with a Linear that is not " +
+        s"frozen, or scale the labels. $OptOutAdvice")
   }
 
   /**

@@ -50,7 +50,11 @@ private[firesteel] final class MemoryCheck private[train] (
    * @param footprint the solver's footprint, given how many rows of each embedding table it reads
    * @return whether `optionalBytes` fit in memory too
    */
-  def requireRoom(training: TrainingData, scored: Option[TrainingData], cachedBytes: Long, optionalBytes: Long = 0)(
+  def requireRoom(
+      training: TrainingData,
+      scored: Option[TrainingData],
+      cachedBytes: Long,
+      optionalBytes: Long = 0)(
       footprint: (Table => Long) => Footprint): Boolean = {
     val cores = FiresteelShim.executorCores(context)
     val slots = settings.tasksOn(if (cores.isEmpty) context.defaultParallelism else cores.max)
@@ -64,7 +68,8 @@ private[firesteel] final class MemoryCheck private[train] (
         .orElse(resultShortage(all))
     // Counting the distinct ids costs a Spark job, so it is done only if an upper bound fails.
     val bound = total(data => table => data.idsFor(table, spec).min(table.count.toLong))
-    val needsExactCount = spec.plan.trainedTables.nonEmpty && shortage(bound, cacheWith(cachedBytes)).nonEmpty
+    val needsExactCount =
+      spec.plan.trainedTables.nonEmpty && shortage(bound, cacheWith(cachedBytes)).nonEmpty
     val all = if (needsExactCount) total(distinctRows) else bound
     refuse(shortage(all, cache = 0L))
     val crowding = shortage(all, cacheWith(cachedBytes))
@@ -73,7 +78,9 @@ private[firesteel] final class MemoryCheck private[train] (
         s"Memory may run out beside the cached rows. Training ${model.weights} weights $cause")
     }
     driver.claim(onDriver(all, slots))
-    optionalBytes == 0 || (crowding.isEmpty && shortage(all, cacheWith(cachedBytes + optionalBytes)).isEmpty)
+    optionalBytes == 0 || (crowding.isEmpty && shortage(
+      all,
+      cacheWith(cachedBytes + optionalBytes)).isEmpty)
   }
 
   override def close(): Unit = driver.close()
@@ -99,9 +106,7 @@ private[firesteel] final class MemoryCheck private[train] (
           s"allows. Set that to ${needed}m or more, or train fewer weights at once.")
     }
 
-  /**
-   * Each of the shortage methods returns the end of an error message, or `None` if there is room.
-   */
+  /** Each of the shortage methods returns the end of an error message, or `None` if there is room. */
   private def driverShortage(bytes: Long, cache: Long): Option[String] = {
     val driverCache = if (context.isLocal) cache else 0L
     if (!isSignificant(bytes, Heap.size) || driver.holds(bytes + driverCache)) None

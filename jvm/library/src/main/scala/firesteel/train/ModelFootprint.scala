@@ -40,7 +40,8 @@ private[train] final class ModelFootprint(
     val scattered = plan.trained.parts.length > 1 || plan.frozen.parts.length > 1
     solver.copy(
       driverBytes = solver.driverBytes + initialBytes - freed(solver) + packed + best + rows,
-      broadcastBytes = solver.broadcastBytes + frozen + bytesOf(plan.graph.tables.filter(_.frozen)) + rows,
+      broadcastBytes =
+        solver.broadcastBytes + frozen + bytesOf(plan.graph.tables.filter(_.frozen)) + rows,
       taskBytes = solver.taskBytes + (if (scattered) 8 * dense else 0L))
   }
 

@@ -40,7 +40,8 @@ private[firesteel] object OrderedTreeReduce {
       level = level
         .mapPartitionsWithIndex((index, partition) => partition.map(index -> KryoSafe(_)))
         .partitionBy(new Neighbours(level.getNumPartitions, fanIn))
-        .mapPartitionsWithIndex((group, partition) => Iterator(inOrder(group * fanIn, partition, merge)))
+        .mapPartitionsWithIndex((group, partition) =>
+          Iterator(inOrder(group * fanIn, partition, merge)))
     }
     val arrived = if (byReference) BroadcastRef.collect(level) else KryoSafe.collect(level)
     val merged = arrived.flatten.reduceLeft(merge)
@@ -72,9 +73,7 @@ private[firesteel] object OrderedTreeReduce {
    */
   def maxDirectBytes(maxResultBytes: Long): Long = maxResultBytes.min(Heap.size / 24)
 
-  /**
-   * Merges results in index order as they arrive. Only one that arrives early waits on the heap.
-   */
+  /** Merges results in index order as they arrive. Only one that arrives early waits on the heap. */
   private def inOrder[A](
       first: Int,
       arriving: Iterator[(Int, KryoSafe.Of[Option[A]])],

@@ -92,7 +92,8 @@ private[firesteel] final class Progress(
       format("validation loss %.6g, %s %.4g", scores.loss, metric, scores.metric)
     }
     val seconds = math.round(left)
-    val speed = format("%,.0f rows/s, %d:%02d left", epoch.rowsPerSecond, seconds / 60, seconds % 60)
+    val speed =
+      format("%,.0f rows/s, %d:%02d left", epoch.rowsPerSecond, seconds / 60, seconds % 60)
     status = (trained +: validated.toSeq :+ speed).mkString(", ")
     info(status)
     observer.ended(epoch, left)

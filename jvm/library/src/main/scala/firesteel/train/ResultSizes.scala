@@ -22,8 +22,6 @@ private[firesteel] final case class ResultSizes(
 
 private[firesteel] object ResultSizes {
 
-  /**
-   * The size as `spark.driver.maxResultSize` counts it: serialised, and with each task's metrics.
-   */
+  /** The size as `spark.driver.maxResultSize` counts it: serialised, and with each task's metrics. */
   def serialized(bytes: Long, tasks: Int): Long = bytes + bytes / 64 + tasks * (8L << 10)
 }

@@ -31,9 +31,7 @@ private[firesteel] final class FitContext(
   def releaseWeights(): Unit = initialWeights = null
 }
 
-/**
- * The number of local SGD workers, and the steps that each takes before their weights are averaged.
- */
+/** The number of local SGD workers, and the steps that each takes before their weights are averaged. */
 private[firesteel] final case class RoundSizes(workers: Int, stepsPerRound: Int) {
 
   /** In synchronous training, the workers' gradients are averaged and the driver takes the step. */
@@ -79,9 +77,7 @@ private[firesteel] trait SolverRun extends AutoCloseable {
   /** The loss before any training. It is known after the first `advance`. */
   def initialLoss: Double
 
-  /**
-   * The trained dense weights as of the latest `advance`. Later steps do not modify this vector.
-   */
+  /** The trained dense weights as of the latest `advance`. Later steps do not modify this vector. */
   def weights: Values
   def state: Array[Double]
 

@@ -55,7 +55,8 @@ private[firesteel] final class Standardizer(
     val inputScalings = needScaling.flatMap { case (at, featureScaling) =>
 
       /** Chooses the labels' scaling, if they need one and the last layers can absorb it. */
-      val folded = firstFolded(featureScaling.maps.map(_.inverse))(folding.beforeInput(inputs(at), _))
+      val folded =
+        firstFolded(featureScaling.maps.map(_.inverse))(folding.beforeInput(inputs(at), _))
       if (folded.isEmpty) checkUnscaled(inputs(at), featureScaling.stats)
       else {
         featureScaling.checkLearnable(
@@ -70,24 +71,28 @@ private[firesteel] final class Standardizer(
       16 * featureScaling.stats.maxMagnitude > allStats.last.maxMagnitude
     }
     val labelScaling =
-      labels.filter(_ => !carriesLabels && (needScaling.nonEmpty || !data.isAutoencoded)).flatMap(folded)
-    if (inputScalings.isEmpty && labelScaling.isEmpty) new Scaling(objective) else joined(inputScalings, labelScaling)
+      labels.filter(_ => !carriesLabels && (needScaling.nonEmpty || !data.isAutoencoded)).flatMap(
+        folded)
+    if (inputScalings.isEmpty && labelScaling.isEmpty) new Scaling(objective)
+    else joined(inputScalings, labelScaling)
   }
 
-  private def inputPart(at: Int): VectorStats.Part = VectorStats.Part(inputs(at).shape.size, _.inputs(at))
+  private def inputPart(at: Int): VectorStats.Part =
+    VectorStats.Part(inputs(at).shape.size, _.inputs(at))
 
   /** Refuses large features that no layer can scale because they enter a residual connection. */
   private def checkUnscaled(input: Input, stats: VectorStats): Unit = require(
     !isFresh || stats.maxMagnitude < 100 || !folding.entersResidual(input),
-    f"The features are up to ${stats.maxMagnitude}%.4g in size, and a Sum passes them to layers that " +
-      "cannot scale them. Start the network with a Linear or a BatchNorm, or scale the features. " +
-      "To train it as it is, set standardization to false.")
+    f"The features are up to ${stats.maxMagnitude}%.4g in size, and a Sum passes them to " +
+      "layers that cannot scale them. Start the network with a Linear or a BatchNorm, or scale " +
+      "the features. To train it as it is, set standardization to false.")
 
   /** Combines the scalings of the inputs and of the labels. */
   private def joined(inputScalings: Map[Int, Folded], labelScaling: Option[Folded]): Scaling = {
     val folds = (inputs.indices.flatMap(inputScalings.get) ++ labelScaling).flatMap(_.folds)
     val scaled =
-      for (plain <- regression; labels <- labelScaling) yield ScaledRegression(plain, labels.map.scales)
+      for (plain <- regression; labels <- labelScaling)
+        yield ScaledRegression(plain, labels.map.scales)
     val rows = new BlockScaler(
       inputScalings.map { case (at, folded) => at -> folded.map },
       labelScaling.map(_.map.inverse),
@@ -150,10 +155,11 @@ private[firesteel] final class Standardizer(
    * Whether each element of the label needs its own scale. With one shared scale, an element that
    * varies far less than another would not be learned.
    */
-  private def needSeparateScales(labels: VectorStats): Boolean = labels.width <= MaxSeparateScales && {
-    val deviations = labels.values.filter(_.varies).map(_.deviation)
-    deviations.exists(smaller => deviations.exists(_ > 16 * slack * smaller))
-  }
+  private def needSeparateScales(labels: VectorStats): Boolean =
+    labels.width <= MaxSeparateScales && {
+      val deviations = labels.values.filter(_.varies).map(_.deviation)
+      deviations.exists(smaller => deviations.exists(_ > 16 * slack * smaller))
+    }
 
   private def byLabel(stats: VectorStats)(
       scale: ElementStats => Double,
@@ -196,7 +202,8 @@ private object Standardizer {
   private final case class Folded(map: Affine, folds: Seq[Fold], start: Seq[Fold] = Nil)
 
   private final class Labels(data: TrainingData, val plain: Regression, val whole: VectorStats) {
-    lazy val trimmed: VectorStats = VectorStats.trimmed(data.blocks, labelPart(plain.targetShape), whole)
+    lazy val trimmed: VectorStats =
+      VectorStats.trimmed(data.blocks, labelPart(plain.targetShape), whole)
     def haveOutliers: Boolean = whole.values.zip(trimmed.values).exists { case (all, rest) =>
       all.isInflatedByOutliers(rest, 4)
     }
@@ -218,7 +225,8 @@ private object Standardizer {
    * repartitioned fit finds the same scaling.
    */
   private[train] def rounded(scalesAndShifts: IndexedSeq[(Double, Double)]): Affine = {
-    val scales = scalesAndShifts.map(unit => Math.scalb(1.0, Math.getExponent(unit._1 * math.sqrt(2))))
+    val scales =
+      scalesAndShifts.map(unit => Math.scalb(1.0, Math.getExponent(unit._1 * math.sqrt(2))))
     val shifts = scalesAndShifts.zip(scales).map { case ((_, shift), scale) =>
       math.rint(16 * shift / scale) * scale / 16
     }

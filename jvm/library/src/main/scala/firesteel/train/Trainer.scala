@@ -47,9 +47,11 @@ private[firesteel] final class Trainer(
    */
   def fit(rows: => CachedRows.Rows, initial: => Learned, initialPrecision: Precision): Solution =
     try {
-      val model = new ModelFootprint(spec, initialPrecision, !onlyEvaluates, validates && !onlyEvaluates)
+      val model =
+        new ModelFootprint(spec, initialPrecision, !onlyEvaluates, validates && !onlyEvaluates)
       val memoryCheck = closeAtEnd(new MemoryCheck(progress.context, spec, model))
-      memoryCheck.requireRoom(if (onlyEvaluates) scoringFootprint else solver.minimumFootprint(spec))
+      memoryCheck.requireRoom(if (onlyEvaluates) scoringFootprint
+      else solver.minimumFootprint(spec))
       val checkpointer = checkpoints.map(new Checkpointer(_, spec, solver.maxIter))
       val isResumed = checkpointer.exists(_.saved.nonEmpty)
       val (fit, start) =
@@ -159,7 +161,8 @@ private[firesteel] final class Trainer(
       scaling: Scaling,
       frozenWeights: Values,
       tables: IndexedSeq[Values]): TrainingProblem = {
-    val frozenTables = plan.graph.tables.filter(_.frozen).map(table => table.index -> tables(table.index))
+    val frozenTables =
+      plan.graph.tables.filter(_.frozen).map(table => table.index -> tables(table.index))
     val broadcast = Shipped.from(progress.context, FrozenWeights(frozenWeights, frozenTables.toMap))
     closeAtEnd(new TrainingProblem(spec, scaling.objective, broadcast))
   }

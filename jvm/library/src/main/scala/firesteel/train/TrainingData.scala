@@ -110,13 +110,12 @@ private[firesteel] final class TrainingData private (
     totals.values(position).toDouble / spec.graph.inputs(position).shape.size / rows.toDouble
   }
 
-  /**
-   * The distinct ids that these rows look up in each trained embedding table. It runs a Spark job.
-   */
+  /** The distinct ids that these rows look up in each trained embedding table. It runs a Spark job. */
   def lookedUpIds(spec: NetworkSpec): EmbeddingLookups.Ids =
     if (spec.plan.trainedTables.isEmpty) Vector.empty
     else {
-      val byPartition = blocks.mapPartitions(partition => Iterator(EmbeddingLookups.by(partition, spec.plan)))
+      val byPartition =
+        blocks.mapPartitions(partition => Iterator(EmbeddingLookups.by(partition, spec.plan)))
       val ids = spec.plan.trainedTables.map(table => idsFor(table, spec).min(table.count.toLong))
       val sizes = ResultSizes(partitions.length, Integer.BYTES * ids.sum)
       OrderedTreeReduce(byPartition, sizes)(EmbeddingLookups.union)
@@ -158,7 +157,8 @@ private[firesteel] object TrainingData {
     require(
       !totals.weight.isInfinite && !totals.lossWeight.isInfinite,
       "The rows' weights add up to Infinity. Scale them down.")
-    val heap = if (byPartition.isEmpty) HeapLayout.current else byPartition.map(_.heap).minBy(_.size)
+    val heap =
+      if (byPartition.isEmpty) HeapLayout.current else byPartition.map(_.heap).minBy(_.size)
     new TrainingData(blocks, byPartition.map(_.digest).toArray, totals, heap, unscaled)
   }
 

@@ -27,16 +27,12 @@ private[train] final case class ElementStats(
 
   def isMostlyZero: Boolean = nonZeroShare < 0.5
 
-  /**
-   * Whether the deviation is more than `times` that of `rest`, the same values without outliers.
-   */
+  /** Whether the deviation is more than `times` that of `rest`, the same values without outliers. */
   def isInflatedByOutliers(rest: ElementStats, times: Double): Boolean =
     rest.varies && deviation > times * rest.deviation
 }
 
-/**
- * The statistics of each element of a vector: a row of features, a step of a sequence, or a label.
- */
+/** The statistics of each element of a vector: a row of features, a step of a sequence, or a label. */
 private[train] final class VectorStats(val values: IndexedSeq[ElementStats]) {
   def width: Int = values.length
 
@@ -165,7 +161,8 @@ private[train] object VectorStats {
         excluded(at) += other.excluded(at)
         nonZeroWeight(at) += other.nonZeroWeight(at)
         sums(at) += other.sums(at) + gap * other.nonZeroWeight(at)
-        squares(at) += other.squares(at) + gap * (2 * other.sums(at) + gap * other.nonZeroWeight(at))
+        squares(
+          at) += other.squares(at) + gap * (2 * other.sums(at) + gap * other.nonZeroWeight(at))
         min(at) = min(at).min(other.min(at))
         max(at) = max(at).max(other.max(at))
       }

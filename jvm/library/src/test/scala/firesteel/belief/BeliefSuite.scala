@@ -75,7 +75,10 @@ class BeliefSuite extends SparkSuite {
       assert(
         alone.zip(expected).forall { case (sampled, exact) => (sampled - exact).abs < 0.025 },
         alone.zip(expected).toSeq)
-      using(Network(Boltzmann("machine", 3, 2, gaussian, "freeEnergy"), Shape(3), Precision.Double)) {
+      using(Network(
+        Boltzmann("machine", 3, 2, gaussian, "freeEnergy"),
+        Shape(3),
+        Precision.Double)) {
         network =>
           network.setWeights(weights)
           val energies =
@@ -102,7 +105,8 @@ class BeliefSuite extends SparkSuite {
       8).setStepSize(0.02).setMaxIter(30).setPersistent(true).setReconstructionCol("again")
     val pipeline = PipelineModel.load(saved(new Pipeline().setStages(Array(machine)).fit(patterns)))
     val model = pipeline.stages.head.asInstanceOf[RestrictedBoltzmannMachineModel]
-    val rows = partitioned(Seq(pattern(0), Array.tabulate(12)(_ % 2.0)).map(row => (Vectors.dense(row), 0.0)))
+    val rows = partitioned(Seq(pattern(0), Array.tabulate(12)(_ % 2.0)).map(row =>
+      (Vectors.dense(row), 0.0)))
     val scored = model.transform(rows)
     assert(scored.columns.toSeq == Seq("features", "label", "hidden", "freeEnergy", "again"))
     assert(column(scored, "hidden").length == 16 && column(scored, "freeEnergy").reduce(_ - _) < -3)

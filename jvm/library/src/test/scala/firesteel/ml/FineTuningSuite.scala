@@ -5,6 +5,7 @@ import firesteel.{Passing, SparkSuite}
 import firesteel.nn._
 import firesteel.nn.io.Learned
 
+/** Starting from saved weights, and freezing layers. */
 class FineTuningSuite extends SparkSuite {
   private def network(hidden: Int, head: Module) =
     Sequential(
@@ -16,7 +17,7 @@ class FineTuningSuite extends SparkSuite {
   private lazy val source = adam().setNetwork(network(5, Linear(4))).fit(blobs(60))
   private lazy val path = saved(source)
 
-  test("a new head starts afresh on a saved model's body, which stays as it is where frozen") {
+  test("a new head is trained on a saved model's body, whose frozen weights do not change") {
     for (head <- Seq(Linear(3), Linear(3).named("head"))) {
       var tuned: NetworkClassificationModel = null
       val lines = logged("firesteel.train") {
@@ -36,7 +37,7 @@ class FineTuningSuite extends SparkSuite {
     }
   }
 
-  test("a file that differs elsewhere than at the end is refused") {
+  test("initial weights that mismatch before the last layers are refused") {
     def fit(module: Module, frozen: String*) =
       adam()
         .setNetwork(module)

@@ -10,7 +10,7 @@ import firesteel.{Firesteel, SparkSuite}
 import firesteel.nn._
 import firesteel.nn.io.ModuleJson
 
-/** Sequences of numbers, from layers to stages. */
+/** Sequences of numbers: the layers against PyTorch, and the stages that train on them. */
 class SeriesSuite extends SparkSuite {
   private val lengths = Seq(3, 1, 7, 2, 7)
   private lazy val fixtures = recorded("sequences")
@@ -37,7 +37,7 @@ class SeriesSuite extends SparkSuite {
         assertClose(network.inputGradient.values, wanted("dx"), tolerance)
         assertClose(
           network.gradient,
-          network.parameters.flatMap(own => wanted(s"gradient.${own.name}")).toArray,
+          network.parameters.flatMap(parameter => wanted(s"gradient.${parameter.name}")).toArray,
           tolerance)
       }
     }

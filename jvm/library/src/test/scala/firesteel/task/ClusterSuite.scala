@@ -60,9 +60,7 @@ class ClusterSuite extends OnCluster {
   }
 }
 
-/**
- * The program that [[ClusterSuite]] submits. It compares the cluster's results with Spark's own.
- */
+/** The program that [[ClusterSuite]] submits. It compares the cluster's results with Spark's own. */
 object ClusterJob {
   def main(args: Array[String]): Unit = {
     val spark = SparkSession.builder().getOrCreate()
@@ -195,7 +193,8 @@ object ReservationJob {
       // Spark would refuse a stage that had both the input's resource profile and ours.
       val profile = new ResourceProfileBuilder().require(new TaskResourceRequests().cpus(1)).build()
       val rows = Release.rows(spark, 1)
-      val profiled = spark.createDataFrame(rows.rdd.map(identity).withResources(profile), rows.schema)
+      val profiled =
+        spark.createDataFrame(rows.rdd.map(identity).withResources(profile), rows.schema)
       assert(Release.quasiNewton.fit(profiled).summary.totalIterations == 3)
       println(s"cpus by workers: ${cpus.mkString(", ")}")
     } finally spark.stop()

@@ -103,7 +103,8 @@ class SolversSuite extends SparkSuite {
       1e-6)
   }
 
-  test("a weight of 2 repeats a row, a weight of 0 drops it, and the weights' scale is irrelevant") {
+  test(
+    "a weight of 2 repeats a row, a weight of 0 drops it, and the weights' scale is irrelevant") {
     val data = blobs(30, 20).withColumn("weight", col("label").cast("int"))
     val repeated = data.filter("label > 0").union(data.filter("label = 2"))
     def byRow() = ours().setLossAveraging("row")

@@ -68,10 +68,7 @@ private[firesteel] object Classified {
     }
   }
 
-  /**
-   * For multi-label classification, makes one row for each label of each row, with the class 0 or
-   * 1.
-   */
+  /** For multi-label classification, makes one row for each label of each row, with the class 0 or 1. */
   private def byLabel(
       frame: DataFrame,
       prediction: String,

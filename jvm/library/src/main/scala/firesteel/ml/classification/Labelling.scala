@@ -31,9 +31,7 @@ private[firesteel] trait Labelling[M <: Model[M] with LabelParams]
   override def describe: String = super.describe
   override def saveWeights(path: String): Unit = super.saveWeights(path)
 
-  /**
-   * The length of `probability`: the number of classes, or of labels in multi-label classification.
-   */
+  /** The length of `probability`: the number of classes, or of labels in multi-label classification. */
   def numClasses: Int = target match {
     case one: Classes => one.listed.length
     case several => several.shares.length

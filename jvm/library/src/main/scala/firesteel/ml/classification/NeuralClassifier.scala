@@ -91,10 +91,13 @@ abstract class NeuralClassificationModel[M <: NeuralClassificationModel[M]] priv
   override def numClasses: Int = objective.classes
 
   /** The class with the highest logit. As in Spark, only `transform` applies `thresholds`. */
-  override def predict(features: Vector): Double = fromLogits(features) { (classification, logits) =>
-    require(!classification.predictsVectors, s"The model has ${classification.classes} labels. Use predictProbability.")
-    classification.decide(logits, None)(0)
-  }
+  override def predict(features: Vector): Double =
+    fromLogits(features) { (classification, logits) =>
+      require(
+        !classification.predictsVectors,
+        s"The model has ${classification.classes} labels. Use predictProbability.")
+      classification.decide(logits, None)(0)
+    }
 
   override def predictRaw(features: Vector): Vector =
     Vectors.dense(fromLogits(features)(_.raw(_)))
@@ -120,7 +123,8 @@ abstract class NeuralClassificationModel[M <: NeuralClassificationModel[M]] priv
     get(thresholds).foreach(classification.checkThresholds)
     val raw = filled(rawPredictionCol).map(OutputColumn.rawScores(_, classification))
     val probability = filled(probabilityCol).map(OutputColumn.probabilities(_, classification))
-    val prediction = filled(predictionCol).map(OutputColumn.decisions(_, classification, get(thresholds)))
+    val prediction =
+      filled(predictionCol).map(OutputColumn.decisions(_, classification, get(thresholds)))
     Seq(raw, probability, prediction).flatten
   }
 

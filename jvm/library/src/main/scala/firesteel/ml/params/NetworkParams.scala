@@ -7,10 +7,7 @@ import firesteel.data.Preparation
 import firesteel.nn._
 import firesteel.nn.plan.{Input, InputUse, Names}
 
-/**
- * The params that describe a network built from `firesteel.nn`, its inputs, and its initial
- * weights.
- */
+/** Any network of `firesteel.nn`, and the rows that it takes. */
 private[firesteel] trait NetworkParams extends NeuralParams with StandardizationParams {
   setDefault(
     solver -> "adam",

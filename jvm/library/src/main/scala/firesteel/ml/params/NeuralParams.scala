@@ -22,8 +22,8 @@ private[firesteel] trait NeuralParams extends SupervisedParams with HasFeaturesC
   final val outputLayer: Param[String] = new Param[String](
     this,
     "outputLayer",
-    "The name of a layer or container whose output transform adds as a vector in outputCol, " +
-      "for instance to get embeddings. If it is unset, no such column is added.")
+    "The name of a layer or container whose activations transform adds, as a vector in " +
+      "outputCol.")
   final def getOutputLayer: String = $(outputLayer)
 
   private[firesteel] def module: Module
@@ -68,7 +68,7 @@ private[firesteel] trait NeuralParams extends SupervisedParams with HasFeaturesC
   private[firesteel] final def examples(schema: StructType, labels: Option[Source]): Examples =
     new Examples(inputSources(schema, spec.plan), labels, weightOf(schema), skips)
 
-  /** The column for the output of `outputLayer`, if that is set. */
+  /** The column of `outputLayer`'s activations. */
   private[firesteel] final def activationsField: Option[StructField] =
     filled(outputLayer).map { layer =>
       require($(outputCol).nonEmpty, "outputLayer needs a name in outputCol.")
@@ -90,5 +90,3 @@ private[firesteel] trait ScoringSetters[S] extends NeuralParams with ComputeSett
   def setOutputLayer(value: String): S = withParam(outputLayer, value)
   def setOutputCol(value: String): S = withParam(outputCol, value)
 }
-
-

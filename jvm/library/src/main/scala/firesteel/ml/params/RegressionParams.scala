@@ -61,9 +61,7 @@ private[firesteel] trait RegressionParams extends NeuralParams with Standardizat
       case _ => Loss.SquaredError
     }
 
-  /**
-   * Whether the label is the features column. If not, it throws when `reconstructionCol` is set.
-   */
+  /** Whether the label is the features column. If not, it throws when `reconstructionCol` is set. */
   private[firesteel] final def isAutoencoder: Boolean = {
     val readsItself = $(labelCol).equalsIgnoreCase($(featuresCol)) && inputUses.exists(use =>
       !use.isNamed && !use.isIds)

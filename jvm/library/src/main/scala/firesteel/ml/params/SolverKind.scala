@@ -35,7 +35,12 @@ private[firesteel] object SolverKind {
     },
     fullBatch("gd", stage => Seq(stage.stepSize)) { (stage, averaging) =>
       val stepSize = stage.chosenStepSize
-      FullBatch.GradientDescentSolver(stage.getMaxIter, stage.getTol, stepSize, stage.getRegParam, averaging)
+      FullBatch.GradientDescentSolver(
+        stage.getMaxIter,
+        stage.getTol,
+        stepSize,
+        stage.getRegParam,
+        averaging)
     },
     miniBatch("sgd", DefaultStepSize, stage => Seq(stage.momentum, stage.nesterov)) { stage =>
       UpdateRule.sgd(stage.getMomentum, stage.getNesterov)
@@ -58,7 +63,10 @@ private[firesteel] object SolverKind {
       build)
   }
 
-  private def miniBatch(name: String, stepSize: Double, specificParams: SolverParams => Seq[Param[_]])(
+  private def miniBatch(
+      name: String,
+      stepSize: Double,
+      specificParams: SolverParams => Seq[Param[_]])(
       rule: SolverParams => UpdateRule): SolverKind =
     SolverKind(
       name,

@@ -32,9 +32,7 @@ private[firesteel] trait StageParams
       "Repeating the same call resumes from the latest one. Each fit needs its own folder.")
   final def getCheckpointPath: String = $(checkpointPath)
 
-  /**
-   * The column of row weights, if `weightCol` is set. It throws if that is missing or not numeric.
-   */
+  /** The column of row weights, if `weightCol` is set. It throws if that is missing or not numeric. */
   private[firesteel] final def weightOf(schema: StructType): Option[ResolvedColumn] =
     filled(weightCol).map { name =>
       val found = Columns.find(schema, name, "weightCol")
@@ -57,10 +55,9 @@ private[firesteel] trait SupervisedParams extends StageParams with HasLabelCol
     Columns.find(dataset.schema, $(labelCol), "labelCol")
 }
 
-
-
 /** The setters that every estimator has. */
-private[firesteel] trait FitSetters[E] extends StageParams with ComputeSetters[E] with SolverSetters[E] {
+private[firesteel] trait FitSetters[E] extends StageParams with ComputeSetters[E]
+    with SolverSetters[E] {
   def setWeightCol(value: String): E = withParam(weightCol, value)
   def setValidationIndicatorCol(value: String): E = withParam(validationIndicatorCol, value)
   def setPatience(value: Int): E = withParam(patience, value)

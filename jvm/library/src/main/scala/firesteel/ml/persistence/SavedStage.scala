@@ -85,9 +85,7 @@ private[firesteel] final class SavedStage private (val spark: SparkSession, requ
   private def refuse(problem: String, cause: Throwable = null): Nothing =
     throw new IOException(s"Cannot load '$requestedPath': $problem", cause)
 
-  /**
-   * Spark's parser throws many kinds of exception for bad params. This turns them into one message.
-   */
+  /** Spark's parser throws many kinds of exception for bad params. This turns them into one message. */
   private def withParamErrors[A](read: => A): A =
     try read
     catch {

@@ -43,9 +43,7 @@ class MultilayerPerceptronRegressionModel private[firesteel] (
     extends NeuralRegressionModel[MultilayerPerceptronRegressionModel]
     with MultilayerPerceptronParams {
 
-  /**
-   * All weights in one vector, in the same order as in [[MultilayerPerceptronClassificationModel]].
-   */
+  /** All weights in one vector, in the same order as in [[MultilayerPerceptronClassificationModel]]. */
   @transient
   lazy val weights: Vector =
     Vectors.dense(SparkWeights.fromNetwork(scorer.spec.graph, learned.weights))

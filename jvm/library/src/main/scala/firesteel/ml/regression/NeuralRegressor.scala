@@ -26,8 +26,6 @@ abstract class NeuralRegressor[
     with Fitting[E]
     with RegressionSetters[E] {
 
-  
-
   private[firesteel] def model(learned: Learned, predictsVectors: Boolean): M
 
   override def copy(extra: ParamMap): E = copied(extra).asStage
@@ -74,8 +72,6 @@ abstract class NeuralRegressionModel[M <: NeuralRegressionModel[M]] private[fire
     with MLWritable {
 
   private[firesteel] def predictsVectors: Boolean
-
-  
 
   /** For an autoencoder this sets `labelCol` too, since its label is its features. */
   override def setFeaturesCol(value: String): M = {

@@ -11,7 +11,7 @@ import firesteel.train.Solution
  * averaged over its elements. All are computed in one Spark job, when the first is read.
  */
 class RegressionSummary private[firesteel] (residuals: Residuals) {
-  private lazy val totals: ErrorSums = residuals.totals
+  private lazy val totals: Errors = residuals.totals
 
   def predictions: DataFrame = residuals.predictions
   def predictionCol: String = residuals.predictionCol
@@ -47,13 +47,13 @@ private[firesteel] final class Residuals(
     val labelCol: String,
     examples: Examples) {
 
-  def totals: ErrorSums = {
+  def totals: Errors = {
     val found = Columns.find(predictions.schema, predictionCol, "predictionCol")
     val predicted = Source.numberOrNumbers(found)
     val read = predicted.reader
     val rows = examples.beside(predictions, predicted.column) { (example, row, position) =>
       val label = example.target.getOrElse(example.inputs.head)
-      ErrorSums.of(label.toArray, read(row, position).toArray, example.weight)
+      Errors.of(label.toArray, read(row, position).toArray, example.weight)
     }
     val counted = rows.flatMap(_.toOption).filter(_.weight > 0)
     val sums = KryoSafe.collect(counted.mapPartitions(_.reduceLeftOption(_.add(_)).iterator))
@@ -69,7 +69,7 @@ private[firesteel] final class Residuals(
  * Weighted sums of the errors of some rows. `means` and `deviations` are the labels' means and
  * their summed squared deviations, which `add` pools exactly.
  */
-private[firesteel] final case class ErrorSums(
+private[firesteel] final case class Errors(
     rows: Long,
     weight: Double,
     squared: Double,
@@ -77,7 +77,7 @@ private[firesteel] final case class ErrorSums(
     means: Array[Double],
     deviations: Double) {
 
-  def add(other: ErrorSums): ErrorSums = {
+  def add(other: Errors): Errors = {
     val share = other.weight / (weight + other.weight)
     val joined = means.clone()
     var gaps = 0.0
@@ -86,7 +86,7 @@ private[firesteel] final case class ErrorSums(
       joined(at) += share * gap
       gaps += gap * gap
     }
-    ErrorSums(
+    Errors(
       rows + other.rows,
       weight + other.weight,
       squared + other.squared,
@@ -96,8 +96,8 @@ private[firesteel] final case class ErrorSums(
   }
 }
 
-private[firesteel] object ErrorSums {
-  def of(label: Array[Double], prediction: Array[Double], weight: Double): ErrorSums = {
+private[firesteel] object Errors {
+  def of(label: Array[Double], prediction: Array[Double], weight: Double): Errors = {
     var squared = 0.0
     var absolute = 0.0
     for (at <- label.indices) {
@@ -105,6 +105,6 @@ private[firesteel] object ErrorSums {
       squared += error * error
       absolute += error.abs
     }
-    ErrorSums(1L, weight, weight * squared, weight * absolute, label, 0.0)
+    Errors(1L, weight, weight * squared, weight * absolute, label, 0.0)
   }
 }

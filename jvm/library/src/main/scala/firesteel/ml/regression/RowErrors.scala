@@ -15,10 +15,7 @@ import firesteel.nn.plan.Names
 private[firesteel] object RowErrors {
   def field(name: String): StructField = StructField(name, DoubleType)
 
-  /**
-   * An autoencoder's loss, against the features as the network received them. The scorer passes the
-   * outputs and then those features in one array.
-   */
+  /** An autoencoder's loss, against the features as the network got them. */
   def ofFeatures(name: String, loss: Loss): OutputColumn =
     OutputColumn(
       field(name),
@@ -29,21 +26,20 @@ private[firesteel] object RowErrors {
     OutputColumn(OutputColumn.vectorField(name, Some(preparation.shape.size)), preparation.restored)
 
   /**
-   * Each row's loss against its label. It is null where the label is null or NaN, and if `skips` is
-   * set, also where the label has the wrong length.
+   * Null where the label is missing, as null or NaN. If it `skips`, also where it has another
+   * length.
    */
   def ofLabel(prediction: Column, label: ResolvedColumn, loss: Loss, skips: Boolean): Column = {
     val name = label.name
-    val error: UDF2[Any, Any, java.lang.Double] = (predicted, actual) => {
+    val error: UDF2[Any, Any, java.lang.Double] = (own, wanted) => {
       val found = for {
-        outputs <- numbers(predicted)
-        targets <- numbers(actual) if !targets.exists(_.isNaN)
+        outputs <- numbers(own)
+        targets <- numbers(wanted) if !targets.exists(_.isNaN)
         if !skips || targets.length == outputs.length
       } yield {
         require(
           outputs.length == targets.length,
-          s"The label '$name' has ${targets.length} values in a row, but the network has " +
-            s"${outputs.length} outputs. Make them equal, or set handleInvalid to skip.")
+          s"The label '$name' has ${targets.length} values in a row, but the network has ${outputs.length} outputs. Make them equal, or set handleInvalid to skip.")
         Double.box(mean(loss, outputs, targets))
       }
       found.orNull

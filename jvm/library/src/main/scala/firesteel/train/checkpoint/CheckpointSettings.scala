@@ -24,7 +24,8 @@ private[firesteel] final class CheckpointSettings(
   def differences(savedText: String): Seq[String] = {
     var saved = Map.empty[String, String]
     val tree = json.readTree(savedText)
-    tree.fieldNames.forEachRemaining(name => saved += name -> normalize(name, tree.get(name).asText))
+    tree.fieldNames.forEachRemaining(name =>
+      saved += name -> normalize(name, tree.get(name).asText))
     val changed =
       (saved.keySet ++ values.keySet).filter(name => saved.get(name) != values.get(name))
     changed.toSeq.sorted.map { name =>

@@ -19,7 +19,10 @@ import firesteel.nn.io.{Safetensors, SafetensorsReader}
  * once it is complete, and only then are earlier checkpoints deleted. Other files in the folder are
  * left alone.
  */
-private[firesteel] final class Checkpoints(path: String, files: FileSystem, settings: CheckpointSettings) {
+private[firesteel] final class Checkpoints(
+    path: String,
+    files: FileSystem,
+    settings: CheckpointSettings) {
   import Checkpoints._
 
   private val folder = new Path(path)
@@ -46,14 +49,13 @@ private[firesteel] final class Checkpoints(path: String, files: FileSystem, sett
     }
   }
 
-  /**
-   * Whether enough time has passed that another checkpoint keeps saving under 5% of the fit's time.
-   */
+  /** Whether enough time has passed that another checkpoint keeps saving under 5% of the fit's time. */
   def due: Boolean = System.nanoTime() - nextDue >= 0
 
   def save(snapshot: Snapshot): Unit = {
     val started = System.nanoTime()
-    if (numbered.exists(_.number > newest)) refuse("another running fit is writing to the same folder")
+    if (numbered.exists(_.number > newest))
+      refuse("another running fit is writing to the same folder")
     newest += 1
     val name = s"checkpoint-$newest.safetensors"
     val partial = new Path(folder, s"$name.${UUID.randomUUID}.part")
@@ -65,7 +67,7 @@ private[firesteel] final class Checkpoints(path: String, files: FileSystem, sett
     DurableFile.create(files, partial)(Safetensors.write(_, snapshot.tensors, metadata))
     if (!files.rename(partial, complete)) {
       throw new IOException(
-        s"Cannot name the checkpoint '$name' in '$path'. Give each fit a checkpointPath of its own.")
+        s"Cannot create the checkpoint '$name' in '$path'. Give each fit its own checkpointPath.")
     }
     val abandoned = listed.filter(file => PartialName.pattern.matcher(file.getName).matches)
     (superseded ++ abandoned).foreach(files.delete(_, false))
@@ -127,7 +129,9 @@ private[firesteel] object Checkpoints {
    */
   def latestSettings(path: String, files: FileSystem): Option[Set[String]] = {
     val folder = new Checkpoints(path, files, new CheckpointSettings(Map.empty, (_, text) => text))
-    Try(folder.open(folder.numbered.last.file, None)(_.metadata("settings")).map(CheckpointSettings.names))
+    Try(folder.open(
+      folder.numbered.last.file,
+      None)(_.metadata("settings")).map(CheckpointSettings.names))
       .getOrElse(None)
   }
 
@@ -144,7 +148,8 @@ private[firesteel] object Checkpoints {
   /** The CRC-32C of the settings, each tensor's name and length, and then the tensors' values. */
   private def checksum(settings: String, snapshot: Snapshot): String = {
     val out = new CheckedOutputStream(OutputStream.nullOutputStream, new CRC32C)
-    val listed = snapshot.tensors.flatMap(_.slices).map(tensor => s"${tensor.name} ${tensor.shape.size}")
+    val listed =
+      snapshot.tensors.flatMap(_.slices).map(tensor => s"${tensor.name} ${tensor.shape.size}")
     out.write((settings +: listed).mkString("\n").getBytes(UTF_8))
     Safetensors.writeValues(out, snapshot.tensors)
     out.getChecksum.getValue.toString

@@ -49,7 +49,10 @@ private[firesteel] final class FullGradient(fit: FitContext, averaging: Averagin
  * The total weight of some rows, and the weighted sums of their losses and gradients, in double
  * precision.
  */
-private[fullbatch] final class PartialGradient(var weight: Double, var loss: Double, val gradient: Values)
+private[fullbatch] final class PartialGradient(
+    var weight: Double,
+    var loss: Double,
+    val gradient: Values)
     extends Serializable {
   def add(other: PartialGradient): PartialGradient = {
     weight += other.weight

@@ -55,7 +55,9 @@ private[fullbatch] final class Lbfgs(
         }
         if (!state.searchFailed) predictedDecrease = -state.grad.dot(direction)
         val first = if (state.iter == 0) 1 / norm(direction) else 1.0
-        val size = new StrongWolfeLineSearch(Lbfgs.LineSearchAttempts, Lbfgs.LineSearchAttempts).minimize(line, first)
+        val size = new StrongWolfeLineSearch(
+          Lbfgs.LineSearchAttempts,
+          Lbfgs.LineSearchAttempts).minimize(line, first)
         if (size * math.sqrt(state.grad.dot(state.grad)) < Lbfgs.MinStep)
           throw new StepSizeUnderflow
         size
@@ -99,7 +101,8 @@ private[fullbatch] final class Lbfgs(
     if (!retrying) losses :+= state.value
     latest = Some(state)
     reason = check()
-    val isRoundingLimited = predictedDecrease <= Lbfgs.RoundingTolerance * state.value.abs.max(Lbfgs.MinLoss)
+    val isRoundingLimited =
+      predictedDecrease <= Lbfgs.RoundingTolerance * state.value.abs.max(Lbfgs.MinLoss)
     if (reason.contains(FirstOrderMinimizer.SearchFailed) && !isRoundingLimited) {
       val loss = fit.rows.scaling.trainingLoss(state.value)
       fit.progress.warn(

@@ -9,14 +9,10 @@ import breeze.optimize.NaNHistory
 private[fullbatch] final class TwoLoopRecursion {
   import TwoLoopRecursion._
 
-  /**
-   * Caches each step's dot product with its gradient change, for as long as Breeze keeps the step.
-   */
+  /** Caches each step's dot product with its gradient change, for as long as Breeze keeps the step. */
   private val curvatures = new java.util.WeakHashMap[Array[Double], java.lang.Double]
 
-  /**
-   * `steps` and `changes` are the recent changes of the weights and of the gradient, newest first.
-   */
+  /** `steps` and `changes` are the recent changes of the weights and of the gradient, newest first. */
   def direction(
       gradient: Array[Double],
       steps: IndexedSeq[Array[Double]],
@@ -53,9 +49,7 @@ private[fullbatch] final class TwoLoopRecursion {
 
 private object TwoLoopRecursion {
 
-  /**
-   * A chunk of this many values stays in the L1 cache between being updated and being read again.
-   */
+  /** A chunk of this many values stays in the L1 cache between being updated and being read again. */
   private val ChunkLength: Int = 1024
 
   def moved(point: Array[Double], size: Double, direction: Array[Double]): Array[Double] = {

@@ -47,9 +47,7 @@ private[rounds] final class BFloat16Array(val length: Int) extends Serializable 
     }
   }
 
-  /**
-   * Adds `count` numbers from index `at` on, each times `factor`, to `sums` from index `first` on.
-   */
+  /** Adds `count` numbers from index `at` on, each times `factor`, to `sums` from index `first` on. */
   def addTo(sums: Array[Float], first: Int, at: Int, count: Int, factor: Float): Unit = {
     checkFromIndexSize(at, count, length)
     var index = 0

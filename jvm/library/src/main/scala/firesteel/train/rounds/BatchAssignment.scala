@@ -5,9 +5,7 @@ import org.apache.spark.sql.catalyst.expressions.XXH64
 /** Consecutive steps of an epoch that all read one band. `turns` numbers them within that band. */
 private[firesteel] final case class BandSteps(band: Int, turns: Range)
 
-/**
- * Packs a row's shard and its index within the shard into one `Long`, which Spark shuffles cheaply.
- */
+/** Packs a row's shard and its index within the shard into one `Long`, which Spark shuffles cheaply. */
 private[firesteel] object ShardPlace {
   def apply(shard: Int, index: Long): Long = shard.toLong << 32 | index
   def shard(place: Long): Int = (place >> 32).toInt

@@ -10,8 +10,13 @@ import firesteel.nn.tensors.Values
  * @param weights the rows' weights, or their gradient when a synchronous round returns them
  * @param optimizerState the optimizer's state for those rows, one row after another
  */
-private[firesteel] final case class EmbeddingRows(ids: Array[Int], weights: Values, optimizerState: Values) {
-  def bytes: Long = AveragedEmbeddingRows.OverheadBytesPerRow.toLong * ids.length + weights.bytes + optimizerState.bytes
+private[firesteel] final case class EmbeddingRows(
+    ids: Array[Int],
+    weights: Values,
+    optimizerState: Values) {
+  def bytes: Long =
+    AveragedEmbeddingRows.OverheadBytesPerRow.toLong * ids.length +
+      weights.bytes + optimizerState.bytes
   def allFinite: Boolean = weights.allFinite
 }
 
@@ -21,7 +26,9 @@ private[firesteel] final case class EmbeddingRows(ids: Array[Int], weights: Valu
  *
  * @param dataRows for each id, the total rows of data that those workers trained on
  */
-private[firesteel] final case class AveragedEmbeddingRows(state: EmbeddingRows, dataRows: Array[Long]) {
+private[firesteel] final case class AveragedEmbeddingRows(
+    state: EmbeddingRows,
+    dataRows: Array[Long]) {
   private def ids: Array[Int] = state.ids
 
   def merge(later: AveragedEmbeddingRows): AveragedEmbeddingRows =
@@ -53,7 +60,9 @@ private[firesteel] final case class AveragedEmbeddingRows(state: EmbeddingRows, 
   private def blank(all: Array[Int]): AveragedEmbeddingRows = {
     def room(like: Values): Values =
       Values.zeros(Tensor.length(all.length, widthOf(like)), like.precision)
-    AveragedEmbeddingRows(EmbeddingRows(all, room(state.weights), room(state.optimizerState)), new Array(all.length))
+    AveragedEmbeddingRows(
+      EmbeddingRows(all, room(state.weights), room(state.optimizerState)),
+      new Array(all.length))
   }
 
   /** Averages `other` into this instance, which must already have all of its ids. */

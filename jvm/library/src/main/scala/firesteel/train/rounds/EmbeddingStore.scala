@@ -31,7 +31,8 @@ private[rounds] final class EmbeddingStore(val table: Table, weights: Values, sl
   private val stateKey = s"tableMemory.${table.index}"
 
   def take(ids: Array[Int], withOptimizerState: Boolean): EmbeddingRows = {
-    val optimizerState = if (withOptimizerState) optimizerStateOf(ids) else Values.zeros(0, weights.precision)
+    val optimizerState =
+      if (withOptimizerState) optimizerStateOf(ids) else Values.zeros(0, weights.precision)
     EmbeddingRows(ids, TableRows.gather(weights, table.width, ids).values, optimizerState)
   }
 
@@ -67,7 +68,8 @@ private[rounds] final class EmbeddingStore(val table: Table, weights: Values, sl
     if (slots > 0) {
       for (at <- ids.indices) {
         val place = places(ids(at)) - 1
-        if (place >= 0) pageOf(place).copyTo(offsetOf(place), optimizerState, at * statePerRow, statePerRow)
+        if (place >= 0)
+          pageOf(place).copyTo(offsetOf(place), optimizerState, at * statePerRow, statePerRow)
       }
     }
     optimizerState

@@ -57,21 +57,22 @@ private[rounds] final class FullWeightAveraging(
       job.rowBytes)
     val states = job.states // A local copy keeps the job out of the closure.
     val result =
-      try OrderedTreeReduce(job.tasks(new FullWeightAveraging.Transport(start)), bytes)(_.merge(_, states))
+      try OrderedTreeReduce(
+          job.tasks(new FullWeightAveraging.Transport(start)),
+          bytes)(_.merge(_, states))
       finally start.destroy()
     if (sizes.synchronous) stepped(job.round, result)
     else {
       val averaged = result.replica
       val momentum = stepScaling.outerMomentum(job.round.steps)
-      next = if (momentum == 0) averaged else averaged.copy(weights = averaged.weights.copy.blend(mean, -momentum))
+      next = if (momentum == 0) averaged
+      else averaged.copy(weights = averaged.weights.copy.blend(mean, -momentum))
       mean = averaged.weights
       RoundResult(result.outcome, result.outcome.tables.map(_.state), penalty = 0.0, mean.allFinite)
     }
   }
 
-  /**
-   * In synchronous training, takes one optimizer step on the driver along the averaged gradient.
-   */
+  /** In synchronous training, takes one optimizer step on the driver along the averaged gradient. */
   private def stepped(round: Round, gradients: FullWeightAveraging.Result): RoundResult = {
     val outcome = gradients.outcome
     val rows = stores.zip(outcome.tables).map { case (store, gradient) =>
@@ -87,7 +88,9 @@ private[rounds] final class FullWeightAveraging(
       for ((store, gradient) <- stores.zip(outcome.tables))
         trainee.setRowGradient(store.table, gradient.scaleToMeanGradient(outcome.rows))
       val penalty =
-        updater.step(solver.learningRate(round.firstStep, round.assignment.steps), round.firstStep + 1)
+        updater.step(
+          solver.learningRate(round.firstStep, round.assignment.steps),
+          round.firstStep + 1)
       mean = trainee.weights
       next = Replica(mean, updater.memory)
       RoundResult(outcome, local.tables, penalty, mean.allFinite)

@@ -28,7 +28,8 @@ private[firesteel] final class LayerStateMerge private (
     val result = earlier.clone()
     Values.of(result).blend(Values.of(later), share)
     pooled.foreach(_.pool(earlier, later, result))
-    for (slice <- sampled) System.arraycopy(earlier, slice.offset, result, slice.offset, slice.shape.size)
+    for (slice <- sampled)
+      System.arraycopy(earlier, slice.offset, result, slice.offset, slice.shape.size)
     result
   }
 

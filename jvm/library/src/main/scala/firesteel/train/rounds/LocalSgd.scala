@@ -15,7 +15,10 @@ import firesteel.train.checkpoint.Snapshot
  * in which every worker takes some optimizer steps on its own rows. It then averages the workers'
  * weights.
  */
-private[rounds] final class LocalSgd(solver: MiniBatchSolver, fit: FitContext, resumed: Option[Snapshot])
+private[rounds] final class LocalSgd(
+    solver: MiniBatchSolver,
+    fit: FitContext,
+    resumed: Option[Snapshot])
     extends SolverRun {
   private val data = fit.data
   private val spec = fit.problem.spec
@@ -29,7 +32,8 @@ private[rounds] final class LocalSgd(solver: MiniBatchSolver, fit: FitContext, r
     BatchAssignment(data.rows, workers, solver.batchSize, roundPlan.bandSteps, solver.seed)
   private val shards = new Shards(fit.rows, assignment, inMemory = shardsFitInMemory())
 
-  private var position = resumed.fold(TrainingPosition(0L, fit.state, 0.0, Double.NaN))(TrainingPosition.from)
+  private var position =
+    resumed.fold(TrainingPosition(0L, fit.state, 0.0, Double.NaN))(TrainingPosition.from)
   private val stores = spec.plan.trainedTables.map { table =>
     new EmbeddingStore(table, fit.tables(table.index), solver.rule.slots)
   }
@@ -85,22 +89,24 @@ private[rounds] final class LocalSgd(solver: MiniBatchSolver, fit: FitContext, r
 
   override def close(): Unit = shards.close(mayBeInUse = fit.progress.wasInterrupted)
 
-  /**
-   * Throws if the fit lacks memory, and otherwise returns whether the shards fit on the heap too.
-   */
+  /** Throws if the fit lacks memory, and otherwise returns whether the shards fit on the heap too. */
   private def shardsFitInMemory(): Boolean = {
     val footprint = new RoundFootprint(spec, solver.rule, roundPlan, fit.isCheckpointed)
     val share = roundPlan.sizes.stepsPerRound.toDouble / assignment.steps / workers
     def inRound(table: Table): Long = math.ceil(share * data.idsFor(table, spec).toDouble).toLong
     val cached = fit.validation.fold(0L)(_.bytes)
-    fit.memoryCheck.requireRoom(data, fit.validation, cached, Shard.bytesOf(data))(footprint(_, inRound))
+    fit.memoryCheck.requireRoom(data, fit.validation, cached, Shard.bytesOf(data))(footprint(
+      _,
+      inRound))
   }
 
   private def run(round: Round): RoundResult = {
     val workerShards = shuffled.of(round.bands)
     fit.progress.pass(data.rows * round.steps / assignment.steps) {
       val rows = lookedUpIds(round).map { ids =>
-        stores.zip(ids).map { case (store, tableIds) => store.take(tableIds, withOptimizerState = !synchronous) }
+        stores.zip(ids).map { case (store, tableIds) =>
+          store.take(tableIds, withOptimizerState = !synchronous)
+        }
       }
       val tableRows = rows.map(BroadcastRef(context, _))
       val stepScaling = if (synchronous) None else Some(averaging.stepScaling)
@@ -108,17 +114,18 @@ private[rounds] final class LocalSgd(solver: MiniBatchSolver, fit: FitContext, r
       val job = new RoundJob(round, states) {
         override val rowBytes: Long = rows.flatten.map(_.bytes).sum
 
-        override def tasks[A: ClassTag](transport: WorkerTransport[A]): RDD[A] = fit.cores.share(workers) { cores =>
-          workerShards.mapPartitionsWithIndex(new Worker(
-            this.round,
-            solver,
-            stepScaling,
-            data.meanWeights.inLoss,
-            transport,
-            startState,
-            tableRows,
-            cores))
-        }
+        override def tasks[A: ClassTag](transport: WorkerTransport[A]): RDD[A] =
+          fit.cores.share(workers) { cores =>
+            workerShards.mapPartitionsWithIndex(new Worker(
+              this.round,
+              solver,
+              stepScaling,
+              data.meanWeights.inLoss,
+              transport,
+              startState,
+              tableRows,
+              cores))
+          }
       }
       try averaging.run(job)
       finally tableRows.foreach(_.destroy())

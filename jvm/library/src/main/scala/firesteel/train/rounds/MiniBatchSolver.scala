@@ -29,8 +29,9 @@ private[firesteel] final case class MiniBatchSolver(
     // value must still load.
     require(
       requested.workers <= MiniBatchSolver.MaxWorkers,
-      s"numWorkers must be from 0 to ${MiniBatchSolver.MaxWorkers}, but got ${requested.workers}. Each is a " +
-        "task of every round, so more than the cluster has cores gain nothing. 0 chooses a number.")
+      s"numWorkers must be from 0 to ${MiniBatchSolver.MaxWorkers}, but got " +
+        s"${requested.workers}. Each worker is a task in every round, so there is no gain from " +
+        "more workers than the cluster has cores. Set it to 0 to have a number chosen.")
     val names = plan.graph.parameters.map(_.name)
     rule.stepSizeFactors.check(names)
     rule.weightDecayFactors.check(names)
@@ -42,9 +43,11 @@ private[firesteel] final case class MiniBatchSolver(
     new RoundFootprint(spec, rule, roundPlan, isCheckpointed = false)(_ => 0L, _ => 0L)
   }
 
-  override def start(fit: FitContext, resumed: Option[Snapshot]): SolverRun = new LocalSgd(this, fit, resumed)
+  override def start(fit: FitContext, resumed: Option[Snapshot]): SolverRun =
+    new LocalSgd(this, fit, resumed)
 
-  def learningRate(step: Long, epochSteps: Int): Double = schedule.learningRate(step, epochSteps, maxIter)
+  def learningRate(step: Long, epochSteps: Int): Double =
+    schedule.learningRate(step, epochSteps, maxIter)
 }
 
 private[firesteel] object MiniBatchSolver {

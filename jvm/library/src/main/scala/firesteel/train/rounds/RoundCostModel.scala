@@ -37,9 +37,7 @@ private[firesteel] final class RoundCostModel(
     SecondsPerLayer * (layers.length + plan.inputs.length) + flops / FlopsPerSecond
   }
 
-  /**
-   * The fixed cost of a round. With trained embedding tables, a second job finds the rows to send.
-   */
+  /** The fixed cost of a round. With trained embedding tables, a second job finds the rows to send. */
   private def overheadSeconds(workers: Int): Double = {
     val jobs = if (plan.trainedTables.isEmpty) 1 else 2
     val inSlices = RoundPlan.suitsSlices(spec, solver.requested.copy(workers = workers))
@@ -53,7 +51,8 @@ private[firesteel] final class RoundCostModel(
    */
   def choose(slots: Int): RoundSizes = {
     val requested = solver.requested
-    val workers = if (requested.workers > 0) rows.min(requested.workers.toLong).toInt else defaultWorkers(slots)
+    val workers =
+      if (requested.workers > 0) rows.min(requested.workers.toLong).toInt else defaultWorkers(slots)
     val steps = BatchAssignment.steps(rows, workers, solver.batchSize)
     if (requested.stepsPerRound > 0) RoundSizes(workers, requested.stepsPerRound.min(steps))
     else {
@@ -78,7 +77,8 @@ private[firesteel] final class RoundCostModel(
 
   private def roundsPerEpoch(workers: Int, steps: Int): Double =
     if (workers == 1)
-      steps * stepSeconds / SingleWorkerRoundSeconds.max(SingleWorkerWorkToOverhead * overheadSeconds(workers))
+      steps * stepSeconds / SingleWorkerRoundSeconds.max(
+        SingleWorkerWorkToOverhead * overheadSeconds(workers))
     else
       (steps * stepSeconds / (WorkToOverhead * overheadSeconds(workers))).max(
         (2 * workers).max(MinRoundsPerEpoch).min(2 * MinRoundsPerEpoch).toDouble)
@@ -96,7 +96,8 @@ private[firesteel] final class RoundCostModel(
       workers * tableBytes.sum
     }
     var rounds = 1L
-    while (rounds < steps && bytes(steps.toDouble / rounds.toDouble) > OrderedTreeReduce.MergedBytes) {
+    while (rounds < steps && bytes(
+        steps.toDouble / rounds.toDouble) > OrderedTreeReduce.MergedBytes) {
       rounds *= 2
     }
     rounds
@@ -152,9 +153,7 @@ private[firesteel] object RoundCostModel {
   /** The target for a round's computing time, as a multiple of its overhead. */
   private val WorkToOverhead: Double = 40
 
-  /**
-   * A single worker has nothing to average, so its rounds only limit the work lost to a failure.
-   */
+  /** A single worker has nothing to average, so its rounds only limit the work lost to a failure. */
   private val SingleWorkerRoundSeconds: Double = 30
 
   /** Higher for a single worker, because idle cores speed up its computing but not the overhead. */

@@ -40,9 +40,7 @@ private[firesteel] final class Shard(records: Array[Array[Byte]]) extends Serial
 
 private[firesteel] object Shard {
 
-  /**
-   * Estimates the size of all shards of this data, including each record's array header and counts.
-   */
+  /** Estimates the size of all shards of this data, including each record's array header and counts. */
   def bytesOf(data: TrainingData): Long = data.bytes + 32 * data.rows
 
   /** Encodes one row of a block. */

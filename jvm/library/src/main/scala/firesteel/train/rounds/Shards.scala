@@ -37,7 +37,8 @@ private[firesteel] final class Shards(
    * read only when the task reaches it.
    */
   def of(bands: Seq[Int]): RDD[Shard] = {
-    val shardsByWorker = (0 until assignment.workers).map(worker => bands.map(assignment.shard(worker, _)))
+    val shardsByWorker =
+      (0 until assignment.workers).map(worker => bands.map(assignment.shard(worker, _)))
     new Shards.ByWorker(cached, shardsByWorker)
   }
 

@@ -20,9 +20,7 @@ private[rounds] final class SliceLayout(count: Int, workers: Int, rule: UpdateRu
    */
   private val hasOneSender: Boolean = rule.kernel.kind == "adam"
 
-  /**
-   * The bytes that are broadcast to each executor: the weights in float, and the state in bfloat16.
-   */
+  /** The bytes that are broadcast to each executor: the weights in float, and the state in bfloat16. */
   val startBytes: Long = (4 + stateBytesPerWeight) * count
 
   /** The most bytes that one worker sends, which is also the size of the averaged result. */
@@ -43,9 +41,7 @@ private[rounds] final class SliceLayout(count: Int, workers: Int, rule: UpdateRu
       forIntake.max(ceiling(deltaBytes, ArrivingBytes)).max(2L).toInt
     }
 
-  /**
-   * The length of every slice but the last, chosen so that each averaging task gets equally many.
-   */
+  /** The length of every slice but the last, chosen so that each averaging task gets equally many. */
   val length: Int = {
     val tasks = merges.max(1).toLong
     ceiling(
@@ -79,21 +75,15 @@ private[rounds] final class SliceLayout(count: Int, workers: Int, rule: UpdateRu
 
 private object SliceLayout {
 
-  /**
-   * Just under 1 MiB in bfloat16, so that a slice's arrays and its broadcast fill whole G1 regions.
-   */
+  /** Just under 1 MiB in bfloat16, so that a slice's arrays and its broadcast fill whole G1 regions. */
   private val MaxLength: Long = 523000
 
   /** Up to this many bytes of deltas go directly to the driver. */
   private val MaxDirectBytes: Long = 16L << 20
 
-  /**
-   * The target input of one averaging task, unless that would make too many small shuffle blocks.
-   */
+  /** The target input of one averaging task, unless that would make too many small shuffle blocks. */
   private val MergedBytes: Long = 64L << 20
 
-  /**
-   * The most that one averaging task sends to the driver: the deltas and the state of two slices.
-   */
+  /** The most that one averaging task sends to the driver: the deltas and the state of two slices. */
   val ArrivingBytes: Long = 2 * 4 * MaxLength
 }

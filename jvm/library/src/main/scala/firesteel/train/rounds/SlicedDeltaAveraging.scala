@@ -74,12 +74,18 @@ private[rounds] final class SlicedDeltaAveraging(
     def applyPiece(piece: Piece): Unit = piece.content match {
       case Left(result) => outcome = Some(result)
       case Right(delta) =>
-        slices(piece.slice).advance(delta, lookAheads(piece.slice), stepScaling.outerMomentum(job.round.steps))
+        slices(piece.slice).advance(
+          delta,
+          lookAheads(piece.slice),
+          stepScaling.outerMomentum(job.round.steps))
         isFinite &&= slices(piece.slice).weights.allFinite
     }
     val start = slices.map(BroadcastRef(context, _))
     val transport = new Transport(start, layout, Permutation.seed(solver.seed, job.round.firstStep))
-    try merge(job.tasks(transport), layout.mergesBeside(job.rowBytes, maxDirectBytes), job.states)(applyPiece)
+    try merge(
+        job.tasks(transport),
+        layout.mergesBeside(job.rowBytes, maxDirectBytes),
+        job.states)(applyPiece)
     finally start.foreach(_.destroy())
     RoundResult(outcome.get, outcome.get.tables.map(_.state), penalty = 0.0, isFinite)
   }
@@ -97,8 +103,12 @@ private[rounds] final class SlicedDeltaAveraging(
       if (context.isLocal) KryoSafe.collect(merges).foreach(applyPiece)
       else {
         val arrived =
-          (_: Int, partition: KryoSafe.Of[Vector[Piece]]) => KryoSafe.open(partition).foreach(applyPiece)
-        context.runJob(merges, (partition: Iterator[Piece]) => KryoSafe(partition.toVector), arrived)
+          (_: Int, partition: KryoSafe.Of[Vector[Piece]]) =>
+            KryoSafe.open(partition).foreach(applyPiece)
+        context.runJob(
+          merges,
+          (partition: Iterator[Piece]) => KryoSafe(partition.toVector),
+          arrived)
       }
       // This is deliberately not in a finally block. After an interrupt the job may still be
       // running, and deleting its shuffle would stop the SparkContext.
@@ -108,7 +118,8 @@ private[rounds] final class SlicedDeltaAveraging(
   /** The weights that the next round starts from, joined into one vector. */
   private def next: Values = {
     val all = Values.zeros(count, Precision.Float)
-    for (weightSlice <- slices) weightSlice.weights.copyTo(0, all, weightSlice.start, weightSlice.length)
+    for (weightSlice <- slices)
+      weightSlice.weights.copyTo(0, all, weightSlice.start, weightSlice.length)
     all
   }
 
@@ -168,8 +179,12 @@ private object SlicedDeltaAveraging {
         solver: Option[Trainee#Updater]): Iterator[Piece] =
       Iterator(Piece(NotASlice, worker, Left(outcome))) ++ start.indices.iterator.map { slice =>
         val weightSlice = start(slice).value
-        val optimizerState = solver.filter(_ => layout.sendsOptimizerState(worker, slice, turn)).map(weightSlice.optimizerStateIn)
-        Piece(slice, worker, Right(new SliceDelta(outcome.rows, weightSlice.deltaIn(trainee), optimizerState)))
+        val optimizerState = solver.filter(_ =>
+          layout.sendsOptimizerState(worker, slice, turn)).map(weightSlice.optimizerStateIn)
+        Piece(
+          slice,
+          worker,
+          Right(new SliceDelta(outcome.rows, weightSlice.deltaIn(trainee), optimizerState)))
       }
   }
 }

@@ -30,9 +30,7 @@ private[firesteel] object StepScaling {
    */
   private val MinDecay: Double = 1.0 / 64
 
-  /**
-   * Beyond this factor, the step size is limited by the curvature of the loss rather than by noise.
-   */
+  /** Beyond this factor, the step size is limited by the curvature of the loss rather than by noise. */
   private val MaxGain: Double = math.sqrt(8)
 
   /**

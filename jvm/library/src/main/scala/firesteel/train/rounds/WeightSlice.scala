@@ -52,7 +52,9 @@ private[rounds] final class WeightSlice(
    * @param lookAhead the offset of these weights from the average, which is updated too
    */
   def advance(delta: SliceDelta, lookAhead: BFloat16Array, momentum: Double): Unit = {
-    lookAhead.assign(BFloat16Array.weightedSum(Seq(delta.step, lookAhead).map(_ -> momentum.toFloat)))
+    lookAhead.assign(BFloat16Array.weightedSum(Seq(
+      delta.step,
+      lookAhead).map(_ -> momentum.toFloat)))
     for (term <- Seq(delta.step, lookAhead)) term.addTo(weights.floats, 0, 0, length, 1f)
     delta.optimizerState.foreach(optimizerState.assign)
   }
@@ -74,7 +76,8 @@ private[rounds] object SliceDelta {
   def mean(all: Seq[SliceDelta]): SliceDelta = {
     def meanOf(some: Seq[SliceDelta])(part: SliceDelta => BFloat16Array): BFloat16Array = {
       val rows = some.map(_.rows).sum.toDouble
-      BFloat16Array.weightedSum(some.map(delta => part(delta) -> (delta.rows.toDouble / rows).toFloat))
+      BFloat16Array.weightedSum(some.map(delta =>
+        part(delta) -> (delta.rows.toDouble / rows).toFloat))
     }
     val senders = all.filter(_.optimizerState.nonEmpty)
     val optimizerState = if (senders.isEmpty) None else Some(meanOf(senders)(_.optimizerState.get))

@@ -50,7 +50,8 @@ private[rounds] final class Worker[A](
       val weights = block.weightsTimes(1 / meanWeight / block.rows)
       var loss = round.problem.objective.learn(task.network, block, weights)
       for (scaling <- stepScaling; updater <- local.updater) {
-        val learningRate = solver.learningRate(batch.step, round.assignment.steps) * scaling.gainAt(batch.step)
+        val learningRate =
+          solver.learningRate(batch.step, round.assignment.steps) * scaling.gainAt(batch.step)
         loss += updater.step(learningRate, batch.step + 1)
       }
       if (rows == 0) firstLoss = loss
@@ -61,7 +62,8 @@ private[rounds] final class Worker[A](
     if (rows == 0) Iterator.empty
     else {
       val tables = local.tables.map(AveragedEmbeddingRows.of(_, rows))
-      val outcome = WorkerResult(rows, losses / rows.toDouble, firstLoss, task.network.state, tables)
+      val outcome =
+        WorkerResult(rows, losses / rows.toDouble, firstLoss, task.network.state, tables)
       transport.results(worker, outcome, trainee, local.updater)
     }
   }
@@ -78,16 +80,22 @@ private[rounds] final class LoadedEmbeddings(
     rule: Option[UpdateRule]) {
   private val rowsByTable = trainee.network.plan.trainedTables.zip(rows)
 
-  for ((table, embeddingRows) <- rowsByTable) trainee.holdRows(table, new TableRows(embeddingRows.ids, embeddingRows.weights))
+  for ((table, embeddingRows) <- rowsByTable)
+    trainee.holdRows(table, new TableRows(embeddingRows.ids, embeddingRows.weights))
 
   val updater: Option[Trainee#Updater] = rule.map(trainee.updater)
-  for (solver <- updater; (table, embeddingRows) <- rowsByTable) solver.setRowMemory(table, embeddingRows.optimizerState)
+  for (solver <- updater; (table, embeddingRows) <- rowsByTable)
+    solver.setRowMemory(table, embeddingRows.optimizerState)
 
   def tables: IndexedSeq[EmbeddingRows] = rowsByTable.map { case (table, embeddingRows) =>
     updater match {
-      case Some(solver) => EmbeddingRows(embeddingRows.ids, trainee.rowWeights(table), solver.rowMemory(table))
+      case Some(solver) =>
+        EmbeddingRows(embeddingRows.ids, trainee.rowWeights(table), solver.rowMemory(table))
       case None =>
-        EmbeddingRows(embeddingRows.ids, trainee.rowGradient(table), Values.zeros(0, embeddingRows.weights.precision))
+        EmbeddingRows(
+          embeddingRows.ids,
+          trainee.rowGradient(table),
+          Values.zeros(0, embeddingRows.weights.precision))
     }
   }
 }

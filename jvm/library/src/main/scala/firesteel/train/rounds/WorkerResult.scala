@@ -15,9 +15,7 @@ private[firesteel] final case class WorkerResult(
     state: Array[Double],
     tables: IndexedSeq[AveragedEmbeddingRows]) {
 
-  /**
-   * The weight of `later` in an average of the two results, which is its fraction of their rows.
-   */
+  /** The weight of `later` in an average of the two results, which is its fraction of their rows. */
   def shareOf(later: WorkerResult): Double = later.rows.toDouble / (rows + later.rows).toDouble
 
   def merge(later: WorkerResult, states: LayerStateMerge): WorkerResult = {

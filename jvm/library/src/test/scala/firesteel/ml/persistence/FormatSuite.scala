@@ -44,7 +44,7 @@ import firesteel.nn.tensors.Values
 import firesteel.pretrained.PublishedSuite
 import firesteel.train.checkpoint.{Checkpoints, CheckpointSettings, Snapshot}
 
-/** Files of each format, as they were saved and as they may be damaged. */
+/** Saved models and checkpoints of earlier formats still open, and damaged files are refused. */
 class FormatSuite extends PublishedSuite {
   private val models = Seq[(String, MLReadable[_ <: Transformer])](
     "MultilayerPerceptronClassificationModel" -> MultilayerPerceptronClassificationModel,
@@ -262,19 +262,22 @@ class FormatSuite extends PublishedSuite {
     }
   }
 
-  private def isOwnRefusal(failure: Throwable): Boolean = failure match {
+  private def isFiresteelError(failure: Throwable): Boolean = failure match {
     case _: IOException | _: IllegalArgumentException | _: IllegalStateException =>
       failure.getStackTrace.take(2).exists(_.getClassName.startsWith("firesteel."))
     case _ => false
   }
 
-  /** Each mutation must be read, or refused in our own words. */
+  /**
+   * Damages a file in many random ways. Each result must be read, or refused with one of our own
+   * errors.
+   */
   private def fuzz(original: Array[Byte])(read: Array[Byte] => Any): Unit = {
     read(original)
     val refused = (1 to trials).count { trial =>
       val bytes = mutated(original)
       Try(read(bytes)) match {
-        case Failure(refusal) if isOwnRefusal(refusal) => true
+        case Failure(refusal) if isFiresteelError(refusal) => true
         case Failure(other) => fail(s"Trial $trial: ${new String(bytes).take(3000)}", other)
         case _ => false
       }
@@ -310,8 +313,8 @@ class FormatSuite extends PublishedSuite {
         new CheckpointSettings(Map("seed" -> "1"), (_, text) => text))
     folder.latest()
     folder.save(snapshot)
-    def contents(own: Snapshot) =
-      own.vectors.map { case (name, values) => name -> values.toDoubles.toSeq }
+    def contents(snapshot: Snapshot) =
+      snapshot.vectors.map { case (name, values) => name -> values.toDoubles.toSeq }
     fuzzFile(Paths.get(path, "checkpoint-1.safetensors")) {
       assert(contents(folder.latest().get) == contents(snapshot))
     }

@@ -107,6 +107,8 @@ class SavingSuite extends SparkSuite {
 
   test("a model whose params no longer describe its weights is not saved") {
     val model = ours().setMaxIter(1).fit(blobs(20))
-    assertRefused("Do not change the params")(saved(model.copy(ParamMap(model.layers -> Array(6, 3)))))
+    assertRefused("Do not change the params")(saved(model.copy(ParamMap(model.layers -> Array(
+      6,
+      3)))))
   }
 }

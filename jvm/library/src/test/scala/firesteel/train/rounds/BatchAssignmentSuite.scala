@@ -106,8 +106,10 @@ class BatchAssignmentSuite extends Suite {
       Precision.Float,
       0,
       Engine.Native)
-    val solver = MiniBatchSolver(UpdateRule.adam(), LearningRateSchedule(0.001), 5, 128, RoundSizes(0, 0), 0)
-    def sizes(rows: Long, slots: Int) = new RoundCostModel(solver, lenet, rows, _ => 0).choose(slots)
+    val solver =
+      MiniBatchSolver(UpdateRule.adam(), LearningRateSchedule(0.001), 5, 128, RoundSizes(0, 0), 0)
+    def sizes(rows: Long, slots: Int) =
+      new RoundCostModel(solver, lenet, rows, _ => 0).choose(slots)
     assert(sizes(5000, 1000) == RoundSizes(1, 40))
     assert(sizes(60000, 2) == RoundSizes(2, 40))
     assert(sizes(60000, 1000).workers == 8)

@@ -19,7 +19,9 @@ class EmbeddingRowsSuite extends Suite {
     for (_ <- 1 to 300) {
       val workers = Seq.fill(2 + random.nextInt(5))(worker())
       val ids = workers.flatMap(_.state.ids.toSeq).distinct.sorted
-      def sums(part: EmbeddingRows => Values, width: Int)(divisor: Seq[AveragedEmbeddingRows] => Long) = {
+      def sums(
+          part: EmbeddingRows => Values,
+          width: Int)(divisor: Seq[AveragedEmbeddingRows] => Long) = {
         val all = for (id <- ids; at <- 0 until width) yield {
           val readers = workers.filter(_.state.ids.contains(id))
           val terms = readers.map { reader =>
