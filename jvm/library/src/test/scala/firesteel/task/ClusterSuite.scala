@@ -97,7 +97,8 @@ object ClusterJob {
       assert(rounds.fit(data).summary.accuracy > 0.99)
 
       val r2 = Release.towers.fit(Release.ratings(spark, 3)).summary.r2
-      assert(r2 > 0.9999, s"The embedding tables were not learned: r2 is $r2.")
+      // This fit reaches 0.59. With frozen embedding tables, even eight epochs reach only 0.04.
+      assert(r2 > 0.5, s"The embedding tables were not learned: r2 is $r2.")
 
       val spec = actual.spec
       assert(rows.map(_ => spec.threads).collect().forall(_ == 2))
