@@ -1,25 +1,29 @@
 package firesteel.ml.params
 
+import org.apache.spark.ml.param.shared.HasHandleInvalid
 import org.apache.spark.ml.param.{IntParam, Param}
 
-import firesteel.nn.{Engine, Module, Precision}
+import firesteel.nn.{Engine, Module, Precision, Shape}
 import firesteel.nn.io.ModuleJson
+import firesteel.task.NetworkSpec
 
-/** How an estimator or a model computes. */
-private[firesteel] trait ComputeParams extends Declaring {
+/** The params of every stage that runs a network, whether or not it also trains one. */
+private[firesteel] trait RunParams extends Declaring with HasHandleInvalid {
   final val precision: Param[String] = withDefault(
     Precision.Float.name,
     new ChoiceParam(
       this,
       "precision",
-      "The number type of the network's arithmetic. 'float' is about twice as fast, and still sums " +
-        "across blocks and runs the solver in double. 'double' reproduces Spark's own results. " +
-        "'bfloat16' is float with faster, coarser products, on a CPU that has the instruction." +
-        (if (hasInt8) " 'int8' scores a transformer in 8-bit integers: faster, and coarser."
+      "The number type of the network's arithmetic. 'float' is about twice as fast as 'double', " +
+        "and l-bfgs and gd still sum gradients and take steps in double. 'double' reproduces " +
+        "Spark's own results. 'bfloat16' is like 'float', but with faster and less precise " +
+        "matrix products on a CPU that has bfloat16 instructions." +
+        (if (hasInt8) " 'int8' quantises a transformer to 8 bits, for faster, rougher scoring."
          else ""),
       precisions.map(_.name).sorted: _*))
   final def getPrecision: String = $(precision)
 
+  /** Whether this stage accepts the precision `int8`. */
   private[firesteel] def hasInt8: Boolean = false
 
   private[firesteel] final def chosenPrecision: Precision =
@@ -33,9 +37,9 @@ private[firesteel] trait ComputeParams extends Declaring {
     new CountParam(
       this,
       "numThreads",
-      "The threads that compute in each task, up to 1024. 0 means spark.task.cpus, and in " +
-        "training also the executor's idle cores. It describes a run, so a saved model does not " +
-        "keep it.",
+      "The number of threads that each task computes on, up to 1024. 0 means " +
+        "spark.task.cpus, plus the executor's idle cores during training. It is not saved " +
+        "with a model.",
       least = 0,
       most = 1024))
   final def getNumThreads: Int = $(numThreads)
@@ -45,12 +49,33 @@ private[firesteel] trait ComputeParams extends Declaring {
     new ChoiceParam(
       this,
       "engine",
-      "What runs the layers: 'native', which is in the jar, or 'mkl' or 'onednn', which must be " +
-        "installed. It describes a run, so a saved model does not keep it.",
+      "The library that runs the layers: 'native', which is built into the jar, or 'mkl' or " +
+        "'onednn', which must be installed on every machine. It is not saved with a model.",
       Engine.choices.map(_.name): _*))
   final def getEngine: String = $(engine)
 
-  /** A value as a model or a checkpoint keeps it: as JSON, without what only describes a run. */
+  final override val handleInvalid: Param[String] = withDefault(
+    "error",
+    new ChoiceParam(
+      this,
+      "handleInvalid",
+      "What to do with a row whose features, ids, label or weight are missing, undecodable, " +
+        "not finite, out of range or of the wrong size. 'error' fails the job. 'skip' leaves " +
+        "the row out, and reports how many rows were skipped.",
+      "error",
+      "skip"))
+
+  /** Whether invalid rows are left out, rather than being an error. */
+  private[firesteel] final def skips: Boolean = $(handleInvalid) == "skip"
+
+  /** Describes `module` with this stage's precision, threads and engine. */
+  private[firesteel] final def specOf(module: Module, shapes: Map[String, Shape]): NetworkSpec =
+    NetworkSpec(module, shapes, chosenPrecision, $(numThreads), Engine.named($(engine)))
+
+  /**
+   * A param's value as a model or a checkpoint saves it, in JSON. Threads and engines are left out,
+   * because they belong to one run on one cluster.
+   */
   private[firesteel] final def lasting(param: Param[Any], value: Any): Option[String] =
     value match {
       case _ if param == numThreads || param == engine => None
@@ -59,8 +84,9 @@ private[firesteel] trait ComputeParams extends Declaring {
     }
 }
 
-private[firesteel] trait ComputeSetters[S] extends ComputeParams with Setters[S] {
+private[firesteel] trait ComputeSetters[S] extends RunParams with Setters[S] {
   def setPrecision(value: String): S = withParam(precision, value)
   def setEngine(value: String): S = withParam(engine, value)
   def setNumThreads(value: Int): S = withParam(numThreads, value)
+  def setHandleInvalid(value: String): S = withParam(handleInvalid, value)
 }

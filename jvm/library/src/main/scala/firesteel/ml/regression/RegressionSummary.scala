@@ -7,8 +7,8 @@ import firesteel.task.KryoSafe
 import firesteel.train.Solution
 
 /**
- * A regressor's errors on a dataset, weighted by `weightCol`. For a vector label they are means
- * over its values. They are computed together, when the first is asked for.
+ * A regressor's error metrics on a dataset, weighted by `weightCol`. For a vector label they are
+ * averaged over its elements. All are computed in one Spark job, when the first is read.
  */
 class RegressionSummary private[firesteel] (residuals: Residuals) {
   private lazy val totals: Errors = residuals.totals
@@ -22,11 +22,14 @@ class RegressionSummary private[firesteel] (residuals: Residuals) {
   def rootMeanSquaredError: Double = math.sqrt(meanSquaredError)
   def meanAbsoluteError: Double = totals.absolute / totals.weight / totals.means.length
 
-  /** One less the squared errors over the labels' squared deviations from their own means. */
+  /**
+   * The coefficient of determination: 1 minus the ratio of the squared errors to the labels'
+   * squared deviations from their means.
+   */
   def r2: Double = 1 - totals.squared / totals.deviations
 }
 
-/** The summary on the training rows, with the record of the fit. */
+/** The summary on the training rows, with the history of the fit added. */
 final class RegressionTrainingSummary private[firesteel] (
     residuals: Residuals,
     private[firesteel] val solution: Solution)
@@ -37,6 +40,7 @@ final class RegressionTrainingSummary private[firesteel] (
   def totalIterations: Int = solution.epochs.length
 }
 
+/** A regressor's predictions, and the means to read each row's label and weight beside them. */
 private[firesteel] final class Residuals(
     val predictions: DataFrame,
     val predictionCol: String,
@@ -61,7 +65,10 @@ private[firesteel] final class Residuals(
   }
 }
 
-/** Weighted sums over some rows, with their labels' means and squared deviations from those. */
+/**
+ * Weighted sums of the errors of some rows. `means` and `deviations` are the labels' means and
+ * their summed squared deviations, which `add` pools exactly.
+ */
 private[firesteel] final case class Errors(
     rows: Long,
     weight: Double,

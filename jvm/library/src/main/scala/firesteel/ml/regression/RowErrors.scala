@@ -11,7 +11,7 @@ import firesteel.ml.scoring.OutputColumn
 import firesteel.nn.Loss
 import firesteel.nn.plan.Names
 
-/** The columns that say how far a regressor is from each row. */
+/** Builds a regressor's `errorCol` and `reconstructionCol`. */
 private[firesteel] object RowErrors {
   def field(name: String): StructField = StructField(name, DoubleType)
 
