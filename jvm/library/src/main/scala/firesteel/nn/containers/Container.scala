@@ -1,9 +1,14 @@
 package firesteel.nn
 
-import firesteel.nn.plan.Names
+import firesteel.nn.plan.{Names, Scope, Wire}
 
-/** A module under its dotted name. */
-private[nn] final case class Child(path: String, module: Module)
+/** A module with the name that it has in its container. */
+private[nn] final case class Child(name: String, module: Module) {
+
+  /** `parent` is the scope of the container. */
+  def addTo(parent: Scope, inputs: Seq[Wire]): Seq[Wire] =
+    parent.child(name)(module.addTo(_, inputs))
+}
 
 /** A module made of others. */
 abstract class Container private[nn] () extends Module {
@@ -32,13 +37,13 @@ abstract class Container private[nn] () extends Module {
       throw new IllegalArgumentException(
         s"Two modules are named '${Names.join(path, repeated)}'. Rename one.")
     }
-    names.zip(modules).map { case (name, module) => Child(Names.join(path, name), module) }
+    names.zip(modules).map { case (name, module) => Child(name, module) }
   }
 }
 
 private[nn] object Container {
 
-  /** Wiring, JSON and Java serialisation all recurse. */
+  /** Flattening, JSON and Java serialisation all recurse. */
   val MaxDepth: Int = 100
   val MaxModules: Int = 100000
 

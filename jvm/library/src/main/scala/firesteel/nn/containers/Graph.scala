@@ -2,7 +2,7 @@ package firesteel.nn
 
 import scala.collection.mutable
 
-import firesteel.nn.plan.{Wire, Wiring}
+import firesteel.nn.plan.{Scope, Wire}
 
 /**
  * Modules wired in any acyclic way, from one or more inputs to one or more outputs.
@@ -31,10 +31,7 @@ final class Graph private[nn] (
     sources.length == modules.length && fed && known(outputs, modules.length)
   }
 
-  private[nn] override def wire(
-      wiring: Wiring,
-      path: String,
-      inputs: Seq[Wire]): Seq[Wire] = {
+  private[nn] override def addTo(scope: Scope, inputs: Seq[Wire]): Seq[Wire] = {
     val values = mutable.ArrayBuffer(inputs)
     def gathered(numbers: Seq[Int]): Seq[Wire] = {
       val count = numbers.map(values(_).length.toLong).sum
@@ -43,8 +40,8 @@ final class Graph private[nn] (
         s"A graph would pass on $count values at once, but the limit is ${Container.MaxModules}.")
       numbers.flatMap(values)
     }
-    for ((child, numbers) <- children(path).zip(sources)) {
-      values += Module.wireIn(wiring, child.path, child.module, gathered(numbers))
+    for ((child, numbers) <- children(scope.path).zip(sources)) {
+      values += child.addTo(scope, gathered(numbers))
     }
     gathered(outputs)
   }
@@ -116,6 +113,6 @@ private[nn] final case class NamedInput(name: String) extends Module {
 
   override def enginesUnder(inherited: Engine): Set[Engine] = Set.empty
 
-  override def wire(wiring: Wiring, path: String, inputs: Seq[Wire]): Seq[Wire] =
+  override def addTo(scope: Scope, inputs: Seq[Wire]): Seq[Wire] =
     Seq(Wire.FromInput(name))
 }

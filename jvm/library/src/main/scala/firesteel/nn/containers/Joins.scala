@@ -1,6 +1,6 @@
 package firesteel.nn
 
-import firesteel.nn.plan.{OnSteps, Operator, Signature, Wire, Wiring}
+import firesteel.nn.plan.{OnSteps, Operator, Scope, Signature, Wire}
 import firesteel.nn.tensors.Kernel
 
 /** Feeds its input to every branch, and joins their outputs along the channels. */
@@ -10,15 +10,11 @@ final case class Concat(modules: Module*) extends Branches(Join.Channels)
 final case class Sum(modules: Module*) extends Branches(Join.Addition)
 
 sealed abstract class Branches private[nn] (join: Module) extends Container {
-  private[nn] final override def wire(
-      wiring: Wiring,
-      path: String,
-      inputs: Seq[Wire]): Seq[Wire] = {
-    require(modules.nonEmpty, s"The ${getClass.getSimpleName} '$path' needs at least one branch.")
-    val outputs = children(path).flatMap { branch =>
-      Module.wireIn(wiring, branch.path, branch.module, inputs)
-    }
-    join.wire(wiring, path, outputs)
+  private[nn] final override def addTo(scope: Scope, inputs: Seq[Wire]): Seq[Wire] = {
+    require(
+      modules.nonEmpty,
+      s"The ${getClass.getSimpleName} '${scope.path}' needs at least one branch.")
+    join.addTo(scope, children(scope.path).flatMap(_.addTo(scope, inputs)))
   }
 }
 
@@ -32,8 +28,8 @@ private[nn] sealed abstract class Join(val kind: String, val savedAs: String)
     with Operator {
   final override def onSteps: OnSteps = OnSteps.Passes
 
-  override def wire(wiring: Wiring, path: String, inputs: Seq[Wire]): Seq[Wire] =
-    if (inputs.length == 1) inputs else Seq(wiring.place(path, this, inputs))
+  override def addTo(scope: Scope, inputs: Seq[Wire]): Seq[Wire] =
+    if (inputs.length == 1) inputs else Seq(scope.add(this, inputs))
 }
 
 private[nn] object Join {

@@ -1,6 +1,6 @@
 package firesteel.nn
 
-import firesteel.nn.plan.{Fusion, OnSteps, Signature, Wire, Wiring}
+import firesteel.nn.plan.{Fusion, OnSteps, Scope, Signature, Wire}
 import firesteel.nn.tensors.Kernel
 
 /** A function of single elements that a layer before it may absorb. */
@@ -48,10 +48,7 @@ final case class LeakyReLU(negativeSlope: Double = 0.01) extends Activation {
 final case class Identity() extends Activation {
   private[nn] override def options: Seq[(String, Double)] = Nil
 
-  private[nn] override def wire(
-      wiring: Wiring,
-      path: String,
-      inputs: Seq[Wire]): Seq[Wire] = inputs
+  private[nn] override def addTo(scope: Scope, inputs: Seq[Wire]): Seq[Wire] = inputs
 }
 
 /** A function of single elements whose slope follows from its input. */

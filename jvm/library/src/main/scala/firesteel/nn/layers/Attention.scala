@@ -1,6 +1,6 @@
 package firesteel.nn
 
-import firesteel.nn.plan.{Names, OnSteps, Operator, Signature, Wire, Wiring}
+import firesteel.nn.plan.{OnSteps, Operator, Scope, Signature, Wire}
 import firesteel.nn.tensors.Kernel
 
 /**
@@ -70,16 +70,10 @@ sealed abstract class SelfAttention private[nn] () extends NativeLayer {
   private[nn] final override def nativeKernel(input: Shape): Kernel =
     Kernel("attention").sizes("width" -> input.size, "heads" -> heads).reals("dropout" -> dropout)
 
-  private[nn] final override def wire(
-      wiring: Wiring,
-      path: String,
-      inputs: Seq[Wire]): Seq[Wire] = {
-    val mixed = beforeOutput.foldLeft(inputs)((own, part) => Seq(wiring.place(path, part, own)))
-    val last = Names.join(path, "out_proj")
-    val output =
-      Seq(wiring.place(last, new Part("Linear", OnSteps.Passes, projectingOut), mixed))
-    wiring.record(last, output)
-    output
+  private[nn] final override def addTo(scope: Scope, inputs: Seq[Wire]): Seq[Wire] = {
+    val mixed = beforeOutput.foldLeft(inputs)((wires, part) => Seq(scope.add(part, wires)))
+    val projection = new Part("Linear", OnSteps.Passes, projectingOut)
+    scope.child("out_proj")(inner => Seq(inner.add(projection, mixed)))
   }
 
   private[nn] def beforeOutput: Seq[Operator] = Seq(

@@ -1,6 +1,6 @@
 package firesteel.nn
 
-import firesteel.nn.plan.{OnSteps, Signature, Wire, Wiring}
+import firesteel.nn.plan.{OnSteps, Scope, Signature, Wire}
 import firesteel.nn.tensors.Kernel
 
 /**
@@ -34,10 +34,7 @@ final case class Conv1d(
     Kernel("neighbours").sizes("channels" -> input.size).sizes(window.toSeq: _*)
 
   /** The product is a `Linear`, and so takes in an activation as one does. */
-  private[nn] override def wire(
-      wiring: Wiring,
-      path: String,
-      inputs: Seq[Wire]): Seq[Wire] = {
+  private[nn] override def addTo(scope: Scope, inputs: Seq[Wire]): Seq[Wire] = {
     def gathering(step: Shape): Signature =
       Signature(
         Shape(Tensor.length(kernel, step.size)),
@@ -46,8 +43,8 @@ final case class Conv1d(
     def multiplying(taps: Shape): Signature =
       Linear(channels, bias).signature(taps).copy(parameters =
         parameters(Shape(taps.size / kernel)))
-    val gathered = wiring.place(path, new Part("Neighbours", OnSteps.Reads, gathering), inputs)
-    Seq(wiring.place(path, new Part("Conv1d", OnSteps.Passes, multiplying, window), Seq(gathered)))
+    val gathered = scope.add(new Part("Neighbours", OnSteps.Reads, gathering), inputs)
+    Seq(scope.add(new Part("Conv1d", OnSteps.Passes, multiplying, window), Seq(gathered)))
   }
 
   private def window: Map[String, Int] =

@@ -1,7 +1,7 @@
 package firesteel.nn
 
 import firesteel.nn.layers.LayerOperator
-import firesteel.nn.plan.{Wire, Wiring}
+import firesteel.nn.plan.{Scope, Wire}
 
 /**
  * An immutable description of one step of a network. To add a layer, extend this trait and
@@ -23,11 +23,8 @@ trait Layer extends Module {
 
   private[nn] override def enginesUnder(inherited: Engine): Set[Engine] = Set(Engine.Scala)
 
-  private[nn] override def wire(
-      wiring: Wiring,
-      path: String,
-      inputs: Seq[Wire]): Seq[Wire] =
-    Seq(wiring.place(path, new LayerOperator(this), inputs))
+  private[nn] override def addTo(scope: Scope, inputs: Seq[Wire]): Seq[Wire] =
+    Seq(scope.add(new LayerOperator(this), inputs))
 }
 
 /** A running layer. One thread calls it at a time, with batches of any number of rows. */

@@ -1,6 +1,6 @@
 package firesteel.nn
 
-import firesteel.nn.plan.{FlatGraph, Names, Plan, Report, Topology, Wire, Wiring}
+import firesteel.nn.plan.{FlatGraph, Names, Plan, Report, Scope, Topology, Wire}
 
 /** An immutable description of part of a network: a [[Layer]], or a container of modules. */
 trait Module extends Serializable {
@@ -38,23 +38,18 @@ trait Module extends Serializable {
       precision: Precision = Precision.Float): String =
     Report.description(new Plan(Module.graph(this, shapes)), batchSize, precision)
 
-  // Users' compiled layers have forwarders for these two, so their erased signatures are fixed.
-
   /** Its layers' engines, if those without one of their own take `inherited`. */
   private[nn] def enginesUnder(inherited: Engine): Set[Engine] = Set(inherited)
 
   /** Adds this module's layers to a graph, and returns its outputs. */
-  private[nn] def wire(wiring: Wiring, path: String, inputs: Seq[Wire]): Seq[Wire]
+  private[nn] def addTo(scope: Scope, inputs: Seq[Wire]): Seq[Wire]
 }
 
 object Module {
 
   /** `engine` is for the layers that have not been given one. */
-  private[firesteel] def topology(module: Module, engine: Engine = Engine.Native): Topology = {
-    val wiring = new Wiring(engine.name)
-    wireIn(wiring, Names.Whole, module, Seq(Wire.FromInput(Names.Unnamed)))
-    new Topology(wiring)
-  }
+  private[firesteel] def topology(module: Module, engine: Engine = Engine.Native): Topology =
+    Scope.flatten(engine)(module.addTo(_, Seq(Wire.FromInput(Names.Unnamed))))
 
   private[firesteel] def graph(
       module: Module,
@@ -69,17 +64,6 @@ object Module {
       case Seq(only) => Map(only.name -> shape)
       case _ => Map(Names.Unnamed -> shape)
     }
-
-  /** Wires a module in under its dotted name. */
-  private[nn] def wireIn(
-      wiring: Wiring,
-      path: String,
-      module: Module,
-      inputs: Seq[Wire]): Seq[Wire] = {
-    val outputs = module.wire(wiring, path, inputs)
-    wiring.record(path, outputs)
-    outputs
-  }
 }
 
 /** A module with a note on it. */
@@ -94,14 +78,14 @@ private[nn] final case class Named(name: String, module: Module) extends Marked 
   override def on(engine: Engine): Module = Named(name, module.on(engine))
   override def named(name: String): Module = Named(name, module)
 
-  override def wire(wiring: Wiring, path: String, inputs: Seq[Wire]): Seq[Wire] =
-    module.wire(wiring, path, inputs)
+  override def addTo(scope: Scope, inputs: Seq[Wire]): Seq[Wire] =
+    module.addTo(scope, inputs)
 }
 
 private[nn] final case class Placed(chosen: Engine, module: Module) extends Marked {
   override def enginesUnder(inherited: Engine): Set[Engine] = module.enginesUnder(chosen)
   override def on(engine: Engine): Module = module.on(engine)
 
-  override def wire(wiring: Wiring, path: String, inputs: Seq[Wire]): Seq[Wire] =
-    wiring.using(chosen.name)(module.wire(wiring, path, inputs))
+  override def addTo(scope: Scope, inputs: Seq[Wire]): Seq[Wire] =
+    module.addTo(scope.withEngine(chosen), inputs)
 }

@@ -1,6 +1,6 @@
 package firesteel.nn
 
-import firesteel.nn.plan.{OnSteps, Operator, Signature, Wire, Wiring}
+import firesteel.nn.plan.{OnSteps, Operator, Scope, Signature, Wire}
 import firesteel.nn.tensors.Kernel
 
 /** PyTorch's `LSTM`, from a state of zeros. It gives the last layer's output at every step. */
@@ -56,18 +56,15 @@ sealed abstract class RecurrentLayer private[nn] (kind: String, gates: Int) exte
       "inputs" -> input.size,
       "size" -> hiddenSize).flags("bias" -> bias)
 
-  private[nn] final override def wire(
-      wiring: Wiring,
-      path: String,
-      inputs: Seq[Wire]): Seq[Wire] =
+  private[nn] final override def addTo(scope: Scope, inputs: Seq[Wire]): Seq[Wire] =
     (0 until numLayers).foldLeft(inputs) { (below, layer) =>
       val dropped =
-        if (layer > 0 && dropout > 0) Dropout(dropout).wire(wiring, path, below) else below
+        if (layer > 0 && dropout > 0) Dropout(dropout).addTo(scope, below) else below
       val sweeps = directions.map { reversed =>
         val options = Map("layer" -> layer, "reversed" -> (if (reversed) 1 else 0))
-        wiring.place(path, new Part(kind, OnSteps.Reads, sweep(layer, reversed), options), dropped)
+        scope.add(new Part(kind, OnSteps.Reads, sweep(layer, reversed), options), dropped)
       }
-      if (bidirectional) Seq(wiring.place(path, RecurrentLayer.Both, sweeps)) else sweeps
+      if (bidirectional) Seq(scope.add(RecurrentLayer.Both, sweeps)) else sweeps
     }
 
   private def directions: Seq[Boolean] = if (bidirectional) Seq(false, true) else Seq(false)

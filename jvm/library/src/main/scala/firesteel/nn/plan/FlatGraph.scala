@@ -154,7 +154,7 @@ private[firesteel] final class FlatGraph(
       ownState,
       table,
       frozen = if (names.isEmpty) isFrozen(path) else names.forall(isFrozen),
-      Engine.named(placement.engine),
+      placement.engine,
       stepping)
   }
 

@@ -12,8 +12,9 @@ private[firesteel] final case class InputUse(name: String, element: Element, seq
 }
 
 /** A network as one flat graph, before any shape is known. */
-private[firesteel] final class Topology(wiring: Wiring) {
-  val placements: IndexedSeq[Placement] = wiring.placements
+private[firesteel] final class Topology(
+    val placements: IndexedSeq[Placement],
+    moduleOutputs: collection.Map[String, Seq[Wire]]) {
 
   /** Those that something reads: the unnamed one, and then the others as they are first read. */
   val inputs: IndexedSeq[InputUse] = {
@@ -33,7 +34,7 @@ private[firesteel] final class Topology(wiring: Wiring) {
   }
 
   /** What the module of this name gives. */
-  def outputsOf(name: String): Seq[Wire] = wiring.outputs.getOrElse(name, refuseName(name))
+  def outputsOf(name: String): Seq[Wire] = moduleOutputs.getOrElse(name, refuseName(name))
 
   /** What leads to an operator that needs a sequence, through those that pass steps on. */
   private def wantedAsSequences: collection.Set[Wire] = {
@@ -69,7 +70,7 @@ private[firesteel] final class Topology(wiring: Wiring) {
   }
 
   private def refuseName(name: String): Nothing = {
-    val known = wiring.outputs
+    val known = moduleOutputs
     val parent = name.split('.').inits.map(_.mkString(".")).find(known.contains).get
     val siblings = known.keys.toSeq.filter { other =>
       other.nonEmpty && other.split('.').init.mkString(".") == parent
