@@ -73,14 +73,7 @@ def test_every_layer_has_its_options_and_defaults(spark):
         twin = getattr(nn, name)
         options = inspect.signature(twin).parameters
         fields = max((each.getParameters() for each in modules[name].getConstructors()), key=len)
-        # An option that is no field has a method, such as withPaddingIndex.
-        added = {
-            found[1].lower() + found[2]
-            for method in modules[name].getDeclaredMethods()
-            if (found := re.fullmatch(r"with([A-Z])(\w*)", method.getName()))
-        }
-        assert list(options)[: len(fields)] == [each.getName() for each in fields]
-        assert set(list(options)[len(fields) :]) == added, name
+        assert list(options) == [each.getName() for each in fields], name
         required = {key: 3 for key, option in options.items() if option.default is option.empty}
         layer = twin(**required)
         described = {"type": name, "options": {key: layer._options[key] for key in required}}

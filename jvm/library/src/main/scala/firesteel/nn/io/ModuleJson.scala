@@ -52,9 +52,9 @@ private[firesteel] object ModuleJson {
         container.modules.foreach(part => parts.add(tree(part, engines)))
         addWires(node, container)
       case layer: NativeLayer =>
-        node.put("type", layer.getClass.getSimpleName).replace("options", LayerOptions.of(layer))
+        node.put("type", layer.getClass.getSimpleName).replace("options", optionsOf(layer))
       case layer: Layer =>
-        node.put("class", layer.getClass.getName).replace("options", LayerOptions.of(layer))
+        node.put("class", layer.getClass.getName).replace("options", optionsOf(layer))
       case NamedInput(name) => node.put("type", InputType).put("input", name)
       case join: Join => node.put("type", join.savedAs)
       case other => throw new IllegalArgumentException(s"$other is no layer and no container.")
@@ -93,7 +93,7 @@ private[firesteel] object ModuleJson {
   private def unmarked(node: JsonNode): Module = {
     def parts: Seq[Module] = items(node.path("modules")).map(module)
     def layer(name: String, loader: ClassLoader): Module =
-      LayerOptions.construct(layerClass(name, loader), node.path("options"))
+      SavedClass.named(name, classOf[Layer], "layer", loader).construct(node.path("options"))
     node.path("type").asText match {
       case "Sequential" => Sequential(parts: _*)
       case "Concat" => Concat(parts: _*)
@@ -108,18 +108,8 @@ private[firesteel] object ModuleJson {
     }
   }
 
-  /** No code of the class runs before it is known to be a layer. */
-  private def layerClass(name: String, loader: ClassLoader): Class[_] = {
-    val found =
-      try Class.forName(name, false, loader)
-      catch {
-        case _: ClassNotFoundException | _: LinkageError =>
-          throw new IllegalArgumentException(
-            s"The network has a layer '$name', which is not on the class path. " +
-              "Add its jar, or upgrade Firesteel if the layer is one of its own.")
-      }
-    if (classOf[Layer].isAssignableFrom(found)) found else refuse(s"'$name' is not a Layer")
-  }
+  private def optionsOf(layer: Layer): ObjectNode =
+    new SavedClass[Layer](layer.getClass, "layer").optionsOf(layer)
 
   private def numbers(array: JsonNode): Seq[Int] =
     items(array).map(item => if (item.isInt) item.intValue else refuse(s"$item is no position"))

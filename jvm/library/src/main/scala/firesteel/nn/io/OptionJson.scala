@@ -24,6 +24,7 @@ private[nn] object OptionJson {
 
   def encode(value: Any): JsonNode = {
     val plain = value match {
+      case Some(present) => present
       case Size2d.OfKernel => null
       case size: Size2d => Array(size.height, size.width)
       case shape: Shape => shape.sizes.toArray
@@ -45,7 +46,8 @@ private[nn] object OptionJson {
       else if (sizes.length == 2) Size2d(sizes(0), sizes(1))
       else refuse
 
-    if (kind == classOf[Shape]) Shape(sizes: _*)
+    if (kind == classOf[Option[_]]) Option(as(classOf[Integer]))
+    else if (kind == classOf[Shape]) Shape(sizes: _*)
     else if (kind == classOf[Size2d]) size2d
     else if (kind == classOf[Moments]) Moments.byName.getOrElse(value.asText, refuse)
     else as(kind).asInstanceOf[AnyRef]

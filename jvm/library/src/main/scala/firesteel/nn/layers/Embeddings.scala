@@ -8,12 +8,11 @@ import firesteel.nn.tensors.Kernel
  * of any other shape give that shape with `width` as a last size. Before a layer that needs a
  * sequence, it takes any number of ids in each row, and gives a step for each.
  */
-final case class Embedding(count: Int, width: Int) extends TableLayer {
+final case class Embedding(count: Int, width: Int, paddingIndex: Option[Int] = None)
+    extends TableLayer {
 
   /** The row of this id starts at zero, and gets no gradient. */
-  def withPaddingIndex(index: Int): Embedding = copy().adding(TableLayer.PaddingIndex, index)
-
-  def copy(count: Int = count, width: Int = width): Embedding = carriedTo(Embedding(count, width))
+  def withPaddingIndex(index: Int): Embedding = copy(paddingIndex = Some(index))
 
   override def outputShape(input: Shape): Shape =
     if (input == Shape(1)) Shape(width) else Shape(input.sizes :+ width: _*)
@@ -27,16 +26,18 @@ final case class Embedding(count: Int, width: Int) extends TableLayer {
 }
 
 /** The `sum`, `mean` or `max` of the table's rows for any number of ids. No ids give zeros. */
-final case class EmbeddingBag(count: Int, width: Int, mode: String = "mean") extends TableLayer {
+final case class EmbeddingBag(
+    count: Int,
+    width: Int,
+    mode: String = "mean",
+    paddingIndex: Option[Int] = None)
+    extends TableLayer {
   require(
     Seq("sum", "mean", "max").contains(mode),
     s"EmbeddingBag's mode must be sum, mean or max, but got '$mode'.")
 
   /** This id is left out of every bag. */
-  def withPaddingIndex(index: Int): EmbeddingBag = copy().adding(TableLayer.PaddingIndex, index)
-
-  def copy(count: Int = count, width: Int = width, mode: String = mode): EmbeddingBag =
-    carriedTo(EmbeddingBag(count, width, mode))
+  def withPaddingIndex(index: Int): EmbeddingBag = copy(paddingIndex = Some(index))
 
   override def outputShape(input: Shape): Shape = Shape(width)
 
@@ -47,25 +48,20 @@ final case class EmbeddingBag(count: Int, width: Int, mode: String = "mean") ext
 }
 
 /** A layer that reads ids. Its `weight` is a table, of which a step touches only the rows read. */
-sealed abstract class TableLayer private[nn] () extends NativeLayer with AddedOptions {
+sealed abstract class TableLayer private[nn] () extends NativeLayer with Product {
   def count: Int
   def width: Int
+  def paddingIndex: Option[Int]
 
   require(
     count > 0 && width > 0,
     s"$productPrefix needs count and width above 0, but got $count and $width.")
   Shape.checkedCount(BigInt(count) * width, s"A table of $count rows of $width")
-
-  final def paddingIndex: Option[Int] = valueOf(TableLayer.PaddingIndex)
-
-  private[nn] final override def addedOptions: Seq[AddedOption[_]] = Seq(TableLayer.PaddingIndex)
-
-  private[nn] final override def checkOptions(): Unit =
-    for (index <- paddingIndex) {
-      require(
-        index >= 0 && index < count,
-        s"$productPrefix needs a paddingIndex from 0 to ${count - 1}, but got $index.")
-    }
+  for (index <- paddingIndex) {
+    require(
+      index >= 0 && index < count,
+      s"$productPrefix needs a paddingIndex from 0 to ${count - 1}, but got $index.")
+  }
 
   private[nn] final override def signature(input: Shape): Signature =
     super.signature(input).copy(table = Some(TableShape(count, width, paddingIndex)))
@@ -74,8 +70,4 @@ sealed abstract class TableLayer private[nn] () extends NativeLayer with AddedOp
     Kernel(kind)
       .sizes("count" -> count, "width" -> width)
       .sizes(paddingIndex.toSeq.map("paddingIndex" -> _): _*)
-}
-
-private[nn] object TableLayer {
-  val PaddingIndex: AddedOption[Int] = new AddedOption("paddingIndex", classOf[Int])
 }

@@ -2,28 +2,7 @@ package firesteel.nn.io
 
 import firesteel.{models, Passing, Suite}
 import firesteel.ml.Uphill
-import firesteel.nn.{
-  AvgPool2d,
-  Concat,
-  Conv2d,
-  GELU,
-  Graph,
-  Identity,
-  LeakyReLU,
-  Linear,
-  MaxPool2d,
-  Mish,
-  Moments,
-  SELU,
-  Sequential,
-  Shape,
-  Sigmoid,
-  SiLU,
-  Softmax,
-  Square,
-  Sum,
-  Tanh
-}
+import firesteel.nn._
 
 class ModuleJsonSuite extends Suite {
   test("every kind of module comes back equal") {
@@ -50,6 +29,17 @@ class ModuleJsonSuite extends Suite {
     assert(ModuleJson.encode(Sequential(Linear(2).named("fc"))) == text)
     assert(
       ModuleJson.decode("""{"type":"MaxPool2d","options":{"kernel":[2,3]}}""") == MaxPool2d((2, 3)))
+  }
+
+  test("a padding index is saved only when it is set, and null leaves it unset") {
+    def text(more: String) = s"""{"type":"Embedding","options":{"count":5,"width":2$more}}"""
+    val padded = Embedding(5, 2).withPaddingIndex(3)
+    assert(ModuleJson.encode(Embedding(5, 2)) == text(""))
+    assert(ModuleJson.encode(padded) == text(""","paddingIndex":3"""))
+    assert(ModuleJson.decode(ModuleJson.encode(padded)) == Embedding(5, 2, Some(3)))
+    assert(ModuleJson.decode(text(""","paddingIndex":null""")) == Embedding(5, 2))
+    assertRefused("paddingIndex cannot be 1.5")(ModuleJson.decode(text(""","paddingIndex":1.5""")))
+    assertRefused("paddingIndex from 0 to 4")(ModuleJson.decode(text(""","paddingIndex":-1""")))
   }
 
   test("a description that is damaged, or names anything but a layer, is refused") {
