@@ -2,66 +2,81 @@ package firesteel.nn
 
 import firesteel.nn.tensors.Kernel
 
-/** What training lowers. A batch's loss is the sum of its rows' losses, each times its weight. */
-sealed abstract class Loss private[nn] (private[nn] val kind: String) extends Serializable {
+/**
+ * The function that training minimises. It is defined for one row: Firesteel multiplies each row's
+ * loss by the row's weight, and sums over the batch.
+ *
+ * To write a loss, extend this trait with a top-level case class. One instance may be called from
+ * several threads at once, so it must keep no mutable state.
+ */
+trait Loss extends Serializable {
 
-  /** The shape of the target for an output row. */
-  private[firesteel] def targetShape(output: Shape): Shape = output
+  /**
+   * The shape of one row's target, given the shape of its output. Throw `IllegalArgumentException`
+   * for an output that the loss cannot take.
+   */
+  def targetShape(output: Shape): Shape = output
 
-  private[nn] def kernel: Kernel = Kernel(kind)
+  /** The loss of one row. Both arrays are in row-major order. */
+  def value(output: Array[Double], target: Array[Double]): Double
 
-  /** None, or one for each output. */
-  private[nn] def outputWeights: Seq[Double] = Nil
-
-  /** What the sum of these rows' losses is divided by, to make their mean. */
-  private[nn] def divisor(target: Tensor): Double = target.rows.toDouble
+  /** The derivative of `value` with respect to each element of `output`. */
+  def gradient(output: Array[Double], target: Array[Double]): Array[Double]
 }
 
+/** The built-in losses. */
 object Loss {
 
   /** Softmax cross-entropy of flat logits. A row's target is its class index, of shape `[1]`. */
-  case object CrossEntropy extends Loss("crossEntropy") {
-    private[firesteel] override def targetShape(output: Shape): Shape = {
-      require(output.rank == 1, s"Cross-entropy needs flat logits, but got $output. Add Flatten.")
-      Shape(1)
-    }
+  case object CrossEntropy extends SoftmaxLoss(labelSmoothing = 0, classWeights = Nil) {
+    override def toString: String = "CrossEntropy"
   }
 
   /** The mean of `(output - target)²` over a row. */
-  case object SquaredError extends Loss("squaredError")
+  case object SquaredError extends ErrorLoss("squaredError") {
+    private[nn] override def ofError(error: Double): Double = error * error
+    private[nn] override def slope(error: Double): Double = 2 * error
+  }
 
   /** The mean of `|output - target|` over a row. */
-  case object AbsoluteError extends Loss("absoluteError")
-
-  /**
-   * The mean over a row of `e² / 2` for an error up to `delta`, and `delta (|e| - delta / 2)`
-   * beyond.
-   */
-  final case class Huber(delta: Double = 1.0) extends Loss("huber") {
-    require(delta > 0, s"Huber needs delta above 0, but got $delta.")
-
-    private[nn] override def kernel: Kernel = Kernel(kind).reals("delta" -> delta)
+  case object AbsoluteError extends ErrorLoss("absoluteError") {
+    private[nn] override def ofError(error: Double): Double = error.abs
+    private[nn] override def slope(error: Double): Double = math.signum(error)
   }
 
   /**
-   * [[CrossEntropy]] with PyTorch's `label_smoothing` and `weight`. As there, a batch's mean is
-   * over the weights of its rows' classes.
+   * The mean over a row of `e² / 2` for an error `e` up to `delta`, and of
+   * `delta (|e| - delta / 2)` for a larger one.
+   */
+  final case class Huber(delta: Double = 1.0) extends ErrorLoss("huber") {
+    require(delta > 0, s"Huber needs delta above 0, but got $delta.")
+
+    private[nn] override def ofError(error: Double): Double =
+      if (error.abs <= delta) error * error / 2 else delta * (error.abs - delta / 2)
+    private[nn] override def slope(error: Double): Double = error.max(-delta).min(delta)
+    private[nn] override def kernel: Kernel = super.kernel.reals("delta" -> delta)
+  }
+
+  /**
+   * [[CrossEntropy]] with PyTorch's `label_smoothing` and `weight`. As in PyTorch, the mean over a
+   * batch divides by the summed weights of its rows' classes.
    */
   def crossEntropy(labelSmoothing: Double = 0.0, classWeights: Seq[Double] = Nil): Loss =
-    OnLogits(CrossEntropy.kind, labelSmoothing, classWeights.toVector)
+    WeightedCrossEntropy(labelSmoothing, classWeights.toVector)
 
   /**
    * The mean over a row's logits of their binary cross-entropy, for targets from 0 to 1.
    *
-   * @param labelSmoothing moves each target this share of the way to one half
-   * @param positiveWeights none, or for each output how much more a 1 counts than a 0
+   * @param labelSmoothing moves each target this fraction of the way to one half
+   * @param positiveWeights empty, or for each output how much more a 1 counts than a 0
    */
   def binaryCrossEntropy(labelSmoothing: Double = 0.0, positiveWeights: Seq[Double] = Nil): Loss =
-    OnLogits("binaryCrossEntropy", labelSmoothing, positiveWeights.toVector)
+    BinaryCrossEntropy(labelSmoothing, positiveWeights.toVector)
 
   /**
-   * The mean over a row's outputs of `point`'s term for each target, and then of the pinball loss
-   * for each target at each of the `levels`.
+   * The loss of a tabular regressor that also predicts quantiles. A row's outputs are a point
+   * estimate for each target, and then each target's quantile at each of the `levels`. The loss is
+   * the mean of `point` on the former and of the pinball loss on the latter.
    *
    * @param separateTargets whether the targets come twice: for `point`, and then for the quantiles
    */
@@ -69,70 +84,40 @@ object Loss {
       point: Loss,
       levels: Seq[Double],
       separateTargets: Boolean)
-      extends Loss(point.kind) {
-    private[firesteel] override def targetShape(output: Shape): Shape =
+      extends WrappingLoss(point) {
+    override def targetShape(output: Shape): Shape =
       Shape(output.size / (1 + levels.length) * (if (separateTargets) 2 else 1))
 
     private[nn] override def kernel: Kernel = {
-      val each = levels.zipWithIndex.map { case (level, at) => s"quantile$at" -> level }
-      point.kernel.sizes("quantiles" -> levels.length).reals(each: _*)
+      val quantiles = levels.zipWithIndex.map { case (level, index) => s"quantile$index" -> level }
+      super.kernel.sizes("quantiles" -> levels.length).reals(quantiles: _*)
         .flags("separateTargets" -> separateTargets)
     }
   }
 
   /**
-   * The mean of `own` over some members, whose outputs lie end to end. A target ends in a number
-   * that says which. Before that it has `ignored` values, which are for the metric.
+   * The mean of `memberLoss` over some members of an ensemble, whose outputs lie end to end. The
+   * last number of a row's target selects those members: it is one of `every`, `allBut`, `only` and
+   * `together`. The `ignored` values before it are read only by the validation metric.
    */
-  private[firesteel] final case class OfMembers(own: Loss, members: Int, ignored: Int)
-      extends Loss(own.kind) {
+  private[firesteel] final case class OfMembers(memberLoss: Loss, members: Int, ignored: Int)
+      extends WrappingLoss(memberLoss) {
     def every: Double = 0.0
     def allBut(member: Int): Double = member + 1.0
     def only(member: Int): Double = -allBut(member)
 
-    /** The loss of the members' mean output. */
+    /** Selects the loss of the members' mean output. */
     def together: Double = only(members)
 
-    /** The members that a target's last number names. */
+    /** The members that a target's last number selects. */
     def chosenBy(choice: Double): Seq[Int] = (0 until members).filter { member =>
       if (choice < 0) choice == only(member) || choice == together else choice != allBut(member)
     }
 
-    private[firesteel] override def targetShape(output: Shape): Shape =
-      Shape(own.targetShape(Shape(output.size / members)).size + ignored + 1)
+    override def targetShape(output: Shape): Shape =
+      Shape(memberLoss.targetShape(Shape(output.size / members)).size + ignored + 1)
 
     private[nn] override def kernel: Kernel =
-      own.kernel.sizes("members" -> members, "ignoredTargets" -> ignored)
-    private[nn] override def outputWeights: Seq[Double] = own.outputWeights
-  }
-
-  private final case class OnLogits(name: String, smoothing: Double, weights: Seq[Double])
-      extends Loss(name) {
-    require(
-      smoothing >= 0 && smoothing <= 1,
-      s"labelSmoothing must be from 0 to 1, but got $smoothing.")
-    require(
-      weights.forall(weight => weight > 0 && !weight.isInfinite),
-      s"The weights of $name must be finite and above 0, but got ${weights.mkString(", ")}.")
-
-    private def takesIndices: Boolean = name == CrossEntropy.kind
-
-    private[firesteel] override def targetShape(output: Shape): Shape = {
-      require(
-        weights.isEmpty || weights.length == output.size,
-        s"$name has ${weights.length} weights, but the network has ${output.size} outputs.")
-      require(output.rank == 1, s"Cross-entropy needs flat logits, but got $output. Add Flatten.")
-      if (takesIndices) Shape(1) else output
-    }
-
-    private[nn] override def kernel: Kernel = Kernel(kind).reals("labelSmoothing" -> smoothing)
-    private[nn] override def outputWeights: Seq[Double] = weights
-
-    // The kernel refuses an index that is no class.
-    private[nn] override def divisor(target: Tensor): Double =
-      if (weights.isEmpty || !takesIndices) super.divisor(target)
-      else target.toDense.values.map(label => weights.lift(label.toInt).getOrElse(1.0)).sum
-
-    override def toString: String = name
+      super.kernel.sizes("members" -> members, "ignoredTargets" -> ignored)
   }
 }

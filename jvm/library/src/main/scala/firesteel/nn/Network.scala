@@ -32,7 +32,7 @@ final class Network private[firesteel] (
   private val executor = new Executor(memory)
   private val feeding = new Feeding(plan)
   private val flat = new FlatView(memory)
-  private val losses = new Losses(memory.workspace, plan.engine)
+  private val losses = new LossRunner(memory.workspace, plan.engine)
   private var random = new SplittableRandom(seed)
   private var awaitingBackward: Option[Pass] = None
   private var lastInputGradients: Map[String, DenseTensor] = Map.empty
@@ -118,8 +118,11 @@ final class Network private[firesteel] (
 
   /** Back-propagates the mean loss of the last forward pass's rows, and returns it. */
   def backward(loss: Loss, target: Tensor): Double = {
-    val share = 1 / loss.divisor(target)
-    backward(loss, target, Array.fill(target.rows)(share))
+    val divisor = loss match {
+      case builtIn: NativeLoss => builtIn.divisor(target)
+      case _ => target.rows.toDouble
+    }
+    backward(loss, target, Array.fill(target.rows)(1 / divisor))
   }
 
   /** Back-propagates the sum of each row's loss times its weight, and returns it. */

@@ -1,0 +1,102 @@
+package firesteel.nn
+
+import scala.collection.mutable
+
+import firesteel.bridge.Native
+import firesteel.nn.tensors.{Values, Workspace}
+
+/** Computes losses on one network's outputs: built-in ones on its engine, and others in the JVM. */
+private[nn] final class LossRunner(workspace: Workspace, engine: Engine) {
+  private val targets = workspace.storage(Precision.Double)
+  private val rowWeights = workspace.storage(Precision.Double)
+
+  /** The kernels always write a gradient. It goes here when the caller wants none. */
+  private val discardedGradient = workspace.storage()
+
+  /** Only the latest few are kept, because a caller may make a new loss for each step. */
+  private val handles = mutable.LinkedHashMap.empty[NativeLoss, Long]
+
+  /** Returns the sum of each row's loss times its weight, and writes its derivative to `gradient`. */
+  def apply(
+      loss: Loss,
+      output: NativeTensor,
+      target: Tensor,
+      weights: Array[Double],
+      gradient: Option[NativeTensor]): Double = {
+    val rows = output.rows
+    val shape = loss.targetShape(output.shape)
+    def hint: String = loss match {
+      case _: SoftmaxLoss => " A row's target is its class index."
+      case _: NativeLoss => ""
+      case _ => " A loss states the shape of its target by overriding targetShape."
+    }
+    require(
+      target.rows == rows && target.shape == shape,
+      s"$loss needs a target of $rows rows of shape $shape, " +
+        s"but got ${target.rows} of ${target.shape}.$hint")
+    require(weights.length == rows, s"$rows rows need as many weights, but got ${weights.length}.")
+    loss match {
+      case builtIn: NativeLoss => runKernel(builtIn, output, target, weights, gradient)
+      case _ => runInJvm(loss, output, target, weights, gradient)
+    }
+  }
+
+  private def runInJvm(
+      loss: Loss,
+      output: NativeTensor,
+      target: Tensor,
+      weights: Array[Double],
+      gradient: Option[NativeTensor]): Double = {
+    val onHeap = gradient.map(_ => DenseTensor.zeros(output.rows, output.shape))
+    val sum = CustomLoss.weightedSum(
+      loss,
+      output.toDense,
+      target.toDense,
+      weights,
+      onHeap.map(_.values),
+      workspace.precision)
+    for (native <- gradient; values <- onHeap) native.assign(values)
+    sum
+  }
+
+  private def runKernel(
+      loss: NativeLoss,
+      output: NativeTensor,
+      target: Tensor,
+      weights: Array[Double],
+      gradient: Option[NativeTensor]): Double = {
+    val shape = target.shape
+    targets.reserve(target.length)
+    new NativeTensor(target.rows, shape, Layout.native(shape), targets, workspace, () => true)
+      .assign(target)
+    rowWeights.load(Values.of(weights))
+    Native.api.loss(
+      workspace.id,
+      handles.getOrElseUpdate(loss, createHandle(loss)),
+      output.rows,
+      output.shape.size,
+      output.id,
+      targets.id,
+      rowWeights.id,
+      gradient.fold(discardedGradient.reserve(output.length).id)(_.id))
+  }
+
+  private def createHandle(loss: NativeLoss): Long = {
+    if (handles.size >= LossRunner.MaxHandles) {
+      handles.remove(handles.head._1).foreach(workspace.handles.release)
+    }
+    val kernel = loss.kernel
+    val handle = Native.api.createLoss(
+      workspace.id,
+      engine.name,
+      kernel.kind,
+      kernel.names,
+      kernel.values,
+      loss.outputWeights.toArray)
+    workspace.handles.own(handle)
+  }
+}
+
+private object LossRunner {
+  private val MaxHandles: Int = 4
+}

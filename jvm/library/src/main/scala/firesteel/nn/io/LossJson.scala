@@ -1,0 +1,27 @@
+package firesteel.nn.io
+
+import com.fasterxml.jackson.core.JsonProcessingException
+
+import firesteel.Json
+import firesteel.nn.Loss
+
+/** A user's loss as JSON, in the form that a user's layer has: its `class` and its `options`. */
+private[firesteel] object LossJson {
+  def encode(loss: Loss): String = {
+    val node = Json.mapper.createObjectNode().put("class", loss.getClass.getName)
+    node.replace("options", new SavedClass[Loss](loss.getClass, "loss").optionsOf(loss))
+    node.toString
+  }
+
+  def decode(text: String): Loss = {
+    val node =
+      try Json.mapper.readTree(text)
+      catch { case cause: JsonProcessingException => ModuleJson.refuse(cause.getOriginalMessage) }
+    if (node.size != 2 || !node.path("class").isTextual || !node.path("options").isObject) {
+      ModuleJson.refuse(s"a loss needs a class and options, but got $text")
+    }
+    val loader = Thread.currentThread.getContextClassLoader
+    SavedClass.named(node.get("class").textValue, classOf[Loss], "loss", loader)
+      .construct(node.get("options"))
+  }
+}
