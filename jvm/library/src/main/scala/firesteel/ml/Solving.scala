@@ -10,10 +10,10 @@ import org.apache.spark.sql.types.{BooleanType, StructType}
 import org.apache.spark.sql.{Column, DataFrame, Dataset, SparkSession}
 
 import firesteel.data.Columns
-import firesteel.ml.params.{FitSetters, ModuleParam}
+import firesteel.ml.params.{FitSetters, LossParam, ModuleParam}
 import firesteel.ml.persistence.{StageWriter, WeightFiles}
 import firesteel.nn.Precision
-import firesteel.nn.io.{Learned, ModuleJson}
+import firesteel.nn.io.{Learned, LossJson, ModuleJson}
 import firesteel.objective.Objective
 import firesteel.task.NetworkSpec
 import firesteel.train._
@@ -82,6 +82,9 @@ private[firesteel] trait Solving[E] extends FitSetters[E] {
     }
     // A pipeline would find this out only after it had deleted its earlier copy.
     for (cause <- Try(ModuleJson.encode(network.module)).failed) progress.warn(cause.getMessage)
+    for (param <- params.collect { case custom: LossParam => custom }; loss <- get(param)) {
+      for (cause <- Try(param.jsonEncode(loss)).failed) progress.warn(cause.getMessage)
+    }
     val checkpoints = filled(checkpointPath).map { path =>
       new Checkpoints(path, WeightFiles.fileSystem(session, path), settings(method, moreSettings))
     }
@@ -141,5 +144,7 @@ private[firesteel] trait Solving[E] extends FitSetters[E] {
   private def restated(name: String, saved: String): String =
     if (hasParam(name) && getParam(name).isInstanceOf[ModuleParam]) {
       Try(ModuleJson.encode(ModuleJson.decode(saved), engines = false)).getOrElse(saved)
+    } else if (hasParam(name) && getParam(name).isInstanceOf[LossParam]) {
+      Try(LossJson.encode(LossJson.decode(saved))).getOrElse(saved)
     } else saved
 }

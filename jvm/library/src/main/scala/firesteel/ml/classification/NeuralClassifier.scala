@@ -15,7 +15,7 @@ import firesteel.data.{Columns, ResolvedColumn}
 import firesteel.ml.params.{ClassificationParams, ClassificationSetters}
 import firesteel.ml.scoring.OutputColumn
 import firesteel.nn.io.Learned
-import firesteel.objective.Classification
+import firesteel.objective.{Classification, CustomObjective, Objective}
 
 /** Trains a network that ends in logits, by cross-entropy. */
 abstract class NeuralClassifier[
@@ -44,7 +44,9 @@ abstract class NeuralClassifier[
   }
 
   override protected def train(dataset: Dataset[_]): M = {
-    val objective = checkedObjective
+    refuseBesideUserLoss(labelSmoothing, classWeights)
+    val builtIn = checkedObjective
+    val objective = userLoss.fold[Objective](builtIn)(new CustomObjective(builtIn, _, spec.outputShape))
     val solution = solve(dataset, objective, Some(objective.labels(labelColumn(dataset.schema))))
     val fitted = modelOf(solution.learned)
     val scored = fitted.classified(trainingRows(dataset))

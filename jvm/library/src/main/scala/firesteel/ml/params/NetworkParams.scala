@@ -8,7 +8,7 @@ import firesteel.nn._
 import firesteel.nn.plan.{Input, InputUse, Names}
 
 /** Any network of `firesteel.nn`, and the rows that it takes. */
-private[firesteel] trait NetworkParams extends NeuralParams with StandardizationParams {
+private[firesteel] trait NetworkParams extends CustomLossParams with StandardizationParams {
   setDefault(
     solver -> "adam",
     maxIter -> 10,
@@ -179,6 +179,7 @@ private[firesteel] trait NetworkSetters[E] extends NetworkParams with Setters[E]
   def setStandardization(value: Boolean): E = withParam(standardization, value)
   def setInitialWeightsPath(value: String): E = withParam(initialWeightsPath, value)
   def setFrozen(value: Array[String]): E = withParam(frozen, value)
+  def setCustomLoss(value: Loss): E = withParam(customLoss, value)
 
   def setInputShapes(value: java.util.Map[String, Array[Int]]): E =
     setInputShapes(JavaMaps.toScala(value))

@@ -42,6 +42,18 @@ private[firesteel] trait NeuralParams extends SupervisedParams with HasFeaturesC
 
   private[firesteel] def standardizes: Boolean = false
 
+  /** The value of `customLoss`, in a stage that has that param. */
+  private[firesteel] def userLoss: Option[Loss] = None
+
+  /** Refuses params of the built-in losses, which a custom loss would silently ignore. */
+  private[firesteel] final def refuseBesideUserLoss(builtIn: Param[_]*): Unit =
+    for (param <- builtIn if userLoss.nonEmpty) {
+      require(
+        !isChanged(param),
+        s"${param.name} applies only to the built-in losses, but customLoss is set. " +
+          s"Clear ${param.name}, and put its effect into your loss.")
+    }
+
   private[firesteel] final def spec: NetworkSpec =
     specOf(module, rowShapes)
 

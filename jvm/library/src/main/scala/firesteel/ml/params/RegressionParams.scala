@@ -5,7 +5,7 @@ import org.apache.spark.sql.types.StructType
 
 import firesteel.data.{Columns, ResolvedColumn, Source}
 import firesteel.nn.{Loss, Shape}
-import firesteel.objective.Regression
+import firesteel.objective.{CustomObjective, Objective, Regression}
 
 /** A regressor's objective. */
 private[firesteel] trait RegressionParams extends NeuralParams with StandardizationParams {
@@ -46,11 +46,16 @@ private[firesteel] trait RegressionParams extends NeuralParams with Standardizat
       "If it is set, transform adds an autoencoder's output in the features' own units, before channelMean and channelStd."))
   final def getReconstructionCol: String = $(reconstructionCol)
 
-  private[firesteel] final def objectiveFor(output: Shape, predictsVectors: Boolean): Regression =
-    new Regression(chosenLoss, output, predictsVectors)
+  private[firesteel] final def objectiveFor(output: Shape, predictsVectors: Boolean): Objective =
+    userLoss.fold[Objective](new Regression(chosenLoss, output, predictsVectors)) { custom =>
+      val label = custom.targetShape(output)
+      val base = new Regression(Loss.SquaredError, label, predictsVectors || output.size > 1)
+      new CustomObjective(base, custom, output, keepsMetric = label == output)
+    }
 
   private[firesteel] final def chosenLoss: Loss =
     $(loss) match {
+      case _ if userLoss.nonEmpty => userLoss.get
       case "huber" => Loss.Huber($(huberDelta))
       case "absoluteError" => Loss.AbsoluteError
       case _ => Loss.SquaredError
@@ -77,7 +82,7 @@ private[firesteel] trait RegressionParams extends NeuralParams with Standardizat
 
   private[firesteel] final def labelsOf(
       schema: StructType,
-      objective: Regression): Option[Source] = {
+      objective: Objective): Option[Source] = {
     val found = labelColumn(schema)
     def input: Shape = spec.graph.inputs.head.shape
     require(

@@ -37,7 +37,9 @@ abstract class NeuralRegressor[
 
   override def transformSchema(schema: StructType): StructType = {
     checkInputs(schema)
-    val vectors = hasVectorLabel(schema)
+    // A custom loss may take several outputs for a label that is one number.
+    val vectors =
+      hasVectorLabel(schema) || (userLoss.nonEmpty && isShaped && spec.outputShape.size > 1)
     val prediction = filled(predictionCol).map(OutputColumn.predictionField(_, vectors))
     val reconstruction =
       if (isAutoencoder) filled(reconstructionCol).map(OutputColumn.vectorField(_, None)) else None
@@ -51,6 +53,7 @@ abstract class NeuralRegressor[
   }
 
   override protected def train(dataset: Dataset[_]): M = {
+    refuseBesideUserLoss(loss, huberDelta)
     val objective = objectiveFor(spec.outputShape, hasVectorLabel(dataset.schema))
     val solution = solve(dataset, objective, labelsOf(dataset.schema, objective))
     val fitted = copyValues(model(solution.learned, objective.predictsVectors))
@@ -105,8 +108,8 @@ abstract class NeuralRegressionModel[M <: NeuralRegressionModel[M]] private[fire
       val complete: NeuralRegressionModel[M] = copy(completing(predictionCol))
       val rows = complete.scored(dataset)
       val prediction = Columns.find(rows.schema, complete.getPredictionCol, "predictionCol")
-      val withErrors =
-        rows.withColumn($(errorCol), RowErrors.ofLabel(prediction.column, label, chosenLoss, skips))
+      val errors = RowErrors.ofLabel(prediction.column, label, chosenLoss, labelSize, skips)
+      val withErrors = rows.withColumn($(errorCol), errors)
       if (filled(predictionCol).isEmpty) withErrors.drop(complete.getPredictionCol) else withErrors
     }
 
@@ -126,7 +129,10 @@ abstract class NeuralRegressionModel[M <: NeuralRegressionModel[M]] private[fire
   }
 
   private[firesteel] final override def afterActivations: Seq[OutputColumn] =
-    if (isAutoencoder) filled(errorCol).toSeq.map(RowErrors.ofFeatures(_, chosenLoss)) else Nil
+    if (isAutoencoder) filled(errorCol).toSeq.map(RowErrors.ofFeatures(_, chosenLoss, numOutputs))
+    else Nil
+
+  private def labelSize: Int = chosenLoss.targetShape(scorer.spec.outputShape).size
 
   private def labelForErrors(schema: StructType): Option[ResolvedColumn] =
     if (isAutoencoder || filled(errorCol).isEmpty) None

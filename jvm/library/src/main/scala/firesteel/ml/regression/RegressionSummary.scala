@@ -91,6 +91,10 @@ private[firesteel] final case class Errors(
 
 private[firesteel] object Errors {
   def of(label: Array[Double], prediction: Array[Double], weight: Double): Errors = {
+    require(
+      prediction.length == label.length,
+      s"The network has ${prediction.length} outputs for a label of ${label.length} values, which " +
+        "only its customLoss can compare. Set errorCol for each row's loss.")
     var squared = 0.0
     var absolute = 0.0
     for (at <- label.indices) {

@@ -8,7 +8,7 @@ import org.apache.spark.sql.types.{DoubleType, StructField}
 
 import firesteel.data.{Preparation, ResolvedColumn, Source}
 import firesteel.ml.scoring.OutputColumn
-import firesteel.nn.Loss
+import firesteel.nn.{CustomLoss, Loss}
 import firesteel.nn.plan.Names
 
 /** The columns that say how far a regressor is from each row. */
@@ -16,10 +16,10 @@ private[firesteel] object RowErrors {
   def field(name: String): StructField = StructField(name, DoubleType)
 
   /** An autoencoder's loss, against the features as the network got them. */
-  def ofFeatures(name: String, loss: Loss): OutputColumn =
+  def ofFeatures(name: String, loss: Loss, outputs: Int): OutputColumn =
     OutputColumn(
       field(name),
-      both => mean(loss, both.take(both.length / 2), both.drop(both.length / 2)),
+      both => CustomLoss.value(loss, both.take(outputs), both.drop(outputs)),
       second = Some(Names.Given))
 
   def reconstruction(name: String, preparation: Preparation): OutputColumn =
@@ -29,18 +29,23 @@ private[firesteel] object RowErrors {
    * Null where the label is missing, as null or NaN. If it `skips`, also where it has another
    * length.
    */
-  def ofLabel(prediction: Column, label: ResolvedColumn, loss: Loss, skips: Boolean): Column = {
+  def ofLabel(
+      prediction: Column,
+      label: ResolvedColumn,
+      loss: Loss,
+      labelSize: Int,
+      skips: Boolean): Column = {
     val name = label.name
     val error: UDF2[Any, Any, java.lang.Double] = (own, wanted) => {
       val found = for {
         outputs <- numbers(own)
         targets <- numbers(wanted) if !targets.exists(_.isNaN)
-        if !skips || targets.length == outputs.length
+        if !skips || targets.length == labelSize
       } yield {
         require(
-          outputs.length == targets.length,
-          s"The label '$name' has ${targets.length} values in a row, but the network has ${outputs.length} outputs. Make them equal, or set handleInvalid to skip.")
-        Double.box(mean(loss, outputs, targets))
+          targets.length == labelSize,
+          s"The label '$name' has ${targets.length} values in a row, but the network has $labelSize outputs. Make them equal, or set handleInvalid to skip.")
+        Double.box(CustomLoss.value(loss, outputs.clone(), targets.clone()))
       }
       found.orNull
     }
@@ -53,18 +58,5 @@ private[firesteel] object RowErrors {
     case list: Iterable[_] if !list.exists(_ == null) =>
       Some(list.map(_.asInstanceOf[Number].doubleValue).toArray)
     case _ => None
-  }
-
-  private def mean(loss: Loss, outputs: Array[Double], targets: Array[Double]): Double = {
-    var sum = 0.0
-    for (at <- outputs.indices) {
-      val gap = (outputs(at) - targets(at)).abs
-      sum += (loss match {
-        case Loss.Huber(delta) => if (gap <= delta) gap * gap / 2 else delta * (gap - delta / 2)
-        case Loss.AbsoluteError => gap
-        case _ => gap * gap
-      })
-    }
-    sum / outputs.length
   }
 }
