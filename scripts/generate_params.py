@@ -21,7 +21,7 @@ from pyspark.ml.param import Params, TypeConverters, shared
 from firesteel.ml import _values
 from firesteel.ml._accessors import getter, param, path_setter, setter
 from firesteel.ml._values import AnyPath
-from firesteel.nn import Module
+from firesteel.nn import JvmLoss, Module
 '''
 
 CONVERTERS = {
@@ -34,6 +34,7 @@ CONVERTERS = {
     "Sequence[str]": "TypeConverters.toListString",
     "Mapping[str, float]": "_values.toFactors",
     "Mapping[str, Sequence[int]]": "_values.toShapes",
+    "JvmLoss": "_values.toLoss",
     "Module": "_values.toModule",
     "Vector": "_values.toVector",
     "AnyPath": "_values.toPath",

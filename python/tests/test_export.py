@@ -132,7 +132,7 @@ def test_every_layer_with_odd_options(spark, tmp_path):
     assert_exports(model, x, data, "prediction", tmp_path)
 
     layout = json.loads(_onnx.layout_of(model))
-    wired_away = {"Graph", "Identity", "Sequential", "JvmLayer", "Module"}
+    wired_away = {"Graph", "Identity", "Sequential", "JvmLayer", "JvmLoss", "Module"}
     of_sequences = {"MultiheadAttention", "PositionEmbedding", *_onnx.sequences.CONVERTERS}
     exported = set(nn.__all__) - wired_away - of_sequences
     assert CONVERTERS.keys() == exported | {"Ensemble", "Product"}

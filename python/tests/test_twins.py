@@ -67,7 +67,7 @@ def test_every_layer_has_its_options_and_defaults(spark):
         "SqueezeExcite",
         "UnitLength",
     }
-    assert modules.keys() - internal == set(nn.__all__) - {"Module", "JvmLayer"}
+    assert modules.keys() - internal == set(nn.__all__) - {"Module", "JvmLayer", "JvmLoss"}
     decode = spark._jvm.firesteel.ml.PythonApi.decode
     for name in modules.keys() - internal - {"Sequential", "Concat", "Sum", "Graph"}:
         twin = getattr(nn, name)

@@ -9,7 +9,7 @@ from pyspark.ml.param import Params, TypeConverters, shared
 from firesteel.ml import _values
 from firesteel.ml._accessors import getter, param, path_setter, setter
 from firesteel.ml._values import AnyPath
-from firesteel.nn import Module
+from firesteel.nn import JvmLoss, Module
 
 
 class ScoringParams(shared.HasHandleInvalid):
@@ -187,6 +187,7 @@ class PerceptronKeywords(TypedDict, total=False):
 
 class NetworkParams(shared.HasInputCols, shared.HasStandardization):
     network = param("network", _values.toModule)
+    customLoss = param("customLoss", _values.toLoss)
     inputShape = param("inputShape", TypeConverters.toListInt)
     inputShapes = param("inputShapes", _values.toShapes)
     channelMean = param("channelMean", TypeConverters.toListFloat)
@@ -194,6 +195,7 @@ class NetworkParams(shared.HasInputCols, shared.HasStandardization):
     initialWeightsPath = param("initialWeightsPath", _values.toPath)
     frozen = param("frozen", TypeConverters.toListString)
     getNetwork = getter(network)
+    getCustomLoss = getter(customLoss)
     getInputShape = getter(inputShape)
     getInputShapes = getter(inputShapes)
     getChannelMean = getter(channelMean)
@@ -204,6 +206,7 @@ class NetworkParams(shared.HasInputCols, shared.HasStandardization):
 
 class NetworkSetters(NetworkParams):
     setNetwork = setter(NetworkParams.network)
+    setCustomLoss = setter(NetworkParams.customLoss)
     setInputCols = setter(NetworkParams.inputCols)
     setInputShape = setter(NetworkParams.inputShape)
     setInputShapes = setter(NetworkParams.inputShapes)
@@ -216,6 +219,7 @@ class NetworkSetters(NetworkParams):
 
 class NetworkKeywords(TypedDict, total=False):
     network: Module
+    customLoss: JvmLoss
     inputCols: Sequence[str]
     inputShape: Sequence[int]
     inputShapes: Mapping[str, Sequence[int]]

@@ -10,7 +10,7 @@ from pyspark.ml.linalg import DenseVector, SparseVector, Vector
 from pyspark.ml.param import Param, TypeConverters
 
 from firesteel import _jar
-from firesteel.nn import Module, _json
+from firesteel.nn import JvmLoss, Module, _json
 
 T = TypeVar("T")
 AnyPath = Union[str, "os.PathLike[str]"]
@@ -33,6 +33,14 @@ def toModule(value: Any) -> Module:
     if not isinstance(value, Module):
         raise TypeError(f"It needs a module of firesteel.nn, but got a {type(value).__name__}.")
     return value
+
+
+def toLoss(value: Any) -> JvmLoss:
+    if _jar.is_java(value):
+        value = json.loads(_jar.jvm().ml.NetworkClassifier().customLoss().jsonEncode(value))
+    if not isinstance(value, dict) or value.keys() != {"class", "options"}:
+        raise TypeError(f"It needs a firesteel.nn.JvmLoss, but got {value!r}.")
+    return JvmLoss(value["class"], **value["options"])
 
 
 def toVector(value: Any) -> Vector:

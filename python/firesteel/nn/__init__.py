@@ -39,6 +39,7 @@ from firesteel.nn._layers import (
     Softmax,
     Tanh,
 )
+from firesteel.nn._loss import JvmLoss
 from firesteel.nn._module import Module
 
 __all__ = [
@@ -61,6 +62,7 @@ __all__ = [
     "Hardswish",
     "Identity",
     "JvmLayer",
+    "JvmLoss",
     "LastStep",
     "LayerNorm",
     "LeakyReLU",

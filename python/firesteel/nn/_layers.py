@@ -7,7 +7,7 @@ from typing import Any, Literal, Union, get_args
 
 from pyspark.ml.param import TypeConverters
 
-from firesteel.nn._module import Json, Module
+from firesteel.nn._module import Json, Module, plain_options
 
 Size2d = Union[int, Sequence[int]]
 Moments = Literal["exponential", "batches"]
@@ -35,11 +35,7 @@ class Layer(Module):
         self._options: Json = {}
 
     def _keep(self, **options: Any) -> None:
-        # NumPy's numbers are common in a search over sizes, and JSON does not take them.
-        self._options = {
-            name: value.tolist() if hasattr(value, "tolist") else value
-            for name, value in options.items()
-        }
+        self._options = plain_options(options)
 
     def _content(self) -> Json:
         return {"type": type(self).__name__, "options": self._options}

@@ -22,6 +22,14 @@ def _by_name(shapes: InputShapes) -> dict[str, list[int]]:
     return {name: [int(size) for size in shape] for name, shape in named.items()}
 
 
+def plain_options(options: Mapping[str, Any]) -> Json:
+    """Converts NumPy's values, which are common in a parameter search but which JSON refuses."""
+    return {
+        name: value.tolist() if hasattr(value, "tolist") else value
+        for name, value in options.items()
+    }
+
+
 class Table(str):
     """Text that displays as it is, in a notebook and at a prompt."""
 
