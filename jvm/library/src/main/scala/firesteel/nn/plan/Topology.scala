@@ -36,6 +36,19 @@ private[firesteel] final class Topology(
   /** What the module of this name gives. */
   def outputsOf(name: String): Seq[Wire] = moduleOutputs.getOrElse(name, refuseName(name))
 
+  /** Whether the module of this name gives a step for each item of a sequence input. */
+  def givesSteps(name: String): Boolean = {
+    @scala.annotation.tailrec
+    def hasSteps(wire: Wire): Boolean = wire match {
+      case Wire.FromInput(input) => inputs.exists(use => use.name == input && use.sequence)
+      case Wire.FromNode(index) =>
+        val onSteps = placements(index).operator.onSteps
+        if (onSteps == OnSteps.Passes) hasSteps(placements(index).sources.head)
+        else onSteps == OnSteps.Reads
+    }
+    outputsOf(name).exists(hasSteps)
+  }
+
   /** What leads to an operator that needs a sequence, through those that pass steps on. */
   private def wantedAsSequences: collection.Set[Wire] = {
     val wanted = mutable.Set.empty[Wire]

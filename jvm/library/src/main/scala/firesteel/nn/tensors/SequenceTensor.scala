@@ -23,6 +23,13 @@ final class SequenceTensor private[firesteel] (
   /** With a row for each step. */
   override def toDense: DenseTensor = DenseTensor(starts.last, shape, values.toDoubles)
 
+  /** A copy of one sequence, with a row for each of its steps. */
+  def row(index: Int): DenseTensor = {
+    val steps = starts(index + 1) - starts(index)
+    val first = start(index)
+    DenseTensor(steps, shape, Array.tabulate(steps * shape.size)(at => values(first + at)))
+  }
+
   private[firesteel] override def bytes: Long = values.bytes + Integer.BYTES.toLong * starts.length
   private[firesteel] override def start(row: Int): Int = starts(row) * shape.size
 
