@@ -2,7 +2,7 @@ package firesteel.nn
 
 import java.lang.ref.Reference
 import java.nio.file.{Files, Path}
-import java.util.SplittableRandom
+import java.util.{Arrays, SplittableRandom}
 
 import firesteel.Messages
 import firesteel.bridge.{Native, NativeCache}
@@ -33,6 +33,10 @@ final class Network private[firesteel] (
   private val feeding = new Feeding(plan)
   private val flat = new FlatView(memory)
   private val losses = new LossRunner(memory.workspace, plan.engine)
+  private val outputSteps = new OutputSteps(plan)
+
+  /** The last pass's outputs that are sequences, each with the first step of every row. */
+  private var lastSequences: Seq[(NativeTensor, Array[Int])] = Nil
   private var random = new SplittableRandom(seed)
   private var awaitingBackward: Option[Pass] = None
   private var lastInputGradients: Map[String, DenseTensor] = Map.empty
@@ -110,6 +114,19 @@ final class Network private[firesteel] (
   def forwardInputs(inputs: Map[String, Tensor], training: Boolean = false): Seq[NativeTensor] =
     run(feeding.ordered(inputs), training)
 
+  /**
+   * Copies an output of the last forward pass to the heap, divided into the batch's rows. It is for
+   * an output that is a sequence, in which the steps of all rows lie end to end.
+   */
+  def toSequences(output: NativeTensor): SequenceTensor = call {
+    val values = Values.of(output.toDense.values)
+    val starts = stepStarts(output).getOrElse {
+      throw new IllegalArgumentException(
+        "This is no sequence that the network's last forward pass gave. Use toDense.")
+    }
+    new SequenceTensor(output.shape, starts, values)
+  }
+
   /** Back-propagates one gradient for each output of the last forward pass. */
   def backward(outputGradients: Tensor*): Unit = backwardWith { pass =>
     checkLength("outputs", pass.outputs.length, outputGradients.length)
@@ -117,18 +134,20 @@ final class Network private[firesteel] (
   }
 
   /** Back-propagates the mean loss of the last forward pass's rows, and returns it. */
-  def backward(loss: Loss, target: Tensor): Double = {
+  def backward(loss: Loss, target: Tensor): Double = call {
+    val flatTarget = awaitingBackward.fold(target)(pass => byStep(target, pass.outputs.head))
     val divisor = loss match {
-      case builtIn: NativeLoss => builtIn.divisor(target)
-      case _ => target.rows.toDouble
+      case builtIn: NativeLoss => builtIn.divisor(flatTarget)
+      case _ => flatTarget.rows.toDouble
     }
-    backward(loss, target, Array.fill(target.rows)(1 / divisor))
+    backward(loss, flatTarget, Array.fill(flatTarget.rows)(1 / divisor))
   }
 
   /** Back-propagates the sum of each row's loss times its weight, and returns it. */
   def backward(loss: Loss, target: Tensor, weights: Array[Double]): Double = backwardWith { pass =>
     checkOneOutput("backward with a gradient for each")
-    losses(loss, pass.outputs.head, target, weights, Some(pass.outputGradients.head))
+    val output = pass.outputs.head
+    losses(loss, output, byStep(target, output), weights, Some(pass.outputGradients.head))
   }
 
   /** The last backward pass's gradient at the unnamed input, or at the only one. */
@@ -164,6 +183,9 @@ final class Network private[firesteel] (
       if (training) memory.passSeed = random.nextLong()
       val pass = executor.forward(checked, training)
       if (training) awaitingBackward = Some(pass)
+      lastSequences = outputSteps.sequences.map { position =>
+        pass.outputs(position) -> outputSteps.starts(position, checked)
+      }
       pass.outputs
     }
 
@@ -199,6 +221,23 @@ final class Network private[firesteel] (
   private[firesteel] def stepTimings: Seq[Timings] = call(executor.timings)
 
   private[nn] def withMemory[A](use: Memory => A): A = call(use(memory))
+
+  private def stepStarts(output: NativeTensor): Option[Array[Int]] =
+    lastSequences.collectFirst { case (sequence, starts) if sequence eq output => starts }
+
+  /** Gives a target of sequences the form that a sequence output has: a row for each step. */
+  private def byStep(target: Tensor, output: NativeTensor): Tensor =
+    (target, stepStarts(output)) match {
+      case (sequences: Ragged, Some(starts)) if sequences.rows == starts.length - 1 =>
+        require(
+          Arrays.equals(sequences.starts, starts),
+          "Each row of the target needs as many steps as that row of the input has.")
+        sequences match {
+          case ids: IdTensor => DenseTensor(output.rows, Shape(1), ids.ids.map(_.toDouble))
+          case _ => sequences.toDense
+        }
+      case _ => target
+    }
 
   private def load(learned: Learned)(setTable: (NativeTable, Values) => Unit): Unit = {
     checkLength("weights", plan.weightCount, learned.weights.length)

@@ -3,8 +3,9 @@ package firesteel.ml.operator
 import org.apache.spark.sql.catalyst.expressions.codegen.Block.BlockHelper
 import org.apache.spark.sql.catalyst.expressions.codegen.{CodeGenerator, CodegenContext, ExprCode}
 import org.apache.spark.sql.catalyst.expressions.{Expression, UnaryExpression, UnsafeArrayData}
+import org.apache.spark.sql.catalyst.util.GenericArrayData
 import org.apache.spark.sql.catalyst.{CatalystTypeConverters, InternalRow}
-import org.apache.spark.sql.types.DataType
+import org.apache.spark.sql.types.{ArrayType, DataType}
 
 import firesteel.ml.scoring.{OutputColumn, ScoreBytes, ScoringJob}
 
@@ -41,27 +42,43 @@ private[firesteel] final case class OutputValue(child: Expression, decode: Outpu
 private[firesteel] final class OutputDecoder(val column: OutputColumn, job: ScoringJob)
     extends (Array[Byte] => Any)
     with Serializable {
-  private val layers: Array[Int] = column.layers.map(job.spec.emitted.indexOf(_)).toArray
-  private val starts: Array[Int] = layers.map(job.starts)
-  private val widths: Array[Int] = layers.map(layer => job.starts(layer + 1) - job.starts(layer))
+  private val format: ScoreBytes = job.scoreBytes
+  private val outputs: Array[Int] = column.layers.map(job.spec.emitted.indexOf(_)).toArray
 
   @transient
-  private lazy val encode: Any => Any = {
-    val general = CatalystTypeConverters.createToCatalystConverter(column.field.dataType)
-    value =>
-      value match {
-        // Spark's converter would box each element.
-        case floats: Array[Float] => UnsafeArrayData.fromPrimitiveArray(floats)
-        case _ => general(value)
-      }
-  }
+  private lazy val toCatalyst: Any => Any = OutputDecoder.converterFor(column.field.dataType)
 
-  /** A filter may look at a skipped row before the one that drops it does, and then sees zeros. */
   override def apply(scores: Array[Byte]): Any =
-    if (scores == null) encode(column.value(new Array(widths.sum)))
+    if (scores == null) ofSkippedRow
     else if (ScoreBytes.isAbsent(scores)) null
     else {
-      def outputs(at: Int): Array[Double] = ScoreBytes.outputs(scores, starts(at), widths(at))
-      encode(column.value(if (layers.length == 1) outputs(0) else outputs(0) ++ outputs(1)))
+      val first = format.decode(scores, outputs(0))
+      val values = if (outputs.length == 1) first else first ++ format.decode(scores, outputs(1))
+      toCatalyst(column.value(values))
     }
+
+  /**
+   * A user's filter may read a skipped row before the filter that drops it does. It then sees the
+   * value for outputs of zero. A loss may be undefined there, so an error column has zero itself.
+   */
+  private def ofSkippedRow: Any =
+    if (column.second.nonEmpty) 0.0 else toCatalyst(column.value(format.zeros(outputs(0))))
+}
+
+private object OutputDecoder {
+
+  /** Spark's own converter, but for arrays of numbers, of which it would box every element. */
+  private def converterFor(dataType: DataType): Any => Any = dataType match {
+    case ArrayType(step: ArrayType, _) =>
+      val convertStep = converterFor(step)
+      steps => new GenericArrayData(steps.asInstanceOf[Array[Any]].map(convertStep))
+    case _ =>
+      val general = CatalystTypeConverters.createToCatalystConverter(dataType)
+      value =>
+        value match {
+          case floats: Array[Float] => UnsafeArrayData.fromPrimitiveArray(floats)
+          case doubles: Array[Double] => UnsafeArrayData.fromPrimitiveArray(doubles)
+          case _ => general(value)
+        }
+  }
 }

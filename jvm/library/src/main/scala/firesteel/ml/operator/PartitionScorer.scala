@@ -33,14 +33,16 @@ private[operator] final class PartitionScorer(
     projection
   }
 
+  /** As `BlockScorer.score`, it may return results for only the first of the rows. */
   def score(rows: Int, row: Int => InternalRow): Array[Array[Byte]] = {
     Cancellation.check()
     val scorer = started.getOrElse {
       job.startInTask((if (computesInputs) inputs.indices else columns).toArray)
     }
     started = Some(scorer)
-    scoredRows += rows.toLong
-    scorer.score(rows, if (computesInputs) index => computed(row(index)) else row)
+    val results = scorer.score(rows, if (computesInputs) index => computed(row(index)) else row)
+    scoredRows += results.length.toLong
+    results
   }
 
   /** A coalesced task runs many partitions, and must not hold a network for each. */

@@ -42,11 +42,16 @@ private[operator] final class RowScoring(
   /** The scan has gone on to later files, so each row brings its own back while it is read. */
   private def scored(group: IndexedSeq[Waiting]): Iterator[InternalRow] = {
     val scanned = FiresteelInputFile.current
-    val scores = scorer.score(group.length, group(_).row)
+    var scores = Array.empty[Array[Byte]]
+    var firstScored = 0
     val rows = group.indices.iterator.map { index =>
+      if (index == firstScored + scores.length) {
+        scores = scorer.score(group.length - index, offset => group(index + offset).row)
+        firstScored = index
+      }
       val own = group(index)
       own.file.restore()
-      scoresRow.update(0, scores(index))
+      scoresRow.update(0, scores(index - firstScored))
       arena.completed(own.row, addedOf(withScores.withLeft(own.row)))
     }
     rows ++ {

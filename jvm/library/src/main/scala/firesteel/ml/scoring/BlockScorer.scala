@@ -5,94 +5,123 @@ import org.apache.spark.sql.catalyst.InternalRow
 import org.slf4j.LoggerFactory
 
 import firesteel.data.{Blocks, DenseBlocks, InvalidRow, Skipped}
-import firesteel.nn.{DenseTensor, Precision, Tensor}
+import firesteel.nn.tensors.Heap
+import firesteel.nn.{DenseTensor, OutputSteps, Precision, Tensor}
 
-/** Turns blocks of Spark's rows into their [[ScoreBytes]], and a skipped row into null. */
+/**
+ * Scores blocks of Spark's rows with one network. Each row gives its [[ScoreBytes]], or null if it
+ * is invalid and `handleInvalid` skips it.
+ *
+ * @param positions where the network's input columns are in the rows
+ * @param forward runs the network on a block for each input
+ * @param release frees the network
+ */
 private[firesteel] final class BlockScorer(
     job: ScoringJob,
     positions: Array[Int],
     forward: IndexedSeq[Tensor] => Seq[DenseTensor],
     release: () => Unit) {
-  import BlockScorer._
+  import BlockScorer.ValidRow
 
   private val plan = job.spec.plan
-  private val dense: Seq[DenseBlocks] =
-    if (job.spec.precision == Precision.Double) Nil else job.inputs.denseBlocks(positions)
-  private var left = Skipped()
+  private val outputSteps = new OutputSteps(plan)
+  private val hasSequences = outputSteps.sequences.nonEmpty
 
-  /** `row` may reuse one object. There are at most `Blocks.rowLimit` of them. */
+  /** The fast path, which copies floats straight from the rows. Not every column type has one. */
+  private val denseBlocks: Seq[DenseBlocks] =
+    if (job.spec.precision == Precision.Double || hasSequences) Nil
+    else job.inputs.denseBlocks(positions)
+  private var skipped = Skipped()
+
+  /**
+   * Scores the first of `rows` rows, and returns a result for each of those. That is all of them,
+   * unless an output is a sequence: then the results can be far larger than the rows, so it stops
+   * after one block, and the caller asks again for the rest. It always scores at least one row.
+   *
+   * @param rows at most `Blocks.rowLimit`
+   * @param row gives a row by its index, and may reuse one object
+   */
   def score(rows: Int, row: Int => InternalRow): Array[Array[Byte]] = {
     val results = new Array[Array[Byte]](rows)
-    val blocks = dense.iterator.map(_(rows, row)).takeWhile(_.nonEmpty).flatten.toVector
-    if (blocks.length == plan.inputs.length) run(blocks, 0 until rows, results)
-    else scoreAsVectors(row, results)
-    results
+    val blocks = denseBlocks.iterator.map(_(rows, row)).takeWhile(_.nonEmpty).flatten.toVector
+    if (blocks.length == plan.inputs.length) {
+      run(blocks, 0 until rows, results)
+      results
+    } else scoreAsVectors(row, results)
   }
 
   def close(): Unit = {
     release()
-    if (left.rows > 0) {
+    if (skipped.rows > 0) {
       LoggerFactory.getLogger("firesteel.ml").warn(
-        s"transform skipped ${left.rows} invalid rows of a partition, " +
-          s"the first for this cause: ${left.firstCause}")
+        s"transform skipped ${skipped.rows} invalid rows of a partition, " +
+          s"the first for this cause: ${skipped.firstCause}")
     }
   }
 
-  private def scoreAsVectors(row: Int => InternalRow, results: Array[Array[Byte]]): Unit = {
-    val valid = results.indices.iterator.flatMap { index =>
-      InvalidRow.handled(skip =
-        true)(job.inputs(row(index), positions)) match {
-        case Right(null) =>
+  /** The general path, which reads and checks each row as vectors. */
+  private def scoreAsVectors(
+      row: Int => InternalRow,
+      results: Array[Array[Byte]]): Array[Array[Byte]] = {
+    var rowsRead = 0
+    val validRows = results.indices.iterator.flatMap { index =>
+      rowsRead = index + 1
+      InvalidRow.handled(skip = true)(read(index, row(index))) match {
+        case Right(None) =>
           results(index) = ScoreBytes.absent
           None
-        case Right(values) => Some(new Read(index, values))
+        case Right(valid) => valid
         case Left(cause) =>
           results(index) = invalid(cause)
           None
       }
     }
-    val groups =
-      Blocks.group(valid, plan, training = false)(own => Blocks.heapBytes(own.values), _.values)
-    for (group <- groups) {
-      val blocks = Blocks.stackInputs(group.map(_.values), plan.inputs, job.spec.precision)
+    val groups = Blocks.group(validRows, plan, training = false)(_.heapBytes, _.inputs)
+    for (group <- if (hasSequences) groups.take(1) else groups) {
+      // The outputs are on the heap three times: as doubles, encoded, and in their columns.
+      if (hasSequences) Heap.require(3 * group.map(_.heapBytes).sum, "Scoring a row's steps")
+      val blocks = Blocks.stackInputs(group.map(_.inputs), plan.inputs, job.spec.precision)
       run(blocks, group.map(_.index), results)
     }
+    if (rowsRead == results.length) results else results.take(rowsRead)
   }
 
+  /** None for a row that has nothing to score. */
+  private def read(index: Int, row: InternalRow): Option[ValidRow] =
+    Option(job.inputs(row, positions)).map { inputs =>
+      val sequenceValues = if (hasSequences) outputSteps.valuesInRow(inputs(_).size) else 0L
+      InvalidRow.unless(
+        sequenceValues <= ScoreBytes.MaxSequenceValues,
+        s"A row would get $sequenceValues values for its steps, but the limit is " +
+          s"${ScoreBytes.MaxSequenceValues}. Split the row, or set handleInvalid to skip.")
+      new ValidRow(index, inputs, Blocks.heapBytes(inputs) + 8 * sequenceValues)
+    }
+
+  /** Runs the network, and stores the result of the blocks' row `r` at `indices(r)`. */
   private def run(
       blocks: IndexedSeq[Tensor],
       indices: IndexedSeq[Int],
       results: Array[Array[Byte]]): Unit = {
     val outputs = forward(blocks).toArray
+    val stepStarts = new Array[Array[Int]](outputs.length)
+    for (output <- outputSteps.sequences) stepStarts(output) = outputSteps.starts(output, blocks)
     for (row <- indices.indices) {
-      results(indices(row)) =
-        if (outputs.forall(isFinite(_, row))) packed(outputs, row) else invalid(InvalidRow.Overflow)
+      val bytes = job.scoreBytes.encode(outputs, stepStarts, row)
+      results(indices(row)) = if (bytes != null) bytes else invalid(InvalidRow.Overflow)
     }
-  }
-
-  private def packed(outputs: Array[DenseTensor], row: Int): Array[Byte] = {
-    val bytes = ScoreBytes.empty(job.starts.last)
-    for (layer <- outputs.indices) {
-      val width = outputs(layer).shape.size
-      ScoreBytes.put(bytes, job.starts(layer), outputs(layer).values, row * width, width)
-    }
-    bytes
   }
 
   private def invalid(cause: String): Array[Byte] = job.skipped match {
     case None => ScoreBytes.invalid(cause)
-    case Some(count) =>
-      left = left.add(Skipped(1, cause))
-      count.add(1L)
+    case Some(counter) =>
+      skipped = skipped.add(Skipped(1, cause))
+      counter.add(1L)
       null
   }
 }
 
 private object BlockScorer {
-  private final class Read(val index: Int, val values: Array[Vector])
 
-  private def isFinite(output: DenseTensor, row: Int): Boolean = {
-    val width = output.shape.size
-    InvalidRow.hasFiniteOutputs(output.values, row * width, width)
-  }
+  /** @param heapBytes of its inputs, and of the sequences that it will get as outputs */
+  private final class ValidRow(val index: Int, val inputs: Array[Vector], val heapBytes: Long)
 }

@@ -1,10 +1,13 @@
 package firesteel.ml.scoring
 
+import java.util.Arrays
+
 import org.apache.spark.ml.attribute.{AttributeGroup, NominalAttribute}
 import org.apache.spark.ml.linalg.SQLDataTypes.VectorType
-import org.apache.spark.ml.linalg.Vectors
-import org.apache.spark.sql.types.{DoubleType, StructField}
+import org.apache.spark.ml.linalg.{Vector, Vectors}
+import org.apache.spark.sql.types.{ArrayType, DoubleType, FloatType, StructField}
 
+import firesteel.nn.Precision
 import firesteel.nn.plan.Names
 import firesteel.objective.Classification
 
@@ -19,6 +22,25 @@ private[firesteel] final case class OutputColumn(
     layer: String = Names.Whole,
     second: Option[String] = None) {
   def layers: Seq[String] = layer +: second.toSeq
+
+  /**
+   * This column for a layer that gives a sequence: an array that holds, for each step, what the
+   * column would hold for a row.
+   *
+   * @param width the layer's outputs for one step
+   */
+  def forEachStep(width: Int, precision: Precision): OutputColumn = {
+    val ofStep = value.andThen {
+      case vector: Vector if precision == Precision.Double => vector.toArray
+      case vector: Vector => OutputColumn.toFloats(vector.toArray)
+      case other => other
+    }
+    val ofSteps: Array[Double] => Any = values =>
+      Array.tabulate[Any](values.length / width) { step =>
+        ofStep(Arrays.copyOfRange(values, step * width, (step + 1) * width))
+      }
+    OutputColumn(OutputColumn.stepsField(field, precision), ofSteps, layer)
+  }
 }
 
 /** The functions here travel with each task, so they hold nothing of a model. */
@@ -26,6 +48,23 @@ private[firesteel] object OutputColumn {
   def vectorField(name: String, size: Option[Int]): StructField = size match {
     case Some(known) => new AttributeGroup(name, known).toStructField().copy(nullable = true)
     case None => StructField(name, VectorType)
+  }
+
+  /**
+   * An array of `field`'s values. Vectors become arrays of the numbers that the network computes
+   * in, as embeddings are, because SQL's functions cannot read a vector inside an array.
+   */
+  def stepsField(field: StructField, precision: Precision): StructField = {
+    val number = if (precision == Precision.Double) DoubleType else FloatType
+    val step =
+      if (field.dataType == VectorType) ArrayType(number, containsNull = false) else field.dataType
+    StructField(field.name, ArrayType(step, containsNull = false))
+  }
+
+  def toFloats(values: Array[Double]): Array[Float] = {
+    val floats = new Array[Float](values.length)
+    for (index <- floats.indices) floats(index) = values(index).toFloat
+    floats
   }
 
   def predictionField(name: String, isVector: Boolean, size: Option[Int] = None): StructField =

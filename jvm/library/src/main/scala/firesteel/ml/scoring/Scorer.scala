@@ -7,7 +7,7 @@ import org.apache.spark.SparkContext
 import org.apache.spark.ml.linalg.Vector
 
 import firesteel.data.{Blocks, InputSources, InvalidRow}
-import firesteel.nn.{DenseTensor, Network, Tensor}
+import firesteel.nn.{DenseTensor, Network, OutputSteps, Tensor}
 import firesteel.nn.io.Learned
 import firesteel.task.{BroadcastRef, NetworkSpec, Shipped}
 
@@ -23,6 +23,9 @@ private[firesteel] final class Scorer(
   private val rounded = learned.in(spec.precision)
   private val pool = new NetworkPool(() => Network.started(spec.start())(_.setLearned(rounded)))
   private var shipped: Option[(SparkContext, ModelWeights)] = None
+
+  /** Whether the network gives a vector for each step, and not one for each row. */
+  val givesSteps: Boolean = OutputSteps.isSequence(spec.graph)
 
   /** `row` has a vector of the right size for each input. */
   def score(row: Array[Vector]): Array[Double] =

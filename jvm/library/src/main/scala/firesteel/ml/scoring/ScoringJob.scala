@@ -5,7 +5,7 @@ import org.apache.spark.util.LongAccumulator
 
 import firesteel.Cancellation
 import firesteel.data.InputsReader
-import firesteel.nn.{DenseTensor, Network, Tensor}
+import firesteel.nn.{DenseTensor, Network, OutputSteps, Tensor}
 import firesteel.task.NetworkSpec
 
 /**
@@ -20,8 +20,9 @@ private[firesteel] final class ScoringJob(
     val skipped: Option[LongAccumulator])
     extends Serializable {
 
-  /** Where each emitted layer's outputs begin among a row's, and where the last one's end. */
-  val starts: IndexedSeq[Int] = spec.plan.outputShapes.map(_.size).scanLeft(0)(_ + _).toVector
+  /** How a row's outputs, one for each of `spec.emitted`, are encoded. */
+  val scoreBytes: ScoreBytes =
+    new ScoreBytes(spec.plan.outputShapes.map(_.size).toArray, new OutputSteps(spec.plan).sequences)
 
   @transient
   private lazy val pool: NetworkPool = new NetworkPool(() => weights.start(spec))
