@@ -44,7 +44,7 @@ private[connect] object Methods {
   val ofModels = new Methods(
     "transform toString describe saveWeights weights numFeatures numClasses numOutputs " +
       "predict predictRaw predictProbability predictVector featureImportances layoutJson " +
-      "targetJson savePretrained reconstruct sample sampleFrom perceptronWeights")
+      "predictSteps targetJson savePretrained reconstruct sample sampleFrom perceptronWeights")
 
   /** These give a summary. */
   val ofSummarising = new Methods("evaluate")

@@ -2,6 +2,7 @@ package firesteel.data
 
 import org.apache.spark.ml.linalg.Vector
 
+import firesteel.nn.OutputSteps
 import firesteel.nn.plan.{FlatGraph, Input}
 import firesteel.nn.tensors.Steps
 
@@ -66,7 +67,8 @@ private[firesteel] object IdCheck {
       graph.idCount(input),
       length,
       graph.longest(input),
-      graph.nodes.exists(_.stepping.output == Steps.Of(input.name)))
+      graph.nodes.exists(_.stepping.output == Steps.Of(input.name)) &&
+        !OutputSteps.isSequence(graph))
   }
 
   private val LastExactFloat: Int = 1 << 24

@@ -19,7 +19,8 @@ private[firesteel] final case class Preparation(
     means: Seq[Double] = Nil,
     deviations: Seq[Double] = Nil,
     applyExifOrientation: Boolean = false,
-    longest: Option[Int] = None) {
+    longest: Option[Int] = None,
+    allowsEmpty: Boolean = false) {
   checkLength("channelMean", means)
   checkLength("channelStd", deviations)
 
@@ -27,7 +28,7 @@ private[firesteel] final case class Preparation(
     InvalidRow.unless(
       features != null,
       "Vectors MUST NOT be Null. Drop the rows that have no features.")
-    longest.foreach(SequenceColumn.check(features, shape.size, _))
+    if (features.size > 0 || !allowsEmpty) longest.foreach(SequenceColumn.check(features, shape.size, _))
     InvalidRow.unless(
       longest.nonEmpty || features.size == shape.size,
       s"A row has ${features.size} features, but the network takes ${shape.size}. " +

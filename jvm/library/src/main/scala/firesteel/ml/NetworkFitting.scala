@@ -16,10 +16,16 @@ import firesteel.train.Progress
 /** How the estimators of any network find its shapes and its first weights. */
 private[firesteel] trait NetworkFitting[E] extends Fitting[E] with NetworkSetters[E] {
 
-  private[firesteel] final override def inferred(dataset: Dataset[_]): ParamMap =
+  private[firesteel] final override def inferred(dataset: Dataset[_]): ParamMap = {
+    require(
+      !givesSteps(Names.Whole),
+      "fit needs one output for each row, but the network gives one for each step. End it with " +
+        "MeanOverSteps or LastStep, and set outputLayer to get the steps. For weights that are " +
+        "trained already, use toModel.")
     paramsWith { use =>
       Shape(new InputColumn(dataset.schema, use, $(featuresCol)).flatSize(dataset))
     }
+  }
 
   private[firesteel] final override def initial(
       layers: NetworkSpec,

@@ -8,6 +8,7 @@ import firesteel.Messages
 import firesteel.data.{IdCheck, InputSources}
 import firesteel.ml.params.ScoringSetters
 import firesteel.ml.scoring.{OutputColumn, Scorer}
+import firesteel.nn.OutputSteps
 import firesteel.nn.plan.Plan
 
 /** A model whose params describe its network. */
@@ -28,6 +29,23 @@ private[firesteel] trait Scoring[M, S >: Null] extends Predicting[M, S] with Sco
 
   /** The network's output for one row of its only input. */
   private[firesteel] final def output(own: Scorer, features: Vector): Array[Double] = {
+    require(!own.givesSteps, "The model gives an output for each step. Use predictSteps.")
+    allOutputs(own, features)
+  }
+
+  /** The same for a network that gives a sequence: its output at each step. */
+  private[firesteel] final def stepOutputs(features: Vector): Array[Array[Double]] = {
+    val own = scorer
+    require(own.givesSteps, "The model gives one output for a row, and no steps. Use predict.")
+    allOutputs(own, features).grouped(own.spec.outputShape.size).toArray
+  }
+
+  private[firesteel] final def requireRowOutput(feature: String): Unit =
+    require(
+      !scorer.givesSteps,
+      s"$feature needs one output for each row, but the model gives one for each step.")
+
+  private def allOutputs(own: Scorer, features: Vector): Array[Double] = {
     val graph = own.spec.graph
     require(
       graph.inputs.length == 1,
@@ -38,8 +56,17 @@ private[firesteel] trait Scoring[M, S >: Null] extends Predicting[M, S] with Sco
     own.score(Array(check(features)))
   }
 
-  private[firesteel] final override def added: Seq[OutputColumn] =
-    predictions ++ activationsField.map(OutputColumn.plain(_, $(outputLayer))) ++ afterActivations
+  private[firesteel] final override def added: Seq[OutputColumn] = {
+    val graph = scorer.spec.graph
+    val activations = activationsVector.map(OutputColumn.plain(_, $(outputLayer)))
+    (predictions ++ activations ++ afterActivations).map { column =>
+      if (!column.layers.exists(OutputSteps.isSequence(graph, _))) column
+      else {
+        require(column.second.isEmpty, "An autoencoder's errorCol needs rows that are no sequences.")
+        column.forEachStep(graph.shapeOf(graph.outputsOf(column.layer).head).size, chosenPrecision)
+      }
+    }
+  }
 
   private[firesteel] final override def checkColumns(schema: StructType, plan: Plan): Unit =
     inputColumns(schema, plan)

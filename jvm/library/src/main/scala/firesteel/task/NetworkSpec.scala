@@ -4,7 +4,7 @@ import org.apache.spark.TaskContext
 
 import firesteel.nn._
 import firesteel.nn.plan.{FlatGraph, Names, Plan}
-import firesteel.nn.tensors.{Heap, Steps}
+import firesteel.nn.tensors.Heap
 
 /**
  * All that a task needs, apart from weights, to start a network.
@@ -25,12 +25,7 @@ private[firesteel] final case class NetworkSpec(
   @transient
   lazy val plan: Plan = {
     val graph = Module.graph(module, shapes, frozen, engine)
-    val made = new Plan(graph, inputGradient = false, emitted, engine)
-    require(
-      made.outputs.forall(graph.typeOf(_).steps == Steps.One),
-      "A stage needs one vector for each row, but would get a sequence. End the network, and any " +
-        "outputLayer, with MeanOverSteps or LastStep.")
-    made
+    new Plan(graph, inputGradient = false, emitted, engine)
   }
 
   def graph: FlatGraph = plan.graph

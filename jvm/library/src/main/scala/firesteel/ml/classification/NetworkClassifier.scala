@@ -1,5 +1,6 @@
 package firesteel.ml
 
+import org.apache.spark.ml.linalg.Vector
 import org.apache.spark.ml.param.ParamMap
 import org.apache.spark.ml.util.{Identifiable, MLReadable, MLReader}
 
@@ -50,6 +51,13 @@ class NetworkClassificationModel private[firesteel] (
 
   def setResize(value: String): this.type = set(resize, value)
   def setApplyExifOrientation(value: Boolean): this.type = set(applyExifOrientation, value)
+
+  /**
+   * For a network that gives a sequence, the classes' probabilities at each step of one row.
+   * `features` holds the row's steps end to end, or its ids.
+   */
+  def predictSteps(features: Vector): Array[Array[Double]] =
+    stepOutputs(features).map(objectiveFor(scorer.spec.outputShape).probabilities)
 
   override def copy(extra: ParamMap): NetworkClassificationModel =
     copiedTo(new NetworkClassificationModel(uid, learned), extra).setParent(parent)

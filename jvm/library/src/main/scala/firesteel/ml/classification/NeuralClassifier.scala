@@ -124,6 +124,7 @@ abstract class NeuralClassificationModel[M <: NeuralClassificationModel[M]] priv
   }
 
   private[firesteel] final def classified(dataset: Dataset[_]): Classified = {
+    requireRowOutput("evaluate")
     val complete = copy(completing(probabilityCol, predictionCol))
     val weight = filled(weightCol).filter(Columns.exists(dataset.schema, _))
     Classified(complete.transform(dataset), complete.getPredictionCol, $(labelCol), weight, skips)

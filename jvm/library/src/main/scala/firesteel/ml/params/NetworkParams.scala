@@ -138,10 +138,14 @@ private[firesteel] trait NetworkParams extends CustomLossParams with Standardiza
         shapeParam,
         $(resize),
         applyExifOrientation = $(applyExifOrientation),
-        longest = if (input.valueType.sequence) Some(spec.graph.longest(input)) else None)
+        longest = if (input.valueType.sequence) Some(spec.graph.longest(input)) else None,
+        allowsEmpty = input.valueType.sequence && givesSteps(Names.Whole))
     if (input.isNamed) plain
     else plain.copy(means = $(channelMean).toVector, deviations = $(channelStd).toVector)
   }
+
+  private[firesteel] final override def givesSteps(layer: String): Boolean =
+    isDefined(network) && Module.topology(module).givesSteps(layer)
 
   private[firesteel] final override def frozenNames: Seq[String] =
     $(frozen).toVector.map(_.stripSuffix("."))

@@ -20,7 +20,7 @@ private[firesteel] trait NeuralParams extends SupervisedParams with HasFeaturesC
     this,
     "outputLayer",
     "The name of a layer or container whose activations transform adds, as a vector in " +
-      "outputCol.")
+      "outputCol. A layer that gives a sequence adds an array with a vector for each step.")
   final def getOutputLayer: String = $(outputLayer)
 
   private[firesteel] def module: Module
@@ -37,6 +37,9 @@ private[firesteel] trait NeuralParams extends SupervisedParams with HasFeaturesC
   /** Known before any shape is. */
   private[firesteel] def inputUses: Seq[InputUse] =
     Seq(InputUse(Names.Unnamed, Element.Floats, sequence = false))
+
+  /** Whether the module of this name gives a sequence. It is known before any shape is. */
+  private[firesteel] def givesSteps(layer: String): Boolean = false
 
   private[firesteel] def frozenNames: Seq[String] = Nil
 
@@ -78,8 +81,12 @@ private[firesteel] trait NeuralParams extends SupervisedParams with HasFeaturesC
     new Examples(inputSources(schema, spec.plan), labels, weightOf(schema), skips)
 
   /** The column of `outputLayer`'s activations. */
-  private[firesteel] final def activationsField: Option[StructField] =
-    filled(outputLayer).map { layer =>
+  private[firesteel] final def activationsField: Option[StructField] = activationsVector.map { field =>
+    if (givesSteps($(outputLayer))) OutputColumn.stepsField(field, chosenPrecision) else field
+  }
+
+  /** The same for one row, or for one step if the layer gives a sequence. */
+  private[firesteel] final def activationsVector: Option[StructField] = filled(outputLayer).map { layer =>
       require($(outputCol).nonEmpty, "outputLayer needs a name in outputCol.")
       OutputColumn.vectorField($(outputCol), if (isShaped) Some(sizeOf(layer)) else None)
     }

@@ -1,5 +1,6 @@
 package firesteel.ml
 
+import org.apache.spark.ml.linalg.Vector
 import org.apache.spark.ml.param.ParamMap
 import org.apache.spark.ml.util.{Identifiable, MLReadable, MLReader}
 
@@ -53,6 +54,12 @@ class NetworkRegressionModel private[firesteel] (
 
   def setResize(value: String): this.type = set(resize, value)
   def setApplyExifOrientation(value: Boolean): this.type = set(applyExifOrientation, value)
+
+  /**
+   * For a network that gives a sequence, its outputs at each step of one row. `features` holds the
+   * row's steps end to end, or its ids.
+   */
+  def predictSteps(features: Vector): Array[Array[Double]] = stepOutputs(features)
 
   override def copy(extra: ParamMap): NetworkRegressionModel =
     copiedTo(new NetworkRegressionModel(uid, learned, predictsVectors), extra).setParent(parent)

@@ -136,10 +136,13 @@ abstract class NeuralRegressionModel[M <: NeuralRegressionModel[M]] private[fire
 
   private def labelForErrors(schema: StructType): Option[ResolvedColumn] =
     if (isAutoencoder || filled(errorCol).isEmpty) None
-    else
+    else {
+      requireRowOutput("errorCol")
       Some(Regression.checked(Columns.find(schema, $(labelCol), "labelCol, which errorCol needs,")))
+    }
 
   private[firesteel] final def residuals(dataset: Dataset[_]): Residuals = {
+    requireRowOutput("evaluate")
     val complete = copy(completing(predictionCol))
     if (!filled(weightCol).forall(Columns.exists(dataset.schema, _))) complete.clear(weightCol)
     val objective = objectiveFor(scorer.spec.outputShape, predictsVectors)
