@@ -53,7 +53,8 @@ def write(
 
     inputs = [_prepared(graph, name, entry, layout) for name, entry in zip(names, layout["inputs"])]
     last = network(graph, layout, inputs)
-    graph.nodes.append(helper.make_node("Identity", [last.name], [output]))
+    values = last.name if last.bounds is None else sequences.padded(graph, last.name, last.bounds)
+    graph.nodes.append(helper.make_node("Identity", [values], [output]))
 
     sources = [_declared(name, entry) for name, entry in zip(names, layout["inputs"])]
     sources += [
@@ -61,7 +62,8 @@ def write(
         for own in inputs
         if own.bounds is not None
     ]
-    result = helper.make_tensor_value_info(output, TensorProto.FLOAT, ["rows", *last.shape])
+    outer = ["rows"] if last.bounds is None else ["rows", "steps"]
+    result = helper.make_tensor_value_info(output, TensorProto.FLOAT, [*outer, *last.shape])
     save(graph, title, sources, [result], path)
 
 

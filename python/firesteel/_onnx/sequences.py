@@ -26,13 +26,16 @@ def bounds_of_numbers(graph: Builder, steps: str, lengths: str) -> Bounds:
     return Bounds(lengths, present)
 
 
-def _padded(graph: Builder, step: Step) -> tuple[str, Bounds]:
-    """The input as ``[rows, length, channels]``, with zeros beyond each row's end."""
-    assert step.bounds is not None
-    sizes = graph.add("Shape", step.bounds.mask, end=2)
+def padded(graph: Builder, steps: str, bounds: Bounds) -> str:
+    """A sequence as ``[rows, length, channels]``, with zeros beyond each row's end."""
+    sizes = graph.add("Shape", bounds.mask, end=2)
     shape = graph.add("Concat", sizes, graph.integers([-1]), axis=0)
-    steps = graph.add("Reshape", step.inputs[0], shape)
-    return graph.add("Where", step.bounds.mask, steps, graph.constant(0)), step.bounds
+    return graph.add("Where", bounds.mask, graph.add("Reshape", steps, shape), graph.constant(0))
+
+
+def _padded(graph: Builder, step: Step) -> tuple[str, Bounds]:
+    assert step.bounds is not None
+    return padded(graph, step.inputs[0], step.bounds), step.bounds
 
 
 def _convolution(graph: Builder, step: Step) -> str:

@@ -106,6 +106,8 @@ class MultilayerPerceptronClassifier(
 class NetworkClassificationModel(_ClassificationModel, NetworkScoring):
     """A trained :class:`NetworkClassifier`."""
 
+    _steps_column = "probabilityCol"
+
 
 class NetworkClassifier(
     NetworkFitting[NetworkClassificationModel],

@@ -93,6 +93,8 @@ class MultilayerPerceptronRegressor(
 class NetworkRegressionModel(_RegressionModel, NetworkScoring):
     """A trained :class:`NetworkRegressor`."""
 
+    _steps_column = "predictionCol"
+
 
 class NetworkRegressor(
     NetworkFitting[NetworkRegressionModel],

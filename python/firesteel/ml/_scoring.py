@@ -126,7 +126,7 @@ class FeatureScoring(Scoring, _params.ActivationSetters):
         """By column. The first takes a row that is one bare value."""
         return {self.getOrDefault("featuresCol"): None}
 
-    def _predict(self, method: str, column: str, row: Any) -> Any:
+    def _predict(self, method: str, column: str, row: Any, gives_steps: bool = False) -> Any:
         """The JVM's `method` for bare numbers, and otherwise what transform puts in `column`."""
         values = _rows.read(row, self._input_shapes())
         if isinstance(values, Vector):
@@ -141,7 +141,12 @@ class FeatureScoring(Scoring, _params.ActivationSetters):
             params["thresholds"] = None
         session = SparkSession.active() if self._served is None else self._served.kept.session
         scored = self.copy()._set(**params)._transform(_rows.frame(session, values))
-        return scored.select(_rows.OUTPUT).collect()[0][0]
+        result = scored.select(_rows.OUTPUT).collect()[0][0]
+        if gives_steps and not isinstance(result, list):
+            raise ValueError("The model gives one output for a row, and no steps. Use predict.")
+        if isinstance(result, list) and not gives_steps:
+            raise ValueError("The model gives an output for each step. Use predictSteps.")
+        return result
 
 
 class PerceptronScoring(FeatureScoring, _params.PerceptronParams):
@@ -153,6 +158,18 @@ class PerceptronScoring(FeatureScoring, _params.PerceptronParams):
 
 
 class NetworkScoring(FeatureScoring, _params.NetworkParams, _params.ImageSetters):
+    # The column that holds what predictSteps gives.
+    _steps_column: str
+
+    def predictSteps(self, value: Any) -> list[list[float]]:
+        """For a network that gives a sequence, a list of values for each step of one row.
+
+        They are a regressor's outputs, or a classifier's probabilities. The row has any form that
+        ``predict`` takes.
+        """
+        steps = self._predict("predictSteps", self._steps_column, value, gives_steps=True)
+        return [[step] if isinstance(step, float) else list(step) for step in steps]
+
     def getNetwork(self) -> Module:
         """The network, which displays as its table for the shapes of this model's inputs."""
         shapes = dict(self.getInputShapes()) if self.isDefined(self.inputShapes) else {}

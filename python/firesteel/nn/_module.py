@@ -72,8 +72,9 @@ class Module:
         )
 
     def _reads_steps(self) -> bool:
-        """A stage's network that has sequences ends them in one of these."""
-        return bool(re.search('"type": "(LastStep|MeanOverSteps)"', json.dumps(self._json())))
+        """Whether it has a layer that makes its input a sequence."""
+        layers = "Conv1d|GRU|LSTM|LastStep|MeanOverSteps|MultiheadAttention|PositionEmbedding"
+        return bool(re.search(f'"type": "({layers})"', json.dumps(self._json())))
 
     def _shown_for(self: M, shapes: InputShapes) -> M:
         shaped = copy.copy(self)
