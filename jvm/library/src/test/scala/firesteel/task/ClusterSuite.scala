@@ -94,6 +94,10 @@ object ClusterJob {
         .setNumWorkers(2)
       assert(rounds.fit(data).summary.accuracy > 0.99)
 
+      val focal = rounds.setCustomLoss(firesteel.docs.WritingALossPage.FocalLoss(2))
+      focal.save(s"${args(0)}/focal")
+      assert(NetworkClassifier.load(s"${args(0)}/focal").fit(data).summary.accuracy > 0.99)
+
       assert(Release.towers.fit(Release.ratings(spark, 3)).summary.r2 > 0)
 
       val spec = actual.spec

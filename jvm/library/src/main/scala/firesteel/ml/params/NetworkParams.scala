@@ -132,14 +132,15 @@ private[firesteel] trait NetworkParams extends CustomLossParams with Standardiza
 
   private[firesteel] final override def preparation(input: Input): Preparation = {
     val shapeParam = if (input.isNamed) "inputShapes" else "inputShape"
+    lazy val graph = spec.graph
     val plain =
       Preparation(
         input.shape,
         shapeParam,
         $(resize),
         applyExifOrientation = $(applyExifOrientation),
-        longest = if (input.valueType.sequence) Some(spec.graph.longest(input)) else None,
-        allowsEmpty = input.valueType.sequence && givesSteps(Names.Whole))
+        longest = if (input.valueType.sequence) Some(graph.longest(input)) else None,
+        allowsEmpty = input.valueType.sequence && OutputSteps.isSequence(graph))
     if (input.isNamed) plain
     else plain.copy(means = $(channelMean).toVector, deviations = $(channelStd).toVector)
   }
