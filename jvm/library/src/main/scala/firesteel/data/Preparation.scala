@@ -28,7 +28,8 @@ private[firesteel] final case class Preparation(
     InvalidRow.unless(
       features != null,
       "Vectors MUST NOT be Null. Drop the rows that have no features.")
-    if (features.size > 0 || !allowsEmpty) longest.foreach(SequenceColumn.check(features, shape.size, _))
+    if (features.size > 0 || !allowsEmpty)
+      longest.foreach(SequenceColumn.check(features, shape.size, _))
     InvalidRow.unless(
       longest.nonEmpty || features.size == shape.size,
       s"A row has ${features.size} features, but the network takes ${shape.size}. " +

@@ -62,7 +62,9 @@ private[firesteel] trait Scoring[M, S >: Null] extends Predicting[M, S] with Sco
     (predictions ++ activations ++ afterActivations).map { column =>
       if (!column.layers.exists(OutputSteps.isSequence(graph, _))) column
       else {
-        require(column.second.isEmpty, "An autoencoder's errorCol needs rows that are no sequences.")
+        require(
+          column.second.isEmpty,
+          "An autoencoder's errorCol needs rows that are no sequences.")
         column.forEachStep(graph.shapeOf(graph.outputsOf(column.layer).head).size, chosenPrecision)
       }
     }

@@ -46,7 +46,8 @@ abstract class NeuralClassifier[
   override protected def train(dataset: Dataset[_]): M = {
     refuseBesideUserLoss(labelSmoothing, classWeights)
     val builtIn = checkedObjective
-    val objective = userLoss.fold[Objective](builtIn)(new CustomObjective(builtIn, _, spec.outputShape))
+    val objective =
+      userLoss.fold[Objective](builtIn)(new CustomObjective(builtIn, _, spec.outputShape))
     val solution = solve(dataset, objective, Some(objective.labels(labelColumn(dataset.schema))))
     val fitted = modelOf(solution.learned)
     val scored = fitted.classified(trainingRows(dataset))

@@ -81,12 +81,14 @@ private[firesteel] trait NeuralParams extends SupervisedParams with HasFeaturesC
     new Examples(inputSources(schema, spec.plan), labels, weightOf(schema), skips)
 
   /** The column of `outputLayer`'s activations. */
-  private[firesteel] final def activationsField: Option[StructField] = activationsVector.map { field =>
-    if (givesSteps($(outputLayer))) OutputColumn.stepsField(field, chosenPrecision) else field
+  private[firesteel] final def activationsField: Option[StructField] = activationsVector.map {
+    field =>
+      if (givesSteps($(outputLayer))) OutputColumn.stepsField(field, chosenPrecision) else field
   }
 
   /** The same for one row, or for one step if the layer gives a sequence. */
-  private[firesteel] final def activationsVector: Option[StructField] = filled(outputLayer).map { layer =>
+  private[firesteel] final def activationsVector: Option[StructField] =
+    filled(outputLayer).map { layer =>
       require($(outputCol).nonEmpty, "outputLayer needs a name in outputCol.")
       OutputColumn.vectorField($(outputCol), if (isShaped) Some(sizeOf(layer)) else None)
     }
