@@ -57,7 +57,7 @@ def test_every_stage_has_each_param_getter_and_setter(spark):
 
 def test_every_layer_has_its_options_and_defaults(spark):
     modules = concrete_classes(spark, "nn", "firesteel.nn.Module")
-    internal = {"Named", "Placed", "NamedInput", "Ensemble", "DistanceAttention", "ImageSteps"}
+    internal = {"Named", "OnEngine", "NamedInput", "Ensemble", "DistanceAttention", "ImageSteps"}
     internal |= {
         "Boltzmann",
         "FirstStepAttention",

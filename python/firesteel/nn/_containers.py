@@ -1,4 +1,4 @@
-"""Modules made of others."""
+"""The containers, which are modules made of other modules."""
 
 from __future__ import annotations
 
@@ -11,6 +11,8 @@ from firesteel.nn._module import Json, Module
 
 
 class Container(Module):
+    """The base of the modules that hold others."""
+
     def __init__(self, *modules: Module) -> None:
         for module in modules:
             if not isinstance(module, Module):
@@ -45,6 +47,8 @@ class Sum(Container):
 
 
 class Join(Module):
+    """The module behind ``Graph.concat``, ``Graph.sum`` and ``Graph.product``."""
+
     def __init__(self, kind: str) -> None:
         self._kind = kind
 
@@ -56,6 +60,8 @@ class Join(Module):
 
 
 class NamedInput(Module):
+    """The module behind ``Graph.inputNamed``."""
+
     def __init__(self, name: str) -> None:
         self._input = name
 
@@ -91,13 +97,13 @@ class Graph(Container):
     input: ClassVar[Node] = Node(None, [])
 
     def __init__(self, output: Node, *moreOutputs: Node) -> None:
-        # The JVM numbers a graph in this same order, so its weights have the same names.
-        numbers, waiting = {Graph.input: 0}, [*reversed(moreOutputs), output]
-        while waiting:
-            if unnumbered := [node for node in waiting[-1]._sources if node not in numbers]:
-                waiting += reversed(unnumbered)
+        # Nodes are numbered depth first, as the JVM does it, so the weights get the same names.
+        numbers, stack = {Graph.input: 0}, [*reversed(moreOutputs), output]
+        while stack:
+            if unnumbered := [node for node in stack[-1]._sources if node not in numbers]:
+                stack += reversed(unnumbered)
             else:
-                numbers.setdefault(waiting.pop(), len(numbers))
+                numbers.setdefault(stack.pop(), len(numbers))
         super().__init__(*(node._module for node in numbers if node._module is not None))
         self._sources = [[numbers[source] for source in node._sources] for node in numbers][1:]
         self._outputs = [numbers[node] for node in (output, *moreOutputs)]

@@ -1,4 +1,4 @@
-"""Reads the JVM's description of a module."""
+"""Builds Python's modules from the JSON with which the JVM describes them."""
 
 import json
 from typing import Any
@@ -13,12 +13,12 @@ def from_java(module: Any) -> Module:
 
 
 def from_json(entry: Json) -> Module:
-    module = _unnamed(entry)
+    module = _without_name_or_engine(entry)
     module = module.on(entry["engine"]) if "engine" in entry else module
     return module.named(entry["name"]) if "name" in entry else module
 
 
-def _unnamed(entry: Json) -> Module:
+def _without_name_or_engine(entry: Json) -> Module:
     if "class" in entry:
         return _layers.JvmLayer(entry["class"], **entry["options"])
     kind, parts = entry["type"], [from_json(part) for part in entry.get("modules", [])]

@@ -1,4 +1,4 @@
-"""Each class has the name and options of its twin in the JVM, which checks their values."""
+"""The layers. Each has the name and options of a Scala class, which checks their values."""
 
 from __future__ import annotations
 
@@ -31,10 +31,12 @@ def _choice(option: str, value: str, choices: Any) -> str:
 
 
 class Layer(Module):
+    """The base of the layers. It holds a layer's options, which are all of its JSON."""
+
     def __init__(self) -> None:
         self._options: Json = {}
 
-    def _keep(self, **options: Any) -> None:
+    def _set_options(self, **options: Any) -> None:
         self._options = plain_options(options)
 
     def _content(self) -> Json:
@@ -49,7 +51,7 @@ class Linear(Layer):
     """``y = x Wᵀ + b`` on flat rows, or on each step of a sequence."""
 
     def __init__(self, outputs: int, *, bias: bool = True) -> None:
-        self._keep(outputs=TypeConverters.toInt(outputs), bias=bias)
+        self._set_options(outputs=TypeConverters.toInt(outputs), bias=bias)
 
 
 class Embedding(Layer):
@@ -60,7 +62,7 @@ class Embedding(Layer):
     """
 
     def __init__(self, count: int, width: int, *, paddingIndex: int | None = None) -> None:
-        self._keep(
+        self._set_options(
             count=TypeConverters.toInt(count),
             width=TypeConverters.toInt(width),
             paddingIndex=_index(paddingIndex),
@@ -76,7 +78,7 @@ class EmbeddingBag(Layer):
     def __init__(
         self, count: int, width: int, *, mode: BagMode = "mean", paddingIndex: int | None = None
     ) -> None:
-        self._keep(
+        self._set_options(
             count=TypeConverters.toInt(count),
             width=TypeConverters.toInt(width),
             mode=_choice("mode", mode, BagMode),
@@ -87,11 +89,12 @@ class EmbeddingBag(Layer):
 class PositionEmbedding(Layer):
     """Adds to each step of a sequence a learned vector for its position, of which it has ``count``.
 
-    As in RoBERTa, positions start after ``paddingIndex``, which is that id's own position.
+    With a ``paddingIndex``, as in RoBERTa, positions are counted from the next number on, and a
+    step that has this id uses the vector at this index.
     """
 
     def __init__(self, count: int, *, paddingIndex: int = -1) -> None:
-        self._keep(
+        self._set_options(
             count=TypeConverters.toInt(count), paddingIndex=TypeConverters.toInt(paddingIndex)
         )
 
@@ -100,7 +103,7 @@ class MultiheadAttention(Layer):
     """Each step of a sequence attends to all steps of its own row."""
 
     def __init__(self, heads: int, *, dropout: float = 0.0, bias: bool = True) -> None:
-        self._keep(heads=TypeConverters.toInt(heads), dropout=dropout, bias=bias)
+        self._set_options(heads=TypeConverters.toInt(heads), dropout=dropout, bias=bias)
 
 
 class Conv1d(Layer):
@@ -119,7 +122,7 @@ class Conv1d(Layer):
         padding: str = "same",
         bias: bool = True,
     ) -> None:
-        self._keep(
+        self._set_options(
             channels=TypeConverters.toInt(channels),
             kernel=TypeConverters.toInt(kernel),
             dilation=TypeConverters.toInt(dilation),
@@ -138,7 +141,7 @@ class _Recurrent(Layer):
         dropout: float = 0.0,
         bias: bool = True,
     ) -> None:
-        self._keep(
+        self._set_options(
             hiddenSize=TypeConverters.toInt(hiddenSize),
             numLayers=TypeConverters.toInt(numLayers),
             bidirectional=bidirectional,
@@ -167,7 +170,7 @@ class LayerNorm(Layer):
     """Gives a flat row, or each step, a mean of 0 and a variance of 1, then a weight and a bias."""
 
     def __init__(self, *, eps: float = 1e-5) -> None:
-        self._keep(eps=eps)
+        self._set_options(eps=eps)
 
 
 class Conv2d(Layer):
@@ -184,7 +187,7 @@ class Conv2d(Layer):
         groups: int = 1,
         bias: bool = True,
     ) -> None:
-        self._keep(
+        self._set_options(
             channels=TypeConverters.toInt(channels),
             kernel=_pair(kernel),
             stride=_pair(stride),
@@ -206,7 +209,7 @@ class MaxPool2d(Layer):
         padding: Size2d = 0,
         ceilMode: bool = False,
     ) -> None:
-        self._keep(
+        self._set_options(
             kernel=_pair(kernel), stride=_pair(stride), padding=_pair(padding), ceilMode=ceilMode
         )
 
@@ -223,7 +226,7 @@ class AvgPool2d(Layer):
         ceilMode: bool = False,
         countIncludePad: bool = True,
     ) -> None:
-        self._keep(
+        self._set_options(
             kernel=_pair(kernel),
             stride=_pair(stride),
             padding=_pair(padding),
@@ -239,14 +242,14 @@ class GlobalAvgPool2d(Layer):
 class BatchNorm(Layer):
     """Normalises each channel of an image, or each feature of a flat row.
 
-    For inference it keeps an ``exponential`` average of moments, or those of all the latest
-    epoch's ``batches``.
+    `moments` says which mean and variance inference uses: an ``exponential`` average, as in
+    PyTorch, or the exact ones of all the ``batches`` of the latest epoch.
     """
 
     def __init__(
         self, *, eps: float = 1e-5, momentum: float = 0.1, moments: Moments = "exponential"
     ) -> None:
-        self._keep(eps=eps, momentum=momentum, moments=_choice("moments", moments, Moments))
+        self._set_options(eps=eps, momentum=momentum, moments=_choice("moments", moments, Moments))
 
 
 class LocalResponseNorm(Layer):
@@ -255,14 +258,14 @@ class LocalResponseNorm(Layer):
     def __init__(
         self, size: int, *, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0
     ) -> None:
-        self._keep(size=TypeConverters.toInt(size), alpha=alpha, beta=beta, k=k)
+        self._set_options(size=TypeConverters.toInt(size), alpha=alpha, beta=beta, k=k)
 
 
 class Dropout(Layer):
     """In training, zeroes each element with probability ``p``, and scales the rest up."""
 
     def __init__(self, p: float = 0.5) -> None:
-        self._keep(p=p)
+        self._set_options(p=p)
 
 
 class ReLU(Layer):
@@ -273,7 +276,7 @@ class LeakyReLU(Layer):
     """``y = x`` above zero, and ``negativeSlope * x`` below."""
 
     def __init__(self, *, negativeSlope: float = 0.01) -> None:
-        self._keep(negativeSlope=negativeSlope)
+        self._set_options(negativeSlope=negativeSlope)
 
 
 class Sigmoid(Layer):
@@ -301,7 +304,7 @@ class SELU(Layer):
 
 
 class Hardsigmoid(Layer):
-    """``y = x / 6 + 1 / 2``, held between 0 and 1."""
+    """``y = x / 6 + 1 / 2``, clamped between 0 and 1."""
 
 
 class Hardswish(Layer):
@@ -325,7 +328,7 @@ class JvmLayer(Layer):
 
     def __init__(self, className: str, /, **options: Any) -> None:
         self._class = className
-        self._keep(**options)
+        self._set_options(**options)
 
     def _content(self) -> Json:
         return {"class": self._class, "options": self._options}

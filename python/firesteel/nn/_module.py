@@ -1,4 +1,4 @@
-"""What layers and containers share."""
+"""The base class of layers and containers. A module is only the JSON that the JVM reads."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ InputShapes = Union[Sequence[int], Mapping[str, Sequence[int]]]
 
 
 def _by_name(shapes: InputShapes) -> dict[str, list[int]]:
+    """A single shape is that of the unnamed input, whose name is the empty string."""
     named = shapes if isinstance(shapes, Mapping) else {"": shapes}
     return {name: [int(size) for size in shape] for name, shape in named.items()}
 
@@ -59,7 +60,7 @@ class Module:
     def describe(
         self, inputShape: InputShapes, *, batchSize: int = 128, precision: str = "float"
     ) -> str:
-        """A table of the steps on rows of this shape, and the memory that a batch needs.
+        """A table of the operations on rows of this shape, and the memory that a batch needs.
 
         For named inputs, give a dict of their shapes, with ``""`` for the unnamed input. A named
         input that is left out has shape ``[1]``.
@@ -77,11 +78,13 @@ class Module:
         return bool(re.search(f'"type": "({layers})"', json.dumps(self._json())))
 
     def _shown_for(self: M, shapes: InputShapes) -> M:
+        """A copy that knows its input shapes, so that a notebook shows its `describe` table."""
         shaped = copy.copy(self)
         shaped._shapes = _by_name(shapes)
         return shaped
 
     def _content(self) -> Json:
+        """The module's JSON, without its name and engine."""
         raise NotImplementedError(
             "A layer runs in the JVM. Write it in Scala, and name it with JvmLayer."
         )
@@ -91,11 +94,14 @@ class Module:
         return f"{type(self).__name__}()"
 
     def _outline(self, path: str) -> Iterator[tuple[str, str]]:
+        """The dotted name and the description of this module, and of each one inside it."""
         yield path, self._source()
 
     def _json(self) -> Json:
-        marks = {"engine": self._engine, "name": self._name}
-        return self._content() | {key: mark for key, mark in marks.items() if mark is not None}
+        settings = {"engine": self._engine, "name": self._name}
+        return self._content() | {
+            key: value for key, value in settings.items() if value is not None
+        }
 
     def _to_java(self) -> Any:
         return _jar.jvm().ml.PythonApi.decode(json.dumps(self._json()))
@@ -107,12 +113,12 @@ class Module:
         return hash((type(self).__name__, self._name))
 
     def __repr__(self) -> str:
-        marks = {"on": self._engine, "named": self._name}
-        calls = (f".{method}({mark!r})" for method, mark in marks.items() if mark is not None)
+        settings = {"on": self._engine, "named": self._name}
+        calls = (f".{method}({value!r})" for method, value in settings.items() if value is not None)
         return self._source() + "".join(calls)
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
-        """In IPython, the `describe` table; its first two columns while no shape is known."""
+        """IPython shows the `describe` table or, if no shape is known, the layers' names."""
         if self._shapes is None:
             rows = [("Name", "Layer"), *self._outline("")]
             width = max(len(name) for name, _ in rows)

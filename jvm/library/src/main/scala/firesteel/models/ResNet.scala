@@ -3,10 +3,11 @@ package firesteel.models
 import firesteel.nn._
 
 /**
- * A residual network, under timm's and torchvision's names.
+ * Builds a residual network whose parameters have timm's and torchvision's names.
  *
- * @param groups of a bottleneck's 3x3 convolution
- * @param stridesFirst whether a bottleneck shrinks its image in its first convolution, not its
+ * @param stem the channels of the first convolution
+ * @param groups the groups of a bottleneck's 3x3 convolution, as in ResNeXt
+ * @param stridesFirst whether a bottleneck has its stride in its first convolution, and not its
  *   second
  */
 private[firesteel] final case class ResNet(
@@ -15,16 +16,16 @@ private[firesteel] final case class ResNet(
     groups: Int = 1,
     stridesFirst: Boolean = false) {
 
-  /** From images to flat features. */
+  /** The backbone: the layers from an image to its pooled features. */
   def body: Seq[Module] = {
     val entry = Seq(
       Conv2d(stem, 7, stride = 2, padding = 3, bias = false).named("conv1"),
       BatchNorm().named("bn1"),
       ReLU(),
       MaxPool2d(3, stride = 2, padding = 1).named("maxpool"))
-    val arriving = stem +: stages.map(_.channels)
+    val inputChannels = stem +: stages.map(_.channels)
     val middle = stages.zipWithIndex.map { case (stage, index) =>
-      val first = block(stage, stage.stride, widens = arriving(index) != stage.channels)
+      val first = block(stage, stage.stride, widens = inputChannels(index) != stage.channels)
       val others = Seq.fill(stage.blocks - 1)(block(stage, 1, widens = false))
       Sequential(first +: others: _*).named(s"layer${index + 1}")
     }
@@ -34,16 +35,16 @@ private[firesteel] final case class ResNet(
   def classifier(classes: Int): Module = Sequential(body :+ Linear(classes).named("fc"): _*)
 
   private def block(stage: ResNet.Stage, stride: Int, widens: Boolean): Module = {
-    def conv(channels: Int, side: Int, step: Int, parts: Int = 1): Module =
-      Conv2d(channels, side, step, padding = side / 2, groups = parts, bias = false)
+    def conv(channels: Int, side: Int, step: Int, groupCount: Int = 1): Module =
+      Conv2d(channels, side, step, padding = side / 2, groups = groupCount, bias = false)
     val convolutions = stage.neck match {
       case None => Seq(conv(stage.channels, 3, stride), conv(stage.channels, 3, 1))
       case Some(neck) =>
         val (first, second) = if (stridesFirst) (stride, 1) else (1, stride)
         Seq(conv(neck, 1, first), conv(neck, 3, second, groups), conv(stage.channels, 1, 1))
     }
-    val layers = convolutions.zipWithIndex.flatMap { case (own, index) =>
-      Seq(own.named(s"conv${index + 1}"), BatchNorm().named(s"bn${index + 1}"), ReLU())
+    val layers = convolutions.zipWithIndex.flatMap { case (convolution, index) =>
+      Seq(convolution.named(s"conv${index + 1}"), BatchNorm().named(s"bn${index + 1}"), ReLU())
     }
     val downsample = Sequential(conv(stage.channels, 1, stride), BatchNorm()).named("downsample")
     val shortcut = if (stride == 1 && !widens) Graph.input else Graph.input.into(downsample)
@@ -53,14 +54,28 @@ private[firesteel] final case class ResNet(
 
 private[firesteel] object ResNet {
 
-  /** @param neck the channels within a block, if it is a bottleneck */
+  /**
+   * A run of residual blocks with the same number of output channels.
+   *
+   * @param neck the channels inside a block, if the blocks are bottlenecks
+   */
   final case class Stage(blocks: Int, channels: Int, stride: Int, neck: Option[Int])
 
+  /** The base width of each of the four stages. */
   val Planes: Seq[Int] = Seq(64, 128, 256, 512)
 
-  /** @param neck for bottlenecks, their channels for each of a stage's `planes` */
+  /**
+   * A standard ResNet, with `depths` blocks in its stages.
+   *
+   * @param neck none for basic blocks. For bottlenecks, their inner channels as a multiple of
+   *   `planes`
+   */
   def usual(depths: Seq[Int], neck: Option[Int], planes: Seq[Int] = Planes): ResNet =
-    ResNet(depths.zip(planes).zipWithIndex.map { case ((blocks, own), index) =>
-      Stage(blocks, if (neck.isEmpty) own else 4 * own, if (index == 0) 1 else 2, neck.map(_ * own))
+    ResNet(depths.zip(planes).zipWithIndex.map { case ((blocks, width), index) =>
+      Stage(
+        blocks,
+        if (neck.isEmpty) width else 4 * width,
+        if (index == 0) 1 else 2,
+        neck.map(_ * width))
     })
 }

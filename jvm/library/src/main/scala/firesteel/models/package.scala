@@ -2,10 +2,10 @@ package firesteel
 
 import firesteel.nn._
 
-/** Reference networks. Each ends in `classes` logits. */
+/** Well-known image classifiers, without trained weights. Each ends in `classes` logits. */
 package object models {
 
-  /** For rows of shape `[1, 28, 28]`. */
+  /** LeNet, for rows of shape `[1, 28, 28]`. */
   def lenet(
       classes: Int = 10,
       batchNorm: Boolean = false,
@@ -20,7 +20,7 @@ package object models {
     Sequential(convolutions ++ Seq(Flatten(), Linear(500, bias)) ++ activate :+ Linear(classes): _*)
   }
 
-  /** For rows of shape `[3, 227, 227]`. */
+  /** AlexNet, for rows of shape `[3, 227, 227]`. */
   def alexnet(classes: Int = 1000): Module = {
     val norm = LocalResponseNorm(5)
     val pool = MaxPool2d(3, stride = 2)
@@ -35,17 +35,20 @@ package object models {
     Sequential(stages.flatten: _*)
   }
 
-  /** For rows of shape `[3, 224, 224]`. It has no auxiliary heads. */
+  /** Inception v1, for rows of shape `[3, 224, 224]`. It has no auxiliary heads. */
   def googlenetV1(classes: Int = 1000): Module = GoogLeNet.v1(classes)
 
   /** Inception with batch norm, for rows of shape `[3, 224, 224]`. It has no auxiliary heads. */
   def googlenetV2(classes: Int = 1000): Module = GoogLeNet.v2(classes)
 
-  /** For images of three channels and any size. Its weights have timm's and torchvision's names. */
+  /**
+   * ResNet-18, for images of three channels and any size. Its parameters have timm's and
+   * torchvision's names.
+   */
   def resnet18(classes: Int = 1000): Module =
     ResNet.usual(Seq(2, 2, 2, 2), neck = None).classifier(classes)
 
-  /** As `resnet18`, with bottlenecks. */
+  /** ResNet-50. It takes the same images as `resnet18`, and is named in the same way. */
   def resnet50(classes: Int = 1000): Module =
     ResNet.usual(Seq(3, 4, 6, 3), neck = Some(1)).classifier(classes)
 }

@@ -61,7 +61,8 @@ private[firesteel] object CustomLoss {
       slopes != null && slopes.length == argument.length,
       s"The loss $loss gave a gradient of ${if (slopes == null) 0 else slopes.length} values for " +
         s"a row of ${argument.length} outputs. Return one value for each output.")
-    if (!Values.of(slopes).allFinite) refuseResult(loss, s"gradient ${shown(slopes)}", output, target)
+    if (!Values.of(slopes).allFinite)
+      refuseResult(loss, s"gradient ${shown(slopes)}", output, target)
     slopes
   }
 

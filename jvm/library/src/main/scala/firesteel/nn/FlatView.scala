@@ -3,12 +3,17 @@ package firesteel.nn
 import firesteel.nn.runtime.{Memory, NativeTable}
 import firesteel.nn.tensors.{Storage, Values}
 
-/** A network's dense weights and its tables as users see them: one vector, in the layers' order. */
+/**
+ * Presents a network's parameters to users as one flat vector, in the order of the layers. Inside
+ * the network, each embedding table is stored apart from the vector of the other, dense weights.
+ */
 private[nn] final class FlatView(memory: Memory) {
   private val graph = memory.plan.graph
 
   lazy val length: Int =
-    Shape.checkedCount(graph.parameters.map(own => BigInt(own.shape.size)).sum, "The flat weights")
+    Shape.checkedCount(
+      graph.parameters.map(stored => BigInt(stored.shape.size)).sum,
+      "The flat weights")
 
   lazy val slices: Seq[Slice] = {
     val offsets = graph.parameters.scanLeft(0)(_ + _.shape.size)
@@ -19,13 +24,13 @@ private[nn] final class FlatView(memory: Memory) {
   def gradient: Array[Double] = read(memory.gradient, _.gradient)
 
   def setWeights(flat: Array[Double]): Unit = {
-    // Rounding refuses a value that is too large, before anything has changed.
+    // Rounding comes first, so a value too large for a float is refused before any is written.
     val rounded = Values.of(flat).in(memory.workspace.precision)
     if (graph.tables.isEmpty) rounded.write(memory.weights.id, 0)
     else {
-      for ((own, seen) <- graph.parameters.zip(slices)) {
-        val target = tableOf(own).fold(memory.weights)(_.holdAll())
-        rounded.slice(seen.offset, seen.shape.size).write(target.id, own.offset)
+      for ((stored, flatSlice) <- graph.parameters.zip(slices)) {
+        val target = tableOf(stored).fold(memory.weights)(_.holdAll())
+        rounded.slice(flatSlice.offset, flatSlice.shape.size).write(target.id, stored.offset)
       }
     }
   }
@@ -34,9 +39,10 @@ private[nn] final class FlatView(memory: Memory) {
     if (graph.tables.isEmpty) dense.read(0, length)
     else {
       val flat = Values.zeros(length, Precision.Double)
-      for ((own, seen) <- graph.parameters.zip(slices)) {
-        val values = tableOf(own).fold(dense.readValues(own.offset, own.shape.size))(ofTable)
-        flat.put(seen.offset, values.toDoubles)
+      for ((stored, flatSlice) <- graph.parameters.zip(slices)) {
+        val values =
+          tableOf(stored).fold(dense.readValues(stored.offset, stored.shape.size))(ofTable)
+        flat.put(flatSlice.offset, values.toDoubles)
       }
       flat.toDoubles
     }

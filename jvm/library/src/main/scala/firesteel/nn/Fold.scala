@@ -4,26 +4,31 @@ import firesteel.nn.io.Learned
 import firesteel.nn.plan.Node
 import firesteel.nn.tensors.Affine
 
-/** A change of one layer's weights, after which the layer itself applies an [[Affine]]. */
+/**
+ * Folds an [[Affine]] map, a scale and a shift for each feature, into one layer's weights.
+ * Afterwards the layer computes what it and the map computed together. Standardization uses this so
+ * that a fitted model takes and gives values in the user's own units.
+ */
 private[firesteel] sealed trait Fold {
   def node: Node
   def inverse: Fold
 
-  /** In place. */
+  /** Changes the weights in place. */
   def applyTo(learned: Learned): Unit
 }
 
 private[nn] object Fold {
 
-  /** Maps each output channel. The layer's `weight` has the channels as its first size. */
+  /** Applies the map to each output channel. The first size of the layer's `weight` is the channels. */
   final case class OfOutputs(node: Node, map: Affine) extends Fold {
     override def inverse: Fold = copy(map = map.inverse)
 
     override def applyTo(learned: Learned): Unit = {
       val weights = learned.weights
       val matrix = node.weights.head
-      val each = matrix.shape.size / map.size
-      for (at <- 0 until matrix.shape.size) weights(matrix.offset + at) *= map.scales(at / each)
+      val weightsPerChannel = matrix.shape.size / map.size
+      for (index <- 0 until matrix.shape.size)
+        weights(matrix.offset + index) *= map.scales(index / weightsPerChannel)
       for (bias <- node.weights.tail; channel <- 0 until map.size) {
         weights(bias.offset + channel) = map(channel, weights(bias.offset + channel))
       }
@@ -36,11 +41,11 @@ private[nn] object Fold {
 
     override def applyTo(learned: Learned): Unit = {
       val table = learned.tables(node.table.get.index)
-      for (at <- 0 until table.length) table(at) *= map.scales(at % map.size)
+      for (index <- 0 until table.length) table(index) *= map.scales(index % map.size)
     }
   }
 
-  /** Maps each input. The layer's first weights are a matrix with a column for each. */
+  /** Applies the map to each input. The layer's first parameter is a matrix with a column for each. */
   final case class OfInputs(node: Node, map: Affine, bias: Option[Slice]) extends Fold {
     override def inverse: Fold = copy(map = map.inverse)
 
@@ -48,13 +53,13 @@ private[nn] object Fold {
       val weights = learned.weights
       val matrix = node.weights.head
       for (row <- 0 until matrix.shape.channels) {
-        var added = 0.0
+        var biasChange = 0.0
         for (column <- 0 until map.size) {
-          val at = matrix.offset + row * map.size + column
-          added += weights(at) * map.shifts(column)
-          weights(at) *= map.scales(column)
+          val index = matrix.offset + row * map.size + column
+          biasChange += weights(index) * map.shifts(column)
+          weights(index) *= map.scales(column)
         }
-        for (slice <- bias) weights(slice.offset + row) += added
+        for (slice <- bias) weights(slice.offset + row) += biasChange
       }
     }
   }

@@ -4,44 +4,59 @@ import firesteel.nn.plan.{FlatGraph, Input, Names, Node, Wire}
 import firesteel.nn.tensors.Affine
 
 /**
- * Finds the layers whose weights can take in an [[Affine]] of a network's input or output, so that
- * it scores as if that map were a layer. Frozen weights and users' layers take in none.
+ * Finds the layers into whose weights an [[Affine]] map of a network's input or output can be
+ * folded, so that the network scores as if the map were a layer. A search gives `None` where that
+ * is impossible. Frozen weights and users' layers are never changed.
  */
 private[firesteel] final class Folding(graph: FlatGraph) {
   import Folding._
 
   private val output: Wire = graph.outputsOf(Names.Whole).head
 
+  /** The folds that apply `map` to the network's output. */
   def afterOutput(map: Affine): Option[Seq[Fold]] = after(output, map)
+
+  /** The folds that apply `map` to an input before the network reads it. */
   def beforeInput(input: Input, map: Affine): Option[Seq[Fold]] = before(input.wire, map)
 
-  /** Whether the size of an input's values matters to no later layer. */
+  /** Whether only normalisation layers read this input, so that its scale does not matter. */
   def isNormalised(input: Input): Boolean = readers(input.wire).forall(node => Norms(kindOf(node)))
 
-  /** Whether an input is a term of a sum, and only layers with weights lead on to the output. */
+  /**
+   * Whether an input is a term of a residual sum, and reaches the output only through layers that
+   * have weights.
+   */
   def entersResidual(input: Input): Boolean = {
-    def passesOn(wire: Wire): Boolean =
-      wire == output || readers(wire).exists(node => node.parameters.isEmpty && passesOn(node.wire))
-    readers(input.wire).exists(kindOf(_) == "Sum") && !passesOn(input.wire)
+    def reachesOutputUnweighted(wire: Wire): Boolean =
+      wire == output || readers(wire).exists(node =>
+        node.parameters.isEmpty && reachesOutputUnweighted(node.wire))
+    readers(input.wire).exists(kindOf(_) == "Sum") && !reachesOutputUnweighted(input.wire)
   }
 
-  /** The built-in layer whose values the network gives, or averages or picks from. */
+  /**
+   * The last built-in layer that computes anything, looking past dropout, pooling of steps and the
+   * like.
+   */
   val lastLayer: Option[Node] = {
-    def behind(wire: Wire): Option[Node] = wire match {
+    def producerOf(wire: Wire): Option[Node] = wire match {
       case Wire.FromNode(index) =>
         val node = graph.nodes(index)
-        if (Transparent(kindOf(node))) behind(node.sources.head)
+        if (Commuting(kindOf(node))) producerOf(node.sources.head)
         else Some(node).filter(_.signature.kernel.nonEmpty)
       case _ => None
     }
-    behind(output)
+    producerOf(output)
   }
 
-  /** Maps what a last layer such as `ReLU` reads, which may take a shift where its output cannot. */
+  /**
+   * The folds that apply `map` before a final activation such as `ReLU`. A shift cannot be folded
+   * in after such a layer, but it can before.
+   */
   def beforeRamp(map: Affine): Option[Seq[Fold]] =
-    lastLayer.filter(node => Ramps(kindOf(node)) && node.shape.size == map.size)
+    lastLayer.filter(node => RectifierLike(kindOf(node)) && node.shape.size == map.size)
       .flatMap(node => after(node.sources.head, map))
 
+  /** Walks back from a value to the layers that can apply `map` to it. */
   private def after(wire: Wire, map: Affine): Option[Seq[Fold]] = wire match {
     case Wire.FromNode(index) if readers(wire).length <= 1 => afterNode(graph.nodes(index), map)
     case _ => None
@@ -58,7 +73,7 @@ private[firesteel] final class Folding(graph: FlatGraph) {
         over(node.shape.channels).map(byChannel => Seq(Fold.OfOutputs(node, byChannel)))
       case "Embedding" | "EmbeddingBag" if !map.isShifted =>
         over(node.table.get.width).map(byColumn => Seq(Fold.OfTable(node, byColumn)))
-      case kind if Transparent(kind) => after(source, map)
+      case kind if Commuting(kind) => after(source, map)
       case kind if Rectifiers(kind) && !map.isShifted => after(source, map)
       case "MaxPool2d" | "GlobalAvgPool2d" => pooled
       case "AvgPool2d" if !map.isShifted => pooled
@@ -77,6 +92,7 @@ private[firesteel] final class Folding(graph: FlatGraph) {
     }
   }
 
+  /** Walks forward from a value to the layers that can apply `map` as they read it. */
   private def before(wire: Wire, map: Affine): Option[Seq[Fold]] = {
     val nodes = readers(wire)
     if (wire == output || nodes.distinct.length < nodes.length) None
@@ -89,12 +105,12 @@ private[firesteel] final class Folding(graph: FlatGraph) {
     kindOf(node) match {
       case "Linear" | "Conv1d" => product(map, node.weights.lift(1))
       case "LSTM" | "GRU" => product(map, node.weights.lift(2))
-      // The zeros that these two pad with would not be shifted.
+      // These two pad with zeros, which a folded shift would miss, so they take only a scale.
       case "Conv2d" => map.spreadOver(node.weights.head.shape.pixels).flatMap(product(_, None))
       case "Neighbours" if !map.isShifted =>
         val taps = node.shape.size / map.size
         before(node.wire, Affine.scaling(map.scales.flatMap(Array.fill(taps)(_))))
-      case kind if Transparent(kind) => before(node.wire, map)
+      case kind if Commuting(kind) => before(node.wire, map)
       case kind if Rectifiers(kind) && !map.isShifted => before(node.wire, map)
       case "Sum" =>
         // The sum stays in this term's units, so the other terms are brought to them.
@@ -105,14 +121,14 @@ private[firesteel] final class Folding(graph: FlatGraph) {
     }
   }
 
-  /** A node that reads the value twice is there twice. */
+  /** The nodes that read a value. One that reads it twice is listed twice. */
   private def readers(wire: Wire): Seq[Node] =
     graph.nodes.flatMap(node => node.sources.filter(_ == wire).map(_ => node))
 
   private def offsetOf(part: Wire, concat: Node): Int =
     concat.sources.takeWhile(_ != part).map(graph.shapeOf(_).size).sum
 
-  /** Empty for a node that must stay as it is. */
+  /** The kind of a node's layer, or "" if it is frozen, shared or a user's, and must not change. */
   private def kindOf(node: Node): String = {
     val isFixed = node.signature.kernel.isEmpty || node.signature.sharedAs.nonEmpty ||
       node.parameters.exists(slice => graph.isFrozen(slice.name))
@@ -122,14 +138,16 @@ private[firesteel] final class Folding(graph: FlatGraph) {
 
 private object Folding {
 
-  /** In scoring, it is the same whether an affine map comes before these or after them. */
-  private val Transparent: Set[String] =
+  /** In inference, these layers commute with an affine map. */
+  private val Commuting: Set[String] =
     Set("Identity", "Dropout", "Flatten", "MeanOverSteps", "LastStep")
 
+  /** These commute with a positive scale, but not with a shift. */
   private val Rectifiers: Set[String] = Set("ReLU", "LeakyReLU")
 
   /** These are close to the identity for values well above 0. */
-  private val Ramps: Set[String] = Rectifiers ++ Set("GELU", "SiLU", "Mish", "Hardswish", "SELU")
+  private val RectifierLike: Set[String] =
+    Rectifiers ++ Set("GELU", "SiLU", "Mish", "Hardswish", "SELU")
 
   private val Norms: Set[String] = Set("BatchNorm", "LayerNorm")
 

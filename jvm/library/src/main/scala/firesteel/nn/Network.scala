@@ -12,8 +12,10 @@ import firesteel.nn.runtime.{Executor, Feeding, Memory, NativeTable, Pass, Share
 import firesteel.nn.tensors.{Values, Workspace}
 
 /**
- * A module at work on rows of one shape, with its weights in native memory. It serves one call at a
- * time: give each thread its own. Close it to free that memory.
+ * A running instance of a [[Module]], with its weights in native memory. It runs forward and
+ * backward passes without Spark.
+ *
+ * It serves one call at a time, so give each thread its own. Close it to free the native memory.
  */
 final class Network private[firesteel] (
     private[firesteel] val module: Module,
@@ -24,14 +26,15 @@ final class Network private[firesteel] (
     extends AutoCloseable {
   require(numThreads > 0, s"numThreads must be above 0, but got $numThreads.")
 
-  // Training has a gradient, two packed forms and a solver's two moments beside each weight.
+  // Training keeps six values for each weight: the weight, its gradient, two packed copies for the
+  // matrix kernels, and the solver's two moments.
   NativeCache.makeRoom(6L * plan.weightCount * precision.bytes)
 
   private val graph = plan.graph
   private val memory = new Memory(plan, new Workspace(precision, numThreads))
   private val executor = new Executor(memory)
   private val feeding = new Feeding(plan)
-  private val flat = new FlatView(memory)
+  private val flatWeights = new FlatView(memory)
   private val losses = new LossRunner(memory.workspace, plan.engine)
   private val outputSteps = new OutputSteps(plan)
 
@@ -42,28 +45,33 @@ final class Network private[firesteel] (
   private var lastInputGradients: Map[String, DenseTensor] = Map.empty
   private var closed = false
 
-  /** Of a network that has one input. */
+  /** The shape of one row, for a network that has one input. */
   def inputShape: Shape = onlyInput("inputShapes").shape
 
-  /** By name; the unnamed input's is empty. */
+  /** The shape of one row of each input, by name. The unnamed input has the name "". */
   def inputShapes: Map[String, Shape] = graph.inputs.map(input => input.name -> input.shape).toMap
 
+  /** The shape of one row of each output or, for a sequence, of one step. */
   def outputShapes: Seq[Shape] = plan.outputShapes
 
-  /** The named slices of `weights` and `gradient`. */
-  def parameters: Seq[Slice] = flat.slices
+  /** Where each named parameter lies in `weights` and in `gradient`. */
+  def parameters: Seq[Slice] = flatWeights.slices
 
-  /** The named slices of `state`. */
+  /** Where each named tensor lies in `state`. */
   def stateSlices: Seq[Slice] = graph.state.slices
 
-  def weights: Array[Double] = call(flat.weights)
+  /** A copy of all parameters as one flat vector, in the order of the layers. */
+  def weights: Array[Double] = call(flatWeights.weights)
 
   def setWeights(values: Array[Double]): Unit = call {
-    checkLength("weights", flat.length, values.length)
-    flat.setWeights(values)
+    checkLength("weights", flatWeights.length, values.length)
+    flatWeights.setWeights(values)
   }
 
-  /** What layers learn apart from their weights. It is always held in double precision. */
+  /**
+   * What layers update by themselves, such as batch norm's running moments. PyTorch calls these
+   * buffers. They are always held in double precision.
+   */
   def state: Array[Double] = call(memory.state.read(0, plan.stateCount))
 
   def setState(values: Array[Double]): Unit = call {
@@ -91,20 +99,24 @@ final class Network private[firesteel] (
 
   def resetTimings(): Unit = call(executor.resetTimings())
 
-  /** The sum over the backward passes since `zeroGradient`. */
-  def gradient: Array[Double] = call(flat.gradient)
+  /** The gradient of `weights`, summed over the backward passes since `zeroGradient`. */
+  def gradient: Array[Double] = call(flatWeights.gradient)
 
   def zeroGradient(): Unit = call {
     memory.gradient.zero(plan.weightCount)
     memory.tables.foreach(_.zeroGradient())
   }
 
-  /** Runs a network that has one input and one output. */
+  /**
+   * Runs a network that has one input and one output. The result is valid until the next forward
+   * pass. Set `training` if `backward` is to follow.
+   */
   def forward(input: Tensor, training: Boolean = false): NativeTensor = {
     checkOneOutput("forwardAll")
     forwardAll(input, training).head
   }
 
+  /** Runs a network that has one input, and returns all its outputs. */
   def forwardAll(input: Tensor, training: Boolean = false): Seq[NativeTensor] = {
     onlyInput("forwardInputs")
     run(Vector(input), training)
@@ -128,12 +140,15 @@ final class Network private[firesteel] (
   }
 
   /** Back-propagates one gradient for each output of the last forward pass. */
-  def backward(outputGradients: Tensor*): Unit = backwardWith { pass =>
+  def backward(outputGradients: Tensor*): Unit = runBackward { pass =>
     checkLength("outputs", pass.outputs.length, outputGradients.length)
-    for ((own, source) <- pass.outputGradients.zip(outputGradients)) own.assign(source)
+    for ((buffer, source) <- pass.outputGradients.zip(outputGradients)) buffer.assign(source)
   }
 
-  /** Back-propagates the mean loss of the last forward pass's rows, and returns it. */
+  /**
+   * Back-propagates the mean loss of the last forward pass's rows, and returns it. If the output is
+   * a sequence, the mean is over all steps, and `target` has a step for each of them.
+   */
   def backward(loss: Loss, target: Tensor): Double = call {
     val flatTarget = awaitingBackward.fold(target)(pass => byStep(target, pass.outputs.head))
     val divisor = loss match {
@@ -144,7 +159,7 @@ final class Network private[firesteel] (
   }
 
   /** Back-propagates the sum of each row's loss times its weight, and returns it. */
-  def backward(loss: Loss, target: Tensor, weights: Array[Double]): Double = backwardWith { pass =>
+  def backward(loss: Loss, target: Tensor, weights: Array[Double]): Double = runBackward { pass =>
     checkOneOutput("backward with a gradient for each")
     val output = pass.outputs.head
     losses(loss, output, byStep(target, output), weights, Some(pass.outputGradients.head))
@@ -165,7 +180,7 @@ final class Network private[firesteel] (
         "There is no input gradient. Make the network with inputGradient = true, and run backward."))
   }
 
-  /** Safe to repeat. It waits for a call that another thread is making. */
+  /** Frees the native memory. It is safe to call twice, and waits for any call in progress. */
   override def close(): Unit = synchronized {
     if (!closed) {
       closed = true
@@ -175,7 +190,7 @@ final class Network private[firesteel] (
     }
   }
 
-  /** `inputs` are in the plan's order. */
+  /** A forward pass on `inputs`, which are in the order of the plan's inputs. */
   private[firesteel] def run(inputs: IndexedSeq[Tensor], training: Boolean): Seq[NativeTensor] =
     call {
       val checked = feeding.checked(inputs)
@@ -197,24 +212,24 @@ final class Network private[firesteel] (
       weights: Array[Double]): Double =
     call(losses(loss, output, target, weights, None))
 
-  /** A copy of all that it holds. */
+  /** A copy of the weights, the state and the embedding tables. */
   private[firesteel] def learned: Learned = call {
     Learned(memory.weights.readValues(0, plan.weightCount), state, memory.tables.map(_.weights))
   }
 
-  /** For scoring: large tables stay where they are, and are read from there. */
+  /** Loads weights for scoring. Large tables stay on the heap, and each batch copies its rows. */
   private[firesteel] def setLearned(learned: Learned): Unit = call(load(learned)(_.lend(_)))
 
-  /** For a new network. `dense` must outlast it. */
+  /** The same for a new network that shares its dense weights with others. `dense` must outlive it. */
   private[firesteel] def setLearned(learned: Learned, dense: SharedWeights): Unit = {
     memory.shared = Some(dense)
     setLearned(learned)
   }
 
-  /** Decides the random choices of the passes that follow. */
+  /** Seeds the random choices of the following passes, such as dropout's. */
   private[firesteel] def reseed(seed: Long): Unit = call { random = new SplittableRandom(seed) }
 
-  /** Up to the number that it was made with. */
+  /** Changes the number of threads, up to the number that the network was made with. */
   private[firesteel] def useThreads(threads: Int): Unit =
     call(Native.api.useThreads(memory.workspace.id, threads))
 
@@ -250,18 +265,18 @@ final class Network private[firesteel] (
   private def initialise(): Unit = call {
     graph.weights.initialise(random)(memory.weights.write)
     graph.state.initialise(random)(memory.state.write)
-    for (own <- memory.tables) {
-      val values = own.holdAll()
-      own.table.initialise(random)(values.write)
+    for (nativeTable <- memory.tables) {
+      val values = nativeTable.holdAll()
+      nativeTable.table.initialise(random)(values.write)
     }
   }
 
-  private def backwardWith[A](fillGradients: Pass => A): A = call {
+  private def runBackward[A](setOutputGradients: Pass => A): A = call {
     val pass = awaitingBackward.getOrElse {
       throw new IllegalStateException(
         "Each backward pass needs a forward pass with training = true before it.")
     }
-    val result = fillGradients(pass)
+    val result = setOutputGradients(pass)
     awaitingBackward = None
     lastInputGradients = plan.inputs.zip(pass.backward()).collect { case (input, Some(gradient)) =>
       input.name -> gradient.toDense
@@ -269,6 +284,7 @@ final class Network private[firesteel] (
     result
   }
 
+  /** Runs `body` under the lock, and keeps the collector from freeing the memory meanwhile. */
   private def call[A](body: => A): A = synchronized {
     if (closed) throw new IllegalStateException("The network is closed; make a new one.")
     try body
@@ -294,11 +310,12 @@ final class Network private[firesteel] (
 object Network {
 
   /**
-   * A network with freshly drawn weights.
+   * Creates a network with random initial weights.
    *
-   * @param inputShape of the unnamed input, or of the only one
-   * @param seed decides the weights and every later random choice
-   * @param inputGradient whether backward passes go on to the input, which training does not need
+   * @param inputShape the shape of one row of the only input, or of the unnamed one
+   * @param seed decides the initial weights and every later random choice
+   * @param inputGradient whether backward passes also compute the gradient of the input, which
+   *   training does not need
    */
   def apply(
       module: Module,
@@ -312,8 +329,8 @@ object Network {
   }
 
   /**
-   * As `apply`, with shapes by the inputs' names. The unnamed input's is empty, and an input that
-   * is left out has the shape `[1]`.
+   * The same as `apply`, with a shape for each input by its name. The unnamed input has the name
+   * "", and an input that is left out has the shape `[1]`.
    */
   def withInputs(
       module: Module,

@@ -6,33 +6,36 @@ import firesteel.nn.runtime.{Memory, NativeTable, Optimiser, UpdateRule}
 import firesteel.nn.tensors.{Storage, Values}
 
 /**
- * What solvers do to a running network. Dense values here cover its trained weights alone, and a
- * table's cover the rows that it holds.
+ * The operations that solvers need on a running network: reading and writing its weights and
+ * gradients, and running an optimiser on them.
+ *
+ * A vector of dense values here covers only the weights that are trained, with the frozen ones left
+ * out. The values of an embedding table cover only the rows that the network currently holds.
  */
 private[firesteel] final class Trainee(val network: Network) {
   private val plan = network.plan
   private lazy val totals: Storage =
     network.withMemory(_.workspace.storage(Precision.Double).reserve(plan.weightCount))
 
-  private var solver: Option[Updater] = None
-  private var hasBanked: Boolean = false
+  private var currentUpdater: Option[Updater] = None
+  private var hasTotals: Boolean = false
   private var used: Boolean = false
 
   def isUsed: Boolean = used
 
-  /** Nothing of an earlier piece of work is left, but for what is frozen. */
+  /** Resets a network that an earlier task may have used. Only its frozen weights are kept. */
   def begin(state: Array[Double]): Unit = {
     if (used && network.withMemory(_.hasGradient)) network.zeroGradient()
-    if (hasBanked) network.withMemory(_ => totals.zero(plan.weightCount))
-    hasBanked = false
+    if (hasTotals) network.withMemory(_ => totals.zero(plan.weightCount))
+    hasTotals = false
     used = true
     network.setState(state)
   }
 
-  /** Made once. Its memory is still to be set. */
+  /** The network's one optimiser, made on the first call. The caller must set its moments. */
   def updater(rule: UpdateRule): Updater = {
-    if (solver.isEmpty) solver = Some(new Updater(rule))
-    solver.get
+    if (currentUpdater.isEmpty) currentUpdater = Some(new Updater(rule))
+    currentUpdater.get
   }
 
   def setFrozen(values: Values): Unit = write(_.weights, plan.frozen, values)
@@ -40,12 +43,13 @@ private[firesteel] final class Trainee(val network: Network) {
   def weights: Values = read(_.weights)
   def setWeights(values: Values): Unit = write(_.weights, plan.trained, values)
 
-  /** These two cover some of the weights, from `at` on. */
+  /** Writes the trained weights from position `at` on. */
   def setWeights(at: Int, values: Values): Unit = network.withMemory { memory =>
     for (part <- plan.trained.within(at, values.length))
       values.slice(part.packedAt, part.length).write(memory.weights.id, part.start)
   }
 
+  /** Fills `target` with the trained weights from position `at` on. */
   def readWeights(at: Int, target: Values): Unit = network.withMemory { memory =>
     plan.trained.within(at, target.length) match {
       case Seq(only) => target.read(memory.weights.id, only.start)
@@ -64,15 +68,23 @@ private[firesteel] final class Trainee(val network: Network) {
   def rowGradient(table: Table): Values = withTable(table)(_.gradient)
   def setRowGradient(table: Table, values: Values): Unit = withTable(table)(_.setGradient(values))
 
-  /** Moves the dense gradient into a total that is summed in double precision. */
+  /**
+   * Adds the dense gradient to a total in double precision, and zeroes it. This keeps a sum over
+   * very many rows accurate in a float network.
+   */
   def bankGradient(): Unit = network.withMemory { memory =>
-    hasBanked = true
+    hasTotals = true
     Native.api.drain(memory.workspace.id, memory.gradient.id, totals.id, plan.weightCount)
   }
 
   def bankedGradient: Values = read(_ => totals)
 
-  /** A solver at work on this network, made once the tables hold their rows. */
+  /**
+   * An optimiser on this network. Create it after the tables hold their rows.
+   *
+   * Its `memory` is what it keeps between steps, such as Adam's moments. That has one or more
+   * slots, each with a value for every trained weight.
+   */
   final class Updater(rule: UpdateRule) {
     private val optimiser = network.withMemory(new Optimiser(rule, _))
 
@@ -90,7 +102,7 @@ private[firesteel] final class Trainee(val network: Network) {
     def setRowMemory(table: Table, values: Values): Unit =
       locked(optimiser.setTableMemory(position(table), values))
 
-    /** Makes step `number`, counted from 1, and zeroes the gradient. It gives the L2 penalty. */
+    /** Takes step `number`, counted from 1, and zeroes the gradient. It returns the L2 penalty. */
     def step(rate: Double, number: Long): Double = locked(optimiser.step(rate, number))
 
     private def lastSlot: Int = (rule.slots - 1).max(0) * plan.trained.length

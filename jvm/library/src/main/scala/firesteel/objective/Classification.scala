@@ -7,23 +7,26 @@ import org.apache.spark.ml.linalg.{Vector, Vectors}
 import firesteel.data.{InvalidRow, LabelledBlock, ResolvedColumn, Source}
 import firesteel.nn.{Loss, NativeTensor, Network, Shape}
 
-/** Outputs that are logits. They give a raw score and a probability for each of `classes`. */
-private[firesteel] sealed abstract class Classification(ownLoss: Loss, output: Shape)
-    extends Objective(ownLoss, output) {
+/**
+ * The objective of a network whose outputs are logits. It also turns them into a model's raw
+ * scores, probabilities and predictions.
+ */
+private[firesteel] sealed abstract class Classification(logitLoss: Loss, output: Shape)
+    extends Objective(logitLoss, output) {
   def classes: Int
 
-  /** It may give `logits` itself. */
+  /** The value of `rawPrediction`, with a score for each class. It may be `logits` itself. */
   def raw(logits: Array[Double]): Array[Double] = logits
 
   def probabilitiesInPlace(raw: Array[Double]): Array[Double]
 
   /**
-   * A class's index or, for several labels, a 0 or a 1 for each. It has the label's form. Logits
-   * that give no probabilities are an [[InvalidRow]].
+   * The prediction, in the label's form: a class index or, for several labels, a 0 or a 1 for each.
+   * It throws [[InvalidRow]] if the logits give no probabilities.
    */
   final def decide(logits: Array[Double], thresholds: Option[Array[Double]]): Array[Double] = {
     InvalidRow.unless(
-      giveProbabilities(logits),
+      hasProbabilities(logits),
       "The network's scores for a row are NaN or infinite, so it has no class. Its features are " +
         "not finite, or so large that a layer overflows. Impute or scale them, or drop the row.")
     choose(logits, thresholds)
@@ -32,7 +35,7 @@ private[firesteel] sealed abstract class Classification(ownLoss: Loss, output: S
   protected def choose(logits: Array[Double], thresholds: Option[Array[Double]]): Array[Double]
 
   /** Whether no probability would be NaN. */
-  protected def giveProbabilities(logits: Array[Double]): Boolean =
+  protected def hasProbabilities(logits: Array[Double]): Boolean =
     !Classification.largest(logits).isNaN
 
   final def probabilities(logits: Array[Double]): Array[Double] =
@@ -56,15 +59,18 @@ private[firesteel] sealed abstract class Classification(ownLoss: Loss, output: S
     val width = outputs.shape.size
     var sum = 0.0
     for (row <- weights.indices) {
-      val own = Arrays.copyOfRange(logits, row * width, (row + 1) * width)
-      sum += weights(row) * shareRight(own, labels, row)
+      val rowLogits = Arrays.copyOfRange(logits, row * width, (row + 1) * width)
+      sum += weights(row) * shareRight(rowLogits, labels, row)
     }
     sum
   }
 
-  /** Of one row's labels. A row without a class is a miss, and its loss shows why. */
+  /**
+   * The fraction of one row's labels that are predicted correctly. A row with NaN logits counts as
+   * wrong, and its loss shows why.
+   */
   final def shareRight(logits: Array[Double], labels: Array[Double], row: Int): Double =
-    if (!giveProbabilities(logits)) 0.0
+    if (!hasProbabilities(logits)) 0.0
     else {
       val decided = choose(logits, None)
       val hits = decided.indices.count(at => decided(at) == labels(row * decided.length + at))
@@ -76,7 +82,7 @@ private[firesteel] object Classification {
   val CrossEntropy: String = "crossEntropy"
   val BinaryCrossEntropy: String = "binaryCrossEntropy"
 
-  /** `weights` are none, or one for each class or label. */
+  /** The objective for the param `loss`. `weights` is empty, or has one for each class or label. */
   def apply(
       loss: String,
       output: Shape,
@@ -89,7 +95,7 @@ private[firesteel] object Classification {
     else new Multilabel(output, smoothing, weights)
   }
 
-  /** A list of labels, though it may have only one. */
+  /** The multilabel objective, even for a single output, where `apply` would give two classes. */
   def ofLabels(output: Shape, weights: Seq[Double]): Classification = {
     checkWeights(output.size, weights)
     new Multilabel(output, smoothing = 0, weights)
@@ -107,13 +113,13 @@ private[firesteel] object Classification {
     if (loss == BinaryCrossEntropy)
       label.expect(label.isNumeric || isList, s"numeric, ${Source.Numbers}")
     else {
-      val mend = if (isList) s"For several labels, set loss to $BinaryCrossEntropy." else ""
-      label.expect(label.isNumeric, "numeric", mend)
+      val advice = if (isList) s"For several labels, set loss to $BinaryCrossEntropy." else ""
+      label.expect(label.isNumeric, "numeric", advice)
     }
     isList
   }
 
-  /** NaN, if any is. */
+  /** The largest value, or NaN if any value is NaN. */
   private[objective] def largest(values: Array[Double]): Double = {
     var found = Double.NegativeInfinity
     var at = 0
@@ -131,8 +137,8 @@ private[firesteel] object Classification {
 }
 
 /** Each row has one class, and its label is that class's index. */
-private sealed abstract class OneClass(ownLoss: Loss, output: Shape, weights: Seq[Double])
-    extends Classification(ownLoss, output) {
+private sealed abstract class SingleLabel(logitLoss: Loss, output: Shape, weights: Seq[Double])
+    extends Classification(logitLoss, output) {
 
   final override def predictsVectors: Boolean = false
 
@@ -148,24 +154,28 @@ private sealed abstract class OneClass(ownLoss: Loss, output: Shape, weights: Se
     if (weights.isEmpty) 1.0
     else {
       val labels = block.targets(targetShape)
-      // A block of mostly zeros is sparse.
+      // A block whose labels are mostly 0 is sparse, and stores nothing for those rows.
       val stored = labels.start(row) < labels.start(row + 1)
       weights(if (stored) labels.values(labels.start(row)).toInt else 0)
     }
 
-  /** The class with the highest logit or, with thresholds, probability over its threshold. */
+  /**
+   * The class with the highest logit or, with thresholds, the highest ratio of its probability to
+   * its threshold.
+   */
   final override protected def choose(
       logits: Array[Double],
       thresholds: Option[Array[Double]]): Array[Double] = {
     val scores = thresholds.fold(raw(logits)) { limits =>
-      val shares = probabilities(logits)
+      val rowProbabilities = probabilities(logits)
       // Zero over a zero threshold is NaN, and must lose.
-      Array.tabulate(limits.length)(k => if (shares(k) > 0) shares(k) / limits(k) else 0.0)
+      Array.tabulate(limits.length)(k =>
+        if (rowProbabilities(k) > 0) rowProbabilities(k) / limits(k) else 0.0)
     }
     Array(Vectors.dense(scores).argmax.toDouble)
   }
 
-  /** The messages hold Spark's own fragments. */
+  /** Refuses a label that is no class. The messages start with Spark's own words. */
   private def checked(vector: Vector): Vector = {
     val label = Objective.present(vector)(0)
     def refuse(rule: String): Nothing = throw new IllegalArgumentException(
@@ -183,10 +193,10 @@ private sealed abstract class OneClass(ownLoss: Loss, output: Shape, weights: Se
 
 /** A logit for each class. */
 private final class Multiclass(output: Shape, smoothing: Double, weights: Seq[Double])
-    extends OneClass(Loss.crossEntropy(smoothing, weights), output, weights) {
+    extends SingleLabel(Loss.crossEntropy(smoothing, weights), output, weights) {
   override val classes: Int = output.size
 
-  override protected def giveProbabilities(logits: Array[Double]): Boolean =
+  override protected def hasProbabilities(logits: Array[Double]): Boolean =
     java.lang.Double.isFinite(Classification.largest(logits))
 
   override def probabilitiesInPlace(raw: Array[Double]): Array[Double] = {
@@ -201,15 +211,18 @@ private final class Multiclass(output: Shape, smoothing: Double, weights: Seq[Do
   }
 }
 
-/** One logit for two classes. The loss weighs class 1 against a class 0 of weight 1. */
+/**
+ * One logit for two classes. The class weights are divided by the first, because the loss weighs
+ * only class 1.
+ */
 private final class Binary(output: Shape, smoothing: Double, weights: Seq[Double])
-    extends OneClass(
+    extends SingleLabel(
       Loss.binaryCrossEntropy(smoothing, weights.drop(1).map(_ / weights.head)),
       output,
       weights.map(_ / weights.head)) {
   override def classes: Int = 2
 
-  /** As Spark's logistic regression has them. */
+  /** The scores `[-z, z]`, as Spark's logistic regression has them. */
   override def raw(logits: Array[Double]): Array[Double] = Array(-logits(0), logits(0))
 
   override def probabilitiesInPlace(raw: Array[Double]): Array[Double] =
@@ -239,8 +252,8 @@ private final class Multilabel(output: Shape, smoothing: Double, weights: Seq[Do
   override protected def choose(
       logits: Array[Double],
       thresholds: Option[Array[Double]]): Array[Double] = {
-    val shares = probabilities(logits)
-    Array.tabulate(classes)(k => if (shares(k) > thresholds.fold(0.5)(_(k))) 1.0 else 0.0)
+    val rowProbabilities = probabilities(logits)
+    Array.tabulate(classes)(k => if (rowProbabilities(k) > thresholds.fold(0.5)(_(k))) 1.0 else 0.0)
   }
 
   private def checked(label: Vector): Vector = {

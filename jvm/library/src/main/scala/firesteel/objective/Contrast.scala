@@ -7,18 +7,19 @@ import firesteel.data.{LabelledBlock, ResolvedColumn, Source}
 import firesteel.nn.{DenseTensor, Loss, NativeTensor, Network, Shape}
 
 /**
- * Contrastive divergence, for a network that ends in a Boltzmann machine. The likelihood that it
- * follows cannot be computed, so the loss that it reports is the error of a reconstruction.
+ * Trains a network that ends in a Boltzmann machine by contrastive divergence. The likelihood that
+ * this maximises cannot be computed, so the loss that it reports is the reconstruction error.
  */
 private[firesteel] final class Contrast extends Objective(Loss.AbsoluteError, Shape(1)) {
 
-  /** The machine gives each row's error, so its distance from zero is the loss. */
+  /** There are no labels. The machine outputs each row's error, so the target is always zero. */
   def targets: Source = Source(lit(0.0), (_, _) => Vectors.dense(0.0))
 
   override def labels(found: ResolvedColumn): Source = targets
 
   override def learn(network: Network, block: LabelledBlock, weights: Array[Double]): Double = {
     val errors = network.run(block.inputs, training = true).head.toDense.values
+    // The machine's backward pass reads its output gradient as each row's weight.
     network.backward(DenseTensor(block.rows, Shape(1), weights))
     errors.indices.foldLeft(0.0)((sum, row) => sum + errors(row) * weights(row))
   }

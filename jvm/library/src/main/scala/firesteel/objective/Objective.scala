@@ -6,40 +6,48 @@ import firesteel.data.{InvalidRow, LabelledBlock, ResolvedColumn, Source}
 import firesteel.nn.{Loss, NativeTensor, Network, Shape}
 
 /**
- * What a network is trained for. It alone knows what a label means, the loss, the validation metric
- * and how outputs become a prediction. Every task carries it.
+ * What a network is trained for: how labels are read, the loss, the validation metric, and the form
+ * of a prediction. The trainer knows these only through this class, which is sent to every task.
+ *
+ * @param output the shape of the network's output for one row
  */
 private[firesteel] abstract class Objective(val loss: Loss, output: Shape) extends Serializable {
   val targetShape: Shape = loss.targetShape(output)
 
-  /** Reads a label column as checked targets. */
+  /** Reads a label column as targets for the loss, and refuses values that are no valid label. */
   def labels(found: ResolvedColumn): Source
 
-  /** What a row's class makes it weigh in the mean loss. `loss` has applied that already. */
+  /**
+   * The weight of a row's class, which the mean loss must be divided by. `loss` has already
+   * multiplied the row's loss by it.
+   */
   def classWeight(block: LabelledBlock, row: Int): Double = 1.0
 
-  /** Adds a block's gradient to the network's, and gives its weighted loss. */
+  /**
+   * Runs a block forward and backward, which adds to the network's gradient, and returns the
+   * weighted sum of its rows' losses.
+   */
   def learn(network: Network, block: LabelledBlock, weights: Array[Double]): Double = {
     network.run(block.inputs, training = true)
     network.backward(loss, block.targets(targetShape), weights)
   }
 
-  /** Whether the validation rows err together, so that an epoch may seem best by luck. */
+  /** Whether the validation rows' errors are correlated, so that an epoch may look best by luck. */
   def hasNoisyValidation: Boolean = false
 
   def metricName: String
 
-  /** Whether a row's part in the metric is its loss, which then need not be measured again. */
+  /** Whether a row's term in the metric equals its loss, so that it need not be computed twice. */
   def metricFollowsLoss: Boolean = false
 
-  /** The sum of each row's part in the metric, times its weight. */
+  /** The weighted sum of the rows' terms in the metric, such as their squared errors. */
   def metricSum(
       network: Network,
       outputs: NativeTensor,
       block: LabelledBlock,
       weights: Array[Double]): Double
 
-  /** The metric, from the mean of the rows' parts. */
+  /** The metric, given the mean of the rows' terms. */
   def metric(mean: Double): Double = mean
 
   /** Whether a prediction is a vector, and not a number. */
@@ -48,7 +56,7 @@ private[firesteel] abstract class Objective(val loss: Loss, output: Shape) exten
 
 private[objective] object Objective {
 
-  /** The message holds Spark's own fragment. */
+  /** Refuses a missing label. The message starts with Spark's own words, which users may search for. */
   def present(label: Vector): Vector = {
     InvalidRow.unless(
       label != null && !(label.size == 1 && label(0).isNaN),
@@ -56,6 +64,7 @@ private[objective] object Objective {
     label
   }
 
+  /** Refuses a label unless it has this many values, all finite. */
   def ofSize(size: Int)(label: Vector): Vector = {
     InvalidRow.unless(
       present(label).size == size,

@@ -3,7 +3,7 @@ package firesteel.objective
 import firesteel.data.{LabelledBlock, ResolvedColumn, Source}
 import firesteel.nn.{Loss, NativeTensor, Network, Shape}
 
-/** Outputs that should equal the label. They are the prediction as they stand. */
+/** Trains the outputs to equal the label. The prediction is the outputs as they stand. */
 private[firesteel] final class Regression(
     regressionLoss: Loss,
     output: Shape,
@@ -32,6 +32,8 @@ private[firesteel] final class Regression(
 }
 
 private[firesteel] object Regression {
+
+  /** Refuses a label column that is not a number, a vector or an array of numbers. */
   def checked(label: ResolvedColumn): ResolvedColumn =
     label.expect(label.isNumeric || Source.numbers(label).nonEmpty, s"numeric, ${Source.Numbers}")
 }

@@ -3,29 +3,37 @@ package firesteel.objective
 import firesteel.data.{LabelledBlock, ResolvedColumn, Source}
 import firesteel.nn.{Loss, NativeTensor, Network}
 
-/** A [[Regression]] on labels that were divided by `scales`. Its metric is in the labels' units. */
+/**
+ * A [[Regression]] on labels that standardization has divided by `scales`. It reports its metric in
+ * the labels' original units.
+ *
+ * @param unit the root mean square of `scales`
+ */
 private[firesteel] final class ScaledRegression private (
-    plain: Regression,
+    unscaled: Regression,
     scales: Array[Double],
     unit: Double)
-    extends Objective(ScaledRegression.inUnits(plain.loss, unit), plain.targetShape) {
+    extends Objective(ScaledRegression.inUnits(unscaled.loss, unit), unscaled.targetShape) {
 
-  /** Huber's gradient is at most its delta, which scaling may have made tiny. */
+  /**
+   * Multiplies the training loss. Huber's gradient is at most its delta, which scaling may have
+   * made so small that training would stall.
+   */
   private val gain: Double = loss match {
     case Loss.Huber(delta) => 1 / delta.min(1)
     case _ => 1
   }
 
-  /** A measured loss times this is in the labels' units. */
+  /** Converts a validation loss to the labels' original units. */
   val lossFactor: Double = if (loss == Loss.AbsoluteError) unit else unit * unit
 
-  /** The same for what `learn` gives. */
+  /** Converts a loss that `learn` returned to the labels' original units. */
   def trainingLossFactor: Double = lossFactor / gain
 
-  override def labels(found: ResolvedColumn): Source = plain.labels(found)
-  override def predictsVectors: Boolean = plain.predictsVectors
-  override def metricName: String = plain.metricName
-  override def metric(mean: Double): Double = plain.metric(mean)
+  override def labels(found: ResolvedColumn): Source = unscaled.labels(found)
+  override def predictsVectors: Boolean = unscaled.predictsVectors
+  override def metricName: String = unscaled.metricName
+  override def metric(mean: Double): Double = unscaled.metric(mean)
 
   override def learn(network: Network, block: LabelledBlock, weights: Array[Double]): Double =
     super.learn(network, block, if (gain == 1) weights else weights.map(_ * gain))
@@ -47,8 +55,8 @@ private[firesteel] final class ScaledRegression private (
 }
 
 private[firesteel] object ScaledRegression {
-  def apply(plain: Regression, scales: Array[Double]): ScaledRegression =
-    new ScaledRegression(plain, scales, math.sqrt(scales.map(s => s * s).sum / scales.length))
+  def apply(unscaled: Regression, scales: Array[Double]): ScaledRegression =
+    new ScaledRegression(unscaled, scales, math.sqrt(scales.map(s => s * s).sum / scales.length))
 
   private def inUnits(loss: Loss, unit: Double): Loss = loss match {
     case Loss.Huber(delta) => Loss.Huber(delta / unit)

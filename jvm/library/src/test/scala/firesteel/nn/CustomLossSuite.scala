@@ -53,8 +53,14 @@ class CustomLossSuite extends NetworkChecks {
       (Loss.AbsoluteError, image, targets(image)(random.nextGaussian())),
       (Loss.Huber(0.7), image, targets(image)(random.nextGaussian())),
       (Loss.CrossEntropy, Shape(3), targets(Shape(1))(random.nextInt(3).toDouble)),
-      (Loss.crossEntropy(0.2, Seq(1, 2, 5)), Shape(3), targets(Shape(1))(random.nextInt(3).toDouble)),
-      (Loss.binaryCrossEntropy(0.2, Seq(1, 2, 5)), Shape(3), targets(Shape(3))(random.nextDouble())))
+      (
+        Loss.crossEntropy(0.2, Seq(1, 2, 5)),
+        Shape(3),
+        targets(Shape(1))(random.nextInt(3).toDouble)),
+      (
+        Loss.binaryCrossEntropy(0.2, Seq(1, 2, 5)),
+        Shape(3),
+        targets(Shape(3))(random.nextDouble())))
     for ((loss, shape, wanted) <- cases) withClue(s"$loss: ") {
       val (outputs, weights) = (randomTensor(random, 5, shape), Array.fill(5)(random.nextDouble()))
       val (expectedSum, expectedGradient) = backward(loss, outputs, wanted, weights)
@@ -112,7 +118,8 @@ class CustomLossSuite extends NetworkChecks {
 final class InJvm(loss: Loss) extends Loss {
   override def targetShape(output: Shape) = loss.targetShape(output)
   override def value(output: Array[Double], target: Array[Double]) = loss.value(output, target)
-  override def gradient(output: Array[Double], target: Array[Double]) = loss.gradient(output, target)
+  override def gradient(output: Array[Double], target: Array[Double]) =
+    loss.gradient(output, target)
 }
 
 /** The negative log-likelihood of a count, less a constant, for an output that is a log rate. */

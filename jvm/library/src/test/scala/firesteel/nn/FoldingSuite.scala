@@ -58,7 +58,7 @@ class FoldingSuite extends Suite {
     }.mkString
   }
 
-  test("a map of the output goes into the last layers, where they can express it") {
+  test("a scale and shift of the output fold into the last layers, where possible") {
     val shared = Graph.input.into(Linear(2))
     val cases = Seq[(Module, Shape, String)](
       (Sequential(Linear(4), Tanh(), Linear(2), Dropout()), flat, "1111"),
@@ -84,7 +84,7 @@ class FoldingSuite extends Suite {
     }
   }
 
-  test("a map of the input goes into the first layers, where they can express it") {
+  test("a scale and shift of the input fold into the first layers, where possible") {
     val cases = Seq[(Module, Shape, String)](
       (Sequential(Dropout(), Linear(4), Tanh(), Linear(2)), flat, "1111"),
       (Sum(Linear(2), Linear(2, bias = false)), flat, "0011"),
@@ -105,7 +105,7 @@ class FoldingSuite extends Suite {
     }
   }
 
-  test("frozen weights take in no map") {
+  test("nothing is folded into frozen weights") {
     val graph = graphOf(Sequential(Linear(2), Linear(1)), flat, "0.weight", "1")
     val folding = new Folding(graph)
     assert(maps(1).flatMap(folding.afterOutput).isEmpty)

@@ -49,7 +49,9 @@ class CustomObjectiveSuite extends SparkSuite {
     def estimator(gamma: Double) = adam().setCustomLoss(FocalLoss(gamma))
     val path = newPath()
     estimator(2).setMaxIter(1).setCheckpointPath(path).fit(rows)
-    assertRefused("is from another fit", "customLoss")(estimator(1).setCheckpointPath(path).fit(rows))
+    assertRefused(
+      "is from another fit",
+      "customLoss")(estimator(1).setCheckpointPath(path).fit(rows))
     assertRefused("is from another fit", "customLoss")(adam().setCheckpointPath(path).fit(rows))
     val model = estimator(2).setCheckpointPath(path).fit(rows)
     assert(bits(model) == bits(estimator(2).fit(rows)))
@@ -99,7 +101,8 @@ class CustomObjectiveSuite extends SparkSuite {
     def regressor() = new NetworkRegressor().setNetwork(Linear(1))
     assertRefused("labelSmoothing applies only")(focal().setLabelSmoothing(0.1).fit(rows))
     assertRefused("classWeights applies only")(focal().setClassWeights(Array(1, 2, 3)).fit(rows))
-    assertRefused("loss applies only")(regressor().setCustomLoss(Poisson).setLoss("huber").fit(rows))
+    assertRefused("loss applies only")(
+      regressor().setCustomLoss(Poisson).setLoss("huber").fit(rows))
     assertRefused("Choose a built-in loss")(regressor().setCustomLoss(Loss.Huber()))
     assertRefused("shape [1]", "shape [3]", "targetShape")(adam().setCustomLoss(Poisson).fit(rows))
     assertRefused("Faulty(nanValue) gave the value NaN")(
@@ -107,7 +110,9 @@ class CustomObjectiveSuite extends SparkSuite {
 
     val unsaved = regressor().setMaxIter(1)
     val extra = ParamMap(unsaved.customLoss -> new InJvm(Loss.SquaredError))
-    assert(logged("firesteel.train")(unsaved.fit(rows, extra)).exists(_.contains("InJvm cannot be saved")))
+    assert(logged("firesteel.train")(unsaved.fit(
+      rows,
+      extra)).exists(_.contains("InJvm cannot be saved")))
   }
 }
 

@@ -7,40 +7,48 @@ import org.apache.spark.sql.{Column, DataFrame, Dataset, FiresteelFrames}
 
 import firesteel.ml.scoring.{OutputColumn, ScoringJob}
 
-/** The plan of `transform`: a projection that adds columns, for batches and streams alike. */
+/**
+ * Builds the logical plan of `transform`, for batches and streams alike. It is a projection that
+ * keeps the input's columns, and adds an [[OutputValue]] of one [[Scores]] expression for each
+ * output.
+ */
 private[firesteel] object AppendedColumns {
   def apply(
       dataset: Dataset[_],
       inputs: Seq[Column],
       job: ScoringJob,
       added: Seq[OutputColumn]): DataFrame = {
-    Batching.installIn(dataset.queryExecution.sparkSession)
+    InsertScoringOperator.installIn(dataset.queryExecution.sparkSession)
     val selected = dataset.select(inputs.map(_.as("input")): _*).queryExecution.analyzed
     val source = selected.children.head
-    val scores = Scores(job, selected.expressions.map(_.children.head), Lineage.of(source))
+    val scores = Scores(job, selected.expressions.map(_.children.head), InputPlan.of(source))
 
-    def appended(own: Expression, child: LogicalPlan): LogicalPlan = {
+    def appended(rowScores: Expression, child: LogicalPlan): LogicalPlan = {
       val columns = added.map { column =>
-        val value = OutputValue(own, new OutputDecoder(column, job))
+        val value = OutputValue(rowScores, new OutputDecoder(column, job))
         Alias(value, column.field.name)(explicitMetadata = Some(column.field.metadata))
       }
-      val valid = if (job.skipped.isEmpty) child else Filter(IsNotNull(own), child)
+      val valid = if (job.skipped.isEmpty) child else Filter(IsNotNull(rowScores), child)
       Project(source.output ++ columns, valid)
     }
 
     val plan =
-      if (needsFence(source, scores)) {
-        val fence = Fence(scores, if (keepsState(source)) Fence.keepingAll(source) else source)
-        appended(fence.output.last, fence)
+      if (needsBarrier(source, scores)) {
+        val barrier = ScoringBarrier(
+          scores,
+          if (keepsState(source)) ScoringBarrier.keepingAll(source) else source)
+        appended(barrier.output.last, barrier)
       } else appended(scores, source)
     FiresteelFrames.of(dataset, plan)
   }
 
   /**
-   * Spark would move the filter that skips rows below joins and watermarks, and would score local
-   * rows one by one on the driver. A stream without state may be continuous, and takes no fence.
+   * Whether the optimiser must be kept from moving or evaluating the scores. It would push the
+   * filter that skips invalid rows below joins and watermarks, and it would score local rows one by
+   * one on the driver. A stream without state gets no barrier, because a continuous query allows
+   * none.
    */
-  private def needsFence(source: LogicalPlan, scores: Scores): Boolean =
+  private def needsBarrier(source: LogicalPlan, scores: Scores): Boolean =
     if (source.isStreaming) keepsState(source)
     else scores.job.skipped.nonEmpty || readsLocalRows(source, scores)
 
@@ -57,15 +65,21 @@ private[firesteel] object AppendedColumns {
   }
 }
 
-/** Scores as a generator of one row, which the optimiser leaves in place. Filters pass it. */
-private[firesteel] object Fence {
+/**
+ * Wraps scores as `explode(array(scores))`. The optimiser neither moves a generator nor evaluates
+ * it on the driver, but it still pushes filters on other columns below it.
+ */
+private[firesteel] object ScoringBarrier {
   def apply(scores: Scores, child: LogicalPlan): Generate =
-    generating(scores, Batching.attributeFor(scores), child)
+    generate(scores, InsertScoringOperator.attributeFor(scores), child)
 
-  /** The state in a stream's checkpoint must keep its layout, whichever columns are read later. */
+  /**
+   * Stops column pruning below this point. The state in a stream's checkpoint must keep its layout,
+   * whichever columns are read after `transform`.
+   */
   def keepingAll(stream: LogicalPlan): Generate = {
     val unread = AttributeReference("_firesteel_kept", BooleanType, nullable = false)()
-    generating(Undecided(stream.output), unread, stream)
+    generate(OpaqueTrue(stream.output), unread, stream)
   }
 
   def unapply(node: Generate): Option[Scores] =
@@ -73,6 +87,6 @@ private[firesteel] object Fence {
       case scores: Scores if node.generator.children.head.isInstanceOf[CreateArray] => scores
     }
 
-  private def generating(value: Expression, name: Attribute, child: LogicalPlan): Generate =
+  private def generate(value: Expression, name: Attribute, child: LogicalPlan): Generate =
     Generate(Explode(CreateArray(Seq(value))), Nil, outer = false, None, Seq(name), child)
 }

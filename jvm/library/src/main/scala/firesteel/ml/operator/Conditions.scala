@@ -5,8 +5,10 @@ import org.apache.spark.sql.catalyst.expressions.codegen._
 import org.apache.spark.sql.catalyst.expressions.{And, Expression, Or, Predicate}
 import org.apache.spark.sql.catalyst.plans.logical.{Filter, LogicalPlan}
 
-/** Divides conditions into what needs scores and what does not. */
+/** Splits filter conditions into the parts that need scores and the parts that do not. */
 private[firesteel] object Conditions {
+
+  /** The terms of a conjunction. */
   def parts(condition: Expression): Seq[Expression] = condition match {
     case And(left, right) => parts(left) ++ parts(right)
     case _ => Seq(condition)
@@ -15,32 +17,38 @@ private[firesteel] object Conditions {
   def filtered(conditions: Seq[Expression], plan: LogicalPlan): LogicalPlan =
     conditions.reduceOption(And).fold(plan)(Filter(_, plan))
 
-  /** The filter, above another with all that can be decided before scoring. */
+  /** Splits a filter in two. The lower one has all that can be decided before scoring. */
   def divided(filter: Filter): LogicalPlan = {
-    val (plain, late) =
-      parts(filter.condition).partition(own => own.deterministic && !Scores.within(own))
-    filtered(late, filtered(plain ++ weakened(late), filter.child))
+    val (beforeScoring, afterScoring) =
+      parts(filter.condition).partition(term => term.deterministic && !Scores.within(term))
+    filtered(afterScoring, filtered(beforeScoring ++ weakened(afterScoring), filter.child))
   }
 
-  /** A scan prunes partitions by what is left of `(day = 1 and prediction = 0) or day = 2`. */
+  /**
+   * What disjunctions imply without their scores, so that a scan can still prune partitions. For
+   * instance, `(day = 1 and prediction = 0) or day = 2` implies `day = 1 or day = 2`.
+   */
   def weakened(conditions: Seq[Expression]): Seq[Expression] =
     conditions.collect { case either: Or if either.deterministic => withoutScores(either) }
 
   private def withoutScores(condition: Expression): Expression = condition match {
     case _ if !Scores.within(condition) => condition
     case _: And | _: Or => condition.mapChildren(withoutScores)
-    case _ => Undecided(condition.references.toSeq)
+    case _ => OpaqueTrue(condition.references.toSeq)
   }
 }
 
-/** A condition that holds until scores are known. Like them, it means nothing to a scan. */
-private[firesteel] final case class Undecided(children: Seq[Expression]) extends Predicate {
+/**
+ * Always true, but the optimiser cannot know that. It stands in for a condition on scores, and
+ * keeps that condition's references, so that a data source treats the two alike.
+ */
+private[firesteel] final case class OpaqueTrue(children: Seq[Expression]) extends Predicate {
   override def nullable: Boolean = false
   override def eval(row: InternalRow): Any = true
 
   override protected def doGenCode(context: CodegenContext, result: ExprCode): ExprCode =
     ExprCode(FalseLiteral, TrueLiteral)
 
-  override protected def withNewChildrenInternal(columns: IndexedSeq[Expression]): Undecided =
+  override protected def withNewChildrenInternal(columns: IndexedSeq[Expression]): OpaqueTrue =
     copy(children = columns)
 }

@@ -6,7 +6,10 @@ import org.apache.spark.sql.catalyst.expressions._
 import org.apache.spark.sql.catalyst.expressions.aggregate.AggregateExpression
 import org.apache.spark.sql.catalyst.plans.logical._
 
-/** Parts [[Scores]] from what the optimiser merged them with, to make room for an operator. */
+/**
+ * Separates [[Scores]] from the aggregates, filters and limits that the optimiser has merged or
+ * reordered them with, so that a scoring operator can go in the right place.
+ */
 private[firesteel] object ExtractScores {
   def apply(plan: LogicalPlan): LogicalPlan = plan.transformUp {
     case aggregate: Aggregate if Scores.of(aggregate).nonEmpty => ofAggregate(aggregate)
@@ -15,8 +18,8 @@ private[firesteel] object ExtractScores {
   }
 
   /**
-   * From Spark 4.2 a filter stays above the outputs that it reads, until a scan is planned. It goes
-   * below them here, so that it reads an output only where the rest of its condition lets it.
+   * From Spark 4.2, a filter stays above the projection of the outputs that it reads. This pushes
+   * it below, so that an output is evaluated only for rows that pass the rest of the condition.
    */
   private def ofFilter(filter: Filter, projection: Project): LogicalPlan = {
     val outputs = projection.projectList.collect {
@@ -30,33 +33,34 @@ private[firesteel] object ExtractScores {
     if (moves) projection.withNewChildren(Seq(Filter(inlined, projection.child))) else filter
   }
 
-  /** Scores of a group's totals go into a projection above the aggregate. */
+  /** Moves scores of grouping keys or aggregated values into a projection above the aggregate. */
   private def ofAggregate(aggregate: Aggregate): LogicalPlan = {
-    val totals = mutable.LinkedHashMap.empty[Expression, NamedExpression]
-    def isTotal(part: Expression): Boolean =
+    val aggregated = mutable.LinkedHashMap.empty[Expression, NamedExpression]
+    def isAggregated(part: Expression): Boolean =
       part.isInstanceOf[AggregateExpression] ||
         (!part.foldable && aggregate.groupingExpressions.exists(_.semanticEquals(part)))
-    def scoresTotals(part: Expression): Boolean =
-      !isTotal(part) && (part.isInstanceOf[Scores] || part.children.exists(scoresTotals))
+    def scoresAggregated(part: Expression): Boolean =
+      !isAggregated(part) && (part.isInstanceOf[Scores] || part.children.exists(scoresAggregated))
     def lifted(part: Expression): Expression =
-      if (!isTotal(part)) part.mapChildren(lifted)
-      else totals.getOrElseUpdate(part.canonicalized, Alias(part, "total")()).toAttribute
+      if (!isAggregated(part)) part.mapChildren(lifted)
+      else aggregated.getOrElseUpdate(part.canonicalized, Alias(part, "total")()).toAttribute
 
-    val (scoring, plain) = aggregate.aggregateExpressions.partition(scoresTotals)
+    val (scoring, plain) = aggregate.aggregateExpressions.partition(scoresAggregated)
     val columns = aggregate.aggregateExpressions.map { column =>
       if (plain.contains(column)) column.toAttribute
       else lifted(column).asInstanceOf[NamedExpression]
     }
     if (scoring.isEmpty) aggregate
-    else Project(columns, aggregate.copy(aggregateExpressions = plain ++ totals.values))
+    else Project(columns, aggregate.copy(aggregateExpressions = plain ++ aggregated.values))
   }
 
   private def isLimit(node: LogicalPlan): Boolean =
     node.isInstanceOf[LocalLimit] || node.isInstanceOf[GlobalLimit] || node.isInstanceOf[Offset]
 
   /**
-   * Spark moves projections below limits. Scoring goes back above one that it followed, and above a
-   * sort's, which keeps only the first rows. Below any other, it stops at each partition's share.
+   * Spark pushes projections below limits. This moves scoring back above a limit that came before
+   * `transform`, and above the limit of a sort, which keeps only the top rows. Below any other
+   * limit, it makes scoring stop at each partition's share.
    */
   private def ofLimit(limit: LogicalPlan): LogicalPlan = {
     val child = limit.children.head
@@ -69,7 +73,7 @@ private[firesteel] object ExtractScores {
       val limited = scoring.foldLeft(limit.withNewChildren(Seq(read))) { (below, projection) =>
         projection.withNewChildren(Seq(below))
       }
-      val goesAbove = isSorted(read) || scoring.flatMap(Scores.of).exists(_.lineage.endsInLimit)
+      val goesAbove = isSorted(read) || scoring.flatMap(Scores.of).exists(_.inputPlan.endsInLimit)
       if (goesAbove && scoring.forall(_.projectList.forall(_.deterministic))) limited
       else if (limit.isInstanceOf[LocalLimit]) limit.withNewChildren(Seq(limited))
       else limit

@@ -9,8 +9,9 @@ import org.apache.spark.sql.types.{BinaryType, DataType}
 import firesteel.ml.scoring.{BlockScorer, ScoringJob}
 
 /**
- * [[Scores]] for a real-time or continuous stream, whose next row may be long in coming. It runs in
- * Spark's own projection, because real-time mode allows no other library's operator.
+ * Scores each row as it arrives, for a real-time or continuous stream, where waiting for a block to
+ * fill could take any time. It runs in Spark's own projection, because real-time mode allows no
+ * operator from another library.
  */
 private[operator] final case class ImmediateScores(scorer: TaskScorer, children: Seq[Expression])
     extends Expression
@@ -30,8 +31,8 @@ private[operator] final case class ImmediateScores(scorer: TaskScorer, children:
 }
 
 /**
- * Each task deserialises its own, and keeps one network until it ends. The expression cannot hold
- * that, since a continuous task copies it for every epoch.
+ * Holds one network for as long as a task runs, since each task deserialises its own copy. The
+ * expression cannot hold the network itself, because a continuous task copies it for every epoch.
  */
 private[operator] final class TaskScorer(val job: ScoringJob, inputs: Int) extends Serializable {
   @transient

@@ -4,17 +4,24 @@ import org.apache.spark.sql.catalyst.expressions.PythonUDF
 import org.apache.spark.sql.catalyst.plans.logical._
 
 /**
- * What came before a `transform`. An optimised plan no longer shows it, and scoring should not see
- * rows that those steps drop. It steers where scoring goes, and never which rows result.
+ * Facts about the plan that `transform` was called on, which the optimised plan no longer shows.
+ * The rules use them to avoid scoring rows that this plan drops. They affect only where scoring
+ * runs, and never the query's result.
  *
- * @param tables the leaves of its input's plan; a join of no more than these is part of that input
+ * @param endsInLimit whether its last step is a limit
+ * @param tables the number of its leaves. A join of no more than that many is taken to be part of
+ *   it
+ * @param runsPython whether it has a Python UDF
  */
-private[firesteel] final case class Lineage(endsInLimit: Boolean, tables: Int, runsPython: Boolean)
+private[firesteel] final case class InputPlan(
+    endsInLimit: Boolean,
+    tables: Int,
+    runsPython: Boolean)
 
-private[firesteel] object Lineage {
-  def of(source: LogicalPlan): Lineage = {
+private[firesteel] object InputPlan {
+  def of(source: LogicalPlan): InputPlan = {
     val runsPython = source.exists(_.expressions.exists(_.exists(_.isInstanceOf[PythonUDF])))
-    Lineage(endsInLimit(source), tables(source), runsPython)
+    InputPlan(endsInLimit(source), tables(source), runsPython)
   }
 
   def tables(plan: LogicalPlan): Int =

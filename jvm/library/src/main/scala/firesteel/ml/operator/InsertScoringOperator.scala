@@ -7,10 +7,14 @@ import org.apache.spark.sql.catalyst.rules.Rule
 import org.apache.spark.sql.catalyst.trees.TreePattern
 import org.apache.spark.sql.execution.datasources.WriteFiles
 
-/** Once Spark has optimised a plan, moves each [[Scores]] into a [[Scored]] below its reader. */
-private[firesteel] object Batching extends Rule[LogicalPlan] {
+/**
+ * The optimiser rule that makes scoring run in blocks. After Spark's own rules, it moves each
+ * [[Scores]] expression into a [[ScoringNode]] below the node that reads it, much as Spark extracts
+ * Python UDFs.
+ */
+private[firesteel] object InsertScoringOperator extends Rule[LogicalPlan] {
 
-  /** A session's clones, such as those of its streams, inherit these. */
+  /** Adds this rule and its strategy to a session. Clones of it, such as a stream's, inherit them. */
   def installIn(session: SparkSession): Unit = {
     val methods = session.experimental
     methods.synchronized {
@@ -25,41 +29,50 @@ private[firesteel] object Batching extends Rule[LogicalPlan] {
     AttributeReference("_firesteel_scores", scores.dataType, scores.nullable)()
 
   override def apply(plan: LogicalPlan): LogicalPlan = plan match {
-    // It may yet become a join. If not, it is met again within its query.
+    // A subquery may still be rewritten as a join. If not, its outer query brings it here again.
     case _: Subquery => plan
-    case _ if plan.containsPattern(TreePattern.SCALA_UDF) && hasStrategy => batched(plan)
+    case _ if plan.containsPattern(TreePattern.SCALA_UDF) && hasStrategy => insertOperators(plan)
     case _ => plan
   }
 
-  /** A program may have replaced the session's strategies with its own. */
+  /**
+   * A program may have replaced the session's extra strategies, and then no operator can be
+   * planned.
+   */
   private def hasStrategy: Boolean =
     SparkSession.active.experimental.extraStrategies.contains(ScoringStrategy)
 
-  private def batched(plan: LogicalPlan): LogicalPlan = {
+  private def insertOperators(plan: LogicalPlan): LogicalPlan = {
     val outer = plan.transformAllExpressions { case inner: SubqueryExpression =>
-      inner.withNewPlan(batched(inner.plan))
+      inner.withNewPlan(insertOperators(inner.plan))
     }
-    if (!outer.exists(node => !node.isInstanceOf[Scored] && Scores.of(node).nonEmpty)) outer
+    if (!outer.exists(node => !node.isInstanceOf[ScoringNode] && Scores.of(node).nonEmpty)) outer
     else {
       val placed = ExtractScores(PullUpScoreFilters(outer)).transformUp {
-        case fence @ Fence(scores) =>
-          PruneScoringColumns.only(fence.output, Scored(scores, fence.output.last, fence.child))
+        case barrier @ ScoringBarrier(scores) =>
+          PruneScoringColumns.only(
+            barrier.output,
+            ScoringNode(scores, barrier.output.last, barrier.child))
         case node @ (_: Project | _: Filter | _: Join | _: Aggregate | _: BaseEvalPython) =>
-          PruneScoringColumns.only(node.output, extracted(node))
+          PruneScoringColumns.only(node.output, extractFrom(node))
       }
-      whollyRead(PruneScoringColumns(placed))
+      markFullyRead(PruneScoringColumns(placed))
     }
   }
 
-  private def whollyRead(plan: LogicalPlan): LogicalPlan = plan match {
-    case Project(columns, scored: Scored) => Project(columns, scored.copy(isWhollyRead = true))
+  /** Marks the nodes whose projection is the query's result, so that all of its columns are read. */
+  private def markFullyRead(plan: LogicalPlan): LogicalPlan = plan match {
+    case Project(columns, scored: ScoringNode) => Project(columns, scored.copy(isFullyRead = true))
     case _: Command | _: WriteFiles | _: Sort | _: RepartitionOperation | _: Union =>
-      plan.mapChildren(whollyRead)
+      plan.mapChildren(markFullyRead)
     case _ => plan
   }
 
-  /** The innermost first, since one model may read another's output. */
-  private def extracted(node: LogicalPlan): LogicalPlan = {
+  /**
+   * Replaces a node's scores by columns of its child. It starts with the innermost, because one
+   * model may read another's output.
+   */
+  private def extractFrom(node: LogicalPlan): LogicalPlan = {
     val ready = Scores.of(node).filterNot(_.children.exists(Scores.within))
     ready.find(sideOf(node, _) >= 0).fold(node) { scores =>
       val reader = node match {
@@ -68,45 +81,51 @@ private[firesteel] object Batching extends Rule[LogicalPlan] {
       }
       val side = sideOf(reader, scores)
       val child = reader.children(side)
-      val supply = earlier(child, scores).getOrElse {
+      val scoredPlan = reuseExisting(child, scores).getOrElse {
         val result = attributeFor(scores)
-        Supply(Scored(scores, result, child), result)
+        ScoredPlan(ScoringNode(scores, result, child), result)
       }
-      extracted(supply.under(reader, side).plan.transformExpressionsDown {
-        case same: Scores if same == scores || same.semanticEquals(scores) => supply.result
+      extractFrom(scoredPlan.placedUnder(reader, side).plan.transformExpressionsDown {
+        case same: Scores if same == scores || same.semanticEquals(scores) => scoredPlan.result
       })
     }
   }
 
+  /** The index of the child that has all the inputs of `scores`, or -1. */
   private def sideOf(node: LogicalPlan, scores: Expression): Int =
     node.children.indexWhere(child => scores.references.subsetOf(child.outputSet))
 
-  /** A plan whose output holds some scores, as `result`. */
-  private final case class Supply(plan: LogicalPlan, result: Attribute) {
-    def under(parent: LogicalPlan, side: Int): Supply =
+  /** A plan that has some scores among its output, as the column `result`. */
+  private final case class ScoredPlan(plan: LogicalPlan, result: Attribute) {
+    def placedUnder(parent: LogicalPlan, side: Int): ScoredPlan =
       copy(plan = parent.withNewChildren(parent.children.updated(side, plan)))
   }
 
-  /** A filter on an output takes a copy of the scores down with it. One run then serves both. */
-  private def earlier(plan: LogicalPlan, scores: Expression): Option[Supply] = {
-    def through(side: Int): Option[Supply] =
-      earlier(plan.children(side), scores).map(_.under(plan, side))
+  /**
+   * Looks below `plan` for a node that computes the same scores, and passes its result up. Spark
+   * copies the expression when it pushes a filter on an output down, and this avoids scoring twice.
+   */
+  private def reuseExisting(plan: LogicalPlan, scores: Expression): Option[ScoredPlan] = {
+    def through(side: Int): Option[ScoredPlan] =
+      reuseExisting(plan.children(side), scores).map(_.placedUnder(plan, side))
     plan match {
-      case done: Scored if done.scores.semanticEquals(scores) => Some(Supply(done, done.result))
+      case existing: ScoringNode if existing.scores.semanticEquals(scores) =>
+        Some(ScoredPlan(existing, existing.result))
       case Project(columns, child) =>
         val aliases = columns.collect { case alias: Alias => alias.exprId -> alias.child }.toMap
         val below = scores.transformUp { case name: Attribute =>
           aliases.getOrElse(name.exprId, name)
         }
-        earlier(child, below).map { supply =>
+        reuseExisting(child, below).map { scoredPlan =>
           val all =
-            if (plan.outputSet.contains(supply.result)) columns else columns :+ supply.result
-          supply.copy(plan = Project(all, supply.plan))
+            if (plan.outputSet.contains(scoredPlan.result)) columns
+            else columns :+ scoredPlan.result
+          scoredPlan.copy(plan = Project(all, scoredPlan.plan))
         }
       case join: Join =>
         val side = sideOf(join, scores)
-        if (PullUpScoreFilters.wholeSides(join).contains(side)) through(side) else None
-      case _: Scored | _: Filter | _: Sort | _: RepartitionOperation | _: Window |
+        if (PullUpScoreFilters.preservedSides(join).contains(side)) through(side) else None
+      case _: ScoringNode | _: Filter | _: Sort | _: RepartitionOperation | _: Window |
           _: RebalancePartitions | _: BaseEvalPython | _: LocalLimit | _: GlobalLimit |
           _: EventTimeWatermark =>
         through(0)

@@ -9,7 +9,7 @@ import org.apache.spark.sql.types.{ArrayType, DataType}
 
 import firesteel.ml.scoring.{OutputColumn, ScoreBytes, ScoringJob}
 
-/** An output column's value, from a row's [[Scores]]. It refuses an invalid row. */
+/** Computes one output column from a row's [[Scores]]. It throws if the row was invalid. */
 private[firesteel] final case class OutputValue(child: Expression, decode: OutputDecoder)
     extends UnaryExpression {
 
@@ -38,7 +38,7 @@ private[firesteel] final case class OutputValue(child: Expression, decode: Outpu
     copy(child = scores)
 }
 
-/** Makes a row's value of a column, in Catalyst's form. */
+/** Decodes a row's scores into its value of one column, in Catalyst's internal form. */
 private[firesteel] final class OutputDecoder(val column: OutputColumn, job: ScoringJob)
     extends (Array[Byte] => Any)
     with Serializable {

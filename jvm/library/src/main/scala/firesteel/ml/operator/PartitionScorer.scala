@@ -9,14 +9,19 @@ import firesteel.data.Blocks
 import firesteel.ml.scoring.{BlockScorer, ScoringJob}
 import firesteel.nn.plan.Plan
 
-/** Scores one partition's blocks. Its network starts with the first of them. */
+/**
+ * Scores the blocks of one partition. It starts its network on the first block, so an empty
+ * partition costs nothing.
+ *
+ * @param inputs the network's input expressions, bound to the partition's rows
+ */
 private[operator] final class PartitionScorer(
     job: ScoringJob,
     inputs: Seq[Expression],
     partition: Int,
     scoredRows: SQLMetric) {
 
-  /** Inputs that are plain columns are read where they lie. */
+  /** If every input is a plain column, the rows are read in place, without a projection. */
   private val columns: Seq[Int] = inputs.collect { case column: BoundReference => column.ordinal }
   private val computesInputs: Boolean = columns.length < inputs.length
   private var started: Option[BlockScorer] = None
@@ -45,7 +50,10 @@ private[operator] final class PartitionScorer(
     results
   }
 
-  /** A coalesced task runs many partitions, and must not hold a network for each. */
+  /**
+   * Closes the network when `items` ends. A coalesced task runs many partitions, and must not hold
+   * a network for each until the task ends.
+   */
   def closedAfter[A](items: Iterator[A]): Iterator[A] = items ++ {
     started.foreach(_.close())
     Iterator.empty

@@ -5,41 +5,50 @@ import org.apache.spark.sql.catalyst.plans.logical._
 import org.apache.spark.sql.catalyst.plans.{InnerLike, LeftExistence, LeftOuter, RightOuter}
 
 /**
- * Spark pushes a filter on an output below the joins and Python filters that came before
- * `transform`. This brings it back above them, so that it does not score the rows that they drop.
+ * Spark pushes a filter on a model's output below the joins and Python filters that came before
+ * `transform`. This rule pulls it back above them, so that the rows which they drop are not scored.
  */
 private[firesteel] object PullUpScoreFilters {
   def apply(plan: LogicalPlan): LogicalPlan = plan.transformUp {
     case join: Join => aboveJoin(join)
     case filter @ Filter(condition, _: BaseEvalPython) if condition.deterministic =>
-      above(filter, Seq(0), _.lineage.runsPython)
+      pullAbove(filter, Seq(0), _.inputPlan.runsPython)
   }
 
   /** The sides whose rows a join never pads with nulls. */
-  def wholeSides(join: Join): Seq[Int] = join.joinType match {
+  def preservedSides(join: Join): Seq[Int] = join.joinType match {
     case _: InnerLike => Seq(0, 1)
     case LeftOuter | LeftExistence(_) => Seq(0)
     case RightOuter => Seq(1)
     case _ => Nil
   }
 
-  /** Scores that read both sides can have no operator below the join either. */
+  /**
+   * Also takes conditions on scores out of an inner join. Scores that read both sides must come out
+   * in any case, since neither side alone can compute them.
+   */
   private def aboveJoin(join: Join): LogicalPlan = {
-    lazy val tables = Lineage.tables(join)
-    def follows(scores: Scores): Boolean = tables <= scores.lineage.tables
-    def leaves(scores: Scores): Boolean =
+    lazy val tables = InputPlan.tables(join)
+    def cameAfterJoin(scores: Scores): Boolean = tables <= scores.inputPlan.tables
+    def mustLeaveJoin(scores: Scores): Boolean =
       join.joinType.isInstanceOf[InnerLike] &&
-        (follows(scores) || !join.children.exists(own => scores.references.subsetOf(own.outputSet)))
+        (cameAfterJoin(scores) || !join.children.exists(side =>
+          scores.references.subsetOf(side.outputSet)))
 
-    val (late, early) = join.condition.toSeq.flatMap(Conditions.parts).partition(holds(leaves))
-    val plain = if (late.isEmpty) join else join.copy(condition = early.reduceOption(And))
-    Conditions.filtered(late, above(plain, wholeSides(join), follows))
+    val (pulled, staying) =
+      join.condition.toSeq.flatMap(Conditions.parts).partition(hasScores(mustLeaveJoin))
+    val plain = if (pulled.isEmpty) join else join.copy(condition = staying.reduceOption(And))
+    Conditions.filtered(pulled, pullAbove(plain, preservedSides(join), cameAfterJoin))
   }
 
-  private def above(node: LogicalPlan, sides: Seq[Int], rises: Scores => Boolean): LogicalPlan = {
+  /** Moves the chosen conditions from these children of `node` to a filter above it. */
+  private def pullAbove(
+      node: LogicalPlan,
+      sides: Seq[Int],
+      shouldPull: Scores => Boolean): LogicalPlan = {
     val parts = node.children.indices.map { side =>
       val child = node.children(side)
-      if (sides.contains(side)) taken(child, rises) else Taken(child, Nil)
+      if (sides.contains(side)) pullFrom(child, shouldPull) else Pulled(child, Nil)
     }
     val conditions = parts.flatMap(_.conditions)
     if (conditions.isEmpty) node
@@ -49,22 +58,25 @@ private[firesteel] object PullUpScoreFilters {
     }
   }
 
-  /** `rest` gives the columns that `conditions` read. */
-  private final case class Taken(rest: LogicalPlan, conditions: Seq[Expression])
+  /**
+   * Conditions that were taken out of a plan, and the `rest` of it, which has the columns they
+   * read.
+   */
+  private final case class Pulled(rest: LogicalPlan, conditions: Seq[Expression])
 
-  private def taken(plan: LogicalPlan, rises: Scores => Boolean): Taken = plan match {
-    case _ if !commutes(plan) => Taken(plan, Nil)
+  private def pullFrom(plan: LogicalPlan, shouldPull: Scores => Boolean): Pulled = plan match {
+    case _ if !commutes(plan) => Pulled(plan, Nil)
     case Filter(condition, child) =>
-      val below = taken(child, rises)
-      val (late, early) = Conditions.parts(condition).partition(holds(rises))
-      val rest = Conditions.filtered(early ++ Conditions.weakened(late), below.rest)
-      Taken(rest, below.conditions ++ late)
+      val below = pullFrom(child, shouldPull)
+      val (pulled, staying) = Conditions.parts(condition).partition(hasScores(shouldPull))
+      val rest = Conditions.filtered(staying ++ Conditions.weakened(pulled), below.rest)
+      Pulled(rest, below.conditions ++ pulled)
     case Project(columns, child) =>
-      val below = taken(child, rises)
+      val below = pullFrom(child, shouldPull)
       val read = AttributeSet(below.conditions) -- plan.outputSet
       below.copy(rest = Project(columns ++ below.rest.output.filter(read.contains), below.rest))
     case _ =>
-      val below = taken(plan.children.head, rises)
+      val below = pullFrom(plan.children.head, shouldPull)
       below.copy(rest = plan.withNewChildren(Seq(below.rest)))
   }
 
@@ -76,7 +88,7 @@ private[firesteel] object PullUpScoreFilters {
     case _ => false
   }
 
-  private def holds(wanted: Scores => Boolean)(condition: Expression): Boolean =
+  private def hasScores(wanted: Scores => Boolean)(condition: Expression): Boolean =
     condition.exists {
       case scores: Scores => wanted(scores)
       case _ => false

@@ -9,24 +9,30 @@ import org.apache.spark.unsafe.Platform
 import firesteel.data.Blocks
 
 /**
- * Holds one block's rows after another's, in the form in which they will leave, so that each is
- * copied once. A row lies before the one that came earlier, and may grow over it once that is read.
+ * Buffers the rows of a block while they wait for their scores. Each row is stored as an
+ * `UnsafeRow` that already has slots for the added fields, so it is copied only once.
+ *
+ * The buffer fills from its end. When a row gets its added values, it grows over the rows that came
+ * before it, which have been read by then.
+ *
+ * @param passing the types of the input's columns
+ * @param added the types of the columns that scoring appends
  */
 private[operator] final class RowArena(passing: Seq[DataType], added: Seq[DataType]) {
   import RowArena._
 
-  private val own = new Fields(passing)
+  private val existing = new Fields(passing)
   private val appended = new Fields(added)
-  private val fields: Int = own.count + appended.count
+  private val fields: Int = existing.count + appended.count
   private val nullBytes: Int = UnsafeRow.calculateBitSetWidthInBytes(fields)
   private val headBytes: Int = nullBytes + 8 * fields
 
   private var bytes: Array[Byte] = Array.emptyByteArray
   private var free: Int = 0
 
-  /** It lasts until `reuse`. Its added fields are still to be given. */
+  /** Buffers a row. The copy is valid until `reuse`, and its added fields are not set yet. */
   def copyOf(row: UnsafeRow): UnsafeRow = {
-    val size = headBytes + own.tailBytes(row)
+    val size = headBytes + existing.tailBytes(row)
     if (size > free) {
       // Earlier rows keep the array that they lie in.
       bytes = new Array((2L * bytes.length).min(Blocks.MaxHeapBytes).max(size.toLong).toInt)
@@ -35,31 +41,33 @@ private[operator] final class RowArena(passing: Seq[DataType], added: Seq[DataTy
     free -= size
     val copy = new UnsafeRow(fields)
     copy.pointTo(bytes, Platform.BYTE_ARRAY_OFFSET.toLong + free, size)
-    Arrays.fill(bytes, free + own.nullBytes, free + nullBytes, 0.toByte)
-    move(row, 0, copy, 0, own.nullBytes)
-    place(own, row, copy, 0, headBytes)
+    Arrays.fill(bytes, free + existing.nullBytes, free + nullBytes, 0.toByte)
+    move(row, 0, copy, 0, existing.nullBytes)
+    place(existing, row, copy, 0, headBytes)
     copy
   }
 
-  /** Gives a held row its added fields. It spoils the rows that came before it. */
-  def completed(held: UnsafeRow, values: UnsafeRow): UnsafeRow = {
-    val array = held.getBaseObject.asInstanceOf[Array[Byte]]
-    val start = (held.getBaseOffset - Platform.BYTE_ARRAY_OFFSET).toInt
-    val tailStart = held.getSizeInBytes
+  /** Sets the added fields of a buffered row. This overwrites the rows that were buffered before it. */
+  def completed(buffered: UnsafeRow, values: UnsafeRow): UnsafeRow = {
+    val array = buffered.getBaseObject.asInstanceOf[Array[Byte]]
+    val start = (buffered.getBaseOffset - Platform.BYTE_ARRAY_OFFSET).toInt
+    val tailStart = buffered.getSizeInBytes
     val size = tailStart + appended.tailBytes(values)
-    if (size <= array.length - start) held.setTotalSize(size)
-    else held.pointTo(Arrays.copyOfRange(array, start, start + size), size)
-    place(appended, values, held, own.count, tailStart)
+    if (size <= array.length - start) buffered.setTotalSize(size)
+    else buffered.pointTo(Arrays.copyOfRange(array, start, start + size), size)
+    place(appended, values, buffered, existing.count, tailStart)
     var at = 0
     while (at < appended.count) {
-      if (values.isNullAt(at)) held.setNullAt(own.count + at)
+      if (values.isNullAt(at)) buffered.setNullAt(existing.count + at)
       at += 1
     }
-    held
+    buffered
   }
 
+  /** Frees the buffer for the next block. */
   def reuse(): Unit = free = bytes.length
 
+  /** Copies the fields of `from` into `to`, from field `first` on, with their tail at byte `tail`. */
   private def place(part: Fields, from: UnsafeRow, to: UnsafeRow, first: Int, tail: Int): Unit = {
     val words = nullBytes + 8 * first
     move(from, part.nullBytes, to, words, 8 * part.count)

@@ -8,9 +8,11 @@ import org.apache.spark.sql.types.StructType
 import firesteel.data.Blocks
 
 /**
- * Appends columns to rows. A row waits for its block as bytes, and leaves as those bytes.
+ * The row-based path of [[ScoringExec]]. It buffers rows in a [[RowArena]] until a block is full,
+ * scores the block, and returns the same rows with the new columns appended.
  *
- * @param added bound to a row's columns and the added ones, followed by its scores
+ * @param added the new columns, bound to a row that has the input's columns, then the new ones, and
+ *   then the scores
  */
 private[operator] final class RowScoring(
     scorer: PartitionScorer,
@@ -26,11 +28,11 @@ private[operator] final class RowScoring(
   private var file = FiresteelInputFile.current
 
   def apply(rows: Iterator[InternalRow]): Iterator[InternalRow] = {
-    val groups = Blocks.group(rows.map(held), scorer.plan, training = false)(_.heapBytes)
+    val groups = Blocks.group(rows.map(buffer), scorer.plan, training = false)(_.heapBytes)
     scorer.closedAfter(groups.flatMap(scored))
   }
 
-  private def held(row: InternalRow): Waiting = {
+  private def buffer(row: InternalRow): Waiting = {
     file = file.latest
     val bytes = row match {
       case ready: UnsafeRow => ready
@@ -39,7 +41,10 @@ private[operator] final class RowScoring(
     new Waiting(arena.copyOf(bytes), file)
   }
 
-  /** The scan has gone on to later files, so each row brings its own back while it is read. */
+  /**
+   * The scan may have moved on to a later file while the block filled. So each row restores its own
+   * file as it is returned, which keeps `input_file_name()` right.
+   */
   private def scored(group: IndexedSeq[Waiting]): Iterator[InternalRow] = {
     val scanned = FiresteelInputFile.current
     var scores = Array.empty[Array[Byte]]
@@ -49,10 +54,10 @@ private[operator] final class RowScoring(
         scores = scorer.score(group.length - index, offset => group(index + offset).row)
         firstScored = index
       }
-      val own = group(index)
-      own.file.restore()
+      val waiting = group(index)
+      waiting.file.restore()
       scoresRow.update(0, scores(index - firstScored))
-      arena.completed(own.row, addedOf(withScores.withLeft(own.row)))
+      arena.completed(waiting.row, addedOf(withScores.withLeft(waiting.row)))
     }
     rows ++ {
       scanned.restore()

@@ -5,8 +5,9 @@ import org.apache.spark.sql.types.BinaryType
 import org.apache.spark.sql.vectorized.{ColumnVector, ColumnarBatch}
 
 /**
- * The scores of a batch's rows. Each block is scored when it is first read, so only one is held,
- * and a limit stops early. The parent class supplies the getters of other types.
+ * The columnar path of [[ScoringExec]]: a column with the scores of a batch's rows. A block is
+ * scored when one of its rows is first read, so only one block is held, and a limit stops the work
+ * early. The parent class is there only to supply the getters of other types.
  */
 private[operator] final class ScoreVector(batch: ColumnarBatch, scorer: PartitionScorer)
     extends ConstantColumnVector(batch.numRows, BinaryType) {
@@ -27,7 +28,10 @@ private[operator] final class ScoreVector(batch: ColumnarBatch, scorer: Partitio
 
 private[operator] object ScoreVector {
 
-  /** The batch's first `width` columns pass as they are. A source may have added more. */
+  /**
+   * The batch's first `width` columns, and then the scores. A source may have added further columns
+   * of its own, which are dropped.
+   */
   def appended(batch: ColumnarBatch, width: Int, scorer: PartitionScorer): ColumnarBatch = {
     val columns = Array.tabulate[ColumnVector](width)(batch.column)
     new ColumnarBatch(columns :+ new ScoreVector(batch, scorer), batch.numRows)

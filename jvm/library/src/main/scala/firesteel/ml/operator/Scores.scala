@@ -10,16 +10,17 @@ import org.apache.spark.sql.types.{BinaryType, DataType}
 import firesteel.ml.scoring.ScoringJob
 
 /**
- * What a network gives for a row's inputs, as `ScoreBytes`, or null for a skipped row.
+ * The expression that runs a network on a row's inputs. Its value is all the outputs, encoded by
+ * `ScoreBytes`, or null for a skipped row.
  *
  * The optimiser sees a deterministic function, like the UDFs of Spark's own models, and so treats
- * both alike. [[Batching]] then hands it to an operator. Where that rule does not reach, it scores
- * one row at a time.
+ * both alike. [[InsertScoringOperator]] then moves it into an operator that scores in blocks. In a
+ * session without that rule, it scores one row at a time.
  */
 private[firesteel] final case class Scores(
     job: ScoringJob,
     children: Seq[Expression],
-    lineage: Lineage)
+    inputPlan: InputPlan)
     extends Expression
     with CodegenFallback {
 
@@ -27,10 +28,13 @@ private[firesteel] final case class Scores(
   override def nullable: Boolean = job.skipped.nonEmpty
   override def prettyName: String = "firesteel_scores"
 
-  /** It keeps the expression out of runtime filters, which would repeat it. */
+  /** Passing for a UDF keeps the expression out of runtime filters, which would evaluate it twice. */
   override protected val nodePatterns: Seq[TreePattern.TreePattern] = Seq(TreePattern.SCALA_UDF)
 
-  /** From Spark 4.2, this overrides a method by which filters on its value stay above it. */
+  /**
+   * From Spark 4.2 this overrides a method that keeps filters on the value from being pushed below
+   * it.
+   */
   def expensive: Boolean = true
 
   override def eval(row: InternalRow): Any =
@@ -45,7 +49,7 @@ private[firesteel] final case class Scores(
 private[firesteel] object Scores {
   def within(expression: Expression): Boolean = expression.exists(_.isInstanceOf[Scores])
 
-  /** In the node's own expressions, and not in its children's. */
+  /** The scores in a node's own expressions, not counting its children's. */
   def of(node: LogicalPlan): Seq[Scores] =
     node.expressions.flatMap(_.collect { case scores: Scores => scores })
 }

@@ -9,9 +9,11 @@ import org.apache.spark.sql.execution.{SparkPlan, UnaryExecNode}
 import org.apache.spark.sql.vectorized.{ColumnVector, ColumnarBatch}
 
 /**
- * Runs [[Scored]]: on columnar batches where its child gives them, and else on rows.
+ * The physical operator of [[ScoringNode]]. It works on columnar batches if its child gives them,
+ * and on rows otherwise.
  *
- * @param derived values made from `result`, which then follow the child's columns in its place
+ * @param derived if it is given, the operator appends these values of `result`, and not `result`
+ *   itself
  */
 private[firesteel] final case class ScoringExec(
     scores: Scores,
@@ -37,8 +39,8 @@ private[firesteel] final case class ScoringExec(
   override protected def doExecute(): RDD[InternalRow] = {
     val start = partitionScorers
     val schema = child.schema
-    val held = child.output ++ appended.map(_.toAttribute.newInstance()) :+ result
-    val added = appended.map(BindReferences.bindReference[Expression](_, held))
+    val bufferedColumns = child.output ++ appended.map(_.toAttribute.newInstance()) :+ result
+    val added = appended.map(BindReferences.bindReference[Expression](_, bufferedColumns))
     child.execute().mapPartitionsWithIndex { (index, rows) =>
       new RowScoring(start(index), schema, added).apply(rows)
     }
@@ -57,7 +59,10 @@ private[firesteel] final case class ScoringExec(
 
   private def appended: Seq[NamedExpression] = derived.getOrElse(Seq(result))
 
-  /** The function travels to the tasks, so it does not hold this plan. */
+  /**
+   * Makes a partition's scorer. The function is sent to the tasks, so it must not capture this
+   * plan.
+   */
   private def partitionScorers: Int => PartitionScorer = {
     val job = scores.job
     val inputs = scores.children.map(BindReferences.bindReference(_, child.output))

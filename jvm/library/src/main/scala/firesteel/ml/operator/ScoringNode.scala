@@ -9,49 +9,54 @@ import org.apache.spark.sql.execution.{ProjectExec, SparkPlan, SparkStrategy, Wh
 import org.apache.spark.sql.internal.SQLConf
 
 /**
- * The child's rows, each followed by its `scores` as `result`.
+ * The logical operator that scores in blocks. It gives the child's rows, each followed by its
+ * `scores` as the column `result`.
  *
- * @param isWhollyRead whether the query needs every value of the projection above it
+ * @param isFullyRead whether the query reads every column of the projection above it
  */
-private[firesteel] final case class Scored(
+private[firesteel] final case class ScoringNode(
     scores: Scores,
     result: Attribute,
     child: LogicalPlan,
-    isWhollyRead: Boolean = false)
+    isFullyRead: Boolean = false)
     extends UnaryNode {
   override def output: Seq[Attribute] = child.output :+ result
   override def producedAttributes: AttributeSet = AttributeSet(result)
   override def nodeName: String = "FiresteelScoring"
 
-  /** Whether a row would wait for its block for as long as the source has no more. */
+  /** Whether this is a real-time or continuous stream, where a block might never fill. */
   def isOpenEnded: Boolean = child.exists(FiresteelFrames.isOpenEnded)
 
-  override protected def withNewChildInternal(other: LogicalPlan): Scored = copy(child = other)
+  override protected def withNewChildInternal(other: LogicalPlan): ScoringNode = copy(child = other)
 }
 
+/** Plans a [[ScoringNode]] as a [[ScoringExec]], or as [[ImmediateScores]] if rows cannot wait. */
 private[firesteel] object ScoringStrategy extends SparkStrategy {
   override def apply(plan: LogicalPlan): Seq[SparkPlan] = plan match {
-    case scored @ Scored(scores, result, child, _) if scored.isOpenEnded =>
+    case scored @ ScoringNode(scores, result, child, _) if scored.isOpenEnded =>
       val scorer = new TaskScorer(scores.job, scores.children.length)
       val added = Alias(ImmediateScores(scorer, scores.children), result.name)(result.exprId)
       Seq(ProjectExec(child.output :+ added, planLater(child)))
-    case Project(columns, scored @ Scored(scores, result, child, _))
-        if !scored.isOpenEnded && columns.startsWith(child.output) && sparesACopy(scored, plan) =>
+    case Project(columns, scored @ ScoringNode(scores, result, child, _))
+        if !scored.isOpenEnded && columns.startsWith(child.output) && absorbsProjection(
+          scored,
+          plan) =>
       Seq(ScoringExec(scores, result, Some(columns.drop(child.output.length)), planLater(child)))
-    case Scored(scores, result, child, _) =>
+    case ScoringNode(scores, result, child, _) =>
       Seq(ScoringExec(scores, result, None, planLater(child)))
     case _ => Nil
   }
 
   /**
-   * Whether the operator had better make the projection's columns too. Spark's fused code leaves
-   * out the values that nothing reads, but copies each row, and there is none for very wide rows.
+   * Whether the operator should compute the projection's columns too. Spark's whole-stage code
+   * skips the values that nothing reads, but it copies each row again, and very wide rows get no
+   * such code.
    */
-  private def sparesACopy(scored: Scored, projection: LogicalPlan): Boolean =
-    (scored.isWhollyRead && !mayGiveBatches(scored.child)) ||
+  private def absorbsProjection(scored: ScoringNode, projection: LogicalPlan): Boolean =
+    (scored.isFullyRead && !mayGiveBatches(scored.child)) ||
       WholeStageCodegenExec.isTooManyFields(SQLConf.get, projection.schema)
 
-  /** Only a scan does. Either answer gives the same rows. */
+  /** Guesses whether the child will give columnar batches. A wrong guess costs only speed. */
   private def mayGiveBatches(plan: LogicalPlan): Boolean = plan match {
     case Project(_, child) => mayGiveBatches(child)
     case cached: InMemoryRelation =>

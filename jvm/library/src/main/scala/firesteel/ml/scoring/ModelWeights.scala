@@ -11,34 +11,36 @@ import firesteel.nn.runtime.SharedWeights
 import firesteel.task.{BroadcastRef, IdleNetworks, NetworkSpec}
 
 /**
- * A model's weights on their way to tasks.
+ * Carries a model's weights to the tasks that score with them, and starts networks on them.
  *
- * @param residence names them, if each JVM is to pack them once for all its tasks
- * @param stays whether that copy is kept between jobs
+ * @param cacheKey if it is given, each JVM packs the weights once, and its tasks share that copy
+ * @param stays whether the shared copy is kept between jobs
  */
 private[firesteel] final class ModelWeights(
     learned: BroadcastRef[Learned],
-    residence: Option[UUID],
+    cacheKey: Option[UUID],
     stays: Boolean = true)
     extends Serializable {
 
-  /** The caller closes it. */
+  /** Starts a network with its own copy of the weights. The caller closes it. */
   def start(spec: NetworkSpec): Network = Network.started(spec.start())(_.setLearned(learned.value))
 
-  /** A network that is freed, at the latest, when the present task ends in any way. */
+  /** Starts a network that is closed, at the latest, when the present task ends. */
   def startInTask(spec: NetworkSpec): Network = {
-    // The fit that made this model may have just left them.
+    // The fit that made this model may have left idle networks here, whose memory is now needed.
     IdleNetworks.dropAll()
-    lazy val own = learned.value
-    val lease = residence.map { key =>
+    lazy val weights = learned.value
+    val lease = cacheKey.map { key =>
       val name = key -> spec.emitted
-      val held =
-        NativeCache.lease(name, stays)(new SharedWeights(NativeCache.tiedTo(name, own).weights, _))
-      TaskContext.get().addTaskCompletionListener[Unit](_ => held.close())
-      held
+      val leased =
+        NativeCache.lease(
+          name,
+          stays)(new SharedWeights(NativeCache.tiedTo(name, weights).weights, _))
+      TaskContext.get().addTaskCompletionListener[Unit](_ => leased.close())
+      leased
     }
     val network = spec.startInTask()
-    lease.fold(network.setLearned(own))(held => network.setLearned(own, held.value))
+    lease.fold(network.setLearned(weights))(shared => network.setLearned(weights, shared.value))
     network
   }
 }

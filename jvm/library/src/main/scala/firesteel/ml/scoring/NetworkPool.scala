@@ -7,8 +7,11 @@ import org.apache.spark.TaskContext
 import firesteel.nn.Network
 
 /**
- * Running networks kept between single-row calls, because starting one packs all its weights. Each
- * caller gets one to itself. A model has no `close`, so one left unused for a while is freed.
+ * Keeps running networks between single-row calls such as `predict`, because starting one packs all
+ * its weights. Each concurrent caller gets its own.
+ *
+ * A model has no `close`, so a sweep runs every second while any network is idle. It closes the
+ * `stale` ones, which were already idle at the last sweep, and the `recent` ones then become stale.
  */
 private[firesteel] final class NetworkPool(start: () => Network) {
   private var recent = List.empty[Network]
@@ -17,7 +20,7 @@ private[firesteel] final class NetworkPool(start: () => Network) {
 
   def lend[A](use: Network => A): A = {
     val network = take().getOrElse(startOwned())
-    // One that failed may fail every later call too.
+    // A network that failed might fail every later call too, so it is not kept.
     val result =
       try use(network)
       catch {
@@ -29,7 +32,7 @@ private[firesteel] final class NetworkPool(start: () => Network) {
     result
   }
 
-  /** A task that calls `predict`, from a UDF say, frees the idle networks as it ends. */
+  /** If a task calls `predict`, from a UDF for instance, the idle networks are closed when it ends. */
   private def startOwned(): Network = {
     Option(TaskContext.get()).foreach(_.addTaskCompletionListener[Unit](_ => closeIdle()))
     start()

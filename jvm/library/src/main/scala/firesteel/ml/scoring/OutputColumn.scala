@@ -12,9 +12,11 @@ import firesteel.nn.plan.Names
 import firesteel.objective.Classification
 
 /**
- * A column that `transform` adds, and how its value follows from what `layer` gives for a row.
+ * A column that `transform` adds.
  *
- * @param second another layer, whose values follow the first's
+ * @param value computes a row's value from the outputs of `layer`. If those are a sequence, it gets
+ *   all of the row's steps end to end
+ * @param second another layer, whose outputs `value` gets after those of `layer`
  */
 private[firesteel] final case class OutputColumn(
     field: StructField,
@@ -43,7 +45,7 @@ private[firesteel] final case class OutputColumn(
   }
 }
 
-/** The functions here travel with each task, so they hold nothing of a model. */
+/** The usual columns. Their functions are sent to every task, so they must not capture a model. */
 private[firesteel] object OutputColumn {
   def vectorField(name: String, size: Option[Int]): StructField = size match {
     case Some(known) => new AttributeGroup(name, known).toStructField().copy(nullable = true)
@@ -70,14 +72,14 @@ private[firesteel] object OutputColumn {
   def predictionField(name: String, isVector: Boolean, size: Option[Int] = None): StructField =
     if (isVector) vectorField(name, size) else StructField(name, DoubleType, nullable = false)
 
-  /** What a layer gives, as a vector or as its one number, whichever `field` holds. */
+  /** A layer's outputs unchanged: as a vector, or as one number if `field` is numeric. */
   def plain(field: StructField, layer: String = Names.Whole): OutputColumn =
-    OutputColumn(field, formOf(field), layer)
+    OutputColumn(field, converterFor(field), layer)
 
   def rawScores(name: String, objective: Classification): OutputColumn =
     OutputColumn(
       vectorField(name, Some(objective.classes)),
-      own => Vectors.dense(objective.raw(own)))
+      logits => Vectors.dense(objective.raw(logits)))
 
   def probabilities(name: String, objective: Classification): OutputColumn = {
     val field = vectorField(name, Some(objective.classes))
@@ -92,10 +94,10 @@ private[firesteel] object OutputColumn {
       if (objective.predictsVectors) vectorField(name, Some(objective.classes))
       else
         NominalAttribute.defaultAttr.withName(name).withNumValues(objective.classes).toStructField()
-    val form = formOf(field)
-    OutputColumn(field, logits => form(objective.decide(logits, thresholds)))
+    val convert = converterFor(field)
+    OutputColumn(field, logits => convert(objective.decide(logits, thresholds)))
   }
 
-  private def formOf(field: StructField): Array[Double] => Any =
+  private def converterFor(field: StructField): Array[Double] => Any =
     if (field.dataType == VectorType) values => Vectors.dense(values) else values => values(0)
 }

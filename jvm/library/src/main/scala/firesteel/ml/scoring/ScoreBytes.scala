@@ -10,8 +10,8 @@ import firesteel.nn.DenseTensor
 /**
  * Encodes a row's outputs as one binary value, from which each output column reads its part.
  *
- * The first byte is a status. In a scored row, 8-byte words follow it. Each output has a fixed place
- * among the first words: a vector has its doubles there, and a sequence has one word with the
+ * The first byte is a status. In a scored row, 8-byte words follow it. Each output has a fixed
+ * place among the first words: a vector has its doubles there, and a sequence has one word with the
  * position and the number of its doubles, which come after all the fixed places.
  *
  * @param widths the size of each output or, for a sequence, of one of its steps

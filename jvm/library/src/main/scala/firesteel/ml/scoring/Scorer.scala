@@ -12,7 +12,8 @@ import firesteel.nn.io.Learned
 import firesteel.task.{BroadcastRef, NetworkSpec, Shipped}
 
 /**
- * Runs a trained network on datasets and on single rows. Any number of threads may share it.
+ * Scores with one trained network: single rows in this JVM, and datasets through a [[ScoringJob]].
+ * Any number of threads may share it.
  *
  * @param isResident whether an executor packs the weights once, and keeps them between jobs
  */
@@ -27,10 +28,11 @@ private[firesteel] final class Scorer(
   /** Whether the network gives a vector for each step, and not one for each row. */
   val givesSteps: Boolean = OutputSteps.isSequence(spec.graph)
 
-  /** `row` has a vector of the right size for each input. */
+  /** The network's outputs for one row, which has a vector of the right size for each input. */
   def score(row: Array[Vector]): Array[Double] =
     Scorer.checked(spec, row)(blocks => pool.lend(_.run(blocks, training = false).head.toDense))
 
+  /** Writes the weights as safetensors. */
   def write(out: OutputStream): Unit = rounded.write(out, spec.graph)
 
   /** The part of the network that these columns need. */
@@ -39,7 +41,10 @@ private[firesteel] final class Scorer(
     if (layers == spec.emitted) spec else spec.copy(emitted = layers)
   }
 
-  /** `inputs` are those of `giving(added)`. */
+  /**
+   * The job of one `transform`. `inputs` must be those of the part of the network that `added`
+   * needs.
+   */
   def job(
       context: SparkContext,
       inputs: InputSources,
@@ -49,7 +54,7 @@ private[firesteel] final class Scorer(
     new ScoringJob(giving(added), weightsIn(context), inputs.reader, skipped)
   }
 
-  /** One for all of a model's transforms. Spark removes it when none of them is left. */
+  /** All of a model's transforms share one broadcast. Spark removes it when nothing refers to it. */
   private def weightsIn(context: SparkContext): ModelWeights = synchronized {
     shipped match {
       case Some((owner, weights)) if owner eq context => weights
@@ -65,7 +70,7 @@ private[firesteel] final class Scorer(
 
 private[firesteel] object Scorer {
 
-  /** What `forward` gives for one row, whose values and outputs must be finite. */
+  /** Runs `forward` on one row, and refuses the row unless its inputs and outputs are finite. */
   def checked(spec: NetworkSpec, row: Array[Vector])(
       forward: IndexedSeq[Tensor] => DenseTensor): Array[Double] = {
     row.foreach(InvalidRow.unlessFinite(_, "feature", spec.precision))

@@ -9,9 +9,10 @@ import firesteel.nn.{DenseTensor, Network, OutputSteps, Tensor}
 import firesteel.task.NetworkSpec
 
 /**
- * All that the tasks of one `transform` need. It equals only itself.
+ * Everything that the tasks of one `transform` need. It has identity equality, so Catalyst merges
+ * two scoring expressions only if they come from the same call.
  *
- * @param skipped counts invalid rows; without it they are refused
+ * @param skipped counts the invalid rows that are left out. Without it, they are errors
  */
 private[firesteel] final class ScoringJob(
     val spec: NetworkSpec,
@@ -27,13 +28,16 @@ private[firesteel] final class ScoringJob(
   @transient
   private lazy val pool: NetworkPool = new NetworkPool(() => weights.start(spec))
 
-  /** `positions` are those of the inputs in the rows that it will get. */
+  /** Starts a scorer for the present task. `positions` says where its rows have the input columns. */
   def startInTask(positions: Array[Int]): BlockScorer = {
     val network = weights.startInTask(spec)
     new BlockScorer(this, positions, outputs(network, _), () => network.close())
   }
 
-  /** Scores a row of the inputs alone. One of nulls, as the optimiser tries, starts no network. */
+  /**
+   * Scores one row that holds only the input columns. It is the slow path, for plans that have no
+   * scoring operator. The optimiser also tries a row of nulls, for which no network is started.
+   */
   def scoreOne(row: InternalRow): Array[Byte] = {
     Cancellation.check()
     val positions = Array.range(0, row.numFields)

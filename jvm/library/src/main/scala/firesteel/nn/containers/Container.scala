@@ -10,13 +10,15 @@ private[nn] final case class Child(name: String, module: Module) {
     parent.child(name)(module.addTo(_, inputs))
 }
 
-/** A module made of others. */
+/** A module that is made of other modules. */
 abstract class Container private[nn] () extends Module {
   private[nn] def modules: Seq[Module]
 
-  /** The levels of containers, and the modules, that it unfolds to. */
-  private val depth: Int = 1 + modules.flatMap(Container.within).foldLeft(0)(_ max _.depth)
-  private val count: Long = 1 + modules.map(Container.within(_).fold(1L)(_.count)).sum
+  /** How deeply containers nest in this one. */
+  private val depth: Int = 1 + modules.flatMap(Container.asContainer).foldLeft(0)(_ max _.depth)
+
+  /** The modules in it, where one that is used twice counts twice. */
+  private val count: Long = 1 + modules.map(Container.asContainer(_).fold(1L)(_.count)).sum
 
   require(
     depth <= Container.MaxDepth,
@@ -25,9 +27,10 @@ abstract class Container private[nn] () extends Module {
     count <= Container.MaxModules,
     s"The network would have $count modules, but the limit is ${Container.MaxModules}.")
 
-  private[nn] final override def enginesUnder(inherited: Engine): Set[Engine] =
-    modules.flatMap(_.enginesUnder(inherited)).toSet
+  private[nn] final override def enginesUsed(inherited: Engine): Set[Engine] =
+    modules.flatMap(_.enginesUsed(inherited)).toSet
 
+  /** Its modules with their names. `path` is its own dotted name, for messages. */
   private[nn] final def children(path: String): Seq[Child] = {
     val names = modules.zipWithIndex.map {
       case (Named(name, _), _) => name
@@ -43,12 +46,15 @@ abstract class Container private[nn] () extends Module {
 
 private[nn] object Container {
 
-  /** Flattening, JSON and Java serialisation all recurse. */
+  /**
+   * Flattening, JSON and Java serialisation all recurse, so deeper nesting could overflow the
+   * stack.
+   */
   val MaxDepth: Int = 100
   val MaxModules: Int = 100000
 
-  private def within(module: Module): Option[Container] = module match {
-    case marked: Marked => within(marked.module)
+  private def asContainer(module: Module): Option[Container] = module match {
+    case annotated: AnnotatedModule => asContainer(annotated.module)
     case container: Container => Some(container)
     case _ => None
   }

@@ -12,7 +12,9 @@ import firesteel.nn.plan.{Scope, Wire}
  * Graph(Graph.sum(hidden, hidden.into(Linear(8))), hidden.into(Linear(1)))
  * }}}
  *
- * A value is numbered 0 for `Graph.input`, and from 1 for the outputs of `modules`.
+ * Inside, values are numbered: 0 is `Graph.input`, and `i + 1` is the output of `modules(i)`.
+ * `sources(i)` has the values that `modules(i)` reads, and `outputs` has those that the graph
+ * gives.
  */
 final class Graph private[nn] (
     private[nn] val modules: Seq[Module],
@@ -24,11 +26,11 @@ final class Graph private[nn] (
   private def isOrdered: Boolean = {
     def known(values: Seq[Int], newest: Int): Boolean =
       values.nonEmpty && values.forall(value => value >= 0 && value <= newest)
-    val fed = modules.zip(sources).zipWithIndex.forall {
+    val readsEarlierValues = modules.zip(sources).zipWithIndex.forall {
       case ((_: NamedInput, values), _) => values.isEmpty
       case ((_, values), position) => known(values, position)
     }
-    sources.length == modules.length && fed && known(outputs, modules.length)
+    sources.length == modules.length && readsEarlierValues && known(outputs, modules.length)
   }
 
   private[nn] override def addTo(scope: Scope, inputs: Seq[Wire]): Seq[Wire] = {
@@ -69,34 +71,39 @@ object Graph {
       modules.foldLeft(this)((node, next) => new Node(Some(next), Seq(node)))
   }
 
-  /** What the graph is fed: the output of the module before it, or the network's unnamed input. */
+  /** The graph's input: the output of the module before it, or the network's unnamed input. */
   val input: Node = new Node(None, Nil)
 
   /**
    * The whole network's input of this name, however deeply the graph is nested. It holds ids if an
-   * [[Embedding]] or an [[EmbeddingBag]] reads it, and else numbers.
+   * [[Embedding]] or an [[EmbeddingBag]] reads it, and numbers otherwise.
    */
   def inputNamed(name: String): Node = new Node(Some(NamedInput(name)), Nil)
 
+  /** Concatenates values along their first size, the channels. */
   def concat(first: Node, others: Node*): Node = new Node(Some(Join.Channels), first +: others)
 
+  /** Adds values of the same shape. */
   def sum(first: Node, others: Node*): Node = new Node(Some(Join.Addition), first +: others)
 
-  /** Element by element. */
+  /** Multiplies values of the same shape, element by element. */
   def product(first: Node, others: Node*): Node =
     new Node(Some(Join.Multiplication), first +: others)
 
-  /** The graph of all that the outputs need. A module's position is its place in running order. */
+  /**
+   * Builds the graph of everything that these outputs need. A module without a name is named by its
+   * position in the running order.
+   */
   def apply(output: Node, moreOutputs: Node*): Graph = {
     val numbers = mutable.LinkedHashMap(input -> 0)
-    // A list for a stack, because a long chain would overflow the call stack.
-    var waiting = output :: moreOutputs.toList
-    while (waiting.nonEmpty) {
-      val unnumbered = waiting.head.sources.filterNot(numbers.contains).toList
-      if (unnumbered.nonEmpty) waiting = unnumbered ::: waiting
+    // This depth-first search keeps its own stack, because recursion would overflow on a long chain.
+    var stack = output :: moreOutputs.toList
+    while (stack.nonEmpty) {
+      val unnumbered = stack.head.sources.filterNot(numbers.contains).toList
+      if (unnumbered.nonEmpty) stack = unnumbered ::: stack
       else {
-        numbers.getOrElseUpdate(waiting.head, numbers.size)
-        waiting = waiting.tail
+        numbers.getOrElseUpdate(stack.head, numbers.size)
+        stack = stack.tail
       }
     }
     val nodes = numbers.keys.toVector.tail
@@ -107,11 +114,11 @@ object Graph {
   }
 }
 
-/** Gives the network's input of this name. */
+/** The module behind `Graph.inputNamed`. It gives the network's input of this name. */
 private[nn] final case class NamedInput(name: String) extends Module {
   require(name != null && name.nonEmpty, "An input's name must not be empty. Use Graph.input.")
 
-  override def enginesUnder(inherited: Engine): Set[Engine] = Set.empty
+  override def enginesUsed(inherited: Engine): Set[Engine] = Set.empty
 
   override def addTo(scope: Scope, inputs: Seq[Wire]): Seq[Wire] =
     Seq(Wire.FromInput(name))

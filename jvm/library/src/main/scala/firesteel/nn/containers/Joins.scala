@@ -9,6 +9,7 @@ final case class Concat(modules: Module*) extends Branches(Join.Channels)
 /** Feeds its input to every branch, and adds their outputs. */
 final case class Sum(modules: Module*) extends Branches(Join.Addition)
 
+/** A container that feeds its input to every branch, and merges their outputs with `join`. */
 sealed abstract class Branches private[nn] (join: Module) extends Container {
   private[nn] final override def addTo(scope: Scope, inputs: Seq[Wire]): Seq[Wire] = {
     require(
@@ -19,9 +20,9 @@ sealed abstract class Branches private[nn] (join: Module) extends Container {
 }
 
 /**
- * Makes one value of several.
+ * Merges several values into one, by concatenating, adding or multiplying them.
  *
- * @param savedAs its type in a module's JSON
+ * @param savedAs its `type` in a module's JSON
  */
 private[nn] sealed abstract class Join(val kind: String, val savedAs: String)
     extends Module

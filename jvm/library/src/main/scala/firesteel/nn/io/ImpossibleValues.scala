@@ -4,23 +4,31 @@ import firesteel.nn.{Precision, Slice}
 import firesteel.nn.plan.FlatGraph
 import firesteel.nn.tensors.Values
 
-/** Finds weights and state that no training could have made, and that would score as NaN. */
+/**
+ * Refuses loaded values that would make every score NaN: those that are not finite, and negative
+ * variances.
+ */
 private[firesteel] object ImpossibleValues {
 
-  /** `source` says where `learned` came from, and `precision` is the one that it will run in. */
+  /**
+   * Returns `learned` if it passes.
+   *
+   * @param precision the precision that the network will run in
+   * @param source where the values came from, for the message
+   */
   def refuse(learned: Learned, graph: FlatGraph, precision: Precision, source: String): Learned = {
     for (vector <- learned.vectors(graph); slice <- vector.slices) {
       val isVariance = s".${slice.name}".endsWith(".running_var")
       val least = if (isVariance) 0.0 else Double.NegativeInfinity
-      for (value <- firstOutside(vector.values, slice, least, precision)) {
+      for (value <- firstBadValue(vector.values, slice, least, precision)) {
         throw new IllegalArgumentException(
-          s"The tensor '${slice.name}' of $source holds $value. ${rule(value, precision)}")
+          s"The tensor '${slice.name}' of $source holds $value. ${explanation(value, precision)}")
       }
     }
     learned
   }
 
-  private def firstOutside(
+  private def firstBadValue(
       values: Values,
       slice: Slice,
       least: Double,
@@ -31,7 +39,7 @@ private[firesteel] object ImpossibleValues {
     if (at < end) Some(values(at)) else None
   }
 
-  private def rule(value: Double, precision: Precision): String =
+  private def explanation(value: Double, precision: Precision): String =
     if (!java.lang.Double.isFinite(value)) "No weight may be NaN or Infinity. Use other weights."
     else if (Values.isFiniteIn(precision, value)) "No variance may be negative. Use other weights."
     else "That is too large for precision float. Use other weights, or set precision to double."

@@ -12,23 +12,32 @@ import firesteel.nn.plan.{FlatGraph, Node}
 import firesteel.nn.tensors.{Heap, Values}
 import firesteel.nn.io.Safetensors.Flat
 
-/** A network's dense weights, state and tables, on the heap. A model's are never changed. */
+/**
+ * All the values of a network, on the heap, like PyTorch's state dict. Those of a fitted model are
+ * never changed.
+ *
+ * @param weights every parameter but the embedding tables, as one flat vector
+ * @param state what layers update by themselves, such as batch norm's running moments
+ * @param tables one for each embedding layer
+ */
 private[firesteel] final case class Learned(
     weights: Values,
     state: Array[Double],
     tables: IndexedSeq[Values] = Vector.empty) {
 
-  /** It shares whatever has that precision already. */
+  /** Converts to a precision. Arrays that have it already are shared, not copied. */
   def in(precision: Precision): Learned =
     Learned(weights.in(precision), state, tables.map(_.in(precision)))
 
+  /** Whether these values have the sizes that the network needs. */
   def fits(graph: FlatGraph): Boolean =
     weights.length == graph.weights.length && state.length == graph.state.length &&
       tables.map(_.length) == graph.tables.map(_.length)
 
+  /** Writes a safetensors file with PyTorch's names. */
   def write(out: OutputStream, graph: FlatGraph): Unit = Safetensors.write(out, vectors(graph))
 
-  /** An earlier file stays whole until the new one is. */
+  /** Writes beside `file` and then renames, so a failure leaves an earlier file intact. */
   def save(file: Path, graph: FlatGraph): Unit = {
     val partial = file.resolveSibling(s"${file.getFileName}.${UUID.randomUUID}.part")
     try {
@@ -41,6 +50,7 @@ private[firesteel] final case class Learned(
     } finally Files.deleteIfExists(partial)
   }
 
+  /** Each flat vector, with the named tensors that a file holds of it. */
   def vectors(graph: FlatGraph): Seq[Flat] = {
     val dense = Flat(graph.weights.savedSlices, weights)
     val ofTables = graph.tables.map(table => Flat(Seq(table.slice), tables(table.index)))
@@ -50,7 +60,10 @@ private[firesteel] final case class Learned(
 
 private[firesteel] object Learned {
 
-  /** What `Network` draws for this seed, apart from the slices that `skipped` picks. */
+  /**
+   * The random initial values that a `Network` has for this seed. Tensors that `skipped` selects
+   * stay zero, for the caller to fill.
+   */
   def drawn(
       graph: FlatGraph,
       precision: Precision,
@@ -72,9 +85,9 @@ private[firesteel] object Learned {
   }
 
   /**
-   * From a file that holds this network's tensors and no others, in the file's own precision.
+   * Reads a file that holds exactly this network's tensors, and keeps the file's precision.
    *
-   * @param runsIn the precision that must hold the values
+   * @param runsIn the precision that the network will run in, which must be able to hold the values
    */
   def read(
       file: SafetensorsReader,
@@ -90,8 +103,10 @@ private[firesteel] object Learned {
   }
 
   /**
-   * From a file that fits the network up to some layer. The layers after it are a new head: they
-   * are drawn afresh. `warn` hears of them, and of tensors that go unused.
+   * Reads a file for fine-tuning. It must match the network up to some layer. The layers after that
+   * are a new head, and get random initial values.
+   *
+   * @param warn is told about those layers, and about tensors in the file that go unused
    */
   def pretrained(
       file: SafetensorsReader,

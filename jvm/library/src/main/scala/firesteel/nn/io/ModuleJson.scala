@@ -16,41 +16,50 @@ import firesteel.nn.{
   Named,
   NamedInput,
   NativeLayer,
-  Placed,
+  OnEngine,
   Sequential,
   Sum
 }
 
-/** A module as JSON: its `type`, or the `class` of a user's layer, and its parts or `options`. */
+/**
+ * Converts modules to and from JSON, which saved stages, checkpoints and the Python package all
+ * use.
+ *
+ * A built-in module has a `type`, and a user's layer has a `class`. A layer has its fields in
+ * `options`, and a container has its children in `modules`.
+ */
 private[firesteel] object ModuleJson {
   private val json = Json.mapper
   private val InputType: String = "Graph.input"
 
-  private val texts: Set[String] = Set("type", "class", "name", "engine", "input")
-  private val lists: Set[String] = Set("modules", "sources", "outputs")
+  private val textKeys: Set[String] = Set("type", "class", "name", "engine", "input")
+  private val listKeys: Set[String] = Set("modules", "sources", "outputs")
 
-  /** Engines describe a run, so models and checkpoints leave them out. */
-  def encode(module: Module, engines: Boolean = true): String = tree(module, engines).toString
+  /**
+   * Models and checkpoints set `engines` to false, since the choice of engine depends on the
+   * machine.
+   */
+  def encode(module: Module, engines: Boolean = true): String = toJson(module, engines).toString
 
   def decode(text: String): Module =
-    try module(json.readTree(text))
+    try fromJson(json.readTree(text))
     catch { case cause: JsonProcessingException => refuse(cause.getOriginalMessage) }
 
   private[nn] def refuse(problem: String): Nothing = throw new IllegalArgumentException(
     s"The network's description is damaged, or from a newer Firesteel: $problem.")
 
-  private def tree(module: Module, engines: Boolean): ObjectNode = {
+  private def toJson(module: Module, engines: Boolean): ObjectNode = {
     val node = json.createObjectNode()
     module match {
       case Named(name, inner) =>
-        node.put("name", name).setAll[ObjectNode](tree(inner, engines))
-      case Placed(engine, inner) =>
+        node.put("name", name).setAll[ObjectNode](toJson(inner, engines))
+      case OnEngine(engine, inner) =>
         if (engines) node.put("engine", engine.name)
-        node.setAll[ObjectNode](tree(inner, engines))
+        node.setAll[ObjectNode](toJson(inner, engines))
       case container: Container =>
         val parts = node.put("type", container.getClass.getSimpleName).putArray("modules")
-        container.modules.foreach(part => parts.add(tree(part, engines)))
-        addWires(node, container)
+        container.modules.foreach(part => parts.add(toJson(part, engines)))
+        addEdges(node, container)
       case layer: NativeLayer =>
         node.put("type", layer.getClass.getSimpleName).replace("options", optionsOf(layer))
       case layer: Layer =>
@@ -62,7 +71,7 @@ private[firesteel] object ModuleJson {
     node
   }
 
-  private def addWires(node: ObjectNode, container: Container): Unit = container match {
+  private def addEdges(node: ObjectNode, container: Container): Unit = container match {
     case graph: Graph =>
       def fill(array: ArrayNode, values: Seq[Int]): Unit = values.foreach(array.add(_))
       val sources = node.putArray("sources")
@@ -71,27 +80,30 @@ private[firesteel] object ModuleJson {
     case _ =>
   }
 
-  private def module(node: JsonNode): Module = {
+  private def fromJson(node: JsonNode): Module = {
     checkKeys(node)
-    var result = unmarked(node)
+    var result = withoutAnnotations(node)
     if (node.has("engine")) result = result.on(Engine.named(node.get("engine").textValue))
     if (node.has("name")) result = result.named(node.get("name").textValue)
     result
   }
 
-  /** What went unread would leave a default in its place, and so another network. */
+  /**
+   * Refuses unknown keys. Ignoring one would leave a default in its place, and give another
+   * network.
+   */
   private def checkKeys(node: JsonNode): Unit =
     node.fieldNames.forEachRemaining { key =>
       val value = node.get(key)
       val fits =
-        if (texts(key)) value.isTextual
-        else if (lists(key)) value.isArray
+        if (textKeys(key)) value.isTextual
+        else if (listKeys(key)) value.isArray
         else key == "options" && value.isObject
       if (!fits) refuse(s"a module cannot have $value as its '$key'")
     }
 
-  private def unmarked(node: JsonNode): Module = {
-    def parts: Seq[Module] = items(node.path("modules")).map(module)
+  private def withoutAnnotations(node: JsonNode): Module = {
+    def parts: Seq[Module] = items(node.path("modules")).map(fromJson)
     def layer(name: String, loader: ClassLoader): Module =
       SavedClass.named(name, classOf[Layer], "layer", loader).construct(node.path("options"))
     node.path("type").asText match {

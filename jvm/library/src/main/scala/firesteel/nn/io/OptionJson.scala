@@ -6,8 +6,10 @@ import com.fasterxml.jackson.databind.{DeserializationFeature, JsonNode, MapperF
 
 import firesteel.nn.{Moments, Shape, Size2d}
 
-/** The value of one option of a layer, as JSON. */
+/** Converts the value of one field of a layer or a loss to and from JSON. */
 private[nn] object OptionJson {
+
+  /** Unlike the shared mapper, it refuses to read 1.5, "1" or null as an integer. */
   private val json: JsonMapper = JsonMapper
     .builder()
     .enable(DeserializationFeature.FAIL_ON_NULL_FOR_PRIMITIVES)
@@ -15,12 +17,12 @@ private[nn] object OptionJson {
     .disable(MapperFeature.ALLOW_COERCION_OF_SCALARS)
     .build()
 
-  def supports(kind: Class[_]): Boolean =
-    if (kind.isArray) isPlain(kind.getComponentType)
-    else isPlain(kind) || Seq[Class[_]](
+  def supports(valueClass: Class[_]): Boolean =
+    if (valueClass.isArray) isPlain(valueClass.getComponentType)
+    else isPlain(valueClass) || Seq[Class[_]](
       classOf[Size2d],
       classOf[Shape],
-      classOf[Moments]).contains(kind)
+      classOf[Moments]).contains(valueClass)
 
   def encode(value: Any): JsonNode = {
     val plain = value match {
@@ -28,14 +30,14 @@ private[nn] object OptionJson {
       case Size2d.OfKernel => null
       case size: Size2d => Array(size.height, size.width)
       case shape: Shape => shape.sizes.toArray
-      case kept: Moments => Moments.byName.map(_.swap).apply(kept)
+      case moments: Moments => Moments.byName.map(_.swap).apply(moments)
       case _ => value
     }
     json.valueToTree[JsonNode](plain)
   }
 
-  /** `title` names the option in a message. */
-  def decode(value: JsonNode, kind: Class[_], title: String): AnyRef = {
+  /** Reads a value of this class. `title` names the option in an error message. */
+  def decode(value: JsonNode, valueClass: Class[_], title: String): AnyRef = {
     def refuse: Nothing = ModuleJson.refuse(s"$title cannot be $value")
     def as[A](wanted: Class[A]): A =
       try json.treeToValue(value, wanted)
@@ -46,12 +48,13 @@ private[nn] object OptionJson {
       else if (sizes.length == 2) Size2d(sizes(0), sizes(1))
       else refuse
 
-    if (kind == classOf[Option[_]]) Option(as(classOf[Integer]))
-    else if (kind == classOf[Shape]) Shape(sizes: _*)
-    else if (kind == classOf[Size2d]) size2d
-    else if (kind == classOf[Moments]) Moments.byName.getOrElse(value.asText, refuse)
-    else as(kind).asInstanceOf[AnyRef]
+    if (valueClass == classOf[Option[_]]) Option(as(classOf[Integer]))
+    else if (valueClass == classOf[Shape]) Shape(sizes: _*)
+    else if (valueClass == classOf[Size2d]) size2d
+    else if (valueClass == classOf[Moments]) Moments.byName.getOrElse(value.asText, refuse)
+    else as(valueClass).asInstanceOf[AnyRef]
   }
 
-  private def isPlain(kind: Class[_]): Boolean = kind.isPrimitive || kind == classOf[String]
+  private def isPlain(valueClass: Class[_]): Boolean =
+    valueClass.isPrimitive || valueClass == classOf[String]
 }

@@ -7,12 +7,12 @@ import firesteel.nn.{Shape, Slice}
 import firesteel.nn.tensors.Values
 
 /**
- * The safetensors format: the length of a JSON header in eight bytes, the header, then each
- * tensor's little-endian values. Both directions stream.
+ * Writes the safetensors format: the length of a JSON header in eight bytes, the header, and then
+ * each tensor's values in little-endian order. It streams, and so does [[SafetensorsReader]].
  */
 private[firesteel] object Safetensors {
 
-  /** A flat vector and the tensors in it. */
+  /** A flat vector, and the named tensors that lie in it. */
   final case class Flat(slices: Seq[Slice], values: Values)
 
   object Flat {
@@ -28,10 +28,10 @@ private[firesteel] object Safetensors {
       out: OutputStream,
       vectors: Seq[Flat],
       metadata: Map[String, String] = Map("format" -> "pt")): Unit = {
-    // The widest first, so that every tensor is aligned.
+    // Doubles come before floats, so that every tensor is aligned to the size of its elements.
     val ordered = vectors.sortBy(-_.values.precision.bytes)
     val text = header(ordered, metadata)
-    // Spaces align the values, for readers that map the file.
+    // Spaces pad the header to a multiple of eight bytes, for readers that memory-map the file.
     val padded = text ++ Array.fill(-text.length & 7)(' '.toByte)
     out.write(Values.chunkBuffer(1).putLong(padded.length.toLong).array)
     out.write(padded)
@@ -46,8 +46,8 @@ private[firesteel] object Safetensors {
   private def header(vectors: Seq[Flat], metadata: Map[String, String]): Array[Byte] = {
     val json = Json.mapper
     val header = json.createObjectNode()
-    val notes = header.putObject(MetadataKey)
-    for ((key, text) <- metadata) notes.put(key, text)
+    val metadataNode = header.putObject(MetadataKey)
+    for ((key, text) <- metadata) metadataNode.put(key, text)
     var position = 0L
     for (vector <- vectors; slice <- vector.slices) {
       val bytes = vector.values.precision.bytes

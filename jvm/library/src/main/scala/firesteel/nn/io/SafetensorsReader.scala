@@ -15,10 +15,12 @@ import firesteel.nn.tensors.{Heap, Values}
 import firesteel.nn.io.Safetensors.Flat
 
 /**
- * Reads a [[Safetensors]] header at once, and then its values once. Nothing is allocated for a
- * tensor that the stream's `length` could not hold. `source` names the stream.
+ * Reads a safetensors stream. The constructor reads the header, and then one call of `fill` or
+ * `readAll` reads the values. A damaged header cannot make it allocate more than the stream holds.
  *
- * @param mendOfDamage what to do about a file that is not whole, if not the usual
+ * @param length the number of bytes in the stream
+ * @param source names the stream in messages
+ * @param mendOfDamage replaces the usual advice in the message about a damaged file
  */
 private[firesteel] final class SafetensorsReader(
     stream: InputStream,
@@ -28,8 +30,8 @@ private[firesteel] final class SafetensorsReader(
   import SafetensorsReader._
 
   private val in = new DataInputStream(stream)
-  private val headerBytes: Long = reading(java.lang.Long.reverseBytes(in.readLong()))
-  private val header: ObjectNode = reading {
+  private val headerBytes: Long = translatingErrors(java.lang.Long.reverseBytes(in.readLong()))
+  private val header: ObjectNode = translatingErrors {
     if (headerBytes < 2 || headerBytes > FormatsMaxHeaderBytes) notThisFormat
     if (headerBytes > length - 8) throw new EOFException
     if (headerBytes > MaxHeaderBytes) {
@@ -44,7 +46,7 @@ private[firesteel] final class SafetensorsReader(
     }
   }
 
-  /** Without PyTorch's count of each batch norm's batches, which nothing here needs. */
+  /** The names of the tensors, without PyTorch's `num_batches_tracked`, which nothing here needs. */
   def names: Seq[String] = {
     val all = mutable.ArrayBuffer.empty[String]
     header.fieldNames.forEachRemaining(all += _)
@@ -53,7 +55,10 @@ private[firesteel] final class SafetensorsReader(
     }
   }
 
-  /** From here on, tensors that were saved inside PyTorch's wrappers have the `wanted` names. */
+  /**
+   * Renames tensors that were saved inside PyTorch's wrappers, such as `module.fc.weight`, to the
+   * `wanted` names.
+   */
   def unwrap(wanted: Seq[String]): Unit =
     for ((stored, name) <- TensorNames.unwrapped(names, wanted)) {
       header.replace(name, header.remove(stored))
@@ -62,12 +67,12 @@ private[firesteel] final class SafetensorsReader(
   def metadata(key: String): Option[String] =
     Option(header.path(Safetensors.MetadataKey).path(key).textValue)
 
-  /** The precision that loses nothing of these tensors. */
+  /** The lowest precision that holds these tensors exactly. */
   def precisionOf(tensors: Seq[String]): Precision =
     if (tensors.exists(header.path(_).path("dtype").asText == "F64")) Precision.Double
     else Precision.Float
 
-  /** Why the file cannot fill `slice`, if it cannot. */
+  /** Says why the file cannot fill `slice`, or gives `None` if it can. */
   def misfit(slice: Slice): Option[String] = {
     val sizes = numbers(slice.name, "shape")
     if (!header.has(slice.name)) Some(s"it lacks '${slice.name}'")
@@ -78,7 +83,7 @@ private[firesteel] final class SafetensorsReader(
     }
   }
 
-  /** Every tensor, flat, in its own precision. */
+  /** Reads every tensor as a flat vector, in its own precision. */
   def readAll(): Map[String, Values] = {
     val slices = names.map { name =>
       val sizes = numbers(name, "shape")
@@ -97,7 +102,7 @@ private[firesteel] final class SafetensorsReader(
     names.zip(vectors.map(_.values)).toMap
   }
 
-  /** Refuses a file that does not hold these tensors, whole, and no others. */
+  /** Refuses the file unless it holds all of these tensors and no others. */
   def expectExactly(slices: Seq[Slice]): Unit = {
     val wanted = slices.map(_.name)
     val missing = wanted.filterNot(header.has)
@@ -106,15 +111,15 @@ private[firesteel] final class SafetensorsReader(
     if (missing.nonEmpty) problems += s"it lacks ${Messages.listed(missing)}"
     if (extra.nonEmpty) problems += s"the network has no place for ${Messages.listed(extra)}"
     if (problems.nonEmpty) {
-      val mend = TensorNames.otherPrefix(extra, missing)
+      val advice = TensorNames.otherPrefix(extra, missing)
         .getOrElse("Use the network that it was saved from.")
-      fail(s"${problems.mkString("; ")}. $mend")
+      fail(s"${problems.mkString("; ")}. $advice")
     }
     slices.foreach(locate)
   }
 
-  /** Fills `vectors`, and passes over other tensors. */
-  def fill(vectors: Seq[Flat]): Unit = reading {
+  /** Reads the tensors of `vectors` into them, and skips any others. */
+  def fill(vectors: Seq[Flat]): Unit = translatingErrors {
     val wanted = vectors.flatMap(vector => vector.slices.map(locate(_) -> vector.values))
     val buffer = Values.chunkBuffer(Values.Chunk)
     var position = 0L
@@ -145,8 +150,8 @@ private[firesteel] final class SafetensorsReader(
 
   def fail(problem: String): Nothing = throw new IOException(s"Cannot load '$source': $problem")
 
-  def damaged(problem: String, mend: String = "Copy or save it again."): Nothing =
-    fail(s"$problem ${mendOfDamage.getOrElse(mend)}")
+  def damaged(problem: String, advice: String = "Copy or save it again."): Nothing =
+    fail(s"$problem ${mendOfDamage.getOrElse(advice)}")
 
   private def endsTooSoon: Nothing = damaged("it ends too soon.")
 
@@ -154,7 +159,7 @@ private[firesteel] final class SafetensorsReader(
     "it is not a safetensors file.",
     "From PyTorch, write one with safetensors.torch.save_file.")
 
-  private def reading[A](read: => A): A =
+  private def translatingErrors[A](read: => A): A =
     try read
     catch {
       case _: EOFException => endsTooSoon
@@ -166,6 +171,7 @@ private[firesteel] final class SafetensorsReader(
     (0 until array.size).map(array.path(_).asLong(-1))
   }
 
+  /** Finds a tensor's bytes, and checks them against its shape and the stream's length. */
   private def locate(slice: Slice): Stored = {
     misfit(slice).foreach(problem => fail(s"$problem."))
     val name = slice.name
@@ -185,9 +191,10 @@ private[firesteel] final class SafetensorsReader(
 
 private[firesteel] object SafetensorsReader {
 
+  /** The limit that the format itself sets. A larger number means that this is some other file. */
   private val FormatsMaxHeaderBytes: Int = 100000000
 
-  /** Room for well over a hundred thousand tensors. */
+  /** Our own limit, which has room for well over a hundred thousand tensors. */
   private val MaxHeaderBytes: Int = 1 << 24
   private val json = new ObjectMapper().enable(JsonParser.Feature.STRICT_DUPLICATE_DETECTION)
 
@@ -203,6 +210,7 @@ private[firesteel] object SafetensorsReader {
     "BF16" ->
       new Dtype(2, buffer => java.lang.Float.intBitsToFloat(buffer.getShort << 16).toDouble))
 
+  /** Decodes an IEEE half-precision number. */
   private def fromHalf(bits: Int): Double = {
     val exponent = bits >> 10 & 31
     val fraction = bits & 1023

@@ -3,10 +3,13 @@ package firesteel.nn
 import firesteel.nn.plan.{Fusion, OnSteps, Scope, Signature, Wire}
 import firesteel.nn.tensors.Kernel
 
-/** A function of single elements that a layer before it may absorb. */
+/**
+ * An elementwise activation whose derivative follows from its output. The planner can therefore
+ * fuse it into the layer before it, in training too.
+ */
 abstract class Activation private[nn] () extends NativeLayer {
 
-  /** The options that name it to any kernel. */
+  /** The options that select this activation in any kernel that applies it. */
   private[nn] def options: Seq[(String, Double)]
 
   final override def outputShape(input: Shape): Shape = input
@@ -51,8 +54,13 @@ final case class Identity() extends Activation {
   private[nn] override def addTo(scope: Scope, inputs: Seq[Wire]): Seq[Wire] = inputs
 }
 
-/** A function of single elements whose slope follows from its input. */
-sealed abstract class Curve private[nn] (kind: String, endsProducts: Boolean = false)
+/**
+ * An elementwise activation whose derivative needs its input.
+ *
+ * @param fusesForInference whether a matrix product before it can apply it when no gradient is
+ *   needed
+ */
+sealed abstract class InputActivation private[nn] (kind: String, fusesForInference: Boolean = false)
     extends NativeLayer {
   final override def outputShape(input: Shape): Shape = input
 
@@ -62,28 +70,28 @@ sealed abstract class Curve private[nn] (kind: String, endsProducts: Boolean = f
     Kernel(kind).sizes("size" -> input.size)
 
   private[nn] final override def signature(input: Shape): Signature = {
-    val absorbed = if (endsProducts) Some(Kernel(Fusion.Curve).flags(kind -> true)) else None
+    val absorbed = if (fusesForInference) Some(Kernel(Fusion.Curve).flags(kind -> true)) else None
     super.signature(input).copy(absorbed = absorbed)
   }
 }
 
 /** `y = x Φ(x)`, where `Φ` is the standard normal distribution function. */
-final case class GELU() extends Curve("gelu", endsProducts = true)
+final case class GELU() extends InputActivation("gelu", fusesForInference = true)
 
 /** `y = x / (1 + exp(-x))`. */
-final case class SiLU() extends Curve("silu")
+final case class SiLU() extends InputActivation("silu")
 
 /** `y = x tanh(ln(1 + exp(x)))`. */
-final case class Mish() extends Curve("mish")
+final case class Mish() extends InputActivation("mish")
 
 /** `y = 1.0507 x` above zero, and `1.7581 (exp(x) - 1)` below. */
-final case class SELU() extends Curve("selu")
+final case class SELU() extends InputActivation("selu")
 
-/** `y = x / 6 + 1 / 2`, held between 0 and 1. */
-final case class Hardsigmoid() extends Curve("hardsigmoid")
+/** `y = x / 6 + 1 / 2`, clamped between 0 and 1. */
+final case class Hardsigmoid() extends InputActivation("hardsigmoid")
 
 /** `y = x` times its [[Hardsigmoid]]. */
-final case class Hardswish() extends Curve("hardswish", endsProducts = true)
+final case class Hardswish() extends InputActivation("hardswish", fusesForInference = true)
 
 /** `y = exp(x) / Σ exp(x)` over a flat row, or over each pixel's channels. */
 final case class Softmax() extends NativeLayer {

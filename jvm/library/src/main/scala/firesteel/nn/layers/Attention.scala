@@ -4,18 +4,20 @@ import firesteel.nn.plan.{OnSteps, Operator, Scope, Signature, Wire}
 import firesteel.nn.tensors.Kernel
 
 /**
- * Each step of a sequence attends to all steps of its own row. The parameters are PyTorch's:
- * `in_proj_weight`, `in_proj_bias`, `out_proj.weight` and `out_proj.bias`.
+ * Self-attention, in which each step of a sequence attends to all steps of its own row. The
+ * parameters are PyTorch's: `in_proj_weight`, `in_proj_bias`, `out_proj.weight` and
+ * `out_proj.bias`.
  *
- * @param dropout in training, the probability that a step does not see another
+ * @param dropout the probability with which training drops an attention weight
  */
 final case class MultiheadAttention(heads: Int, dropout: Double = 0.0, bias: Boolean = true)
     extends SelfAttention
 
 /**
- * With a learned bias of the scores for each head and each bucket of distances, as MPNet has.
+ * Self-attention with a relative position bias, as in MPNet. Each head adds a learned value to a
+ * score, chosen by the bucket that the distance between the two steps falls into.
  *
- * @param biasPath where that parameter lies; all layers that name one path share it
+ * @param biasPath the name of that parameter's module; layers with the same path share it
  */
 private[firesteel] final case class DistanceAttention(
     heads: Int,
@@ -25,8 +27,8 @@ private[firesteel] final case class DistanceAttention(
     extends SelfAttention {
   override def bias: Boolean = true
 
-  private[nn] override def mixing(step: Shape): Signature = {
-    val plain = super.mixing(step)
+  private[nn] override def attentionSignature(step: Shape): Signature = {
+    val plain = super.attentionSignature(step)
     plain.copy(
       kernel = plain.kernel.map(_.sizes("buckets" -> buckets)),
       parameters = Seq(Parameter("weight", Shape(buckets, heads), Init.constant(0))),
@@ -34,20 +36,27 @@ private[firesteel] final case class DistanceAttention(
   }
 }
 
-/** Gives only the first step of what [[MultiheadAttention]] gives, and projects no other. */
+/**
+ * Computes only the first step of what [[MultiheadAttention]] gives. It is the last attention of a
+ * model that reads only its first token, and saves projecting the other steps.
+ */
 private[firesteel] final case class FirstStepAttention(heads: Int, dropout: Double)
     extends SelfAttention {
   override def bias: Boolean = true
 
   private[nn] override def beforeOutput: Seq[Operator] = {
-    def whole(step: Shape): Signature = mixing(step).copy(
+    def withProjection(step: Shape): Signature = attentionSignature(step).copy(
       kernel = Some(nativeKernel(step).copy(kind = "firstAttention")),
-      parameters = projectingIn(step).parameters)
-    Seq(new Part("MultiheadAttention", OnSteps.Pools, whole))
+      parameters = inputProjection(step).parameters)
+    Seq(new Part("MultiheadAttention", OnSteps.Pools, withProjection))
   }
 }
 
-/** It runs as three operators, so that its projections are fused and quantised as any `Linear` is. */
+/**
+ * The base of the attention layers. One runs as three operators: the input projection, the
+ * attention itself and the output projection. So the projections are fused and quantised as any
+ * `Linear` is.
+ */
 sealed abstract class SelfAttention private[nn] () extends NativeLayer {
   def heads: Int
   def dropout: Double
@@ -64,36 +73,41 @@ sealed abstract class SelfAttention private[nn] () extends NativeLayer {
   }
 
   final override def parameters(input: Shape): Seq[Parameter] =
-    projectingIn(input).parameters ++
-      projectingOut(input).parameters.map(own => own.copy(name = s"out_proj.${own.name}"))
+    inputProjection(input).parameters ++
+      outputProjection(input).parameters.map(found => found.copy(name = s"out_proj.${found.name}"))
 
   private[nn] final override def nativeKernel(input: Shape): Kernel =
     Kernel("attention").sizes("width" -> input.size, "heads" -> heads).reals("dropout" -> dropout)
 
   private[nn] final override def addTo(scope: Scope, inputs: Seq[Wire]): Seq[Wire] = {
-    val mixed = beforeOutput.foldLeft(inputs)((wires, part) => Seq(scope.add(part, wires)))
-    val projection = new Part("Linear", OnSteps.Passes, projectingOut)
-    scope.child("out_proj")(inner => Seq(inner.add(projection, mixed)))
+    val attended = beforeOutput.foldLeft(inputs)((wires, part) => Seq(scope.add(part, wires)))
+    val projection = new Part("Linear", OnSteps.Passes, outputProjection)
+    scope.child("out_proj")(inner => Seq(inner.add(projection, attended)))
   }
 
+  /** The operators before the output projection. */
   private[nn] def beforeOutput: Seq[Operator] = Seq(
-    new Part("Linear", OnSteps.Passes, projectingIn),
-    new Part("MultiheadAttention", OnSteps.Reads, all => mixing(Shape(all.size / 3))))
+    new Part("Linear", OnSteps.Passes, inputProjection),
+    new Part(
+      "MultiheadAttention",
+      OnSteps.Reads,
+      projected => attentionSignature(Shape(projected.size / 3))))
 
-  private[nn] def mixing(step: Shape): Signature =
+  private[nn] def attentionSignature(step: Shape): Signature =
     Signature(step, Some(nativeKernel(step)), random = dropout > 0, maxSteps = 1 << 15)
 
-  private[nn] final def projectingIn(step: Shape): Signature = {
-    val own = Linear(Tensor.length(3, outputShape(step).size), bias).signature(step)
+  /** Gives queries, keys and values side by side. Its weights start as PyTorch's do (Xavier). */
+  private[nn] final def inputProjection(step: Shape): Signature = {
+    val linear = Linear(Tensor.length(3, outputShape(step).size), bias).signature(step)
     val inits = Seq(Init.uniform(math.sqrt(1.5 / step.size)), Init.constant(0))
-    own.copy(parameters = own.parameters.zip(inits).map { case (parameter, init) =>
+    linear.copy(parameters = linear.parameters.zip(inits).map { case (parameter, init) =>
       Parameter(s"in_proj_${parameter.name}", parameter.shape, init)
     })
   }
 
-  private def projectingOut(step: Shape): Signature = {
-    val own = Linear(step.size, bias).signature(step)
-    val biases = own.parameters.tail.map(_.copy(init = Init.constant(0)))
-    own.copy(parameters = own.parameters.head +: biases)
+  private def outputProjection(step: Shape): Signature = {
+    val linear = Linear(step.size, bias).signature(step)
+    val biases = linear.parameters.tail.map(_.copy(init = Init.constant(0)))
+    linear.copy(parameters = linear.parameters.head +: biases)
   }
 }

@@ -4,10 +4,10 @@ import firesteel.nn.plan.{Fusion, Signature}
 import firesteel.nn.tensors.Kernel
 
 /**
- * Normalises each channel of an image, or each feature of a flat row: by the batch's moments in
- * training, and by the moments that it has kept otherwise.
+ * Normalises each channel of an image, or each feature of a flat row. Training uses the mean and
+ * variance of the batch, and inference uses the running ones that training has kept.
  *
- * @param momentum a batch's share in the exponential average
+ * @param momentum the weight of a new batch in the exponential average
  */
 final case class BatchNorm(
     eps: Double = 1e-5,
@@ -46,7 +46,7 @@ final case class BatchNorm(
   }
 }
 
-/** How [[BatchNorm]] keeps moments for inference. */
+/** How [[BatchNorm]] estimates the mean and variance that it uses for inference. */
 sealed abstract class Moments extends Serializable
 
 object Moments {

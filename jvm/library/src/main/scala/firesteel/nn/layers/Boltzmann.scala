@@ -4,12 +4,14 @@ import firesteel.nn.plan.Signature
 import firesteel.nn.tensors.Kernel
 
 /**
- * A restricted Boltzmann machine. Layers that name one `path` are views of one machine.
+ * A restricted Boltzmann machine, as the belief networks use it. Layers that have the same `path`
+ * share their weights, and each computes a different quantity of that one machine.
  *
- * @param gives `hidden`, `freeEnergy`, `visible` (from hidden values), `sample`, or `contrast` for
- *   training
- * @param steps of Gibbs sampling
- * @param chains the persistent ones, or 0 to start each from a row
+ * @param gaussian whether the visible units are Gaussian, and not binary
+ * @param gives what the layer computes: `hidden`, `freeEnergy`, `visible` (from hidden values),
+ *   `sample`, or `contrast` for training by contrastive divergence
+ * @param steps the number of steps of Gibbs sampling
+ * @param chains the number of persistent chains, or 0 to start a chain from each row
  */
 private[firesteel] final case class Boltzmann(
     path: String,

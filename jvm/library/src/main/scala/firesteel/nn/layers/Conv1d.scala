@@ -23,6 +23,7 @@ final case class Conv1d(
     padding == "same" || padding == "causal",
     s"Conv1d's padding must be same or causal, but got '$padding'.")
 
+  /** The distance from the kernel's first tap to its last. */
   private val span: Int = Shape.checkedCount(BigInt(kernel - 1) * dilation, "The reach of a Conv1d")
 
   override def outputShape(input: Shape): Shape = Shape(channels)
@@ -33,18 +34,21 @@ final case class Conv1d(
   private[nn] override def nativeKernel(input: Shape): Kernel =
     Kernel("neighbours").sizes("channels" -> input.size).sizes(window.toSeq: _*)
 
-  /** The product is a `Linear`, and so takes in an activation as one does. */
+  /**
+   * It runs as two operators. The first gathers each step's neighbours, and the second is a
+   * `Linear` on those, so an activation after it is fused as it is after any `Linear`.
+   */
   private[nn] override def addTo(scope: Scope, inputs: Seq[Wire]): Seq[Wire] = {
-    def gathering(step: Shape): Signature =
+    def gatherNeighbours(step: Shape): Signature =
       Signature(
         Shape(Tensor.length(kernel, step.size)),
         Some(nativeKernel(step)),
         maxSteps = RecurrentLayer.MaxSteps)
-    def multiplying(taps: Shape): Signature =
+    def product(taps: Shape): Signature =
       Linear(channels, bias).signature(taps).copy(parameters =
         parameters(Shape(taps.size / kernel)))
-    val gathered = scope.add(new Part("Neighbours", OnSteps.Reads, gathering), inputs)
-    Seq(scope.add(new Part("Conv1d", OnSteps.Passes, multiplying, window), Seq(gathered)))
+    val gathered = scope.add(new Part("Neighbours", OnSteps.Reads, gatherNeighbours), inputs)
+    Seq(scope.add(new Part("Conv1d", OnSteps.Passes, product, window), Seq(gathered)))
   }
 
   private def window: Map[String, Int] =

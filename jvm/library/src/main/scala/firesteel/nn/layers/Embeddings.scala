@@ -5,13 +5,15 @@ import firesteel.nn.tensors.Kernel
 
 /**
  * Looks each id up in a table of `count` rows of `width` values. One id gives a flat row, and ids
- * of any other shape give that shape with `width` as a last size. Before a layer that needs a
+ * of any other shape give that shape with `width` as one more size. Before a layer that needs a
  * sequence, it takes any number of ids in each row, and gives a step for each.
+ *
+ * @param paddingIndex an id whose row starts at zero and is never trained
  */
 final case class Embedding(count: Int, width: Int, paddingIndex: Option[Int] = None)
     extends TableLayer {
 
-  /** The row of this id starts at zero, and gets no gradient. */
+  /** A copy in which the row of this id starts at zero, and gets no gradient. */
   def withPaddingIndex(index: Int): Embedding = copy(paddingIndex = Some(index))
 
   override def outputShape(input: Shape): Shape =
@@ -25,7 +27,12 @@ final case class Embedding(count: Int, width: Int, paddingIndex: Option[Int] = N
     tableKernel("embedding").sizes("length" -> input.size)
 }
 
-/** The `sum`, `mean` or `max` of the table's rows for any number of ids. No ids give zeros. */
+/**
+ * Looks up any number of ids for each row, and gives the `sum`, `mean` or `max` of their vectors. A
+ * row without ids gives zeros.
+ *
+ * @param paddingIndex an id that is left out of every bag
+ */
 final case class EmbeddingBag(
     count: Int,
     width: Int,
@@ -36,7 +43,7 @@ final case class EmbeddingBag(
     Seq("sum", "mean", "max").contains(mode),
     s"EmbeddingBag's mode must be sum, mean or max, but got '$mode'.")
 
-  /** This id is left out of every bag. */
+  /** A copy that leaves this id out of every bag. */
   def withPaddingIndex(index: Int): EmbeddingBag = copy(paddingIndex = Some(index))
 
   override def outputShape(input: Shape): Shape = Shape(width)
@@ -47,7 +54,10 @@ final case class EmbeddingBag(
     tableKernel("embeddingBag").flags("mean" -> (mode == "mean"), "max" -> (mode == "max"))
 }
 
-/** A layer that reads ids. Its `weight` is a table, of which a step touches only the rows read. */
+/**
+ * The base of the layers that read ids. Their `weight` is stored as a table, so that a training
+ * step updates only the rows that its batch read.
+ */
 sealed abstract class TableLayer private[nn] () extends NativeLayer with Product {
   def count: Int
   def width: Int

@@ -4,13 +4,21 @@ import firesteel.nn.plan.Signature
 import firesteel.nn.tensors.Kernel
 
 /**
- * Perceptrons that read one table row side by side. A row has `places` from 0 to 1, which each
- * member embeds, then `plain` values, and then for each of the `tables` a stretch for each member.
- * Every parameter has the members as its first size.
+ * The network of the tabular estimators: an ensemble of perceptrons that all read the same row. The
+ * first size of every parameter is the number of members.
  *
- * @param levels a place's embedding is a sum of piecewise-linear curves, with 4, 16, 64… pieces
- * @param depth the hidden layers, each followed by SiLU and dropout
- * @param averaged whether it gives the members' mean, and not their outputs end to end
+ * An input row has three parts, in this order: `places` numbers, `plain` values, and for each of
+ * the `tables` a vector of `tableWidth` values for each member.
+ *
+ * @param places how many numeric features come as ranks from 0 to 1, which each member embeds
+ * @param plain how many values are used as they are
+ * @param tables how many categorical features were looked up in embedding tables before this layer
+ * @param levels a rank's embedding is a sum of this many piecewise-linear curves, with 4, 16, 64…
+ *   pieces
+ * @param placeWidth the size of a rank's embedding
+ * @param width the size of a hidden layer
+ * @param depth the number of hidden layers, each followed by SiLU and dropout
+ * @param averaged whether it gives the members' mean, and not each member's outputs end to end
  */
 private[firesteel] final case class Ensemble(
     members: Int,
@@ -27,9 +35,10 @@ private[firesteel] final case class Ensemble(
     averaged: Boolean)
     extends NativeLayer {
 
-  /** None without places. */
+  /** The levels that have parameters. There are none if no feature is a rank. */
   def usedLevels: Range = 0 until (if (places > 0) levels else 0)
 
+  /** The number of inputs to one member's layer, counted from 0. */
   def inputsOf(layer: Int): Int =
     if (layer == 0) places * placeWidth + plain + tables * tableWidth else width
 
@@ -43,15 +52,18 @@ private[firesteel] final case class Ensemble(
   override def parameters(input: Shape): Seq[Parameter] = {
     val curves = usedLevels.map { level =>
       val shape = Shape(members, (4 << 2 * level) + 1, places, placeWidth)
-      Parameter(Ensemble.level(level), shape, Ensemble.spread(Ensemble.Spread / (1 << level)))
+      Parameter(
+        Ensemble.level(level),
+        shape,
+        Ensemble.uniformWithDeviation(Ensemble.InitialDeviation / (1 << level)))
     }
     val layers = (0 to depth).flatMap { layer =>
-      val (own, gain) = if (layer == depth) (outputs, 0.0) else (width, 1.0)
-      val weights = Ensemble.spread(gain / math.sqrt(inputsOf(layer).toDouble))
-      val biases = Ensemble.spread(gain * Ensemble.Spread)
+      val (layerOutputs, gain) = if (layer == depth) (outputs, 0.0) else (width, 1.0)
+      val weights = Ensemble.uniformWithDeviation(gain / math.sqrt(inputsOf(layer).toDouble))
+      val biases = Ensemble.uniformWithDeviation(gain * Ensemble.InitialDeviation)
       Seq(
-        Parameter(Ensemble.weight(layer), Shape(members, own, inputsOf(layer)), weights),
-        Parameter(Ensemble.bias(layer), Shape(members, own), biases))
+        Parameter(Ensemble.weight(layer), Shape(members, layerOutputs, inputsOf(layer)), weights),
+        Parameter(Ensemble.bias(layer), Shape(members, layerOutputs), biases))
     }
     (curves :+ Parameter(Ensemble.Scale, Shape(members, inputsOf(0)), Init.constant(1))) ++ layers
   }
@@ -77,7 +89,7 @@ private[firesteel] object Ensemble {
   def bias(layer: Int): String = s"bias$layer"
 
   /** The deviation with which the biases and the coarsest curves start. */
-  private val Spread: Double = 0.3
+  private val InitialDeviation: Double = 0.3
 
-  private def spread(deviation: Double): Init = Init.uniform(math.sqrt(3) * deviation)
+  private def uniformWithDeviation(deviation: Double): Init = Init.uniform(math.sqrt(3) * deviation)
 }

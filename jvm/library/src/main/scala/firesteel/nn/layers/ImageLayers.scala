@@ -3,14 +3,19 @@ package firesteel.nn
 import firesteel.nn.plan.Signature
 import firesteel.nn.tensors.Kernel
 
-/** Each channel times a gate that follows from all channels' means, as in MobileNetV3. */
+/**
+ * Squeeze-and-excitation, as in MobileNetV3. It multiplies each channel by a gate that two small
+ * layers compute from the means of all channels.
+ *
+ * @param reduced the size of the hidden layer between those two
+ */
 private[firesteel] final case class SqueezeExcite(reduced: Int) extends NativeLayer {
   override def outputShape(input: Shape): Shape = input
 
   override def parameters(input: Shape): Seq[Parameter] = {
     def layer(name: String, outputs: Int, inputs: Int): Seq[Parameter] =
-      Parameter.affine(Shape(outputs, inputs, 1, 1), bias = true).map { own =>
-        own.copy(name = s"$name.${own.name}")
+      Parameter.affine(Shape(outputs, inputs, 1, 1), bias = true).map { parameter =>
+        parameter.copy(name = s"$name.${parameter.name}")
       }
     layer("conv_reduce", reduced, input.channels) ++ layer("conv_expand", input.channels, reduced)
   }
@@ -20,8 +25,8 @@ private[firesteel] final case class SqueezeExcite(reduced: Int) extends NativeLa
 }
 
 /**
- * In training, a random window with at least the share `least` of an image's area, scaled back to
- * its size, and mirrored half of the time.
+ * Data augmentation. In training it crops a random window that covers at least the fraction `least`
+ * of an image's area, scales it back to the image's size, and mirrors it half of the time.
  */
 private[firesteel] final case class RandomCrop(least: Double) extends NativeLayer {
   override def outputShape(input: Shape): Shape = input

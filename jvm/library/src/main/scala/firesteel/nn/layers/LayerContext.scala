@@ -4,8 +4,13 @@ import firesteel.nn.plan.{Names, Node}
 import firesteel.nn.runtime.Memory
 import firesteel.nn.tensors.Storage
 
-/** A running layer's view of its network. Names are those of the layer's own `Parameter`s. */
+/**
+ * Gives a [[LayerModel]] access to its parameters and state in the running network. The names are
+ * those that the layer's `parameters` and `state` declare.
+ */
 final class LayerContext private[nn] (memory: Memory, node: Node) {
+
+  /** The shape of one row of the layer's input. */
   def inputShape: Shape = memory.plan.graph.shapeOf(node.sources.head)
 
   /** A seed for random choices that differs between layers, and between training passes. */
@@ -14,20 +19,21 @@ final class LayerContext private[nn] (memory: Memory, node: Node) {
   /** A copy of a parameter's present values. */
   def parameter(name: String): Array[Double] = read(memory.weights, find(node.weights, name))
 
-  /** Like `setState`, it does nothing in a frozen layer. */
+  /** Adds to a parameter's gradient. It does nothing if the layer is frozen. */
   def addGradient(name: String, gradient: Array[Double]): Unit =
     if (!node.frozen) {
-      val slice = sized(find(node.weights, name), gradient)
+      val slice = checkSize(find(node.weights, name), gradient)
       val sums = read(memory.gradient, slice)
       for (index <- sums.indices) sums(index) += gradient(index)
       memory.gradient.write(slice.offset, sums)
     }
 
-  /** A copy of part of the layer's state. */
+  /** A copy of the present values of one tensor of the layer's state. */
   def state(name: String): Array[Double] = read(memory.state, find(node.state, name))
 
+  /** Replaces one tensor of the layer's state. It does nothing if the layer is frozen. */
   def setState(name: String, values: Array[Double]): Unit =
-    if (!node.frozen) memory.state.write(sized(find(node.state, name), values).offset, values)
+    if (!node.frozen) memory.state.write(checkSize(find(node.state, name), values).offset, values)
 
   private def read(storage: Storage, slice: Slice): Array[Double] =
     storage.read(slice.offset, slice.shape.size)
@@ -37,7 +43,7 @@ final class LayerContext private[nn] (memory: Memory, node: Node) {
       throw new IllegalArgumentException(s"It declares nothing named '$name'.")
     }
 
-  private def sized(slice: Slice, values: Array[Double]): Slice = {
+  private def checkSize(slice: Slice, values: Array[Double]): Slice = {
     require(
       values.length == slice.shape.size,
       s"'${slice.name}' has ${slice.shape.size} values, but got ${values.length}.")

@@ -3,8 +3,8 @@ package firesteel.nn
 import firesteel.nn.plan.{Fusion, OnSteps, Signature}
 import firesteel.nn.tensors.Kernel
 
-/** A layer on flat rows, or on each step of a sequence, that keeps their size. */
-sealed abstract class Rescaling private[nn] () extends NativeLayer {
+/** The base of the layers that rescale a flat row, or each step of a sequence, and keep its size. */
+sealed abstract class VectorLayer private[nn] () extends NativeLayer {
   final override def outputShape(input: Shape): Shape = {
     require(input.rank == 1, s"It needs flat rows such as [${input.size}]; put Flatten before it.")
     input
@@ -13,8 +13,8 @@ sealed abstract class Rescaling private[nn] () extends NativeLayer {
   private[nn] final override def onSteps: OnSteps = OnSteps.Passes
 }
 
-/** Gives a row or a step a mean of 0 and a variance of 1, and then a `weight` and a `bias`. */
-final case class LayerNorm(eps: Double = 1e-5) extends Rescaling {
+/** Normalises a row or a step to mean 0 and variance 1, and then applies `weight` and `bias`. */
+final case class LayerNorm(eps: Double = 1e-5) extends VectorLayer {
   require(eps > 0, s"LayerNorm needs eps above 0, but got $eps.")
 
   override def parameters(input: Shape): Seq[Parameter] =
@@ -28,8 +28,8 @@ final case class LayerNorm(eps: Double = 1e-5) extends Rescaling {
   private def norm: Kernel = Kernel(Fusion.LayerNorm).reals("eps" -> eps)
 }
 
-/** `y = x * weight`, element by element. */
-private[firesteel] final case class LayerScale() extends Rescaling {
+/** Multiplies each feature by a learned weight, as DINOv2 does: `y = x * weight`. */
+private[firesteel] final case class LayerScale() extends VectorLayer {
   override def parameters(input: Shape): Seq[Parameter] =
     Seq(Parameter("weight", input, Init.constant(1)))
 
@@ -37,8 +37,8 @@ private[firesteel] final case class LayerScale() extends Rescaling {
     Kernel("scale").sizes("size" -> input.size)
 }
 
-/** `y = x / ‖x‖`. */
-private[firesteel] final case class UnitLength() extends Rescaling {
+/** L2 normalisation: `y = x / ‖x‖`. */
+private[firesteel] final case class UnitLength() extends VectorLayer {
   private[nn] override def nativeKernel(input: Shape): Kernel =
     Kernel("unitLength").sizes("size" -> input.size)
 }

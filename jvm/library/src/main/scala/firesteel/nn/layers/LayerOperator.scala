@@ -4,10 +4,13 @@ import firesteel.nn.{Layer, LayerContext, NativeLayer, Shape, Tensor}
 import firesteel.nn.plan.{Node, OnSteps, Reading, Signature}
 import firesteel.nn.runtime.{JvmOperator, JvmRunner, Memory}
 
-/** A layer as the planner and the executor see it. */
+/**
+ * Adapts a [[Layer]] to what the planner and the executor work with. A built-in layer names its
+ * kernel, and a user's layer runs in the JVM.
+ */
 private[firesteel] final class LayerOperator(val layer: Layer) extends JvmOperator {
 
-  /** The class's own name, without the numbers that an anonymous class gets. */
+  /** The class's simple name, without the numbers that an anonymous class gets. */
   override def kind: String =
     layer.getClass.getName.split("[.$]").filterNot(_.forall(_.isDigit)).last
 

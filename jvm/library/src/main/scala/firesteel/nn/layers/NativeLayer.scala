@@ -3,16 +3,23 @@ package firesteel.nn
 import firesteel.nn.plan.{OnSteps, Reading, Signature}
 import firesteel.nn.tensors.Kernel
 
-/** A layer that runs on the Rust kernels. What a kernel needs of the planner is declared there. */
+/**
+ * The base of the built-in layers, which run as Rust kernels. A subclass names its kernel and that
+ * kernel's options. The kernel's own needs, such as its memory layouts, are declared in Rust.
+ */
 abstract class NativeLayer private[nn] () extends Layer {
-  private[nn] override def enginesUnder(inherited: Engine): Set[Engine] = Set(inherited)
+  private[nn] override def enginesUsed(inherited: Engine): Set[Engine] = Set(inherited)
 
+  /** The kernel's name and options, for rows of this shape. */
   private[nn] def nativeKernel(input: Shape): Kernel
 
+  /** Whether the layer takes numbers or ids. */
   private[nn] def reads: Reading = Reading.Floats
 
+  /** What the layer does with a sequence. */
   private[nn] def onSteps: OnSteps = OnSteps.Refuses
 
+  /** All that the planner needs to know of the layer, for rows of this shape. */
   private[nn] def signature(input: Shape): Signature =
     Signature(outputShape(input), Some(nativeKernel(input)), parameters(input), state(input))
 

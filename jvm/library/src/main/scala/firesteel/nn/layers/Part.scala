@@ -3,19 +3,20 @@ package firesteel.nn
 import firesteel.nn.plan.{OnSteps, Operator, Signature}
 
 /**
- * One of the operators that a layer runs as.
+ * One operator of a layer that runs as several, such as one direction of one level of an LSTM.
  *
- * @param options what an export needs to know of it
+ * @param signatureFor gives its signature for the shape of its input
+ * @param options what the ONNX export needs to know about it
  */
 private[firesteel] final class Part(
     override val kind: String,
     override val onSteps: OnSteps,
-    bound: Shape => Signature,
+    signatureFor: Shape => Signature,
     val options: Map[String, Int] = Map.empty)
     extends Operator {
 
   override def bind(inputs: Seq[Shape]): Signature = {
     require(inputs.length == 1, "It takes one input; join them with Graph.concat or Graph.sum.")
-    bound(inputs.head)
+    signatureFor(inputs.head)
   }
 }

@@ -21,7 +21,7 @@ final case class GRU(
     bias: Boolean = true)
     extends RecurrentLayer("GRU", gates = 3)
 
-/** It runs as an operator for each layer and direction. */
+/** The base of [[LSTM]] and [[GRU]]. One runs as an operator for each of its layers and directions. */
 sealed abstract class RecurrentLayer private[nn] (kind: String, gates: Int) extends NativeLayer {
   def hiddenSize: Int
   def numLayers: Int
@@ -29,7 +29,7 @@ sealed abstract class RecurrentLayer private[nn] (kind: String, gates: Int) exte
   /** Whether each layer also reads the sequence backwards, and joins that output to its own. */
   def bidirectional: Boolean
 
-  /** In training, for the outputs of every layer but the last. */
+  /** The dropout that training applies to the outputs of every layer but the last. */
   def dropout: Double
   def bias: Boolean
 
@@ -48,8 +48,9 @@ sealed abstract class RecurrentLayer private[nn] (kind: String, gates: Int) exte
     for {
       layer <- 0 until numLayers
       reversed <- directions
-      own <- sweep(layer, reversed)(if (layer == 0) input else outputShape(input)).parameters
-    } yield own
+      layerInput = if (layer == 0) input else outputShape(input)
+      parameter <- sweep(layer, reversed)(layerInput).parameters
+    } yield parameter
 
   private[nn] final override def nativeKernel(input: Shape): Kernel =
     Kernel(kind.toLowerCase(java.util.Locale.ROOT)).sizes(
@@ -64,17 +65,19 @@ sealed abstract class RecurrentLayer private[nn] (kind: String, gates: Int) exte
         val options = Map("layer" -> layer, "reversed" -> (if (reversed) 1 else 0))
         scope.add(new Part(kind, OnSteps.Reads, sweep(layer, reversed), options), dropped)
       }
-      if (bidirectional) Seq(scope.add(RecurrentLayer.Both, sweeps)) else sweeps
+      if (bidirectional) Seq(scope.add(RecurrentLayer.JoinDirections, sweeps)) else sweeps
     }
 
+  /** For each direction, whether it reads the sequence backwards. */
   private def directions: Seq[Boolean] = if (bidirectional) Seq(false, true) else Seq(false)
 
+  /** The signature of one layer's pass over the sequence in one direction. */
   private def sweep(layer: Int, reversed: Boolean)(step: Shape): Signature = {
     val rows = Tensor.length(gates, hiddenSize)
     val matrices =
       Seq("weight_ih" -> Shape(rows, step.size), "weight_hh" -> Shape(rows, hiddenSize))
     val biases = if (bias) Seq("bias_ih" -> Shape(rows), "bias_hh" -> Shape(rows)) else Nil
-    val own = (matrices ++ biases).map { case (name, shape) =>
+    val parameters = (matrices ++ biases).map { case (name, shape) =>
       Parameter(
         s"${name}_l$layer${if (reversed) "_reverse" else ""}",
         shape,
@@ -84,7 +87,7 @@ sealed abstract class RecurrentLayer private[nn] (kind: String, gates: Int) exte
     Signature(
       Shape(hiddenSize),
       Some(kernel),
-      own,
+      parameters,
       maxSteps = RecurrentLayer.MaxSteps,
       recurs = true)
   }
@@ -92,11 +95,11 @@ sealed abstract class RecurrentLayer private[nn] (kind: String, gates: Int) exte
 
 private[firesteel] object RecurrentLayer {
 
-  /** Training keeps every step, and a row of more would soon fill a task's memory. */
+  /** The longest sequence. Training keeps every step, so longer rows would fill a task's memory. */
   val MaxSteps: Int = 100000
 
-  /** As `Concat`, which lies above the layers. */
-  private object Both extends Operator {
+  /** Concatenates the two directions. It cannot use `Concat`, since containers depend on layers. */
+  private object JoinDirections extends Operator {
     override def kind: String = "Concat"
     override def onSteps: OnSteps = OnSteps.Passes
 

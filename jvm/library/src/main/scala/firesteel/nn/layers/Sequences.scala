@@ -7,8 +7,8 @@ import firesteel.nn.tensors.Kernel
  * Adds to each step of a sequence a learned vector for its position. `weight` has shape
  * `[count, width]`.
  *
- * @param paddingIndex as in RoBERTa, positions start after this id, and a step that has the id
- *   takes it as its position. -1 means none
+ * @param paddingIndex -1 for none. Otherwise, as in RoBERTa, positions are counted from the next
+ *   number on, and a step whose id is this one uses the vector at this index
  */
 final case class PositionEmbedding(count: Int, paddingIndex: Int = -1) extends NativeLayer {
   require(
@@ -31,7 +31,7 @@ final case class PositionEmbedding(count: Int, paddingIndex: Int = -1) extends N
     super.signature(input).copy(maxSteps = count - paddingIndex - 1)
 }
 
-/** Makes one vector of a sequence. An empty one gives zeros. */
+/** The base of the layers that pool a sequence into one vector. An empty sequence gives zeros. */
 sealed abstract class StepPooling private[nn] (mode: String, skipped: Int = 0) extends NativeLayer {
   final override def outputShape(input: Shape): Shape = input
 
@@ -48,13 +48,19 @@ final case class MeanOverSteps() extends StepPooling("mean")
 final case class LastStep() extends StepPooling("last")
 
 /**
- * @param how `first`, `last`, `max`, `mean`, or `root` for the sum over the root of the count
- * @param leftOut the steps at the start that play no part
+ * The poolings that published models use.
+ *
+ * @param how `first`, `last`, `max`, `mean`, or `root` for the sum divided by the square root of
+ *   the number of steps
+ * @param leftOut how many steps at the start are ignored, such as those of a prompt
  */
 private[firesteel] final case class PooledSteps(how: String, leftOut: Int = 0)
     extends StepPooling(how, leftOut)
 
-/** An image as a sequence: the learned step `first`, and then each pixel's channels. */
+/**
+ * Turns a grid of patches into a sequence, as a vision transformer does. The first step is the
+ * learned class token `first`, and then each pixel's channels are one step.
+ */
 private[firesteel] final case class ImageSteps() extends NativeLayer {
   override def outputShape(input: Shape): Shape = Shape(input.channels)
 

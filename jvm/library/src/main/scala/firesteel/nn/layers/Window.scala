@@ -4,7 +4,7 @@ import scala.language.implicitConversions
 
 import firesteel.nn.tensors.Kernel
 
-/** A height and a width. Where one is expected, `3` and `(1, 7)` will do. */
+/** A height and a width. Where one is expected, you can also write `3` or `(1, 7)`. */
 final case class Size2d(height: Int, width: Int) {
   override def toString: String = if (this == Size2d.OfKernel) "kernel" else s"${height}x$width"
 }
@@ -17,7 +17,7 @@ object Size2d {
   val OfKernel: Size2d = Size2d(Int.MinValue, Int.MinValue)
 }
 
-/** How a kernel slides over an image, by PyTorch's rules. */
+/** The sliding window of a convolution or a pooling layer, with PyTorch's rules for sizes. */
 private[nn] final case class Window(
     kernel: Size2d,
     stride: Size2d,
@@ -34,6 +34,7 @@ private[nn] final case class Window(
     Shape(channels, size.height, size.width)
   }
 
+  /** The Rust kernel of this name, with the window's and the image's sizes as its options. */
   def kernelOf(kind: String, input: Shape): Kernel = {
     val sizes = Seq(
       "input" -> Window.imageSize(input),
@@ -56,15 +57,16 @@ private[nn] final case class Window(
   private def outputSize(input: Shape): Size2d =
     Size2d(positions(input, _.height), positions(input, _.width))
 
-  /** How far the kernel stretches along one side. */
+  /** The number of pixels that the dilated kernel spans along one side. */
   private def reach(side: Size2d => Int): Long = (side(kernel) - 1L) * side(dilation) + 1
 
+  /** The number of positions that the window takes along one side. */
   private def positions(input: Shape, side: Size2d => Int): Int = {
     def least(each: Size2d => Int): Long = (reach(each) - 2L * each(padding)).max(1L)
     val length = side(Window.imageSize(input)).toLong
     val step = side(stride).toLong
-    val room = length + 2L * side(padding) - reach(side)
-    val count = Math.floorDiv(if (ceilMode) room + step - 1 else room, step) + 1
+    val travel = length + 2L * side(padding) - reach(side)
+    val count = Math.floorDiv(if (ceilMode) travel + step - 1 else travel, step) + 1
     require(
       count > 0,
       s"Its window needs at least [${input.channels}, ${least(_.height)}, ${least(_.width)}]; " +

@@ -60,7 +60,7 @@ class OperatorSuite extends SparkSuite {
     }
   }
 
-  test("each row keeps its own file, from batches and from rows") {
+  test("input_file_name is right for each row, on the columnar and the row path") {
     val place = Seq(input_file_name(), input_file_block_start(), input_file_block_length())
     def placed(rows: DataFrame) = rows.select(col("id") +: col("prediction") +: place: _*)
     val unnamed = blobs(30).withColumn("id", lit(-1L))
@@ -108,7 +108,7 @@ class OperatorSuite extends SparkSuite {
     assertRefused("MUST NOT be Null")(model.transform(holed).select("probability").collect())
   }
 
-  test("a filter on an output does not meet the rows that a join dropped before transform") {
+  test("a filter on an output does not score the rows that an earlier join dropped") {
     val others = spark.range(8, 20).toDF("id")
     val inputs = Seq(
       holed.join(others, "id"),
@@ -188,7 +188,7 @@ class OperatorSuite extends SparkSuite {
     cached.unpersist()
   }
 
-  test("rows too wide for fused code pass through without a projection") {
+  test("rows too wide for whole-stage code generation pass through without a projection") {
     val extras = (0 until 110).map { at =>
       val value = when(col("id") % 7 =!= at % 7, col("id") + at)
       (if (at % 3 == 0) value.cast("string") else value).as(s"extra$at")

@@ -194,8 +194,11 @@ class StepOutputsSuite extends SparkSuite {
     assertRefused("evaluate needs one output")(model.evaluate(rows))
     assertRefused("errorCol needs one output")(
       model.copy(ParamMap(model.errorCol -> "error")).transform(rows))
-    assertRefused("fit needs one output", "toModel")(new NetworkRegressor().setNetwork(lstm).fit(rows))
-    val pooled = using(Network(Sequential(lstm, LastStep()), Shape(3)))(new NetworkRegressor().toModel(_))
+    assertRefused(
+      "fit needs one output",
+      "toModel")(new NetworkRegressor().setNetwork(lstm).fit(rows))
+    val pooled =
+      using(Network(Sequential(lstm, LastStep()), Shape(3)))(new NetworkRegressor().toModel(_))
     assertRefused("Use predict.")(pooled.predictSteps(Vectors.dense(1, 2, 3)))
     assertRefused("has no steps")(pooled.transform(frame(Seq(Nil))).collect())
   }

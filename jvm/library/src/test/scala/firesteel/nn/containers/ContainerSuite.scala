@@ -131,7 +131,7 @@ class ContainerSuite extends NetworkChecks {
     }
   }
 
-  test("a graph may have several outputs, repeat one, and read one further") {
+  test("a graph may have several outputs, repeat one, and feed one to later layers") {
     val hidden = Graph.input.into(Linear(4).named("encode"))
     val graph = Graph(
       hidden,
@@ -159,7 +159,7 @@ class ContainerSuite extends NetworkChecks {
     }
   }
 
-  test("a conversion is made only where places differ, and is shared by its readers") {
+  test("a value is converted only for another layout or memory, once for all readers") {
     val conv = Conv2d(3, 1)
     val up = "native channels-last"
     val down = "scala row-major"

@@ -42,7 +42,7 @@ class LoadedWeightsSuite extends SparkSuite {
     learned
   }
 
-  test("an impossible value is refused by its tensor's name, whichever way it comes") {
+  test("a NaN, an overflow or a negative variance is refused by its tensor's name") {
     val cases = Seq(
       ("bn.running_var", Double.NaN, "NaN or Infinity"),
       ("bn.running_var", -1.0, "negative"),
@@ -64,7 +64,7 @@ class LoadedWeightsSuite extends SparkSuite {
     for (load <- waysIn) assert(load(file(spoilt("bn.running_var", 0))).last == 0)
   }
 
-  test("so is one in a table, or in the weights of Spark's perceptron") {
+  test("a bad value in an embedding table or in Spark's perceptron is refused too") {
     val lookup = adam().setNetwork(Sequential(Embedding(3, 2).named("ids"))).setInputShape(Array(1))
     val learned = Learned.drawn(lookup.spec.graph, Precision.Float, 0)
     learned.tables.head(5) = Double.NaN
@@ -92,7 +92,7 @@ class LoadedWeightsSuite extends SparkSuite {
     assert(bits(named.toModel(file(drawn, "module." + _))) == waysIn.head(file(drawn)))
   }
 
-  test("any other prefix is named") {
+  test("a prefix that keeps the names from matching is shown in the error") {
     for (load <- waysIn) assertRefused("but for the prefix 'net.'")(load(file(drawn, "net." + _)))
     val nested = estimator().setNetwork(Sequential(module.named("net")))
     assertRefused("but for the prefix 'net.'")(nested.toModel(file(drawn)))

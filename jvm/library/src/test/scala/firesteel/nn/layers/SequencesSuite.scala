@@ -70,7 +70,7 @@ class SequencesSuite extends Suite {
     }
   }
 
-  test("attention has PyTorch's parameters, the norm takes in its sum, and all is saved") {
+  test("attention has PyTorch's parameters, the norm is fused with its sum, and all is saved") {
     using(Network.withInputs(module)) { network =>
       val own = network.parameters.filter(_.name.startsWith("mixer.attention")).map(slice =>
         s"${slice.name.drop(16)} ${slice.shape}")

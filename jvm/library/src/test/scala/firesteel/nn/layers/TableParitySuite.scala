@@ -171,7 +171,7 @@ class TableParitySuite extends SparkSuite {
     }
   }
 
-  test("a row rests in the steps that do not read it, and then goes on at the global step") {
+  test("a table row is updated only by steps that read it, with the global step count") {
     val estimator = withAdam(2).setWeightDecay(0.3).setBatchSize(1).setNumWorkers(1)
     val model = estimator.setPrecision("double").fit(frame(Seq(1, 6)))
     // Epochs are shuffled, so PyTorch ran every order.
