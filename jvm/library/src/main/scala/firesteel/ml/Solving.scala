@@ -12,8 +12,8 @@ import org.apache.spark.sql.{Column, DataFrame, Dataset, SparkSession}
 import firesteel.data.Columns
 import firesteel.ml.params.{FitSetters, LossParam, ModuleParam}
 import firesteel.ml.persistence.{StageWriter, WeightFiles}
-import firesteel.nn.Precision
-import firesteel.nn.io.{Learned, LossJson, ModuleJson}
+import firesteel.nn.{LossJson, Precision}
+import firesteel.nn.io.{Learned, ModuleJson}
 import firesteel.objective.Objective
 import firesteel.task.NetworkSpec
 import firesteel.train._

@@ -3,7 +3,6 @@ package firesteel.nn
 import scala.util.Random
 
 import firesteel.docs.WritingALossPage.FocalLoss
-import firesteel.nn.io.LossJson
 
 /** Losses that users write, on a running network. The focal loss is the manual's own. */
 class CustomLossSuite extends NetworkChecks {

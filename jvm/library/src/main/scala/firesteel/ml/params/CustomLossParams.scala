@@ -2,8 +2,7 @@ package firesteel.ml.params
 
 import org.apache.spark.ml.param.{FiresteelParam, Param, Params}
 
-import firesteel.nn.io.LossJson
-import firesteel.nn.{Loss, NativeLoss}
+import firesteel.nn.{Loss, LossJson, NativeLoss}
 
 /** The param through which the network stages take a loss that a user wrote. */
 private[firesteel] trait CustomLossParams extends NeuralParams {

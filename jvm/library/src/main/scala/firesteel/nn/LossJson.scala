@@ -1,9 +1,9 @@
-package firesteel.nn.io
+package firesteel.nn
 
 import com.fasterxml.jackson.core.JsonProcessingException
 
 import firesteel.Json
-import firesteel.nn.Loss
+import firesteel.nn.io.{ModuleJson, SavedClass}
 
 /** A user's loss as JSON, in the form that a user's layer has: its `class` and its `options`. */
 private[firesteel] object LossJson {
