@@ -40,7 +40,7 @@ settings = {"spark.jars": jars, "spark.ui.enabled": "false"}
 spark = SparkSession.builder.master("local[1]").config(map=settings).getOrCreate()
 rows = spark.range(101).selectExpr("array(1d) features", "id / 100 label")
 loss = nn.JvmLoss("Pinball", level=0.9)
-regressor = ml.NetworkRegressor(network=nn.Linear(1), customLoss=loss, solver="l-bfgs")
+regressor = ml.NetworkRegressor(network=nn.Linear(1), customLoss=loss, solver="l-bfgs", maxIter=8)
 
 regressor.fit(rows).save(f"{folder}/model")
 model = ml.NetworkRegressionModel.load(f"{folder}/model")

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pyspark.ml.linalg import Vector
+from pyspark.ml.linalg import DenseVector, Vector
 from pyspark.ml.wrapper import JavaTransformer
 from pyspark.sql import DataFrame, SparkSession
 
@@ -161,14 +161,14 @@ class NetworkScoring(FeatureScoring, _params.NetworkParams, _params.ImageSetters
     # The column that holds what predictSteps gives.
     _steps_column: str
 
-    def predictSteps(self, value: Any) -> list[list[float]]:
-        """For a network that gives a sequence, a list of values for each step of one row.
+    def predictSteps(self, value: Any) -> list[Vector]:
+        """For a network that gives a sequence, a vector for each step of one row.
 
         They are a regressor's outputs, or a classifier's probabilities. The row has any form that
         ``predict`` takes.
         """
         steps = self._predict("predictSteps", self._steps_column, value, gives_steps=True)
-        return [[step] if isinstance(step, float) else list(step) for step in steps]
+        return [DenseVector([step] if isinstance(step, float) else list(step)) for step in steps]
 
     def getNetwork(self) -> Module:
         """The network, which displays as its table for the shapes of this model's inputs."""

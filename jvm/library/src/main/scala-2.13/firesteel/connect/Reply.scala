@@ -29,6 +29,7 @@ private[connect] object Reply {
   def tree(value: Any): JsonNode = value match {
     case null | () => json.nullNode
     case vector: Vector => json.createObjectNode().putPOJO("vector", vector.toArray)
+    case steps: Array[Vector] => json.valueToTree[JsonNode](steps.map(_.toArray))
     case module: Module => json.readTree(ModuleJson.encode(module))
     case plain => json.valueToTree[JsonNode](plain)
   }

@@ -1,6 +1,6 @@
 package firesteel.ml
 
-import org.apache.spark.ml.linalg.Vector
+import org.apache.spark.ml.linalg.{Vector, Vectors}
 import org.apache.spark.ml.param.ParamMap
 import org.apache.spark.ml.util.{Identifiable, MLReadable, MLReader}
 
@@ -56,8 +56,10 @@ class NetworkClassificationModel private[firesteel] (
    * For a network that gives a sequence, the classes' probabilities at each step of one row.
    * `features` holds the row's steps end to end, or its ids.
    */
-  def predictSteps(features: Vector): Array[Array[Double]] =
-    stepOutputs(features).map(objectiveFor(scorer.spec.outputShape).probabilities)
+  def predictSteps(features: Vector): Array[Vector] = {
+    val classification = objectiveFor(scorer.spec.outputShape)
+    stepOutputs(features).map(logits => Vectors.dense(classification.probabilities(logits)))
+  }
 
   override def copy(extra: ParamMap): NetworkClassificationModel =
     copiedTo(new NetworkClassificationModel(uid, learned), extra).setParent(parent)

@@ -1,6 +1,6 @@
 package firesteel.ml
 
-import org.apache.spark.ml.linalg.Vector
+import org.apache.spark.ml.linalg.{Vector, Vectors}
 import org.apache.spark.ml.param.ParamMap
 import org.apache.spark.ml.util.{Identifiable, MLReadable, MLReader}
 
@@ -59,7 +59,8 @@ class NetworkRegressionModel private[firesteel] (
    * For a network that gives a sequence, its outputs at each step of one row. `features` holds the
    * row's steps end to end, or its ids.
    */
-  def predictSteps(features: Vector): Array[Array[Double]] = stepOutputs(features)
+  def predictSteps(features: Vector): Array[Vector] =
+    stepOutputs(features).map(outputs => Vectors.dense(outputs))
 
   override def copy(extra: ParamMap): NetworkRegressionModel =
     copiedTo(new NetworkRegressionModel(uid, learned, predictsVectors), extra).setParent(parent)

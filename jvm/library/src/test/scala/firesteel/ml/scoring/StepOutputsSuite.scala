@@ -91,7 +91,7 @@ class StepOutputsSuite extends SparkSuite {
       assert(scored.schema == model.transformSchema(frame(inputs).schema))
       assertSteps(stepsIn(scored), expected, tolerance)
       val alone = inputs.map(row => model.predictSteps(Vectors.dense(row.flatten.toArray)))
-      assert(alone.map(_.toVector.map(_.toVector)) == stepsIn(scored))
+      assert(alone.map(_.toVector.map(_.toArray.toVector)) == stepsIn(scored))
     }
   }
 
@@ -147,7 +147,7 @@ class StepOutputsSuite extends SparkSuite {
     val classes = scored.select("prediction").collect().map(_.getSeq[Double](0).toVector).toVector
     assert(classes == expected.map(_.map(logits => logits.indices.maxBy(logits).toDouble)))
     val alone = model.predictSteps(Vectors.dense(inputs.head.flatten.toArray))
-    assertSteps(Seq(alone.toVector.map(_.toVector)), softmax.take(1))
+    assertSteps(Seq(alone.toVector.map(_.toArray.toVector)), softmax.take(1))
   }
 
   /** Each id gives a vector of 4,096 values, so 256 ids take 8 MiB as doubles. */
@@ -177,7 +177,7 @@ class StepOutputsSuite extends SparkSuite {
     val model = amplifier()
     val wanted = (0 until 7).map { id =>
       val steps = model.predictSteps(Vectors.dense(Array.fill(200 + id)(id.toDouble)))
-      (id.toLong, steps.length, steps.last.last.toFloat)
+      (id.toLong, steps.length, steps.last.apply(4095).toFloat)
     }
     for (rows <- Seq(ids.coalesce(1), spark.read.parquet(parquet(ids.coalesce(1))))) {
       val query = model.transform(rows)
