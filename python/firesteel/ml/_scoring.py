@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pyspark.ml.linalg import Vector
+from pyspark.ml.linalg import DenseVector, Vector
 from pyspark.ml.wrapper import JavaTransformer
 from pyspark.sql import DataFrame, SparkSession
 
@@ -127,7 +127,7 @@ class FeatureScoring(Scoring, _params.ActivationSetters):
         """Each input's shape, by column. A row that is a bare value feeds the first input."""
         return {self.getOrDefault("featuresCol"): None}
 
-    def _predict(self, method: str, column: str, row: Any) -> Any:
+    def _predict(self, method: str, column: str, row: Any, gives_steps: bool = False) -> Any:
         """The JVM's `method` for bare numbers, and otherwise what transform puts in `column`."""
         values = _rows.read(row, self._input_shapes())
         if isinstance(values, Vector):
@@ -142,7 +142,12 @@ class FeatureScoring(Scoring, _params.ActivationSetters):
             params["thresholds"] = None
         session = SparkSession.active() if self._served is None else self._served.model_ref.session
         scored = self.copy()._set(**params)._transform(_rows.frame(session, values))
-        return scored.select(_rows.OUTPUT).collect()[0][0]
+        result = scored.select(_rows.OUTPUT).collect()[0][0]
+        if gives_steps and not isinstance(result, list):
+            raise ValueError("The model gives one output for a row, and no steps. Use predict.")
+        if isinstance(result, list) and not gives_steps:
+            raise ValueError("The model gives an output for each step. Use predictSteps.")
+        return result
 
 
 class PerceptronModel(FeatureScoring, _params.PerceptronParams):
@@ -154,6 +159,18 @@ class PerceptronModel(FeatureScoring, _params.PerceptronParams):
 
 
 class NetworkScoring(FeatureScoring, _params.NetworkParams, _params.ImageSetters):
+    # The column that holds what predictSteps gives.
+    _steps_column: str
+
+    def predictSteps(self, value: Any) -> list[Vector]:
+        """For a network that gives a sequence, a vector for each step of one row.
+
+        They are a regressor's outputs, or a classifier's probabilities. The row has any form that
+        ``predict`` takes.
+        """
+        steps = self._predict("predictSteps", self._steps_column, value, gives_steps=True)
+        return [DenseVector([step] if isinstance(step, float) else list(step)) for step in steps]
+
     def getNetwork(self) -> Module:
         """The network, which displays as its table for the shapes of this model's inputs."""
         shapes = dict(self.getInputShapes()) if self.isDefined(self.inputShapes) else {}

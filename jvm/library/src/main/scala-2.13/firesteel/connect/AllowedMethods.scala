@@ -47,7 +47,7 @@ private[connect] object AllowedMethods {
   val ofModels = new AllowedMethods(
     "transform toString describe saveWeights weights numFeatures numClasses numOutputs " +
       "predict predictRaw predictProbability predictVector featureImportances layoutJson " +
-      "targetJson savePretrained reconstruct sample sampleFrom perceptronWeights")
+      "predictSteps targetJson savePretrained reconstruct sample sampleFrom perceptronWeights")
 
   /** The methods of a model that return a summary. */
   val returningSummaries = new AllowedMethods("evaluate")

@@ -96,6 +96,10 @@ object ClusterJob {
         .setNumWorkers(2)
       assert(rounds.fit(data).summary.accuracy > 0.99)
 
+      val focal = rounds.setCustomLoss(firesteel.docs.WritingALossPage.FocalLoss(2))
+      focal.save(s"${args(0)}/focal")
+      assert(NetworkClassifier.load(s"${args(0)}/focal").fit(data).summary.accuracy > 0.99)
+
       val r2 = Release.towers.fit(Release.ratings(spark, 3)).summary.r2
       // This fit reaches 0.59. With frozen embedding tables, even eight epochs reach only 0.04.
       assert(r2 > 0.5, s"The embedding tables were not learned: r2 is $r2.")

@@ -15,7 +15,7 @@ import firesteel.data.{Columns, ResolvedColumn}
 import firesteel.ml.params.{ClassificationParams, ClassificationSetters}
 import firesteel.ml.scoring.OutputColumn
 import firesteel.nn.io.Learned
-import firesteel.objective.Classification
+import firesteel.objective.{Classification, CustomObjective, Objective}
 
 /**
  * The base class of [[MultilayerPerceptronClassifier]] and [[NetworkClassifier]]. It trains a
@@ -47,7 +47,10 @@ abstract class NeuralClassifier[
   }
 
   override protected def train(dataset: Dataset[_]): M = {
-    val objective = checkedObjective
+    refuseBesideUserLoss(labelSmoothing, classWeights)
+    val builtIn = checkedObjective
+    val objective =
+      userLoss.fold[Objective](builtIn)(new CustomObjective(builtIn, _, spec.outputShape))
     val solution = solve(dataset, objective, Some(objective.labels(labelColumn(dataset.schema))))
     val fitted = modelOf(solution.learned)
     val scored = fitted.classified(trainingRows(dataset))
@@ -129,6 +132,7 @@ abstract class NeuralClassificationModel[M <: NeuralClassificationModel[M]] priv
   }
 
   private[firesteel] final def classified(dataset: Dataset[_]): Classified = {
+    requireRowOutput("evaluate")
     val complete = copy(completing(probabilityCol, predictionCol))
     val weight = filled(weightCol).filter(Columns.exists(dataset.schema, _))
     Classified(complete.transform(dataset), complete.getPredictionCol, $(labelCol), weight, skips)

@@ -8,7 +8,7 @@ import firesteel.nn._
 import firesteel.nn.plan.{Input, InputUse, Names}
 
 /** Any network of `firesteel.nn`, and the rows that it takes. */
-private[firesteel] trait NetworkParams extends NeuralParams with StandardizationParams {
+private[firesteel] trait NetworkParams extends CustomLossParams with StandardizationParams {
   setDefault(
     solver -> "adam",
     maxIter -> 10,
@@ -140,16 +140,21 @@ private[firesteel] trait NetworkParams extends NeuralParams with Standardization
 
   private[firesteel] final override def preparation(input: Input): Preparation = {
     val shapeParam = if (input.isNamed) "inputShapes" else "inputShape"
+    lazy val graph = spec.graph
     val plain =
       Preparation(
         input.shape,
         shapeParam,
         $(resize),
         applyExifOrientation = $(applyExifOrientation),
-        longest = if (input.valueType.sequence) Some(spec.graph.longest(input)) else None)
+        longest = if (input.valueType.sequence) Some(graph.longest(input)) else None,
+        allowsEmpty = input.valueType.sequence && OutputSteps.isSequence(graph))
     if (input.isNamed) plain
     else plain.copy(means = $(channelMean).toVector, deviations = $(channelStd).toVector)
   }
+
+  private[firesteel] final override def givesSteps(layer: String): Boolean =
+    isDefined(network) && Module.topology(module).givesSteps(layer)
 
   private[firesteel] final override def frozenNames: Seq[String] =
     $(frozen).toVector.map(_.stripSuffix("."))
@@ -187,6 +192,7 @@ private[firesteel] trait NetworkSetters[E] extends NetworkParams with Setters[E]
   def setStandardization(value: Boolean): E = withParam(standardization, value)
   def setInitialWeightsPath(value: String): E = withParam(initialWeightsPath, value)
   def setFrozen(value: Array[String]): E = withParam(frozen, value)
+  def setCustomLoss(value: Loss): E = withParam(customLoss, value)
 
   def setInputShapes(value: java.util.Map[String, Array[Int]]): E =
     setInputShapes(JavaMaps.toScala(value))

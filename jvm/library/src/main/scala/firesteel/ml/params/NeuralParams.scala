@@ -23,7 +23,7 @@ private[firesteel] trait NeuralParams extends SupervisedParams with HasFeaturesC
     this,
     "outputLayer",
     "The name of a layer or container whose activations transform adds, as a vector in " +
-      "outputCol.")
+      "outputCol. A layer that gives a sequence adds an array with a vector for each step.")
   final def getOutputLayer: String = $(outputLayer)
 
   private[firesteel] def module: Module
@@ -41,9 +41,24 @@ private[firesteel] trait NeuralParams extends SupervisedParams with HasFeaturesC
   private[firesteel] def inputUses: Seq[InputUse] =
     Seq(InputUse(Names.Unnamed, Element.Floats, sequence = false))
 
+  /** Whether the module of this name gives a sequence. It is known before any shape is. */
+  private[firesteel] def givesSteps(layer: String): Boolean = false
+
   private[firesteel] def frozenNames: Seq[String] = Nil
 
   private[firesteel] def standardizes: Boolean = false
+
+  /** The value of `customLoss`, in a stage that has that param. */
+  private[firesteel] def userLoss: Option[Loss] = None
+
+  /** Refuses params of the built-in losses, which a custom loss would silently ignore. */
+  private[firesteel] final def refuseBesideUserLoss(builtIn: Param[_]*): Unit =
+    for (param <- builtIn if userLoss.nonEmpty) {
+      require(
+        !isChanged(param),
+        s"${param.name} applies only to the built-in losses, but customLoss is set. " +
+          s"Clear ${param.name}, and put its effect into your loss.")
+    }
 
   private[firesteel] final def spec: NetworkSpec =
     specOf(module, rowShapes)
@@ -69,7 +84,13 @@ private[firesteel] trait NeuralParams extends SupervisedParams with HasFeaturesC
     new Examples(inputSources(schema, spec.plan), labels, weightOf(schema), skips)
 
   /** The column of `outputLayer`'s activations. */
-  private[firesteel] final def activationsField: Option[StructField] =
+  private[firesteel] final def activationsField: Option[StructField] = activationsVector.map {
+    field =>
+      if (givesSteps($(outputLayer))) OutputColumn.stepsField(field, chosenPrecision) else field
+  }
+
+  /** The same for one row, or for one step if the layer gives a sequence. */
+  private[firesteel] final def activationsVector: Option[StructField] =
     filled(outputLayer).map { layer =>
       require($(outputCol).nonEmpty, "outputLayer needs a name in outputCol.")
       OutputColumn.vectorField($(outputCol), if (isShaped) Some(sizeOf(layer)) else None)

@@ -5,7 +5,7 @@ import org.apache.spark.sql.types.StructType
 
 import firesteel.data.{Columns, ResolvedColumn, Source}
 import firesteel.nn.{Loss, Shape}
-import firesteel.objective.Regression
+import firesteel.objective.{CustomObjective, Objective, Regression}
 
 /** The params of a regressor's loss function, and of its optional output columns. */
 private[firesteel] trait RegressionParams extends NeuralParams with StandardizationParams {
@@ -51,11 +51,16 @@ private[firesteel] trait RegressionParams extends NeuralParams with Standardizat
         "column out."))
   final def getReconstructionCol: String = $(reconstructionCol)
 
-  private[firesteel] final def objectiveFor(output: Shape, predictsVectors: Boolean): Regression =
-    new Regression(chosenLoss, output, predictsVectors)
+  private[firesteel] final def objectiveFor(output: Shape, predictsVectors: Boolean): Objective =
+    userLoss.fold[Objective](new Regression(chosenLoss, output, predictsVectors)) { custom =>
+      val label = custom.targetShape(output)
+      val base = new Regression(Loss.SquaredError, label, predictsVectors || output.size > 1)
+      new CustomObjective(base, custom, output, keepsMetric = label == output)
+    }
 
   private[firesteel] final def chosenLoss: Loss =
     $(loss) match {
+      case _ if userLoss.nonEmpty => userLoss.get
       case "huber" => Loss.Huber($(huberDelta))
       case "absoluteError" => Loss.AbsoluteError
       case _ => Loss.SquaredError
@@ -82,7 +87,7 @@ private[firesteel] trait RegressionParams extends NeuralParams with Standardizat
 
   private[firesteel] final def labelsOf(
       schema: StructType,
-      objective: Regression): Option[Source] = {
+      objective: Objective): Option[Source] = {
     val found = labelColumn(schema)
     def input: Shape = spec.graph.inputs.head.shape
     require(

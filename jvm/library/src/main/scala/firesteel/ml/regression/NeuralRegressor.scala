@@ -32,7 +32,9 @@ abstract class NeuralRegressor[
 
   override def transformSchema(schema: StructType): StructType = {
     checkInputs(schema)
-    val vectors = hasVectorLabel(schema)
+    // A custom loss may take several outputs for a label that is one number.
+    val vectors =
+      hasVectorLabel(schema) || (userLoss.nonEmpty && isShaped && spec.outputShape.size > 1)
     val prediction = filled(predictionCol).map(OutputColumn.predictionField(_, vectors))
     val reconstruction =
       if (isAutoencoder) filled(reconstructionCol).map(OutputColumn.vectorField(_, None)) else None
@@ -46,6 +48,7 @@ abstract class NeuralRegressor[
   }
 
   override protected def train(dataset: Dataset[_]): M = {
+    refuseBesideUserLoss(loss, huberDelta)
     val objective = objectiveFor(spec.outputShape, hasVectorLabel(dataset.schema))
     val solution = solve(dataset, objective, labelsOf(dataset.schema, objective))
     val fitted = copyValues(model(solution.learned, objective.predictsVectors))
@@ -100,8 +103,8 @@ abstract class NeuralRegressionModel[M <: NeuralRegressionModel[M]] private[fire
       val complete: NeuralRegressionModel[M] = copy(completing(predictionCol))
       val rows = complete.scored(dataset)
       val prediction = Columns.find(rows.schema, complete.getPredictionCol, "predictionCol")
-      val withErrors =
-        rows.withColumn($(errorCol), RowErrors.ofLabel(prediction.column, label, chosenLoss, skips))
+      val errors = RowErrors.ofLabel(prediction.column, label, chosenLoss, labelSize, skips)
+      val withErrors = rows.withColumn($(errorCol), errors)
       if (filled(predictionCol).isEmpty) withErrors.drop(complete.getPredictionCol) else withErrors
     }
 
@@ -121,7 +124,10 @@ abstract class NeuralRegressionModel[M <: NeuralRegressionModel[M]] private[fire
   }
 
   private[firesteel] final override def afterActivations: Seq[OutputColumn] =
-    if (isAutoencoder) filled(errorCol).toSeq.map(RowErrors.ofFeatures(_, chosenLoss)) else Nil
+    if (isAutoencoder) filled(errorCol).toSeq.map(RowErrors.ofFeatures(_, chosenLoss, numOutputs))
+    else Nil
+
+  private def labelSize: Int = chosenLoss.targetShape(scorer.spec.outputShape).size
 
   /**
    * The label column, if `errorCol` needs one. An autoencoder's error comes from the scoring
@@ -129,10 +135,13 @@ abstract class NeuralRegressionModel[M <: NeuralRegressionModel[M]] private[fire
    */
   private def labelForErrors(schema: StructType): Option[ResolvedColumn] =
     if (isAutoencoder || filled(errorCol).isEmpty) None
-    else
+    else {
+      requireRowOutput("errorCol")
       Some(Regression.checked(Columns.find(schema, $(labelCol), "labelCol, which errorCol needs,")))
+    }
 
   private[firesteel] final def residuals(dataset: Dataset[_]): Residuals = {
+    requireRowOutput("evaluate")
     val complete = copy(completing(predictionCol))
     if (!filled(weightCol).forall(Columns.exists(dataset.schema, _))) complete.clear(weightCol)
     val objective = objectiveFor(scorer.spec.outputShape, predictsVectors)

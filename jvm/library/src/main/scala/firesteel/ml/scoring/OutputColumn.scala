@@ -1,17 +1,22 @@
 package firesteel.ml.scoring
 
+import java.util.Arrays
+
 import org.apache.spark.ml.attribute.{AttributeGroup, NominalAttribute}
 import org.apache.spark.ml.linalg.SQLDataTypes.VectorType
-import org.apache.spark.ml.linalg.Vectors
-import org.apache.spark.sql.types.{DoubleType, StructField}
+import org.apache.spark.ml.linalg.{Vector, Vectors}
+import org.apache.spark.sql.types.{ArrayType, DoubleType, FloatType, StructField}
 
+import firesteel.nn.Precision
 import firesteel.nn.plan.Names
 import firesteel.objective.Classification
 
 /**
- * A column that `transform` adds, and how its value follows from what `layer` gives for a row.
+ * A column that `transform` adds.
  *
- * @param second another layer, whose values follow the first's
+ * @param value computes a row's value from the outputs of `layer`. If those are a sequence, it gets
+ *   all of the row's steps end to end
+ * @param second another layer, whose outputs `value` gets after those of `layer`
  */
 private[firesteel] final case class OutputColumn(
     field: StructField,
@@ -19,26 +24,62 @@ private[firesteel] final case class OutputColumn(
     layer: String = Names.Whole,
     second: Option[String] = None) {
   def layers: Seq[String] = layer +: second.toSeq
+
+  /**
+   * This column for a layer that gives a sequence: an array that holds, for each step, what the
+   * column would hold for a row.
+   *
+   * @param width the layer's outputs for one step
+   */
+  def forEachStep(width: Int, precision: Precision): OutputColumn = {
+    val ofStep = value.andThen {
+      case vector: Vector if precision == Precision.Double => vector.toArray
+      case vector: Vector => OutputColumn.toFloats(vector.toArray)
+      case other => other
+    }
+    val ofSteps: Array[Double] => Any = values =>
+      Array.tabulate[Any](values.length / width) { step =>
+        ofStep(Arrays.copyOfRange(values, step * width, (step + 1) * width))
+      }
+    OutputColumn(OutputColumn.stepsField(field, precision), ofSteps, layer)
+  }
 }
 
-/** The functions here travel with each task, so they hold nothing of a model. */
+/** The usual columns. Their functions are sent to every task, so they must not capture a model. */
 private[firesteel] object OutputColumn {
   def vectorField(name: String, size: Option[Int]): StructField = size match {
     case Some(known) => new AttributeGroup(name, known).toStructField().copy(nullable = true)
     case None => StructField(name, VectorType)
   }
 
+  /**
+   * An array of `field`'s values. Vectors become arrays of the numbers that the network computes
+   * in, as embeddings are, because SQL's functions cannot read a vector inside an array.
+   */
+  def stepsField(field: StructField, precision: Precision): StructField = {
+    val number = if (precision == Precision.Double) DoubleType else FloatType
+    val step =
+      if (field.dataType == VectorType) ArrayType(number, containsNull = false) else field.dataType
+    StructField(field.name, ArrayType(step, containsNull = false))
+  }
+
+  def toFloats(values: Array[Double]): Array[Float] = {
+    val floats = new Array[Float](values.length)
+    for (index <- floats.indices) floats(index) = values(index).toFloat
+    floats
+  }
+
   def predictionField(name: String, isVector: Boolean, size: Option[Int] = None): StructField =
     if (isVector) vectorField(name, size) else StructField(name, DoubleType, nullable = false)
 
-  /** What a layer gives, as a vector or as its one number, whichever `field` holds. */
+  /** A layer's outputs unchanged: as a vector, or as one number if `field` is numeric. */
   def plain(field: StructField, layer: String = Names.Whole): OutputColumn =
-    OutputColumn(field, formOf(field), layer)
+    OutputColumn(field, converterFor(field), layer)
 
   def rawScores(name: String, objective: Classification): OutputColumn =
     OutputColumn(
       vectorField(name, Some(objective.classes)),
-      own => Vectors.dense(objective.raw(own)))
+      logits => Vectors.dense(objective.raw(logits)))
 
   def probabilities(name: String, objective: Classification): OutputColumn = {
     val field = vectorField(name, Some(objective.classes))
@@ -53,10 +94,10 @@ private[firesteel] object OutputColumn {
       if (objective.predictsVectors) vectorField(name, Some(objective.classes))
       else
         NominalAttribute.defaultAttr.withName(name).withNumValues(objective.classes).toStructField()
-    val form = formOf(field)
-    OutputColumn(field, logits => form(objective.decide(logits, thresholds)))
+    val convert = converterFor(field)
+    OutputColumn(field, logits => convert(objective.decide(logits, thresholds)))
   }
 
-  private def formOf(field: StructField): Array[Double] => Any =
+  private def converterFor(field: StructField): Array[Double] => Any =
     if (field.dataType == VectorType) values => Vectors.dense(values) else values => values(0)
 }

@@ -5,13 +5,14 @@ import org.apache.spark.util.LongAccumulator
 
 import firesteel.Cancellation
 import firesteel.data.InputsReader
-import firesteel.nn.{DenseTensor, Network, Tensor}
+import firesteel.nn.{DenseTensor, Network, OutputSteps, Tensor}
 import firesteel.task.NetworkSpec
 
 /**
- * All that the tasks of one `transform` need. It equals only itself.
+ * Everything that the tasks of one `transform` need. It has identity equality, so Catalyst merges
+ * two scoring expressions only if they come from the same call.
  *
- * @param skipped counts invalid rows; without it they are refused
+ * @param skipped counts the invalid rows that are left out. Without it, they are errors
  */
 private[firesteel] final class ScoringJob(
     val spec: NetworkSpec,
@@ -20,19 +21,23 @@ private[firesteel] final class ScoringJob(
     val skipped: Option[LongAccumulator])
     extends Serializable {
 
-  /** Where each emitted layer's outputs begin among a row's, and where the last one's end. */
-  val starts: IndexedSeq[Int] = spec.plan.outputShapes.map(_.size).scanLeft(0)(_ + _).toVector
+  /** How a row's outputs, one for each of `spec.emitted`, are encoded. */
+  val scoreBytes: ScoreBytes =
+    new ScoreBytes(spec.plan.outputShapes.map(_.size).toArray, new OutputSteps(spec.plan).sequences)
 
   @transient
   private lazy val pool: NetworkPool = new NetworkPool(() => weights.start(spec))
 
-  /** `positions` are those of the inputs in the rows that it will get. */
+  /** Starts a scorer for the present task. `positions` says where its rows have the input columns. */
   def startInTask(positions: Array[Int]): BlockScorer = {
     val network = weights.startInTask(spec)
     new BlockScorer(this, positions, outputs(network, _), () => network.close())
   }
 
-  /** Scores a row of the inputs alone. One of nulls, as the optimiser tries, starts no network. */
+  /**
+   * Scores one row that holds only the input columns. It is the slow path, for plans that have no
+   * scoring operator. The optimiser also tries a row of nulls, for which no network is started.
+   */
   def scoreOne(row: InternalRow): Array[Byte] = {
     Cancellation.check()
     val positions = Array.range(0, row.numFields)
