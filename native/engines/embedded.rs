@@ -14,15 +14,21 @@ impl<T: Real> Engine<T> for Embedded {
     }
 
     fn layouts(&self, _: &str, _: &Options, needs: Needs) -> Result<Option<Layouts>> {
-        let layout = if needs.row_major { Layout::ROW_MAJOR } else { Layout::CHANNELS_LAST };
-        Ok(Some(Layouts::both(layout)))
+        Ok(Some(Layouts::both(layout_for(needs))))
     }
 
     fn create(&self, kind: &str, options: &Options) -> Result<Box<dyn Layer<T>>> {
+        if let Some(needs) = Engine::<T>::needs(self, kind, options)? {
+            layout_for(needs).check_options(options)?;
+        }
         layers::create(kind, options)
     }
 
     fn has_bfloat16(&self) -> bool {
         true
     }
+}
+
+fn layout_for(needs: Needs) -> Layout {
+    if needs.row_major { Layout::ROW_MAJOR } else { Layout::CHANNELS_LAST }
 }

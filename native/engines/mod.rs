@@ -5,7 +5,7 @@ mod library;
 mod mkl;
 mod onednn;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, require};
 use crate::layers::{Layer, Needs, Options};
 use crate::loss::{self, Loss};
 use crate::optim::{self, Groups, Optimiser};
@@ -28,14 +28,46 @@ pub fn offer<T: Real>(engine: &str, kind: &str, options: &Options) -> Result<Opt
     Ok(engine.layouts(kind, options, needs)?.map(|layouts| Offer { layouts, needs }))
 }
 
+/// Creates a layer that the engine has offered. It fails if the layer leaves an option unread.
 pub fn create<T: Real>(name: &str, kind: &str, options: &Options) -> Result<Made<T>> {
     let engine = named::<T>(name)?;
-    let needs = admitted_needs(engine, kind, options)?.ok_or_else(|| {
-        Error::Argument(format!(
-            "the engine {name} has no layer '{kind}' with these options; make one that it offers"
-        ))
-    })?;
-    Ok(Made { layer: engine.create(kind, options)?, needs })
+    options.read_all(format_args!("the {name} layer {kind}"), |options| {
+        let needs = admitted_needs(engine, kind, options)?.ok_or_else(|| {
+            Error::Argument(format!(
+                "the engine {name} has no layer '{kind}' with these options; make one that it offers"
+            ))
+        })?;
+        let layer = engine.create(kind, options)?;
+        // The planner marks every layer of a frozen module, whether or not it has weights.
+        if layer.sizes().weights == 0 && layer.table_shape().is_none() {
+            options.ignore("frozen");
+        }
+        Ok(Made { layer, needs })
+    })
+}
+
+/// Creates a loss. It fails if the loss leaves an option unread.
+pub fn create_loss<T: Real>(
+    name: &str,
+    kind: &str,
+    options: &Options,
+    class_weights: Vec<f64>,
+) -> Result<Box<dyn Loss<T>>> {
+    options.read_all(format_args!("the {name} loss {kind}"), |options| {
+        named::<T>(name)?.create_loss(kind, options, class_weights)
+    })
+}
+
+/// Creates a solver's optimiser. It fails if the solver leaves an option unread.
+pub fn create_optimiser<T: Real>(
+    name: &str,
+    solver: &str,
+    options: &Options,
+    groups: Groups,
+) -> Result<Box<dyn Optimiser<T>>> {
+    options.read_all(format_args!("the {name} solver {solver}"), |options| {
+        named::<T>(name)?.create_optimiser(solver, options, groups)
+    })
 }
 
 fn admitted_needs<T: Real>(
@@ -106,6 +138,20 @@ impl Layout {
 
     fn of_output(options: &Options) -> Result<Self> {
         options.count("outputLayout").map(Self)
+    }
+
+    /// For a kernel that runs in this layout alone. It fails if the options ask for another.
+    fn check_options(self, options: &Options) -> Result<()> {
+        for name in ["inputLayout", "outputLayout"] {
+            let asked = options.optional_count(name)?.unwrap_or(self.0);
+            require!(
+                asked == self.0,
+                "the option '{name}' is {asked}, but this layer runs in layout {}; use the layouts \
+                 that its engine offered",
+                self.0
+            );
+        }
+        Ok(())
     }
 }
 

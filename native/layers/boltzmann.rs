@@ -35,6 +35,7 @@ pub struct Boltzmann<T: Real> {
     gives: Gives,
     /// The persistent ones, which the state holds as hidden probabilities; 0 starts each from a row.
     chains: usize,
+    frozen: bool,
     /// Towards the hidden units, and towards the visible ones.
     packed: PerVersion<[Packed<T>; 2]>,
     /// Of the rows, and then of the chains.
@@ -68,19 +69,19 @@ impl<T: Real> Boltzmann<T> {
             gaussian: options.flag("gaussian"),
             gibbs_steps: options.size("steps")?,
         };
-        let named = [
+        let flags = [
+            ("hidden", Gives::Hidden),
             ("freeEnergy", Gives::FreeEnergy),
             ("visible", Gives::Visible),
             ("sample", Gives::Sample),
             ("contrast", Gives::Contrast),
         ];
-        let gives =
-            named.iter().find(|(name, _)| options.flag(name)).map_or(Gives::Hidden, |own| own.1);
+        let gives = options.one_of(&flags).unwrap_or(Gives::Hidden);
         let chains = options.count("chains")?;
         element_count(&[units.visible + 1, units.hidden + 1])?;
         element_count(&[chains, units.visible + units.hidden])?;
         let (packed, hidden, visible) = Default::default();
-        Ok(Self { units, gives, chains, packed, hidden, visible })
+        Ok(Self { units, gives, chains, frozen: options.flag("frozen"), packed, hidden, visible })
     }
 }
 
@@ -254,6 +255,9 @@ impl<T: Real> Layer<T> for Boltzmann<T> {
             self.gives == Gives::Contrast && pass.input_gradients[0].is_none(),
             "a Boltzmann machine learns by contrast alone, and passes no gradient on"
         );
+        if self.frozen {
+            return Ok(());
+        }
         let Workspace { cpu, scratch, .. } = workspace;
         let (units, weights) = (self.units, &*pass.output_gradient);
         let chains = if self.chains > 0 { self.chains } else { pass.rows };

@@ -18,12 +18,9 @@ everywhere!(
 const EPS: f64 = 1e-3;
 
 fn batch_norm<T: Real>(isa: Isa, channels: usize, pixels: usize, more: &[(&str, f64)]) -> Rig<T> {
-    let options = [
-        ("channels", channels as f64),
-        ("pixels", pixels as f64),
-        ("eps", EPS),
-        ("momentum", 0.25),
-    ];
+    let options = [("channels", channels as f64), ("pixels", pixels as f64), ("eps", EPS)];
+    let keeps_batches = more.contains(&("keepsBatches", 1.0));
+    let more = &[more, if keeps_batches { &[] } else { &[("momentum", 0.25)] }].concat();
     let mut rig = Rig::new(isa, 3, "batchNorm", &[&options[..], more].concat());
     rig.state[channels..2 * channels].fill(1.0);
     rig.set_weights(&vec![1.0; 2 * channels]);

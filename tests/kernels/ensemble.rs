@@ -1,7 +1,8 @@
 use fastrand::Rng;
 use firesteel::cpu::Cpu;
+use firesteel::engines;
 use firesteel::error::Result;
-use firesteel::loss::{self, Scored};
+use firesteel::loss::Scored;
 use firesteel::simd::{Isa, Real};
 
 use crate::harness::{Rig, assert_close, everywhere, random, zip_with};
@@ -219,7 +220,12 @@ fn squared_error(
     output: &[f64],
     target: &[f64],
 ) -> Result<(f64, Vec<f64>)> {
-    let loss = loss::create::<f64>("squaredError", &options.iter().copied().collect(), vec![])?;
+    let loss = engines::create_loss::<f64>(
+        "native",
+        "squaredError",
+        &options.iter().copied().collect(),
+        vec![],
+    )?;
     assert_eq!(loss.target_width(output.len()), target.len());
     let scored = Scored { width: output.len(), output, target, row_weights: &[2.0] };
     let mut gradient = vec![f64::NAN; output.len()];

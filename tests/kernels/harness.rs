@@ -1,6 +1,7 @@
 use fastrand::Rng;
 use firesteel::cpu::Cpu;
 use firesteel::engines::{self, Made};
+use firesteel::error::Error;
 use firesteel::layers::support::ids::IdRows;
 use firesteel::layers::{Backward, Forward, Input, Layer, Needs, Weights, Workspace};
 use firesteel::simd::{Isa, Real};
@@ -75,6 +76,14 @@ pub fn assert_close<T: Real>(actual: &[f64], expected: &[f64], roundings: f64, w
     for (index, (a, e)) in actual.iter().zip(expected).enumerate() {
         assert!((a - e).abs() <= tolerance, "{what}: element {index} is {a}, not {e}");
     }
+}
+
+/// The options that a refusal says were not read, or none if it is another error.
+pub fn unread_in(refusal: &Error) -> Vec<String> {
+    let message = refusal.to_string();
+    let listed = message.split_once(" does not read ").and_then(|(_, rest)| rest.split_once(';'));
+    let names = listed.into_iter().flat_map(|(names, _)| names.split(", "));
+    names.map(|name| name.trim_matches('\'').to_string()).collect()
 }
 
 /// One layer with its weights and state, called as the bridge calls it.

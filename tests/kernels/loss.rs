@@ -1,7 +1,8 @@
 use fastrand::Rng;
 use firesteel::cpu::Cpu;
+use firesteel::engines;
 use firesteel::error::Result;
-use firesteel::loss::{self, Scored};
+use firesteel::loss::Scored;
 use firesteel::simd::{Isa, Real};
 
 use crate::harness::{assert_close, everywhere, narrow, random, widen};
@@ -36,8 +37,13 @@ fn evaluate<T: Real>(
     let (width, output) = (output.len() / row_weights.len(), &narrow::<T>(output));
     let mut gradient = vec![T::nan(); output.len()];
     let scored = Scored { width, output, target, row_weights };
-    let options = [("delta", 2.0), ("labelSmoothing", loss.smoothing)].into_iter().collect();
-    let loss = loss::create::<T>(loss.kind, &options, loss.class_weights.into())?;
+    let option = match loss.kind {
+        "huber" => Some(("delta", 2.0)),
+        "crossEntropy" | "binaryCrossEntropy" => Some(("labelSmoothing", loss.smoothing)),
+        _ => None,
+    };
+    let options = option.into_iter().collect();
+    let loss = engines::create_loss::<T>("native", loss.kind, &options, loss.class_weights.into())?;
     Ok((loss.evaluate(&Cpu::new(isa, 1)?, scored, &mut gradient)?, widen(&gradient)))
 }
 

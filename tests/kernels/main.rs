@@ -20,6 +20,7 @@ mod loss;
 mod math;
 mod needs;
 mod optim;
+mod options;
 mod sequences;
 mod shortcuts;
 mod tables;

@@ -1,5 +1,7 @@
 //! Holds every kind to what it declares, and every engine to declining what it cannot do.
 
+use std::collections::BTreeMap;
+
 use fastrand::Rng;
 use firesteel::cpu::Cpu;
 use firesteel::engines::{self, Layout, Layouts, Made, Offer};
@@ -10,12 +12,12 @@ use firesteel::layers::{Backward, Forward, Input, Kind, Options, Takes, Weights,
 use firesteel::simd::Isa;
 use firesteel::table::Table;
 
-use crate::harness::{ACTIVATIONS, assert_close, id_rows, narrow, random, widen};
+use crate::harness::{ACTIVATIONS, assert_close, id_rows, narrow, random, unread_in, widen};
 
 const ROWS: usize = 3;
 
 /// Options that suit every kind. With 16 channels, a convolution takes Winograd's method.
-fn options(kind: &str, channels: f64, more: &[(&str, f64)]) -> Options {
+fn all_options(kind: &str, channels: f64, more: &[(&str, f64)]) -> BTreeMap<String, f64> {
     let is_linear = kind.starts_with("linear");
     let is_averaged = kind == "avgPool+conv";
     let is_pointwise = is_averaged || kind.ends_with("+sum");
@@ -83,8 +85,33 @@ fn options(kind: &str, channels: f64, more: &[(&str, f64)]) -> Options {
         .into_iter()
         .chain(pooling_sides)
         .flat_map(|(name, side)| [(format!("{name}Height"), side), (format!("{name}Width"), side)]);
-    // The first of a name counts.
-    more.iter().chain(&plain).map(|&(name, value)| (name.to_string(), value)).chain(pairs).collect()
+    // The last value of a name counts.
+    pairs.chain(plain.iter().chain(more).map(|&(name, value)| (name.to_string(), value))).collect()
+}
+
+fn options(kind: &str, channels: f64, more: &[(&str, f64)]) -> Options {
+    all_options(kind, channels, more).into_iter().collect()
+}
+
+/// Those of [`all_options`] that an engine's layer reads, in the layouts that it offers. They
+/// include all of `more`.
+pub fn options_read(
+    engine: &str,
+    kind: &str,
+    channels: f64,
+    more: &[(&str, f64)],
+) -> Option<Options> {
+    let Offer { layouts, .. } =
+        engines::offer::<f32>(engine, kind, &options(kind, channels, more)).unwrap()?;
+    let chosen =
+        [("inputLayout", layouts.input.0 as f64), ("outputLayout", layouts.output.0 as f64)];
+    let mut all = all_options(kind, channels, &[more, &chosen].concat());
+    let refusal = engines::create::<f32>(engine, kind, &all.clone().into_iter().collect()).err();
+    for name in unread_in(&refusal.expect("no layer reads the options of all others")) {
+        assert!(more.iter().all(|added| added.0 != name), "{engine} {kind} does not read {name}");
+        all.remove(&name);
+    }
+    Some(all.into_iter().collect())
 }
 
 fn has_backward(kind: &str) -> bool {
@@ -213,14 +240,8 @@ fn check_every_offer(engine: &str, kind: &str) -> usize {
     for (channels, (activation, ..)) in
         [3.0, 16.0].into_iter().flat_map(|n| ACTIVATIONS.map(|a| (n, a)))
     {
-        let asked = options(kind, channels, activation);
-        let Some(Offer { layouts, needs }) = engines::offer::<f32>(engine, kind, &asked).unwrap()
-        else {
-            continue;
-        };
-        let chosen =
-            [("inputLayout", layouts.input.0 as f64), ("outputLayout", layouts.output.0 as f64)];
-        let options = options(kind, channels, &[activation, &chosen].concat());
+        let Some(options) = options_read(engine, kind, channels, activation) else { continue };
+        let needs = engines::create::<f32>(engine, kind, &options).unwrap().needs;
         let expected = step(engine, kind, &options, Given::Everything).unwrap();
         let cases = [
             (Given::Declared, true),
@@ -248,6 +269,25 @@ fn check_every_offer(engine: &str, kind: &str) -> usize {
     checked
 }
 
+/// A frozen layer gives the same output and input gradient as a trained one, apart from batch norm,
+/// and no gradient for its weights or its table.
+#[test]
+fn every_kind_can_be_frozen() {
+    for kind in Kind::<f32>::all().map(|kind| kind.name).filter(|kind| has_backward(kind)) {
+        let [trained, frozen] = [0.0, 1.0].map(|frozen| {
+            let options = options_read("native", kind, 3.0, &[("frozen", frozen)]).unwrap();
+            let layer = engines::create::<f32>("native", kind, &options).unwrap().layer;
+            let table = layer.table_shape().map_or(0, |shape| shape.count * shape.width);
+            let mut results = step("native", kind, &options, Given::Everything).unwrap();
+            let gradient = results.split_off(results.len() - layer.sizes().weights - table);
+            (results, gradient)
+        });
+        assert!(frozen.1.iter().all(|&sum| sum == 0.0), "a frozen {kind} has a weight gradient");
+        assert!(trained.1.is_empty() || trained.1 != frozen.1, "{kind} never has one");
+        assert_eq!(frozen.0 == trained.0, !kind.starts_with("batchNorm"), "{kind}");
+    }
+}
+
 #[test]
 fn every_kind_works_with_what_it_declares_and_is_refused_less() {
     for kind in Kind::<f32>::all() {
@@ -262,6 +302,12 @@ fn other_engines_keep_to_their_needs() {
         let kinds = Kind::<f32>::all().map(|kind| kind.name);
         Vec::from_iter(kinds.filter(|kind| check_every_offer(engine, kind) > 0)).join(" ")
     };
+    for engine in ["mkl", "onednn"] {
+        crate::options::assert_unread_options_are_refused(engine);
+        // They have no int8 kernel, so the planner must fall back on ours.
+        let quantised = options("linear", 3.0, &[("int8", 1.0)]);
+        assert_eq!(engines::offer::<f32>(engine, "linear", &quantised).unwrap(), None);
+    }
     assert_eq!(offered("mkl"), "conv linear");
     assert_eq!(
         offered("onednn"),

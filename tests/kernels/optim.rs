@@ -2,7 +2,8 @@ use std::ops::Range;
 
 use fastrand::Rng;
 use firesteel::cpu::Cpu;
-use firesteel::optim::{self, Factors, Groups, Optimiser, Span, Trained, TrainedTable};
+use firesteel::engines;
+use firesteel::optim::{Factors, Groups, Optimiser, Span, Trained, TrainedTable};
 use firesteel::simd::{Isa, Real};
 use firesteel::table::TableShape;
 
@@ -30,8 +31,15 @@ pub fn optimiser<T: Real>(
 ) -> Box<dyn Optimiser<T>> {
     let names = ["momentum", "nesterov", "weightDecay", "regParam", "maxGradNorm"];
     let adam = [("beta1", BETA1), ("beta2", BETA2), ("epsilon", EPSILON)];
-    let options = names.into_iter().zip(settings).chain(adam).collect();
-    optim::create(solver, &options, Groups::new(spans, tables).unwrap()).unwrap()
+    let settings = Vec::from_iter(names.into_iter().zip(settings));
+    let of_rule = match solver {
+        "adam" => &adam[..],
+        _ if settings[0].1 == 0.0 => &settings[..1],
+        _ => &settings[..2],
+    };
+    let options = of_rule.iter().chain(&settings[2..]).copied().collect();
+    engines::create_optimiser("native", solver, &options, Groups::new(spans, tables).unwrap())
+        .unwrap()
 }
 
 fn span(range: Range<usize>, factors: Factors) -> Span {

@@ -22,9 +22,9 @@ fn a_product_adds_its_shortcut_before_its_activation<T: Real>(isa: Isa, rng: &mu
             let output_side = (side + 2 * (stride - 1) - 1) / stride + 1;
             let sizes = [
                 ("inputs", inputs),
-                ("channels", inputs),
                 ("outputs", outputs),
                 ("bias", rng.usize(..2)),
+                ("channels", inputs),
                 ("groups", 1),
                 ("inputHeight", side),
                 ("inputWidth", side),
@@ -40,8 +40,9 @@ fn a_product_adds_its_shortcut_before_its_activation<T: Real>(isa: Isa, rng: &mu
                 ("dilationWidth", 1),
             ];
             let options = sizes.map(|(name, size)| (name, size as f64));
-            let rectified = [&options[..], &[("relu", 1.0)]].concat();
-            let mut alone = Rig::<T>::new(isa, 1, kind, &options);
+            let options = if kind == "linear" { &options[..3] } else { &options[1..] };
+            let rectified = [options, &[("relu", 1.0)]].concat();
+            let mut alone = Rig::<T>::new(isa, 1, kind, options);
             let mut summed = Rig::<T>::new(isa, threads, &format!("{kind}+sum"), &rectified);
             let sizes = alone.layer.sizes();
             let lens = [sizes.weights, rows * sizes.inputs[0], rows * sizes.output];
@@ -61,19 +62,15 @@ fn batch_norm_with_a_sum_gives_the_bits_of_the_two_layers<T: Real>(isa: Isa, rng
     let shapes = [(1, 5, 1), (3, 19, 7), (2, 300, 1), (4, 64, 9), (9, 8, 555)];
     for ((rows, channels, pixels), (activation, ..)) in shapes.into_iter().zip(ACTIVATIONS) {
         for frozen in [0, 1] {
-            let sizes = [
-                ("channels", channels),
-                ("pixels", pixels),
-                ("size", channels * pixels),
-                ("inputs", 2),
-                ("frozen", frozen),
-            ];
+            let sizes = [("channels", channels), ("pixels", pixels), ("frozen", frozen)];
             let sizes = sizes.map(|(name, size)| (name, size as f64));
             let plain = [&sizes[..], &[("eps", 1e-3), ("momentum", 0.25)]].concat();
             let activated = [&plain, activation].concat();
+            let adding =
+                [&[("size", (channels * pixels) as f64), ("inputs", 2.0)], activation].concat();
             let mut joined = Rig::<T>::new(isa, 2, "batchNorm+sum", &activated);
             let mut norm = Rig::<T>::new(isa, 1, "batchNorm", &plain);
-            let mut sum = Rig::<T>::new(isa, 1, "sum", &activated);
+            let mut sum = Rig::<T>::new(isa, 1, "sum", &adding);
             let [x, shortcut, dy] = [(); 3].map(|()| random(rng, rows * channels * pixels));
             let weights = random(rng, 2 * channels);
             for rig in [&mut joined, &mut norm] {

@@ -2,8 +2,9 @@
 
 use fastrand::Rng;
 use firesteel::cpu::Cpu;
+use firesteel::engines;
 use firesteel::error::Result;
-use firesteel::layers::{self, Backward, Forward, Input, Layer, Weights, Workspace};
+use firesteel::layers::{Backward, Forward, Input, Layer, Weights, Workspace};
 use firesteel::simd::{Isa, Real};
 use firesteel::table::{Table, TableShape};
 
@@ -33,8 +34,9 @@ impl<T: Real> TableRig<T> {
         more: &[(&str, f64)],
     ) -> Self {
         let sizes = [("count", shape.count as f64), ("width", shape.width as f64)];
+        let options = sizes.iter().chain(more).copied().collect();
         Self {
-            layer: layers::create(kind, &sizes.iter().chain(more).copied().collect()).unwrap(),
+            layer: engines::create("native", kind, &options).unwrap().layer,
             workspace: Workspace::new(Cpu::new(isa, threads).unwrap()),
             table: Table::new(shape).unwrap(),
             values: vec![],
@@ -105,6 +107,14 @@ fn kind_of(mode: &str) -> &'static str {
     if mode == "each" { "embedding" } else { "embeddingBag" }
 }
 
+fn options_of(mode: &str) -> Vec<(&str, f64)> {
+    match mode {
+        "each" => vec![("length", LENGTH as f64)],
+        "sum" => vec![],
+        flag => vec![(flag, 1.0)],
+    }
+}
+
 /// Bags have from no ids to five.
 fn draw_rows(rng: &mut Rng, mode: &str, rows: usize, ids: &[i32]) -> Vec<Vec<i32>> {
     let length = |row: usize| if mode == "each" { LENGTH } else { row % 6 };
@@ -159,7 +169,7 @@ fn lookups_match_the_reference<T: Real>(isa: Isa, rng: &mut Rng) {
         let held = if holds_all { [0, 1, 2, 3, 4] } else { subset };
         let count = if holds_all { held.len() } else { i32::MAX as usize };
         let (width, padding) = (rng.usize(1..40), pads.then_some(held[1]));
-        let mut options = vec![(mode, 1.0), ("length", LENGTH as f64)];
+        let mut options = options_of(mode);
         options.extend(padding.map(|id| ("paddingIndex", f64::from(id))));
         let mut rig =
             TableRig::<T>::new(isa, 2, kind_of(mode), TableShape { count, width }, &options);
@@ -189,7 +199,7 @@ fn lookups_match_the_reference<T: Real>(isa: Isa, rng: &mut Rng) {
 fn bag_gradients_match_finite_differences<T: Real>(isa: Isa, rng: &mut Rng) {
     const STEP: f64 = 0.25;
     for mode in MODES {
-        let (shape, options) = (TableShape { count: 4, width: 3 }, [(mode, 1.0), ("length", 3.0)]);
+        let (shape, options) = (TableShape { count: 4, width: 3 }, options_of(mode));
         let mut rig = TableRig::<T>::new(isa, 1, kind_of(mode), shape, &options);
         // A whole number apart, so that a step changes no maximum's place.
         let mut values: Vec<f64> = (0..12).map(f64::from).collect();
@@ -214,7 +224,7 @@ fn results_do_not_depend_on_the_thread_count<T: Real>(isa: Isa, rng: &mut Rng) {
     for mode in MODES {
         let (values, rows) = (random(rng, 50 * 33), draw_rows(rng, mode, 400, &ids));
         let [alone, together] = [1, 3].map(|threads| {
-            let options = [(mode, 1.0), ("length", LENGTH as f64)];
+            let options = options_of(mode);
             let mut rig = TableRig::<T>::new(isa, threads, kind_of(mode), shape, &options);
             rig.hold_all(&values);
             let output = rig.forward(&rows).unwrap();
@@ -276,8 +286,8 @@ fn a_bag_needs_no_row_for_its_padding() {
 
 #[test]
 fn a_frozen_table_gets_no_gradient() {
-    for kind in ["embedding", "embeddingBag"] {
-        let mut rig = small(kind, &[("length", 1.0), ("frozen", 1.0)]);
+    for (kind, option) in [("embedding", "length"), ("embeddingBag", "mean")] {
+        let mut rig = small(kind, &[(option, 1.0), ("frozen", 1.0)]);
         rig.hold(&[4], &[1.0]);
         rig.backward_from(1, Input::NotKept, &mut [1.0]);
         assert_eq!(rig.gradient(), [0.0]);

@@ -192,7 +192,7 @@ fn draw_ids(rng: &mut Rng) -> Vec<Vec<i32>> {
 
 fn embeddings<T: Real>(isa: Isa, rng: &mut Rng) {
     let (ids, values) = (draw_ids(rng), random(rng, TABLE.count * TABLE.width));
-    let bags = ["sum", "mean", "max"].map(|mode| ("embeddingBag", (mode, 1.0)));
+    let bags = [("mean", 0.0), ("mean", 1.0), ("max", 1.0)].map(|mode| ("embeddingBag", mode));
     for (kind, option) in bags.into_iter().chain([("embedding", ("length", 3.0))]) {
         assert_same_bits(&format!("{kind} {option:?}"), |threads| {
             let mut rig = TableRig::<T>::new(isa, threads, kind, TABLE, &[option]);

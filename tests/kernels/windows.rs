@@ -453,8 +453,10 @@ fn batch_norm_with_pooling_matches_the_two_layers<T: Real>(isa: Isa, rng: &mut R
             _ => (rng.usize(1..40), 3, Side::random(rng, true)),
         };
         let options = batch_norm_options(channels, side);
-        let [mut joined, mut norm, mut pool] = ["batchNorm+maxPool", "batchNorm", "maxPool"]
-            .map(|kind| Rig::<T>::new(isa, 2, kind, &options));
+        let (pooling, normalising) = options.split_at(options.len() - 3);
+        let mut joined = Rig::<T>::new(isa, 2, "batchNorm+maxPool", &options);
+        let mut norm = Rig::<T>::new(isa, 2, "batchNorm", &[&pooling[..1], normalising].concat());
+        let mut pool = Rig::<T>::new(isa, 2, "maxPool", pooling);
         let sizes = joined.layer.sizes();
         // Whole numbers tie exactly or differ clearly, so both ways pick the same winners.
         let x = whole(rng, rows * sizes.inputs[0]);

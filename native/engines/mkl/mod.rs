@@ -160,7 +160,7 @@ impl<T: Real> Engine<T> for Mkl {
     fn needs(&self, kind: &str, options: &Options) -> Result<Option<Needs>> {
         Ok(match kind {
             "conv" => Some(conv::Conv::<T>::needs(options)),
-            "linear" => Some(linear::Linear::needs(options)),
+            "linear" if !options.flag("int8") => Some(linear::Linear::needs(options)),
             _ => None,
         })
     }
@@ -170,6 +170,7 @@ impl<T: Real> Engine<T> for Mkl {
     }
 
     fn create(&self, kind: &str, options: &Options) -> Result<Box<dyn Layer<T>>> {
+        Layout::CHANNELS_LAST.check_options(options)?;
         Ok(match kind {
             "conv" => Box::new(conv::Conv::new(*self, options)?),
             "linear" => Box::new(linear::Linear::new(*self, options)?),

@@ -38,6 +38,7 @@ struct Settings {
 impl BatchNorm {
     pub fn new(library: &'static OneDnn, options: &Options) -> Result<Self> {
         let image = Image::column(options, Layout::of_input(options)?)?;
+        image.layout.check_options(options)?;
         let (eps, frozen) = (options.real("eps")? as f32, options.flag("frozen"));
         let rectifies = options.activation() == Activation::Relu;
         let (forward, backward, saved) = Default::default();

@@ -44,6 +44,9 @@ impl Join {
         let (from, to) = (Layout::of_input(options)?, Layout::of_output(options)?);
         let (count, concatenates) = (options.size("inputs")?, kind == "concat");
         require!(count <= MAX_INPUTS, "onednn joins up to {MAX_INPUTS} inputs");
+        if kind == "sum" {
+            options.row_size()?;
+        }
         let inputs = match concatenates {
             true => concat_inputs(options, from)?,
             false => vec![Image::column(options, from)?; count],

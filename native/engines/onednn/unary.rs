@@ -7,7 +7,7 @@ use super::memory::{Image, dims};
 use super::primitive::{ByRows, Descriptor, Primitive, Then, describe, propagation, read, write};
 use super::runtime::{OneDnn, Session};
 use crate::engines::Layout;
-use crate::error::Result;
+use crate::error::{Result, require};
 use crate::layers::support::window::Window;
 use crate::layers::{Backward, Forward, Layer, Needs, Options, Sizes, Workspace, kept};
 use crate::memory::Buffer;
@@ -161,6 +161,8 @@ pub struct Unary {
     library: &'static OneDnn,
     function: Function,
     images: [Image; 2],
+    /// False if no layer before it is trained. A training pass then saves nothing.
+    has_backward: bool,
     /// For inference, then training.
     forward: [ByRows<Primitive>; 2],
     backward: ByRows<Primitive>,
@@ -171,6 +173,11 @@ pub struct Unary {
 impl Unary {
     pub fn new(library: &'static OneDnn, function: Function, options: &Options) -> Result<Self> {
         let layout = Layout::of_input(options)?;
+        layout.check_options(options)?;
+        if let Function::Relu = function {
+            options.row_size()?;
+        }
+        let has_backward = options.find("inputGradient") != Some(0.0);
         let images = match function {
             Function::Pool(_, w) => [
                 Image::new(w.channels, w.input, layout)?,
@@ -179,7 +186,7 @@ impl Unary {
             _ => [Image::column(options, layout)?; 2],
         };
         let (forward, backward, saved) = Default::default();
-        Ok(Self { library, function, images, forward, backward, saved })
+        Ok(Self { library, function, images, has_backward, forward, backward, saved })
     }
 }
 
@@ -191,9 +198,10 @@ impl<T: Real> Layer<T> for Unary {
 
     fn forward(&mut self, workspace: &mut Workspace<T>, pass: Forward<T>) -> Result<()> {
         let session = &self.library.session(workspace.cpu.threads())?;
+        let training = pass.training && self.has_backward;
         let primitive =
-            self.forward[usize::from(pass.training)].primitive(session, pass.rows, || {
-                self.function.forward(session, self.images, pass.rows, pass.training)
+            self.forward[usize::from(training)].primitive(session, pass.rows, || {
+                self.function.forward(session, self.images, pass.rows, training)
             })?;
         let arguments = [
             read(DNNL_ARG_SRC, pass.inputs[0].dense()?),
@@ -208,6 +216,7 @@ impl<T: Real> Layer<T> for Unary {
 
     fn backward(&mut self, workspace: &mut Workspace<T>, pass: Backward<T>) -> Result<()> {
         let Some(input_gradient) = &mut pass.input_gradients[0] else { return Ok(()) };
+        require!(self.has_backward, "the layer was made with 'inputGradient' off; make another");
         let session = &self.library.session(workspace.cpu.threads())?;
         let primitive = self.backward.primitive(session, pass.rows, || {
             self.function.backward(session, self.images, pass.rows)

@@ -14,7 +14,7 @@ pub struct Elementwise {
 
 impl Elementwise {
     pub fn new(options: &Options) -> Result<Self> {
-        Ok(Self { size: options.size("size")?, activation: options.activation() })
+        Ok(Self { size: options.row_size()?, activation: options.activation() })
     }
 }
 

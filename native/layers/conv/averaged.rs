@@ -28,6 +28,8 @@ impl<T: Real> AveragedConv<T> {
         let whole = Geometry::new(options)?;
         let (sizes, activation) = (whole.sizes(), whole.activation);
         let pooling = options.within("pool.").with("channels", whole.outputs as f64);
+        // Pooling has no weights to freeze.
+        pooling.ignore("frozen");
         let geometry = Geometry { bias: false, activation: Activation::Identity, ..whole };
         let conv = Conv { geometry, inference_weights: PerVersion::default() };
         Ok(Self { conv, pool: AvgPool::new(&pooling)?, sizes, activation })

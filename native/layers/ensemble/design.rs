@@ -28,6 +28,7 @@ pub struct Design {
     pub dropout: f64,
     /// Whether the output is the members' mean, and not theirs end to end.
     pub averaged: bool,
+    pub frozen: bool,
     /// For each parameter, the first member's part: the levels, the scale, and each layer's weight
     /// and bias. The other members' parts follow it.
     parameters: Vec<Range<usize>>,
@@ -55,6 +56,7 @@ impl Design {
             outputs: options.size("outputs")?,
             dropout: options.real("dropout")?,
             averaged: options.flag("averaged"),
+            frozen: options.flag("frozen"),
             parameters: Vec::new(),
         };
         design.check()?;

@@ -131,11 +131,13 @@ impl<T: Real> Member<T> {
         for (at, layer) in self.layers.iter_mut().enumerate().rev() {
             let (inputs, outputs) = (design.inputs_of(at), design.outputs_of(at));
             let (above, below) = (&values[..rows * outputs], spare.reserve(rows * inputs)?);
-            let [weight_gradient, bias_gradient] = &mut gradients.layers[at];
-            with_simd!(cpu.isa, T, |s| add_rows(s, above, bias_gradient));
-            packed.pack_on(cpu, matrix(&layer.inputs[..rows * inputs], inputs).into())?;
-            Product::new(matrix(above, outputs).t().into(), packed.right(), Start::Output)
-                .compute_on(cpu, matrix_mut(weight_gradient, inputs));
+            if !design.frozen {
+                let [weight_gradient, bias_gradient] = &mut gradients.layers[at];
+                with_simd!(cpu.isa, T, |s| add_rows(s, above, bias_gradient));
+                packed.pack_on(cpu, matrix(&layer.inputs[..rows * inputs], inputs).into())?;
+                Product::new(matrix(above, outputs).t().into(), packed.right(), Start::Output)
+                    .compute_on(cpu, matrix_mut(weight_gradient, inputs));
+            }
 
             let weight = matrix(own.layers[at][0], inputs);
             let right = layer
@@ -156,13 +158,17 @@ impl<T: Real> Member<T> {
         let rows = values.chunks_mut(width).zip(job.input.chunks(design.input_size()));
         with_simd!(cpu.isa, T, |s| {
             for (row, (gradient, input)) in rows.enumerate() {
-                add_products(s, gradient, &features[row * width..], gradients.scale);
+                if !design.frozen {
+                    add_products(s, gradient, &features[row * width..], gradients.scale);
+                }
                 multiply(s, gradient, own.scale);
                 knots.revert(gradient, &input[..design.places], curves);
                 let last = &gradient[width - design.looked_up()..];
                 copy(s, last, &mut looked_up[row * last.len()..][..last.len()]);
             }
-            revert_levels(design, curves, &mut gradients.levels);
+            if !design.frozen {
+                revert_levels(design, curves, &mut gradients.levels);
+            }
         });
         Ok(())
     }

@@ -36,6 +36,11 @@ impl Window {
     /// A pooling window, every position of which must touch the image.
     pub fn pooling(options: &Options) -> Result<Self> {
         let window = Self::new(options)?;
+        let dilation = options.pair("dilation", Options::optional_count)?;
+        require!(
+            dilation.iter().flatten().all(|&dilation| dilation == 1),
+            "pooling has no dilated windows; set the dilation to 1"
+        );
         for axis in 0..2 {
             let ends = [0, window.output[axis] - 1];
             require!(
