@@ -101,7 +101,7 @@ fn create<T: Real>(
         require!(!tables[..at].contains(table), "the table {table} is listed twice; pass it once");
     }
     Ok(handles::insert::<T>(BoundOptimiser::<T> {
-        optimiser: engines::named::<T>(engine)?.create_optimiser(solver, options, groups)?,
+        optimiser: engines::create_optimiser(engine, solver, options, groups)?,
         tables: tables.iter().map(|&table| tables::shared(table)).collect::<Result<_>>()?,
     }))
 }

@@ -57,7 +57,7 @@ fn new_loss<T: Real>(
     class_weights: Vec<f64>,
 ) -> Result<Id> {
     handles::workspace::<T>(workspace)?;
-    let loss = engines::named::<T>(engine)?.create_loss(kind, options, class_weights)?;
+    let loss = engines::create_loss::<T>(engine, kind, options, class_weights)?;
     Ok(handles::insert::<T>(loss))
 }
 

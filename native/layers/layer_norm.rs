@@ -25,7 +25,7 @@ impl LayerNorm {
     pub fn new(options: &Options) -> Result<Self> {
         let inputs = options.optional_count("inputs")?.unwrap_or(1);
         require!(Self::accepts(options), "a layer norm takes from 1 to {MAX_INPUTS} inputs");
-        let (width, eps) = (options.size("size")?, options.real("eps")?);
+        let (width, eps) = (options.row_size()?, options.real("eps")?);
         Ok(Self { inputs, width, eps, frozen: options.flag("frozen") })
     }
 

@@ -17,7 +17,7 @@ impl Product {
     pub fn new(options: &Options) -> Result<Self> {
         let inputs = options.size("inputs")?;
         require!(inputs <= MAX_INPUTS, "a product takes up to {MAX_INPUTS} inputs; nest several");
-        Ok(Self { inputs, size: options.size("size")? })
+        Ok(Self { inputs, size: options.row_size()? })
     }
 }
 

@@ -22,7 +22,7 @@ impl Sum {
     pub fn new(options: &Options) -> Result<Self> {
         let inputs = options.size("inputs")?;
         require!(inputs <= MAX_INPUTS, "a sum takes up to {MAX_INPUTS} inputs; nest several");
-        Ok(Self { inputs, size: options.size("size")?, activation: options.activation() })
+        Ok(Self { inputs, size: options.row_size()?, activation: options.activation() })
     }
 
     fn run<T: Real, V: Element<T>>(

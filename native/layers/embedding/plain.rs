@@ -20,6 +20,10 @@ pub struct Embedding {
 impl Embedding {
     pub fn new(options: &Options) -> Result<Self> {
         let length = (!options.flag("sequence")).then(|| options.size("length")).transpose()?;
+        require!(
+            length.is_some() || options.find("length").is_none_or(|length| length == 1.0),
+            "each step of a sequence is one id, so the option 'length' must be 1"
+        );
         Ok(Self { lookup: Lookup::new(options)?, length })
     }
 

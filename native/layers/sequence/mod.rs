@@ -33,6 +33,10 @@ impl Lengths {
     fn new(options: &Options, width: usize) -> Result<Self> {
         let steps = options.optional_count("steps")?;
         require!(steps != Some(0), "the option 'steps' must be above 0");
+        require!(
+            !options.flag("sequence") || steps.is_none(),
+            "rows that vary in length have no number of steps; set 'sequence' or 'steps', not both"
+        );
         element_count(&[steps.unwrap_or(1), width])?;
         Ok(Self(steps))
     }

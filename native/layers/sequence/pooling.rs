@@ -32,10 +32,10 @@ impl StepPooling {
             ("first", Mode::First),
             ("last", Mode::Last),
             ("max", Mode::Max),
+            ("mean", Mode::Mean),
             ("root", Mode::Root),
         ];
-        let mode =
-            named.iter().find(|(name, _)| options.flag(name)).map_or(Mode::Mean, |pair| pair.1);
+        let mode = options.one_of(&named).unwrap_or(Mode::Mean);
         let (width, skipped) = (options.size("width")?, options.optional_count("skipped")?);
         Ok(Self {
             lengths: Lengths::new(options, width)?,

@@ -86,17 +86,8 @@ private[bridge] final class RandomCaller(random: Random, handles: Handles) {
     val kind = pick(kinds: _*)
     val embeds = kind.startsWith("embedding")
     val rows = or(if (embeds) table else 0L)
-    layer = own(api.createLayer(
-      or(workspace),
-      "native",
-      kind,
-      names,
-      values,
-      or(weights),
-      size,
-      or(state),
-      size,
-      rows))
+    layer = withOptions(
+      api.createLayer(or(workspace), "native", kind, _, _, or(weights), size, or(state), size, rows))
     readsIds = embeds
   }
 
@@ -109,7 +100,7 @@ private[bridge] final class RandomCaller(random: Random, handles: Handles) {
   private def createLoss(): Unit = {
     val kind = pick("crossEntropy", "binaryCrossEntropy", "huber")
     val classWeights = Array.fill(pick(0, 0, 2))(pick(1.0, 2.0, -1.0))
-    loss = own(api.createLoss(or(workspace), "native", kind, names, values, classWeights))
+    loss = withOptions(api.createLoss(or(workspace), "native", kind, _, _, classWeights))
   }
 
   private def createOptimiser(): Unit = {
@@ -117,16 +108,19 @@ private[bridge] final class RandomCaller(random: Random, handles: Handles) {
     val factors = Array.fill(pick(1, 2))(pick(1.0, 0.0, 2.0))
     val solver = pick("adam", "sgd")
     val bounds = Array(size, size)
-    optimiser = own(api.createOptimiser(
-      or(workspace),
-      "native",
-      solver,
-      names,
-      values,
-      bounds,
-      tables,
-      factors,
-      factors))
+    optimiser = withOptions(
+      api.createOptimiser(or(workspace), "native", solver, _, _, bounds, tables, factors, factors))
+  }
+
+  /** Passes every option, and then again without those that the kernel says it does not read. */
+  private def withOptions(create: (Array[String], Array[Double]) => Long): Long = {
+    val all = values
+    try own(create(names, all))
+    catch {
+      case refusal: IllegalArgumentException if refusal.getMessage.contains("does not read") =>
+        val read = names.indices.filterNot(at => refusal.getMessage.contains(s"'${names(at)}'"))
+        own(create(read.map(names(_)).toArray, read.map(all(_)).toArray))
+    }
   }
 
   private def step(): Double = {
@@ -156,6 +150,7 @@ private[bridge] final class RandomCaller(random: Random, handles: Handles) {
     case "relu" | "mean" | "max" | "frozen" => pick(0.0, 0.0, 0.0, 1.0)
     case "beta1" | "beta2" | "labelSmoothing" => pick(0.0, 0.5)
     case name if name.startsWith("padding") => pick(0.0, 0.0, 0.0, 1.0)
+    case "dilationHeight" | "dilationWidth" | "pixels" => pick(1.0, 1.0, 1.0, 1.0, 1.0, 1.0, 2.0)
     case "inputHeight" | "inputWidth" => pick(1.0, 5.0, 5.0)
     case _ => pick(1.0, 1.0, 1.0, 2.0)
   }

@@ -37,8 +37,7 @@ final case class BatchNorm(
   private[nn] override def nativeKernel(input: Shape): Kernel =
     Kernel(Fusion.BatchNorm)
       .over(input)
-      .reals("eps" -> eps, "momentum" -> momentum)
-      .flags("keepsBatches" -> keepsBatches)
+      .reals("eps" -> eps, if (keepsBatches) "keepsBatches" -> 1.0 else "momentum" -> momentum)
 
   private[nn] override def signature(input: Shape): Signature = {
     val folded = Kernel(Fusion.BatchNorm).reals("eps" -> eps)

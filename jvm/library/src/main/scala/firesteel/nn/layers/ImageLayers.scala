@@ -31,8 +31,12 @@ private[firesteel] final case class SqueezeExcite(reduced: Int) extends NativeLa
 private[firesteel] final case class RandomCrop(least: Double) extends NativeLayer {
   override def outputShape(input: Shape): Shape = input
 
-  private[nn] override def nativeKernel(input: Shape): Kernel =
-    Window(1, 1, 0).kernelOf("randomCrop", input).reals("least" -> least)
+  private[nn] override def nativeKernel(input: Shape): Kernel = {
+    val Size2d(height, width) = Window.imageSize(input)
+    Kernel("randomCrop")
+      .sizes("channels" -> input.channels, "inputHeight" -> height, "inputWidth" -> width)
+      .reals("least" -> least)
+  }
 
   private[nn] override def signature(input: Shape): Signature =
     super.signature(input).copy(random = true)
