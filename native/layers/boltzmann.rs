@@ -3,8 +3,8 @@
 //!
 //! A draw is a hash of the pass's seed and the unit's position, so threads do not change it.
 
-use super::dropout::hash;
 use super::support::epilogue::add_rows;
+use super::support::random::hash;
 use super::{
     Backward, Declaration, Forward, Layer, Needs, Options, PerVersion, Sizes, Workspace, matrix,
     matrix_mut, packs,

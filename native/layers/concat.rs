@@ -7,7 +7,7 @@ use super::{
 };
 use crate::cpu::{Cpu, ELEMENT_WORK, Shared, read_ahead};
 use crate::error::{Result, element_count};
-use crate::simd::{Real, Simd, with_simd};
+use crate::simd::{Real, lines, with_simd};
 
 pub struct Concat {
     pixels: usize,
@@ -54,7 +54,7 @@ impl<T: Real> Layer<T> for Concat {
                 with_simd!(isa, T, |s| for (pixel, mut joined) in pixels {
                     for (x, &width) in inputs.iter().zip(&self.widths) {
                         let own = joined.split_off_mut(..width).expect("the widths add up");
-                        copy(s, &x[pixel * width..][..width], own);
+                        lines::copy_prefetching(s, &x[pixel * width..][..width], own, read_ahead);
                     }
                 });
             },
@@ -78,21 +78,11 @@ impl<T: Real> Layer<T> for Concat {
                         // SAFETY: this pixel of each gradient is this thread's alone.
                         let dx =
                             unsafe { from_raw_parts_mut(dx.reach(pixel * width, width), width) };
-                        copy(s, own, dx);
+                        lines::copy_prefetching(s, own, dx, read_ahead);
                     }
                 }
             });
         });
         Ok(())
-    }
-}
-
-/// For one pixel of many, whose successors follow it on both sides.
-#[inline(always)]
-fn copy<S: Simd>(s: S, source: &[S::Elem], target: &mut [S::Elem]) {
-    for at in s.steps(source.len()) {
-        read_ahead(source, at);
-        read_ahead(target, at);
-        s.write(target, at, s.read(source, at));
     }
 }

@@ -3,6 +3,7 @@
 //! An element's fate is a hash of the pass's seed and its position, so no mask is stored and
 //! threads do not change it.
 
+use super::support::random::hash;
 use super::{Backward, Declaration, Forward, Layer, Needs, Options, Sizes, Workspace};
 use crate::cpu::{Cpu, ELEMENT_WORK};
 use crate::error::{Result, require};
@@ -48,19 +49,6 @@ fn drop_some<T: Real>(x: &[T], y: &mut [T], (seed, first): (u64, usize), thresho
         let stays = hash(seed, (first as u32).wrapping_add(at as u32)) >= threshold;
         *y = x * if stays { scale } else { T::ZERO };
     }
-}
-
-#[inline(always)]
-pub(super) fn hash(seed: u64, position: u32) -> u32 {
-    scramble(scramble(position ^ scramble(seed as u32)) ^ (seed >> 32) as u32)
-}
-
-/// A bijection with MurmurHash3's finalising constants: each input bit flips half of the output.
-#[inline(always)]
-fn scramble(bits: u32) -> u32 {
-    let bits = (bits ^ bits >> 16).wrapping_mul(0x85eb_ca6b);
-    let bits = (bits ^ bits >> 13).wrapping_mul(0xc2b2_ae35);
-    bits ^ bits >> 16
 }
 
 impl Declaration for Dropout {

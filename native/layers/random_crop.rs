@@ -1,7 +1,7 @@
 //! In training, each image becomes a random window of itself, scaled back to its size, and half of
 //! them are mirrored. The choices are a hash of the pass's seed and the image's place in it.
 
-use super::dropout::hash;
+use super::support::random::hash;
 use super::{Backward, Declaration, Forward, Layer, Needs, Options, Sizes, Workspace};
 use crate::error::{Result, element_count, require};
 use crate::simd::Real;

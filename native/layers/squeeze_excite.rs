@@ -6,7 +6,7 @@ use super::support::epilogue::add_rows;
 use super::{Backward, Declaration, Forward, Layer, Needs, Options, Sizes, Workspace};
 use crate::cpu::{ELEMENT_WORK, FlushDenormals};
 use crate::error::{Result, element_count};
-use crate::simd::{Real, Simd, lines, with_simd};
+use crate::simd::{Real, Simd, lines, matvec, with_simd};
 
 /// Its weights are each layer's matrix and then its biases.
 pub struct SqueezeExcite {
@@ -82,24 +82,20 @@ impl SqueezeExcite {
         (sums, dx): (&mut [T], Option<&mut [T]>),
     ) {
         let (channels, (reducing, expanding)) = (self.channels, self.layers(weights));
-        sums.fill(T::ZERO);
         let (early, late) = sums.split_at_mut(self.reduced);
+        late.fill(T::ZERO);
         for (x, dy) in x.chunks(channels).zip(dy.chunks(channels)) {
             lines::add_products(s, x, dy, late);
         }
         lines::multiply(s, late, gate.slopes);
-        for (row, &gradient) in expanding.chunks(self.reduced).zip(&*late) {
-            lines::add_scaled(s, row, gradient, early);
-        }
+        matvec::multiply_transposed(s, expanding, late.iter().copied(), early);
         for (gradient, &hidden) in early.iter_mut().zip(&*gate.hidden) {
             *gradient = if hidden > T::ZERO { *gradient } else { T::ZERO };
         }
         let Some(dx) = dx else { return };
         let of_means = gate.slopes;
-        of_means.fill(T::ZERO);
-        for (row, &gradient) in reducing.chunks(channels).zip(&*early) {
-            lines::add_scaled(s, row, gradient / T::of(self.pixels as f64), of_means);
-        }
+        let per_pixel = early.iter().map(|&gradient| gradient / T::of(self.pixels as f64));
+        matvec::multiply_transposed(s, reducing, per_pixel, of_means);
         for (dy, dx) in dy.chunks(channels).zip(dx.chunks_mut(channels)) {
             lines::copy(s, of_means, dx);
             lines::add_products(s, dy, gate.values, dx);
@@ -110,9 +106,8 @@ impl SqueezeExcite {
 #[inline(always)]
 fn affine<S: Simd>(s: S, weights: &[S::Elem], inputs: &[S::Elem], outputs: &mut [S::Elem]) {
     let (matrix, biases) = weights.split_at(inputs.len() * outputs.len());
-    for ((row, &bias), output) in matrix.chunks(inputs.len()).zip(biases).zip(outputs) {
-        *output = lines::dot(s, row, inputs) + bias;
-    }
+    matvec::multiply(s, matrix, inputs, outputs);
+    lines::add(s, biases, outputs);
 }
 
 #[inline(always)]
@@ -123,9 +118,7 @@ fn add_affine_gradient<S: Simd>(
     sums: &mut [S::Elem],
 ) {
     let (matrix, biases) = sums.split_at_mut(inputs.len() * gradients.len());
-    for (row, &gradient) in matrix.chunks_mut(inputs.len()).zip(gradients) {
-        lines::add_scaled(s, inputs, gradient, row);
-    }
+    matvec::add_outer(s, gradients, inputs, matrix);
     lines::add(s, gradients, biases);
 }
 

@@ -5,7 +5,20 @@ use super::Simd;
 
 #[inline(always)]
 pub fn copy<S: Simd>(s: S, source: &[S::Elem], target: &mut [S::Elem]) {
+    copy_prefetching(s, source, target, |_, _| {});
+}
+
+/// [`copy`] that calls `prefetch` with each of the two slices, and the offset of each vector.
+#[inline(always)]
+pub fn copy_prefetching<S: Simd>(
+    s: S,
+    source: &[S::Elem],
+    target: &mut [S::Elem],
+    prefetch: impl Fn(&[S::Elem], usize),
+) {
     for at in s.steps(target.len()) {
+        prefetch(source, at);
+        prefetch(target, at);
         s.write(target, at, s.read(source, at));
     }
 }

@@ -12,6 +12,7 @@ mod indices;
 mod isa;
 pub(crate) mod lines;
 pub mod math;
+pub(crate) mod matvec;
 #[cfg(target_arch = "aarch64")]
 mod neon;
 mod real;

@@ -5,7 +5,7 @@ use crate::error::{Result, element_count};
 use crate::layers::support::epilogue::{add_rows, revert_activation};
 use crate::layers::{Backward, Forward, Layer, PerVersion, Sizes, Workspace};
 use crate::memory::Buffer;
-use crate::simd::{MAX_LANES, Real, Simd, with_simd};
+use crate::simd::{Real, Simd, with_simd};
 
 /// Output pixels whose sums are in registers together.
 const PIXELS: usize = 7;
@@ -33,8 +33,9 @@ impl<T: Real> Layer<T> for Depthwise<T> {
 
     fn forward(&mut self, workspace: &mut Workspace<T>, pass: Forward<T>) -> Result<()> {
         let (Workspace { cpu, scratch, .. }, g) = (workspace, &self.geometry);
-        let lines =
-            self.lines.get(pass.weights.version, |own| arrange(g, pass.weights.values, own))?;
+        let lines = self
+            .lines
+            .get(pass.weights.version, |packed| g.pack_by_tap(pass.weights.values, packed))?;
         let (share, _) = g.batching(cpu, pass.rows);
         let inputs = pass.inputs[0].dense()?.chunks(share * g.input_size());
         let parts = inputs.zip(pass.output.chunks_mut(share * g.output_size()));
@@ -63,8 +64,9 @@ impl<T: Real> Layer<T> for Depthwise<T> {
             g.collect_weight_gradient(cpu, parts, pass.weight_gradient);
         }
         let Some(input_gradient) = &mut pass.input_gradients[0] else { return Ok(()) };
-        let lines =
-            self.lines.get(pass.weights.version, |own| arrange(g, pass.weights.values, own))?;
+        let lines = self
+            .lines
+            .get(pass.weights.version, |packed| g.pack_by_tap(pass.weights.values, packed))?;
         let images = gradients.zip(input_gradient.chunks_mut(g.input_size()));
         cpu.try_for_each_with(scratch, images, |scratch, (dy, dx)| {
             g.patches.sum_padded(dx, pass.adds, &mut scratch.values, |padded| {
@@ -74,25 +76,10 @@ impl<T: Real> Layer<T> for Depthwise<T> {
     }
 }
 
-fn line_len(g: &Geometry) -> usize {
-    g.outputs.next_multiple_of(MAX_LANES)
-}
-
-fn arrange<T: Real>(g: &Geometry, weights: &[T], lines: &mut Buffer<T>) -> Result<()> {
-    let lines = lines.reserve(element_count(&[g.depth() + 1, line_len(g)])?)?;
-    let (filters, biases) = weights.split_at(g.weight_count());
-    for (channel, filter) in filters.chunks(g.depth()).enumerate() {
-        for (tap, &weight) in filter.iter().chain(biases.get(channel)).enumerate() {
-            lines[tap * line_len(g) + channel] = weight;
-        }
-    }
-    Ok(())
-}
-
 /// One image.
 #[inline(always)]
 fn convolve<S: Simd>(s: S, g: &Geometry, lines: &[S::Elem], padded: &[S::Elem], y: &mut [S::Elem]) {
-    let (channels, taps, line) = (g.outputs, &g.patches.taps[..], line_len(g));
+    let (channels, taps, line) = (g.outputs, &g.patches.taps[..], g.padded_outputs());
     let pixels = &g.patches.pixels[..y.len() / channels];
     assert!(pixels[pixels.len() - 1] + taps[taps.len() - 1] + channels <= padded.len());
     for (own, y) in pixels.chunks(PIXELS).zip(y.chunks_mut(PIXELS * channels)) {
@@ -163,7 +150,7 @@ fn add_input_gradient<S: Simd>(
 ) {
     let channels = g.outputs;
     for (start, dy) in g.patches.pixels.iter().zip(dy.chunks(channels)) {
-        for (offset, line) in g.patches.taps.iter().zip(lines.chunks(line_len(g))) {
+        for (offset, line) in g.patches.taps.iter().zip(lines.chunks(g.padded_outputs())) {
             let dx = &mut padded[start + offset..][..channels];
             for at in s.steps(channels) {
                 s.write(dx, at, s.mul_add(s.read(dy, at), s.read(line, at), s.read(dx, at)));

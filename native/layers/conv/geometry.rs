@@ -7,7 +7,8 @@ use crate::cpu::{Cpu, ELEMENT_WORK, Parts, even_piece, pieces};
 use crate::error::{Result, element_count, require};
 use crate::layers::support::window::Window;
 use crate::layers::{Options, Sizes};
-use crate::simd::{Activation, Real};
+use crate::memory::Buffer;
+use crate::simd::{Activation, MAX_LANES, Real};
 
 /// The output pixels that pay for clearing and adding one more part of the weights' gradient.
 const PART_PIXELS: usize = 1 << 12;
@@ -86,6 +87,25 @@ impl Geometry {
 
     pub fn first_input(&self, group: usize) -> usize {
         group * self.patches.window.channels / self.groups
+    }
+
+    /// The output channels, rounded up to whole vectors.
+    pub fn padded_outputs(&self) -> usize {
+        self.outputs.next_multiple_of(MAX_LANES)
+    }
+
+    /// Packs the weights for a kernel that has output channels in its lanes: a row of
+    /// [`padded_outputs`](Self::padded_outputs) values for each tap, and a last row for the biases.
+    pub fn pack_by_tap<T: Real>(&self, weights: &[T], packed: &mut Buffer<T>) -> Result<()> {
+        let (depth, width) = (self.depth(), self.padded_outputs());
+        let (filters, biases) = weights.split_at(self.weight_count());
+        let packed = packed.reserve(element_count(&[depth + 1, width])?)?;
+        let (taps, bias_row) = packed.split_at_mut(depth * width);
+        for (row, &at) in taps.chunks_mut(width).zip(self.patches.weights.iter()) {
+            row.iter_mut().zip(filters.chunks(depth)).for_each(|(slot, filter)| *slot = filter[at]);
+        }
+        bias_row[..biases.len()].copy_from_slice(biases);
+        Ok(())
     }
 
     /// The images that each thread takes, and how many of them at a time.

@@ -2,7 +2,7 @@
 
 use crate::error::Result;
 use crate::layers::activation::curves::{Curve, Silu};
-use crate::layers::dropout::hash;
+use crate::layers::support::random::hash;
 use crate::memory::Buffer;
 use crate::simd::{Real, Simd};
 

@@ -7,6 +7,7 @@ pub mod ids;
 pub(super) mod needs;
 pub(super) mod options;
 pub(super) mod pass;
+pub(super) mod random;
 pub mod sparse;
 pub(crate) mod window;
 pub(super) mod workspace;

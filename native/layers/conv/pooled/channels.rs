@@ -2,7 +2,7 @@
 
 use std::array::from_fn;
 
-use super::{Image, line_len, winner};
+use super::{Image, winner};
 use crate::simd::{Real, Simd};
 
 /// The windows that are summed side by side.
@@ -42,7 +42,7 @@ impl<T: Real> Image<'_, T> {
         windows: &mut [T],
     ) {
         let (g, pool) = (self.geometry, self.pooling);
-        let (stride, reach) = (line_len(g), g.patches.taps[g.depth() - 1] + 1);
+        let (stride, reach) = (g.padded_outputs(), g.patches.taps[g.depth() - 1] + 1);
         let (zero, lines) = (s.constant(0.0), &self.lines[channel..]);
         assert!(g.depth() * stride + VECTORS * S::LANES <= lines.len());
         let mut largest = [[s.constant(f64::NEG_INFINITY); VECTORS]; WINDOWS];

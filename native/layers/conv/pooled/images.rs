@@ -2,7 +2,7 @@
 
 use std::array::from_fn;
 
-use super::{Image, line_len, winner};
+use super::{Image, winner};
 use crate::cpu::{even_piece, pieces};
 use crate::error::Result;
 use crate::memory::Buffer;
@@ -87,7 +87,7 @@ impl<T: Real> Image<'_, T> {
         pooled: &mut [T],
     ) {
         let (g, pool) = (self.geometry, self.pooling);
-        let biases = &self.lines[g.depth() * line_len(g) + first..][..CHANNELS];
+        let biases = &self.lines[g.depth() * g.padded_outputs() + first..][..CHANNELS];
         let area = pool.kernel[0] * pool.kernel[1];
         let mut pixels = pooled.chunks_mut(g.outputs * S::LANES);
         for corner in (0..pool.output[0]).flat_map(|y| {
@@ -128,7 +128,7 @@ impl<T: Real> Image<'_, T> {
         first: usize,
     ) -> [[S::Vector; CHANNELS]; PIXELS] {
         let (g, zero) = (self.geometry, s.constant(0.0));
-        let (stride, reach) = (line_len(g), g.patches.taps[g.depth() - 1] + 1);
+        let (stride, reach) = (g.padded_outputs(), g.patches.taps[g.depth() - 1] + 1);
         let patches = starts.map(|start| padded[start * S::LANES..][..reach * S::LANES].as_ptr());
         let mut line = self.lines[first..][..g.depth() * stride + CHANNELS].as_ptr();
         let mut sums = [[zero; CHANNELS]; PIXELS];

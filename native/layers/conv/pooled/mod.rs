@@ -68,8 +68,9 @@ impl<T: Real> Layer<T> for PooledConv<T> {
 
     fn forward(&mut self, workspace: &mut Workspace<T>, pass: Forward<T>) -> Result<()> {
         let (Workspace { cpu, scratch, .. }, g) = (workspace, &self.geometry);
-        let lines =
-            self.lines.get(pass.weights.version, |own| arrange(g, pass.weights.values, own))?;
+        let lines = self
+            .lines
+            .get(pass.weights.version, |packed| g.pack_by_tap(pass.weights.values, packed))?;
         let image = Image { geometry: g, pooling: &self.pooling, lines };
         let (inputs, outputs) = (g.input_size(), self.pooling.pooling_sizes().output);
         let (share, _) = g.batching(cpu, pass.rows);
@@ -91,21 +92,6 @@ impl<T: Real> Layer<T> for PooledConv<T> {
     fn backward(&mut self, _: &mut Workspace<T>, _: Backward<T>) -> Result<()> {
         Err(Error::State("a pooled convolution serves inference alone".into()))
     }
-}
-
-fn line_len(geometry: &Geometry) -> usize {
-    geometry.outputs.next_multiple_of(MAX_LANES)
-}
-
-fn arrange<T: Real>(g: &Geometry, weights: &[T], lines: &mut Buffer<T>) -> Result<()> {
-    let (matrix, biases) = weights.split_at(g.weight_count());
-    let lines = lines.reserve((g.depth() + 1) * line_len(g))?;
-    let (taps, last) = lines.split_at_mut(g.depth() * line_len(g));
-    for (line, &place) in taps.chunks_mut(line_len(g)).zip(g.patches.weights.iter()) {
-        line.iter_mut().zip(matrix.chunks(g.depth())).for_each(|(own, all)| *own = all[place]);
-    }
-    last[..biases.len()].copy_from_slice(biases);
-    Ok(())
 }
 
 #[derive(Clone, Copy)]

@@ -1,15 +1,12 @@
 //! Moves filters of `K` by `K` taps into Winograd's domain, and their gradients out of it.
 
-use std::array::from_fn;
-use std::mem::MaybeUninit;
-
 use super::tiles::Pairing;
 use super::transforms::{self, paired_squares, square};
 use crate::cpu::{Cpu, Shared, pieces, prefetch, read_ahead};
 use crate::error::{Result, element_count};
 use crate::gemm::{Panels, Right};
 use crate::memory::Buffer;
-use crate::simd::{Isa, MAX_LANES, Real, Simd, with_simd};
+use crate::simd::{Isa, MAX_LANES, Real, Simd, transpose_lines, with_simd};
 
 /// The rows of a panel that a thread takes at a time, and how many of them it prefetches ahead.
 const PART_ROWS: usize = 128;
@@ -145,23 +142,14 @@ pub fn gather<S: Simd, const K: usize>(
     lanes: usize,
 ) -> [[[S::Elem; MAX_LANES]; K]; K] {
     let mut taps = [[[S::Elem::ZERO; MAX_LANES]; K]; K];
-    assert!(lanes <= MAX_LANES && (lanes - 1) * apart + K * K <= filters.len());
-    let lines = taps.as_flattened_mut();
-    for eight in pieces(0..lanes, 8) {
-        let sources: [_; 8] =
-            from_fn(|lane| filters.as_ptr().wrapping_add((eight.start + lane) * apart));
-        sources.iter().for_each(|source| prefetch(source.wrapping_add(ROWS_AHEAD * down)));
-        let in_squares = if eight.len() == 8 { K * K / 8 * 8 } else { 0 };
-        // SAFETY: each source is a filter, and each line has room for all lanes.
-        unsafe {
-            for tap in (0..in_squares).step_by(8) {
-                let to = lines[tap..].as_flattened_mut()[eight.start..].as_mut_ptr();
-                s.transpose_eight(sources.map(|source| source.add(tap)), to, MAX_LANES);
-            }
-            for (tap, line) in lines.iter_mut().enumerate().skip(in_squares) {
-                line[eight.clone()].iter_mut().zip(sources).for_each(|(to, at)| *to = *at.add(tap));
-            }
-        }
+    for lane in 0..lanes {
+        prefetch(filters.as_ptr().wrapping_add(lane * apart + ROWS_AHEAD * down));
+    }
+    // All taps but the last make whole squares of eight.
+    let (target, last) = (taps.as_flattened_mut().as_flattened_mut(), K * K - 1);
+    transpose_lines(s, (filters, apart), [lanes, last], (target, MAX_LANES));
+    for lane in 0..lanes {
+        taps[K - 1][K - 1][lane] = filters[lane * apart + last];
     }
     taps
 }
@@ -178,6 +166,8 @@ pub fn add_gradient<T: Real, const K: usize, const N: usize>(
     cpu.for_each(gradient.chunks_mut(PART * K * K).enumerate(), |(part, gradient)| {
         with_simd!(cpu.isa, T, |s| {
             let mut taps = [[[T::ZERO; MAX_LANES]; K]; K];
+            let mut by_filter = taps;
+            let by_filter = by_filter.as_flattened_mut().as_flattened_mut();
             for (index, filters) in gradient.chunks_mut(s.lane_count() * K * K).enumerate() {
                 let first = part * PART + index * s.lane_count();
                 square(
@@ -193,33 +183,13 @@ pub fn add_gradient<T: Real, const K: usize, const N: usize>(
                     #[inline(always)]
                     |y, x, vector| s.write(&mut taps[y][x], 0, vector),
                 );
-                add_turned(s, taps.as_flattened(), filters);
+                let source = (taps.as_flattened().as_flattened(), MAX_LANES);
+                transpose_lines(s, source, [K * K, s.lane_count().max(8)], (by_filter, K * K));
+                for at in s.steps(filters.len()) {
+                    read_ahead(filters, at);
+                    s.write(filters, at, s.add(s.read(filters, at), s.read(by_filter, at)));
+                }
             }
         });
     });
-}
-
-/// Adds each lane of these taps to a filter.
-#[inline(always)]
-fn add_turned<S: Simd>(s: S, taps: &[[S::Elem; MAX_LANES]], filters: &mut [S::Elem]) {
-    /// Of a 5x5 filter.
-    const MAX_TAPS: usize = 25;
-    let (count, lanes) = (taps.len(), filters.len() / taps.len());
-    let mut turned = [MaybeUninit::<S::Elem>::uninit(); MAX_TAPS * MAX_LANES];
-    assert!((8..=MAX_TAPS).contains(&count) && lanes <= S::LANES);
-    let turned = turned.as_mut_ptr().cast::<S::Elem>();
-    // SAFETY: the squares lie within both arrays, and cover all taps of `lanes` filters.
-    let turned = unsafe {
-        for lane in (0..S::LANES).step_by(8) {
-            for tap in (0..count).step_by(8).map(|tap| tap.min(count - 8)) {
-                let sources = from_fn(|at| taps[tap + at][lane..].as_ptr());
-                s.transpose_eight(sources, turned.add(lane * count + tap), count);
-            }
-        }
-        std::slice::from_raw_parts(turned, filters.len())
-    };
-    for at in s.steps(filters.len()) {
-        read_ahead(filters, at);
-        s.write(filters, at, s.add(s.read(filters, at), s.read(turned, at)));
-    }
 }

@@ -13,7 +13,7 @@ use crate::layers::{
     Backward, Declaration, Forward, Layer, Needs, Options, Sizes, Workspace, matrix_mut,
 };
 use crate::memory::Buffer;
-use crate::simd::{Isa, Real, Simd, lines, math, with_simd};
+use crate::simd::{Isa, Real, Simd, lines, math, matvec, with_simd};
 
 /// Its weights are those of a linear layer from a step to its query, key and value. Distances
 /// do not bias its scores.
@@ -100,11 +100,11 @@ impl FirstAttention {
         let [probe, mixed, probe_gradient, query, query_gradient, shares, kept] =
             lens.map(cutter_mut(buffer.reserve_with_slack(lens.iter().sum())?));
         with_simd!(isa, T, |s| {
-            project(s, own.query, &x[..width], query);
+            matvec::multiply(s, own.query, &x[..width], query);
             lines::add(s, own.query_bias, query);
             lines::scale(s, query, self.0.scale());
-            combine(s, own.key, query, probe);
-            project(s, x, probe, kept);
+            matvec::multiply_transposed(s, own.key, query.iter().copied(), probe);
+            matvec::multiply(s, x, probe, kept);
             math::shifted_exps(s, kept, shares);
             lines::scale(s, shares, lines::sum(s, shares).recip());
             match seed {
@@ -112,7 +112,7 @@ impl FirstAttention {
                 None => kept.fill(T::one()),
             }
             lines::multiply(s, kept, shares);
-            combine(s, x, kept, mixed);
+            matvec::multiply_transposed(s, x, kept.iter().copied(), mixed);
         });
         Ok(Mixing { query, probe, mixed, shares, kept, query_gradient, probe_gradient })
     }
@@ -125,44 +125,24 @@ impl FirstAttention {
         mixing: &mut Mixing<T>,
         terms: Terms<&mut [T]>,
     ) {
-        combine(s, own.value, dy, terms.mixed_gradient);
+        matvec::multiply_transposed(s, own.value, dy.iter().copied(), terms.mixed_gradient);
         let (gradients, of_bias) = (terms.score_gradients, lines::dot(s, dy, own.value_bias));
-        project(s, x, terms.mixed_gradient, gradients);
+        matvec::multiply(s, x, terms.mixed_gradient, gradients);
         for (gradient, &kept) in gradients.iter_mut().zip(&*mixing.kept) {
             *gradient = (*gradient + of_bias) * kept;
         }
         lines::add_scaled(s, mixing.shares, -lines::sum(s, gradients), gradients);
-        combine(s, x, gradients, mixing.probe_gradient);
-        project(s, own.key, mixing.probe_gradient, mixing.query_gradient);
+        matvec::multiply_transposed(s, x, gradients.iter().copied(), mixing.probe_gradient);
+        matvec::multiply(s, own.key, mixing.probe_gradient, mixing.query_gradient);
         lines::scale(s, mixing.query_gradient, self.0.scale());
-        combine(s, own.query, mixing.query_gradient, terms.first_gradient);
+        matvec::multiply_transposed(
+            s,
+            own.query,
+            mixing.query_gradient.iter().copied(),
+            terms.first_gradient,
+        );
         lines::copy(s, mixing.probe, terms.probe);
         lines::copy(s, mixing.kept, terms.kept);
-    }
-}
-
-/// The product of `vector` with each of the matrix's lines.
-#[inline(always)]
-fn project<S: Simd>(s: S, matrix: &[S::Elem], vector: &[S::Elem], products: &mut [S::Elem]) {
-    for (line, product) in matrix.chunks(vector.len()).zip(products) {
-        *product = lines::dot(s, line, vector);
-    }
-}
-
-/// The sum of the matrix's lines, each times its factor.
-#[inline(always)]
-fn combine<S: Simd>(s: S, matrix: &[S::Elem], factors: &[S::Elem], sums: &mut [S::Elem]) {
-    sums.fill(S::Elem::ZERO);
-    for (line, &factor) in matrix.chunks(sums.len()).zip(factors) {
-        lines::add_scaled(s, line, factor, sums);
-    }
-}
-
-/// Adds `vector` to each of the matrix's lines, times that line's factor.
-#[inline(always)]
-fn spread<S: Simd>(s: S, factors: &[S::Elem], vector: &[S::Elem], matrix: &mut [S::Elem]) {
-    for (line, &factor) in matrix.chunks_mut(vector.len()).zip(factors) {
-        lines::add_scaled(s, vector, factor, line);
     }
 }
 
@@ -200,7 +180,7 @@ impl<T: Real> Layer<T> for FirstAttention {
                 let y = y.into_slice().expect("a head's values lie together");
                 let mixing = self.mix(cpu.isa, (own, seed), x, &mut scratch.values)?;
                 with_simd!(cpu.isa, T, |s| {
-                    project(s, own.value, mixing.mixed, y);
+                    matvec::multiply(s, own.value, mixing.mixed, y);
                     lines::add_scaled(s, own.value_bias, lines::sum(s, mixing.kept), y);
                 });
             }
@@ -231,9 +211,9 @@ impl<T: Real> Layer<T> for FirstAttention {
                 with_simd!(cpu.isa, T, |s| {
                     self.revert(s, (own, x, dy), &mut mixing, terms);
                     if !self.0.frozen {
-                        spread(s, mixing.query_gradient, &x[..width], sums.query);
-                        spread(s, mixing.query, mixing.probe_gradient, sums.key);
-                        spread(s, dy, mixing.mixed, sums.value);
+                        matvec::add_outer(s, mixing.query_gradient, &x[..width], sums.query);
+                        matvec::add_outer(s, mixing.query, mixing.probe_gradient, sums.key);
+                        matvec::add_outer(s, dy, mixing.mixed, sums.value);
                         lines::add(s, mixing.query_gradient, sums.query_bias);
                         lines::add_scaled(s, dy, lines::sum(s, mixing.kept), sums.value_bias);
                     }
@@ -250,8 +230,8 @@ impl<T: Real> Layer<T> for FirstAttention {
             for terms in all_terms.chunks(each_head).filter(|_| !own.is_empty()) {
                 let terms = self.terms(own.len(), cutter(&terms[terms_before(row, own.start)..]));
                 with_simd!(cpu.isa, T, |s| {
-                    spread(s, terms.score_gradients, terms.probe, dx);
-                    spread(s, terms.kept, terms.mixed_gradient, dx);
+                    matvec::add_outer(s, terms.score_gradients, terms.probe, dx);
+                    matvec::add_outer(s, terms.kept, terms.mixed_gradient, dx);
                     lines::add(s, terms.first_gradient, &mut dx[..width]);
                 });
             }

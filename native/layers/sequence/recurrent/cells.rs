@@ -1,6 +1,7 @@
 //! The gates of one step of one row, with PyTorch's formulas.
 
 use crate::cpu::prefetch;
+use crate::simd::Activation::{Sigmoid, Tanh};
 use crate::simd::{Simd, math};
 
 /// What a step keeps is its gates, and then one more line.
@@ -56,16 +57,6 @@ fn lines<T, const N: usize>(values: &mut [T], size: usize) -> [&mut [T]; N] {
     std::array::from_fn(|_| lines.next().expect("a step has all its lines"))
 }
 
-#[inline(always)]
-fn through_sigmoid<S: Simd>(s: S, gate: S::Vector, gradient: S::Vector) -> S::Vector {
-    s.mul(gradient, s.mul(gate, s.sub(s.constant(1.0), gate)))
-}
-
-#[inline(always)]
-fn through_tanh<S: Simd>(s: S, value: S::Vector, gradient: S::Vector) -> S::Vector {
-    s.mul(gradient, s.sub(s.constant(1.0), s.mul(value, value)))
-}
-
 /// Each gate has a short loop of its own, whose turns overlap. One loop for all would wait for itself.
 #[inline(always)]
 fn open<S: Simd>(s: S, gates: &mut [S::Elem], product: &[S::Elem], ahead: Ahead) {
@@ -115,12 +106,12 @@ impl Cell for Lstm {
             ahead.fetch_output(dy, at);
             let dh = s.add(s.read(hidden, at), s.read(dy, at));
             let (gate, squashed) = (s.read(output, at), math::tanh(s, s.read(state, at)));
-            s.write(output, at, through_sigmoid(s, gate, s.mul(dh, squashed)));
-            let dc = s.add(s.read(carried, at), through_tanh(s, squashed, s.mul(dh, gate)));
+            s.write(output, at, Sigmoid.gradient(s, gate, s.mul(dh, squashed)));
+            let dc = s.add(s.read(carried, at), Tanh.gradient(s, squashed, s.mul(dh, gate)));
             let (i, f, g) = (s.read(input, at), s.read(forget, at), s.read(cell, at));
-            s.write(input, at, through_sigmoid(s, i, s.mul(dc, g)));
-            s.write(forget, at, through_sigmoid(s, f, s.mul(dc, s.read(before.last_line, at))));
-            s.write(cell, at, through_tanh(s, g, s.mul(dc, i)));
+            s.write(input, at, Sigmoid.gradient(s, i, s.mul(dc, g)));
+            s.write(forget, at, Sigmoid.gradient(s, f, s.mul(dc, s.read(before.last_line, at))));
+            s.write(cell, at, Tanh.gradient(s, g, s.mul(dc, i)));
             s.write(carried, at, s.mul(dc, f));
         }
     }
@@ -169,10 +160,10 @@ impl Cell for Gru {
             ahead.fetch_output(before.output, at);
             let dh = s.add(s.add(s.read(hidden, at), s.read(carried, at)), s.read(dy, at));
             let (r, z, n) = (s.read(reset, at), s.read(update, at), s.read(new, at));
-            let dn = through_tanh(s, n, s.mul(dh, s.sub(s.constant(1.0), z)));
-            s.write(reset, at, through_sigmoid(s, r, s.mul(dn, s.read(recalled, at))));
+            let dn = Tanh.gradient(s, n, s.mul(dh, s.sub(s.constant(1.0), z)));
+            s.write(reset, at, Sigmoid.gradient(s, r, s.mul(dn, s.read(recalled, at))));
             let gap = s.sub(s.read(before.output, at), n);
-            s.write(update, at, through_sigmoid(s, z, s.mul(dh, gap)));
+            s.write(update, at, Sigmoid.gradient(s, z, s.mul(dh, gap)));
             s.write(new, at, dn);
             s.write(recalled, at, s.mul(dn, r));
             s.write(carried, at, s.mul(dh, z));
