@@ -1,7 +1,7 @@
 //! Passes over a panel of scores: a line for each key, with a lane for each query. So no sum
 //! crosses lanes.
 
-use crate::layers::dropout::hash;
+use crate::layers::support::random::hash;
 use crate::simd::{Real, Simd, math};
 
 /// Turns scores into `exp(score - largest)`, and writes the inverse of each query's sum.
