@@ -1,28 +1,18 @@
-//! Every kernel against a naive f64 reference, in both precisions, on every instruction set of
-//! this CPU. One binary, so that an emulator starts once.
+//! Tests every kernel against a naive f64 reference, in both precisions, on every instruction set
+//! of this CPU. They are one binary, so that an emulator starts once.
+//!
+//! The files mirror `native/`. `harness` holds what they share, and `thread_counts` covers all
+//! kernels.
 
-mod allocation;
-mod arena;
-mod bfloat16;
-mod boltzmann;
 mod bytes;
-mod channels;
 mod cpu;
-mod elementwise;
-mod ensemble;
-mod framing;
-mod gates;
 mod gemm;
-mod guard;
 mod harness;
-mod linear;
+mod image;
+mod layers;
 mod loss;
-mod math;
-mod needs;
+mod memory;
 mod optim;
-mod options;
-mod sequences;
-mod shortcuts;
-mod tables;
+mod simd;
+mod table;
 mod thread_counts;
-mod windows;

@@ -1,3 +1,5 @@
+//! SGD and Adam against PyTorch's formulas, on dense weights and on the rows of a table.
+
 use std::ops::Range;
 
 use fastrand::Rng;
@@ -7,8 +9,8 @@ use firesteel::optim::{Factors, Groups, Optimiser, Span, Trained, TrainedTable};
 use firesteel::simd::{Isa, Real};
 use firesteel::table::TableShape;
 
+use crate::harness::tables::TableRig;
 use crate::harness::{assert_close, everywhere, narrow, random, widen};
-use crate::tables::TableRig;
 
 everywhere!(
     updates_follow_their_formulas,

@@ -8,10 +8,11 @@ use firesteel::optim::{Span, Trained, TrainedTable};
 use firesteel::simd::{Isa, Real};
 use firesteel::table::TableShape;
 
+use crate::harness::tables::TableRig;
+use crate::harness::windows::{self, Side};
 use crate::harness::{Rig, everywhere, narrow, random, widen};
+use crate::layers::conv::averaged::averaged_options;
 use crate::optim::{UNIT, optimiser};
-use crate::tables::TableRig;
-use crate::windows::{self, Side};
 
 everywhere!(
     direct_convolution,
@@ -232,7 +233,7 @@ fn batch_norm<T: Real>(isa: Isa, rng: &mut Rng) {
 fn pooling<T: Real>(isa: Isa, rng: &mut Rng) {
     let options = windows::options(19, [Side::plain(15, 3, 1).strided(2); 2]);
     check::<T>(isa, rng, "maxPool", 20, &options);
-    check::<T>(isa, rng, "avgPool+conv", 29, &windows::averaged_options());
+    check::<T>(isa, rng, "avgPool+conv", 29, &averaged_options());
     check::<T>(isa, rng, "avgPool", 20, &options);
 }
 

@@ -1,0 +1,5 @@
+//! The tests of `native/layers/support`.
+
+mod ids;
+mod needs;
+mod options;

@@ -1,0 +1,4 @@
+//! The tests of `native/memory`.
+
+mod arena;
+mod buffer;

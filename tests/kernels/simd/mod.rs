@@ -1,0 +1,5 @@
+//! The tests of `native/simd`.
+
+mod isa;
+mod math;
+mod transpose;
