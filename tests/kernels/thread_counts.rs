@@ -12,12 +12,14 @@ use crate::harness::tables::TableRig;
 use crate::harness::windows::{self, Side};
 use crate::harness::{Rig, everywhere, narrow, random, widen};
 use crate::layers::conv::averaged::averaged_options;
+use crate::layers::conv::winograd::assert_winograd_in_float_alone;
 use crate::optim::{UNIT, optimiser};
 
 everywhere!(
     direct_convolution,
-    winograd_convolution,
+    wide_convolution,
     linear_layers,
+    normalising_and_gating_layers,
     recurrent_layers,
     sparse_rows,
     embeddings,
@@ -34,6 +36,7 @@ type Options = Vec<(&'static str, f64)>;
 /// Asserts that `compute` gives the same bits, in each of its named results, for every count.
 fn assert_same_bits(what: &str, mut compute: impl FnMut(usize) -> Vec<(&'static str, Vec<f64>)>) {
     let expected = compute(THREADS[0]);
+    assert!(expected[0].1.iter().any(|&value| value != 0.0), "{what} computes nothing");
     for &threads in &THREADS[1..] {
         for ((name, actual), (_, expected)) in compute(threads).iter().zip(&expected) {
             assert!(expected.iter().all(|value| value.is_finite()), "{name} of {what}");
@@ -89,6 +92,8 @@ fn direct_convolution<T: Real>(isa: Isa, rng: &mut Rng) {
         (29, conv(75, 41, 1, Side::plain(7, 1, 0))),
         (29, conv(19, 41, 1, Side::plain(10, 2, 0).strided(2))),
         (11, conv(12, 18, 6, Side::plain(19, 3, 1))),
+        // Depthwise.
+        (23, conv(19, 19, 19, Side::plain(17, 3, 1))),
     ];
     for (rows, options) in cases {
         check::<T>(isa, rng, "conv", rows, &options);
@@ -97,11 +102,8 @@ fn direct_convolution<T: Real>(isa: Isa, rng: &mut Rng) {
     check::<T>(isa, rng, "conv+batchNorm", 11, &folded);
 }
 
-fn winograd_convolution<T: Real>(isa: Isa, rng: &mut Rng) {
-    // Double precision convolves directly.
-    if size_of::<T>() == 8 {
-        return;
-    }
+/// In float these shapes take Winograd's method. In double they are the widest direct sums here.
+fn wide_convolution<T: Real>(isa: Isa, rng: &mut Rng) {
     let mut cases = vec![
         (9, conv(33, 35, 1, Side::plain(15, 3, 1))),
         // The input's gradient is the forward pass transposed.
@@ -113,6 +115,7 @@ fn winograd_convolution<T: Real>(isa: Isa, rng: &mut Rng) {
         cases.push((5, conv(175, 181, 1, Side::plain(8, 3, 1))));
     }
     for (rows, options) in cases {
+        assert_winograd_in_float_alone::<T>(isa, rng, &options);
         check::<T>(isa, rng, "conv", rows, &options);
     }
 }
@@ -125,6 +128,13 @@ fn linear_layers<T: Real>(isa: Isa, rng: &mut Rng) {
         check::<T>(isa, rng, "linear", rows, &options);
         check::<T>(isa, rng, "linear+batchNorm", rows, &[&options[..], &[("eps", 1e-3)]].concat());
     }
+}
+
+/// Their other tests are mostly too small to wake a second thread.
+fn normalising_and_gating_layers<T: Real>(isa: Isa, rng: &mut Rng) {
+    check::<T>(isa, rng, "layerNorm", 1601, &[("size", 37.0), ("eps", 1e-3)]);
+    let gate = [("channels", 19.0), ("pixels", 101.0), ("reduced", 5.0)];
+    check::<T>(isa, rng, "squeezeExcite", 17, &gate);
 }
 
 fn recurrent_layers<T: Real>(isa: Isa, rng: &mut Rng) {

@@ -8,11 +8,7 @@ use firesteel::table::TableShape;
 use crate::harness::tables::{TableRig, small};
 use crate::harness::{assert_close, everywhere, random, whole, zip_with};
 
-everywhere!(
-    lookups_match_the_reference,
-    bag_gradients_match_finite_differences,
-    results_do_not_depend_on_the_thread_count
-);
+everywhere!(lookups_match_the_reference, bag_gradients_match_finite_differences,);
 
 /// "each" stands for the plain embedding, and the others are flags of a bag.
 const MODES: [&str; 4] = ["each", "sum", "mean", "max"];
@@ -131,22 +127,6 @@ fn bag_gradients_match_finite_differences<T: Real>(isa: Isa, rng: &mut Rng) {
         };
         let slopes = (0..12).map(|at| (objective(at, STEP) - objective(at, -STEP)) / (2.0 * STEP));
         assert_close::<T>(&gradient, &Vec::from_iter(slopes), 256.0, mode);
-    }
-}
-
-fn results_do_not_depend_on_the_thread_count<T: Real>(isa: Isa, rng: &mut Rng) {
-    let (shape, ids) = (TableShape { count: 50, width: 33 }, Vec::from_iter(0..50));
-    for mode in MODES {
-        let (values, rows) = (random(rng, 50 * 33), draw_rows(rng, mode, 400, &ids));
-        let [alone, together] = [1, 3].map(|threads| {
-            let options = options_of(mode);
-            let mut rig = TableRig::<T>::new(isa, threads, kind_of(mode), shape, &options);
-            rig.hold_all(&values);
-            let output = rig.forward(&rows).unwrap();
-            rig.backward(&rows, &output);
-            [output, rig.gradient()]
-        });
-        assert!(alone == together, "{mode}");
     }
 }
 

@@ -18,7 +18,9 @@ fn a_cap_limits_the_choice_however_it_is_spelled() {
     let chosen = |cap| Isa::fastest_within(cap).unwrap().name();
     assert_eq!(chosen(""), Isa::supported()[0].name());
     assert_eq!(chosen(" AVX-512 "), chosen(""));
-    assert_ne!(chosen("avx2"), "avx512");
+    let supported = Vec::from_iter(Isa::supported().into_iter().map(Isa::name));
+    let narrower = ["avx2", "neon", "portable"].into_iter().find(|name| supported.contains(name));
+    assert_eq!(Some(chosen("avx2")), narrower);
     assert_eq!(chosen("Portable"), "portable");
     let refusal = Isa::fastest_within("sse").unwrap_err().to_string();
     assert!(refusal.contains("FIRESTEEL_MAX_ISA is 'sse'") && refusal.contains("avx2"));

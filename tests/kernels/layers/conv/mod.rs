@@ -2,7 +2,7 @@
 
 pub mod averaged;
 mod pooled;
-mod winograd;
+pub mod winograd;
 
 use fastrand::Rng;
 use firesteel::simd::{Isa, Real};
@@ -53,6 +53,9 @@ fn convolution_matches_the_reference<T: Real>(isa: Isa, rng: &mut Rng) {
         (1, 15, 50, [Side::plain(8, 5, 0); 2]),
         (1, 40, 70, [Side::plain(5, 3, 1), Side::plain(5, 4, 1)]),
         (1, 30, 270, [Side::plain(3, 1, 0); 2]),
+        // Depthwise, which random sizes hardly ever are.
+        (19, 1, 1, [Side::plain(9, 3, 1); 2]),
+        (37, 1, 1, [Side::plain(11, 5, 2).strided(2), Side::plain(6, 3, 0)]),
     ];
     for case in 0..40 {
         let (groups, inputs, outputs, sides) = pinned.get(case).copied().unwrap_or_else(|| {

@@ -6,9 +6,21 @@ use firesteel::simd::{Isa, Real};
 use super::convolve;
 use crate::harness::allocation::assert_steady;
 use crate::harness::windows::{Side, options};
-use crate::harness::{ACTIVATIONS, Rig, assert_close, everywhere, random};
+use crate::harness::{ACTIVATIONS, Rig, assert_close, everywhere, random, whole};
 
 everywhere!(winograd_stays_within_its_bound);
+
+/// Asserts that a convolution takes Winograd's method in float, and direct sums in double. On small
+/// whole numbers direct sums are exact, whereas Winograd's transforms round.
+pub fn assert_winograd_in_float_alone<T: Real>(isa: Isa, rng: &mut Rng, options: &[(&str, f64)]) {
+    let linear = Vec::from_iter(options.iter().copied().filter(|option| option.0 != "tanh"));
+    let mut rig = Rig::<T>::new(isa, 1, "conv", &linear);
+    let sizes = rig.layer.sizes();
+    rig.set_weights(&whole(rng, sizes.weights));
+    let is_exact =
+        rig.forward(&[&whole(rng, sizes.inputs[0])], true).iter().all(|y| y.fract() == 0.0);
+    assert_eq!(is_exact, size_of::<T>() == 8, "{options:?}");
+}
 
 /// The bound that the docs state. In double these layers run directly, and meet it too.
 fn winograd_stays_within_its_bound<T: Real>(isa: Isa, rng: &mut Rng) {
@@ -32,6 +44,7 @@ fn winograd_stays_within_its_bound<T: Real>(isa: Isa, rng: &mut Rng) {
         let activation = ACTIVATIONS[if case == 2 { 3 } else { 0 }];
         let sizes = [("outputs", outputs as f64), ("groups", 1.0), ("bias", f64::from(bias))];
         let options = [&options(inputs, sides)[..], &sizes, activation.0].concat();
+        assert_winograd_in_float_alone::<T>(isa, rng, &options);
         let mut rigs = [1, 3].map(|threads| Rig::<T>::new(isa, threads, "conv", &options));
         let sizes = rigs[0].layer.sizes();
         let [mut w, x, dy] = [sizes.weights, rows * sizes.inputs[0], rows * sizes.output]
