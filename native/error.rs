@@ -1,4 +1,5 @@
-//! The crate's one error type.
+//! The crate's error type, and two helpers that return it. The bridge turns each error into a Java
+//! exception.
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -8,7 +9,7 @@ pub enum Error {
     /// The call came at the wrong time, such as after a close.
     #[error("{0}")]
     State(String),
-    /// One image is at fault. A lack of memory never is.
+    /// An image cannot be decoded. Running out of memory is never reported this way.
     #[error("{0}")]
     Image(String),
     #[error(
@@ -41,7 +42,7 @@ macro_rules! require {
 }
 pub(crate) use require;
 
-/// The number of elements in a shape.
+/// The number of elements in a shape, or an error if that overflows.
 pub fn element_count(sizes: &[usize]) -> Result<usize> {
     sizes
         .iter()

@@ -1,5 +1,8 @@
-//! Firesteel's arithmetic. The JVM reaches it through `bridge`; the other modules are public for
-//! the tests alone and carry no compatibility promise.
+//! Firesteel's native library: the kernels that run a neural network's layers, losses and
+//! optimisers.
+//!
+//! The JVM reaches it only through `bridge`. The other modules are public so that the tests can
+//! call them, and promise no compatibility.
 
 mod bridge;
 pub mod cpu;

@@ -1,4 +1,4 @@
-//! One core's data caches.
+//! The sizes of a core's data caches, and software prefetching.
 
 use std::sync::LazyLock;
 
@@ -46,46 +46,52 @@ pub fn prefetch<T>(address: *const T) {
     }
 }
 
-/// For a loop that streams through `values`, and is now at `at`. The hardware's own prefetching
-/// stops at each small page, and falls behind a loop that has arithmetic to do.
+/// Prefetches one page ahead, for a loop that streams through `values` and is now at `at`. The
+/// hardware's prefetcher stops at the end of each 4 KiB page, and falls behind a loop that also has
+/// arithmetic to do.
 #[inline(always)]
 pub fn read_ahead<T>(values: &[T], at: usize) {
     const PAGE: usize = 4096;
     prefetch(values.as_ptr().wrapping_add(at).wrapping_byte_add(PAGE));
 }
 
-/// Prefetches spread over the turns of some loops. A core has only so many misses under way, so
-/// after a burst of them it stands still.
+/// Prefetches a slice little by little, over the iterations of loops that do other work. A core can
+/// track only a few cache misses at once, so it would stall after a burst of prefetches.
 #[derive(Clone, Copy)]
 pub struct Trickle {
     address: *const u8,
-    /// Bytes for each turn, and those of each loop that its turns cannot take.
+    /// The bytes to advance in each iteration, at most a cache line.
     stride: usize,
+    /// The bytes of each loop's share that its iterations cannot cover. They are prefetched when it
+    /// starts.
     excess: usize,
 }
 
 impl Trickle {
     const LINE: usize = 64;
 
+    /// Spreads `values` over `loops` loops of `iterations` iterations each.
     #[inline(always)]
-    pub fn over<T>(values: &[T], loops: usize, turns_each: usize) -> Self {
+    pub fn over<T>(values: &[T], loops: usize, iterations: usize) -> Self {
         // An empty slice's address is unmapped, and each prefetch would walk the page tables.
         static NOTHING: u8 = 0;
         if values.is_empty() {
             return Self { address: &NOTHING, stride: 0, excess: 0 };
         }
-        let each = size_of_val(values).div_ceil(loops);
-        let stride = each.div_ceil(turns_each.max(1)).min(Self::LINE);
-        let excess = each.saturating_sub(stride * turns_each);
+        let bytes_per_loop = size_of_val(values).div_ceil(loops);
+        let stride = bytes_per_loop.div_ceil(iterations.max(1)).min(Self::LINE);
+        let excess = bytes_per_loop.saturating_sub(stride * iterations);
         Self { address: values.as_ptr().cast(), stride, excess }
     }
 
+    /// Called before each loop.
     #[inline(always)]
     pub fn start_loop(&mut self) {
         (0..self.excess).step_by(Self::LINE).for_each(|at| prefetch(self.address.wrapping_add(at)));
         self.address = self.address.wrapping_add(self.excess);
     }
 
+    /// Called in each iteration.
     #[inline(always)]
     pub fn turn(&mut self) {
         prefetch(self.address);

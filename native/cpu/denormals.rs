@@ -1,4 +1,5 @@
-//! Saturated sigmoids make denormal numbers, on which some CPUs are a hundred times slower.
+//! Flushes denormal numbers to zero inside kernels. Saturated sigmoids produce them, and some CPUs
+//! are a hundred times slower on them.
 
 /// Makes this thread treat denormals as zero until it is dropped, also by a panic, so that the
 /// JVM never sees the changed mode.

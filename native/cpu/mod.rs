@@ -1,4 +1,7 @@
-//! What a task computes on: an instruction set and threads from the process's pool.
+//! Runs a kernel's loops on several threads.
+//!
+//! Each network has one [`Cpu`]: an instruction set, and a number of threads from the process's
+//! pool. A kernel cuts its work into parts, and [`Cpu::for_each`] hands them to those threads.
 
 mod caches;
 mod demand;
@@ -25,19 +28,21 @@ use crate::simd::Isa;
 
 const MAX_THREADS: usize = 1024;
 
-/// The arithmetic, in multiply-adds, that takes about as long as handing work to a thread.
+/// Handing work to another thread takes about as long as this many multiply-adds, so a thread is
+/// only used if it gets at least that much.
 const WORK_TO_WAKE: usize = 1 << 17;
 
-/// What streaming one element through the cache costs, in multiply-adds.
+/// The cost of streaming one element through the cache, in multiply-adds.
 pub const ELEMENT_WORK: usize = 16;
 
+/// The instruction set and the threads that one network computes with.
 pub struct Cpu {
     pub isa: Isa,
-    /// Those in use. The calling thread is one of them, so one thread needs no worker.
+    /// The threads in use. The calling thread is one of them, so a single thread needs no worker.
     threads: usize,
     max_threads: usize,
     workers: Arc<Lease>,
-    /// Held while the threads are at work, so that a loop within a part stays on its own thread.
+    /// Locked during a parallel loop, so that a loop nested in it runs on the thread that calls it.
     running: Mutex<()>,
 }
 
@@ -56,7 +61,7 @@ impl Cpu {
         self.threads
     }
 
-    /// The threads that it was made with.
+    /// The most threads that [`use_threads`](Self::use_threads) may ask for.
     pub fn max_threads(&self) -> usize {
         self.max_threads
     }
@@ -75,7 +80,8 @@ impl Cpu {
         Ok(())
     }
 
-    /// An equal share of the threads, for one of `teams` parts that have loops of their own.
+    /// A `Cpu` with an equal share of these threads. It is for an outer loop of `teams` parts, each
+    /// of which has parallel loops inside.
     pub(crate) fn team(&self, teams: usize) -> Self {
         let (threads, workers) = ((self.threads / teams).max(1), Arc::clone(&self.workers));
         Self { isa: self.isa, threads, max_threads: threads, workers, running: Mutex::default() }
@@ -87,17 +93,18 @@ impl Cpu {
         items.div_ceil(threads).max(1)
     }
 
-    /// Runs `job` on every part, side by side, with denormals flushed to zero.
+    /// Runs `job` on every part in parallel, with denormals flushed to zero.
     pub fn for_each<P: Send>(
         &self,
         parts: impl ExactSizeIterator<Item = P> + Send,
         job: impl Fn(P) + Sync,
     ) {
-        self.spread(parts, |next| std::iter::from_fn(next).for_each(&job));
+        self.run_on_threads(parts, |next| std::iter::from_fn(next).for_each(&job));
     }
 
-    /// Runs `worker` on up to one thread a part, with a function that hands the parts out.
-    fn spread<P: Send>(
+    /// Runs `worker` on as many threads as there are parts, or on all. It gets a function that
+    /// returns the next part that no thread has taken.
+    fn run_on_threads<P: Send>(
         &self,
         parts: impl ExactSizeIterator<Item = P> + Send,
         worker: impl Fn(&dyn Fn() -> Option<P>) + Sync,
@@ -112,7 +119,7 @@ impl Cpu {
         self.workers.run(if running.is_some() { threads } else { 1 }, &work);
     }
 
-    /// Gives nothing if the threads are at work already.
+    /// Returns `None` inside another parallel loop of this `Cpu`.
     fn start_running(&self) -> Option<MutexGuard<'_, ()>> {
         match self.running.try_lock() {
             Ok(running) => Some(running),
@@ -121,7 +128,8 @@ impl Cpu {
         }
     }
 
-    /// For jobs that need scratch space, of which there is one for each thread.
+    /// [`try_for_each`](Self::try_for_each) for jobs that need scratch space. Each thread takes one
+    /// element of `scratch`, and passes it to all of its jobs.
     pub fn try_for_each_with<S: Send, P: Send>(
         &self,
         scratch: &mut [S],
@@ -129,16 +137,22 @@ impl Cpu {
         job: impl Fn(&mut S, P) -> Result<()> + Sync,
     ) -> Result<()> {
         let (scratch, failure) = (Mutex::new(scratch.iter_mut()), OnceLock::new());
-        self.spread(parts, |next| {
-            let Some(own) = scratch.lock().expect("taking one cannot panic").next() else { return };
-            if let Err(error) = std::iter::from_fn(next).try_for_each(|part| job(own, part)) {
+        self.run_on_threads(parts, |next| {
+            let Some(thread_scratch) = scratch.lock().expect("taking one cannot panic").next()
+            else {
+                return;
+            };
+            if let Err(error) =
+                std::iter::from_fn(next).try_for_each(|part| job(thread_scratch, part))
+            {
                 failure.get_or_init(|| error);
             }
         });
         failure.into_inner().map_or(Ok(()), Err)
     }
 
-    /// [`for_each`](Self::for_each) for a job that can fail. It gives one of the errors.
+    /// [`for_each`](Self::for_each) for a job that can fail. If several fail, it returns one of
+    /// their errors.
     pub fn try_for_each<P: Send>(
         &self,
         parts: impl ExactSizeIterator<Item = P> + Send,

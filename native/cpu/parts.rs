@@ -1,5 +1,6 @@
-//! Cuts of a sum that follow from its shape alone. Each part is summed from zero and the parts are
-//! added in a fixed order, so the result's bits do not depend on which thread had which.
+//! Divides a long sum into parts in a way that depends only on its size, never on the thread count.
+//! Each part is summed from zero and the parts are added in a fixed order, so the result has the
+//! same bits on any number of threads.
 
 use std::ops::Range;
 
@@ -11,8 +12,8 @@ pub struct Parts {
 }
 
 impl Parts {
-    /// At least one, and at most `limit`. Their number is a power of two, which the usual thread
-    /// counts divide.
+    /// Between one and `limit` parts. Their number is a power of two, so that the usual thread
+    /// counts divide it.
     pub fn at_most(limit: usize, items: usize) -> Self {
         Self::exactly(1 << limit.min(items).max(1).ilog2(), items)
     }

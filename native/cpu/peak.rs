@@ -1,4 +1,5 @@
-//! The CPU's multiply-add limit, against which the benchmarks state their share.
+//! Measures the CPU's peak rate of multiply-adds. The benchmarks give each kernel's speed as a
+//! fraction of it.
 
 use std::hint::black_box;
 use std::time::Instant;

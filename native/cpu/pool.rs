@@ -10,28 +10,28 @@ use std::time::{Duration, Instant};
 use rayon::{ThreadPool, ThreadPoolBuilder, Yield};
 use smallvec::SmallVec;
 
-use super::demand::{AtWork, Demand, cores_are_short};
+use super::demand::{BusyGuard, Demand, cores_are_short};
 
-/// How long a thread polls before it sleeps. A small step has a dozen parallel parts of well under
-/// a millisecond, and waking a thread for each would take as long.
-const PATIENCE: Duration = Duration::from_micros(300);
+/// How long a thread spins before it sleeps. A small training step has a dozen parallel loops of
+/// well under a millisecond each, and waking a thread for each would take as long as the loop.
+const SPIN_TIME: Duration = Duration::from_micros(300);
 
-/// A few microseconds of them. A thread that only yielded would mostly be in the kernel when its
-/// news came.
+/// This many polls take a few microseconds. A thread that yielded after every poll would usually be
+/// inside a system call when its work arrived.
 const POLLS_PER_YIELD: usize = 64;
 
 /// A rayon pool of one thread. A scope cannot end before its jobs have run, so in a wider pool one
 /// network would wait behind another's jobs. Such a pool could not grow either.
 type Worker = ThreadPool;
 
-/// The workers that no network holds. The last has been idle for the shortest time.
+/// The workers that no network has leased. The last one has been idle for the shortest time.
 static IDLE: Mutex<Vec<Worker>> = Mutex::new(Vec::new());
 
 fn lock(workers: &Mutex<Vec<Worker>>) -> MutexGuard<'_, Vec<Worker>> {
     workers.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Gives nothing if the system refuses a thread. The others then do its share.
+/// Returns `None` if the system refuses to start a thread. The other threads then do its work.
 fn start_worker() -> Option<Worker> {
     static STARTED: AtomicUsize = AtomicUsize::new(0);
     static WARNING: Once = Once::new();
@@ -43,23 +43,25 @@ fn start_worker() -> Option<Worker> {
     started.ok()
 }
 
-/// The workers of one network. It keeps them until it is dropped, as their caches hold its data.
+/// The workers that one network has taken from the pool. It keeps them until it is dropped, because
+/// their caches contain its data.
 pub struct Lease {
-    /// Those that are in no run.
+    /// The leased workers that are not running a loop.
     free: Mutex<Vec<Worker>>,
     demand: Arc<Demand>,
 }
 
 impl Lease {
-    /// For a network of `threads` threads, its caller among them. It has no worker yet.
+    /// A lease for a network of `threads` threads, including the calling one. Workers join it when
+    /// they are first needed.
     pub fn new(threads: usize) -> Self {
         Self { free: Mutex::default(), demand: Demand::new(threads) }
     }
 
-    /// Runs `work` once on each of `threads` threads, of which this is one. A panic on any of them
-    /// continues here, when all have ended.
+    /// Runs `work` once on each of `threads` threads, including this one. If any of them panics,
+    /// the panic is resumed here after all have finished.
     pub fn run(&self, threads: usize, work: &(impl Fn() + Sync)) {
-        let _at_work = self.demand.start_work();
+        let _busy = self.demand.start_work();
         if threads <= 1 {
             return work();
         }
@@ -89,50 +91,51 @@ impl Drop for Running<'_> {
     }
 }
 
-/// Runs `work` here and on the workers. Each passes it on to half of the rest, so that no thread
-/// has to call them all.
+/// Runs `work` on this thread and on the workers. Each thread starts one worker and gives it half
+/// of the rest, so that no single thread has to start them all.
 fn fork(workers: &[Worker], demand: &Arc<Demand>, work: &(dyn Fn() + Sync)) {
-    let (kept, given) = workers.split_at(workers.len() / 2);
-    let Some((worker, rest)) = given.split_first() else { return work() };
+    let (mine, delegated) = workers.split_at(workers.len() / 2);
+    let Some((worker, rest)) = delegated.split_first() else { return work() };
     let done = &AtomicBool::new(false);
     worker.in_place_scope(|scope| {
         scope.spawn(move |_| {
             fork(rest, demand, work);
-            linger(worker, demand);
+            keep_spinning(worker, demand);
             done.store(true, Release);
         });
-        fork(kept, demand, work);
+        fork(mine, demand, work);
         // The scope's own wait would go to sleep at once.
         poll_briefly(|| done.load(Acquire));
     });
 }
 
-/// Called on a worker. It leaves a job behind that runs the next ones as they come, because rayon
-/// would let the thread sleep between two parts of a step.
-fn linger(worker: &Worker, demand: &Arc<Demand>) {
-    thread_local!(static LINGERING: RefCell<Option<AtWork>> = const { RefCell::new(None) });
-    if LINGERING.with_borrow(|current| current.as_ref().is_some_and(|own| own.is_for(demand))) {
+/// Called on a worker after its work. It queues a job that spins and runs further jobs as they
+/// arrive, because rayon would let the thread sleep between two loops of a step.
+fn keep_spinning(worker: &Worker, demand: &Arc<Demand>) {
+    thread_local!(static SPINNING: RefCell<Option<BusyGuard>> = const { RefCell::new(None) });
+    if SPINNING.with_borrow(|current| current.as_ref().is_some_and(|guard| guard.is_for(demand))) {
         return;
     }
-    if LINGERING.replace(Some(demand.start_work())).is_none() {
+    if SPINNING.replace(Some(demand.start_work())).is_none() {
         worker.spawn(|| {
             while poll_briefly(|| rayon::yield_now() == Some(Yield::Executed)) {}
-            LINGERING.set(None);
+            SPINNING.set(None);
         });
     }
 }
 
-/// Whether `ready` came to hold before patience ran out or cores became short.
+/// Spins until `ready` returns true, and returns whether it did. It gives up after [`SPIN_TIME`],
+/// or when other networks need the core.
 fn poll_briefly(ready: impl Fn() -> bool) -> bool {
     let started = Instant::now();
-    while !cores_are_short() && started.elapsed() < PATIENCE {
+    while !cores_are_short() && started.elapsed() < SPIN_TIME {
         for _ in 0..POLLS_PER_YIELD {
             if ready() {
                 return true;
             }
             std::hint::spin_loop();
         }
-        // For threads that are not counted: the JVM's own, and those of other processes.
+        // This lets threads run that we do not count: the JVM's, and those of other processes.
         std::thread::yield_now();
     }
     false

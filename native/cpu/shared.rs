@@ -1,4 +1,5 @@
-//! A slice whose interleaved parts several threads write.
+//! A mutable slice that several threads write at once, where their parts interleave and
+//! `chunks_mut` cannot separate them.
 
 use std::marker::PhantomData;
 
@@ -9,7 +10,8 @@ pub struct Shared<'a, T> {
     borrow: PhantomData<&'a mut [T]>,
 }
 
-// SAFETY: it gives out only pointers, and whoever uses those answers for races.
+// SAFETY: it gives out only raw pointers, and the code that uses them is responsible for avoiding
+// races.
 unsafe impl<T: Send> Sync for Shared<'_, T> {}
 
 impl<'a, T> Shared<'a, T> {
@@ -17,7 +19,7 @@ impl<'a, T> Shared<'a, T> {
         Self { start: values.as_mut_ptr(), len: values.len(), borrow: PhantomData }
     }
 
-    /// A pointer to element `at`, from which `len` elements are checked to exist.
+    /// A pointer to element `at`. It panics unless `len` elements exist from there.
     #[inline(always)]
     pub fn reach(&self, at: usize, len: usize) -> *mut T {
         assert!(at.saturating_add(len) <= self.len, "a part reaches past its slice");

@@ -1,4 +1,4 @@
-//! Copies and sums of whole slices, divided among a task's threads.
+//! Copies and sums of whole slices, divided among a network's threads.
 
 use super::{Cpu, ELEMENT_WORK};
 use crate::simd::{Real, with_simd};

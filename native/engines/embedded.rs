@@ -1,4 +1,4 @@
-//! The engine `native`: this library's own kernels.
+//! The engine `native`, which runs this library's own kernels and needs nothing installed.
 
 use super::{Engine, Layout, Layouts};
 use crate::error::Result;

@@ -1,4 +1,4 @@
-//! Finds and opens an engine's shared library.
+//! Finds and opens the shared library of an engine, and looks up its C functions.
 
 use std::error::Error as _;
 use std::path::Path;
@@ -9,26 +9,26 @@ use crate::error::{Error, Result};
 
 const PATH_VARIABLE: &str = "FIRESTEEL_LIBRARY_PATH";
 
-/// Why a file will not do.
-pub type Objection = String;
+/// The reason why a library cannot be used, for an error message.
+pub type Reason = String;
 
-pub struct Wanted {
+/// A shared library that an engine needs, and what to tell the user if it is missing.
+pub struct RequiredLibrary {
     pub engine: &'static str,
     pub title: &'static str,
-    /// Best first. The last has no version, so that another release is named, not just missed.
+    /// The file names to try, in order. The last has no version, so that the error can name an
+    /// unsupported release instead of saying that none was found.
     pub files: &'static [&'static str],
     pub conda_package: &'static str,
 }
 
-impl Wanted {
-    /// What `bind` makes of the first library that it accepts: in the variable's folders if that is
-    /// set, and otherwise where the system's loader looks.
-    pub fn open<A>(
-        &self,
-        bind: impl Fn(&Library) -> std::result::Result<A, Objection>,
-    ) -> Result<A> {
+impl RequiredLibrary {
+    /// Opens the first library that `bind` accepts, and returns what `bind` made of it. It searches
+    /// the folders in `FIRESTEEL_LIBRARY_PATH` if that is set, and otherwise leaves the search to
+    /// the system's loader.
+    pub fn open<A>(&self, bind: impl Fn(&Library) -> std::result::Result<A, Reason>) -> Result<A> {
         let folders = std::env::var_os(PATH_VARIABLE).unwrap_or_default();
-        let mut objections = Vec::new();
+        let mut rejected = Vec::new();
         for folder in std::env::split_paths(&folders) {
             for path in self.files.iter().map(|file| folder.join(file)) {
                 match open_file(&path).and_then(&bind) {
@@ -36,9 +36,7 @@ impl Wanted {
                         log::info!("the engine {} uses {}", self.engine, path.display());
                         return Ok(bound);
                     }
-                    Err(objection) => {
-                        objections.push(format!("'{}' ({objection})", path.display()))
-                    }
+                    Err(reason) => rejected.push(format!("'{}' ({reason})", path.display())),
                 }
             }
         }
@@ -48,19 +46,20 @@ impl Wanted {
              install -c conda-forge {conda_package}`, and name its lib folder in the variable \
              {PATH_VARIABLE}; for executors, set spark.executorEnv.{PATH_VARIABLE}. Or set engine \
              to native.",
-            objections.join(", ")
+            rejected.join(", ")
         )))
     }
 }
 
 /// A library is never closed: its threads and exit handlers may outlive any use of it.
-fn open_file(path: &Path) -> std::result::Result<&'static Library, Objection> {
+fn open_file(path: &Path) -> std::result::Result<&'static Library, Reason> {
     // SAFETY: the user chose this engine, and with it the library's initialisers.
     match unsafe { Library::new(path) } {
         Ok(library) => Ok(Box::leak(Box::new(library))),
         Err(error) => {
             let cause = error.source().unwrap_or(&error).to_string();
-            // Many JVMs have loaded the system's C++ library already, which then serves all.
+            // Many JVMs have already loaded the system's C++ library, and the whole process then
+            // uses that one.
             Err(match cause.contains("libstdc++") {
                 true => cause + "; name a newer libstdc++.so.6, such as conda's, in LD_PRELOAD",
                 false => cause,

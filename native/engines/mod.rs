@@ -1,4 +1,8 @@
-//! Engines: the embedded one, and those on a library of the user's, which is loaded on first use.
+//! Engines are the backends that run layers. `native` is this library's own kernels. `mkl` and
+//! `onednn` call a library that the user installs, which is loaded on first use.
+//!
+//! The planner first asks an engine for an [`offer`] for each layer, and falls back on `native` if
+//! it declines. The first forward pass then calls [`create`].
 
 mod embedded;
 mod library;
@@ -11,7 +15,7 @@ use crate::loss::{self, Loss};
 use crate::optim::{self, Groups, Optimiser};
 use crate::simd::Real;
 
-/// The registry.
+/// The engine of this name. It loads its library if that has not been done yet.
 pub fn named<T: Real>(name: &str) -> Result<&'static dyn Engine<T>> {
     Ok(match name {
         "native" => &embedded::Embedded,
@@ -21,7 +25,8 @@ pub fn named<T: Real>(name: &str) -> Result<&'static dyn Engine<T>> {
     })
 }
 
-/// How an engine would run a layer, if it can. It makes no layer, and allocates no tensor.
+/// How an engine would run a layer, or `None` if it declines. This creates no layer and allocates
+/// no tensor.
 pub fn offer<T: Real>(engine: &str, kind: &str, options: &Options) -> Result<Option<Offer>> {
     let engine = named::<T>(engine)?;
     let Some(needs) = admitted_needs(engine, kind, options)? else { return Ok(None) };
@@ -70,6 +75,7 @@ pub fn create_optimiser<T: Real>(
     })
 }
 
+/// The needs of the engine's kernel, if it has one that can also fuse the options' activation.
 fn admitted_needs<T: Real>(
     engine: &dyn Engine<T>,
     kind: &str,
@@ -78,14 +84,16 @@ fn admitted_needs<T: Real>(
     Ok(engine.needs(kind, options)?.filter(|needs| needs.admits(kind, options.activation())))
 }
 
-/// An engine takes the kinds and options of the embedded layers, and the layouts of their tensors:
-/// `inputLayout` and `outputLayout`.
+/// Every engine uses the same names for layers and options as `native` does. Two more options give
+/// the layouts of their tensors: `inputLayout` and `outputLayout`.
 pub trait Engine<T: Real>: Sync {
-    /// The needs of its kernel for a kind, if it has one.
+    /// What its kernel for this kind of layer needs from the caller, or `None` if it has no such
+    /// kernel.
     fn needs(&self, kind: &str, options: &Options) -> Result<Option<Needs>>;
 
-    /// The layouts in which it would run that kernel, if any suit, when the first input arrives in
-    /// `inputLayout`. The flag `inputGradient` says whether that input's gradient will be wanted.
+    /// The layouts in which it would run that kernel when the first input arrives in `inputLayout`,
+    /// or `None` if it has no fast kernel for any. The flag `inputGradient` says whether the
+    /// gradient of that input will be needed.
     fn layouts(&self, kind: &str, options: &Options, needs: Needs) -> Result<Option<Layouts>>;
 
     /// Whether its products follow a workspace's choice of bfloat16.
@@ -93,11 +101,12 @@ pub trait Engine<T: Real>: Sync {
         false
     }
 
-    /// Makes a layer that it has offered. An engine with layouts of its own also makes the kind
-    /// `reorder`, which copies `channels` by `pixels` from one layout to another.
+    /// Creates a layer that it has offered. An engine with layouts of its own must also create the
+    /// kind `reorder`, which copies `channels` by `pixels` from one layout to another.
     fn create(&self, kind: &str, options: &Options) -> Result<Box<dyn Layer<T>>>;
 
-    /// By default the embedded one, which serves any engine whose tensors are in main memory.
+    /// Creates a loss. The default is the built-in one, which works for any engine whose tensors
+    /// are in main memory.
     fn create_loss(
         &self,
         kind: &str,
@@ -107,7 +116,7 @@ pub trait Engine<T: Real>: Sync {
         loss::create(kind, options, class_weights)
     }
 
-    /// By default the embedded one, as for a loss.
+    /// Creates an optimiser. The default is the built-in one, as for a loss.
     fn create_optimiser(
         &self,
         solver: &str,
@@ -117,14 +126,16 @@ pub trait Engine<T: Real>: Sync {
         optim::create(solver, options, groups)
     }
 
-    /// The name of a layout of its own, and the elements that a row takes in it.
+    /// The name of one of this engine's own layouts, and the number of elements that a row takes in
+    /// it.
     fn describe(&self, layout: Layout, _channels: usize, _pixels: usize) -> Result<(&str, usize)> {
         Err(Error::Argument(format!("the engine has no layout {}", layout.0)))
     }
 }
 
-/// The order of a row's elements. Rows follow each other in every layout. Numbers above the two
-/// that all engines share belong to the engine that gave them.
+/// The order of the elements within a row (one sample). In every layout the rows lie one after
+/// another. All engines share the first two layouts, and higher numbers mean something only to the
+/// engine that offered them.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Layout(pub usize);
 
@@ -168,6 +179,7 @@ impl Layouts {
     }
 }
 
+/// The terms on which an engine would run a layer.
 #[derive(Debug, PartialEq)]
 pub struct Offer {
     pub layouts: Layouts,

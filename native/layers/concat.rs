@@ -1,4 +1,5 @@
-//! Joins inputs along their channels.
+//! Concatenates its inputs along their channels. Images are channels-last, so every output pixel is
+//! the inputs' pixels one after another.
 
 use std::slice::from_raw_parts_mut;
 
@@ -26,7 +27,7 @@ impl Concat {
         Ok(Self { pixels, widths, channels })
     }
 
-    /// The pixels for each thread.
+    /// The number of pixels for each thread.
     fn share(&self, cpu: &Cpu, rows: usize) -> usize {
         cpu.share(rows * self.pixels, self.channels * ELEMENT_WORK)
     }
@@ -53,8 +54,13 @@ impl<T: Real> Layer<T> for Concat {
                 let pixels = (part * share..).zip(y.chunks_mut(self.channels));
                 with_simd!(isa, T, |s| for (pixel, mut joined) in pixels {
                     for (x, &width) in inputs.iter().zip(&self.widths) {
-                        let own = joined.split_off_mut(..width).expect("the widths add up");
-                        lines::copy_prefetching(s, &x[pixel * width..][..width], own, read_ahead);
+                        let channels = joined.split_off_mut(..width).expect("the widths add up");
+                        lines::copy_prefetching(
+                            s,
+                            &x[pixel * width..][..width],
+                            channels,
+                            read_ahead,
+                        );
                     }
                 });
             },
@@ -67,18 +73,18 @@ impl<T: Real> Layer<T> for Concat {
         let targets: PerInput<_> = pass
             .input_gradients
             .iter_mut()
-            .map(|own| own.as_deref_mut().map(Shared::new))
+            .map(|gradient| gradient.as_deref_mut().map(Shared::new))
             .collect();
         workspace.cpu.for_each(dy.chunks(share * self.channels).enumerate(), |(part, dy)| {
             let pixels = (part * share..).zip(dy.chunks(self.channels));
             with_simd!(workspace.cpu.isa, T, |s| for (pixel, mut joined) in pixels {
                 for (dx, &width) in targets.iter().zip(&self.widths) {
-                    let own = joined.split_off(..width).expect("the widths add up");
+                    let channels = joined.split_off(..width).expect("the widths add up");
                     if let Some(dx) = dx {
                         // SAFETY: this pixel of each gradient is this thread's alone.
                         let dx =
                             unsafe { from_raw_parts_mut(dx.reach(pixel * width, width), width) };
-                        lines::copy_prefetching(s, own, dx, read_ahead);
+                        lines::copy_prefetching(s, channels, dx, read_ahead);
                     }
                 }
             });

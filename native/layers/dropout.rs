@@ -1,7 +1,8 @@
-//! Zeroes each element with probability `p` in training, and scales the rest by `1 / (1 - p)`.
+//! Dropout. In training it zeroes each element with probability `p`, and scales the rest by `1 / (1
+//! - p)`.
 //!
-//! An element's fate is a hash of the pass's seed and its position, so no mask is stored and
-//! threads do not change it.
+//! Whether an element is dropped is a hash of the pass's seed and its position. So the backward
+//! pass needs no stored mask, and the thread count does not change the result.
 
 use super::support::random::hash;
 use super::{Backward, Declaration, Forward, Layer, Needs, Options, Sizes, Workspace};
@@ -30,7 +31,7 @@ impl Dropout {
         cpu.for_each(
             source.chunks(share).zip(target.chunks_mut(share)).enumerate(),
             |(part, (x, y))| {
-                with_simd!(cpu.isa, T, |_s| drop_some(
+                with_simd!(cpu.isa, T, |_s| apply_mask(
                     x,
                     y,
                     (seed, part * share),
@@ -42,12 +43,19 @@ impl Dropout {
     }
 }
 
-/// Apart from the layer, so that the compiler sees that nothing changes under it, and vectorises.
+/// This is not a method, so that the compiler sees that the stores cannot change its arguments, and
+/// vectorises the loop.
 #[inline(always)]
-fn drop_some<T: Real>(x: &[T], y: &mut [T], (seed, first): (u64, usize), threshold: u32, scale: T) {
+fn apply_mask<T: Real>(
+    x: &[T],
+    y: &mut [T],
+    (seed, first): (u64, usize),
+    threshold: u32,
+    scale: T,
+) {
     for (at, (&x, y)) in x.iter().zip(y).enumerate() {
-        let stays = hash(seed, (first as u32).wrapping_add(at as u32)) >= threshold;
-        *y = x * if stays { scale } else { T::ZERO };
+        let is_kept = hash(seed, (first as u32).wrapping_add(at as u32)) >= threshold;
+        *y = x * if is_kept { scale } else { T::ZERO };
     }
 }
 

@@ -1,4 +1,5 @@
-//! A copy. It asks for row-major rows, so the planner's conversion puts an image in PyTorch's order.
+//! Flattens each row. The kernel only copies: it asks for row-major input, so the planner's layout
+//! conversion has already put an image in PyTorch's order.
 
 use super::{Backward, Declaration, Forward, Layer, Needs, Options, Sizes, Workspace};
 use crate::cpu::copy_into;

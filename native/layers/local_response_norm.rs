@@ -1,4 +1,5 @@
-//! `y = x (k + alpha / size * Σ x²)^-beta`, summing over `size` neighbouring channels.
+//! Local response normalisation: `y = x (k + alpha / size * Σ x²)^-beta`, where the sum is over
+//! `size` neighbouring channels.
 
 use super::{Backward, Declaration, Forward, Layer, Needs, Options, Sizes, Workspace};
 use crate::cpu::{Cpu, ELEMENT_WORK};
@@ -39,7 +40,8 @@ impl LocalResponseNorm {
         cpu.share(rows * self.pixels, 8 * ELEMENT_WORK * self.channels) * self.channels
     }
 
-    /// A pixel's channels with zeros around them, as far as any vector's window goes.
+    /// The length of a pixel's channels with enough zeros on both sides for the window of every
+    /// vector.
     fn padded_len(&self) -> usize {
         self.reach[0] + self.channels + self.reach[1] + MAX_LANES
     }
@@ -58,7 +60,7 @@ impl LocalResponseNorm {
         squares[self.reach[0]..].iter_mut().zip(x).for_each(|(square, &x)| *square = x * x);
     }
 
-    /// The bracket of the formula, and its power.
+    /// The base `k + alpha / size * Σ x²`, and that base to the power of `-beta`.
     #[inline(always)]
     fn factor<S: Simd>(&self, s: S, squares: &[S::Elem], at: usize) -> (S::Vector, S::Vector) {
         let base =
@@ -66,7 +68,7 @@ impl LocalResponseNorm {
         (base, math::exp(s, s.mul(math::ln(s, base), s.constant(-self.beta))))
     }
 
-    /// `dx = dy base^-beta - 2 beta scale x Σ dy y / base`, over the windows that hold `x`.
+    /// `dx = dy base^-beta - 2 beta scale x Σ dy y / base`, over the windows that contain `x`.
     #[inline(always)]
     fn pixel_gradient<T: Real, S: Simd<Elem = T>>(
         &self,
@@ -129,9 +131,9 @@ impl<T: Real> Layer<T> for LocalResponseNorm {
         let Some(input_gradient) = &mut pass.input_gradients[0] else { return Ok(()) };
         let Workspace { cpu, scratch, .. } = workspace;
         let share = self.share(cpu, pass.rows);
-        let known = pass.inputs[0].dense()?.chunks(share).zip(pass.output_gradient.chunks(share));
+        let chunks = pass.inputs[0].dense()?.chunks(share).zip(pass.output_gradient.chunks(share));
         cpu.try_for_each(
-            known.zip(input_gradient.chunks_mut(share)).zip(scratch),
+            chunks.zip(input_gradient.chunks_mut(share)).zip(scratch),
             |(((x, dy), dx), scratch)| {
                 let scratch = scratch.values.reserve(2 * self.padded_len())?;
                 scratch.fill(T::ZERO);

@@ -1,19 +1,21 @@
-//! In training, each image becomes a random window of itself, scaled back to its size, and half of
-//! them are mirrored. The choices are a hash of the pass's seed and the image's place in it.
+//! Data augmentation, as torchvision's `RandomResizedCrop` and `RandomHorizontalFlip`. In training,
+//! each image is replaced by a random window of itself, scaled back to its size, and half of the
+//! images are mirrored. The choices are a hash of the pass's seed and the image's position in the
+//! batch.
 
 use super::support::random::hash;
 use super::{Backward, Declaration, Forward, Layer, Needs, Options, Sizes, Workspace};
 use crate::error::{Result, element_count, require};
 use crate::simd::Real;
 
-/// A window is at most this much wider or taller in its proportions than the image.
-const STRETCH: f64 = 4.0 / 3.0;
+/// A window's aspect ratio differs from the image's by at most this factor.
+const MAX_ASPECT_RATIO: f64 = 4.0 / 3.0;
 
 pub struct RandomCrop {
     channels: usize,
     sides: [usize; 2],
-    /// The least share of the image's area that a window has.
-    least: f64,
+    /// The smallest fraction of the image's area that a window covers.
+    min_area: f64,
     seed: u64,
 }
 
@@ -21,28 +23,33 @@ impl RandomCrop {
     pub fn new(options: &Options) -> Result<Self> {
         let (channels, sides) = (options.size("channels")?, options.pair("input", Options::size)?);
         element_count(&[channels, sides[0], sides[1]])?;
-        let least = options.real("least")?;
-        require!(least > 0.0 && least <= 1.0, "a crop keeps a share above 0, up to 1, not {least}");
-        Ok(Self { channels, sides, least, seed: 0 })
+        let min_area = options.real("least")?;
+        require!(
+            min_area > 0.0 && min_area <= 1.0,
+            "a crop keeps a share above 0, up to 1, not {min_area}"
+        );
+        Ok(Self { channels, sides, min_area, seed: 0 })
     }
 
     fn size(&self) -> usize {
         self.channels * self.sides[0] * self.sides[1]
     }
 
-    /// Calls `visit` with each output element, an input element that bears on it, and its weight.
+    /// Calls `visit` for each term of the bilinear interpolation, with the index of the output
+    /// element, the index of the input element, and its weight.
     fn for_each_tap<T: Real>(&self, image: usize, mut visit: impl FnMut(usize, usize, T)) {
         let draw =
             |at: u32| f64::from(hash(self.seed, 8 * image as u32 + at)) / f64::from(u32::MAX);
-        let area = self.least + (1.0 - self.least) * draw(0);
-        let stretch = STRETCH.powf(2.0 * draw(1) - 1.0);
-        let shares = [area / stretch, area * stretch].map(|square| square.sqrt().min(1.0));
-        let [lines, mut columns] = [0, 1].map(|axis| {
+        let area = self.min_area + (1.0 - self.min_area) * draw(0);
+        let aspect_ratio = MAX_ASPECT_RATIO.powf(2.0 * draw(1) - 1.0);
+        let fractions =
+            [area / aspect_ratio, area * aspect_ratio].map(|square| square.sqrt().min(1.0));
+        let [rows, mut columns] = [0, 1].map(|axis| {
             let side = self.sides[axis];
-            let start = draw(2 + axis as u32) * (1.0 - shares[axis]) * side as f64;
+            let start = draw(2 + axis as u32) * (1.0 - fractions[axis]) * side as f64;
             Vec::from_iter((0..side).map(|at| {
-                let place =
-                    (start + (at as f64 + 0.5) * shares[axis] - 0.5).clamp(0.0, side as f64 - 1.0);
+                let place = (start + (at as f64 + 0.5) * fractions[axis] - 0.5)
+                    .clamp(0.0, side as f64 - 1.0);
                 let (below, rest) = (place as usize, place.fract());
                 [(below, T::of(1.0 - rest)), ((below + 1).min(side - 1), T::of(rest))]
             }))
@@ -50,9 +57,9 @@ impl RandomCrop {
         if draw(4) < 0.5 {
             columns.reverse();
         }
-        let pixels = lines.iter().flat_map(|line| columns.iter().map(move |column| (line, column)));
-        for (pixel, (line, column)) in pixels.enumerate() {
-            for &(y, down) in line {
+        let pixels = rows.iter().flat_map(|row| columns.iter().map(move |column| (row, column)));
+        for (pixel, (row, column)) in pixels.enumerate() {
+            for &(y, down) in row {
                 for &(x, across) in column {
                     let source = (y * self.sides[1] + x) * self.channels;
                     for channel in 0..self.channels {

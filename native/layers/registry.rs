@@ -1,4 +1,5 @@
-//! The embedded layers, by the names that the JVM calls them.
+//! Maps the name by which the JVM asks for a layer to the kernel of the `native` engine. A name
+//! with a `+` is several layers fused into one.
 
 use super::activation::curves::{Curved, Gelu, Hardsigmoid, Hardswish, Mish, Selu, Silu};
 use super::activation::elementwise::Elementwise;
@@ -31,6 +32,7 @@ use crate::simd::Real;
 
 type Create<T> = fn(&Options) -> Result<Box<dyn Layer<T>>>;
 
+/// One kind of layer: what it declares to the planner, and how to create it.
 pub struct Kind<T: Real> {
     pub name: &'static str,
     pub accepts: fn(&Options) -> bool,
@@ -50,7 +52,7 @@ impl<T: Real> Kind<T> {
                 Self::of::<$layer>($name, |options| Ok(Box::new(<$layer>::new(options)?)))
             };
         }
-        /// A product with the batch norm after it.
+        /// A convolution or a linear layer with the batch norm after it folded in.
         macro_rules! folded {
             ($name:literal, $product:ty) => {
                 Self::of::<Folded<T, $product>>(concat!($name, "+batchNorm"), |options| {
@@ -58,7 +60,7 @@ impl<T: Real> Kind<T> {
                 })
             };
         }
-        /// A product with the sum after it.
+        /// A convolution or a linear layer that is fused with the residual sum after it.
         macro_rules! summed {
             ($name:literal, $product:ty) => {
                 Self::of::<Summed<T, $product>>(concat!($name, "+sum"), |options| {

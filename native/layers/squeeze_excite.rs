@@ -1,5 +1,6 @@
-//! Squeeze-and-excitation: each channel of an image times a gate, which two small linear layers
-//! make from the channels' means. ReLU follows the first, and a hard sigmoid the second.
+//! Squeeze-and-excitation, as in MobileNetV3. Each channel of an image is multiplied by a gate,
+//! which two small linear layers compute from the means of the channels. ReLU follows the first
+//! layer, and a hard sigmoid the second.
 
 use super::activation::curves::{Curve, Hardsigmoid};
 use super::support::epilogue::add_rows;
@@ -8,7 +9,7 @@ use crate::cpu::{ELEMENT_WORK, FlushDenormals};
 use crate::error::{Result, element_count};
 use crate::simd::{Real, Simd, lines, matvec, with_simd};
 
-/// Its weights are each layer's matrix and then its biases.
+/// Its weights are the first layer's matrix and biases, and then the second layer's.
 pub struct SqueezeExcite {
     channels: usize,
     pixels: usize,
@@ -16,12 +17,13 @@ pub struct SqueezeExcite {
     frozen: bool,
 }
 
-/// What one image's gate is made of.
+/// One image's gate, with the intermediate values that its backward pass needs.
 struct Gate<'a, T> {
     means: &'a mut [T],
     hidden: &'a mut [T],
     values: &'a mut [T],
-    slopes: &'a mut [T],
+    /// The hard sigmoid's derivative for each channel.
+    derivatives: &'a mut [T],
 }
 
 impl SqueezeExcite {
@@ -38,11 +40,11 @@ impl SqueezeExcite {
         3 * self.channels + self.reduced
     }
 
-    fn gate_in<'a, T>(&self, room: &'a mut [T]) -> Gate<'a, T> {
-        let (means, room) = room.split_at_mut(self.channels);
-        let (hidden, room) = room.split_at_mut(self.reduced);
-        let (values, slopes) = room.split_at_mut(self.channels);
-        Gate { means, hidden, values, slopes }
+    fn gate_in<'a, T>(&self, buffer: &'a mut [T]) -> Gate<'a, T> {
+        let (means, buffer) = buffer.split_at_mut(self.channels);
+        let (hidden, buffer) = buffer.split_at_mut(self.reduced);
+        let (values, derivatives) = buffer.split_at_mut(self.channels);
+        Gate { means, hidden, values, derivatives }
     }
 
     /// The first layer's weights, and the second's.
@@ -50,8 +52,9 @@ impl SqueezeExcite {
         weights.split_at(self.reduced * (self.channels + 1))
     }
 
+    /// Computes the gate of one image.
     #[inline(always)]
-    fn open<T: Real, S: Simd<Elem = T>>(
+    fn compute_gate<T: Real, S: Simd<Elem = T>>(
         &self,
         s: S,
         weights: &[T],
@@ -66,15 +69,16 @@ impl SqueezeExcite {
         gate.hidden.iter_mut().filter(|sum| **sum < T::ZERO).for_each(|sum| *sum = T::ZERO);
         affine(s, expanding, gate.hidden, gate.values);
         for at in s.steps(self.channels) {
-            let [value, slope] = Hardsigmoid::at(s, s.read(gate.values, at));
+            let [value, derivative] = Hardsigmoid::at(s, s.read(gate.values, at));
             s.write(gate.values, at, value);
-            s.write(gate.slopes, at, slope);
+            s.write(gate.derivatives, at, derivative);
         }
     }
 
-    /// Writes one image's gradient. It leaves those at the two layers' sums in `sums`.
+    /// Writes one image's input gradient, if `dx` is given. It leaves the gradients at the two
+    /// linear layers' outputs in `sums`.
     #[inline(always)]
-    fn revert<T: Real, S: Simd<Elem = T>>(
+    fn image_backward<T: Real, S: Simd<Elem = T>>(
         &self,
         s: S,
         (weights, gate): (&[T], Gate<T>),
@@ -82,27 +86,29 @@ impl SqueezeExcite {
         (sums, dx): (&mut [T], Option<&mut [T]>),
     ) {
         let (channels, (reducing, expanding)) = (self.channels, self.layers(weights));
-        let (early, late) = sums.split_at_mut(self.reduced);
-        late.fill(T::ZERO);
+        let (hidden_gradient, gate_gradient) = sums.split_at_mut(self.reduced);
+        gate_gradient.fill(T::ZERO);
         for (x, dy) in x.chunks(channels).zip(dy.chunks(channels)) {
-            lines::add_products(s, x, dy, late);
+            lines::add_products(s, x, dy, gate_gradient);
         }
-        lines::multiply(s, late, gate.slopes);
-        matvec::multiply_transposed(s, expanding, late.iter().copied(), early);
-        for (gradient, &hidden) in early.iter_mut().zip(&*gate.hidden) {
+        lines::multiply(s, gate_gradient, gate.derivatives);
+        matvec::multiply_transposed(s, expanding, gate_gradient.iter().copied(), hidden_gradient);
+        for (gradient, &hidden) in hidden_gradient.iter_mut().zip(&*gate.hidden) {
             *gradient = if hidden > T::ZERO { *gradient } else { T::ZERO };
         }
         let Some(dx) = dx else { return };
-        let of_means = gate.slopes;
-        let per_pixel = early.iter().map(|&gradient| gradient / T::of(self.pixels as f64));
-        matvec::multiply_transposed(s, reducing, per_pixel, of_means);
+        let mean_gradient = gate.derivatives;
+        let per_pixel =
+            hidden_gradient.iter().map(|&gradient| gradient / T::of(self.pixels as f64));
+        matvec::multiply_transposed(s, reducing, per_pixel, mean_gradient);
         for (dy, dx) in dy.chunks(channels).zip(dx.chunks_mut(channels)) {
-            lines::copy(s, of_means, dx);
+            lines::copy(s, mean_gradient, dx);
             lines::add_products(s, dy, gate.values, dx);
         }
     }
 }
 
+/// A linear layer whose `weights` are a matrix and then the biases.
 #[inline(always)]
 fn affine<S: Simd>(s: S, weights: &[S::Elem], inputs: &[S::Elem], outputs: &mut [S::Elem]) {
     let (matrix, biases) = weights.split_at(inputs.len() * outputs.len());
@@ -141,7 +147,7 @@ impl<T: Real> Layer<T> for SqueezeExcite {
         cpu.try_for_each_with(scratch, parts, |scratch, (x, y)| {
             let mut gate = self.gate_in(scratch.values.reserve(self.gate_len())?);
             with_simd!(cpu.isa, T, |s| for (x, y) in x.chunks(size).zip(y.chunks_mut(size)) {
-                self.open(s, pass.weights.values, x, &mut gate);
+                self.compute_gate(s, pass.weights.values, x, &mut gate);
                 for (x, y) in x.chunks(self.channels).zip(y.chunks_mut(self.channels)) {
                     for at in s.steps(self.channels) {
                         s.write(y, at, s.mul(s.read(x, at), s.read(gate.values, at)));
@@ -154,29 +160,31 @@ impl<T: Real> Layer<T> for SqueezeExcite {
 
     fn backward(&mut self, workspace: &mut Workspace<T>, pass: Backward<T>) -> Result<()> {
         let (Workspace { cpu, shared, .. }, size) = (workspace, self.channels * self.pixels);
-        let (weights, each) = (pass.weights.values, self.gate_len() + self.reduced + self.channels);
-        let rooms = shared.reserve(element_count(&[pass.rows, each])?)?;
-        let mut wanted = pass.input_gradients[0].as_mut().map(|all| all.chunks_mut(size));
-        let known = pass.inputs[0].dense()?.chunks(size).zip(pass.output_gradient.chunks(size));
-        let images = known.zip(rooms.chunks_mut(each));
-        let images = images.map(|image| (image, wanted.as_mut().and_then(Iterator::next)));
-        cpu.for_each(images, |(((x, dy), room), dx)| {
-            let (gate, sums) = room.split_at_mut(self.gate_len());
+        let (weights, per_image) =
+            (pass.weights.values, self.gate_len() + self.reduced + self.channels);
+        let buffers = shared.reserve(element_count(&[pass.rows, per_image])?)?;
+        let mut input_gradients = pass.input_gradients[0].as_mut().map(|all| all.chunks_mut(size));
+        let inputs = pass.inputs[0].dense()?.chunks(size).zip(pass.output_gradient.chunks(size));
+        let images = inputs.zip(buffers.chunks_mut(per_image));
+        let images = images.map(|image| (image, input_gradients.as_mut().and_then(Iterator::next)));
+        cpu.for_each(images, |(((x, dy), buffer), dx)| {
+            let (gate, sums) = buffer.split_at_mut(self.gate_len());
             let mut gate = self.gate_in(gate);
             with_simd!(cpu.isa, T, |s| {
-                self.open(s, weights, x, &mut gate);
-                self.revert(s, (weights, gate), (x, dy), (sums, dx));
+                self.compute_gate(s, weights, x, &mut gate);
+                self.image_backward(s, (weights, gate), (x, dy), (sums, dx));
             });
         });
         if !self.frozen {
             let _mode = FlushDenormals::new();
             let (reducing, expanding) =
                 pass.weight_gradient.split_at_mut(self.layers(weights).0.len());
-            with_simd!(cpu.isa, T, |s| for room in rooms.chunks_mut(each) {
-                let (gate, sums) = room.split_at_mut(self.gate_len());
-                let (gate, (early, late)) = (self.gate_in(gate), sums.split_at(self.reduced));
-                add_affine_gradient(s, gate.means, early, reducing);
-                add_affine_gradient(s, gate.hidden, late, expanding);
+            with_simd!(cpu.isa, T, |s| for buffer in buffers.chunks_mut(per_image) {
+                let (gate, sums) = buffer.split_at_mut(self.gate_len());
+                let (gate, (hidden_gradient, gate_gradient)) =
+                    (self.gate_in(gate), sums.split_at(self.reduced));
+                add_affine_gradient(s, gate.means, hidden_gradient, reducing);
+                add_affine_gradient(s, gate.hidden, gate_gradient, expanding);
             });
         }
         Ok(())

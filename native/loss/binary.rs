@@ -1,11 +1,12 @@
-//! `-p t ln σ(z) - (1 - t) ln σ(-z)` for each logit `z`, with target `t` and positive weight `p`.
+//! Binary cross-entropy with logits, as PyTorch's `BCEWithLogitsLoss`: `-p t ln σ(z) - (1 - t) ln
+//! σ(-z)` for each logit `z`, with the target `t` and the weight `p` of the positive class.
 
-use super::{Classes, Loss, Scored, Term, mean_of_terms};
+use super::{ClassSettings, Loss, Scored, Term, mean_of_terms};
 use crate::cpu::Cpu;
 use crate::error::{Result, require};
 use crate::simd::Real;
 
-pub struct BinaryCrossEntropy(pub(super) Classes);
+pub struct BinaryCrossEntropy(pub(super) ClassSettings);
 
 impl<T: Real> Loss<T> for BinaryCrossEntropy {
     fn evaluate(&self, _: &Cpu, scored: Scored<T>, gradient: &mut [T]) -> Result<f64> {
@@ -28,8 +29,14 @@ fn term(logit: f64, positive: f64, negative: f64) -> Term {
     let (likely, unlikely) = (1.0 / (1.0 + odds), odds / (1.0 + odds));
     let shared = (positive + negative) * odds.ln_1p();
     if logit >= 0.0 {
-        Term { loss: shared + negative * logit, slope: negative * likely - positive * unlikely }
+        Term {
+            loss: shared + negative * logit,
+            derivative: negative * likely - positive * unlikely,
+        }
     } else {
-        Term { loss: shared - positive * logit, slope: negative * unlikely - positive * likely }
+        Term {
+            loss: shared - positive * logit,
+            derivative: negative * unlikely - positive * likely,
+        }
     }
 }

@@ -1,12 +1,13 @@
-//! Softmax cross-entropy of logits against one class index a row: `-Σ q ln softmax(z)`, where `q` is
-//! the smoothed label times the classes' weights.
+//! Softmax cross-entropy of logits against one class index in each row, as PyTorch's
+//! `CrossEntropyLoss`: `-Σ q ln softmax(z)`, where `q` is the smoothed label times the class
+//! weights.
 
-use super::{Classes, Loss, Scored};
+use super::{ClassSettings, Loss, Scored};
 use crate::cpu::{Cpu, FlushDenormals};
 use crate::error::{Result, require};
 use crate::simd::{Real, Simd, math, with_simd};
 
-pub struct CrossEntropy(pub(super) Classes);
+pub struct CrossEntropy(pub(super) ClassSettings);
 
 impl<T: Real> Loss<T> for CrossEntropy {
     fn target_width(&self, _: usize) -> usize {
@@ -29,7 +30,7 @@ impl<T: Real> Loss<T> for CrossEntropy {
         with_simd!(cpu.isa, T, |s| for (row, (logits, gradient)) in rows.enumerate() {
             let (label, weight) = (target[row] as usize, row_weights[row]);
             total += if classes.smoothing == 0.0 {
-                sharp_row(s, logits, label, weight * classes.weight(label), gradient)
+                hard_label_row(s, logits, label, weight * classes.weight(label), gradient)
             } else {
                 smoothed_row(s, classes, logits, label, weight, gradient)
             };
@@ -38,8 +39,9 @@ impl<T: Real> Loss<T> for CrossEntropy {
     }
 }
 
+/// One row's loss and gradient without label smoothing.
 #[inline(always)]
-fn sharp_row<T: Real, S: Simd<Elem = T>>(
+fn hard_label_row<T: Real, S: Simd<Elem = T>>(
     s: S,
     logits: &[T],
     label: usize,
@@ -47,21 +49,23 @@ fn sharp_row<T: Real, S: Simd<Elem = T>>(
     gradient: &mut [T],
 ) -> f64 {
     let largest = math::shifted_exps(s, logits, gradient);
-    // Summing the other classes apart keeps a confident row's small loss and gradient exact.
-    let own = std::mem::take(&mut gradient[label]).widen();
+    // The other classes are summed separately, so that a confident row's tiny loss and gradient are
+    // not lost to rounding.
+    let label_exp = std::mem::take(&mut gradient[label]).widen();
     let others: f64 = gradient.iter().map(|value| value.widen()).sum();
-    let scale = weight / (own + others);
+    let scale = weight / (label_exp + others);
     for at in s.steps(gradient.len()) {
         s.write(gradient, at, s.mul(s.read(gradient, at), s.constant(scale)));
     }
     gradient[label] = T::of(-others * scale);
-    weight * ((own - 1.0 + others).ln_1p() + (largest.widen() - logits[label].widen()))
+    weight * ((label_exp - 1.0 + others).ln_1p() + (largest.widen() - logits[label].widen()))
 }
 
+/// One row's loss and gradient with label smoothing.
 #[inline(always)]
 fn smoothed_row<T: Real, S: Simd<Elem = T>>(
     s: S,
-    classes: &Classes,
+    classes: &ClassSettings,
     logits: &[T],
     label: usize,
     weight: f64,
@@ -69,16 +73,16 @@ fn smoothed_row<T: Real, S: Simd<Elem = T>>(
 ) -> f64 {
     let largest = math::shifted_exps(s, logits, gradient).widen();
     let sum: f64 = gradient.iter().map(|value| value.widen()).sum();
-    let (log_sum, spread) = (sum.ln(), classes.smoothing / logits.len() as f64);
-    let share = |class: usize| {
-        let own = if class == label { 1.0 - classes.smoothing } else { 0.0 };
-        weight * classes.weight(class) * (own + spread)
+    let (log_sum, uniform) = (sum.ln(), classes.smoothing / logits.len() as f64);
+    let target_of = |class: usize| {
+        let unsmoothed = if class == label { 1.0 - classes.smoothing } else { 0.0 };
+        weight * classes.weight(class) * (unsmoothed + uniform)
     };
-    let scale = (0..logits.len()).map(share).sum::<f64>() / sum;
+    let scale = (0..logits.len()).map(target_of).sum::<f64>() / sum;
     let mut loss = 0.0;
     for (class, (logit, gradient)) in logits.iter().zip(gradient).enumerate() {
-        loss += share(class) * (log_sum + (largest - logit.widen()));
-        *gradient = T::of(scale * gradient.widen() - share(class));
+        loss += target_of(class) * (log_sum + (largest - logit.widen()));
+        *gradient = T::of(scale * gradient.widen() - target_of(class));
     }
     loss
 }

@@ -1,50 +1,56 @@
-//! The mean of a loss over some members of an ensemble, whose outputs lie end to end.
+//! The mean of a loss over some members of an ensemble. An output row has all outputs of the first
+//! member, then those of the second, and so on.
 //!
-//! A row's target ends in a number that says which: 0 for all, `m + 1` for all but member `m`, and
-//! `-(m + 1)` for it alone. One past the last member stands for the mean of all outputs.
+//! The last value of a row's target chooses the members:
+//!
+//! - `0` means all members.
+//! - `m + 1` means all but member `m`, which keeps that row for its validation.
+//! - `-(m + 1)` means member `m` alone.
+//! - `-(members + 1)` means the loss of the members' mean output.
 
 use super::{Loss, Scored};
 use crate::cpu::Cpu;
 use crate::error::{Result, require};
 use crate::simd::Real;
 
-pub struct OfMembers<T: Real> {
-    pub own: Box<dyn Loss<T>>,
+pub struct EnsembleLoss<T: Real> {
+    pub inner: Box<dyn Loss<T>>,
     pub members: usize,
-    /// How many values lie between the loss's own targets and the choice. The metric reads them.
+    /// How many values of a target lie between those of `inner` and the choice. Only the validation
+    /// metric reads them.
     pub ignored: usize,
 }
 
-impl<T: Real> OfMembers<T> {
-    /// How much a member counts in a row.
-    fn share(&self, choice: f64, member: usize) -> f64 {
-        let (all, is_named) = (self.members as f64, choice.abs() == (member + 1) as f64);
-        if choice == 0.0 || choice < -all {
-            1.0 / all
+impl<T: Real> EnsembleLoss<T> {
+    /// The weight of a member's loss, in a row with this choice.
+    fn member_weight(&self, choice: f64, member: usize) -> f64 {
+        let (count, is_named) = (self.members as f64, choice.abs() == (member + 1) as f64);
+        if choice == 0.0 || choice < -count {
+            1.0 / count
         } else if choice > 0.0 {
-            f64::from(!is_named) / (all - 1.0)
+            f64::from(!is_named) / (count - 1.0)
         } else {
             f64::from(is_named)
         }
     }
 
     fn check(&self, choice: f64) -> Result<()> {
-        let all = self.members as f64;
-        let greatest = if self.members > 1 { all } else { 0.0 };
+        let count = self.members as f64;
+        let greatest = if self.members > 1 { count } else { 0.0 };
         require!(
-            (-all - 1.0..=greatest).contains(&choice) && choice.fract() == 0.0,
-            "a target must end in a choice among {all} members, but got {choice}"
+            (-count - 1.0..=greatest).contains(&choice) && choice.fract() == 0.0,
+            "a target must end in a choice among {count} members, but got {choice}"
         );
         Ok(())
     }
 }
 
-impl<T: Real> Loss<T> for OfMembers<T> {
+impl<T: Real> Loss<T> for EnsembleLoss<T> {
     fn target_width(&self, width: usize) -> usize {
-        self.own.target_width(width / self.members) + self.ignored + 1
+        self.inner.target_width(width / self.members) + self.ignored + 1
     }
 
-    /// Each member's outputs become a row of their own.
+    /// It evaluates `inner` on a batch that has one row for each member of each row.
     fn evaluate(&self, cpu: &Cpu, scored: Scored<T>, gradient: &mut [T]) -> Result<f64> {
         let (members, width) = (self.members, scored.width / self.members);
         require!(
@@ -55,25 +61,25 @@ impl<T: Real> Loss<T> for OfMembers<T> {
         let (mut output, mut target, mut weights) =
             (scored.output.to_vec(), Vec::new(), Vec::new());
         let targets = scored.target.chunks(self.target_width(scored.width));
-        for ((row, whole), weight) in
+        for ((row, row_target), weight) in
             output.chunks_mut(scored.width).zip(targets).zip(scored.row_weights)
         {
-            let (&choice, label) = whole.split_last().expect("a target has a choice");
+            let (&choice, label) = row_target.split_last().expect("a target has a choice");
             self.check(choice)?;
             if choice < -(members as f64) {
                 average(row, width);
             }
             for member in 0..members {
                 target.extend_from_slice(&label[..label.len() - self.ignored]);
-                weights.push(weight * self.share(choice, member));
+                weights.push(weight * self.member_weight(choice, member));
             }
         }
-        let each = Scored { width, output: &output, target: &target, row_weights: &weights };
-        self.own.evaluate(cpu, each, gradient)
+        let by_member = Scored { width, output: &output, target: &target, row_weights: &weights };
+        self.inner.evaluate(cpu, by_member, gradient)
     }
 }
 
-/// Gives each member the mean of all.
+/// Replaces each member's outputs by the mean of all members'.
 fn average<T: Real>(row: &mut [T], width: usize) {
     let members = T::of((row.len() / width) as f64);
     for column in 0..width {

@@ -1,7 +1,7 @@
-//! Losses. Each gives the weighted sum of its rows' losses, and the gradient of that sum.
+//! Losses. Each returns the weighted sum of its rows' losses, and writes the gradient of that sum.
 //!
-//! The embedded ones run on one thread: a loss is a small share of a step, and its sum keeps its
-//! order.
+//! They run on one thread. A loss is a small part of a training step, and this way its sum is
+//! always added in the same order.
 
 mod binary;
 mod cross_entropy;
@@ -11,8 +11,8 @@ mod regression;
 
 use binary::BinaryCrossEntropy;
 use cross_entropy::CrossEntropy;
-use members::OfMembers;
-use quantiles::WithQuantiles;
+use members::EnsembleLoss;
+use quantiles::QuantileLoss;
 use regression::Regression;
 
 use crate::cpu::{Cpu, FlushDenormals};
@@ -20,20 +20,22 @@ use crate::error::{Error, Result, require};
 use crate::layers::Options;
 use crate::simd::Real;
 
-/// The registry of the embedded losses. No `class_weights` means that each is 1.
+/// Creates a built-in loss by name. Empty `class_weights` mean that every class has the weight 1.
 pub fn create<T: Real>(
     kind: &str,
     options: &Options,
     class_weights: Vec<f64>,
 ) -> Result<Box<dyn Loss<T>>> {
-    let own: Box<dyn Loss<T>> = match kind {
-        "crossEntropy" => Box::new(CrossEntropy(Classes::new(options, class_weights)?)),
-        "binaryCrossEntropy" => Box::new(BinaryCrossEntropy(Classes::new(options, class_weights)?)),
+    let loss: Box<dyn Loss<T>> = match kind {
+        "crossEntropy" => Box::new(CrossEntropy(ClassSettings::new(options, class_weights)?)),
+        "binaryCrossEntropy" => {
+            Box::new(BinaryCrossEntropy(ClassSettings::new(options, class_weights)?))
+        }
         _ => {
             let loss = Regression::named(kind, options)?;
             require!(class_weights.is_empty(), "the loss {kind} has no classes; pass no weights");
             match options.find("quantiles") {
-                Some(_) => Box::new(WithQuantiles::new(loss, options)?),
+                Some(_) => Box::new(QuantileLoss::new(loss, options)?),
                 None => Box::new(loss),
             }
         }
@@ -41,23 +43,27 @@ pub fn create<T: Real>(
     Ok(match options.find("members") {
         Some(_) => {
             let ignored = options.optional_count("ignoredTargets")?.unwrap_or(0);
-            Box::new(OfMembers { own, members: options.size("members")?, ignored })
+            Box::new(EnsembleLoss { inner: loss, members: options.size("members")?, ignored })
         }
-        None => own,
+        None => loss,
     })
 }
 
-/// The caller gives every slice the same number of rows, and a width above zero.
+/// A loss function with its gradient. The caller must pass the same number of rows in every slice,
+/// and a width above zero.
 pub trait Loss<T: Real>: Send + Sync {
-    /// The target values that an output row of `width` needs.
+    /// How many target values it needs for an output row of `width` values.
     fn target_width(&self, width: usize) -> usize {
         width
     }
 
+    /// Returns the weighted sum of the rows' losses, and writes its gradient with respect to the
+    /// outputs.
     fn evaluate(&self, cpu: &Cpu, scored: Scored<T>, gradient: &mut [T]) -> Result<f64>;
 }
 
-/// A network's output rows of `width` values, beside what they should have been.
+/// A batch of a network's outputs, `width` values in each row, with their targets and a weight for
+/// each row.
 #[derive(Clone, Copy)]
 pub struct Scored<'a, T> {
     pub width: usize,
@@ -66,13 +72,13 @@ pub struct Scored<'a, T> {
     pub row_weights: &'a [f64],
 }
 
-/// The settings of a classifier's loss.
-struct Classes {
+/// The label smoothing and class weights of a classification loss.
+struct ClassSettings {
     smoothing: f64,
     weights: Option<Vec<f64>>,
 }
 
-impl Classes {
+impl ClassSettings {
     fn new(options: &Options, weights: Vec<f64>) -> Result<Self> {
         let smoothing = options.find("labelSmoothing").unwrap_or(0.0);
         require!(
@@ -107,11 +113,11 @@ impl Classes {
 /// One output's loss, and its derivative.
 struct Term {
     loss: f64,
-    slope: f64,
+    derivative: f64,
 }
 
-/// For a row's loss that is the mean of its outputs' terms. `term` takes an output's column, its
-/// value and its target.
+/// Evaluates a loss that is, for each row, the mean of one term for each output. `term` gets an
+/// output's column, its value and its target.
 fn mean_of_terms<T: Real>(
     scored: Scored<T>,
     gradient: &mut [T],
@@ -124,9 +130,9 @@ fn mean_of_terms<T: Real>(
     for (((output, target), gradient), weight) in rows.zip(row_weights) {
         let weight = weight / width as f64;
         for (column, gradient) in gradient.iter_mut().enumerate() {
-            let Term { loss, slope } = term(column, output[column].widen(), target[column]);
+            let Term { loss, derivative } = term(column, output[column].widen(), target[column]);
             total += weight * loss;
-            *gradient = T::of(weight * slope);
+            *gradient = T::of(weight * derivative);
         }
     }
     total

@@ -1,5 +1,8 @@
-//! A regression loss for each target's first output, and the pinball loss for its quantiles. A row
-//! has every target's first output, and then the quantiles target by target.
+//! Quantile regression: a regression loss for each target's point prediction, and the pinball loss
+//! for its quantiles.
+//!
+//! An output row has the point predictions of all targets, then the quantiles of the first target,
+//! then those of the second, and so on.
 
 use super::regression::Regression;
 use super::{Loss, Scored, Term, mean_of_terms};
@@ -8,14 +11,14 @@ use crate::error::{Result, require};
 use crate::layers::Options;
 use crate::simd::Real;
 
-pub struct WithQuantiles {
+pub struct QuantileLoss {
     point: Regression,
     levels: Vec<f64>,
     /// Whether a row's targets come twice: for the point loss, and then for the quantiles.
     separate_targets: bool,
 }
 
-impl WithQuantiles {
+impl QuantileLoss {
     pub fn new(point: Regression, options: &Options) -> Result<Self> {
         let each = (0..options.size("quantiles")?).map(|at| options.real(&format!("quantile{at}")));
         let levels = each.collect::<Result<Vec<_>>>()?;
@@ -29,7 +32,7 @@ impl WithQuantiles {
     }
 }
 
-impl<T: Real> Loss<T> for WithQuantiles {
+impl<T: Real> Loss<T> for QuantileLoss {
     fn target_width(&self, width: usize) -> usize {
         width / (1 + self.levels.len()) * (1 + usize::from(self.separate_targets))
     }
@@ -56,8 +59,8 @@ impl<T: Real> Loss<T> for WithQuantiles {
                 let Some(quantile) = column.checked_sub(targets) else {
                     return self.point.term(error);
                 };
-                let slope = f64::from(error > 0.0) - self.levels[quantile % levels];
-                Term { loss: slope * error, slope }
+                let derivative = f64::from(error > 0.0) - self.levels[quantile % levels];
+                Term { loss: derivative * error, derivative }
             },
         ))
     }

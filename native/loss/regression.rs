@@ -1,4 +1,5 @@
-//! Means, over a row's outputs, of a function of the error.
+//! Regression losses: squared error, absolute error and Huber's loss. A row's loss is the mean over
+//! its outputs.
 
 use super::{Loss, Scored, Term, mean_of_terms};
 use crate::cpu::Cpu;
@@ -31,12 +32,12 @@ impl Regression {
         // Unlike `signum`, this is zero at zero.
         let sign = if error == 0.0 { 0.0 } else { error.signum() };
         match self {
-            Self::SquaredError => Term { loss: error * error, slope: 2.0 * error },
-            Self::AbsoluteError => Term { loss: error.abs(), slope: sign },
+            Self::SquaredError => Term { loss: error * error, derivative: 2.0 * error },
+            Self::AbsoluteError => Term { loss: error.abs(), derivative: sign },
             Self::Huber { delta } if error.abs() > delta => {
-                Term { loss: delta * (error.abs() - delta / 2.0), slope: delta * sign }
+                Term { loss: delta * (error.abs() - delta / 2.0), derivative: delta * sign }
             }
-            Self::Huber { .. } => Term { loss: error * error / 2.0, slope: error },
+            Self::Huber { .. } => Term { loss: error * error / 2.0, derivative: error },
         }
     }
 }

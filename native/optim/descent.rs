@@ -1,4 +1,5 @@
-//! What every embedded solver does around its rule: the L2 penalty, clipping and decay.
+//! The part of an optimiser step that is the same for every update rule: the L2 penalty, gradient
+//! clipping and weight decay.
 
 use super::rules::Rule;
 use super::update::{Update, take_front};
@@ -9,18 +10,18 @@ use crate::layers::Options;
 use crate::simd::{Real, with_simd};
 use crate::table::{prefetch_ahead, row_at};
 
-pub struct Descent<R, const SLOTS: usize> {
+pub struct GradientDescent<R, const SLOTS: usize> {
     rule: R,
-    /// Decoupled from the gradient.
+    /// Decoupled weight decay, as in AdamW.
     weight_decay: f64,
     /// The objective gains `l2 / 2` times the squared norm of the trained weights.
     l2: f64,
-    /// Zero for no clipping.
+    /// The gradient's norm is clipped to this. Zero means no clipping.
     max_norm: f64,
     groups: Groups,
 }
 
-impl<R: Rule<SLOTS>, const SLOTS: usize> Descent<R, SLOTS> {
+impl<R: Rule<SLOTS>, const SLOTS: usize> GradientDescent<R, SLOTS> {
     pub fn new(rule: R, options: &Options, groups: Groups) -> Result<Self> {
         Ok(Self {
             rule,
@@ -32,34 +33,39 @@ impl<R: Rule<SLOTS>, const SLOTS: usize> Descent<R, SLOTS> {
     }
 
     fn penalty<T: Real>(&self, cpu: &Cpu, trained: &mut Trained<T>) -> f64 {
-        if self.l2 > 0.0 { self.l2 / 2.0 * self.sum(cpu, Squares::Weights, trained) } else { 0.0 }
+        if self.l2 > 0.0 {
+            self.l2 / 2.0 * self.squared_norm(cpu, Norm::Weights, trained)
+        } else {
+            0.0
+        }
     }
 
-    /// What clipping leaves of the gradient.
+    /// The factor by which clipping scales the gradient.
     fn clip<T: Real>(&self, cpu: &Cpu, trained: &mut Trained<T>) -> f64 {
         if self.max_norm == 0.0 {
             return 1.0;
         }
-        let norm = self.sum(cpu, Squares::Gradient { l2: self.l2 }, trained).sqrt();
+        let norm = self.squared_norm(cpu, Norm::Gradient { l2: self.l2 }, trained).sqrt();
         (self.max_norm / (norm + 1e-6)).min(1.0)
     }
 
-    /// Over the spans and the touched rows, on one thread and always in the same order.
-    fn sum<T: Real>(&self, cpu: &Cpu, squares: Squares, trained: &mut Trained<T>) -> f64 {
+    /// A sum of squares over the trained dense weights and the touched rows of tables. It runs on
+    /// one thread, so its order is fixed.
+    fn squared_norm<T: Real>(&self, cpu: &Cpu, norm: Norm, trained: &mut Trained<T>) -> f64 {
         let mut total = 0.0;
         for span in self.groups.joined() {
             let weights = &trained.weights[span.range.clone()];
             let gradient = &trained.gradient[span.range.clone()];
-            total += with_simd!(cpu.isa, T, |_s| squares.of(span.factors, weights, gradient));
+            total += with_simd!(cpu.isa, T, |_s| norm.of(span.factors, weights, gradient));
         }
         for (table, &factors) in trained.tables.iter_mut().zip(self.groups.tables()) {
-            total += with_simd!(cpu.isa, T, |_s| squares.of_touched(factors, table));
+            total += with_simd!(cpu.isa, T, |_s| norm.of_touched(factors, table));
         }
         total
     }
 }
 
-impl<T: Real, R: Rule<SLOTS>, const SLOTS: usize> Optimiser<T> for Descent<R, SLOTS> {
+impl<T: Real, R: Rule<SLOTS>, const SLOTS: usize> Optimiser<T> for GradientDescent<R, SLOTS> {
     fn groups(&self) -> &Groups {
         &self.groups
     }
@@ -79,7 +85,7 @@ impl<T: Real, R: Rule<SLOTS>, const SLOTS: usize> Optimiser<T> for Descent<R, SL
                 step: self.rule.prepare(rate, number as f64),
                 l2: self.l2 * factors.decay,
                 clip,
-                keep: 1.0 - rate * (self.weight_decay * factors.decay),
+                decay_factor: 1.0 - rate * (self.weight_decay * factors.decay),
             }
         };
 
@@ -96,16 +102,16 @@ impl<T: Real, R: Rule<SLOTS>, const SLOTS: usize> Optimiser<T> for Descent<R, SL
     }
 }
 
-/// What to add up the squares of.
+/// Which squared norm to compute.
 #[derive(Clone, Copy)]
-enum Squares {
-    /// Each square counts by its group's decay factor.
+enum Norm {
+    /// That of the weights, each square scaled by its group's decay factor.
     Weights,
-    /// With the penalty's gradient.
+    /// That of the gradient, including the gradient of the L2 penalty.
     Gradient { l2: f64 },
 }
 
-impl Squares {
+impl Norm {
     #[inline(always)]
     fn of<T: Real>(self, factors: Factors, weights: &[T], gradient: &[T]) -> f64 {
         match self {

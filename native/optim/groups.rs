@@ -1,15 +1,16 @@
-//! Which weights are trained, and how strongly.
+//! Parameter groups: which weights are trained, and the factors on the learning rate and weight
+//! decay of each.
 
 use std::ops::Range;
 
 use crate::error::{Result, require};
 
-/// What a group's settings are multiplied by.
+/// A group's multipliers for the optimiser's settings.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Factors {
-    /// For the step size, in decoupled decay too.
+    /// Multiplies the learning rate, also where decoupled weight decay uses it.
     pub rate: f64,
-    /// For both the decoupled decay and the L2 penalty.
+    /// Multiplies both the decoupled weight decay and the L2 penalty.
     pub decay: f64,
 }
 
@@ -49,26 +50,28 @@ impl Groups {
         Ok(Self { spans, joined, tables })
     }
 
-    /// As the caller cut them. Threads take equal shares of each.
+    /// The spans as the caller gave them. The threads divide each one evenly.
     pub fn spans(&self) -> &[Span] {
         &self.spans
     }
 
-    /// With like neighbours joined, so that no sum depends on the cuts.
+    /// The spans with adjacent ones merged if their factors are equal, so that no sum depends on
+    /// where the caller cut them.
     pub fn joined(&self) -> &[Span] {
         &self.joined
     }
 
+    /// The factors of each trained table.
     pub fn tables(&self) -> &[Factors] {
         &self.tables
     }
 
-    /// The dense weights up to the last that is trained.
+    /// The number of dense weights up to the last trained one.
     pub fn weights_len(&self) -> usize {
         self.spans.last().map_or(0, |span| span.range.end)
     }
 
-    /// The dense weights that are trained.
+    /// The number of dense weights that are trained.
     pub fn trained_len(&self) -> usize {
         self.spans.iter().map(|span| span.range.len()).sum()
     }

@@ -1,13 +1,14 @@
-//! Parameter updates. Each makes one pass, and leaves the gradient zeroed for the next step.
+//! Optimisers: SGD, with or without momentum, and Adam. A step updates the weights in one pass over
+//! them, and leaves the gradient zeroed for the next step.
 
 mod descent;
 mod groups;
 mod rules;
 mod update;
 
-use descent::Descent;
+use descent::GradientDescent;
 pub use groups::{Factors, Groups, Span};
-use rules::{Adam, Momentum, Plain};
+use rules::{Adam, Sgd, SgdWithMomentum};
 
 use crate::cpu::Cpu;
 use crate::error::{Error, Result};
@@ -15,46 +16,49 @@ use crate::layers::Options;
 use crate::simd::Real;
 use crate::table::Table;
 
-/// The registry of the embedded solvers.
+/// Creates a built-in optimiser by the name of its solver.
 pub fn create<T: Real>(
     solver: &str,
     options: &Options,
     groups: Groups,
 ) -> Result<Box<dyn Optimiser<T>>> {
     Ok(match solver {
-        "adam" => Box::new(Descent::new(Adam::new(options)?, options, groups)?),
+        "adam" => Box::new(GradientDescent::new(Adam::new(options)?, options, groups)?),
         "sgd" if options.real("momentum")? == 0.0 => {
-            Box::new(Descent::new(Plain, options, groups)?)
+            Box::new(GradientDescent::new(Sgd, options, groups)?)
         }
-        "sgd" => Box::new(Descent::new(Momentum::new(options)?, options, groups)?),
+        "sgd" => Box::new(GradientDescent::new(SgdWithMomentum::new(options)?, options, groups)?),
         _ => return Err(Error::Argument(format!("there is no native solver '{solver}'"))),
     })
 }
 
-/// The caller sizes every slice by the optimiser's groups and slots.
+/// Updates weights from their gradient. The caller owns all tensors, and sizes them by
+/// [`groups`](Self::groups) and [`slots`](Self::slots).
 pub trait Optimiser<T: Real>: Send + Sync {
     fn groups(&self) -> &Groups;
 
-    /// The values that it remembers for each weight.
+    /// How many values of state it keeps for each weight, such as two for Adam's moments.
     fn slots(&self) -> usize;
 
     /// Makes step `number`, counted from 1. It returns the L2 penalty before the step.
     fn step(&self, cpu: &Cpu, rate: f64, number: u64, trained: Trained<T>) -> Result<f64>;
 }
 
-/// A network's whole weights and gradient, and the solver's memory.
+/// The tensors that a step updates.
 pub struct Trained<'a, 'b, T: Real> {
     pub weights: &'a mut [T],
     pub gradient: &'a mut [T],
-    /// Slot after slot, each with a value for every trained weight.
+    /// The optimiser's state for the dense weights: the first slot of every trained weight, then
+    /// the second.
     pub memory: &'a mut [T],
     pub tables: &'a mut [TrainedTable<'b, T>],
 }
 
+/// An embedding table that a step updates. Only its touched rows change.
 pub struct TrainedTable<'a, T: Real> {
     pub table: &'a mut Table<T>,
-    /// Those of the held rows.
+    /// The weights of the resident rows.
     pub weights: &'a mut [T],
-    /// Row after row, so that an update finds a row's slots together.
+    /// The optimiser's state, row by row, so that an update finds all of a row's slots together.
     pub memory: &'a mut [T],
 }

@@ -1,25 +1,27 @@
-//! How one weight follows its gradient, as in PyTorch's `SGD` and `AdamW`.
+//! Update rules: how one weight changes with its gradient. The formulas are those of PyTorch's
+//! `SGD` and `AdamW`.
 
 use crate::error::{Result, require};
 use crate::layers::Options;
 use crate::simd::Real;
 
-/// A solver that remembers `SLOTS` values for each weight.
+/// An update rule that keeps `SLOTS` values of state for each weight.
 pub trait Rule<const SLOTS: usize>: Copy + Send + Sync + 'static {
-    /// What a group's weights share in one step.
+    /// Values that are computed once in a step, for all weights of a group.
     type Step: Copy + Sync;
 
-    /// `number` counts from 1.
+    /// `rate` is the learning rate, and `number` counts steps from 1.
     fn prepare(self, rate: f64, number: f64) -> Self::Step;
 
-    /// What to take from a weight. It must be `#[inline(always)]`, and plain enough to be vectorised.
-    fn descent<T: Real>(self, step: Self::Step, gradient: T, memory: &mut [T; SLOTS]) -> T;
+    /// The amount to subtract from a weight. It must be `#[inline(always)]`, and simple enough for
+    /// the compiler to vectorise.
+    fn delta<T: Real>(self, step: Self::Step, gradient: T, state: &mut [T; SLOTS]) -> T;
 }
 
 #[derive(Clone, Copy)]
-pub struct Plain;
+pub struct Sgd;
 
-impl Rule<0> for Plain {
+impl Rule<0> for Sgd {
     type Step = f64;
 
     fn prepare(self, rate: f64, _: f64) -> f64 {
@@ -27,24 +29,24 @@ impl Rule<0> for Plain {
     }
 
     #[inline(always)]
-    fn descent<T: Real>(self, rate: f64, gradient: T, _: &mut [T; 0]) -> T {
+    fn delta<T: Real>(self, rate: f64, gradient: T, _: &mut [T; 0]) -> T {
         T::of(rate) * gradient
     }
 }
 
 #[derive(Clone, Copy)]
-pub struct Momentum {
+pub struct SgdWithMomentum {
     momentum: f64,
     nesterov: bool,
 }
 
-impl Momentum {
+impl SgdWithMomentum {
     pub fn new(options: &Options) -> Result<Self> {
         Ok(Self { momentum: options.real("momentum")?, nesterov: options.flag("nesterov") })
     }
 }
 
-impl Rule<1> for Momentum {
+impl Rule<1> for SgdWithMomentum {
     type Step = f64;
 
     fn prepare(self, rate: f64, _: f64) -> f64 {
@@ -52,7 +54,7 @@ impl Rule<1> for Momentum {
     }
 
     #[inline(always)]
-    fn descent<T: Real>(self, rate: f64, gradient: T, [velocity]: &mut [T; 1]) -> T {
+    fn delta<T: Real>(self, rate: f64, gradient: T, [velocity]: &mut [T; 1]) -> T {
         let momentum = T::of(self.momentum);
         *velocity = momentum * *velocity + gradient;
         T::of(rate) * if self.nesterov { gradient + momentum * *velocity } else { *velocity }
@@ -66,9 +68,9 @@ pub struct Adam {
     epsilon: f64,
 }
 
-/// Both moments start at zero, which these make up for.
+/// Adam's bias corrections, which make up for both moments starting at zero.
 #[derive(Clone, Copy)]
-pub struct Corrections {
+pub struct BiasCorrections {
     rate: f64,
     deviation: f64,
 }
@@ -87,17 +89,17 @@ impl Adam {
 }
 
 impl Rule<2> for Adam {
-    type Step = Corrections;
+    type Step = BiasCorrections;
 
-    fn prepare(self, rate: f64, number: f64) -> Corrections {
-        Corrections {
+    fn prepare(self, rate: f64, number: f64) -> BiasCorrections {
+        BiasCorrections {
             rate: rate / (1.0 - self.beta1.powf(number)),
             deviation: (1.0 - self.beta2.powf(number)).powf(-0.5),
         }
     }
 
     #[inline(always)]
-    fn descent<T: Real>(self, step: Corrections, gradient: T, [mean, square]: &mut [T; 2]) -> T {
+    fn delta<T: Real>(self, step: BiasCorrections, gradient: T, [mean, square]: &mut [T; 2]) -> T {
         *mean += T::of(1.0 - self.beta1) * (gradient - *mean);
         *square = T::of(self.beta2) * *square + T::of(1.0 - self.beta2) * gradient * gradient;
         T::of(step.rate) * *mean / (square.sqrt() * T::of(step.deviation) + T::of(self.epsilon))

@@ -14,39 +14,40 @@ pub struct Update<R: Rule<SLOTS>, const SLOTS: usize> {
     pub rule: R,
     pub step: R::Step,
     pub l2: f64,
-    /// What clipping leaves of the gradient.
+    /// The factor by which clipping scales the gradient.
     pub clip: f64,
-    /// What decay leaves of a weight.
-    pub keep: f64,
+    /// The factor by which weight decay scales a weight.
+    pub decay_factor: f64,
 }
 
 impl<R: Rule<SLOTS>, const SLOTS: usize> Update<R, SLOTS> {
-    /// It takes the span's memory from the front of each slot.
+    /// Updates a span of dense weights. It splits the span's state off the front of each slot in
+    /// `state`.
     pub fn dense<T: Real>(
         &self,
         cpu: &Cpu,
         weights: &mut [T],
         gradient: &mut [T],
-        memory: &mut [&mut [T]; SLOTS],
+        state: &mut [&mut [T]; SLOTS],
     ) {
         let share = cpu.share(weights.len(), ELEMENT_WORK);
         let parts = weights.chunks_mut(share).zip(gradient.chunks_mut(share));
         let parts = parts.map(|(weights, gradient)| {
-            let own = memory.each_mut().map(|slot| take_front(slot, weights.len()));
-            (weights, gradient, own)
+            let chunk_state = state.each_mut().map(|slot| take_front(slot, weights.len()));
+            (weights, gradient, chunk_state)
         });
-        cpu.for_each(parts, |(weights, gradient, memory)| {
-            with_simd!(cpu.isa, T, |_s| self.apply(weights, gradient, memory));
+        cpu.for_each(parts, |(weights, gradient, state)| {
+            with_simd!(cpu.isa, T, |_s| self.apply(weights, gradient, state));
         });
     }
 
-    /// It clears the table's gradient.
+    /// Updates a table's touched rows, and clears its gradient.
     pub fn rows<T: Real>(&self, cpu: &Cpu, trained: &mut TrainedTable<T>) {
         let width = trained.table.shape().width;
-        let memory_width = SLOTS * width;
-        let (weights, memory) = (Shared::new(trained.weights), Shared::new(trained.memory));
+        let state_width = SLOTS * width;
+        let (weights, state) = (Shared::new(trained.weights), Shared::new(trained.memory));
         let weights_at = |slot: usize| weights.reach(slot * width, width);
-        let memory_at = |slot: usize| memory.reach(slot * memory_width, memory_width);
+        let state_at = |slot: usize| state.reach(slot * state_width, state_width);
         let touched = trained.table.gradient_mut().touched();
         let share = cpu.share(touched.slots.len(), width * ELEMENT_WORK);
         let parts = touched.slots.chunks(share).zip(touched.sums.chunks_mut(share * width));
@@ -54,39 +55,40 @@ impl<R: Rule<SLOTS>, const SLOTS: usize> Update<R, SLOTS> {
             with_simd!(cpu.isa, T, |_s| for (at, gradient) in sums.chunks_mut(width).enumerate() {
                 for slot in upcoming(slots, at) {
                     prefetch_row(weights_at(slot), width);
-                    prefetch_row(memory_at(slot), memory_width);
+                    prefetch_row(state_at(slot), state_width);
                 }
                 let slot = slots[at] as usize;
                 // SAFETY: `reach` has checked both ranges. No row is among the touched ones twice,
                 // so no other slice overlaps these.
-                let (weights, mut memory) = unsafe {
+                let (weights, mut state) = unsafe {
                     (
                         std::slice::from_raw_parts_mut(weights_at(slot), width),
-                        std::slice::from_raw_parts_mut(memory_at(slot), memory_width),
+                        std::slice::from_raw_parts_mut(state_at(slot), state_width),
                     )
                 };
-                self.apply(weights, gradient, from_fn(|_| take_front(&mut memory, width)));
+                self.apply(weights, gradient, from_fn(|_| take_front(&mut state, width)));
             });
         });
         trained.table.gradient_mut().clear();
     }
 
-    /// By value, so that the compiler knows that no store changes the factors.
+    /// It takes `self` by value, so that the compiler knows that no store changes the factors.
     #[inline(always)]
-    fn apply<T: Real>(self, weights: &mut [T], gradient: &mut [T], memory: [&mut [T]; SLOTS]) {
-        let (l2, clip, keep) = (T::of(self.l2), T::of(self.clip), T::of(self.keep));
+    fn apply<T: Real>(self, weights: &mut [T], gradient: &mut [T], state: [&mut [T]; SLOTS]) {
+        let (l2, clip, decay_factor) = (T::of(self.l2), T::of(self.clip), T::of(self.decay_factor));
         // With equal lengths the loop has no bounds checks, and is vectorised.
         let len = weights.len();
-        assert!(gradient.len() == len && memory.iter().all(|slot| slot.len() == len));
+        assert!(gradient.len() == len && state.iter().all(|slot| slot.len() == len));
         for at in 0..len {
-            let whole = (std::mem::take(&mut gradient[at]) + l2 * weights[at]) * clip;
-            let mut remembered = [T::ZERO; SLOTS];
+            let clipped = (std::mem::take(&mut gradient[at]) + l2 * weights[at]) * clip;
+            let mut weight_state = [T::ZERO; SLOTS];
             for slot in 0..SLOTS {
-                remembered[slot] = memory[slot][at];
+                weight_state[slot] = state[slot][at];
             }
-            weights[at] = weights[at] * keep - self.rule.descent(self.step, whole, &mut remembered);
+            weights[at] =
+                weights[at] * decay_factor - self.rule.delta(self.step, clipped, &mut weight_state);
             for slot in 0..SLOTS {
-                memory[slot][at] = remembered[slot];
+                state[slot][at] = weight_state[slot];
             }
         }
     }

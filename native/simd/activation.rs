@@ -1,4 +1,4 @@
-//! Activations that another layer can absorb.
+//! The activations that can be fused into the layer before them, as functions on vectors.
 
 use crate::simd::{Element, Simd, math};
 
@@ -8,15 +8,16 @@ pub enum Activation {
     Sigmoid,
     Tanh,
     Relu,
-    /// Its output tells its slope only while that is not negative.
+    /// Its derivative can be recovered from its output only if the negative slope is zero or more.
     LeakyRelu(f64),
-    /// The output of these two does not tell their slope, so they serve inference alone.
+    /// The derivative of these two cannot be recovered from their output, so they are fused only
+    /// for inference.
     Gelu,
     Hardswish,
 }
 
-/// Repeats `$body` for each activation with `$known` a constant, which moves the choice out of
-/// the body's loops.
+/// Repeats `$body` for each activation, with `$known` bound to it as a constant. That moves the
+/// `match` out of the loops in the body.
 macro_rules! specialise {
     ($activation:expr, |$known:ident| $body:expr) => {
         specialise!($activation, $known, $body, Identity, Sigmoid, Tanh, Relu)

@@ -1,4 +1,4 @@
-//! Vectors as plain arrays, which run on any CPU.
+//! The portable implementation of [`Simd`]: vectors are plain arrays, so it runs on any CPU.
 
 use std::marker::PhantomData;
 

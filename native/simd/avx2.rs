@@ -1,4 +1,4 @@
-//! 256-bit vectors with fused multiply-add.
+//! [`Simd`] for AVX2: 256-bit vectors with fused multiply-add.
 
 use std::arch::x86_64::*;
 use std::marker::PhantomData;
@@ -17,7 +17,8 @@ impl Simd for Avx2<f32> {
     basics!("avx2,fma", _mm256_set1_ps, _mm256_loadu_ps, _mm256_storeu_ps);
     pin_in!("avx", ymm_reg, __m256);
 
-    // Edges move in pieces, because masked loads and stores are several times slower on AMD.
+    // A partial vector is moved in pieces, because masked loads and stores are several times slower
+    // on AMD.
     #[inline(always)]
     unsafe fn load_first(self, from: *const f32, count: usize) -> __m256 {
         // SAFETY: the pieces add up to `count` elements.

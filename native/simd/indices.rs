@@ -4,7 +4,8 @@ use std::slice::from_raw_parts_mut;
 
 use super::{Real, Simd};
 
-/// An index for each lane. It shares the lane's register type, but its bits are only ever moved.
+/// An index in each lane. It is kept in a floating-point register, but its bits are only moved,
+/// never computed with.
 #[derive(Clone, Copy)]
 pub struct Indices<S: Simd>(S::Vector);
 
@@ -34,7 +35,7 @@ impl<S: Simd> Indices<S> {
     }
 }
 
-/// Lends the memory of `values` out for as many indices.
+/// Reinterprets the memory of `values` as the same number of indices.
 pub fn reuse_for_indices<T: Real>(values: &mut [T]) -> &mut [u32] {
     const { assert!(size_of::<T>() >= size_of::<u32>() && align_of::<T>() >= align_of::<u32>()) };
     // SAFETY: the memory is large and aligned enough, and any bits are a valid `u32` or float.

@@ -1,4 +1,4 @@
-//! Choosing an instruction set at run time.
+//! Detects the instruction sets (ISAs) of this CPU, and chooses the one that the kernels use.
 
 use once_cell::sync::OnceCell;
 

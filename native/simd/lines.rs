@@ -1,5 +1,6 @@
-//! Arithmetic on short lines of values, for which a call would cost more than the work. The line
-//! that is written decides the length.
+//! Element-wise arithmetic and reductions on slices (level 1 of BLAS). They are inlined, because
+//! the slices are often so short that a call would cost more than the work. The slice that is
+//! written decides the length, and the others may be longer.
 
 use super::Simd;
 
@@ -44,6 +45,7 @@ pub fn add<S: Simd>(s: S, terms: &[S::Elem], sums: &mut [S::Elem]) {
     }
 }
 
+/// `sums += terms * factor`.
 #[inline(always)]
 pub fn add_scaled<S: Simd>(s: S, terms: &[S::Elem], factor: S::Elem, sums: &mut [S::Elem]) {
     for at in s.steps(sums.len()) {
@@ -51,6 +53,7 @@ pub fn add_scaled<S: Simd>(s: S, terms: &[S::Elem], factor: S::Elem, sums: &mut 
     }
 }
 
+/// `sums += left * right`, element by element.
 #[inline(always)]
 pub fn add_products<S: Simd>(s: S, left: &[S::Elem], right: &[S::Elem], sums: &mut [S::Elem]) {
     for at in s.steps(sums.len()) {
@@ -58,7 +61,7 @@ pub fn add_products<S: Simd>(s: S, left: &[S::Elem], right: &[S::Elem], sums: &m
     }
 }
 
-/// Of two lines of one length.
+/// The dot product of two slices of the same length.
 #[inline(always)]
 pub fn dot<S: Simd>(s: S, left: &[S::Elem], right: &[S::Elem]) -> S::Elem {
     let (mut sum, mut other) = (s.constant(0.0), s.constant(0.0));

@@ -21,7 +21,7 @@ const LN_2_LOW: f64 = -2.121_944_400_546_905_8e-4;
 
 /// Adding this rounds to an integer and leaves it, as a biased exponent, in the mantissa's low bits.
 #[inline(always)]
-fn rounder<S: Simd>(s: S) -> S::Vector {
+fn rounding_constant<S: Simd>(s: S) -> S::Vector {
     s.constant((3u64 << (S::Elem::MANTISSA_BITS - 1)) as f64 + f64::from(S::Elem::EXPONENT_BIAS))
 }
 
@@ -32,9 +32,9 @@ fn exp_parts<S: Simd>(s: S, x: S::Vector) -> (S::Vector, S::Vector) {
     let limit = bias / LOG2_E;
     let x = s.min(s.constant(limit), s.max(s.constant(-limit), x));
 
-    let rounder = rounder(s);
-    let biased = s.mul_add(x, s.constant(LOG2_E), rounder);
-    let exponent = s.sub(biased, rounder);
+    let rounding = rounding_constant(s);
+    let biased = s.mul_add(x, s.constant(LOG2_E), rounding);
+    let exponent = s.sub(biased, rounding);
     let rest = s.mul_add(exponent, s.constant(-LN_2_HIGH), x);
     let rest = s.mul_add(exponent, s.constant(-LN_2_LOW), rest);
 
@@ -83,7 +83,7 @@ pub fn ln<S: Simd>(s: S, x: S::Vector) -> S::Vector {
         *exponent = exponent.biased_exponent();
     }
     let exponent = s.sub(s.read(&exponents, 0), s.constant(f64::from(S::Elem::EXPONENT_BIAS)));
-    let mantissa = s.mul(x, s.shift_into_exponent(s.sub(rounder(s), exponent)));
+    let mantissa = s.mul(x, s.shift_into_exponent(s.sub(rounding_constant(s), exponent)));
 
     // ln(m) = 2 atanh(t), and |t| is under 0.172 for m between √½ and √2.
     let one = s.constant(1.0);
@@ -130,17 +130,18 @@ const SCALED_ERFC: [f64; 24] = [
 pub fn normal_cdf<S: Simd>(s: S, x: S::Vector) -> (S::Vector, S::Vector) {
     let zero = s.constant(0.0);
     let magnitude = s.min(s.constant(100.0), s.max(s.sub(zero, x), x));
-    let bell = exp(s, s.mul(s.mul(magnitude, magnitude), s.constant(-0.5)));
+    let gaussian = exp(s, s.mul(s.mul(magnitude, magnitude), s.constant(-0.5)));
     let ratio = match size_of::<S::Elem>() {
-        4 => rough_tail_over_bell(s, magnitude),
-        _ => tail_over_bell(s, magnitude),
+        4 => approximate_tail_ratio(s, magnitude),
+        _ => tail_ratio(s, magnitude),
     };
-    let tail = s.mul(ratio, bell);
-    (s.if_greater(x, zero, s.sub(s.constant(1.0), tail), tail), bell)
+    let tail = s.mul(ratio, gaussian);
+    (s.if_greater(x, zero, s.sub(s.constant(1.0), tail), tail), gaussian)
 }
 
+/// The normal distribution's tail beyond `magnitude`, divided by `exp(-magnitude² / 2)`.
 #[inline(always)]
-fn tail_over_bell<S: Simd>(s: S, magnitude: S::Vector) -> S::Vector {
+fn tail_ratio<S: Simd>(s: S, magnitude: S::Vector) -> S::Vector {
     let (z, four) = (s.mul(magnitude, s.constant(FRAC_1_SQRT_2)), s.constant(4.0));
     let u = s.div(s.sub(z, four), s.add(z, four));
 
@@ -153,9 +154,10 @@ fn tail_over_bell<S: Simd>(s: S, magnitude: S::Vector) -> S::Vector {
     s.div(scaled, s.mul_add(z, four, s.constant(2.0)))
 }
 
-/// Abramowitz and Stegun 26.2.17, with which the tail is within 7.5e-8.
+/// [`tail_ratio`] by formula 26.2.17 of Abramowitz and Stegun, with which the tail is within
+/// 7.5e-8.
 #[inline(always)]
-fn rough_tail_over_bell<S: Simd>(s: S, magnitude: S::Vector) -> S::Vector {
+fn approximate_tail_ratio<S: Simd>(s: S, magnitude: S::Vector) -> S::Vector {
     const TERMS: [f64; 5] = [0.319381530, -0.356563782, 1.781477937, -1.821255978, 1.330274429];
     let one = s.constant(1.0);
     let t = s.div(one, s.mul_add(magnitude, s.constant(0.2316419), one));
@@ -166,8 +168,8 @@ fn rough_tail_over_bell<S: Simd>(s: S, magnitude: S::Vector) -> S::Vector {
     s.mul(series, t)
 }
 
-/// `x Φ(x)`. In float it is within 1e-6, which a product's own rounding exceeds, and needs no
-/// exponential.
+/// GELU: `x Φ(x)`. In float it uses an approximation that needs no exponential. That is within
+/// 1e-6, less than the rounding error of the GEMM before it.
 #[inline(always)]
 pub fn gelu<S: Simd>(s: S, x: S::Vector) -> S::Vector {
     // Abramowitz and Stegun 26.2.19: the tail is half this polynomial's power of -16.
@@ -188,7 +190,7 @@ pub fn gelu<S: Simd>(s: S, x: S::Vector) -> S::Vector {
     s.mul_add(s.div(magnitude, base), s.constant(-0.5), s.max(zero, x))
 }
 
-/// `x / 6 + 1/2`, held between 0 and 1.
+/// `x / 6 + 1/2`, clamped between 0 and 1.
 #[inline(always)]
 pub fn hard_sigmoid<S: Simd>(s: S, x: S::Vector) -> S::Vector {
     let line = s.mul_add(x, s.constant(1.0 / 6.0), s.constant(0.5));

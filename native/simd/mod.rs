@@ -1,5 +1,8 @@
-//! One small vector trait. A kernel is written once over [`Simd`], marked `#[inline(always)]`, and
-//! entered through [`with_simd`], which compiles it for each instruction set.
+//! Portable SIMD. A kernel is written once, generic over the [`Simd`] trait, and marked
+//! `#[inline(always)]`. It is called through [`with_simd`], which compiles it for each instruction
+//! set and picks one at run time.
+//!
+//! By convention `s` is the `Simd` value, and `at` is the offset of a vector in a slice.
 
 mod activation;
 mod arrays;
@@ -102,8 +105,9 @@ pub trait Simd: Copy + Send + Sync {
     /// Shifts each lane's bits left by the width of the mantissa.
     fn shift_into_exponent(self, vector: Self::Vector) -> Self::Vector;
 
-    /// Changes nothing, but keeps the compiler from moving memory reads above the instruction
-    /// that made `vector`. In a loop that uses every register, such moves spill some.
+    /// An optimisation barrier. It returns `vector`, but keeps the compiler from hoisting loads
+    /// above the instruction that computed it. In a loop that uses every register, hoisted loads
+    /// cause spills.
     #[inline(always)]
     fn pin(self, vector: Self::Vector) -> Self::Vector {
         vector
@@ -141,10 +145,11 @@ pub trait Simd: Copy + Send + Sync {
         self.read(&lanes, 0)
     }
 
-    /// Writes eight lines, `stride` apart. Line `i` gets element `i` of each source.
+    /// Transposes a square of eight by eight. Output row `i` starts at `to + i * stride`, and gets
+    /// element `i` of each source.
     ///
     /// # Safety
-    /// Eight elements must be readable from each source, and writable in each line.
+    /// Eight elements must be readable from each source, and writable in each output row.
     #[inline(always)]
     unsafe fn transpose_eight(
         self,
@@ -183,7 +188,7 @@ pub trait Simd: Copy + Send + Sync {
         self.constant(f64::from(count as i32))
     }
 
-    // For a closure, which cannot name its vectors' type.
+    /// `LANES`, for a closure, which cannot name the type of its `Simd`.
     #[inline(always)]
     fn lane_count(self) -> usize {
         Self::LANES
@@ -244,7 +249,8 @@ pub trait Simd: Copy + Send + Sync {
         }
     }
 
-    /// Where each vector of a slice of `len` elements starts.
+    /// The offsets at which the vectors of a slice of `len` elements start. The last vector may be
+    /// partial.
     #[inline(always)]
     fn steps(self, len: usize) -> impl Iterator<Item = usize> {
         (0..len.div_ceil(Self::LANES)).map(|vector| vector * Self::LANES)

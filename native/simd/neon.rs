@@ -1,4 +1,4 @@
-//! Arm's 128-bit vectors.
+//! [`Simd`] for NEON, Arm's 128-bit vectors.
 
 use std::arch::aarch64::*;
 use std::marker::PhantomData;

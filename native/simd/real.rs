@@ -1,4 +1,4 @@
-//! The two element types.
+//! [`Real`]: the floating-point types that kernels compute in, `f32` and `f64`.
 
 use std::fmt::Debug;
 

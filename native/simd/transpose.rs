@@ -18,35 +18,43 @@ pub fn transpose<T: Real>(isa: Isa, source: &[T], [height, width]: [usize; 2], t
     }
 }
 
-/// Transposes one matrix. Each side comes with the distance between its lines.
+/// Transposes one `height` by `width` matrix. Each slice comes with its row stride.
 #[inline(always)]
 pub(crate) fn transpose_lines<S: Simd>(
     s: S,
-    (source, from): (&[S::Elem], usize),
+    (source, source_stride): (&[S::Elem], usize),
     [height, width]: [usize; 2],
-    (target, to): (&mut [S::Elem], usize),
+    (target, target_stride): (&mut [S::Elem], usize),
 ) {
-    // So many rows keep the lines of both sides in L1.
+    // A band of this many rows keeps the cache lines of both matrices in L1.
     const BAND: usize = 32;
     if height.min(width) < 8 {
         for row in 0..height {
             for column in 0..width {
-                target[column * to + row] = source[row * from + column];
+                target[column * target_stride + row] = source[row * source_stride + column];
             }
         }
         return;
     }
     assert!(
-        (height - 1) * from + width <= source.len() && (width - 1) * to + height <= target.len()
+        (height - 1) * source_stride + width <= source.len()
+            && (width - 1) * target_stride + height <= target.len()
     );
     for top in (0..height).step_by(BAND) {
         let rows = top..height.min(top + BAND);
-        // The last squares step back, so that all are whole.
+        // The last square in each direction overlaps the one before it, so that all are whole.
         for column in (0..width).step_by(8).map(|column| column.min(width - 8)) {
             for row in rows.clone().step_by(8).map(|row| row.min(height - 8)) {
-                let lines = from_fn(|at| source.as_ptr().wrapping_add((row + at) * from + column));
+                let lines =
+                    from_fn(|at| source.as_ptr().wrapping_add((row + at) * source_stride + column));
                 // SAFETY: the square lies within the matrix, whose ends are checked on both sides.
-                unsafe { s.transpose_eight(lines, target.as_mut_ptr().add(column * to + row), to) };
+                unsafe {
+                    s.transpose_eight(
+                        lines,
+                        target.as_mut_ptr().add(column * target_stride + row),
+                        target_stride,
+                    )
+                };
             }
         }
     }

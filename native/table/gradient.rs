@@ -1,4 +1,5 @@
-//! The gradient of the rows that were read, packed in the order in which they were first read.
+//! The sparse gradient of an embedding table. Only the rows that a batch has read, the *touched*
+//! rows, have one. They are stored in the order in which they were first read.
 
 use super::{row_at, upcoming};
 use crate::cpu::prefetch;
@@ -8,16 +9,16 @@ use crate::simd::Real;
 
 pub struct RowGradient<T: Real> {
     width: usize,
-    /// The rows that the table holds.
-    held: usize,
+    /// The number of resident rows.
+    resident: usize,
     /// How many of `slots`, and of the rows of `sums`, are in use.
     touched: usize,
-    /// No slot is here twice.
+    /// The slots of the touched rows, each once.
     slots: Buffer<i32>,
     sums: Buffer<T>,
-    /// By slot: its place in `slots` counted from 1, or 0 if it is untouched. A table that is only
-    /// read never allocates this.
-    places: Buffer<i32>,
+    /// For each slot, its position in `slots` counted from 1, or 0 if it is untouched. A table that
+    /// is not trained never allocates this.
+    positions: Buffer<i32>,
 }
 
 /// The touched rows' slots, all different, and a row of `sums` for each.
@@ -28,32 +29,32 @@ pub(crate) struct Touched<'a, T> {
 
 impl<T: Real> RowGradient<T> {
     pub(super) fn new(width: usize) -> Self {
-        let (slots, sums, places) = Default::default();
-        Self { width, held: 0, touched: 0, slots, sums, places }
+        let (slots, sums, positions) = Default::default();
+        Self { width, resident: 0, touched: 0, slots, sums, positions }
     }
 
-    pub(super) fn restart(&mut self, held: usize) {
+    pub(super) fn restart(&mut self, resident: usize) {
         self.clear();
-        self.held = held;
+        self.resident = resident;
     }
 
     pub fn clear(&mut self) {
         for &slot in &self.slots[..self.touched] {
-            self.places[slot as usize] = 0;
+            self.positions[slot as usize] = 0;
         }
         self.touched = 0;
     }
 
     /// Makes room for touching up to `rows` more rows.
     pub(crate) fn reserve(&mut self, rows: usize) -> Result<()> {
-        // It grows only for a new set of held rows, when nothing is touched.
-        self.places.reserve(self.held)?;
-        let needed = (self.touched + rows).min(self.held);
+        // This grows only when the resident rows have changed, and then nothing is touched.
+        self.positions.reserve(self.resident)?;
+        let needed = (self.touched + rows).min(self.resident);
         if needed > self.slots.len() {
             // The slack serves batches of varying length, and gradients that accumulate.
-            let room = (needed + needed / 2).min(self.held);
-            let mut slots = Buffer::zeroed(room)?;
-            let mut sums = Buffer::zeroed(room * self.width)?;
+            let capacity = (needed + needed / 2).min(self.resident);
+            let mut slots = Buffer::zeroed(capacity)?;
+            let mut sums = Buffer::zeroed(capacity * self.width)?;
             let used = self.touched * self.width;
             slots[..self.touched].copy_from_slice(&self.slots[..self.touched]);
             sums[..used].copy_from_slice(&self.sums[..used]);
@@ -63,24 +64,25 @@ impl<T: Real> RowGradient<T> {
         Ok(())
     }
 
-    /// A row's gradient so far. There must be [room](Self::reserve) for it.
+    /// A row's gradient so far, which starts at zero. [`reserve`](Self::reserve) must have made
+    /// room for it.
     #[inline(always)]
     pub(crate) fn touch(&mut self, slot: i32) -> &mut [T] {
-        let place = &mut self.places[slot as usize];
-        if *place == 0 {
+        let position = &mut self.positions[slot as usize];
+        if *position == 0 {
             self.slots[self.touched] = slot;
             self.sums[self.touched * self.width..][..self.width].fill(T::ZERO);
             self.touched += 1;
-            *place = self.touched as i32;
+            *position = self.touched as i32;
         }
-        &mut self.sums[(*place as usize - 1) * self.width..][..self.width]
+        &mut self.sums[(*position as usize - 1) * self.width..][..self.width]
     }
 
-    /// For a loop that touches `slots`, and is now at `at`.
+    /// Prefetches for a loop that touches `slots`, and is now at `at`.
     #[inline(always)]
     pub(crate) fn prefetch_ahead(&self, slots: &[i32], at: usize) {
         for slot in upcoming(slots, at) {
-            prefetch(self.places.as_ptr().wrapping_add(slot));
+            prefetch(self.positions.as_ptr().wrapping_add(slot));
         }
     }
 
@@ -91,19 +93,19 @@ impl<T: Real> RowGradient<T> {
         }
     }
 
-    /// Writes the gradient of every held row, slot after slot.
+    /// Writes the gradient of every resident row, in slot order.
     pub fn read(&self, target: &mut [T]) {
         target.fill(T::ZERO);
-        for (place, &slot) in self.slots[..self.touched].iter().enumerate() {
-            let sums = row_at(&self.sums, place as i32, self.width);
+        for (position, &slot) in self.slots[..self.touched].iter().enumerate() {
+            let sums = row_at(&self.sums, position as i32, self.width);
             target[slot as usize * self.width..][..self.width].copy_from_slice(sums);
         }
     }
 
-    /// Replaces the gradient of every held row, which touches them all.
+    /// Replaces the gradient of every resident row, which touches them all.
     pub fn set(&mut self, source: &[T]) -> Result<()> {
         self.clear();
-        self.reserve(self.held)?;
+        self.reserve(self.resident)?;
         for (slot, row) in source.chunks(self.width).enumerate() {
             self.touch(slot as i32).copy_from_slice(row);
         }

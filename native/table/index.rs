@@ -1,4 +1,4 @@
-//! The way from an id to its row's slot.
+//! Maps an id to the slot of its row among a table's resident rows.
 
 use hashbrown::HashMap;
 
@@ -12,8 +12,8 @@ const ENTRY_BYTES: u128 = 21;
 
 pub struct RowIndex {
     shape: TableShape,
-    /// If so, each id is its own slot, and `slots` is not read.
-    holds_all: bool,
+    /// If every row is resident, an id is its own slot, and `slots` is not used.
+    all_resident: bool,
     /// It keeps its memory from one set of rows to the next.
     slots: HashMap<i32, i32>,
     claim: Claim,
@@ -21,22 +21,22 @@ pub struct RowIndex {
 
 impl RowIndex {
     pub(super) fn new(shape: TableShape) -> Self {
-        Self { shape, holds_all: false, slots: HashMap::new(), claim: Claim::default() }
+        Self { shape, all_resident: false, slots: HashMap::new(), claim: Claim::default() }
     }
 
     pub fn shape(&self) -> TableShape {
         self.shape
     }
 
-    /// The number of rows that are held.
-    pub fn held(&self) -> usize {
-        if self.holds_all { self.shape.count } else { self.slots.len() }
+    /// The number of resident rows.
+    pub fn resident_count(&self) -> usize {
+        if self.all_resident { self.shape.count } else { self.slots.len() }
     }
 
     #[inline]
     pub fn slot(&self, id: i32) -> Result<i32> {
         self.check_range(id)?;
-        if self.holds_all {
+        if self.all_resident {
             return Ok(id);
         }
         self.slots.get(&id).copied().ok_or_else(|| {
@@ -47,11 +47,11 @@ impl RowIndex {
     }
 
     pub(super) fn hold_all(&mut self) {
-        self.holds_all = true;
+        self.all_resident = true;
     }
 
     pub(super) fn hold(&mut self, ids: &[i32]) -> Result<()> {
-        self.holds_all = false;
+        self.all_resident = false;
         self.slots.clear();
         self.reserve(ids.len())?;
         self.insert(ids).inspect_err(|_| self.slots.clear())
@@ -68,7 +68,7 @@ impl RowIndex {
 
     fn reserve(&mut self, entries: usize) -> Result<()> {
         if entries > self.slots.capacity() {
-            // Freed first, so that the old and new memory are never held together.
+            // The old map is freed first, so that both never exist together.
             self.slots = HashMap::new();
             self.claim = Claim::default();
             let bytes = entries as u128 * ENTRY_BYTES;

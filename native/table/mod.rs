@@ -1,7 +1,8 @@
-//! Embedding tables. Their weights lie outside a network's dense vector, and nothing that a
-//! training step does to them takes longer for more rows.
+//! Embedding tables. A table's weights are stored apart from the network's other weights, and the
+//! cost of a training step depends on the rows that it reads, not on the table's size.
 //!
-//! An *id* names one of a table's rows. Its *slot* is the row's place among those that are held.
+//! A task may keep only some rows in memory: the *resident* rows. An *id* names a row of the whole
+//! table, and its *slot* is that row's position among the resident ones.
 
 mod gradient;
 mod index;
@@ -13,11 +14,12 @@ use crate::cpu::prefetch;
 use crate::error::{Result, require};
 use crate::simd::Real;
 
-/// A large table's rows miss the TLB as well as the caches. Asked for one by one between other
-/// work, their page walks hardly overlap, so a loop asks for this many at once.
+/// A large table's rows miss the TLB as well as the caches. If they are prefetched one at a time
+/// between other work, their page walks hardly overlap, so loops prefetch this many at once.
 const ROWS_AT_ONCE: usize = 32;
 
-/// The slots to prefetch in a loop over `slots` that is now at `at`: mostly none.
+/// The slots to prefetch in a loop over `slots` that is now at `at`. It is empty in most
+/// iterations.
 #[inline(always)]
 pub(crate) fn upcoming(slots: &[i32], at: usize) -> impl Iterator<Item = usize> {
     let count = if at.is_multiple_of(ROWS_AT_ONCE) { ROWS_AT_ONCE } else { 0 };
@@ -30,27 +32,27 @@ pub struct TableShape {
     pub width: usize,
 }
 
-/// Which rows are held, and their gradient. Their weights are the caller's, slot after slot.
+/// Which rows are resident, and their gradient. The caller owns their weights, in slot order.
 pub struct Table<T: Real> {
     index: RowIndex,
     gradient: RowGradient<T>,
 }
 
-/// What a pass looks ids up in.
+/// The resident rows, in which a forward pass looks ids up.
 #[derive(Clone, Copy)]
 pub struct HeldRows<'a, T> {
     pub index: &'a RowIndex,
     pub values: &'a [T],
 }
 
-/// What a backward pass adds to.
+/// The resident rows, with the gradient that a backward pass adds to.
 pub struct TrainedRows<'a, T: Real> {
     pub rows: HeldRows<'a, T>,
     pub gradient: &'a mut RowGradient<T>,
 }
 
 impl<T: Real> Table<T> {
-    /// It holds no rows yet.
+    /// A table with no resident rows yet.
     pub fn new(shape: TableShape) -> Result<Self> {
         let TableShape { count, width } = shape;
         let sizes = 1..=i32::MAX as usize;
@@ -65,21 +67,22 @@ impl<T: Real> Table<T> {
         self.index.shape()
     }
 
-    /// The number of weights in the held rows.
+    /// The number of weights in the resident rows.
     pub fn held_len(&self) -> usize {
-        self.index.held() * self.shape().width
+        self.index.resident_count() * self.shape().width
     }
 
-    /// Holds every row, in the order of their ids, and clears the gradient.
+    /// Makes every row resident, in the order of their ids, and clears the gradient.
     pub fn hold_all(&mut self) {
         self.index.hold_all();
-        self.gradient.restart(self.index.held());
+        self.gradient.restart(self.index.resident_count());
     }
 
-    /// Holds these rows in this order, or none after a failure, and clears the gradient.
+    /// Makes these rows resident, in this order, and clears the gradient. After a failure no row is
+    /// resident.
     pub fn hold(&mut self, ids: &[i32]) -> Result<()> {
         let outcome = self.index.hold(ids);
-        self.gradient.restart(self.index.held());
+        self.gradient.restart(self.index.resident_count());
         outcome
     }
 
@@ -107,7 +110,7 @@ pub(crate) fn row_at<T>(values: &[T], slot: i32, width: usize) -> &[T] {
     &values[slot as usize * width..][..width]
 }
 
-/// Asks for a row's first cache lines. The hardware follows a longer row by itself.
+/// Prefetches a row's first cache lines. The hardware's prefetcher follows a longer row by itself.
 #[inline(always)]
 pub(crate) fn prefetch_row<T>(row: *const T, width: usize) {
     const LINE: usize = 64;
@@ -119,7 +122,7 @@ pub(crate) fn prefetch_row<T>(row: *const T, width: usize) {
     }
 }
 
-/// For a loop that reads the rows in `slots`, and is now at `at`.
+/// Prefetches rows for a loop that reads those in `slots`, and is now at `at`.
 #[inline(always)]
 pub(crate) fn prefetch_ahead<T>(values: &[T], width: usize, slots: &[i32], at: usize) {
     for slot in upcoming(slots, at) {

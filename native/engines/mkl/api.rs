@@ -1,4 +1,4 @@
-//! What we use of `mkl.h`.
+//! The declarations from `mkl.h` that the engine uses.
 
 #![allow(non_camel_case_types, non_snake_case, non_upper_case_globals, reason = "C's own names")]
 

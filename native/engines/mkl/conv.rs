@@ -1,4 +1,5 @@
-//! Convolution as products with the matrix of patches, which is built a band of rows at a time.
+//! Convolution on MKL's GEMM, by im2col: each output pixel's patch of inputs is copied into one row
+//! of a matrix. That matrix is built one band of rows at a time, to keep it in the cache.
 
 use std::ops::Range;
 
@@ -16,13 +17,13 @@ use crate::layers::{
 use crate::memory::Buffer;
 use crate::simd::{Real, with_simd};
 
-/// The patches built at a time.
+/// The most patches in one band.
 const BAND_PIXELS: usize = 384;
 
 pub struct Conv<T: Real> {
     mkl: Mkl,
     geometry: Geometry,
-    /// Output channels by taps, in the order of a patch.
+    /// The weights as a matrix of output channels by taps, with the taps in the order of a patch.
     weights: PerVersion<Buffer<T>>,
 }
 
@@ -40,13 +41,14 @@ fn reorder<T: Real>(g: &Geometry, weight: &[T], ordered: &mut Buffer<T>) -> Resu
     Ok(())
 }
 
-/// Each group, with each band of these output pixels.
+/// Every pair of a group and a band of output pixels.
 fn bands(g: &Geometry, pixels: usize) -> impl Iterator<Item = (usize, Range<usize>)> + use<> {
     let bands = pieces(0..pixels, even_piece(pixels, BAND_PIXELS));
     (0..g.groups).flat_map(move |group| bands.clone().map(move |band| (group, band)))
 }
 
-/// Calls `visit` with each run of taps: its place in the band's patches, and in the padded images.
+/// Calls `visit` for each run of taps that are contiguous in the input, with its range in the
+/// band's patches and its range in the padded images.
 fn for_each_run(
     g: &Geometry,
     group: usize,
@@ -62,7 +64,7 @@ fn for_each_run(
     }
 }
 
-fn gather<'a, T: Real>(
+fn im2col<'a, T: Real>(
     g: &Geometry,
     padded: &[T],
     (group, band): (usize, Range<usize>),
@@ -87,7 +89,7 @@ impl<T: Real> Layer<T> for Conv<T> {
     fn forward(&mut self, workspace: &mut Workspace<T>, pass: Forward<T>) -> Result<()> {
         let (Workspace { cpu, scratch, .. }, g, mkl) = (workspace, &self.geometry, self.mkl);
         let (weight, bias) = pass.weights.values.split_at(g.weight_count());
-        let weight = self.weights.get(pass.weights.version, |own| reorder(g, weight, own))?;
+        let weight = self.weights.get(pass.weights.version, |packed| reorder(g, weight, packed))?;
         let weight = matrix(weight, g.depth());
         let (share, at_once) = g.batching(cpu, pass.rows);
         let (inputs, outputs) = (g.input_size(), g.output_size());
@@ -99,10 +101,10 @@ impl<T: Real> Layer<T> for Conv<T> {
             for (x, y) in x.chunks(at_once * inputs).zip(y.chunks_mut(at_once * outputs)) {
                 let padded = g.patches.padded(x, values)?;
                 for (group, band) in bands(g, y.len() / g.outputs) {
-                    let (patches, own) =
-                        (gather(g, padded, (group, band.clone()), spare)?, g.group_outputs(group));
-                    let output = matrix_mut(y, g.outputs).slice_move(s![band, own.clone()]);
-                    mkl.multiply(patches, weight.slice(s![own, ..]).t(), 0.0, output);
+                    let (patches, channels) =
+                        (im2col(g, padded, (group, band.clone()), spare)?, g.group_outputs(group));
+                    let output = matrix_mut(y, g.outputs).slice_move(s![band, channels.clone()]);
+                    mkl.multiply(patches, weight.slice(s![channels, ..]).t(), 0.0, output);
                 }
                 finish(cpu.isa, bias, g.activation, y);
             }
@@ -121,8 +123,8 @@ impl<T: Real> Layer<T> for Conv<T> {
         if !g.frozen {
             let parts = pass.inputs[0].dense()?.chunks(share * inputs).zip(gradients.clone());
             let sums = shared.reserve(element_count(&[parts.len(), g.parameter_count()])?)?;
-            let room = sums.chunks_mut(g.parameter_count()).zip(&mut *scratch);
-            cpu.try_for_each(parts.zip(room), |((x, dy), (sums, scratch))| {
+            let buffers = sums.chunks_mut(g.parameter_count()).zip(&mut *scratch);
+            cpu.try_for_each(parts.zip(buffers), |((x, dy), (sums, scratch))| {
                 let Scratch { values, spare, .. } = scratch;
                 sums.fill(T::ZERO);
                 let (sums, bias_sums) = sums.split_at_mut(g.weight_count());
@@ -130,12 +132,12 @@ impl<T: Real> Layer<T> for Conv<T> {
                 for (x, dy) in x.chunks(at_once * inputs).zip(dy.chunks(at_once * outputs)) {
                     let padded = g.patches.padded(x, values)?;
                     for (group, band) in bands(g, dy.len() / g.outputs) {
-                        let (patches, own) = (
-                            gather(g, padded, (group, band.clone()), spare)?,
+                        let (patches, channels) = (
+                            im2col(g, padded, (group, band.clone()), spare)?,
                             g.group_outputs(group),
                         );
-                        let dy = matrix(dy, g.outputs).slice_move(s![band, own.clone()]);
-                        let sums = matrix_mut(sums, g.outputs).slice_move(s![.., own]);
+                        let dy = matrix(dy, g.outputs).slice_move(s![band, channels.clone()]);
+                        let sums = matrix_mut(sums, g.outputs).slice_move(s![.., channels]);
                         mkl.multiply(patches.t(), dy, 1.0, sums);
                     }
                 }
@@ -145,8 +147,9 @@ impl<T: Real> Layer<T> for Conv<T> {
         }
 
         let Some(dx) = &mut pass.input_gradients[0] else { return Ok(()) };
-        let weight =
-            self.weights.get(pass.weights.version, |own| reorder(g, pass.weights.values, own))?;
+        let weight = self
+            .weights
+            .get(pass.weights.version, |packed| reorder(g, pass.weights.values, packed))?;
         let weight = matrix(weight, g.depth());
         let parts = dx.chunks_mut(share * inputs).zip(gradients);
         cpu.try_for_each(parts.zip(scratch), |((dx, dy), Scratch { values, spare, .. })| {
@@ -154,12 +157,13 @@ impl<T: Real> Layer<T> for Conv<T> {
             for (dx, dy) in dx.chunks_mut(at_once * inputs).zip(dy.chunks(at_once * outputs)) {
                 g.patches.sum_padded(dx, false, values, |padded| {
                     for (group, band) in bands(g, dy.len() / g.outputs) {
-                        let (patches, own) =
+                        let (patches, channels) =
                             (&mut spare[..band.len() * g.depth()], g.group_outputs(group));
-                        let dy = matrix(dy, g.outputs).slice_move(s![band.clone(), own.clone()]);
+                        let dy =
+                            matrix(dy, g.outputs).slice_move(s![band.clone(), channels.clone()]);
                         mkl.multiply(
                             dy,
-                            weight.slice(s![own, ..]),
+                            weight.slice(s![channels, ..]),
                             0.0,
                             matrix_mut(patches, g.depth()),
                         );

@@ -1,11 +1,12 @@
-//! MKL loads its parts on first use, and ends the process if one is missing. Once it has a handler,
-//! it calls that instead, and returns with its work undone.
+//! Keeps MKL from ending the JVM. MKL loads its parts on first use, and exits the process if one is
+//! missing. If an exit handler is set, it calls that instead, and returns without having done its
+//! work.
 
 use std::cell::Cell;
 use std::ffi::c_int;
 
 use super::api::{MKL_EXIT_NO_MEMORY, MKL_EXIT_UNSUPPORTED_CPU};
-use crate::engines::library::Objection;
+use crate::engines::library::Reason;
 
 #[derive(Clone, Copy)]
 enum Call {
@@ -27,8 +28,8 @@ pub extern "C" fn handler(reason: c_int) {
     }
 }
 
-/// Runs calls to MKL on this thread, and says why if it abandoned one.
-pub fn survive<R>(calls: impl FnOnce() -> R) -> Result<R, Objection> {
+/// Runs calls to MKL on this thread, and returns the reason if MKL abandoned one.
+pub fn catch_exit<R>(calls: impl FnOnce() -> R) -> Result<R, Reason> {
     let outer = CALL.replace(Call::Running);
     let result = calls();
     match CALL.replace(outer) {

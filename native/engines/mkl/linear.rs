@@ -1,4 +1,4 @@
-//! `y = activation(x Wᵀ + b)`.
+//! A linear layer on MKL's GEMM: `y = activation(x Wᵀ + b)`.
 
 use super::Mkl;
 use crate::error::Result;

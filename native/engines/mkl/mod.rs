@@ -1,5 +1,5 @@
-//! Linear layers and convolution on MKL's GEMM. Our own threads divide the work, and each runs MKL
-//! sequentially.
+//! The engine `mkl`: linear layers and convolutions on the GEMM of Intel oneMKL. Firesteel's
+//! threads divide the work, and each calls MKL in its sequential mode.
 
 mod api;
 mod conv;
@@ -12,7 +12,7 @@ use libloading::Library;
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis};
 use once_cell::sync::OnceCell;
 
-use super::library::{Objection, Wanted};
+use super::library::{Reason, RequiredLibrary};
 use super::{Engine, Layout, Layouts};
 use crate::cpu::Cpu;
 use crate::error::{Error, Result};
@@ -22,7 +22,7 @@ use api::*;
 
 const OLDEST_VERSION: c_int = 2021;
 
-const WANTED: Wanted = Wanted {
+const LIBRARY: RequiredLibrary = RequiredLibrary {
     engine: "mkl",
     title: "Intel oneMKL, 2021 or later",
     files: &["libmkl_rt.so.3", "libmkl_rt.so.2", "libmkl_rt.so.1", "libmkl_rt.so"],
@@ -35,14 +35,14 @@ pub struct Mkl(&'static Api);
 impl Mkl {
     pub fn loaded() -> Result<&'static Self> {
         static LOADED: OnceCell<Mkl> = OnceCell::new();
-        LOADED.get_or_try_init(|| WANTED.open(Self::bind))
+        LOADED.get_or_try_init(|| LIBRARY.open(Self::bind))
     }
 
-    fn bind(library: &Library) -> std::result::Result<Self, Objection> {
+    fn bind(library: &Library) -> std::result::Result<Self, Reason> {
         let api = Api::bind(library)?;
         // SAFETY: the version is plain data, and the layers are chosen before any other call. MKL
         // keeps an earlier choice, and answers with it.
-        let (interface, version) = exits::survive(|| unsafe {
+        let (interface, version) = exits::catch_exit(|| unsafe {
             // A second OpenMP runtime beside oneDNN's would abort the process.
             (api.MKL_Set_Threading_Layer)(MKL_THREADING_SEQUENTIAL);
             let interface = (api.MKL_Set_Interface_Layer)(MKL_INTERFACE_LP64);
@@ -57,23 +57,24 @@ impl Mkl {
         if interface & MKL_INTERFACE_ILP64 != 0 {
             return Err("this process already uses its 64-bit integers".into());
         }
-        // The first product loads the kernels.
+        // MKL loads its kernels at the first GEMM, so one is run here to find out whether that
+        // works.
         let mkl = Mkl(Box::leak(Box::new(api)));
         let ones = Array2::<f32>::ones((2, 2));
         mkl.try_multiply(ones.view(), ones.view(), 0.0, ones.clone().view_mut())?;
         Ok(mkl)
     }
 
-    /// `output = keep * output + left * right`, on the calling thread.
+    /// `output = beta * output + left * right`, on the calling thread.
     fn multiply<T: Real>(
         self,
         left: ArrayView2<T>,
         right: ArrayView2<T>,
-        keep: f32,
+        beta: f32,
         output: ArrayViewMut2<T>,
     ) {
-        if let Err(objection) = self.try_multiply(left, right, keep, output) {
-            panic!("MKL abandoned a product: {objection}");
+        if let Err(reason) = self.try_multiply(left, right, beta, output) {
+            panic!("MKL abandoned a product: {reason}");
         }
     }
 
@@ -81,13 +82,13 @@ impl Mkl {
         self,
         left: ArrayView2<T>,
         right: ArrayView2<T>,
-        keep: f32,
+        beta: f32,
         mut output: ArrayViewMut2<T>,
-    ) -> std::result::Result<(), Objection> {
+    ) -> std::result::Result<(), Reason> {
         assert_eq!((left.ncols(), output.dim()), (right.nrows(), (left.nrows(), right.ncols())));
-        let [m, n, k] = [left.nrows(), right.ncols(), left.ncols()].map(integer);
+        let [m, n, k] = [left.nrows(), right.ncols(), left.ncols()].map(to_c_int);
         let [(ta, lda), (tb, ldb), (tc, ldc)] =
-            [left.view(), right.view(), output.view()].map(order);
+            [left.view(), right.view(), output.view()].map(transpose_and_stride);
         assert_eq!(tc, CblasNoTrans, "an output's rows must be consecutive elements");
         let (a, b, c) = (left.as_ptr(), right.as_ptr(), output.as_mut_ptr());
         macro_rules! gemm {
@@ -104,15 +105,15 @@ impl Mkl {
                     lda,
                     b.cast(),
                     ldb,
-                    keep.into(),
+                    beta.into(),
                     c.cast(),
                     ldc,
                 )
             };
         }
         // SAFETY: the sizes and strides are those of the three views, and `T` is the call's type.
-        exits::survive(|| unsafe {
-            // For a process that had chosen a threaded MKL before we came.
+        exits::catch_exit(|| unsafe {
+            // The process may have chosen a threaded MKL before this library was loaded.
             let before = (self.0.MKL_Set_Num_Threads_Local)(1);
             if size_of::<T>() == 4 {
                 gemm!(cblas_sgemm)
@@ -129,26 +130,26 @@ impl Mkl {
         cpu: &Cpu,
         left: ArrayView2<T>,
         right: ArrayView2<T>,
-        keep: f32,
+        beta: f32,
         mut output: ArrayViewMut2<T>,
     ) {
         let share = cpu.share(left.nrows(), right.len());
         let parts =
             left.axis_chunks_iter(Axis(0), share).zip(output.axis_chunks_iter_mut(Axis(0), share));
-        cpu.for_each(parts, |(left, output)| self.multiply(left, right, keep, output));
+        cpu.for_each(parts, |(left, output)| self.multiply(left, right, beta, output));
     }
 }
 
-fn integer(size: usize) -> c_int {
+fn to_c_int(size: usize) -> c_int {
     size.try_into().expect("a tensor's sizes fit a JVM Int")
 }
 
 /// Whether BLAS must see a view as transposed, and its leading dimension.
-fn order<T>(view: ArrayView2<T>) -> (CBLAS_TRANSPOSE, c_int) {
+fn transpose_and_stride<T>(view: ArrayView2<T>) -> (CBLAS_TRANSPOSE, c_int) {
     // The stride along a single row or column means nothing.
     let leading = |axis: usize| match view.shape()[axis] {
-        1 => integer(view.shape()[1 - axis]),
-        _ => integer(view.strides()[axis] as usize),
+        1 => to_c_int(view.shape()[1 - axis]),
+        _ => to_c_int(view.strides()[axis] as usize),
     };
     match view.ncols() == 1 || view.strides()[1] == 1 {
         true => (CblasNoTrans, leading(0)),

@@ -1,4 +1,4 @@
-//! What we use of `dnnl.h` and `omp.h`.
+//! The declarations from `dnnl.h` and `omp.h` that the engine uses.
 
 #![allow(non_camel_case_types, non_upper_case_globals, reason = "C's own names")]
 

@@ -1,10 +1,12 @@
-//! Batch norm, with the ReLU that it may have absorbed.
+//! Batch norm on oneDNN, with an optional fused ReLU.
 
 use std::ffi::c_uint;
 
 use super::api::*;
 use super::memory::Image;
-use super::primitive::{ByRows, Descriptor, Primitive, Then, describe, propagation, read, write};
+use super::primitive::{
+    Descriptor, PostOp, Primitive, PrimitiveCache, describe, propagation, read, write,
+};
 use super::runtime::{OneDnn, Session};
 use crate::engines::Layout;
 use crate::error::Result;
@@ -18,12 +20,12 @@ use crate::simd::{Activation, Real};
 pub struct BatchNorm {
     settings: Settings,
     moments: Moments,
-    /// `moments`, as the library reads and writes them.
-    narrow_moments: Buffer<f32>,
-    /// For inference, then training.
-    forward: [ByRows<Primitive>; 2],
-    backward: ByRows<Primitive>,
-    /// Where the ReLU let values through.
+    /// `moments` in single precision, as the library reads and writes them.
+    float_moments: Buffer<f32>,
+    /// The primitives for inference, and those for training.
+    forward: [PrimitiveCache<Primitive>; 2],
+    backward: PrimitiveCache<Primitive>,
+    /// oneDNN's workspace, which records where the ReLU let values through.
     saved: Buffer<f32>,
 }
 
@@ -31,7 +33,7 @@ struct Settings {
     library: &'static OneDnn,
     image: Image,
     eps: f32,
-    rectifies: bool,
+    has_relu: bool,
     frozen: bool,
 }
 
@@ -40,12 +42,12 @@ impl BatchNorm {
         let image = Image::column(options, Layout::of_input(options)?)?;
         image.layout.check_options(options)?;
         let (eps, frozen) = (options.real("eps")? as f32, options.flag("frozen"));
-        let rectifies = options.activation() == Activation::Relu;
+        let has_relu = options.activation() == Activation::Relu;
         let (forward, backward, saved) = Default::default();
         Ok(Self {
-            settings: Settings { library, image, eps, rectifies, frozen },
+            settings: Settings { library, image, eps, has_relu, frozen },
             moments: Moments::new(options)?,
-            narrow_moments: Buffer::zeroed(2 * image.channels)?,
+            float_moments: Buffer::zeroed(2 * image.channels)?,
             forward,
             backward,
             saved,
@@ -55,14 +57,15 @@ impl BatchNorm {
 
 impl Settings {
     /// Whether a pass normalises by the batch's own moments.
-    fn measures(&self, rows: usize, training: bool) -> bool {
+    fn uses_batch_moments(&self, rows: usize, training: bool) -> bool {
         training && !self.frozen && rows * self.image.size[0] > 1
     }
 
     fn flags(&self, rows: usize, training: bool) -> c_uint {
-        let known = if self.measures(rows, training) { 0 } else { dnnl_use_global_stats };
-        let relu = if self.rectifies { dnnl_fuse_norm_relu } else { 0 };
-        dnnl_use_scale | dnnl_use_shift | known | relu
+        let global_stats =
+            if self.uses_batch_moments(rows, training) { 0 } else { dnnl_use_global_stats };
+        let relu = if self.has_relu { dnnl_fuse_norm_relu } else { 0 };
+        dnnl_use_scale | dnnl_use_shift | global_stats | relu
     }
 
     fn forward(&self, session: &Session, rows: usize, training: bool) -> Result<Descriptor> {
@@ -70,7 +73,7 @@ impl Settings {
         let (mode, x, eps) = (propagation(training), batch.raw(), self.eps);
         describe!(
             session,
-            Then::Store,
+            PostOp::Store,
             dnnl_batch_normalization_forward_primitive_desc_create(mode, x, x, eps, flags)
         )
     }
@@ -81,7 +84,7 @@ impl Settings {
         let (x, eps, hint) = (batch.raw(), self.eps, forward.raw());
         describe!(
             session,
-            Then::Store,
+            PostOp::Store,
             dnnl_batch_normalization_backward_primitive_desc_create(
                 dnnl_backward,
                 x,
@@ -114,19 +117,20 @@ impl<T: Real> Layer<T> for BatchNorm {
         let session = &settings.library.session(workspace.cpu.threads())?;
         let primitive = self.forward[usize::from(training)]
             .primitive(session, rows, || settings.forward(session, rows, training))?;
-        let (measures, learns) = (settings.measures(rows, training), training && !settings.frozen);
-        if !measures {
-            if learns {
+        let (uses_batch_moments, updates_moments) =
+            (settings.uses_batch_moments(rows, training), training && !settings.frozen);
+        if !uses_batch_moments {
+            if updates_moments {
                 self.moments
-                    .take_lone_value(&pass.inputs[0].dense()?[..image.channels], pass.state);
+                    .use_single_value(&pass.inputs[0].dense()?[..image.channels], pass.state);
             } else {
-                self.moments.recall(pass.state);
+                self.moments.use_running(pass.state);
             }
-            let pairs = self.narrow_moments.iter_mut().zip(&*self.moments.values);
+            let pairs = self.float_moments.iter_mut().zip(&*self.moments.values);
             pairs.for_each(|(narrow, &moment)| *narrow = moment as f32);
         }
         let (scale, shift) = pass.weights.values.split_at(image.channels);
-        let (means, variances) = self.narrow_moments.split_at_mut(image.channels);
+        let (means, variances) = self.float_moments.split_at_mut(image.channels);
         let arguments = [
             read(DNNL_ARG_SRC, pass.inputs[0].dense()?),
             read(DNNL_ARG_SCALE, scale),
@@ -136,14 +140,14 @@ impl<T: Real> Layer<T> for BatchNorm {
             write(DNNL_ARG_DST, pass.output),
             write(
                 DNNL_ARG_WORKSPACE,
-                primitive.room(session, DNNL_ARG_WORKSPACE, &mut self.saved)?,
+                primitive.reserve(session, DNNL_ARG_WORKSPACE, &mut self.saved)?,
             ),
         ];
         primitive.run(session, &mut workspace.scratch[0].totals, &arguments)?;
-        if measures {
-            let pairs = self.moments.values.iter_mut().zip(&*self.narrow_moments);
+        if uses_batch_moments {
+            let pairs = self.moments.values.iter_mut().zip(&*self.float_moments);
             pairs.for_each(|(moment, &narrow)| *moment = narrow.into());
-            self.moments.remember((rows * image.size[0]) as f64, pass.state);
+            self.moments.update_running((rows * image.size[0]) as f64, pass.state);
         }
         Ok(())
     }
@@ -161,7 +165,7 @@ impl<T: Real> Layer<T> for BatchNorm {
             None => values.reserve(pass.output_gradient.len())?,
         };
         let (terms, (means, variances)) =
-            (sums.reserve(2 * channels)?, self.narrow_moments.split_at(channels));
+            (sums.reserve(2 * channels)?, self.float_moments.split_at(channels));
         let (scale_terms, shift_terms) = terms.split_at_mut(channels);
         let arguments = [
             read(DNNL_ARG_SRC, pass.inputs[0].dense()?),

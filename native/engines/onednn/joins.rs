@@ -1,10 +1,10 @@
-//! Layers that only move or add values: concat, sum, and the conversion between layouts.
+//! Layers on oneDNN that only copy or add values: concat, sum, and the reorder between layouts.
 
 use std::ffi::c_int;
 
 use super::api::*;
 use super::memory::{Image, Memory};
-use super::primitive::{ByRows, Descriptor, Primitive, Then, describe, read, write};
+use super::primitive::{Descriptor, PostOp, Primitive, PrimitiveCache, describe, read, write};
 use super::runtime::{OneDnn, Session};
 use crate::engines::Layout;
 use crate::error::{Result, require};
@@ -21,9 +21,9 @@ pub struct Join {
     concatenates: bool,
     inputs: Vec<Image>,
     output: Image,
-    forward: ByRows<Primitive>,
-    /// By input.
-    backward: Vec<ByRows<Primitive>>,
+    forward: PrimitiveCache<Primitive>,
+    /// For each input, the reorder that copies its gradient.
+    backward: Vec<PrimitiveCache<Primitive>>,
 }
 
 fn concat_inputs(options: &Options, layout: Layout) -> Result<Vec<Image>> {
@@ -33,9 +33,11 @@ fn concat_inputs(options: &Options, layout: Layout) -> Result<Vec<Image>> {
         .collect()
 }
 
-/// A part of a blocked tensor must be whole blocks.
+/// The layout for a concat: that of its inputs if each is a whole number of channel blocks, and
+/// otherwise channels-last.
 pub fn concat_layout(options: &Options, arriving: Layout) -> Result<Layout> {
-    let whole = concat_inputs(options, arriving)?.iter().all(|own| own.channels % own.block() == 0);
+    let whole =
+        concat_inputs(options, arriving)?.iter().all(|image| image.channels % image.block() == 0);
     Ok(if whole { arriving } else { Layout::CHANNELS_LAST })
 }
 
@@ -52,9 +54,17 @@ impl Join {
             false => vec![Image::column(options, from)?; count],
         };
         let joined = &inputs[..if concatenates { count } else { 1 }];
-        let output = Image::new(joined.iter().map(|own| own.channels).sum(), inputs[0].size, to)?;
-        let backward = inputs.iter().map(|_| ByRows::default()).collect();
-        Ok(Self { library, concatenates, inputs, output, forward: ByRows::default(), backward })
+        let output =
+            Image::new(joined.iter().map(|image| image.channels).sum(), inputs[0].size, to)?;
+        let backward = inputs.iter().map(|_| PrimitiveCache::default()).collect();
+        Ok(Self {
+            library,
+            concatenates,
+            inputs,
+            output,
+            forward: PrimitiveCache::default(),
+            backward,
+        })
     }
 
     fn role(&self, input: usize) -> c_int {
@@ -71,13 +81,13 @@ fn describe_forward(
     let (sources, ones) = (Vec::from_iter(inputs.iter().map(Memory::raw)), vec![1.0; inputs.len()]);
     let (y, count, x) = (output.raw(), inputs.len() as c_int, sources.as_ptr());
     match inputs {
-        [only] => Descriptor::reorder(session, only, output, Then::Store),
+        [only] => Descriptor::reorder(session, only, output, PostOp::Store),
         _ if concatenates => {
-            describe!(session, Then::Store, dnnl_concat_primitive_desc_create(y, count, 1, x))
+            describe!(session, PostOp::Store, dnnl_concat_primitive_desc_create(y, count, 1, x))
         }
         _ => describe!(
             session,
-            Then::Store,
+            PostOp::Store,
             dnnl_sum_primitive_desc_create(y, count, ones.as_ptr(), x)
         ),
     }
@@ -121,7 +131,12 @@ impl<T: Real> Layer<T> for Join {
                     if self.concatenates {
                         source = source.part(library, &input.sizes(rows), &[0, first])?;
                     }
-                    Descriptor::reorder(session, &source, &input.batch(library, rows)?, Then::Store)
+                    Descriptor::reorder(
+                        session,
+                        &source,
+                        &input.batch(library, rows)?,
+                        PostOp::Store,
+                    )
                 })?;
                 let arguments =
                     [read(DNNL_ARG_SRC, pass.output_gradient), write(DNNL_ARG_DST, gradient)];

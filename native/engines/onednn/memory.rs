@@ -1,4 +1,4 @@
-//! Descriptions of tensors.
+//! oneDNN's memory descriptors, which give the shape and layout of a tensor.
 
 use std::ffi::c_int;
 
@@ -8,7 +8,7 @@ use crate::engines::Layout;
 use crate::error::{Error, Result, element_count};
 use crate::layers::Options;
 
-/// Sizes or offsets, as long as the library may read.
+/// Sizes or offsets, padded with zeros to the length of a `dnnl_dims_t`.
 pub fn dims(sizes: &[usize]) -> [dnnl_dim_t; DNNL_MAX_NDIMS] {
     std::array::from_fn(|axis| sizes.get(axis).map_or(0, |&size| size as dnnl_dim_t))
 }
@@ -19,7 +19,7 @@ impl Memory {
     pub fn new(library: &OneDnn, sizes: &[usize], tag: dnnl_format_tag_t) -> Result<Self> {
         let (api, rank) = (&library.api, sizes.len() as c_int);
         // SAFETY: the sizes are as long as any rank.
-        Self::own(library, |memory| unsafe {
+        Self::create(library, |memory| unsafe {
             (api.dnnl_memory_desc_create_with_tag)(
                 memory,
                 rank,
@@ -34,24 +34,24 @@ impl Memory {
     /// `raw` must be a live descriptor.
     pub unsafe fn copy_of(library: &OneDnn, raw: const_dnnl_memory_desc_t) -> Result<Self> {
         // SAFETY: the caller vouches for it.
-        Self::own(library, |memory| unsafe { (library.api.dnnl_memory_desc_clone)(memory, raw) })
+        Self::create(library, |memory| unsafe { (library.api.dnnl_memory_desc_clone)(memory, raw) })
     }
 
-    /// The part of these sizes that starts at these offsets.
+    /// The descriptor of the sub-tensor that has these sizes and starts at these offsets.
     pub fn part(&self, library: &OneDnn, sizes: &[usize], offsets: &[usize]) -> Result<Self> {
         let (create, sizes, offsets) =
             (library.api.dnnl_memory_desc_create_submemory, dims(sizes), dims(offsets));
         // SAFETY: both lists are as long as any rank, and the library checks their values.
-        Self::own(library, |part| unsafe {
+        Self::create(library, |part| unsafe {
             create(part, self.raw(), sizes.as_ptr(), offsets.as_ptr())
         })
     }
 
-    fn own(
+    fn create(
         library: &OneDnn,
         create: impl FnOnce(*mut dnnl_memory_desc_t) -> dnnl_status_t,
     ) -> Result<Self> {
-        library.own(library.api.dnnl_memory_desc_destroy, create).map(Self)
+        library.create_owned(library.api.dnnl_memory_desc_destroy, create).map(Self)
     }
 
     pub fn raw(&self) -> const_dnnl_memory_desc_t {
@@ -64,7 +64,8 @@ impl Memory {
     }
 }
 
-/// One row of a batch. A layer that has no use for height and width sees one column of pixels.
+/// The shape and layout of one row of a batch. A layer that has no use for height and width treats
+/// the pixels as one column.
 #[derive(Clone, Copy)]
 pub struct Image {
     pub channels: usize,
@@ -82,7 +83,7 @@ impl Image {
         Ok(image)
     }
 
-    /// The options' `channels` by `pixels`.
+    /// A column of `pixels` pixels with `channels` channels, as the options give them.
     pub fn column(options: &Options, layout: Layout) -> Result<Self> {
         Self::new(options.size("channels")?, [options.size("pixels")?, 1], layout)
     }
@@ -91,7 +92,8 @@ impl Image {
         LAYOUTS[self.layout.0].2
     }
 
-    /// A blocked layout pads the channels with zeros.
+    /// The elements that a row takes, including the zeros with which a blocked layout pads its
+    /// channels.
     pub fn elements(self) -> usize {
         self.channels.next_multiple_of(self.block()) * self.size[0] * self.size[1]
     }

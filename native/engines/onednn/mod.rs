@@ -1,7 +1,7 @@
-//! Layers on oneDNN's primitives, in single precision.
+//! The engine `onednn`: layers on oneDNN's primitives, in single precision only.
 //!
-//! A convolution lets the library choose its layouts, and the other layers keep the layout that
-//! arrives. Primitives are made by the first pass of each batch size.
+//! A convolution lets the library choose its layouts, and the other layers keep the layout of their
+//! input. A primitive is created by the first pass with each batch size.
 
 mod api;
 mod batch_norm;
@@ -40,7 +40,7 @@ impl<T: Real> Engine<T> for OneDnn {
 
     fn layouts(&self, kind: &str, options: &Options, _: Needs) -> Result<Option<Layouts>> {
         // The library's row-major kernels are its slowest.
-        let kept = match Layout::of_input(options)? {
+        let layout = match Layout::of_input(options)? {
             Layout::ROW_MAJOR => Layout::CHANNELS_LAST,
             other => other,
         };
@@ -48,10 +48,10 @@ impl<T: Real> Engine<T> for OneDnn {
             "conv" => product::conv_layouts(Self::loaded()?, options)?
                 .map(|[input, output]| Layouts { input, output }),
             "linear" => Some(Layouts::both(Layout::ROW_MAJOR)),
-            "concat" => Some(Layouts::both(joins::concat_layout(options, kept)?)),
-            // Its caller names both layouts.
+            "concat" => Some(Layouts::both(joins::concat_layout(options, layout)?)),
+            // A reorder is never offered, because its caller names both layouts.
             "reorder" => None,
-            _ => Some(Layouts::both(kept)),
+            _ => Some(Layouts::both(layout)),
         })
     }
 

@@ -1,4 +1,5 @@
-//! Making and running primitives.
+//! Creates, caches and runs oneDNN's primitives: kernels that are compiled for one operation on one
+//! shape.
 
 use std::collections::VecDeque;
 use std::ffi::{CStr, c_char, c_int, c_void};
@@ -12,58 +13,63 @@ use super::runtime::{Owned, Session};
 use crate::error::Result;
 use crate::memory::{Buffer, Zeroable};
 
-/// What a primitive does to its result.
+/// What a primitive does with its result: store it, apply ReLU first, or add it to the destination.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Then {
+pub enum PostOp {
     Store,
-    Rectify,
+    Relu,
     Add,
 }
 
-/// A primitive's description, which is cheap: no code is generated for it yet.
+/// A primitive descriptor. It is cheap to create, because no code is generated for it yet.
 pub struct Descriptor(Owned);
 
 impl Descriptor {
-    /// `create` gets the place for the descriptor, and its attributes.
+    /// `create` gets the address to write the descriptor to, and the attributes to pass on.
     pub fn new(
         session: &Session,
-        then: Then,
+        post_op: PostOp,
         create: impl FnOnce(*mut dnnl_primitive_desc_t, const_dnnl_primitive_attr_t) -> dnnl_status_t,
     ) -> Result<Self> {
         let (library, api) = (session.library, &session.library.api);
         // SAFETY: each call gets live objects, and copies what it keeps.
         unsafe {
-            let attributes = library.own(api.dnnl_primitive_attr_destroy, |raw| {
+            let attributes = library.create_owned(api.dnnl_primitive_attr_destroy, |raw| {
                 (api.dnnl_primitive_attr_create)(raw)
             })?;
-            let steps =
-                library.own(api.dnnl_post_ops_destroy, |raw| (api.dnnl_post_ops_create)(raw))?;
+            let post_ops = library
+                .create_owned(api.dnnl_post_ops_destroy, |raw| (api.dnnl_post_ops_create)(raw))?;
             let raw = attributes.raw;
             [
-                match then {
-                    Then::Store => dnnl_success,
-                    Then::Rectify => {
-                        (api.dnnl_post_ops_append_eltwise)(steps.raw, dnnl_eltwise_relu, 0.0, 0.0)
-                    }
-                    Then::Add => (api.dnnl_post_ops_append_sum)(steps.raw, 1.0, 0, 0),
+                match post_op {
+                    PostOp::Store => dnnl_success,
+                    PostOp::Relu => (api.dnnl_post_ops_append_eltwise)(
+                        post_ops.raw,
+                        dnnl_eltwise_relu,
+                        0.0,
+                        0.0,
+                    ),
+                    PostOp::Add => (api.dnnl_post_ops_append_sum)(post_ops.raw, 1.0, 0, 0),
                 },
-                (api.dnnl_primitive_attr_set_post_ops)(raw, steps.raw),
+                (api.dnnl_primitive_attr_set_post_ops)(raw, post_ops.raw),
                 (api.dnnl_primitive_attr_set_scratchpad_mode)(raw, dnnl_scratchpad_mode_user),
                 // An environment variable could otherwise lower the precision.
                 (api.dnnl_primitive_attr_set_fpmath_mode)(raw, dnnl_fpmath_mode_strict),
             ]
             .into_iter()
             .try_for_each(|status| library.check(status))?;
-            library.own(api.dnnl_primitive_desc_destroy, |own| create(own, raw)).map(Self)
+            library
+                .create_owned(api.dnnl_primitive_desc_destroy, |handle| create(handle, raw))
+                .map(Self)
         }
     }
 
-    pub fn reorder(session: &Session, from: &Memory, to: &Memory, then: Then) -> Result<Self> {
+    pub fn reorder(session: &Session, from: &Memory, to: &Memory, post_op: PostOp) -> Result<Self> {
         let (create, engine) =
             (session.library.api.dnnl_reorder_primitive_desc_create, session.library.engine);
         // SAFETY: all its arguments are alive.
-        Self::new(session, then, |own, attributes| unsafe {
-            create(own, from.raw(), engine, to.raw(), engine, attributes)
+        Self::new(session, post_op, |handle, attributes| unsafe {
+            create(handle, from.raw(), engine, to.raw(), engine, attributes)
         })
     }
 
@@ -87,7 +93,8 @@ impl Descriptor {
         }
     }
 
-    /// It lives as long as this descriptor. An argument that is not used has one of no bytes.
+    /// The memory descriptor of an argument, which lives as long as this descriptor. That of an
+    /// unused argument has a size of zero.
     fn borrowed(&self, session: &Session, argument: c_int) -> const_dnnl_memory_desc_t {
         let query = session.library.api.dnnl_primitive_desc_query_md;
         // SAFETY: the descriptor is alive.
@@ -105,7 +112,7 @@ impl Descriptor {
     }
 }
 
-/// A tensor in its role for one run.
+/// A tensor that is passed to one execution, with its `DNNL_ARG_` role.
 pub struct Argument<'a> {
     role: c_int,
     start: *mut c_void,
@@ -113,7 +120,7 @@ pub struct Argument<'a> {
     borrow: PhantomData<&'a ()>,
 }
 
-/// For a role that the primitive only reads.
+/// An argument that the primitive only reads.
 pub fn read<T>(role: c_int, values: &[T]) -> Argument<'_> {
     let start = values.as_ptr().cast_mut().cast();
     Argument { role, start, bytes: size_of_val(values), borrow: PhantomData }
@@ -140,14 +147,14 @@ impl Primitive {
     pub fn new(session: &Session, descriptor: Descriptor) -> Result<Self> {
         let api = &session.library.api;
         // SAFETY: the descriptor is alive.
-        let code = session.library.own(api.dnnl_primitive_destroy, |own| unsafe {
-            (api.dnnl_primitive_create)(own, descriptor.raw())
+        let code = session.library.create_owned(api.dnnl_primitive_destroy, |handle| unsafe {
+            (api.dnnl_primitive_create)(handle, descriptor.raw())
         })?;
         Ok(Self { descriptor, code })
     }
 
     /// Grows `buffer` to hold an argument whose size the library decides.
-    pub fn room<'a, T: Zeroable>(
+    pub fn reserve<'a, T: Zeroable>(
         &self,
         session: &Session,
         role: c_int,
@@ -156,7 +163,7 @@ impl Primitive {
         buffer.reserve(self.descriptor.bytes(session, role).div_ceil(size_of::<T>()))
     }
 
-    /// Empty arguments are left out.
+    /// Executes the primitive and waits for it. Empty arguments are left out.
     pub fn run(
         &self,
         session: &Session,
@@ -165,15 +172,15 @@ impl Primitive {
     ) -> Result<()> {
         let (library, api) = (session.library, &session.library.api);
         let scratchpad =
-            write(DNNL_ARG_SCRATCHPAD, self.room(session, DNNL_ARG_SCRATCHPAD, scratchpad)?);
+            write(DNNL_ARG_SCRATCHPAD, self.reserve(session, DNNL_ARG_SCRATCHPAD, scratchpad)?);
         let (mut memories, mut passed) = (SmallVec::<[_; 12]>::new(), SmallVec::<[_; 12]>::new());
-        for argument in arguments.iter().chain([&scratchpad]).filter(|own| own.bytes > 0) {
+        for argument in arguments.iter().chain([&scratchpad]).filter(|passed| passed.bytes > 0) {
             let needed = self.descriptor.bytes(session, argument.role);
             assert!(argument.bytes >= needed, "oneDNN's argument {} is short", argument.role);
             let description = self.descriptor.borrowed(session, argument.role);
             // SAFETY: the tensor is as large as its description, and outlives the run.
-            let memory = library.own(api.dnnl_memory_destroy, |own| unsafe {
-                (api.dnnl_memory_create)(own, description, library.engine, argument.start)
+            let memory = library.create_owned(api.dnnl_memory_destroy, |handle| unsafe {
+                (api.dnnl_memory_create)(handle, description, library.engine, argument.start)
             })?;
             passed.push(dnnl_exec_arg_t { arg: argument.role, memory: memory.raw });
             memories.push(memory);
@@ -192,22 +199,22 @@ impl Primitive {
     }
 }
 
-/// What a layer has made for its latest batch sizes. A change of threads drops it all, because a
-/// primitive runs only on as many as it was made for.
-pub struct ByRows<V> {
-    made: VecDeque<(usize, V)>,
+/// A layer's primitives for its most recent batch sizes. A change in the thread count empties it,
+/// because a primitive runs only on as many threads as it was created for.
+pub struct PrimitiveCache<V> {
+    entries: VecDeque<(usize, V)>,
     threads: usize,
 }
 
-impl<V> Default for ByRows<V> {
+impl<V> Default for PrimitiveCache<V> {
     fn default() -> Self {
-        Self { made: VecDeque::new(), threads: 0 }
+        Self { entries: VecDeque::new(), threads: 0 }
     }
 }
 
-impl<V> ByRows<V> {
-    /// Evened-out batches have two sizes, and blocks a full and a short one.
-    const KEPT: usize = 4;
+impl<V> PrimitiveCache<V> {
+    /// Training uses batches of two neighbouring sizes, and scoring a full and a short one.
+    const CAPACITY: usize = 4;
 
     pub fn get(
         &mut self,
@@ -216,19 +223,22 @@ impl<V> ByRows<V> {
         make: impl FnOnce() -> Result<V>,
     ) -> Result<&V> {
         if self.threads != session.threads {
-            self.made.clear();
+            self.entries.clear();
             self.threads = session.threads;
         }
-        let found =
-            self.made.iter().position(|entry| entry.0 == rows).and_then(|at| self.made.remove(at));
-        let entry = found.map_or_else(|| make().map(|made| (rows, made)), Ok)?;
-        self.made.truncate(Self::KEPT - 1);
-        self.made.push_front(entry);
-        Ok(&self.made[0].1)
+        let found = self
+            .entries
+            .iter()
+            .position(|entry| entry.0 == rows)
+            .and_then(|at| self.entries.remove(at));
+        let entry = found.map_or_else(|| make().map(|created| (rows, created)), Ok)?;
+        self.entries.truncate(Self::CAPACITY - 1);
+        self.entries.push_front(entry);
+        Ok(&self.entries[0].1)
     }
 }
 
-impl ByRows<Primitive> {
+impl PrimitiveCache<Primitive> {
     pub fn primitive(
         &mut self,
         session: &Session,
@@ -242,11 +252,11 @@ impl ByRows<Primitive> {
 /// Calls one of the library's functions that make a descriptor. The engine comes first, and the
 /// attributes last, in all of them but `reorder`.
 macro_rules! describe {
-    ($session:expr, $then:expr, $function:ident($($argument:expr),+ $(,)?)) => {{
+    ($session:expr, $post_op:expr, $function:ident($($argument:expr),+ $(,)?)) => {{
         let library = $session.library;
         // SAFETY: the arguments are live descriptors and long enough lists, all of which it copies.
-        $crate::engines::onednn::primitive::Descriptor::new($session, $then, |own, attributes| unsafe {
-            (library.api.$function)(own, library.engine, $($argument,)+ attributes)
+        $crate::engines::onednn::primitive::Descriptor::new($session, $post_op, |handle, attributes| unsafe {
+            (library.api.$function)(handle, library.engine, $($argument,)+ attributes)
         })
     }};
 }

@@ -1,10 +1,11 @@
-//! The three passes of a convolution or a linear layer, as descriptors.
+//! Primitive descriptors for the forward pass and both gradients of a convolution or an inner
+//! product (a linear layer), and the choice of a convolution's layouts.
 
 use std::ptr::null;
 
 use super::api::*;
 use super::memory::{Image, Memory, dims};
-use super::primitive::{Descriptor, Then, describe, propagation};
+use super::primitive::{Descriptor, PostOp, describe, propagation};
 use super::runtime::{LAYOUTS, OneDnn, Session};
 use crate::engines::Layout;
 use crate::error::{Result, element_count};
@@ -23,10 +24,10 @@ pub struct Product {
     pub input: Image,
     pub output: Image,
     pub bias: bool,
-    pub rectifies: bool,
+    pub has_relu: bool,
     /// The weight's sizes, with the groups first if there are several.
     weight: Vec<usize>,
-    /// Strides, gaps and padding. A linear layer has none.
+    /// Strides, dilations (which oneDNN counts from 0) and padding. A linear layer has none.
     window: Option<[[dnnl_dim_t; DNNL_MAX_NDIMS]; 3]>,
 }
 
@@ -39,18 +40,18 @@ impl Product {
             (flat(inputs)?, flat(outputs)?, vec![outputs, inputs], None)
         } else {
             let (w, groups) = (Window::new(options)?, options.size("groups")?);
-            let gaps = options.pair("dilation", Options::size)?.map(|dilation| dilation - 1);
+            let dilations = options.pair("dilation", Options::size)?.map(|dilation| dilation - 1);
             let sizes = [groups, outputs / groups, w.channels / groups, w.kernel[0], w.kernel[1]];
             (
                 Image::new(w.channels, w.input, from)?,
                 Image::new(outputs, w.output, to)?,
                 sizes[usize::from(groups == 1)..].to_vec(),
-                Some([w.stride, gaps, w.padding].map(|pair| dims(&pair))),
+                Some([w.stride, dilations, w.padding].map(|pair| dims(&pair))),
             )
         };
         element_count(&weight)?;
-        let (bias, rectifies) = (options.flag("bias"), options.activation() == Activation::Relu);
-        Ok(Self { input, output, bias, rectifies, weight, window })
+        let (bias, has_relu) = (options.flag("bias"), options.activation() == Activation::Relu);
+        Ok(Self { input, output, bias, has_relu, weight, window })
     }
 
     pub fn weight_count(&self) -> usize {
@@ -87,39 +88,39 @@ impl Product {
         let (x, w, y) = (input.raw(), weight.raw(), output.raw());
         let b = if self.bias { bias.raw() } else { null() };
         let window = self.window.as_ref().map(|lists| lists.each_ref().map(|list| list.as_ptr()));
-        let (direct, store) = (dnnl_convolution_direct, Then::Store);
+        let (direct, store) = (dnnl_convolution_direct, PostOp::Store);
 
         let mode = propagation(!matches!(pass, Pass::Forward { training: false }));
-        let then = if self.rectifies { Then::Rectify } else { store };
+        let post_op = if self.has_relu { PostOp::Relu } else { store };
         let forward = match window {
-            Some([stride, gaps, pad]) => describe!(
+            Some([stride, dilations, pad]) => describe!(
                 session,
-                then,
+                post_op,
                 dnnl_convolution_forward_primitive_desc_create(
-                    mode, direct, x, w, b, y, stride, gaps, pad, pad
+                    mode, direct, x, w, b, y, stride, dilations, pad, pad
                 )
             ),
             None => describe!(
                 session,
-                then,
+                post_op,
                 dnnl_inner_product_forward_primitive_desc_create(mode, x, w, b, y)
             ),
         }?;
         let hint = forward.raw();
         match (pass, window) {
             (Pass::Forward { .. }, _) => Ok(forward),
-            (Pass::InputGradient, Some([stride, gaps, pad])) => describe!(
+            (Pass::InputGradient, Some([stride, dilations, pad])) => describe!(
                 session,
                 store,
                 dnnl_convolution_backward_data_primitive_desc_create(
-                    direct, x, w, y, stride, gaps, pad, pad, hint
+                    direct, x, w, y, stride, dilations, pad, pad, hint
                 )
             ),
-            (Pass::WeightGradient, Some([stride, gaps, pad])) => describe!(
+            (Pass::WeightGradient, Some([stride, dilations, pad])) => describe!(
                 session,
                 store,
                 dnnl_convolution_backward_weights_primitive_desc_create(
-                    direct, x, w, b, y, stride, gaps, pad, pad, hint
+                    direct, x, w, b, y, stride, dilations, pad, pad, hint
                 )
             ),
             (Pass::InputGradient, None) => describe!(
@@ -136,21 +137,21 @@ impl Product {
     }
 }
 
-/// Layouts are settled before any batch is seen.
+/// Layouts are chosen before any batch is seen, so they are chosen for this batch size.
 const TYPICAL_ROWS: usize = 32;
 
-/// Layouts for a convolution's input and output, in which the library has a real kernel for each
-/// pass. Its own choice comes first, unless the input is channels-last: keeping that spares two
-/// conversions between other engines' layers.
+/// Layouts for a convolution's input and output in which the library has an optimised kernel for
+/// every pass. The library's own choice is tried first, unless the input is channels-last: keeping
+/// that saves two reorders between the layers of other engines.
 pub fn conv_layouts(library: &'static OneDnn, options: &Options) -> Result<Option<[Layout; 2]>> {
-    let (session, shared) = (&library.session(1)?, [Layout::CHANNELS_LAST; 2]);
+    let (session, channels_last) = (&library.session(1)?, [Layout::CHANNELS_LAST; 2]);
     let chosen = match Layout::of_input(options)? {
         Layout::CHANNELS_LAST => None,
-        _ => chosen_layouts(session, &Product::new("conv", options, shared)?).ok().flatten(),
+        _ => chosen_layouts(session, &Product::new("conv", options, channels_last)?).ok().flatten(),
     };
     let passes = [Pass::Forward { training: true }, Pass::WeightGradient, Pass::InputGradient];
     let passes = &passes[..2 + usize::from(options.flag("inputGradient"))];
-    for layouts in chosen.into_iter().chain([shared, [Layout::ROW_MAJOR; 2]]) {
+    for layouts in chosen.into_iter().chain([channels_last, [Layout::ROW_MAJOR; 2]]) {
         let product = Product::new("conv", options, layouts)?;
         let slow = |&pass| product.describe(session, pass, TYPICAL_ROWS)?.is_reference(session);
         if passes.iter().map(slow).all(|slow| matches!(slow, Ok(false))) {

@@ -1,4 +1,4 @@
-//! The loaded library, and the threads of one call into it.
+//! Loads oneDNN, and sets up its stream and OpenMP threads for the length of one pass.
 
 use std::ffi::{CStr, c_int, c_void};
 use std::ptr::null_mut;
@@ -8,17 +8,18 @@ use once_cell::sync::OnceCell;
 
 use super::api::*;
 use crate::cpu::FlushDenormals;
-use crate::engines::library::{Objection, Wanted};
+use crate::engines::library::{Reason, RequiredLibrary};
 use crate::error::{Error, Result};
 
-const WANTED: Wanted = Wanted {
+const LIBRARY: RequiredLibrary = RequiredLibrary {
     engine: "onednn",
     title: "oneDNN 3, built for OpenMP",
     files: &["libdnnl.so.3", "libdnnl.so"],
     conda_package: "'onednn=3=omp*'",
 };
 
-/// By [`Layout`](crate::engines::Layout): each one's name, its tag's, and the channels in a block.
+/// For each [`Layout`](crate::engines::Layout): its name, the name of its format tag, and the
+/// channels in one block.
 pub const LAYOUTS: [(&str, &CStr, usize); 5] = [
     ("nchw", c"abcd", 1),
     ("nhwc", c"acdb", 1),
@@ -30,11 +31,13 @@ pub const LAYOUTS: [(&str, &CStr, usize); 5] = [
 pub struct OneDnn {
     pub api: Api,
     pub engine: dnnl_engine_t,
-    /// By layout. Their numbers differ between releases.
+    /// The format tag of each layout. They are looked up by name, because their numbers differ
+    /// between releases.
     pub tags: Vec<dnnl_format_tag_t>,
     /// None in a sequential build.
     open_mp: Option<OpenMp>,
-    /// LLVM's and Intel's runtimes have it. GNU's threads soon sleep by themselves.
+    /// Sets how long idle threads spin. LLVM's and Intel's OpenMP runtimes have it, and GNU's
+    /// threads soon sleep by themselves.
     spinning: Option<Spinning>,
 }
 
@@ -46,10 +49,10 @@ unsafe impl Sync for OneDnn {}
 impl OneDnn {
     pub fn loaded() -> Result<&'static Self> {
         static LOADED: OnceCell<OneDnn> = OnceCell::new();
-        LOADED.get_or_try_init(|| WANTED.open(Self::bind))
+        LOADED.get_or_try_init(|| LIBRARY.open(Self::bind))
     }
 
-    fn bind(library: &Library) -> std::result::Result<Self, Objection> {
+    fn bind(library: &Library) -> std::result::Result<Self, Reason> {
         // SAFETY: every release answers with a static structure that starts with these fields.
         let version = unsafe { &*(Version::bind(library)?.dnnl_version)() };
         if version.major != 3 {
@@ -81,11 +84,11 @@ impl OneDnn {
         }
         // SAFETY: any status has a static name.
         let name = unsafe { CStr::from_ptr((self.api.dnnl_status2str)(status)) };
-        Err(Error::Engine { engine: WANTED.engine, status: name.to_string_lossy().into() })
+        Err(Error::Engine { engine: LIBRARY.engine, status: name.to_string_lossy().into() })
     }
 
-    /// Takes over the object that `create` makes.
-    pub fn own(
+    /// Calls `create`, and wraps the object that it makes so that `destroy` is called on drop.
+    pub fn create_owned(
         &self,
         destroy: unsafe extern "C" fn(*mut c_void) -> dnnl_status_t,
         create: impl FnOnce(*mut *mut c_void) -> dnnl_status_t,
@@ -95,10 +98,11 @@ impl OneDnn {
         Ok(Owned { raw, destroy })
     }
 
-    /// A primitive must be made and run with the same number of threads, so both need a session.
+    /// Starts a session on `threads` threads. A primitive must be created and run with the same
+    /// number of threads, so both happen in a session.
     pub fn session(&'static self, threads: usize) -> Result<Session> {
         // SAFETY: the engine is alive.
-        let stream = self.own(self.api.dnnl_stream_destroy, |stream| unsafe {
+        let stream = self.create_owned(self.api.dnnl_stream_destroy, |stream| unsafe {
             (self.api.dnnl_stream_create)(stream, self.engine, dnnl_stream_in_order)
         })?;
         // SAFETY: these read and set the calling thread's own settings.
@@ -117,7 +121,7 @@ impl OneDnn {
     }
 }
 
-/// One of the library's objects.
+/// An object of the library, which is destroyed on drop.
 pub struct Owned {
     pub raw: *mut c_void,
     destroy: unsafe extern "C" fn(*mut c_void) -> dnnl_status_t,
@@ -133,11 +137,12 @@ impl Drop for Owned {
     }
 }
 
+/// A stream, and the calling thread's OpenMP settings, which are restored on drop.
 pub struct Session {
     pub library: &'static OneDnn,
     pub stream: Owned,
     pub threads: usize,
-    /// OpenMP's thread count and dynamic flag.
+    /// OpenMP's thread count and dynamic flag before the session.
     before: Option<[c_int; 2]>,
     _mode: FlushDenormals,
 }

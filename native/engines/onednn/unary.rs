@@ -1,10 +1,12 @@
-//! Layers of one input that learn nothing: ReLU, pooling and local response norm.
+//! Layers on oneDNN with one input and no weights: ReLU, pooling and local response norm.
 
 use smallvec::{SmallVec, smallvec};
 
 use super::api::*;
 use super::memory::{Image, dims};
-use super::primitive::{ByRows, Descriptor, Primitive, Then, describe, propagation, read, write};
+use super::primitive::{
+    Descriptor, PostOp, Primitive, PrimitiveCache, describe, propagation, read, write,
+};
 use super::runtime::{OneDnn, Session};
 use crate::engines::Layout;
 use crate::error::{Result, require};
@@ -21,7 +23,8 @@ pub enum Function {
 }
 
 impl Function {
-    /// None where the library's formula is not ours.
+    /// `None` if oneDNN has no such layer, or if its formula differs from PyTorch's for these
+    /// options.
     pub fn new(kind: &str, options: &Options) -> Result<Option<Self>> {
         Ok(match kind {
             "activation" if options.activation() == Activation::Relu => Some(Self::Relu),
@@ -31,7 +34,8 @@ impl Function {
                 if !options.flag("countIncludePad") || window.padding == [0, 0] {
                     Some(Self::Pool(dnnl_pooling_avg_exclude_padding, window))
                 } else {
-                    // It would count what overhangs the padding in ceil mode.
+                    // In ceil mode, oneDNN would also count the part of a window that lies beyond
+                    // the padding.
                     (far_padding(&window) == window.padding)
                         .then_some(Self::Pool(dnnl_pooling_avg_include_padding, window))
                 }
@@ -39,7 +43,7 @@ impl Function {
             "localResponseNorm" => {
                 let [alpha, beta, k] = ["alpha", "beta", "k"].map(|name| options.real(name));
                 let (alpha, beta, k) = (alpha? as f32, beta? as f32, k? as f32);
-                // Its window is always centred.
+                // oneDNN's window is always centred, so its size must be odd.
                 let size = options.size("size")? as dnnl_dim_t;
                 (size % 2 == 1).then_some(Self::ResponseNorm { size, alpha, beta, k })
             }
@@ -70,18 +74,19 @@ impl Function {
                 let relu = dnnl_eltwise_relu_use_dst_for_bwd;
                 describe!(
                     session,
-                    Then::Store,
+                    PostOp::Store,
                     dnnl_eltwise_forward_primitive_desc_create(mode, relu, x, y, 0.0, 0.0)
                 )
             }
             Self::Pool(algorithm, window) => {
                 let lists = pooling_lists(&window);
-                let [stride, kernel, gaps, near, far] = lists.each_ref().map(|list| list.as_ptr());
+                let [stride, kernel, dilations, near, far] =
+                    lists.each_ref().map(|list| list.as_ptr());
                 describe!(
                     session,
-                    Then::Store,
+                    PostOp::Store,
                     dnnl_pooling_forward_primitive_desc_create(
-                        mode, algorithm, x, y, stride, kernel, gaps, near, far
+                        mode, algorithm, x, y, stride, kernel, dilations, near, far
                     )
                 )
             }
@@ -89,7 +94,7 @@ impl Function {
                 let across = dnnl_lrn_across_channels;
                 describe!(
                     session,
-                    Then::Store,
+                    PostOp::Store,
                     dnnl_lrn_forward_primitive_desc_create(
                         mode, across, x, y, size, alpha, beta, k
                     )
@@ -113,18 +118,19 @@ impl Function {
                 let relu = dnnl_eltwise_relu_use_dst_for_bwd;
                 describe!(
                     session,
-                    Then::Store,
+                    PostOp::Store,
                     dnnl_eltwise_backward_primitive_desc_create(relu, x, y, y, 0.0, 0.0, hint)
                 )
             }
             Self::Pool(algorithm, window) => {
                 let lists = pooling_lists(&window);
-                let [stride, kernel, gaps, near, far] = lists.each_ref().map(|list| list.as_ptr());
+                let [stride, kernel, dilations, near, far] =
+                    lists.each_ref().map(|list| list.as_ptr());
                 describe!(
                     session,
-                    Then::Store,
+                    PostOp::Store,
                     dnnl_pooling_backward_primitive_desc_create(
-                        algorithm, x, y, stride, kernel, gaps, near, far, hint
+                        algorithm, x, y, stride, kernel, dilations, near, far, hint
                     )
                 )
             }
@@ -132,7 +138,7 @@ impl Function {
                 let across = dnnl_lrn_across_channels;
                 describe!(
                     session,
-                    Then::Store,
+                    PostOp::Store,
                     dnnl_lrn_backward_primitive_desc_create(
                         across, x, y, x, size, alpha, beta, k, hint
                     )
@@ -142,7 +148,8 @@ impl Function {
     }
 }
 
-/// The padding after the image, with what the last window overhangs.
+/// The padding at the bottom and right, including what the last window needs beyond it in ceil
+/// mode.
 fn far_padding(w: &Window) -> [usize; 2] {
     [0, 1].map(|axis| {
         let end = (w.output[axis] - 1) * w.stride[axis] + w.kernel[axis];
@@ -163,10 +170,10 @@ pub struct Unary {
     images: [Image; 2],
     /// False if no layer before it is trained. A training pass then saves nothing.
     has_backward: bool,
-    /// For inference, then training.
-    forward: [ByRows<Primitive>; 2],
-    backward: ByRows<Primitive>,
-    /// What a training pass leaves for its backward pass.
+    /// The primitives for inference, and those for training.
+    forward: [PrimitiveCache<Primitive>; 2],
+    backward: PrimitiveCache<Primitive>,
+    /// oneDNN's workspace, which a training pass writes for its backward pass.
     saved: Buffer<f32>,
 }
 
@@ -208,7 +215,7 @@ impl<T: Real> Layer<T> for Unary {
             write(DNNL_ARG_DST, pass.output),
             write(
                 DNNL_ARG_WORKSPACE,
-                primitive.room(session, DNNL_ARG_WORKSPACE, &mut self.saved)?,
+                primitive.reserve(session, DNNL_ARG_WORKSPACE, &mut self.saved)?,
             ),
         ];
         primitive.run(session, &mut workspace.scratch[0].totals, &arguments)

@@ -1,10 +1,10 @@
-//! A convolution or a linear layer, with the ReLU that it may have absorbed.
+//! Convolutions and linear layers on oneDNN, with an optional fused ReLU.
 
 use std::ffi::c_int;
 
 use super::api::*;
 use super::memory::Memory;
-use super::primitive::{ByRows, Descriptor, Primitive, Then, read, write};
+use super::primitive::{Descriptor, PostOp, Primitive, PrimitiveCache, read, write};
 use super::product::{Pass, Product};
 use super::runtime::{OneDnn, Session};
 use super::unary::Function;
@@ -21,20 +21,21 @@ pub struct Weighted<T: Real> {
     library: &'static OneDnn,
     product: Product,
     frozen: bool,
-    /// For inference, then training.
-    forward: [ByRows<Primitive>; 2],
-    input_gradient: ByRows<Primitive>,
-    /// With the primitive that adds its result to the network's gradient.
-    weight_gradient: ByRows<[Primitive; 2]>,
-    rectified_gradient: ByRows<Primitive>,
-    /// One for each order that some primitive has asked for.
+    /// The primitives for inference, and those for training.
+    forward: [PrimitiveCache<Primitive>; 2],
+    input_gradient: PrimitiveCache<Primitive>,
+    /// The primitive that computes the weight gradient, and the reorder that adds it to the
+    /// network's gradient.
+    weight_gradient: PrimitiveCache<[Primitive; 2]>,
+    relu_gradient: PrimitiveCache<Primitive>,
+    /// A copy of the weights in each memory format that some primitive has asked for.
     weights: Vec<Reordered<T>>,
 }
 
 struct Reordered<T: Real> {
-    order: Memory,
+    format: Memory,
     reorder: Primitive,
-    /// Those that `reorder` was made for.
+    /// The thread count that `reorder` was created for.
     threads: usize,
     values: PerVersion<Buffer<T>>,
 }
@@ -47,9 +48,9 @@ impl<T: Real> Weighted<T> {
             product: Product::new(kind, options, layouts)?,
             frozen: options.flag("frozen"),
             forward: Default::default(),
-            input_gradient: ByRows::default(),
-            weight_gradient: ByRows::default(),
-            rectified_gradient: ByRows::default(),
+            input_gradient: PrimitiveCache::default(),
+            weight_gradient: PrimitiveCache::default(),
+            relu_gradient: PrimitiveCache::default(),
             weights: Vec::new(),
         })
     }
@@ -63,15 +64,15 @@ impl<T: Real> Weighted<T> {
         let (product, Scratch { values, sums, totals, .. }) = (&self.product, scratch);
         let [compute, add] = self.weight_gradient.get(session, pass.rows, || {
             let compute = product.describe(session, Pass::WeightGradient, pass.rows)?;
-            let (own, plain) = (
+            let (computed, plain) = (
                 compute.memory(session, DNNL_ARG_DIFF_WEIGHTS)?,
                 product.plain_weight(session.library)?,
             );
-            let add = Descriptor::reorder(session, &own, &plain, Then::Add)?;
+            let add = Descriptor::reorder(session, &computed, &plain, PostOp::Add)?;
             Ok([Primitive::new(session, compute)?, Primitive::new(session, add)?])
         })?;
         let (weight_sums, bias_sums) = pass.weight_gradient.split_at_mut(product.weight_count());
-        let dw = compute.room(session, DNNL_ARG_DIFF_WEIGHTS, values)?;
+        let dw = compute.reserve(session, DNNL_ARG_DIFF_WEIGHTS, values)?;
         let db = sums.reserve(bias_sums.len())?;
         let arguments = [
             read(DNNL_ARG_SRC, pass.inputs[0].dense()?),
@@ -85,33 +86,34 @@ impl<T: Real> Weighted<T> {
     }
 }
 
-/// The weight as `reader` wants it. Each order is written once for each version.
+/// The weights in the memory format that `reader` needs. Each format is written once for each
+/// version of the weights.
 fn reordered<'a, T: Real>(
-    known: &'a mut Vec<Reordered<T>>,
+    copies: &'a mut Vec<Reordered<T>>,
     session: &Session,
     scratchpad: &mut Buffer<f64>,
     (product, weights): (&Product, Weights<T>),
     reader: &Primitive,
 ) -> Result<&'a [T]> {
     const TO: c_int = DNNL_ARG_DST;
-    known.retain(|own| own.threads == session.threads);
-    let order = reader.descriptor.memory(session, DNNL_ARG_WEIGHTS)?;
-    let index = known.iter().position(|own| own.order.equals(session.library, &order));
+    copies.retain(|copy| copy.threads == session.threads);
+    let format = reader.descriptor.memory(session, DNNL_ARG_WEIGHTS)?;
+    let index = copies.iter().position(|copy| copy.format.equals(session.library, &format));
     if index.is_none() {
         let plain = product.plain_weight(session.library)?;
         let reorder =
-            Primitive::new(session, Descriptor::reorder(session, &plain, &order, Then::Store)?)?;
-        known.push(Reordered {
-            order,
+            Primitive::new(session, Descriptor::reorder(session, &plain, &format, PostOp::Store)?)?;
+        copies.push(Reordered {
+            format,
             reorder,
             threads: session.threads,
             values: PerVersion::default(),
         });
     }
-    let index = index.unwrap_or(known.len() - 1);
-    let Reordered { reorder, values, .. } = &mut known[index];
-    let values = values.get(weights.version, |own| {
-        let target = write(TO, reorder.room(session, TO, own)?);
+    let index = index.unwrap_or(copies.len() - 1);
+    let Reordered { reorder, values, .. } = &mut copies[index];
+    let values = values.get(weights.version, |buffer| {
+        let target = write(TO, reorder.reserve(session, TO, buffer)?);
         reorder.run(session, scratchpad, &[read(DNNL_ARG_SRC, weights.values), target])
     })?;
     Ok(values)
@@ -155,9 +157,9 @@ impl<T: Real> Layer<T> for Weighted<T> {
     fn backward(&mut self, workspace: &mut Workspace<T>, mut pass: Backward<T>) -> Result<()> {
         let session = &self.library.session(workspace.cpu.threads())?;
         let (scratch, rows, output) = (&mut workspace.scratch[0], pass.rows, self.product.output);
-        if self.product.rectifies {
-            let revert = self
-                .rectified_gradient
+        if self.product.has_relu {
+            let relu_backward = self
+                .relu_gradient
                 .primitive(session, rows, || Function::Relu.backward(session, [output; 2], rows))?;
             let gradient = write(DNNL_ARG_DIFF_SRC, pass.output_gradient);
             let arguments = [
@@ -165,7 +167,7 @@ impl<T: Real> Layer<T> for Weighted<T> {
                 gradient.also(DNNL_ARG_DIFF_DST),
                 gradient,
             ];
-            revert.run(session, &mut scratch.totals, &arguments)?;
+            relu_backward.run(session, &mut scratch.totals, &arguments)?;
         }
         if !self.frozen {
             self.add_weight_gradient(session, scratch, &mut pass)?;

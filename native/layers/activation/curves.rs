@@ -1,4 +1,5 @@
-//! Activations whose slope follows from their input, so that no other layer absorbs them in training.
+//! Activations whose derivative is computed from their input, such as GELU and SiLU. Training needs
+//! that input kept, so it never fuses them into the layer before.
 
 use std::f64::consts::TAU;
 use std::marker::PhantomData;
@@ -8,11 +9,12 @@ use crate::error::Result;
 use crate::layers::{Backward, Declaration, Forward, Layer, Needs, Options, Sizes, Workspace};
 use crate::simd::{Real, Simd, math, with_simd};
 
-/// What a curve costs for one element, in multiply-adds.
+/// The cost of one element, in multiply-adds.
 const WORK: usize = 4 * ELEMENT_WORK;
 
+/// An activation function together with its derivative.
 pub trait Curve: Send {
-    /// The value and the slope. It must be `#[inline(always)]`.
+    /// The function's value and its derivative at `x`. It must be `#[inline(always)]`.
     fn at<S: Simd>(s: S, x: S::Vector) -> [S::Vector; 2];
 }
 
@@ -22,8 +24,8 @@ pub struct Gelu;
 impl Curve for Gelu {
     #[inline(always)]
     fn at<S: Simd>(s: S, x: S::Vector) -> [S::Vector; 2] {
-        let (cdf, bell) = math::normal_cdf(s, x);
-        [s.mul(x, cdf), s.mul_add(s.mul(x, bell), s.constant(1.0 / TAU.sqrt()), cdf)]
+        let (cdf, gaussian) = math::normal_cdf(s, x);
+        [s.mul(x, cdf), s.mul_add(s.mul(x, gaussian), s.constant(1.0 / TAU.sqrt()), cdf)]
     }
 }
 
@@ -52,9 +54,9 @@ impl Curve for Mish {
         let power = math::exp(s, bounded);
         let excess = s.mul(power, s.add(power, two));
         let gate = s.div(excess, s.add(excess, two));
-        let flatness = s.mul(s.div(two, s.add(excess, two)), s.add(one, gate));
+        let tanh_derivative = s.mul(s.div(two, s.add(excess, two)), s.add(one, gate));
         let sigmoid = s.div(power, s.add(power, one));
-        [s.mul(x, gate), s.mul_add(s.mul(bounded, sigmoid), flatness, gate)]
+        [s.mul(x, gate), s.mul_add(s.mul(bounded, sigmoid), tanh_derivative, gate)]
     }
 }
 
@@ -75,7 +77,7 @@ impl Curve for Selu {
     }
 }
 
-/// `x / 6 + 1/2`, held between 0 and 1.
+/// `x / 6 + 1/2`, clamped between 0 and 1.
 pub struct Hardsigmoid;
 
 impl Curve for Hardsigmoid {
@@ -83,8 +85,8 @@ impl Curve for Hardsigmoid {
     fn at<S: Simd>(s: S, x: S::Vector) -> [S::Vector; 2] {
         let zero = s.constant(0.0);
         let magnitude = s.max(s.sub(zero, x), x);
-        let slope = s.if_greater(s.constant(3.0), magnitude, s.constant(1.0 / 6.0), zero);
-        [math::hard_sigmoid(s, x), slope]
+        let derivative = s.if_greater(s.constant(3.0), magnitude, s.constant(1.0 / 6.0), zero);
+        [math::hard_sigmoid(s, x), derivative]
     }
 }
 
@@ -94,11 +96,12 @@ pub struct Hardswish;
 impl Curve for Hardswish {
     #[inline(always)]
     fn at<S: Simd>(s: S, x: S::Vector) -> [S::Vector; 2] {
-        let [gate, slope] = Hardsigmoid::at(s, x);
-        [s.mul(x, gate), s.mul_add(x, slope, gate)]
+        let [gate, derivative] = Hardsigmoid::at(s, x);
+        [s.mul(x, gate), s.mul_add(x, derivative, gate)]
     }
 }
 
+/// The layer that applies the activation `C` to every element.
 pub struct Curved<C> {
     size: usize,
     curve: PhantomData<C>,
@@ -139,11 +142,11 @@ impl<T: Real, C: Curve> Layer<T> for Curved<C> {
         let Some(input_gradient) = &mut pass.input_gradients[0] else { return Ok(()) };
         let cpu = &workspace.cpu;
         let share = cpu.share(input_gradient.len(), WORK);
-        let known = pass.inputs[0].dense()?.chunks(share).zip(pass.output_gradient.chunks(share));
-        cpu.for_each(known.zip(input_gradient.chunks_mut(share)), |((x, dy), dx)| {
+        let chunks = pass.inputs[0].dense()?.chunks(share).zip(pass.output_gradient.chunks(share));
+        cpu.for_each(chunks.zip(input_gradient.chunks_mut(share)), |((x, dy), dx)| {
             with_simd!(cpu.isa, T, |s| for at in s.steps(dx.len()) {
-                let [_, slope] = C::at(s, s.read(x, at));
-                s.write(dx, at, s.mul(s.read(dy, at), slope));
+                let [_, derivative] = C::at(s, s.read(x, at));
+                s.write(dx, at, s.mul(s.read(dy, at), derivative));
             });
         });
         Ok(())

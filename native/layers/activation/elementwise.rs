@@ -1,4 +1,5 @@
-//! An activation that no other layer absorbed.
+//! Sigmoid, tanh, ReLU, leaky ReLU or the identity as a layer of its own, for where it could not be
+//! fused into the layer before it.
 
 use crate::cpu::{ELEMENT_WORK, copy_into};
 use crate::error::Result;
@@ -39,9 +40,9 @@ impl<T: Real> Layer<T> for Elementwise {
         cpu.for_each(
             pass.inputs[0].dense()?.chunks(share).zip(pass.output.chunks_mut(share)),
             |(x, y)| {
-                with_simd!(cpu.isa, T, |s| specialise!(self.activation, |known| {
+                with_simd!(cpu.isa, T, |s| specialise!(self.activation, |constant| {
                     for at in s.steps(y.len()) {
-                        s.write(y, at, known.value(s, s.read(x, at)));
+                        s.write(y, at, constant.value(s, s.read(x, at)));
                     }
                 }));
             },
@@ -53,20 +54,21 @@ impl<T: Real> Layer<T> for Elementwise {
         let Some(input_gradient) = &mut pass.input_gradients[0] else { return Ok(()) };
         let cpu = &workspace.cpu;
         let share = cpu.share(input_gradient.len(), ELEMENT_WORK);
-        let deciding = match self.activation {
+        let saved = match self.activation {
             Activation::Identity => {
                 copy_into(cpu, pass.output_gradient, input_gradient);
                 return Ok(());
             }
-            // Its input has the sign that decides its slope, even when that is negative.
+            // With a negative slope the output no longer shows the sign of the input, so the input
+            // is used.
             Activation::LeakyRelu(_) => pass.inputs[0].dense()?,
             _ => kept(pass.output)?,
         };
-        let known = deciding.chunks(share).zip(pass.output_gradient.chunks(share));
-        cpu.for_each(known.zip(input_gradient.chunks_mut(share)), |((y, dy), dx)| {
-            with_simd!(cpu.isa, T, |s| specialise!(self.activation, |known| {
+        let chunks = saved.chunks(share).zip(pass.output_gradient.chunks(share));
+        cpu.for_each(chunks.zip(input_gradient.chunks_mut(share)), |((y, dy), dx)| {
+            with_simd!(cpu.isa, T, |s| specialise!(self.activation, |constant| {
                 for at in s.steps(dx.len()) {
-                    s.write(dx, at, known.gradient(s, s.read(y, at), s.read(dy, at)));
+                    s.write(dx, at, constant.gradient(s, s.read(y, at), s.read(dy, at)));
                 }
             }));
         });

@@ -1,4 +1,4 @@
-//! `y = exp(x) / Σ exp(x)` over each pixel's channels.
+//! Softmax: `y = exp(x) / Σ exp(x)` over each pixel's channels. A flat row is one pixel.
 
 use crate::cpu::{Cpu, ELEMENT_WORK};
 use crate::error::Result;
@@ -55,15 +55,16 @@ impl<T: Real> Layer<T> for Softmax {
     fn backward(&mut self, workspace: &mut Workspace<T>, pass: Backward<T>) -> Result<()> {
         let Some(input_gradient) = &mut pass.input_gradients[0] else { return Ok(()) };
         let (cpu, share) = (&workspace.cpu, self.share(&workspace.cpu, pass.rows));
-        let known = kept(pass.output)?.chunks(share).zip(pass.output_gradient.chunks(share));
-        cpu.for_each(known.zip(input_gradient.chunks_mut(share)), |((y, dy), dx)| {
+        let chunks = kept(pass.output)?.chunks(share).zip(pass.output_gradient.chunks(share));
+        cpu.for_each(chunks.zip(input_gradient.chunks_mut(share)), |((y, dy), dx)| {
             let pixels = y.chunks(self.channels).zip(dy.chunks(self.channels));
             with_simd!(cpu.isa, T, |_s| for ((y, dy), dx) in
                 pixels.zip(dx.chunks_mut(self.channels))
             {
-                let expected = T::of(y.iter().zip(dy).map(|(y, dy)| y.widen() * dy.widen()).sum());
+                let mean_gradient =
+                    T::of(y.iter().zip(dy).map(|(y, dy)| y.widen() * dy.widen()).sum());
                 for ((&y, &dy), dx) in y.iter().zip(dy).zip(dx) {
-                    *dx = y * (dy - expected);
+                    *dx = y * (dy - mean_gradient);
                 }
             });
         });

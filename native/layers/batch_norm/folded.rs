@@ -1,4 +1,5 @@
-//! For inference: a convolution or a linear layer whose weights take in the batch norm after it.
+//! For inference: a convolution or a linear layer with the batch norm after it folded into its
+//! weights and bias.
 
 use std::marker::PhantomData;
 
@@ -10,9 +11,9 @@ use crate::layers::{
 use crate::memory::Buffer;
 use crate::simd::Real;
 
-/// Its weights are the product's, and then the batch norm's.
+/// Its weights are those of the convolution or linear layer, and then those of the batch norm.
 pub struct Folded<T: Real, P> {
-    /// It has a bias, whether or not the weights do.
+    /// The convolution or linear layer. It always has a bias, because folding produces one.
     product: Box<dyn Layer<T>>,
     folding: Folding,
     folded: PerVersion<Buffer<T>>,
@@ -24,13 +25,13 @@ pub struct Folded<T: Real, P> {
 
 struct Folding {
     outputs: usize,
-    /// The product's weights, without its biases.
+    /// The number of that layer's weights, without its biases.
     count: usize,
     bias: bool,
     eps: f64,
 }
 
-/// What the folded weights were made from.
+/// What the folded weights were computed from. They are computed again when either changes.
 struct Source {
     weights_version: Option<u64>,
     moments: Buffer<f64>,
@@ -63,7 +64,7 @@ impl Folding {
             folded
                 .iter_mut()
                 .zip(row)
-                .for_each(|(own, weight)| *own = T::of(weight.widen() * scale));
+                .for_each(|(slot, weight)| *slot = T::of(weight.widen() * scale));
             let bias = if self.bias { weights[count + output].widen() } else { 0.0 };
             biases[output] =
                 T::of((bias - moments[output]) * scale + norm[outputs + output].widen());
@@ -96,7 +97,7 @@ impl<T: Real, P: Send> Layer<T> for Folded<T, P> {
         }
         let raw = Weights { version: self.version, ..pass.weights };
         let values =
-            self.folded.shared(raw, |own| self.folding.apply(raw.values, pass.state, own))?;
+            self.folded.shared(raw, |folded| self.folding.apply(raw.values, pass.state, folded))?;
         let weights = Weights { values, ..raw };
         self.product.forward(workspace, Forward { weights, ..pass })
     }

@@ -1,4 +1,9 @@
-//! `y = activation((x - mean) / sqrt(variance + eps) * weight + bias)` for each channel.
+//! Batch normalisation: `y = activation((x - mean) / sqrt(variance + eps) * weight + bias)` for
+//! each channel.
+//!
+//! A batch is channels-last, so it is treated as a matrix whose rows, here called *lines*, are a
+//! whole number of pixels. Each per-channel coefficient is repeated along a line, so that a few
+//! channels still fill whole vectors.
 
 mod folded;
 pub mod moments;
@@ -10,7 +15,7 @@ pub use folded::Folded;
 use moments::Moments;
 pub use pooled::Pooled;
 pub use residual::Residual;
-use sums::{Affine, ThroughMoments};
+use sums::{Affine, MomentsGradient};
 
 use super::support::column_sums::{ColumnSums, Columns};
 use super::{Backward, Declaration, Forward, Input, Layer, Needs, Options, Sizes, Workspace};
@@ -19,7 +24,7 @@ use crate::error::Result;
 use crate::memory::Buffer;
 use crate::simd::{Activation, MAX_LANES, Real, with_simd};
 
-/// Fewer channels than this are repeated along a line, so that they still fill whole vectors.
+/// The fewest elements in a line.
 const SHORTEST_LINE: usize = 256;
 
 pub struct BatchNorm<T: Real> {
@@ -32,13 +37,13 @@ pub struct BatchNorm<T: Real> {
     /// The elements in a line of the batch: a whole number of pixels.
     span: usize,
     moments: Moments,
-    /// Each [`Line`], one after another.
+    /// A line of each [`Coefficient`], one after another.
     lines: Buffer<T>,
 }
 
-/// A value for each channel, repeated along a line of the batch.
+/// The per-channel coefficients of [`Affine`] and of [`MomentsGradient`], and a line of zeros.
 #[derive(Clone, Copy)]
-enum Line {
+enum Coefficient {
     Mean,
     Scale,
     Shift,
@@ -47,17 +52,18 @@ enum Line {
     Zeros,
 }
 
-const LINE_COUNT: usize = Line::Zeros as usize + 1;
+const COEFFICIENT_COUNT: usize = Coefficient::Zeros as usize + 1;
 
-/// What normalises one channel.
+/// The statistics that normalise one channel.
 struct Normaliser {
     mean: f64,
-    /// What rounding the mean to the layer's precision loses.
+    /// The error of rounding the mean to the layer's precision.
     remainder: f64,
     inverse_deviation: f64,
 }
 
-/// One channel's sum of some terms, and of the same terms, each times its input's deviation.
+/// One channel's sum of some terms, and its sum of the same terms each multiplied by the deviation
+/// of its input.
 struct ChannelSums {
     plain: f64,
     weighted: f64,
@@ -86,30 +92,33 @@ impl<T: Real> BatchNorm<T> {
             frozen: options.flag("frozen"),
             span,
             moments: Moments::new(options)?,
-            lines: Buffer::zeroed(LINE_COUNT * span)?,
+            lines: Buffer::zeroed(COEFFICIENT_COUNT * span)?,
         })
     }
 
-    fn line(&self, line: Line) -> &[T] {
+    fn line(&self, line: Coefficient) -> &[T] {
         &self.lines[line as usize * self.span..][..self.span]
     }
 
-    fn set_line(&mut self, line: Line, channel: usize, value: f64) {
+    fn set_line(&mut self, line: Coefficient, channel: usize, value: f64) {
         let line = &mut self.lines[line as usize * self.span..][..self.span];
         line[channel..].iter_mut().step_by(self.channels).for_each(|slot| *slot = T::of(value));
     }
 
     fn affine(&self) -> Affine<'_, T> {
         Affine {
-            mean: self.line(Line::Mean),
-            scale: self.line(Line::Scale),
-            shift: self.line(Line::Shift),
+            mean: self.line(Coefficient::Mean),
+            scale: self.line(Coefficient::Scale),
+            shift: self.line(Coefficient::Shift),
             activation: self.activation,
         }
     }
 
-    fn through_moments(&self) -> ThroughMoments<'_, T> {
-        ThroughMoments { slope: self.line(Line::Slope), offset: self.line(Line::Offset) }
+    fn moments_gradient(&self) -> MomentsGradient<'_, T> {
+        MomentsGradient {
+            slope: self.line(Coefficient::Slope),
+            offset: self.line(Coefficient::Offset),
+        }
     }
 
     fn normaliser(&self, channel: usize) -> Normaliser {
@@ -122,12 +131,13 @@ impl<T: Real> BatchNorm<T> {
         }
     }
 
-    /// The elements for each thread: whole lines.
+    /// The number of elements for each thread: whole lines.
     fn share(&self, cpu: &Cpu, len: usize) -> usize {
         cpu.share(len.div_ceil(self.span), self.span * ELEMENT_WORK) * self.span
     }
 
-    /// A batch of `len` elements, whose columns each have the two [`ChannelSums`].
+    /// A batch of `len` elements as a matrix, each column of which has the two sums of
+    /// [`ChannelSums`].
     fn columns(&self, len: usize) -> Columns {
         Columns { len, span: self.span, sums_per_column: 2 }
     }
@@ -139,12 +149,12 @@ impl<T: Real> BatchNorm<T> {
     }
 
     /// Sets `moments` to the batch's means and biased variances.
-    fn measure(&mut self, workspace: &mut Workspace<T>, x: &[T]) -> Result<()> {
+    fn compute_batch_moments(&mut self, workspace: &mut Workspace<T>, x: &[T]) -> Result<()> {
         let Workspace { cpu, column_sums, .. } = workspace;
         for (channel, origin) in x[..self.channels].iter().enumerate() {
-            self.set_line(Line::Mean, channel, origin.widen());
+            self.set_line(Coefficient::Mean, channel, origin.widen());
         }
-        let origin = self.line(Line::Mean);
+        let origin = self.line(Coefficient::Mean);
         let totals = column_sums.compute(cpu, self.columns(x.len()), |part, sums| {
             with_simd!(cpu.isa, T, |s| sums::add_deviations(s, &x[part], origin, sums));
         })?;
@@ -159,22 +169,22 @@ impl<T: Real> BatchNorm<T> {
         Ok(())
     }
 
-    /// Finds the moments of a forward pass, and sets the lines of [`Affine`].
+    /// Computes or loads the moments for a forward pass, and sets the coefficients of [`Affine`].
     fn prepare(&mut self, workspace: &mut Workspace<T>, pass: &mut Forward<T>) -> Result<()> {
         let (x, count) = (pass.inputs[0].dense()?, pass.rows * self.pixels);
         if pass.training && !self.frozen {
-            self.measure(workspace, x)?;
-            self.moments.remember(count as f64, pass.state);
+            self.compute_batch_moments(workspace, x)?;
+            self.moments.update_running(count as f64, pass.state);
         } else {
-            self.moments.recall(pass.state);
+            self.moments.use_running(pass.state);
         }
         let (weight, bias) = pass.weights.values.split_at(self.channels);
         for channel in 0..self.channels {
             let Normaliser { mean, remainder, inverse_deviation } = self.normaliser(channel);
             let scale = weight[channel].widen() * inverse_deviation;
-            self.set_line(Line::Mean, channel, mean);
-            self.set_line(Line::Scale, channel, scale);
-            self.set_line(Line::Shift, channel, bias[channel].widen() - remainder * scale);
+            self.set_line(Coefficient::Mean, channel, mean);
+            self.set_line(Coefficient::Scale, channel, scale);
+            self.set_line(Coefficient::Shift, channel, bias[channel].widen() - remainder * scale);
         }
         Ok(())
     }
@@ -201,33 +211,40 @@ impl<T: Real> BatchNorm<T> {
         let totals = column_sums.compute(cpu, self.columns(x.len()), |part, sums| {
             with_simd!(cpu.isa, T, |s| affine.add_gradients(s, &x[part.clone()], &dy[part], sums));
         })?;
-        self.take_sums(totals, rows, weights, gradient);
+        self.apply_gradient_sums(totals, rows, weights, gradient);
         Ok(())
     }
 
-    /// Adds the weights' gradient, and sets the lines of [`ThroughMoments`].
-    fn take_sums(&mut self, totals: &[f64], rows: usize, weights: &[T], gradient: &mut [T]) {
+    /// Adds the weight gradient from the columns' totals, and sets the coefficients of
+    /// [`MomentsGradient`].
+    fn apply_gradient_sums(
+        &mut self,
+        totals: &[f64],
+        rows: usize,
+        weights: &[T],
+        gradient: &mut [T],
+    ) {
         let count = rows * self.pixels;
-        // Running moments do not depend on the input.
-        let share_of_moments = if count == 1 { 0.0 } else { 1.0 / count as f64 };
+        // A single value was normalised with the running moments, which do not depend on the input.
+        let inverse_count = if count == 1 { 0.0 } else { 1.0 / count as f64 };
         for channel in 0..self.channels {
             let Normaliser { remainder, inverse_deviation, .. } = self.normaliser(channel);
             let ChannelSums { plain, weighted } = self.channel_sums(totals, channel);
             let weight_gradient = (weighted - remainder * plain) * inverse_deviation;
             gradient[channel] += T::of(weight_gradient);
             gradient[self.channels + channel] += T::of(plain);
-            let factor = -weights[channel].widen() * inverse_deviation * share_of_moments;
+            let factor = -weights[channel].widen() * inverse_deviation * inverse_count;
             let slope = factor * weight_gradient * inverse_deviation;
-            self.set_line(Line::Slope, channel, slope);
-            self.set_line(Line::Offset, channel, factor * plain - remainder * slope);
+            self.set_line(Coefficient::Slope, channel, slope);
+            self.set_line(Coefficient::Offset, channel, factor * plain - remainder * slope);
         }
     }
 
     fn replace_by_gradient(&self, cpu: &Cpu, dy: &[T], x: &mut [T]) {
-        let (affine, through_moments) = (self.affine(), self.through_moments());
+        let (affine, moments_gradient) = (self.affine(), self.moments_gradient());
         let share = self.share(cpu, dy.len());
         cpu.for_each(dy.chunks(share).zip(x.chunks_mut(share)), |(dy, x)| {
-            affine.input_gradient_on(cpu.isa, through_moments, dy, x);
+            affine.input_gradient_on(cpu.isa, moments_gradient, dy, x);
         });
     }
 }
@@ -264,11 +281,11 @@ impl<T: Real> Layer<T> for BatchNorm<T> {
         let Workspace { cpu, column_sums, .. } = workspace;
         let dy = &*pass.output_gradient;
         let x = input_in_place(cpu, pass.inputs[0], &mut pass.input_gradients[0])?;
-        let known = OutputGradient { rows: pass.rows, x, dy };
+        let batch = OutputGradient { rows: pass.rows, x, dy };
         self.add_weight_gradient(
             cpu,
             column_sums,
-            known,
+            batch,
             pass.weights.values,
             pass.weight_gradient,
         )?;
@@ -279,8 +296,8 @@ impl<T: Real> Layer<T> for BatchNorm<T> {
     }
 }
 
-/// The input of a backward pass. A wanted gradient is computed in its place, so the input is
-/// copied there, unless it lies there already.
+/// The input of a backward pass. If its gradient is needed, that is computed in place, so the input
+/// is first copied into the gradient's tensor unless it is already there.
 fn input_in_place<'a, T: Real>(
     cpu: &Cpu,
     input: Input<'a, T>,

@@ -1,43 +1,50 @@
-//! Batch norm, its activation and max pooling as one layer.
+//! Batch norm, its activation and max pooling, fused into one layer.
 //!
-//! The first two keep each channel's order, or reverse it where the weight is negative. So each
-//! window's winner can be picked from the input, and only the winners need normalising.
+//! Batch norm and the activation are monotonic in each channel: increasing, or decreasing where the
+//! weight is negative. So each window's maximum can be selected from the input, and only the
+//! selected values need to be normalised.
 
-use super::sums::ThroughMoments;
-use super::{BatchNorm, Line, OutputGradient, input_in_place};
+use super::sums::MomentsGradient;
+use super::{BatchNorm, Coefficient, OutputGradient, input_in_place};
 use crate::error::{Result, require};
-use crate::layers::support::argmax::{MAX_IMAGE, Picks, add_at_places, pick_all};
+use crate::layers::support::argmax::{Argmax, MAX_IMAGE, find_argmax, scatter_add};
 use crate::layers::support::window::Window;
 use crate::layers::{Backward, Declaration, Forward, Layer, Needs, Options, Sizes, Workspace};
 use crate::memory::Buffer;
 use crate::simd::{Isa, MAX_LANES, Real, reuse_for_indices, with_simd};
 
-/// The picks of a batch with more outputs are not kept, but made again by the backward pass.
-const MAX_KEPT: usize = 1 << 20;
+/// If a batch has more outputs than this, its argmax is not saved, and the backward pass finds it
+/// again.
+const MAX_SAVED: usize = 1 << 20;
 
 pub struct Pooled<T: Real> {
     norm: BatchNorm<T>,
     window: Window,
-    /// Each channel's sign of the weight.
+    /// The sign of each channel's weight.
     signs: Buffer<T>,
-    kept: KeptPicks<T>,
+    saved: SavedArgmax<T>,
 }
 
 #[derive(Default)]
-struct KeptPicks<T: Real> {
-    winners: Buffer<T>,
-    places: Buffer<u32>,
+struct SavedArgmax<T: Real> {
+    values: Buffer<T>,
+    positions: Buffer<u32>,
 }
 
-impl<T: Real> KeptPicks<T> {
-    /// Where a batch's picks go: here, or in the workspace if they are too many to keep.
-    fn room<'a>(&'a mut self, shared: &'a mut Buffer<T>, outputs: usize) -> Result<Picks<'a, T>> {
-        if outputs <= MAX_KEPT {
-            let winners = self.winners.reserve(outputs)?;
-            return Ok(Picks { winners, places: self.places.reserve(outputs)? });
+impl<T: Real> SavedArgmax<T> {
+    /// The space for a batch's argmax: these buffers, or the workspace's if it is too large to
+    /// save.
+    fn reserve<'a>(
+        &'a mut self,
+        shared: &'a mut Buffer<T>,
+        outputs: usize,
+    ) -> Result<Argmax<'a, T>> {
+        if outputs <= MAX_SAVED {
+            let values = self.values.reserve(outputs)?;
+            return Ok(Argmax { values, positions: self.positions.reserve(outputs)? });
         }
-        let (winners, places) = shared.reserve(2 * outputs)?.split_at_mut(outputs);
-        Ok(Picks { winners, places: reuse_for_indices(places) })
+        let (values, positions) = shared.reserve(2 * outputs)?.split_at_mut(outputs);
+        Ok(Argmax { values, positions: reuse_for_indices(positions) })
     }
 }
 
@@ -47,21 +54,27 @@ impl<T: Real> Pooled<T> {
         let size = window.input_size();
         require!(
             size <= MAX_IMAGE && size == norm.channels * norm.pixels,
-            "the image does not suit"
+            "the pooling's input must be the batch norm's output, and have at most {MAX_IMAGE} values"
         );
         let signs = Buffer::zeroed(norm.channels + MAX_LANES)?;
-        Ok(Self { norm, window, signs, kept: KeptPicks::default() })
+        Ok(Self { norm, window, signs, saved: SavedArgmax::default() })
     }
 }
 
-/// Replaces one image by its gradient. The winners are used up.
-fn image_gradient<T: Real>(isa: Isa, norm: &BatchNorm<T>, picks: Picks<T>, dy: &[T], x: &mut [T]) {
-    let (affine, zeros) = (norm.affine(), norm.line(Line::Zeros));
-    // Each winner becomes the term that reaches it directly from its output.
-    let directly = ThroughMoments { slope: zeros, offset: zeros };
-    affine.input_gradient_on(isa, directly, dy, picks.winners);
-    with_simd!(isa, T, |s| affine.through_moments(s, norm.through_moments(), x));
-    add_at_places(norm.channels, picks.winners, picks.places, x);
+/// Replaces one input image by its gradient. It overwrites the values of `argmax`.
+fn image_gradient<T: Real>(
+    isa: Isa,
+    norm: &BatchNorm<T>,
+    argmax: Argmax<T>,
+    dy: &[T],
+    x: &mut [T],
+) {
+    let (affine, zeros) = (norm.affine(), norm.line(Coefficient::Zeros));
+    // Each selected value is replaced by the gradient that reaches it directly from its output.
+    let none = MomentsGradient { slope: zeros, offset: zeros };
+    affine.input_gradient_on(isa, none, dy, argmax.values);
+    with_simd!(isa, T, |s| affine.moments_gradient(s, norm.moments_gradient(), x));
+    scatter_add(norm.channels, argmax.values, argmax.positions, x);
 }
 
 impl<T: Real> Declaration for Pooled<T> {
@@ -86,26 +99,26 @@ impl<T: Real> Layer<T> for Pooled<T> {
             *sign = if weight == T::ZERO { weight } else { weight.signum() };
         }
         let Workspace { cpu, shared, .. } = workspace;
-        let mut picks = self.kept.room(shared, pass.output.len())?;
-        pick_all(cpu, &self.window, Some(&self.signs), pass.inputs[0].dense()?, &mut picks);
-        self.norm.normalise(cpu, picks.winners, pass.output);
+        let mut argmax = self.saved.reserve(shared, pass.output.len())?;
+        find_argmax(cpu, &self.window, Some(&self.signs), pass.inputs[0].dense()?, &mut argmax);
+        self.norm.normalise(cpu, argmax.values, pass.output);
         Ok(())
     }
 
     fn backward(&mut self, workspace: &mut Workspace<T>, pass: Backward<T>) -> Result<()> {
         let Workspace { cpu, shared, column_sums, .. } = workspace;
-        let Self { norm, window, signs, kept } = self;
+        let Self { norm, window, signs, saved } = self;
         let dy = &*pass.output_gradient;
-        let mut picks = kept.room(shared, dy.len())?;
+        let mut argmax = saved.reserve(shared, dy.len())?;
         let x = input_in_place(cpu, pass.inputs[0], &mut pass.input_gradients[0])?;
-        if dy.len() > MAX_KEPT {
-            pick_all(cpu, window, Some(signs), x, &mut picks);
+        if dy.len() > MAX_SAVED {
+            find_argmax(cpu, window, Some(signs), x, &mut argmax);
         }
-        let known = OutputGradient { rows: pass.rows, x: picks.winners, dy };
+        let batch = OutputGradient { rows: pass.rows, x: argmax.values, dy };
         norm.add_weight_gradient(
             cpu,
             column_sums,
-            known,
+            batch,
             pass.weights.values,
             pass.weight_gradient,
         )?;
@@ -113,10 +126,10 @@ impl<T: Real> Layer<T> for Pooled<T> {
         let (inputs, outputs) = window.pooling_shares(cpu, pass.rows);
         let image_outputs = dy.len() / pass.rows;
         let shares = dx.chunks_mut(inputs).zip(dy.chunks(outputs));
-        cpu.for_each(shares.zip(picks.chunks(outputs)), |((dx, dy), mut picks)| {
+        cpu.for_each(shares.zip(argmax.chunks(outputs)), |((dx, dy), mut argmax)| {
             let images = dx.chunks_mut(window.input_size()).zip(dy.chunks(image_outputs));
-            for ((dx, dy), picks) in images.zip(picks.chunks(image_outputs)) {
-                image_gradient(cpu.isa, norm, picks, dy, dx);
+            for ((dx, dy), argmax) in images.zip(argmax.chunks(image_outputs)) {
+                image_gradient(cpu.isa, norm, argmax, dy, dx);
             }
         });
         Ok(())

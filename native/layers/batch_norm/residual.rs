@@ -1,4 +1,4 @@
-//! `y = activation(norm(x) + shortcut)`: the end of a residual block as one layer.
+//! The end of a residual block, fused into one layer: `y = activation(batch_norm(x) + shortcut)`.
 
 use super::sums::LINES;
 use super::{BatchNorm, input_in_place};
@@ -51,7 +51,8 @@ impl<T: Real> Layer<T> for Residual<T> {
         let (dx, others) = pass.input_gradients.split_first_mut().expect("it has two inputs");
         let x = input_in_place(cpu, pass.inputs[0], dx)?;
         let y = if *activation == Activation::Identity { x } else { kept(pass.output)? };
-        // The sum's gradient is the shortcut's. Where that is not wanted, it replaces the output's.
+        // The gradient at the sum is also the shortcut's gradient. If that is not needed, it
+        // overwrites the output gradient instead.
         let (dy, dz) = match &mut others[0] {
             Some(dz) => (Some(&*pass.output_gradient), &mut **dz),
             None => (None, pass.output_gradient),
@@ -59,16 +60,19 @@ impl<T: Real> Layer<T> for Residual<T> {
         let (affine, shared) = (norm.affine(), Shared::new(dz));
         let totals = column_sums.compute(cpu, norm.columns(x.len()), |part, sums| {
             let PartSums { stretch, totals } = sums;
-            with_simd!(cpu.isa, T, |s| for own in pieces(part, LINES * norm.span) {
+            with_simd!(cpu.isa, T, |s| for range in pieces(part, LINES * norm.span) {
                 // SAFETY: `reach` checks the range, and parts do not overlap.
                 let dz = unsafe {
-                    std::slice::from_raw_parts_mut(shared.reach(own.start, own.len()), own.len())
+                    std::slice::from_raw_parts_mut(
+                        shared.reach(range.start, range.len()),
+                        range.len(),
+                    )
                 };
-                let (x, y, dy) = (&x[own.clone()], &y[own.clone()], dy.map(|dy| &dy[own]));
-                specialise!(*activation, |known| for at in s.steps(dz.len()) {
+                let (x, y, dy) = (&x[range.clone()], &y[range.clone()], dy.map(|dy| &dy[range]));
+                specialise!(*activation, |constant| for at in s.steps(dz.len()) {
                     let dy = dy.unwrap_or(dz);
                     [x, y, dy, dz].iter().for_each(|values| read_ahead(values, at));
-                    s.write(dz, at, known.gradient(s, s.read(y, at), s.read(dy, at)));
+                    s.write(dz, at, constant.gradient(s, s.read(y, at), s.read(dy, at)));
                 });
                 if !norm.frozen {
                     affine.add_gradients(s, x, dz, PartSums { stretch, totals });
@@ -76,7 +80,7 @@ impl<T: Real> Layer<T> for Residual<T> {
             });
         })?;
         if !norm.frozen {
-            norm.take_sums(totals, pass.rows, pass.weights.values, pass.weight_gradient);
+            norm.apply_gradient_sums(totals, pass.rows, pass.weights.values, pass.weight_gradient);
         }
         if let Some(dx) = dx {
             norm.replace_by_gradient(cpu, dz, dx);

@@ -1,11 +1,14 @@
-//! Sums for each channel over a whole batch: short stretches in the layer's precision, and their
-//! totals in double.
+//! Batch norm's vector loops: the normalisation, its gradient, and the per-channel sums over a
+//! batch.
+//!
+//! Sums are accumulated in the layer's precision over a few lines at a time, and those partial sums
+//! are added in double.
 
 use crate::cpu::read_ahead;
 use crate::layers::support::column_sums::PartSums;
 use crate::simd::{Activation, Isa, Real, Simd, specialise, with_simd};
 
-/// Lines summed before the sums move to double.
+/// The lines that are summed in the layer's precision before the sums move to double.
 pub const LINES: usize = 64;
 
 /// Adds each column's sum of `x - origin`, and of its square, to the two lines of totals.
@@ -15,13 +18,14 @@ pub fn add_deviations<T: Real, S: Simd<Elem = T>>(s: S, x: &[T], origin: &[T], p
     let (sums, squares) = part.stretch.split_at_mut(span);
     let (total_sums, total_squares) = part.totals.split_at_mut(span);
     let (whole, rest) = x.split_at(x.len() / span * span);
-    for stretch in whole.chunks(LINES * span).chain(rest.chunks(span)) {
-        // Measuring from a value of the stretch itself keeps a large mean from cancelling.
-        let first = &stretch[..span.min(stretch.len())];
+    for chunk in whole.chunks(LINES * span).chain(rest.chunks(span)) {
+        // Deviations are measured from the first line of each chunk, so that a large mean does not
+        // cancel in the variance.
+        let first = &chunk[..span.min(chunk.len())];
         let (sums, squares) = (&mut sums[..first.len()], &mut squares[..first.len()]);
         sums.fill(T::ZERO);
         squares.fill(T::ZERO);
-        for line in stretch.chunks_exact(first.len()) {
+        for line in chunk.chunks_exact(first.len()) {
             for at in s.steps(first.len()) {
                 read_ahead(line, at);
                 let deviation = s.sub(s.read(line, at), s.read(first, at));
@@ -29,7 +33,7 @@ pub fn add_deviations<T: Real, S: Simd<Elem = T>>(s: S, x: &[T], origin: &[T], p
                 s.write(squares, at, s.mul_add(deviation, deviation, s.read(squares, at)));
             }
         }
-        let lines = (stretch.len() / first.len()) as f64;
+        let lines = (chunk.len() / first.len()) as f64;
         for at in 0..first.len() {
             let (shift, sum) = (first[at].widen() - origin[at].widen(), sums[at].widen());
             total_sums[at] += sum + lines * shift;
@@ -47,14 +51,15 @@ pub struct Affine<'a, T> {
     pub activation: Activation,
 }
 
-/// What reaches an input's gradient through the batch's moments: `(x - mean) * slope + offset`.
+/// The part of an input's gradient that flows through the batch's mean and variance: `(x - mean) *
+/// slope + offset`.
 #[derive(Clone, Copy)]
-pub struct ThroughMoments<'a, T> {
+pub struct MomentsGradient<'a, T> {
     pub slope: &'a [T],
     pub offset: &'a [T],
 }
 
-/// A vector of inputs on its way through [`Affine`].
+/// The results of [`Affine`] for one vector of inputs.
 struct Normalised<V> {
     /// `x - mean`.
     centred: V,
@@ -76,9 +81,9 @@ impl<T: Real> Affine<'_, T> {
         Normalised { centred, y: activation.value(s, z) }
     }
 
-    /// The same columns cut to a line's length, which lets one bounds check serve every slice.
+    /// The coefficients truncated to a line's length, so that one bounds check serves all slices.
     #[inline(always)]
-    fn cut(&self, len: usize) -> Self {
+    fn truncated(&self, len: usize) -> Self {
         Self {
             mean: &self.mean[..len],
             scale: &self.scale[..len],
@@ -92,16 +97,17 @@ impl<T: Real> Affine<'_, T> {
     }
 
     /// Replaces `x` by its gradient.
-    pub fn input_gradient_on(&self, isa: Isa, through: ThroughMoments<T>, dy: &[T], x: &mut [T]) {
+    pub fn input_gradient_on(&self, isa: Isa, through: MomentsGradient<T>, dy: &[T], x: &mut [T]) {
         with_simd!(isa, T, |s| self.input_gradient(s, through, dy, x));
     }
 
-    /// Replaces `x` by `(x - mean) * slope + offset`: its gradient, if no output came from it.
+    /// Replaces `x` by `(x - mean) * slope + offset`, which is its whole gradient if pooling did
+    /// not select it.
     #[inline(always)]
-    pub fn through_moments<S: Simd<Elem = T>>(
+    pub fn moments_gradient<S: Simd<Elem = T>>(
         &self,
         s: S,
-        ThroughMoments { slope, offset }: ThroughMoments<T>,
+        MomentsGradient { slope, offset }: MomentsGradient<T>,
         x: &mut [T],
     ) {
         for x in x.chunks_mut(self.mean.len()) {
@@ -120,17 +126,17 @@ impl<T: Real> Affine<'_, T> {
         let span = self.mean.len();
         specialise!(
             self.activation,
-            |known| for (x, y) in x.chunks(span).zip(y.chunks_mut(span)) {
-                let (affine, y) = (self.cut(x.len()), &mut y[..x.len()]);
+            |constant| for (x, y) in x.chunks(span).zip(y.chunks_mut(span)) {
+                let (affine, y) = (self.truncated(x.len()), &mut y[..x.len()]);
                 for at in s.steps(x.len()) {
                     read_ahead(y, at);
-                    s.write(y, at, affine.at(s, known, x, at).y);
+                    s.write(y, at, affine.at(s, constant, x, at).y);
                 }
             }
         );
     }
 
-    /// Adds `shortcut` to this one's values, and applies `activation` to that.
+    /// Writes `activation(normalised x + shortcut)`.
     #[inline(always)]
     pub fn apply_and_add<S: Simd<Elem = T>>(
         &self,
@@ -142,14 +148,14 @@ impl<T: Real> Affine<'_, T> {
     ) {
         let span = self.mean.len();
         let lines = x.chunks(span).zip(shortcut.chunks(span)).zip(y.chunks_mut(span));
-        specialise!(activation, |known| for ((x, shortcut), y) in lines {
+        specialise!(activation, |constant| for ((x, shortcut), y) in lines {
             let (affine, shortcut, y) =
-                (self.cut(x.len()), &shortcut[..x.len()], &mut y[..x.len()]);
+                (self.truncated(x.len()), &shortcut[..x.len()], &mut y[..x.len()]);
             for at in s.steps(x.len()) {
                 read_ahead(shortcut, at);
                 read_ahead(y, at);
                 let normalised = affine.at(s, Activation::Identity, x, at).y;
-                s.write(y, at, known.value(s, s.add(normalised, s.read(shortcut, at))));
+                s.write(y, at, constant.value(s, s.add(normalised, s.read(shortcut, at))));
             }
         });
     }
@@ -168,20 +174,19 @@ impl<T: Real> Affine<'_, T> {
         for (x, dy) in x.chunks(LINES * span).zip(dy.chunks(LINES * span)) {
             sums.fill(T::ZERO);
             let (plain, weighted) = sums.split_at_mut(span);
-            specialise!(
-                self.activation,
-                |known| for (x, dy) in x.chunks(span).zip(dy.chunks(span)) {
-                    let (affine, dy) = (self.cut(x.len()), &dy[..x.len()]);
-                    let (plain, weighted) = (&mut plain[..x.len()], &mut weighted[..x.len()]);
-                    for at in s.steps(x.len()) {
-                        let Normalised { centred, y } = affine.at(s, known, x, at);
-                        read_ahead(dy, at);
-                        let dz = known.gradient(s, y, s.read(dy, at));
-                        s.write(plain, at, s.add(s.read(plain, at), dz));
-                        s.write(weighted, at, s.mul_add(dz, centred, s.read(weighted, at)));
-                    }
+            specialise!(self.activation, |constant| for (x, dy) in
+                x.chunks(span).zip(dy.chunks(span))
+            {
+                let (affine, dy) = (self.truncated(x.len()), &dy[..x.len()]);
+                let (plain, weighted) = (&mut plain[..x.len()], &mut weighted[..x.len()]);
+                for at in s.steps(x.len()) {
+                    let Normalised { centred, y } = affine.at(s, constant, x, at);
+                    read_ahead(dy, at);
+                    let dz = constant.gradient(s, y, s.read(dy, at));
+                    s.write(plain, at, s.add(s.read(plain, at), dz));
+                    s.write(weighted, at, s.mul_add(dz, centred, s.read(weighted, at)));
                 }
-            );
+            });
             totals.iter_mut().zip(&*sums).for_each(|(total, sum)| *total += sum.widen());
         }
     }
@@ -191,24 +196,23 @@ impl<T: Real> Affine<'_, T> {
     fn input_gradient<S: Simd<Elem = T>>(
         &self,
         s: S,
-        ThroughMoments { slope, offset }: ThroughMoments<T>,
+        MomentsGradient { slope, offset }: MomentsGradient<T>,
         dy: &[T],
         x: &mut [T],
     ) {
         let span = self.mean.len();
-        specialise!(
-            self.activation,
-            |known| for (x, dy) in x.chunks_mut(span).zip(dy.chunks(span)) {
-                let (affine, dy) = (self.cut(x.len()), &dy[..x.len()]);
-                let (slope, offset) = (&slope[..x.len()], &offset[..x.len()]);
-                for at in s.steps(x.len()) {
-                    let Normalised { centred, y } = affine.at(s, known, x, at);
-                    let through_moments = s.mul_add(centred, s.read(slope, at), s.read(offset, at));
-                    read_ahead(dy, at);
-                    let dz = known.gradient(s, y, s.read(dy, at));
-                    s.write(x, at, s.mul_add(dz, s.read(affine.scale, at), through_moments));
-                }
+        specialise!(self.activation, |constant| for (x, dy) in
+            x.chunks_mut(span).zip(dy.chunks(span))
+        {
+            let (affine, dy) = (self.truncated(x.len()), &dy[..x.len()]);
+            let (slope, offset) = (&slope[..x.len()], &offset[..x.len()]);
+            for at in s.steps(x.len()) {
+                let Normalised { centred, y } = affine.at(s, constant, x, at);
+                let moments_gradient = s.mul_add(centred, s.read(slope, at), s.read(offset, at));
+                read_ahead(dy, at);
+                let dz = constant.gradient(s, y, s.read(dy, at));
+                s.write(x, at, s.mul_add(dz, s.read(affine.scale, at), moments_gradient));
             }
-        );
+        });
     }
 }

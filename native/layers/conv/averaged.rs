@@ -1,5 +1,5 @@
-//! Average pooling and the 1x1 convolution after it, in the other order. Both are linear, so the
-//! sums are the same, and there are fewer channels to pool.
+//! Average pooling followed by a 1x1 convolution, computed in the opposite order. Both are linear,
+//! so the result is the same, and there are fewer channels to pool.
 
 use super::Conv;
 use super::geometry::Geometry;
@@ -13,9 +13,9 @@ use crate::layers::{
 };
 use crate::simd::{Activation, Real};
 
-/// The pooling's options start with `pool.`.
+/// The names of the pooling's options start with `pool.`.
 pub struct AveragedConv<T: Real> {
-    /// Without the bias and the activation, which follow the pooling.
+    /// The convolution without its bias and activation, which are applied after the pooling.
     conv: Conv<T>,
     pool: AvgPool<T>,
     sizes: Sizes,
@@ -41,7 +41,7 @@ impl<T: Real> Declaration for AveragedConv<T> {
         Needs { replays: false, ..Conv::<T>::needs(options) }
     }
 
-    /// Where the image keeps its size throughout, and loses channels.
+    /// The image must keep its size throughout, and the convolution must reduce its channels.
     fn accepts(options: &Options) -> bool {
         let windows = [Window::new(options), Window::new(&options.within("pool."))];
         let ([Ok(conv), Ok(pool)], Ok(outputs)) = (windows, options.size("outputs")) else {
@@ -78,7 +78,7 @@ impl<T: Real> Layer<T> for AveragedConv<T> {
             add_all_rows(&workspace.cpu, &mut workspace.column_sums, dy, bias_gradient)?;
         }
         workspace.with_room(dy.len(), |workspace, output_gradient| {
-            self.pool.spread(workspace, dy, output_gradient)?;
+            self.pool.input_gradient(workspace, dy, output_gradient)?;
             self.conv.backward(workspace, Backward { output_gradient, weight_gradient, ..pass })
         })
     }

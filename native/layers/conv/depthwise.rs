@@ -1,4 +1,5 @@
-//! A convolution in which each channel has one filter of its own. The channels fill the lanes.
+//! Depthwise convolution, in which each channel has a filter of its own. A vector's lanes are
+//! neighbouring channels.
 
 use super::geometry::Geometry;
 use crate::error::{Result, element_count};
@@ -12,17 +13,17 @@ const PIXELS: usize = 7;
 
 pub struct Depthwise<T: Real> {
     geometry: Geometry,
-    /// For each tap and then for the biases, a line of channels in whole vectors.
-    lines: PerVersion<Buffer<T>>,
+    /// The weights as [`Geometry::pack_by_tap`] lays them out.
+    packed_weights: PerVersion<Buffer<T>>,
 }
 
 impl<T: Real> Depthwise<T> {
-    pub fn suits(g: &Geometry) -> bool {
+    pub fn supports(g: &Geometry) -> bool {
         g.groups > 1 && g.groups == g.outputs && g.groups == g.patches.window.channels
     }
 
     pub fn new(geometry: Geometry) -> Self {
-        Self { geometry, lines: PerVersion::default() }
+        Self { geometry, packed_weights: PerVersion::default() }
     }
 }
 
@@ -33,8 +34,8 @@ impl<T: Real> Layer<T> for Depthwise<T> {
 
     fn forward(&mut self, workspace: &mut Workspace<T>, pass: Forward<T>) -> Result<()> {
         let (Workspace { cpu, scratch, .. }, g) = (workspace, &self.geometry);
-        let lines = self
-            .lines
+        let packed_weights = self
+            .packed_weights
             .get(pass.weights.version, |packed| g.pack_by_tap(pass.weights.values, packed))?;
         let (share, _) = g.batching(cpu, pass.rows);
         let inputs = pass.inputs[0].dense()?.chunks(share * g.input_size());
@@ -42,7 +43,7 @@ impl<T: Real> Layer<T> for Depthwise<T> {
         cpu.try_for_each_with(scratch, parts, |scratch, (x, y)| {
             for (x, y) in x.chunks(g.input_size()).zip(y.chunks_mut(g.output_size())) {
                 let padded = g.patches.padded(x, &mut scratch.values)?;
-                with_simd!(cpu.isa, T, |s| convolve(s, g, lines, padded, y));
+                with_simd!(cpu.isa, T, |s| convolve(s, g, packed_weights, padded, y));
             }
             Ok(())
         })
@@ -64,34 +65,40 @@ impl<T: Real> Layer<T> for Depthwise<T> {
             g.collect_weight_gradient(cpu, parts, pass.weight_gradient);
         }
         let Some(input_gradient) = &mut pass.input_gradients[0] else { return Ok(()) };
-        let lines = self
-            .lines
+        let packed_weights = self
+            .packed_weights
             .get(pass.weights.version, |packed| g.pack_by_tap(pass.weights.values, packed))?;
         let images = gradients.zip(input_gradient.chunks_mut(g.input_size()));
         cpu.try_for_each_with(scratch, images, |scratch, (dy, dx)| {
             g.patches.sum_padded(dx, pass.adds, &mut scratch.values, |padded| {
-                with_simd!(cpu.isa, T, |s| add_input_gradient(s, g, lines, dy, padded))
+                with_simd!(cpu.isa, T, |s| add_input_gradient(s, g, packed_weights, dy, padded))
             })
         })
     }
 }
 
-/// One image.
+/// Convolves one padded image.
 #[inline(always)]
-fn convolve<S: Simd>(s: S, g: &Geometry, lines: &[S::Elem], padded: &[S::Elem], y: &mut [S::Elem]) {
+fn convolve<S: Simd>(
+    s: S,
+    g: &Geometry,
+    packed_weights: &[S::Elem],
+    padded: &[S::Elem],
+    y: &mut [S::Elem],
+) {
     let (channels, taps, line) = (g.outputs, &g.patches.taps[..], g.padded_outputs());
     let pixels = &g.patches.pixels[..y.len() / channels];
     assert!(pixels[pixels.len() - 1] + taps[taps.len() - 1] + channels <= padded.len());
-    for (own, y) in pixels.chunks(PIXELS).zip(y.chunks_mut(PIXELS * channels)) {
+    for (tile_pixels, y) in pixels.chunks(PIXELS).zip(y.chunks_mut(PIXELS * channels)) {
         let starts: [_; PIXELS] = std::array::from_fn(|pixel| {
-            padded.as_ptr().wrapping_add(own[pixel.min(own.len() - 1)])
+            padded.as_ptr().wrapping_add(tile_pixels[pixel.min(tile_pixels.len() - 1)])
         });
         for at in s.steps(channels) {
-            let mut sums = [s.read(lines, taps.len() * line + at); PIXELS];
+            let mut sums = [s.read(packed_weights, taps.len() * line + at); PIXELS];
             macro_rules! sum {
                 (|$address:ident| $load:expr) => {
                     for (tap, &offset) in taps.iter().enumerate() {
-                        let weights = s.read(lines, tap * line + at);
+                        let weights = s.read(packed_weights, tap * line + at);
                         for (sum, start) in sums.iter_mut().zip(starts) {
                             let $address = start.wrapping_add(offset + at);
                             // SAFETY: offsets rise, and the last pixel's last tap is checked above.
@@ -105,7 +112,7 @@ fn convolve<S: Simd>(s: S, g: &Geometry, lines: &[S::Elem], padded: &[S::Elem], 
                 _ => sum!(|address| s.load(address)),
             }
             for (pixel, sum) in sums.into_iter().enumerate() {
-                if pixel < own.len() {
+                if pixel < tile_pixels.len() {
                     s.write(&mut y[pixel * channels..][..channels], at, sum);
                 }
             }
@@ -114,7 +121,8 @@ fn convolve<S: Simd>(s: S, g: &Geometry, lines: &[S::Elem], padded: &[S::Elem], 
     }
 }
 
-/// Writes one image's line of channels for each tap, and then any for the biases.
+/// Writes one image's weight gradient: a row of channels for each tap, and then one for the biases
+/// if there are any.
 #[inline(always)]
 fn weight_gradient<S: Simd>(
     s: S,
@@ -144,13 +152,13 @@ fn weight_gradient<S: Simd>(
 fn add_input_gradient<S: Simd>(
     s: S,
     g: &Geometry,
-    lines: &[S::Elem],
+    packed_weights: &[S::Elem],
     dy: &[S::Elem],
     padded: &mut [S::Elem],
 ) {
     let channels = g.outputs;
     for (start, dy) in g.patches.pixels.iter().zip(dy.chunks(channels)) {
-        for (offset, line) in g.patches.taps.iter().zip(lines.chunks(g.padded_outputs())) {
+        for (offset, line) in g.patches.taps.iter().zip(packed_weights.chunks(g.padded_outputs())) {
             let dx = &mut padded[start + offset..][..channels];
             for at in s.steps(channels) {
                 s.write(dx, at, s.mul_add(s.read(dy, at), s.read(line, at), s.read(dx, at)));

@@ -1,4 +1,5 @@
-//! A convolution's options and tables, on any engine that multiplies patches.
+//! A convolution's sizes and index tables, and how its batch is divided. The `native` and `mkl`
+//! engines share them.
 
 use std::ops::Range;
 
@@ -10,9 +11,9 @@ use crate::layers::{Options, Sizes};
 use crate::memory::Buffer;
 use crate::simd::{Activation, MAX_LANES, Real};
 
-/// The output pixels that pay for clearing and adding one more part of the weights' gradient.
+/// The output pixels that make one more partial weight gradient worth clearing and adding.
 const PART_PIXELS: usize = 1 << 12;
-/// What the parts of the weights' gradient may hold together, if there are more than two.
+/// The most elements in all partial weight gradients together, if there are more than two.
 const PARTS_ELEMENTS: usize = 1 << 19;
 
 pub struct Geometry {
@@ -67,7 +68,7 @@ impl Geometry {
         self.patches.window.output_pixels() * self.outputs
     }
 
-    /// The inputs that one output value sums.
+    /// The number of taps that one output value sums: the depth of the GEMM.
     pub fn depth(&self) -> usize {
         self.patches.taps.len()
     }
@@ -108,24 +109,25 @@ impl Geometry {
         Ok(())
     }
 
-    /// The images that each thread takes, and how many of them at a time.
+    /// The number of images that each thread takes, and how many of them it processes at a time.
     pub fn batching(&self, cpu: &Cpu, rows: usize) -> (usize, usize) {
         let share = cpu.share(rows, self.output_size() * self.depth());
         (share, even_piece(share, self.patches.images))
     }
 
-    /// The images whose terms of the weights' gradient are summed apart from the others'.
+    /// Divides a batch into the parts that each get a partial weight gradient.
     pub fn weight_gradient_parts(&self, rows: usize) -> Parts {
-        // A group's narrow product takes longer for each weight, so it pays for a part sooner.
+        // A group's narrow GEMM takes longer for each weight, so fewer pixels make a part
+        // worthwhile.
         let pixels = rows * self.patches.window.output_pixels();
         let worthwhile = pixels.saturating_mul(self.groups) / PART_PIXELS;
         let limit = worthwhile.min(PARTS_ELEMENTS / self.parameter_count()).max(2);
         Parts::at_most(limit.min(rows.div_ceil(self.patches.images)), rows)
     }
 
-    /// The images that go through the input gradient's products together. Where patches overlap,
-    /// the order of a pixel's terms depends on its image's place in the chunk, so the threads have
-    /// no say.
+    /// Divides a batch into the chunks whose input gradient is computed together. Where patches
+    /// overlap, the order of a pixel's terms depends on its image's position in the chunk, so the
+    /// chunks must not depend on the thread count.
     pub fn input_gradient_chunks(&self, cpu: &Cpu, rows: usize) -> Parts {
         let Window { kernel, stride, .. } = self.patches.window;
         let overlaps = (0..2).any(|axis| (kernel[axis] - 1) * self.dilation[axis] >= stride[axis]);
@@ -137,8 +139,8 @@ impl Geometry {
         Parts::exactly(count.min(rows), rows)
     }
 
-    /// Adds the parts, in order, to the gradient in PyTorch's order. Each holds taps by output
-    /// channels, then the biases.
+    /// Adds the partial gradients, in order, to the gradient in PyTorch's layout. Each part is a
+    /// matrix of taps by output channels, followed by the biases.
     pub fn collect_weight_gradient<T: Real>(&self, cpu: &Cpu, parts: &[T], gradient: &mut [T]) {
         /// Output channels taken together: a cache line of the sums.
         const CHANNELS: usize = 16;
@@ -152,7 +154,8 @@ impl Geometry {
                     let start = tap * self.outputs + index * share + channels.start;
                     for part in parts.clone() {
                         let add = |(total, &sum): (&mut T, &T)| *total += sum;
-                        // A known length makes whole vectors of it. Spare channels are dropped.
+                        // With a constant length this compiles to whole vectors. The extra channels
+                        // are dropped.
                         match part[start..].first_chunk::<CHANNELS>() {
                             Some(sums) => total.iter_mut().zip(sums).for_each(add),
                             None => total.iter_mut().zip(&part[start..]).for_each(add),

@@ -1,12 +1,15 @@
-//! Convolution as three products over the matrix of patches, which is never built:
+//! Two-dimensional convolution by implicit GEMM.
+//!
+//! A *patch* is the inputs that one output pixel reads, and a *tap* is one element of a patch. The
+//! three passes are GEMMs with the matrix of patches, which is read in place and never built:
 //!
 //! - output = patches x weights
 //! - weight gradient = patchesᵀ x output gradient
-//! - input gradient: output gradient x weightsᵀ, added back into the patches' places
+//! - input gradient = output gradient x weightsᵀ, added back to where each patch came from
 //!
-//! Threads take whole images, a few at a time, unless there are too few. They divide the taps too for the weight gradient.
-//! Most 3x3 and 5x5 filters go to [`winograd`] instead, and a filter for each channel to
-//! [`depthwise`].
+//! Each thread takes whole images, a few at a time, unless there are fewer images than threads. For
+//! the weight gradient they also divide the taps. Most 3x3 and 5x5 convolutions use [`winograd`]
+//! instead, and those with one filter for each channel use [`depthwise`].
 
 mod averaged;
 mod depthwise;
@@ -37,32 +40,34 @@ use crate::error::{Result, element_count};
 use crate::gemm::{Axis, Matrix, Output, Packed, Product, Start, add_product};
 use crate::simd::{Isa, Real, with_simd};
 
-/// From here on, threads gain more by dividing the weights than the pixels.
+/// With at least this many weights, a 1x1 convolution's weight gradient is faster if the threads
+/// divide the weights instead of the pixels.
 const MANY_WEIGHTS: usize = 1 << 17;
 
-/// So much of the output's gradient stays in L2 while the next piece is fetched. It shapes the sums,
-/// so it does not follow this CPU's cache.
+/// This much of the output gradient stays in L2 while the next piece is fetched. It decides the
+/// order of the sums, so it is a constant and not taken from this CPU's cache size.
 const GRADIENT_ELEMENTS: usize = 1 << 14;
 const FEWEST_GRADIENT_PIXELS: usize = 256;
 
+/// Creates the convolution kernel that is fastest for these options.
 pub fn create<T: Real>(options: &Options) -> Result<Box<dyn Layer<T>>> {
     let geometry = Geometry::new(options)?;
-    if Depthwise::<T>::suits(&geometry) {
+    if Depthwise::<T>::supports(&geometry) {
         return Ok(Box::new(Depthwise::new(geometry)));
     }
     // Double precision is for reproducing other results, so it keeps the direct sums.
     if const { size_of::<T>() == 4 } {
-        if Winograd::<T, 3, 6>::suits(&geometry) {
+        if Winograd::<T, 3, 6>::supports(&geometry) {
             return Ok(Box::new(Winograd::<T, 3, 6>::new(geometry)?));
-        } else if Winograd::<T, 5, 8>::suits(&geometry) {
+        } else if Winograd::<T, 5, 8>::supports(&geometry) {
             return Ok(Box::new(Winograd::<T, 5, 8>::new(geometry)?));
         }
     }
     Ok(Box::new(Conv { geometry, inference_weights: PerVersion::default() }))
 }
 
-/// As the first layer on photos is: its output is the largest that a network keeps, and the
-/// cheapest to make.
+/// Whether the output is large and cheap to compute, as in the first layer on photos. Training then
+/// computes it again instead of keeping it.
 fn is_large_and_shallow(options: &Options) -> Result<bool> {
     const LARGE: usize = 1 << 19;
     const SHALLOW: usize = 160;
@@ -73,7 +78,8 @@ fn is_large_and_shallow(options: &Options) -> Result<bool> {
 
 pub struct Conv<T: Real> {
     geometry: Geometry,
-    /// Packed, by group. Training packs anew in each pass, which costs a batch of images little.
+    /// The packed weights of each group. Training packs them again in each pass, which is cheap
+    /// beside a batch of images.
     inference_weights: PerVersion<Packs<T>>,
 }
 
@@ -146,7 +152,7 @@ impl<T: Real> Layer<T> for Conv<T> {
         let Workspace { cpu, scratch, packs, .. } = workspace;
         let Some(input_gradient) = &mut pass.input_gradients[0] else { return Ok(()) };
         let runs = &g.patches.runs;
-        // By group, then run of taps.
+        // There is a packed matrix for each group and each run of taps.
         let packed = packs.first(g.groups * runs.len())?;
         let matrix = |index: usize| {
             g.weight_matrix(
@@ -165,12 +171,14 @@ impl<T: Real> Layer<T> for Conv<T> {
         let chunks = g.input_gradient_chunks(cpu, pass.rows);
         let chunk_work = chunks.items(0).len().saturating_mul(outputs * g.depth());
         let mut rest = &mut **input_gradient;
-        let shares = pieces(0..chunks.count(), cpu.share(chunks.count(), chunk_work)).map(|own| {
-            let dx = rest.split_off_mut(..chunks.items_of(own.clone()).len() * inputs);
-            (own, dx.expect("the chunks cover the batch"))
-        });
-        cpu.try_for_each(shares.zip(scratch), |((own, mut rest), scratch)| {
-            for images in own.map(|chunk| chunks.items(chunk)) {
+        let shares =
+            pieces(0..chunks.count(), cpu.share(chunks.count(), chunk_work)).map(|thread_chunks| {
+                let dx =
+                    rest.split_off_mut(..chunks.items_of(thread_chunks.clone()).len() * inputs);
+                (thread_chunks, dx.expect("the chunks cover the batch"))
+            });
+        cpu.try_for_each(shares.zip(scratch), |((thread_chunks, mut rest), scratch)| {
+            for images in thread_chunks.map(|chunk| chunks.items(chunk)) {
                 let dx = rest.split_off_mut(..images.len() * inputs).expect("as above");
                 let dy = &pass.output_gradient[images.start * outputs..images.end * outputs];
                 if g.patches.window.is_pointwise() && !pass.adds {
@@ -186,8 +194,8 @@ impl<T: Real> Layer<T> for Conv<T> {
     }
 }
 
-/// Some lines of a part of the weights' gradient, which has a line of output channels for each
-/// tap, and then one for the biases.
+/// A range of rows of one partial weight gradient. That has a row of output channels for each tap,
+/// and a last row for the biases.
 struct GradientLines<'a, T> {
     lines: Range<usize>,
     sums: &'a mut [T],
@@ -244,7 +252,7 @@ impl Geometry {
         Output::new(&mut values[outputs.start..], rows, outputs.len())
     }
 
-    /// On the calling thread, unless `threads` are to share the image.
+    /// Convolves padded images, on the calling thread or, if `threads` is given, on all of them.
     fn convolve<T: Real>(
         &self,
         threads: Option<&Cpu>,
@@ -269,7 +277,8 @@ impl Geometry {
         }
     }
 
-    /// As a linear layer's, with a row for each pixel.
+    /// Adds the weight gradient of a 1x1 convolution, which is that of a linear layer with a row
+    /// for each pixel.
     fn add_pointwise_gradient<T: Real>(
         &self,
         workspace: &mut Workspace<T>,
@@ -285,8 +294,9 @@ impl Geometry {
         add_all_rows(cpu, column_sums, pass.output_gradient, bias)
     }
 
-    /// The parts' lines lie end to end, and each thread takes a stretch of them. A line's sums do
-    /// not depend on the other lines, so any cut gives the same bits.
+    /// Adds the weight gradient. The batch is cut into parts by its size alone, and each part gets
+    /// a partial gradient. The rows of all partial gradients lie end to end, and each thread takes
+    /// a range of them. No row's sums depend on another row, so any division gives the same bits.
     fn add_weight_gradient<T: Real>(
         &self,
         workspace: &mut Workspace<T>,
@@ -301,12 +311,14 @@ impl Geometry {
         let all_lines = parts.count() * part_lines;
         let share = cpu.share(all_lines, parts.items(0).len() * outputs);
         let shares = pieces(0..all_lines, share).zip(sums.chunks_mut(share * self.outputs));
-        cpu.try_for_each(shares.zip(scratch), |((own, mut rest), scratch)| {
-            // For a full piece, because a smaller batch may have larger ones.
+        cpu.try_for_each(shares.zip(scratch), |((thread_lines, mut rest), scratch)| {
+            // This reserves for a full piece, because a smaller batch may be cut into larger
+            // pieces.
             scratch.packed.reserve(cpu.isa, self.gradient_pixels(), self.outputs / self.groups)?;
-            for part in own.start / part_lines..own.end.div_ceil(part_lines) {
+            for part in thread_lines.start / part_lines..thread_lines.end.div_ceil(part_lines) {
                 let first = part * part_lines;
-                let lines = own.start.saturating_sub(first)..part_lines.min(own.end - first);
+                let lines = thread_lines.start.saturating_sub(first)
+                    ..part_lines.min(thread_lines.end - first);
                 let sums = rest.split_off_mut(..lines.len() * self.outputs).expect("whole lines");
                 sums.fill(T::ZERO);
                 let mut target = GradientLines { lines, sums };
@@ -331,7 +343,7 @@ impl Geometry {
             .min((GRADIENT_ELEMENTS / self.outputs).max(FEWEST_GRADIENT_PIXELS))
     }
 
-    /// Adds the terms of a few images. `dy` starts with theirs.
+    /// Adds the gradient of the images `x` to `target`. `dy` starts with their output gradient.
     fn add_to_lines<T: Real>(
         &self,
         isa: Isa,
@@ -346,12 +358,12 @@ impl Geometry {
             if taps.is_empty() { x } else { self.patches.padded(x, &mut scratch.values)? };
         let count = x.len() / self.input_size() * self.patches.window.output_pixels();
         for pixels in pieces(0..count, even_piece(count, self.gradient_pixels())) {
-            let own = dy.split_off(..pixels.len() * self.outputs).expect("it has these images");
-            with_simd!(isa, T, |s| add_rows(s, own, bias_sums));
+            let piece = dy.split_off(..pixels.len() * self.outputs).expect("it has these images");
+            with_simd!(isa, T, |s| add_rows(s, piece, bias_sums));
             for group in 0..if taps.is_empty() { 0 } else { self.groups } {
-                scratch.packed.pack(isa, self.gradient_matrix(own, group))?;
+                scratch.packed.pack(isa, self.gradient_matrix(piece, group))?;
                 let patches = self.patch_matrix(padded, group, pixels.clone(), taps.clone());
-                let next = dy.get(..own.len()).filter(|_| group == 0).unwrap_or_default();
+                let next = dy.get(..piece.len()).filter(|_| group == 0).unwrap_or_default();
                 Product::new(patches.transposed(), scratch.packed.right(), Start::Output)
                     .compute_before(self.group_columns(sums, group), next);
             }
@@ -359,8 +371,9 @@ impl Geometry {
         Ok(())
     }
 
-    /// One product for each run of taps, whose output rows are the overlapping patches. No
-    /// arithmetic is spent on strides or borders, and a narrow input still fills the vectors.
+    /// Adds the input gradient with one GEMM for each run of contiguous taps, whose output rows are
+    /// the overlapping patches. That spends no arithmetic on strides or borders, and an input with
+    /// few channels still fills the vectors.
     fn add_input_gradient<T: Real>(
         &self,
         dy: &[T],

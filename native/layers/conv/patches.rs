@@ -1,4 +1,5 @@
-//! Reads a few padded images as a matrix with a row for each output pixel, in place.
+//! Index tables with which a GEMM reads a few padded images as the im2col matrix, without building
+//! it. That matrix has a row for each output pixel, and a column for each tap.
 
 use std::ops::Range;
 
@@ -7,9 +8,10 @@ use crate::layers::support::window::Window;
 use crate::memory::Buffer;
 use crate::simd::Real;
 
-/// Output pixels worth taking together: enough to pay for reading the weights.
+/// Images are taken together until they have this many output pixels, which pays for reading the
+/// weights.
 const PIXELS_AT_ONCE: usize = 256;
-/// The most padded input that is worth holding for that.
+/// The limit on the padded input of those images.
 const ELEMENTS_AT_ONCE: usize = 1 << 20;
 
 pub struct Patches {
@@ -18,11 +20,12 @@ pub struct Patches {
     pub images: usize,
     /// Where each output pixel's patch starts.
     pub pixels: Buffer<usize>,
-    /// From there, where a group's inputs lie: by kernel row, kernel column and channel.
+    /// Each tap's offset from the start of a patch, in order of kernel row, kernel column and
+    /// channel within a group.
     pub taps: Buffer<usize>,
-    /// The same inputs' weights, within one output channel's.
+    /// Each tap's offset within one output channel's weights, which are in PyTorch's order.
     pub weights: Buffer<usize>,
-    /// The stretches of `taps` that are consecutive in memory.
+    /// The ranges of `taps` that are contiguous in the image.
     pub runs: Vec<Range<usize>>,
 }
 
@@ -67,7 +70,7 @@ impl Patches {
         if self.window.padding == [0, 0] {
             return Ok(images);
         }
-        let padded = self.room(images.len(), scratch)?;
+        let padded = self.reserve_padded(images.len(), scratch)?;
         let mut filled = 0;
         for (line, inside) in images.chunks(self.line_len()).zip(self.lines()) {
             padded[filled..inside.start].fill(T::ZERO);
@@ -78,8 +81,8 @@ impl Patches {
         Ok(padded)
     }
 
-    /// Lets `add` sum into zeroed images with padding, and leaves them in `images` without it.
-    /// With `adds`, they are added to what that holds.
+    /// Calls `add` with zeroed, padded images to accumulate into, and then writes them to `images`
+    /// without the padding. If `adds` is set, they are added to `images` instead.
     pub fn sum_padded<T: Real>(
         &self,
         images: &mut [T],
@@ -94,7 +97,7 @@ impl Patches {
             add(images);
             return Ok(());
         }
-        let padded = self.room(images.len(), scratch)?;
+        let padded = self.reserve_padded(images.len(), scratch)?;
         padded.fill(T::ZERO);
         add(padded);
         for (line, inside) in images.chunks_mut(self.line_len()).zip(self.lines()) {
@@ -106,20 +109,24 @@ impl Patches {
         Ok(())
     }
 
-    /// Where images of `len` elements go with their padding. It reserves for a full chunk, because
-    /// a smaller batch may have larger chunks.
-    fn room<'a, T: Real>(&self, len: usize, scratch: &'a mut Buffer<T>) -> Result<&'a mut [T]> {
+    /// The space for the padded form of images of `len` elements in all. It reserves for a full
+    /// chunk, because a smaller batch may be cut into larger chunks.
+    fn reserve_padded<'a, T: Real>(
+        &self,
+        len: usize,
+        scratch: &'a mut Buffer<T>,
+    ) -> Result<&'a mut [T]> {
         let [height, width] = self.window.padded();
         let image_size = height * width * self.window.channels;
-        let room = scratch.reserve(self.images * image_size)?;
-        Ok(&mut room[..len / self.window.input_size() * image_size])
+        let buffer = scratch.reserve(self.images * image_size)?;
+        Ok(&mut buffer[..len / self.window.input_size() * image_size])
     }
 
     fn line_len(&self) -> usize {
         self.window.input[1] * self.window.channels
     }
 
-    /// Where each line of each image lies among the padded images.
+    /// The range that each row of each image has among the padded images.
     fn lines(&self) -> impl Iterator<Item = Range<usize>> {
         let Window { channels, input, padding, .. } = self.window;
         let ([height, width], len) = (self.window.padded(), self.line_len());

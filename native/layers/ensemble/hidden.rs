@@ -1,4 +1,4 @@
-//! What follows each hidden product: SiLU and dropout, in one pass.
+//! The activation of an ensemble's hidden layers: SiLU and dropout, fused into one pass.
 
 use crate::error::Result;
 use crate::layers::activation::curves::{Curve, Silu};
@@ -6,50 +6,52 @@ use crate::layers::support::random::hash;
 use crate::memory::Buffer;
 use crate::simd::{Real, Simd};
 
-/// The different masks of one pass.
+/// The number of different dropout masks in one pass.
 const MASKS: usize = 1 << 13;
 
-/// One pass's dropout. A row's mask is a random stretch of one random line, which costs a load
-/// where a hash of each element would cost as much as the activation.
+/// The dropout masks of one pass. A row's mask is a window at a random offset into one long random
+/// array. That costs a load for each element, whereas a hash would cost as much as the activation.
 #[derive(Default)]
-pub struct Noise<T: Real> {
-    line: Buffer<T>,
+pub struct DropoutMasks<T: Real> {
+    factors: Buffer<T>,
     seed: u64,
 }
 
-impl<T: Real> Noise<T> {
+impl<T: Real> DropoutMasks<T> {
     pub fn draw(&mut self, seed: u64, p: f64, width: usize) -> Result<()> {
         let (threshold, scale) = ((p * f64::from(u32::MAX)) as u32, T::of(1.0 / (1.0 - p)));
         self.seed = seed;
-        for (at, factor) in self.line.reserve(MASKS + width)?.iter_mut().enumerate() {
+        for (at, factor) in self.factors.reserve(MASKS + width)?.iter_mut().enumerate() {
             *factor = if hash(seed, at as u32) >= threshold { scale } else { T::ZERO };
         }
         Ok(())
     }
 
-    /// Turns sums into values in place, and keeps their `slopes`. `key` tells layers apart.
+    /// Applies SiLU and dropout in place, and saves the derivative of both. `key` must differ
+    /// between layers and members, so that their masks do.
     #[inline(always)]
     pub fn activate<S: Simd<Elem = T>>(
         &self,
         s: S,
         (key, width): (usize, usize),
         values: &mut [T],
-        slopes: &mut [T],
+        derivatives: &mut [T],
     ) {
         let seed = self.seed.wrapping_add((key as u64 + 1) << 32);
-        let rows = values.chunks_mut(width).zip(slopes.chunks_mut(width));
-        for (row, (values, slopes)) in rows.enumerate() {
-            let mask = &self.line[hash(seed, row as u32) as usize % MASKS..][..width];
+        let rows = values.chunks_mut(width).zip(derivatives.chunks_mut(width));
+        for (row, (values, derivatives)) in rows.enumerate() {
+            let mask = &self.factors[hash(seed, row as u32) as usize % MASKS..][..width];
             for at in s.steps(width) {
-                let ([value, slope], factor) = (Silu::at(s, s.read(values, at)), s.read(mask, at));
+                let ([value, derivative], factor) =
+                    (Silu::at(s, s.read(values, at)), s.read(mask, at));
                 s.write(values, at, s.mul(value, factor));
-                s.write(slopes, at, s.mul(slope, factor));
+                s.write(derivatives, at, s.mul(derivative, factor));
             }
         }
     }
 }
 
-/// For scoring, which drops nothing.
+/// Applies SiLU alone, for inference.
 #[inline(always)]
 pub fn activate<S: Simd>(s: S, values: &mut [S::Elem]) {
     for at in s.steps(values.len()) {

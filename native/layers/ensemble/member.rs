@@ -1,10 +1,11 @@
-//! One perceptron of an ensemble: its features, each times a learned scale, and then its layers.
+//! The forward and backward passes of one member of an ensemble. It gathers its features,
+//! multiplies each by a learned scale, and runs them through its linear layers.
 
 use std::mem::swap;
 
-use super::design::{Design, Parameters};
-use super::hidden::{self, Noise};
-use super::numbers::{Knots, revert_levels, sum_levels};
+use super::architecture::{Architecture, Parameters};
+use super::hidden::{self, DropoutMasks};
+use super::numbers::{Knots, sum_levels, sum_levels_backward};
 use crate::cpu::Cpu;
 use crate::error::{Result, element_count, require};
 use crate::gemm::{Packed, Product, Start};
@@ -14,12 +15,12 @@ use crate::memory::Buffer;
 use crate::simd::lines::{add_products, copy, multiply};
 use crate::simd::{Real, Simd, with_simd};
 
-/// So many rows are scored together, to keep their values in L2.
+/// Inference takes this many rows at a time, so that their activations stay in L2.
 const SCORED_ROWS: usize = 192;
 
-/// What all members get for a pass.
-pub struct Job<'a, T> {
-    pub design: &'a Design,
+/// What every member needs for one pass.
+pub struct MemberContext<'a, T> {
+    pub architecture: &'a Architecture,
     /// The threads that are left for one member.
     pub cpu: &'a Cpu,
     pub weights: Weights<'a, T>,
@@ -28,10 +29,10 @@ pub struct Job<'a, T> {
 
 pub struct Member<T: Real> {
     index: usize,
-    /// The sum of the levels.
+    /// The table of the numeric embeddings: the sum of their levels.
     curves: PerVersion<Buffer<T>>,
     layers: Vec<Dense<T>>,
-    /// Those of the last training pass.
+    /// The number of rows in the last training pass.
     rows: usize,
 }
 
@@ -39,42 +40,45 @@ pub struct Member<T: Real> {
 struct Dense<T: Real> {
     forward: PerVersion<Packed<T>>,
     backward: PerVersion<Packed<T>>,
-    /// From the last training pass: its inputs, and their slopes by the sums or scales before them.
+    /// The layer's inputs in the last training pass, and their derivatives with respect to the
+    /// pre-activations before them. For the first layer, `derivatives` has the unscaled features.
     inputs: Buffer<T>,
-    slopes: Buffer<T>,
+    derivatives: Buffer<T>,
 }
 
 impl<T: Real> Member<T> {
-    pub fn new(design: &Design, index: usize) -> Self {
-        let layers = (0..=design.depth).map(|_| Dense::default()).collect();
+    pub fn new(architecture: &Architecture, index: usize) -> Self {
+        let layers = (0..=architecture.depth).map(|_| Dense::default()).collect();
         Self { index, curves: PerVersion::default(), layers, rows: 0 }
     }
 
     pub fn score(
         &mut self,
-        job: &Job<T>,
+        context: &MemberContext<T>,
         scratch: &mut Scratch<T>,
         output: &mut [T],
     ) -> Result<()> {
-        let (design, isa) = (job.design, job.cpu.isa);
-        let own = design.of_member(job.weights.values, self.index);
-        let curves = job.curves(&mut self.curves, &own)?;
+        let (architecture, isa) = (context.architecture, context.cpu.isa);
+        let parameters = architecture.of_member(context.weights.values, self.index);
+        let curves = context.curves(&mut self.curves, &parameters)?;
         let (mut values, mut spare) = (&mut scratch.values, &mut scratch.spare);
-        let inputs = job.input.chunks(SCORED_ROWS * design.input_size());
-        for (input, output) in inputs.zip(output.chunks_mut(SCORED_ROWS * design.outputs)) {
-            let rows = output.len() / design.outputs;
-            let features = values.reserve(rows * design.features())?;
+        let inputs = context.input.chunks(SCORED_ROWS * architecture.input_size());
+        for (input, output) in inputs.zip(output.chunks_mut(SCORED_ROWS * architecture.outputs)) {
+            let rows = output.len() / architecture.outputs;
+            let features = values.reserve(rows * architecture.features())?;
             with_simd!(isa, T, |s| {
-                gather(s, design, self.index, curves, input, features);
-                features.chunks_mut(own.scale.len()).for_each(|row| multiply(s, row, own.scale));
+                gather(s, architecture, self.index, curves, input, features);
+                features
+                    .chunks_mut(parameters.scale.len())
+                    .for_each(|row| multiply(s, row, parameters.scale));
             });
             for (at, Dense { forward, .. }) in self.layers.iter_mut().enumerate() {
-                let inputs = &values[..rows * design.inputs_of(at)];
-                if at == design.depth {
-                    job.sums(forward, own.layers[at], inputs, output)?;
+                let inputs = &values[..rows * architecture.inputs_of(at)];
+                if at == architecture.depth {
+                    context.linear(forward, parameters.layers[at], inputs, output)?;
                 } else {
-                    let sums = spare.reserve(rows * design.width)?;
-                    job.sums(forward, own.layers[at], inputs, sums)?;
+                    let sums = spare.reserve(rows * architecture.width)?;
+                    context.linear(forward, parameters.layers[at], inputs, sums)?;
                     with_simd!(isa, T, |s| hidden::activate(s, sums));
                     swap(&mut values, &mut spare);
                 }
@@ -83,91 +87,109 @@ impl<T: Real> Member<T> {
         Ok(())
     }
 
-    pub fn train(&mut self, job: &Job<T>, noise: &Noise<T>, output: &mut [T]) -> Result<()> {
-        let (design, isa, rows) = (job.design, job.cpu.isa, output.len() / job.design.outputs);
-        let own = design.of_member(job.weights.values, self.index);
+    pub fn train(
+        &mut self,
+        context: &MemberContext<T>,
+        masks: &DropoutMasks<T>,
+        output: &mut [T],
+    ) -> Result<()> {
+        let (architecture, isa, rows) =
+            (context.architecture, context.cpu.isa, output.len() / context.architecture.outputs);
+        let parameters = architecture.of_member(context.weights.values, self.index);
         self.rows = 0;
-        let curves = job.curves(&mut self.curves, &own)?;
-        let (scaled, features) = self.layers[0].room(rows, design.features())?;
+        let curves = context.curves(&mut self.curves, &parameters)?;
+        let (scaled, features) = self.layers[0].reserve(rows, architecture.features())?;
         with_simd!(isa, T, |s| {
-            gather(s, design, self.index, curves, job.input, features);
+            gather(s, architecture, self.index, curves, context.input, features);
             scaled.copy_from_slice(features);
-            scaled.chunks_mut(own.scale.len()).for_each(|row| multiply(s, row, own.scale));
+            scaled
+                .chunks_mut(parameters.scale.len())
+                .for_each(|row| multiply(s, row, parameters.scale));
         });
-        for at in 0..=design.depth {
+        for at in 0..=architecture.depth {
             let (layer, later) = self.layers[at..].split_first_mut().expect("it has this layer");
-            let inputs = &layer.inputs[..rows * design.inputs_of(at)];
+            let inputs = &layer.inputs[..rows * architecture.inputs_of(at)];
             if let Some(next) = later.first_mut() {
-                let (sums, slopes) = next.room(rows, design.width)?;
-                job.sums(&mut layer.forward, own.layers[at], inputs, sums)?;
-                let key = self.index * design.depth + at;
-                with_simd!(isa, T, |s| noise.activate(s, (key, design.width), sums, slopes));
+                let (sums, derivatives) = next.reserve(rows, architecture.width)?;
+                context.linear(&mut layer.forward, parameters.layers[at], inputs, sums)?;
+                let key = self.index * architecture.depth + at;
+                with_simd!(isa, T, |s| masks.activate(
+                    s,
+                    (key, architecture.width),
+                    sums,
+                    derivatives
+                ));
             } else {
-                job.sums(&mut layer.forward, own.layers[at], inputs, output)?;
+                context.linear(&mut layer.forward, parameters.layers[at], inputs, output)?;
             }
         }
         self.rows = rows;
         Ok(())
     }
 
-    /// Adds to `gradients`, and writes the gradient at the values that it `looked_up`.
-    pub fn revert(
+    /// Adds the weight gradient to `gradients`, and writes the gradient of the member's table
+    /// embeddings to `looked_up`.
+    pub fn backward(
         &mut self,
-        job: &Job<T>,
+        context: &MemberContext<T>,
         scratch: &mut Scratch<T>,
         output_gradient: &[T],
         mut gradients: Parameters<&mut [T]>,
         looked_up: &mut [T],
     ) -> Result<()> {
-        let (design, cpu, rows) = (job.design, job.cpu, self.rows);
+        let (architecture, cpu, rows) = (context.architecture, context.cpu, self.rows);
         require!(
-            rows * design.input_size() == job.input.len(),
+            rows * architecture.input_size() == context.input.len(),
             "a backward pass must follow a training pass of the same rows"
         );
-        let own = design.of_member(job.weights.values, self.index);
+        let parameters = architecture.of_member(context.weights.values, self.index);
         let Scratch { values, spare, packed, sums: curves, .. } = scratch;
         let (mut values, mut spare) = (values, spare);
-        design.split_gradient(output_gradient, self.index, values.reserve(rows * design.outputs)?);
+        architecture.split_gradient(
+            output_gradient,
+            self.index,
+            values.reserve(rows * architecture.outputs)?,
+        );
         for (at, layer) in self.layers.iter_mut().enumerate().rev() {
-            let (inputs, outputs) = (design.inputs_of(at), design.outputs_of(at));
-            let (above, below) = (&values[..rows * outputs], spare.reserve(rows * inputs)?);
-            if !design.frozen {
+            let (inputs, outputs) = (architecture.inputs_of(at), architecture.outputs_of(at));
+            let (dy, dx) = (&values[..rows * outputs], spare.reserve(rows * inputs)?);
+            if !architecture.frozen {
                 let [weight_gradient, bias_gradient] = &mut gradients.layers[at];
-                with_simd!(cpu.isa, T, |s| add_rows(s, above, bias_gradient));
+                with_simd!(cpu.isa, T, |s| add_rows(s, dy, bias_gradient));
                 packed.pack_on(cpu, matrix(&layer.inputs[..rows * inputs], inputs).into())?;
-                Product::new(matrix(above, outputs).t().into(), packed.right(), Start::Output)
+                Product::new(matrix(dy, outputs).t().into(), packed.right(), Start::Output)
                     .compute_on(cpu, matrix_mut(weight_gradient, inputs));
             }
 
-            let weight = matrix(own.layers[at][0], inputs);
+            let weight = matrix(parameters.layers[at][0], inputs);
             let right = layer
                 .backward
-                .get(job.weights.version, |packed| packed.pack_on(cpu, weight.into()))?;
-            Product::new(matrix(above, outputs).into(), right.right(), Start::Zero)
-                .compute_on(cpu, matrix_mut(below, inputs));
+                .get(context.weights.version, |packed| packed.pack_on(cpu, weight.into()))?;
+            Product::new(matrix(dy, outputs).into(), right.right(), Start::Zero)
+                .compute_on(cpu, matrix_mut(dx, inputs));
             if at > 0 {
-                with_simd!(cpu.isa, T, |s| multiply(s, below, &layer.slopes));
+                with_simd!(cpu.isa, T, |s| multiply(s, dx, &layer.derivatives));
             }
             swap(&mut values, &mut spare);
         }
 
-        let knots = Knots::finest(design);
+        let knots = Knots::finest(architecture);
         let curves = curves.reserve(knots.table_len())?;
         curves.fill(T::ZERO);
-        let (width, features) = (design.features(), &self.layers[0].slopes);
-        let rows = values.chunks_mut(width).zip(job.input.chunks(design.input_size()));
+        let (width, features) = (architecture.features(), &self.layers[0].derivatives);
+        let rows = values.chunks_mut(width).zip(context.input.chunks(architecture.input_size()));
         with_simd!(cpu.isa, T, |s| {
             for (row, (gradient, input)) in rows.enumerate() {
-                if !design.frozen {
+                if !architecture.frozen {
                     add_products(s, gradient, &features[row * width..], gradients.scale);
                 }
-                multiply(s, gradient, own.scale);
-                knots.revert(gradient, &input[..design.places], curves);
-                let last = &gradient[width - design.looked_up()..];
+                multiply(s, gradient, parameters.scale);
+                knots.backward(gradient, &input[..architecture.places], curves);
+                let last = &gradient[width - architecture.looked_up()..];
                 copy(s, last, &mut looked_up[row * last.len()..][..last.len()]);
             }
-            if !design.frozen {
-                revert_levels(design, curves, &mut gradients.levels);
+            if !architecture.frozen {
+                sum_levels_backward(architecture, curves, &mut gradients.levels);
             }
         });
         Ok(())
@@ -175,27 +197,32 @@ impl<T: Real> Member<T> {
 }
 
 impl<T: Real> Dense<T> {
-    /// For its inputs and their slopes.
-    fn room(&mut self, rows: usize, width: usize) -> Result<(&mut [T], &mut [T])> {
+    /// Reserves and returns the buffers for its inputs and their derivatives.
+    fn reserve(&mut self, rows: usize, width: usize) -> Result<(&mut [T], &mut [T])> {
         let len = element_count(&[rows, width])?;
-        Ok((self.inputs.reserve(len)?, self.slopes.reserve(len)?))
+        Ok((self.inputs.reserve(len)?, self.derivatives.reserve(len)?))
     }
 }
 
-impl<T: Real> Job<'_, T> {
+impl<T: Real> MemberContext<'_, T> {
     fn curves<'a>(
         &self,
-        known: &'a mut PerVersion<Buffer<T>>,
-        own: &Parameters<&[T]>,
+        cached: &'a mut PerVersion<Buffer<T>>,
+        parameters: &Parameters<&[T]>,
     ) -> Result<&'a Buffer<T>> {
-        known.get(self.weights.version, |curves| {
-            let sum = curves.reserve(Knots::finest(self.design).table_len())?;
-            with_simd!(self.cpu.isa, T, |_s| sum_levels(self.design, &own.levels, sum));
+        cached.get(self.weights.version, |curves| {
+            let sum = curves.reserve(Knots::finest(self.architecture).table_len())?;
+            with_simd!(self.cpu.isa, T, |_s| sum_levels(
+                self.architecture,
+                &parameters.levels,
+                sum
+            ));
             Ok(())
         })
     }
 
-    fn sums(
+    /// Runs a linear layer, packing its weights if they have changed.
+    fn linear(
         &self,
         packed: &mut PerVersion<Packed<T>>,
         [weight, bias]: [&[T]; 2],
@@ -216,23 +243,24 @@ impl<T: Real> Job<'_, T> {
 #[inline(always)]
 fn gather<T: Real, S: Simd<Elem = T>>(
     s: S,
-    design: &Design,
+    architecture: &Architecture,
     member: usize,
     curves: &[T],
     input: &[T],
     features: &mut [T],
 ) {
-    let knots = Knots::finest(design);
+    let knots = Knots::finest(architecture);
     for (input, row) in
-        input.chunks(design.input_size()).zip(features.chunks_mut(design.features()))
+        input.chunks(architecture.input_size()).zip(features.chunks_mut(architecture.features()))
     {
-        let (embedded, rest) = row.split_at_mut(design.embedded());
-        let (plain, looked_up) = rest.split_at_mut(design.plain);
-        knots.embed(curves, &input[..design.places], embedded);
-        copy(s, &input[design.places..], plain);
-        for table in 0..design.tables {
-            let own = &mut looked_up[table * design.table_width..][..design.table_width];
-            copy(s, &input[design.stretch(member, table)], own);
+        let (embedded, rest) = row.split_at_mut(architecture.embedded());
+        let (plain, looked_up) = rest.split_at_mut(architecture.plain);
+        knots.embed(curves, &input[..architecture.places], embedded);
+        copy(s, &input[architecture.places..], plain);
+        for table in 0..architecture.tables {
+            let target =
+                &mut looked_up[table * architecture.table_width..][..architecture.table_width];
+            copy(s, &input[architecture.table_range(member, table)], target);
         }
     }
 }

@@ -1,37 +1,47 @@
-//! Perceptrons that read one table row side by side, each with its own embedding of the numbers.
+//! An ensemble of multilayer perceptrons for tabular data. All *members* read the same row, and
+//! each has its own embedding of the numeric columns.
 //!
-//! A thread takes a member through all of its layers, so a pass hands work out once, and a member's
-//! values stay in that core's cache. No sum crosses members but their mean, which has one order.
+//! One thread takes a member through all of its layers. So a pass hands out work only once, and a
+//! member's values stay in that core's cache. The only sum across members is their mean, which is
+//! always added in the same order.
 
-mod design;
+mod architecture;
 mod hidden;
 mod member;
 mod numbers;
 
-use design::Design;
-use hidden::Noise;
-use member::{Job, Member};
+use architecture::Architecture;
+use hidden::DropoutMasks;
+use member::{Member, MemberContext};
 
 use super::{Backward, Declaration, Forward, Layer, Needs, Options, Sizes, Workspace};
 use crate::error::{Result, element_count};
 use crate::memory::Buffer;
 use crate::simd::Real;
 
-/// An input row has the places, the plain values, and for each table a stretch for each member. The
-/// first two are data, and their gradient is given as zero.
+/// An input row has three parts: the *places* (numeric columns mapped to between 0 and 1, which
+/// each member embeds), the *plain* values (used as they are), and for each embedding table one
+/// vector for each member. The first two parts are data, so their gradient is written as zero.
 pub struct Ensemble<T: Real> {
-    design: Design,
+    architecture: Architecture,
     members: Vec<Member<T>>,
-    noise: Noise<T>,
-    /// The members' outputs, or the gradients of their stretches: all rows of one, then of the next.
+    masks: DropoutMasks<T>,
+    /// The members' outputs or, in a backward pass, the gradients of their table embeddings. All
+    /// rows of one member come before those of the next.
     results: Buffer<T>,
 }
 
 impl<T: Real> Ensemble<T> {
     pub fn new(options: &Options) -> Result<Self> {
-        let design = Design::new(options)?;
-        let members = (0..design.members).map(|index| Member::new(&design, index)).collect();
-        Ok(Self { design, members, noise: Noise::default(), results: Buffer::default() })
+        let architecture = Architecture::new(options)?;
+        let members =
+            (0..architecture.members).map(|index| Member::new(&architecture, index)).collect();
+        Ok(Self {
+            architecture,
+            members,
+            masks: DropoutMasks::default(),
+            results: Buffer::default(),
+        })
     }
 }
 
@@ -43,44 +53,54 @@ impl<T: Real> Declaration for Ensemble<T> {
 
 impl<T: Real> Layer<T> for Ensemble<T> {
     fn sizes(&self) -> Sizes {
-        self.design.sizes()
+        self.architecture.sizes()
     }
 
     fn forward(&mut self, workspace: &mut Workspace<T>, pass: Forward<T>) -> Result<()> {
-        let (Workspace { cpu, scratch, .. }, design) = (workspace, &self.design);
+        let (Workspace { cpu, scratch, .. }, architecture) = (workspace, &self.architecture);
         let (input, weights) = (pass.inputs[0].dense()?, pass.weights);
         if pass.training {
-            self.noise.draw(pass.seed, design.dropout, design.width)?;
+            self.masks.draw(pass.seed, architecture.dropout, architecture.width)?;
         }
-        let (noise, each) = (&self.noise, element_count(&[pass.rows, design.outputs])?);
-        let results = self.results.reserve(element_count(&[design.members, each])?)?;
-        let parts = self.members.iter_mut().zip(results.chunks_mut(each));
+        let (masks, member_len) = (&self.masks, element_count(&[pass.rows, architecture.outputs])?);
+        let results = self.results.reserve(element_count(&[architecture.members, member_len])?)?;
+        let parts = self.members.iter_mut().zip(results.chunks_mut(member_len));
         cpu.try_for_each_with(scratch, parts, |scratch, (member, output)| {
-            let job = Job { design, cpu: &cpu.team(design.members), weights, input };
+            let context = MemberContext {
+                architecture,
+                cpu: &cpu.team(architecture.members),
+                weights,
+                input,
+            };
             match pass.training {
-                true => member.train(&job, noise, output),
-                false => member.score(&job, scratch, output),
+                true => member.train(&context, masks, output),
+                false => member.score(&context, scratch, output),
             }
         })?;
-        design.join_outputs(results, pass.output);
+        architecture.join_outputs(results, pass.output);
         Ok(())
     }
 
     fn backward(&mut self, workspace: &mut Workspace<T>, pass: Backward<T>) -> Result<()> {
-        let (Workspace { cpu, scratch, .. }, design) = (workspace, &self.design);
+        let (Workspace { cpu, scratch, .. }, architecture) = (workspace, &self.architecture);
         let (input, weights) = (pass.inputs[0].dense()?, pass.weights);
-        // A member's part is never empty, so that there is one for each.
-        let each = element_count(&[pass.rows, design.looked_up().max(1)])?;
-        let results = self.results.reserve(element_count(&[design.members, each])?)?;
-        let gradients = design.by_member(pass.weight_gradient);
-        let parts = self.members.iter_mut().zip(gradients).zip(results.chunks_mut(each));
+        // The size is at least one, so that `chunks_mut` gives a part to every member.
+        let member_len = element_count(&[pass.rows, architecture.looked_up().max(1)])?;
+        let results = self.results.reserve(element_count(&[architecture.members, member_len])?)?;
+        let gradients = architecture.by_member(pass.weight_gradient);
+        let parts = self.members.iter_mut().zip(gradients).zip(results.chunks_mut(member_len));
         let output_gradient = &*pass.output_gradient;
         cpu.try_for_each_with(scratch, parts, |scratch, ((member, gradients), looked_up)| {
-            let job = Job { design, cpu: &cpu.team(design.members), weights, input };
-            member.revert(&job, scratch, output_gradient, gradients, looked_up)
+            let context = MemberContext {
+                architecture,
+                cpu: &cpu.team(architecture.members),
+                weights,
+                input,
+            };
+            member.backward(&context, scratch, output_gradient, gradients, looked_up)
         })?;
         if let Some(input_gradient) = &mut pass.input_gradients[0] {
-            design.join_gradients(results.chunks(each), input_gradient);
+            architecture.join_gradients(results.chunks(member_len), input_gradient);
         }
         Ok(())
     }

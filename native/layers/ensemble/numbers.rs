@@ -1,80 +1,98 @@
-//! A number's embedding: a piecewise-linear curve over its place from 0 to 1.
+//! The embedding of a numeric column: a learned piecewise-linear function of the number's *place*,
+//! which is between 0 and 1.
 //!
-//! The curve is the sum of one for each level. Coarse levels learn from many rows and keep it
-//! smooth; fine ones add what the rows can bear. Their knots nest, so the sum is one table on the
-//! finest knots, and a row reads two of its lines whatever the number of levels.
+//! The function is the sum of one for each *level* of resolution. Coarse levels learn from many
+//! rows and keep it smooth, and fine ones add detail where there is enough data. Each level's knots
+//! include those of the coarser ones, so the sum is one table on the finest knots, and embedding a
+//! number interpolates between two rows of that table, whatever the number of levels.
 
-use super::design::{Design, intervals};
+use super::architecture::{Architecture, intervals};
 use crate::simd::Real;
 
 /// An embedding is narrower than the widest vectors, whose masked stores would stall the loads
 /// after them. So the loops here take this many values at a time, and the compiler vectorises them.
 const STEP: usize = 8;
 
-/// A table on a level's knots has a line for each, with the values of every place.
+/// The knots of one level. Its table has a row for each knot, with the embeddings of all places
+/// side by side.
 #[derive(Clone, Copy)]
 pub struct Knots {
     intervals: usize,
-    /// Of one place.
+    /// The length of one place's embedding.
     width: usize,
-    line: usize,
+    /// The length of a row of the table.
+    row_len: usize,
 }
 
 impl Knots {
-    pub fn finest(design: &Design) -> Self {
-        Self::of(design, design.levels.max(1) - 1)
+    pub fn finest(architecture: &Architecture) -> Self {
+        Self::of(architecture, architecture.levels.max(1) - 1)
     }
 
-    fn of(design: &Design, level: usize) -> Self {
-        Self { intervals: intervals(level), width: design.place_width, line: design.embedded() }
+    fn of(architecture: &Architecture, level: usize) -> Self {
+        Self {
+            intervals: intervals(level),
+            width: architecture.place_width,
+            row_len: architecture.embedded(),
+        }
     }
 
     pub fn table_len(self) -> usize {
-        (self.intervals + 1) * self.line
+        (self.intervals + 1) * self.row_len
     }
 
-    /// Where the line below a place starts, and how far it is to the next. NaN stays in the latter.
+    /// The offset of the row for the knot below a place, and the fraction of the way to the next
+    /// knot. A NaN place gives a NaN fraction.
     #[inline(always)]
     fn locate<T: Real>(self, place: T) -> (usize, T) {
         let position = place.widen().clamp(0.0, 1.0) * f64::from(self.intervals as i32);
         let below = (position as i32).min(self.intervals as i32 - 1);
-        (below as usize * self.line, T::of(position - f64::from(below)))
+        (below as usize * self.row_len, T::of(position - f64::from(below)))
     }
 
     /// Writes one row's embeddings.
     #[inline(always)]
     pub fn embed<T: Real>(self, table: &[T], places: &[T], row: &mut [T]) {
         for (at, &place) in places.iter().enumerate() {
-            let ((below, share), first) = (self.locate(place), at * self.width);
-            self.blend::<T, false>(&table[below + first..], share, &mut row[first..][..self.width]);
+            let ((below, fraction), first) = (self.locate(place), at * self.width);
+            self.interpolate::<T, false>(
+                &table[below + first..],
+                fraction,
+                &mut row[first..][..self.width],
+            );
         }
     }
 
     /// Adds one row's gradient to the table's.
     #[inline(always)]
-    pub fn revert<T: Real>(self, row: &[T], places: &[T], table: &mut [T]) {
+    pub fn backward<T: Real>(self, row: &[T], places: &[T], table: &mut [T]) {
         for (at, &place) in places.iter().enumerate() {
-            let ((below, share), first) = (self.locate(place), at * self.width);
-            self.spread(&row[first..][..self.width], share, &mut table[below + first..]);
+            let ((below, fraction), first) = (self.locate(place), at * self.width);
+            self.interpolate_backward(
+                &row[first..][..self.width],
+                fraction,
+                &mut table[below + first..],
+            );
         }
     }
 
-    /// The values that lie `share` of the way from the front of `lines` to those a line later.
+    /// Interpolates between the row at the start of `rows` and the next one. With `ADDS`, the
+    /// result is added to `values`.
     #[inline(always)]
-    fn blend<T: Real, const ADDS: bool>(self, lines: &[T], share: T, values: &mut [T]) {
-        update(values, lines, |own, low| {
-            low * (T::one() - share) + if ADDS { own } else { T::ZERO }
+    fn interpolate<T: Real, const ADDS: bool>(self, rows: &[T], fraction: T, values: &mut [T]) {
+        update(values, rows, |current, low| {
+            low * (T::one() - fraction) + if ADDS { current } else { T::ZERO }
         });
-        update(values, &lines[self.line..], |own, high| own + high * share);
+        update(values, &rows[self.row_len..], |current, high| current + high * fraction);
     }
 
-    /// The reverse of [`blend`](Self::blend).
+    /// The gradient of [`interpolate`](Self::interpolate): it adds `values` to the two rows.
     #[inline(always)]
-    fn spread<T: Real>(self, values: &[T], share: T, lines: &mut [T]) {
-        let low = &mut lines[..values.len()];
-        update(low, values, |own, value| own + value * (T::one() - share));
-        let high = &mut lines[self.line..][..values.len()];
-        update(high, values, |own, value| own + value * share);
+    fn interpolate_backward<T: Real>(self, values: &[T], fraction: T, rows: &mut [T]) {
+        let low = &mut rows[..values.len()];
+        update(low, values, |current, value| current + value * (T::one() - fraction));
+        let high = &mut rows[self.row_len..][..values.len()];
+        update(high, values, |current, value| current + value * fraction);
     }
 
     #[inline(always)]
@@ -83,6 +101,7 @@ impl Knots {
     }
 }
 
+/// Replaces each of `values` by `rule(value, other)`.
 #[inline(always)]
 fn update<T: Real>(values: &mut [T], others: &[T], rule: impl Fn(T, T) -> T) {
     let (others, last_others) = others[..values.len()].as_chunks::<STEP>();
@@ -96,35 +115,39 @@ fn update<T: Real>(values: &mut [T], others: &[T], rule: impl Fn(T, T) -> T) {
         // Otherwise the compiler vectorises across steps, with gathers.
         std::hint::black_box(());
     }
-    last.iter_mut().zip(last_others).for_each(|(own, &other)| *own = rule(*own, other));
+    last.iter_mut().zip(last_others).for_each(|(current, &other)| *current = rule(*current, other));
 }
 
 /// Writes the sum of the `levels` on the finest knots.
 #[inline(always)]
-pub fn sum_levels<T: Real>(design: &Design, levels: &[&[T]], sum: &mut [T]) {
+pub fn sum_levels<T: Real>(architecture: &Architecture, levels: &[&[T]], sum: &mut [T]) {
     let Some((last, coarser)) = levels.split_last() else { return };
-    let finest = Knots::finest(design);
+    let finest = Knots::finest(architecture);
     sum.copy_from_slice(last);
-    for (knot, line) in sum.chunks_mut(finest.line).enumerate() {
+    for (knot, row) in sum.chunks_mut(finest.row_len).enumerate() {
         for (level, table) in coarser.iter().enumerate() {
-            let knots = Knots::of(design, level);
-            let (below, share) = knots.locate(finest.place_of(knot));
-            knots.blend::<T, true>(&table[below..], share, line);
+            let knots = Knots::of(architecture, level);
+            let (below, fraction) = knots.locate(finest.place_of(knot));
+            knots.interpolate::<T, true>(&table[below..], fraction, row);
         }
     }
 }
 
 /// Adds the gradient at that sum to each level's.
 #[inline(always)]
-pub fn revert_levels<T: Real>(design: &Design, sum: &[T], levels: &mut [&mut [T]]) {
+pub fn sum_levels_backward<T: Real>(
+    architecture: &Architecture,
+    sum: &[T],
+    levels: &mut [&mut [T]],
+) {
     let Some((last, coarser)) = levels.split_last_mut() else { return };
-    let finest = Knots::finest(design);
-    update(last, sum, |own, all| own + all);
-    for (knot, line) in sum.chunks(finest.line).enumerate() {
+    let finest = Knots::finest(architecture);
+    update(last, sum, |current, term| current + term);
+    for (knot, row) in sum.chunks(finest.row_len).enumerate() {
         for (level, table) in coarser.iter_mut().enumerate() {
-            let knots = Knots::of(design, level);
-            let (below, share) = knots.locate(finest.place_of(knot));
-            knots.spread(line, share, &mut table[below..]);
+            let knots = Knots::of(architecture, level);
+            let (below, fraction) = knots.locate(finest.place_of(knot));
+            knots.interpolate_backward(row, fraction, &mut table[below..]);
         }
     }
 }

@@ -1,5 +1,5 @@
-//! Each window's mean, taken down the image and then across it, so that overlapping windows share
-//! their sums.
+//! Average pooling. It averages down the image first and then across it, so that overlapping
+//! windows share their partial sums.
 
 use std::ops::Range;
 
@@ -12,7 +12,8 @@ use crate::simd::{Real, Simd, with_simd};
 
 pub struct AvgPool<T: Real> {
     window: Window,
-    /// For each window along each axis, one over that axis's part of the divisor.
+    /// For each axis and each window along it, one over the window's extent. The two axes' scales
+    /// multiply to give one over the divisor.
     scales: [Buffer<T>; 2],
 }
 
@@ -22,7 +23,7 @@ impl<T: Real> AvgPool<T> {
         let mut scales = [Buffer::zeroed(window.output[0])?, Buffer::zeroed(window.output[1])?];
         for (axis, scales) in scales.iter_mut().enumerate() {
             for (at, scale) in scales.iter_mut().enumerate() {
-                // What overhangs the padding, in ceil mode, never counts.
+                // In ceil mode, the part of a window that lies beyond the padding never counts.
                 let extent = match counts_padding {
                     true => {
                         window.kernel[axis].min(window.padded()[axis] - at * window.stride[axis])
@@ -36,7 +37,7 @@ impl<T: Real> AvgPool<T> {
     }
 
     pub fn average(&self, workspace: &mut Workspace<T>, x: &[T], y: &mut [T]) -> Result<()> {
-        self.map(
+        self.apply_separably(
             workspace,
             (x, self.window.input),
             (y, self.window.output),
@@ -46,8 +47,13 @@ impl<T: Real> AvgPool<T> {
     }
 
     /// Sets `dx` to the input's gradient.
-    pub fn spread(&self, workspace: &mut Workspace<T>, dy: &[T], dx: &mut [T]) -> Result<()> {
-        self.map(
+    pub fn input_gradient(
+        &self,
+        workspace: &mut Workspace<T>,
+        dy: &[T],
+        dx: &mut [T],
+    ) -> Result<()> {
+        self.apply_separably(
             workspace,
             (dy, self.window.output),
             (dx, self.window.input),
@@ -56,7 +62,7 @@ impl<T: Real> AvgPool<T> {
         )
     }
 
-    /// The windows that cover an input coordinate.
+    /// The windows along an axis that cover the input coordinate `at`.
     #[inline(always)]
     fn covering(&self, axis: usize, at: usize) -> Range<usize> {
         let Window { kernel, stride, padding, output, .. } = self.window;
@@ -65,9 +71,11 @@ impl<T: Real> AvgPool<T> {
             ..output[axis].min(padded / stride[axis] + 1)
     }
 
-    /// Each of `target`'s pixels is a weighted sum of `source`'s. `terms` says which along an axis,
-    /// and `factor` how much, for a place in the target and one in the source.
-    fn map(
+    /// Computes each pixel of `target` as a weighted sum of pixels of `source`, one axis after the
+    /// other. `terms(axis, at)` gives the source coordinates for a target coordinate, and
+    /// `factor(axis, at, term)` the weight of one of them. The forward and backward passes differ
+    /// only in those.
+    fn apply_separably(
         &self,
         workspace: &mut Workspace<T>,
         (source, from): (&[T], [usize; 2]),
@@ -86,9 +94,15 @@ impl<T: Real> AvgPool<T> {
                 (part * share..).zip(target.chunks_mut(target_line))
             {
                 let (image, y) = (&source[line / to[0] * from[0] * source_line..], line % to[0]);
-                combine::<_, _, true>(s, image, terms(0, y), |own| factor(0, y, own), sums);
+                weighted_sum::<_, _, true>(s, image, terms(0, y), |term| factor(0, y, term), sums);
                 for (x, pixel) in target.chunks_mut(channels).enumerate() {
-                    combine::<_, _, false>(s, sums, terms(1, x), |own| factor(1, x, own), pixel);
+                    weighted_sum::<_, _, false>(
+                        s,
+                        sums,
+                        terms(1, x),
+                        |term| factor(1, x, term),
+                        pixel,
+                    );
                 }
             });
             Ok(())
@@ -96,9 +110,10 @@ impl<T: Real> AvgPool<T> {
     }
 }
 
-/// Sets `target` to a weighted sum of some lines of its own length. The usual window has three.
+/// Sets `target` to a weighted sum of the rows `terms` of `values`, whose rows are as long as
+/// `target`. The first three are added in one loop, since most windows have three.
 #[inline(always)]
-fn combine<T: Real, S: Simd<Elem = T>, const DOWN: bool>(
+fn weighted_sum<T: Real, S: Simd<Elem = T>, const DOWN: bool>(
     s: S,
     values: &[T],
     mut terms: Range<usize>,
@@ -110,7 +125,8 @@ fn combine<T: Real, S: Simd<Elem = T>, const DOWN: bool>(
     if terms.len() >= 3 {
         let [a, b, c] = [line(terms.start), line(terms.start + 1), line(terms.start + 2)];
         for at in s.steps(len) {
-            // The last line is the new one on the way down, and the target is on the way across.
+            // Going down the image, the last row is the one that is not cached yet. Going across,
+            // the target is.
             read_ahead(if DOWN { c.0 } else { target }, at);
             let two = s.mul_add(s.read(b.0, at), b.1, s.mul(s.read(a.0, at), a.1));
             s.write(target, at, s.mul_add(s.read(c.0, at), c.1, two));
@@ -143,6 +159,6 @@ impl<T: Real> Layer<T> for AvgPool<T> {
 
     fn backward(&mut self, workspace: &mut Workspace<T>, pass: Backward<T>) -> Result<()> {
         let Some(dx) = &mut pass.input_gradients[0] else { return Ok(()) };
-        self.spread(workspace, pass.output_gradient, dx)
+        self.input_gradient(workspace, pass.output_gradient, dx)
     }
 }

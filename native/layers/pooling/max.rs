@@ -1,10 +1,11 @@
-//! Each window's largest value. Of equal ones, the first in row order gets the gradient.
+//! Max pooling. Where a window has several equal maxima, the first in row-major order gets the
+//! gradient.
 
 use std::ops::Range;
 
 use crate::cpu::{ELEMENT_WORK, pieces, read_ahead};
 use crate::error::{Result, require};
-use crate::layers::support::argmax::{MAX_IMAGE, Nans, Picks, add_at_places, pick_all};
+use crate::layers::support::argmax::{Argmax, MAX_IMAGE, NanTracker, find_argmax, scatter_add};
 use crate::layers::support::window::Window;
 use crate::layers::{Backward, Declaration, Forward, Layer, Needs, Options, Sizes, Workspace};
 use crate::memory::Buffer;
@@ -12,9 +13,9 @@ use crate::simd::{Real, Simd, with_simd};
 
 pub struct MaxPool {
     window: Window,
-    /// Of the last training pass's winners.
-    places: Buffer<u32>,
-    /// False where nothing before it is trained.
+    /// Where each maximum of the last training pass came from.
+    positions: Buffer<u32>,
+    /// False if no layer before it is trained. A training pass then records no positions.
     has_backward: bool,
 }
 
@@ -23,7 +24,7 @@ impl MaxPool {
         let window = Window::pooling(options)?;
         require!(window.input_size() <= MAX_IMAGE, "an image may have up to {MAX_IMAGE} values");
         let has_backward = options.find("inputGradient") != Some(0.0);
-        Ok(Self { window, places: Buffer::default(), has_backward })
+        Ok(Self { window, positions: Buffer::default(), has_backward })
     }
 }
 
@@ -40,9 +41,9 @@ impl<T: Real> Layer<T> for MaxPool {
 
     fn forward(&mut self, workspace: &mut Workspace<T>, pass: Forward<T>) -> Result<()> {
         if pass.training && self.has_backward {
-            let places = self.places.reserve(pass.output.len())?;
-            let mut picks = Picks { winners: pass.output, places };
-            pick_all(&workspace.cpu, &self.window, None, pass.inputs[0].dense()?, &mut picks);
+            let positions = self.positions.reserve(pass.output.len())?;
+            let mut argmax = Argmax { values: pass.output, positions };
+            find_argmax(&workspace.cpu, &self.window, None, pass.inputs[0].dense()?, &mut argmax);
             return Ok(());
         }
         let (cpu, window) = (&workspace.cpu, &self.window);
@@ -64,23 +65,24 @@ impl<T: Real> Layer<T> for MaxPool {
         let (inputs, outputs) = window.pooling_shares(cpu, pass.rows);
         let dy = &*pass.output_gradient;
         require!(
-            dy.len() <= self.places.len(),
+            dy.len() <= self.positions.len(),
             "the backward pass needs a training pass before it"
         );
-        let known = dy.chunks(outputs).zip(self.places.chunks(outputs));
-        cpu.for_each(input_gradient.chunks_mut(inputs).zip(known), |(dx, (dy, places))| {
+        let gradients = dy.chunks(outputs).zip(self.positions.chunks(outputs));
+        cpu.for_each(input_gradient.chunks_mut(inputs).zip(gradients), |(dx, (dy, positions))| {
             let (input, output) = (window.input_size(), window.output_pixels() * window.channels);
             // Image by image, so that the zeros are still cached when they are added to.
-            let known = dy.chunks(output).zip(places.chunks(output));
-            for (dx, (dy, places)) in dx.chunks_mut(input).zip(known) {
+            let gradients = dy.chunks(output).zip(positions.chunks(output));
+            for (dx, (dy, positions)) in dx.chunks_mut(input).zip(gradients) {
                 dx.fill(T::ZERO);
-                add_at_places(window.channels, dy, places, dx);
+                scatter_add(window.channels, dy, positions, dx);
             }
         });
         Ok(())
     }
 }
 
+/// Pools the output rows `lines`, counted through all images, without recording positions.
 #[inline(always)]
 fn pool<S: Simd>(s: S, window: &Window, x: &[S::Elem], lines: Range<usize>, y: &mut [S::Elem]) {
     let channels = window.channels;
@@ -89,7 +91,7 @@ fn pool<S: Simd>(s: S, window: &Window, x: &[S::Elem], lines: Range<usize>, y: &
         #[inline(always)]
         |patch| {
             for at in s.steps(channels) {
-                let (mut largest, mut nans) = (s.constant(f64::NEG_INFINITY), Nans::new(s));
+                let (mut largest, mut nans) = (s.constant(f64::NEG_INFINITY), NanTracker::new(s));
                 patch.for_each_pixel(
                     #[inline(always)]
                     |pixel| {
@@ -103,7 +105,7 @@ fn pool<S: Simd>(s: S, window: &Window, x: &[S::Elem], lines: Range<usize>, y: &
                 s.write(
                     &mut y[..patch.output + channels],
                     patch.output + at,
-                    nans.spoil(s, largest),
+                    nans.propagate(s, largest),
                 );
             }
         },

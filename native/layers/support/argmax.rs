@@ -1,55 +1,59 @@
-//! The winner of each pooling window, and where it came from. Of equal values, the first in row
-//! order wins.
+//! Finds the maximum of each pooling window and its position, for max pooling in training. Of equal
+//! values, the first in row-major order is taken.
 
 use super::window::Window;
 use crate::cpu::{Cpu, read_ahead};
 use crate::simd::{Indices, Real, Simd, with_simd};
 
-/// A place within an image is a `u32`.
+/// The most elements in an image, since positions within one are `u32`.
 pub const MAX_IMAGE: usize = u32::MAX as usize;
 
-/// For each output, the input that won, and where its pixel starts in its image.
-pub struct Picks<'a, T> {
-    pub winners: &'a mut [T],
-    pub places: &'a mut [u32],
+/// For each output, the selected input value, and the offset of that input's pixel in its image.
+pub struct Argmax<'a, T> {
+    pub values: &'a mut [T],
+    pub positions: &'a mut [u32],
 }
 
-impl<T> Picks<'_, T> {
-    pub fn chunks(&mut self, outputs: usize) -> impl ExactSizeIterator<Item = Picks<'_, T>> {
-        let chunks = self.winners.chunks_mut(outputs).zip(self.places.chunks_mut(outputs));
-        chunks.map(|(winners, places)| Picks { winners, places })
+impl<T> Argmax<'_, T> {
+    pub fn chunks(&mut self, outputs: usize) -> impl ExactSizeIterator<Item = Argmax<'_, T>> {
+        let chunks = self.values.chunks_mut(outputs).zip(self.positions.chunks_mut(outputs));
+        chunks.map(|(values, positions)| Argmax { values, positions })
     }
 }
 
-/// With `signs`, values compete after multiplying by their channel's.
-pub fn pick_all<T: Real>(
+/// Selects from every window of a batch. With `signs`, values are compared after multiplying each
+/// by its channel's sign, so a negative sign selects the minimum.
+pub fn find_argmax<T: Real>(
     cpu: &Cpu,
     window: &Window,
     signs: Option<&[T]>,
     x: &[T],
-    picks: &mut Picks<T>,
+    argmax: &mut Argmax<T>,
 ) {
     let (inputs, outputs) = window.pooling_shares(cpu, x.len() / window.input_size());
     let image_outputs = window.output_pixels() * window.channels;
-    cpu.for_each(x.chunks(inputs).zip(picks.chunks(outputs)), |(x, mut picks)| {
-        for (x, picks) in x.chunks(window.input_size()).zip(picks.chunks(image_outputs)) {
-            // Apart, so that neither loop tests for signs.
+    cpu.for_each(x.chunks(inputs).zip(argmax.chunks(outputs)), |(x, mut argmax)| {
+        for (x, argmax) in x.chunks(window.input_size()).zip(argmax.chunks(image_outputs)) {
+            // These are two calls so that neither compiled loop tests for `signs`.
             match signs {
-                Some(signs) => with_simd!(cpu.isa, T, |s| pick(s, window, Some(signs), x, picks)),
-                None => with_simd!(cpu.isa, T, |s| pick(s, window, None, x, picks)),
+                Some(signs) => {
+                    with_simd!(cpu.isa, T, |s| find_in_image(s, window, Some(signs), x, argmax))
+                }
+                None => with_simd!(cpu.isa, T, |s| find_in_image(s, window, None, x, argmax)),
             }
         }
     });
 }
 
-/// For one image. Lanes past the last channel spill into the next pixel, which is written later.
+/// Selects from the windows of one image. Lanes past the last channel spill into the next pixel,
+/// which is written afterwards.
 #[inline(always)]
-fn pick<S: Simd>(
+fn find_in_image<S: Simd>(
     s: S,
     window: &Window,
     signs: Option<&[S::Elem]>,
     x: &[S::Elem],
-    Picks { winners, places }: Picks<S::Elem>,
+    Argmax { values, positions }: Argmax<S::Elem>,
 ) {
     window.for_each_patch(
         0..window.output[0],
@@ -60,44 +64,45 @@ fn pick<S: Simd>(
                     Some(signs) => s.read(signs, at),
                     None => s.constant(1.0),
                 };
-                let mut winner = s.read(x, patch.start + at);
-                let mut place = Indices::splat(s, patch.start as u32);
-                let mut best = if signs.is_some() { s.mul(winner, sign) } else { winner };
-                let mut nans = Nans::new(s);
+                let mut selected = s.read(x, patch.start + at);
+                let mut position = Indices::splat(s, patch.start as u32);
+                let mut best = if signs.is_some() { s.mul(selected, sign) } else { selected };
+                let mut nans = NanTracker::new(s);
                 patch.for_each_pixel(
                     #[inline(always)]
                     |pixel| {
                         read_ahead(x, pixel + at);
                         let value = s.read(x, pixel + at);
                         let key = if signs.is_some() { s.mul(value, sign) } else { value };
-                        winner = s.if_greater(key, best, value, winner);
+                        selected = s.if_greater(key, best, value, selected);
                         let here = Indices::splat(s, pixel as u32);
-                        place = Indices::if_greater(s, key, best, here, place);
+                        position = Indices::if_greater(s, key, best, here, position);
                         best = s.max(key, best);
                         nans.watch(s, value);
                     },
                 );
-                let winner = if signs.is_some() { winner } else { best };
-                s.write(winners, patch.output + at, nans.spoil(s, winner));
-                place.write(s, places, patch.output + at);
+                let selected = if signs.is_some() { selected } else { best };
+                s.write(values, patch.output + at, nans.propagate(s, selected));
+                position.write(s, positions, patch.output + at);
             }
         },
     );
 }
 
-/// Adds each of one image's terms to the input that won its window.
-pub fn add_at_places<T: Real>(channels: usize, terms: &[T], places: &[u32], image: &mut [T]) {
-    for (terms, places) in terms.chunks(channels).zip(places.chunks(channels)) {
-        for (channel, (&term, &place)) in terms.iter().zip(places).enumerate() {
-            image[place as usize + channel] += term;
+/// Adds each of one image's gradients to the input that was selected from its window.
+pub fn scatter_add<T: Real>(channels: usize, terms: &[T], positions: &[u32], image: &mut [T]) {
+    for (terms, positions) in terms.chunks(channels).zip(positions.chunks(channels)) {
+        for (channel, (&term, &position)) in terms.iter().zip(positions).enumerate() {
+            image[position as usize + channel] += term;
         }
     }
 }
 
-/// Remembers a NaN, which would never win. A sum of squares is NaN in no other case.
-pub struct Nans<S: Simd>(S::Vector);
+/// Propagates NaN to a window's result, which comparisons would never select. It sums the squares
+/// of the values, and that sum is NaN only if one of them is.
+pub struct NanTracker<S: Simd>(S::Vector);
 
-impl<S: Simd> Nans<S> {
+impl<S: Simd> NanTracker<S> {
     #[inline(always)]
     pub fn new(s: S) -> Self {
         Self(s.constant(0.0))
@@ -108,8 +113,9 @@ impl<S: Simd> Nans<S> {
         self.0 = s.mul_add(value, value, self.0);
     }
 
+    /// `selected`, or NaN in the lanes that have seen one.
     #[inline(always)]
-    pub fn spoil(self, s: S, winner: S::Vector) -> S::Vector {
-        s.add(winner, s.min(s.constant(0.0), self.0))
+    pub fn propagate(self, s: S, selected: S::Vector) -> S::Vector {
+        s.add(selected, s.min(s.constant(0.0), self.0))
     }
 }

@@ -1,4 +1,6 @@
-//! Sums down the columns of a long matrix, with the same bits on any number of threads.
+//! Sums down the columns of a tall matrix, as batch norm's statistics and bias gradients need. The
+//! result has the same bits on any number of threads, because the rows are cut into parts by size
+//! alone, and the parts' totals are added in a fixed order.
 
 use std::ops::Range;
 
@@ -7,12 +9,13 @@ use crate::error::Result;
 use crate::memory::Buffer;
 use crate::simd::{Isa, MAX_LANES, Real, with_simd};
 
-/// Enough lines that clearing and adding a part's totals costs little beside reading them.
+/// The fewest rows in a part: enough that clearing and adding its totals costs little beside
+/// reading them.
 const PART_LINES: usize = 256;
-/// Memory is too slow to feed more threads than this.
+/// Memory bandwidth cannot feed more threads than this.
 const MAX_PARTS: usize = 64;
 
-/// A matrix of `len` elements in lines of `span`. The last line may be short.
+/// A matrix of `len` elements in rows of `span`. The last row may be short.
 #[derive(Clone, Copy)]
 pub struct Columns {
     pub len: usize,
@@ -20,11 +23,12 @@ pub struct Columns {
     pub sums_per_column: usize,
 }
 
-/// Where a part's sums go. Both have a line for each of a column's sums.
+/// The buffers for one part's sums. Each has `sums_per_column` rows of `span` values.
 pub struct PartSums<'a, T> {
-    /// For sums in the layer's precision, on their way to `totals`. It starts with any values.
+    /// Scratch space for partial sums in the layer's precision, before they are added to `totals`.
+    /// It is not cleared.
     pub stretch: &'a mut [T],
-    /// It starts with zeros.
+    /// The part's result, which starts as zeros.
     pub totals: &'a mut [f64],
 }
 
@@ -53,20 +57,27 @@ impl<T: Real> ColumnSums<T> {
         let stride = width.next_multiple_of(MAX_LANES);
         let stretches = self.stretches.reserve(shares.len() * stride)?.chunks_mut(stride);
         let totals = self.totals.reserve(parts.count() * width)?;
-        let room = stretches.zip(totals.chunks_mut(share * width));
-        cpu.for_each(shares.zip(room), |(own, (stretch, totals))| {
-            // Backwards: the last layer has left its end in the cache, and the next pass wants its start.
-            for (part, totals) in own.clone().zip(totals.chunks_mut(width)).rev() {
+        let buffers = stretches.zip(totals.chunks_mut(share * width));
+        cpu.for_each(shares.zip(buffers), |(thread_parts, (stretch, totals))| {
+            // The parts go in reverse, because the previous layer has left the end of the matrix in
+            // the cache, and the next pass will begin at its start.
+            for (part, totals) in thread_parts.clone().zip(totals.chunks_mut(width)).rev() {
                 let lines = parts.items(part);
                 totals.fill(0.0);
                 let sums = PartSums { stretch: &mut stretch[..width], totals };
                 add(lines.start * span..len.min(lines.end * span), sums);
             }
-            // Here, so that only the last few totals cross between cores.
-            for block in
-                blocks(parts).filter(|block| within_share(block) && own.contains(&block.start))
+            // Each thread adds up its own parts, so that only the last few totals move between
+            // cores.
+            for block in blocks(parts)
+                .filter(|block| within_share(block) && thread_parts.contains(&block.start))
             {
-                add_halves(cpu.isa, &mut totals[(block.start - own.start) * width..], block, width);
+                add_halves(
+                    cpu.isa,
+                    &mut totals[(block.start - thread_parts.start) * width..],
+                    block,
+                    width,
+                );
             }
         });
         for block in blocks(parts).filter(|block| !within_share(block)) {
@@ -81,7 +92,8 @@ fn blocks(parts: Parts) -> impl Iterator<Item = Range<usize>> {
     (1..=parts.count().ilog2()).flat_map(move |level| pieces(0..parts.count(), 1 << level))
 }
 
-/// `totals` start at the block. Each half has its sum in its first part, and so will the block.
+/// Adds the two halves of a block of parts, which `totals` starts with. The sum of each half is in
+/// its first part, and the sum of the block ends up in the block's first part.
 fn add_halves(isa: Isa, totals: &mut [f64], block: Range<usize>, width: usize) {
     let (first, second) = totals.split_at_mut(block.len() / 2 * width);
     with_simd!(isa, f64, |_s| for (total, term) in first[..width].iter_mut().zip(second) {

@@ -1,4 +1,5 @@
-//! Rows of 32-bit ids, each of any length.
+//! A batch of rows of 32-bit ids, in which each row may have any length. Embeddings read them, and
+//! sequence layers take the lengths of their rows from them.
 
 use std::ops::Range;
 
@@ -15,7 +16,8 @@ pub struct IdRows {
 }
 
 impl IdRows {
-    /// Lets `fill` write `starts` starts and `ids` ids. After a failure there are no rows.
+    /// Replaces the rows. `fill` writes the `starts` row offsets and the `ids` ids, which are then
+    /// checked. After a failure there are no rows.
     pub fn write(
         &mut self,
         starts: usize,
@@ -24,21 +26,22 @@ impl IdRows {
     ) -> Result<()> {
         self.rows = 0;
         require!(starts > 0, "there are no row starts; pass one for each row, and the end");
-        let own_starts = self.starts.reserve(starts)?;
-        fill(own_starts, self.ids.reserve_with_slack(ids)?)?;
+        let offsets = self.starts.reserve(starts)?;
+        fill(offsets, self.ids.reserve_with_slack(ids)?)?;
         require!(
-            own_starts[0] >= 0 && own_starts.is_sorted() && own_starts[starts - 1] as usize <= ids,
+            offsets[0] >= 0 && offsets.is_sorted() && offsets[starts - 1] as usize <= ids,
             "the row starts must be in order, from 0 to at most {ids}"
         );
         self.rows = starts - 1;
         Ok(())
     }
 
+    /// Fails unless there are at least `rows` rows.
     pub fn check(&self, rows: usize) -> Result<()> {
-        let held = self.rows;
+        let written = self.rows;
         require!(
-            rows <= held,
-            "the pass has {rows} rows, but its input has {held}; write them all"
+            rows <= written,
+            "the pass has {rows} rows, but its input has {written}; write them all"
         );
         Ok(())
     }

@@ -1,5 +1,6 @@
-//! A linear layer's products with sparse rows. They read and write the weights in place, so their
-//! cost follows the stored values, not the rows' width.
+//! Sparse input rows in CSR form, and a linear layer's products with them. These use the weights
+//! without packing them, so their cost depends on the number of non-zero values, not on the width
+//! of the rows.
 
 use super::ids::IdRows;
 use crate::cpu::{Cpu, ELEMENT_WORK};
@@ -15,7 +16,8 @@ pub struct SparseRows<T: Real> {
 }
 
 impl<T: Real> SparseRows<T> {
-    /// Lets `fill` write `starts` row starts, and a column for each of `values`.
+    /// Replaces the rows. `fill` writes the `starts` row offsets, and a column index for each of
+    /// `values`.
     pub fn write(
         &mut self,
         starts: usize,
@@ -71,16 +73,16 @@ impl<T: Real> SparseRows<T> {
         let share = cpu.share(outputs, self.entries(gradient.len() / outputs) * ELEMENT_WORK);
         cpu.for_each(sums.chunks_mut(share * inputs).enumerate(), |(part, sums)| {
             for (at, sums) in (part * share..).zip(sums.chunks_mut(inputs)) {
-                for (row, slopes) in gradient.chunks(outputs).enumerate() {
+                for (row, row_gradient) in gradient.chunks(outputs).enumerate() {
                     self.row(row)
-                        .for_each(|(column, x)| sums[column] += product(cpu, x, slopes[at]));
+                        .for_each(|(column, x)| sums[column] += product(cpu, x, row_gradient[at]));
                 }
             }
         });
     }
 }
 
-/// With its operands rounded as a dense product's are.
+/// Multiplies two values, rounding them to bfloat16 first if a dense product would.
 #[inline(always)]
 fn product<T: Real>(cpu: &Cpu, a: T, b: T) -> T {
     let [a, b] = if cpu.isa.pairs() { T::pair(a, b).unpair() } else { [a, b] };

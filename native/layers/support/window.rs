@@ -1,4 +1,5 @@
-//! A window that slides over an image. Each pair is a height, then a width.
+//! The geometry of a window that slides over an image, for convolution and pooling. Each pair of
+//! sizes is a height and then a width.
 
 use std::ops::Range;
 
@@ -51,7 +52,7 @@ impl Window {
         Ok(window)
     }
 
-    /// Whether each input pixel makes one output pixel.
+    /// Whether it is a 1x1 window with no stride or padding.
     pub fn is_pointwise(&self) -> bool {
         (self.kernel, self.stride, self.padding) == ([1, 1], [1, 1], [0, 0])
     }
@@ -81,13 +82,15 @@ impl Window {
         Sizes { inputs: vec![self.input_size()], output, ..Sizes::default() }
     }
 
-    /// The input and output elements that each thread should pool: whole images.
+    /// The numbers of input and output elements that each thread should pool. Both are whole
+    /// images.
     pub fn pooling_shares(&self, cpu: &Cpu, rows: usize) -> (usize, usize) {
         let images = cpu.share(rows, self.input_size().saturating_mul(ELEMENT_WORK));
         (images * self.input_size(), images * self.output_pixels() * self.channels)
     }
 
-    /// Calls `visit` for each pixel of these lines of outputs, which are counted through all images.
+    /// Calls `visit` for each output pixel in the rows `lines`, which are counted through all
+    /// images of the batch.
     #[inline(always)]
     pub fn for_each_patch(&self, lines: Range<usize>, mut visit: impl FnMut(&Patch)) {
         let strides = [self.input[1] * self.channels, self.channels];
@@ -120,7 +123,8 @@ impl Patch {
     /// Calls `visit` with each input pixel's offset, row by row.
     #[inline(always)]
     pub fn for_each_pixel(&self, visit: impl FnMut(usize)) {
-        // The loops of so small a window would cost more than its arithmetic, unless unrolled.
+        // For such small windows the loops would cost more than the arithmetic, so they get
+        // constant bounds and are unrolled.
         match self.size {
             [2, 2] => self.walk([2, 2], visit),
             [3, 3] => self.walk([3, 3], visit),

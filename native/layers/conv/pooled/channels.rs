@@ -1,20 +1,20 @@
-//! One image at a time, with its output channels in the lanes.
+//! The fused convolution and pooling for one image at a time, with output channels in the lanes.
 
 use std::array::from_fn;
 
-use super::{Image, winner};
+use super::{FusedKernel, max_or_nan};
 use crate::simd::{Real, Simd};
 
-/// The windows that are summed side by side.
+/// The pooling windows that are computed together.
 const WINDOWS: usize = 6;
 
-impl<T: Real> Image<'_, T> {
+impl<T: Real> FusedKernel<'_, T> {
     #[inline(always)]
     pub(super) fn compute<S: Simd<Elem = T>>(self, s: S, padded: &[T], output: &mut [T]) {
         let (channels, pool) = (self.geometry.outputs, self.pooling);
         let (mut y, mut x) = (0, 0);
         for windows in output.chunks_mut(WINDOWS * channels) {
-            // Spare entries name the first window, and are dropped.
+            // Unused entries point at the first window, and their results are dropped.
             let mut corners = [0; WINDOWS];
             for corner in &mut corners[..windows.len() / channels] {
                 *corner = y * pool.stride[0] * pool.input[1] + x * pool.stride[1];
@@ -30,7 +30,8 @@ impl<T: Real> Image<'_, T> {
         self.geometry.activation.apply(s, output);
     }
 
-    /// `corners` are the first of the convolution's output pixels in each window.
+    /// Computes `VECTORS` vectors of channels for some pooling windows. `corners` has the top-left
+    /// pixel of each window, among the outputs of the convolution.
     #[inline(always)]
     #[expect(clippy::needless_range_loop, reason = "constant bounds unroll into registers")]
     fn tile<S: Simd<Elem = T>, const VECTORS: usize>(
@@ -43,8 +44,8 @@ impl<T: Real> Image<'_, T> {
     ) {
         let (g, pool) = (self.geometry, self.pooling);
         let (stride, reach) = (g.padded_outputs(), g.patches.taps[g.depth() - 1] + 1);
-        let (zero, lines) = (s.constant(0.0), &self.lines[channel..]);
-        assert!(g.depth() * stride + VECTORS * S::LANES <= lines.len());
+        let (zero, packed_weights) = (s.constant(0.0), &self.packed_weights[channel..]);
+        assert!(g.depth() * stride + VECTORS * S::LANES <= packed_weights.len());
         let mut largest = [[s.constant(f64::NEG_INFINITY); VECTORS]; WINDOWS];
         for y in 0..pool.kernel[0] {
             for x in 0..pool.kernel[1] {
@@ -52,7 +53,7 @@ impl<T: Real> Image<'_, T> {
                     let pixel = corners[window] + y * pool.input[1] + x;
                     padded[g.patches.pixels[pixel]..][..reach].as_ptr()
                 });
-                let (mut sums, mut line) = ([[zero; VECTORS]; WINDOWS], lines.as_ptr());
+                let (mut sums, mut line) = ([[zero; VECTORS]; WINDOWS], packed_weights.as_ptr());
                 for &tap in g.patches.taps.iter() {
                     // SAFETY: the taps rise, so all are within `reach`, and the lines are checked.
                     unsafe {
@@ -72,14 +73,14 @@ impl<T: Real> Image<'_, T> {
                 }
                 for window in 0..WINDOWS {
                     for v in 0..VECTORS {
-                        largest[window][v] = winner(s, sums[window][v], largest[window][v]);
+                        largest[window][v] = max_or_nan(s, sums[window][v], largest[window][v]);
                     }
                 }
             }
         }
         for (pixel, largest) in windows.chunks_mut(g.outputs).zip(largest) {
             for v in 0..VECTORS {
-                let bias = s.read(lines, g.depth() * stride + v * S::LANES);
+                let bias = s.read(packed_weights, g.depth() * stride + v * S::LANES);
                 s.write(pixel, channel + v * S::LANES, s.add(largest[v], bias));
             }
         }

@@ -1,43 +1,46 @@
-//! A vector of images at a time, one in each lane, for output channels that fill vectors badly.
+//! The fused convolution and pooling with one image in each lane. It is faster when the output
+//! channels would leave many lanes empty.
 
 use std::array::from_fn;
 
-use super::{Image, winner};
+use super::{FusedKernel, max_or_nan};
 use crate::cpu::{even_piece, pieces};
 use crate::error::Result;
 use crate::memory::Buffer;
 use crate::simd::{Real, Simd, transpose_lines};
 
-/// The pixels of one window that are summed side by side.
+/// The pixels of one pooling window that are computed together.
 const PIXELS: usize = 4;
-/// With more in an image's input and output, a vector of images would leave L2.
+/// If an image's input and output have more elements than this, a vector of images would not fit in
+/// L2.
 const MAX_ELEMENTS: usize = 1 << 13;
 
-impl<T: Real> Image<'_, T> {
-    /// It takes whole vectors of images from the front, if that is faster, and gives their number.
+impl<T: Real> FusedKernel<'_, T> {
+    /// Computes as many whole vectors of images as there are, if that is faster than taking them
+    /// one by one. It returns the number of images done.
     #[inline(always)]
     pub(super) fn compute_groups<S: Simd<Elem = T>>(
         self,
         s: S,
         input: &[T],
         output: &mut [T],
-        room: &mut Buffer<T>,
+        buffer: &mut Buffer<T>,
     ) -> Result<usize> {
         let (g, window) = (self.geometry, self.geometry.patches.window);
         let (inputs, outputs) = (g.input_size(), self.pooling.pooling_sizes().output);
         let [height, width] = window.padded();
         let padded_len = height * width * window.channels;
         let area = self.pooling.kernel[0] * self.pooling.kernel[1];
-        let (own, others) = (
+        let (cost_by_image, cost_by_channel) = (
             g.outputs * area.next_multiple_of(PIXELS),
             g.outputs.next_multiple_of(S::LANES) * area,
         );
-        // Turning the images about costs up to a quarter.
-        if 5 * own > 4 * others || padded_len + outputs > MAX_ELEMENTS {
+        // Transposing the images adds up to a quarter to the cost.
+        if 5 * cost_by_image > 4 * cost_by_channel || padded_len + outputs > MAX_ELEMENTS {
             return Ok(0);
         }
-        let room = room.reserve((padded_len + outputs) * S::LANES)?;
-        let (padded, pooled) = room.split_at_mut(padded_len * S::LANES);
+        let buffer = buffer.reserve((padded_len + outputs) * S::LANES)?;
+        let (padded, pooled) = buffer.split_at_mut(padded_len * S::LANES);
         padded.fill(T::ZERO);
         let line = window.input[1] * window.channels;
         let groups =
@@ -59,13 +62,13 @@ impl<T: Real> Image<'_, T> {
     fn pool_group<S: Simd<Elem = T>>(self, s: S, padded: &[T], pooled: &mut [T]) {
         let (channels, pool) = (self.geometry.outputs, self.pooling);
         let most = if S::REGISTERS >= 32 { 6 } else { 3 };
-        for own in pieces(0..channels, even_piece(channels, most)) {
+        for tile_channels in pieces(0..channels, even_piece(channels, most)) {
             macro_rules! tiles {
                 ($($count:literal)+) => {
-                    match own.len() {
+                    match tile_channels.len() {
                         $($count if $count <= most => s.enable(
                             #[inline(always)]
-                            || self.windows::<S, $count>(s, padded, own.start, pooled),
+                            || self.windows::<S, $count>(s, padded, tile_channels.start, pooled),
                         ),)+
                         count => unreachable!("no tile has {count} channels"),
                     }
@@ -87,7 +90,7 @@ impl<T: Real> Image<'_, T> {
         pooled: &mut [T],
     ) {
         let (g, pool) = (self.geometry, self.pooling);
-        let biases = &self.lines[g.depth() * g.padded_outputs() + first..][..CHANNELS];
+        let biases = &self.packed_weights[g.depth() * g.padded_outputs() + first..][..CHANNELS];
         let area = pool.kernel[0] * pool.kernel[1];
         let mut pixels = pooled.chunks_mut(g.outputs * S::LANES);
         for corner in (0..pool.output[0]).flat_map(|y| {
@@ -97,7 +100,7 @@ impl<T: Real> Image<'_, T> {
             let mut largest = [s.constant(f64::NEG_INFINITY); CHANNELS];
             let (mut y, mut x) = (0, 0);
             for _ in 0..area.div_ceil(PIXELS) {
-                // Spare entries start the window again, which changes no winner.
+                // Unused entries repeat the start of the window, which does not change its maximum.
                 let starts = from_fn(|_| {
                     let pixel = corner + y * pool.input[1] + x;
                     (y, x) = if x + 1 < pool.kernel[1] { (y, x + 1) } else { (y + 1, 0) };
@@ -106,7 +109,7 @@ impl<T: Real> Image<'_, T> {
                 });
                 for sums in self.sums::<S, CHANNELS>(s, padded, starts, first) {
                     for channel in 0..CHANNELS {
-                        largest[channel] = winner(s, sums[channel], largest[channel]);
+                        largest[channel] = max_or_nan(s, sums[channel], largest[channel]);
                     }
                 }
             }
@@ -130,7 +133,7 @@ impl<T: Real> Image<'_, T> {
         let (g, zero) = (self.geometry, s.constant(0.0));
         let (stride, reach) = (g.padded_outputs(), g.patches.taps[g.depth() - 1] + 1);
         let patches = starts.map(|start| padded[start * S::LANES..][..reach * S::LANES].as_ptr());
-        let mut line = self.lines[first..][..g.depth() * stride + CHANNELS].as_ptr();
+        let mut line = self.packed_weights[first..][..g.depth() * stride + CHANNELS].as_ptr();
         let mut sums = [[zero; CHANNELS]; PIXELS];
         for &tap in g.patches.taps.iter() {
             // SAFETY: the taps rise, so all are within `reach`, and the lines are checked.

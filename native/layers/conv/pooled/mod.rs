@@ -1,8 +1,10 @@
-//! For inference: a convolution of few channels, its activation and max pooling as one layer.
+//! For inference: a convolution with few input channels, its activation and max pooling, fused into
+//! one layer.
 //!
-//! Such a product is so shallow that storing its sums and reading them again costs more than making
-//! them. Here only each window's winner leaves the registers, and then gets its bias and activation.
-//! Both ways of filling the lanes give the same bits.
+//! Such a convolution sums so few terms that storing its outputs and loading them again costs more
+//! than computing them. Here only each window's maximum leaves the registers, and the bias and
+//! activation are applied to it alone. The lanes of a vector are either output [`channels`] or
+//! [`images`], and both give the same bits.
 
 mod channels;
 mod images;
@@ -16,28 +18,28 @@ use crate::layers::{
 use crate::memory::Buffer;
 use crate::simd::{MAX_LANES, Real, Simd, with_simd};
 
-/// The pooling's options have this before their names.
+/// The prefix of the names of the pooling's options.
 const POOLING: &str = "pool.";
-/// With more taps, the weights of a tile would leave L1.
+/// With more taps than this, a tile's weights would not fit in L1.
 const MAX_DEPTH: usize = 160;
 
 pub struct PooledConv<T: Real> {
     geometry: Geometry,
     pooling: Window,
-    /// For each tap and then for the biases, a line of output channels in whole vectors.
-    lines: PerVersion<Buffer<T>>,
+    /// The weights as [`Geometry::pack_by_tap`] lays them out.
+    packed_weights: PerVersion<Buffer<T>>,
 }
 
 impl<T: Real> PooledConv<T> {
     pub fn new(options: &Options) -> Result<Self> {
-        require!(Self::accepts(options), "this convolution cannot take in its pooling");
+        require!(Self::accepts(options), "this convolution cannot be fused with its pooling");
         let geometry = Geometry::new(options)?;
         let pooling = Window::pooling(&options.within(POOLING))?;
         require!(
             (pooling.channels, pooling.input) == (geometry.outputs, geometry.patches.window.output),
             "the pooling does not follow the convolution"
         );
-        Ok(Self { geometry, pooling, lines: PerVersion::default() })
+        Ok(Self { geometry, pooling, packed_weights: PerVersion::default() })
     }
 }
 
@@ -46,7 +48,8 @@ impl<T: Real> Declaration for PooledConv<T> {
         Needs { absorbs_activation: true, ..Needs::default() }
     }
 
-    /// Windows must be whole, and must not overlap, or their pixels would be summed twice.
+    /// Pooling windows must be whole, and must not overlap, or the pixels that they share would be
+    /// computed twice.
     fn accepts(options: &Options) -> bool {
         let (Ok(conv), Ok(pool)) = (Window::new(options), Window::new(&options.within(POOLING)))
         else {
@@ -68,10 +71,10 @@ impl<T: Real> Layer<T> for PooledConv<T> {
 
     fn forward(&mut self, workspace: &mut Workspace<T>, pass: Forward<T>) -> Result<()> {
         let (Workspace { cpu, scratch, .. }, g) = (workspace, &self.geometry);
-        let lines = self
-            .lines
+        let packed_weights = self
+            .packed_weights
             .get(pass.weights.version, |packed| g.pack_by_tap(pass.weights.values, packed))?;
-        let image = Image { geometry: g, pooling: &self.pooling, lines };
+        let kernel = FusedKernel { geometry: g, pooling: &self.pooling, packed_weights };
         let (inputs, outputs) = (g.input_size(), self.pooling.pooling_sizes().output);
         let (share, _) = g.batching(cpu, pass.rows);
         let parts = pass.inputs[0]
@@ -80,10 +83,10 @@ impl<T: Real> Layer<T> for PooledConv<T> {
             .zip(pass.output.chunks_mut(share * outputs));
         cpu.try_for_each(parts.zip(scratch), |((x, y), scratch)| {
             let done =
-                with_simd!(cpu.isa, T, |s| image.compute_groups(s, x, y, &mut scratch.spare))?;
+                with_simd!(cpu.isa, T, |s| kernel.compute_groups(s, x, y, &mut scratch.spare))?;
             for (x, y) in x.chunks(inputs).zip(y.chunks_mut(outputs)).skip(done) {
                 let padded = g.patches.padded(x, &mut scratch.values)?;
-                with_simd!(cpu.isa, T, |s| image.compute(s, padded, y));
+                with_simd!(cpu.isa, T, |s| kernel.compute(s, padded, y));
             }
             Ok(())
         })
@@ -94,17 +97,19 @@ impl<T: Real> Layer<T> for PooledConv<T> {
     }
 }
 
+/// What both kernels need for one forward pass.
 #[derive(Clone, Copy)]
-struct Image<'a, T> {
+struct FusedKernel<'a, T> {
     geometry: &'a Geometry,
     pooling: &'a Window,
-    lines: &'a [T],
+    packed_weights: &'a [T],
 }
 
 /// The larger lane, or NaN if either is.
 #[inline(always)]
-fn winner<S: Simd>(s: S, sum: S::Vector, largest: S::Vector) -> S::Vector {
-    // Clamping to zero leaves only a NaN, which `max` would lose.
+fn max_or_nan<S: Simd>(s: S, sum: S::Vector, largest: S::Vector) -> S::Vector {
+    // `max` would lose a NaN in `sum`. Clamping `sum` to zero gives a term that is zero unless it
+    // is NaN.
     let zero = s.constant(0.0);
     s.add(s.max(sum, largest), s.min(zero, s.max(zero, sum)))
 }

@@ -1,5 +1,6 @@
-//! Inference on a few tiles, which would spend its time reading large transformed filters. They are
-//! transformed in registers instead, as they are needed. The sums have the same bits.
+//! Winograd inference for very few tiles. The usual way would spend its time reading the large
+//! transformed filters, so here the filters are transformed in registers as they are needed. The
+//! results have the same bits.
 
 use std::ops::Range;
 
@@ -12,11 +13,13 @@ use crate::gemm::Panels;
 use crate::memory::Buffer;
 use crate::simd::{Isa, Real, Simd, with_simd};
 
-/// The side of a filter, and of a tile. Those of 5x5 filters would not fit in the registers.
+/// The side of a filter and of a transformed tile. Those of 5x5 filters would not fit in the
+/// registers.
 pub const K: usize = 3;
 const N: usize = 6;
 
-/// Beyond this, transforming the filters again and again costs more than reading them.
+/// With more tiles than this, transforming the filters repeatedly costs more than reading
+/// transformed ones.
 pub fn most_tiles<T: Real>(isa: Isa) -> usize {
     with_simd!(isa, T, |s| 2 * tiles_at_once(s))
 }
@@ -28,23 +31,26 @@ fn tiles_at_once<S: Simd>(_: S) -> usize {
     MAX_AT_ONCE.min(S::REGISTERS / 8)
 }
 
-/// For each vector of outputs, each input and each tap, that vector of weights.
+/// The untransformed weights, ordered by vector of output channels, then input channel, then tap.
 #[derive(Default)]
 pub struct Taps<T: Real>(Buffer<T>);
 
 impl<T: Real> Taps<T> {
     pub fn fill(&mut self, isa: Isa, weight: &[T], depth: usize) -> Result<()> {
-        let (lanes, each) = (with_simd!(isa, T, |s| s.lane_count()), depth * K * K);
-        let values = self
-            .0
-            .reserve(element_count(&[(weight.len() / each).next_multiple_of(lanes), each])?)?;
-        for (filters, vectors) in weight.chunks(lanes * each).zip(values.chunks_mut(lanes * each)) {
+        let (lanes, filter_len) = (with_simd!(isa, T, |s| s.lane_count()), depth * K * K);
+        let values = self.0.reserve(element_count(&[
+            (weight.len() / filter_len).next_multiple_of(lanes),
+            filter_len,
+        ])?)?;
+        for (filters, vectors) in
+            weight.chunks(lanes * filter_len).zip(values.chunks_mut(lanes * filter_len))
+        {
             for (input, vectors) in vectors.chunks_mut(K * K * lanes).enumerate() {
                 let taps = with_simd!(isa, T, |s| gather::<_, K>(
                     s,
                     &filters[input * K * K..],
-                    [K * K, each],
-                    filters.len() / each
+                    [K * K, filter_len],
+                    filters.len() / filter_len
                 ));
                 for (vector, tap) in vectors.chunks_mut(lanes).zip(taps.as_flattened()) {
                     vector.copy_from_slice(&tap[..lanes]);
@@ -54,7 +60,7 @@ impl<T: Real> Taps<T> {
         Ok(())
     }
 
-    /// The tiles' products, one for each position.
+    /// Multiplies the transformed tiles by the filters, at every position.
     pub fn multiply(
         &self,
         cpu: &Cpu,
@@ -66,15 +72,15 @@ impl<T: Real> Taps<T> {
         let (lanes, at_once) = with_simd!(isa, T, |s| (s.lane_count(), tiles_at_once(s)));
         let slab_depth = Panels::of::<T>(isa, from.channels, to.channels).slab_depth();
         let share = lanes * to.channels.div_ceil(lanes).div_ceil(cpu.threads());
-        cpu.for_each(pieces(0..to.channels, share), |own| {
-            let mut rest = &self.0[own.start * from.channels * K * K..];
-            for columns in pieces(own, lanes) {
+        cpu.for_each(pieces(0..to.channels, share), |thread_columns| {
+            let mut rest = &self.0[thread_columns.start * from.channels * K * K..];
+            for columns in pieces(thread_columns, lanes) {
                 for slab in pieces(0..from.channels, slab_depth) {
                     let taps =
                         rest.split_off(..slab.len() * K * K * lanes).expect("they were filled");
                     let next = &rest[..taps.len().min(rest.len())];
-                    let turns = 2 * N * slab.len() * count.div_ceil(at_once);
-                    let mut upcoming = Trickle::over(next, 1, turns);
+                    let iterations = 2 * N * slab.len() * count.div_ceil(at_once);
+                    let mut upcoming = Trickle::over(next, 1, iterations);
                     for tiles in pieces(0..count, at_once) {
                         let (slab, columns) = (slab.clone(), columns.clone());
                         let part = Part { taps, before, from, after, to, tiles, slab, columns };
@@ -86,7 +92,8 @@ impl<T: Real> Taps<T> {
     }
 }
 
-/// Some tiles, a slab of their inputs, and a vector of outputs that is one thread's alone.
+/// One unit of work: a few tiles, a range of input channels, and one vector of output channels that
+/// no other thread writes.
 struct Part<'a, T> {
     taps: &'a [T],
     before: &'a [T],
@@ -110,7 +117,8 @@ impl<T: Real> Part<'_, T> {
         upcoming
     }
 
-    /// One line of positions. With a constant `Y`, the transform's other lines are never computed.
+    /// Computes row `Y` of the positions. `Y` is a constant so that the compiler drops the
+    /// transform's other rows.
     #[inline(always)]
     #[expect(clippy::needless_range_loop, reason = "constant bounds unroll into registers")]
     fn line<S: Simd<Elem = T>, const Y: usize>(&self, s: S, upcoming: &mut Trickle) {

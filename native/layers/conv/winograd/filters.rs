@@ -1,4 +1,4 @@
-//! Moves filters of `K` by `K` taps into Winograd's domain, and their gradients out of it.
+//! Applies Winograd's transform to `K` by `K` filters, and its transpose to their gradients.
 
 use super::tiles::Pairing;
 use super::transforms::{self, paired_squares, square};
@@ -8,11 +8,11 @@ use crate::gemm::{Panels, Right};
 use crate::memory::Buffer;
 use crate::simd::{Isa, MAX_LANES, Real, Simd, transpose_lines, with_simd};
 
-/// The rows of a panel that a thread takes at a time, and how many of them it prefetches ahead.
+/// The rows of a packed panel that a thread takes at a time, and how many rows ahead it prefetches.
 const PART_ROWS: usize = 128;
 const ROWS_AHEAD: usize = 4;
 
-/// A packed matrix for each position.
+/// The transformed filters: a packed GEMM operand for each position.
 pub struct Filters<'a, T> {
     values: &'a [T],
     stride: usize,
@@ -20,34 +20,35 @@ pub struct Filters<'a, T> {
     pub pairing: Pairing,
 }
 
-/// Which way filters lead.
+/// Which pass the filters are for.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Direction {
     Forward,
-    /// From the layer's outputs to its inputs.
+    /// For the input gradient as the transpose of the forward pass: from output to input channels.
     Transposed,
-    /// Transposed, and with the taps turned about.
+    /// For the input gradient as a convolution: transposed, and rotated by 180 degrees.
     Reversed,
 }
 
-/// The elements from one position's matrix to the next, with room for padding. The spare cache
-/// line spreads the positions over the sets.
+/// The elements from one position's matrix to the next, including padding. The extra cache line
+/// keeps the positions from mapping to the same cache sets.
 pub fn position_stride(depth: usize, width: usize) -> usize {
     depth * width.next_multiple_of(MAX_LANES) + MAX_LANES
 }
 
-/// The values of [`Filters`], for as long as the weights stay the same.
+/// The values of [`Filters`], cached for as long as the weights stay the same.
 #[derive(Default)]
-pub struct Kept<T: Real>(pub Buffer<T>);
+pub struct CachedFilters<T: Real>(pub Buffer<T>);
 
 impl<'a, T: Real> Filters<'a, T> {
-    /// Over what [`new`](Self::new) has written.
+    /// A view of values that [`new`](Self::new) has written before.
     pub fn over<const N: usize>(
         cpu: &Cpu,
         (values, direction): (&'a [T], Direction),
         [depth, width]: [usize; 2],
     ) -> Self {
-        // Rounding an output would flip rectifiers, which harms gradients more than rounding them.
+        // The forward pass stays in float. Rounding its outputs would flip some ReLUs, which harms
+        // the gradients more than rounding them does.
         let pairing = match direction {
             Direction::Forward => Pairing::None,
             _ => Pairing::Channels.if_possible::<N>(cpu.isa, depth),
@@ -57,7 +58,7 @@ impl<'a, T: Real> Filters<'a, T> {
         Self { values, stride: position_stride(depth, width), panels, pairing }
     }
 
-    /// For a product from `depth` channels to `width`.
+    /// Transforms and packs the weights for GEMMs from `depth` channels to `width`.
     pub fn new<const K: usize, const N: usize>(
         cpu: &Cpu,
         (weight, direction): (&[T], Direction),
@@ -81,7 +82,7 @@ impl<'a, T: Real> Filters<'a, T> {
                     let column = columns.start + at;
                     let lanes = s.lane_count().min(width - column);
                     let filters = &weight[row * steps[0] + column * steps[1]..];
-                    let turned = |at: usize| if reversed { K - 1 - at } else { at };
+                    let flipped = |at: usize| if reversed { K - 1 - at } else { at };
                     let start = target.reach(line + at, (N * N - 1) * stride + s.lane_count());
                     let store = std::convert::identity(
                         #[inline(always)]
@@ -100,7 +101,7 @@ impl<'a, T: Real> Filters<'a, T> {
                             #[inline(always)]
                             |line| transforms::filter::<_, K, N>(s, line),
                             #[inline(always)]
-                            |half, y, x| s.read(&[&low, &high][half][turned(y)][turned(x)], 0),
+                            |half, y, x| s.read(&[&low, &high][half][flipped(y)][flipped(x)], 0),
                             store,
                         );
                     } else {
@@ -109,7 +110,7 @@ impl<'a, T: Real> Filters<'a, T> {
                             #[inline(always)]
                             |line| transforms::filter::<_, K, N>(s, line),
                             #[inline(always)]
-                            |y, x| s.read(&low[turned(y)][turned(x)], 0),
+                            |y, x| s.read(&low[flipped(y)][flipped(x)], 0),
                             store,
                         );
                     }
@@ -132,8 +133,8 @@ impl<'a, T: Real> Filters<'a, T> {
     }
 }
 
-/// Each tap of so many filters, which start `apart` from each other. Those of the next row lie
-/// `down` from them.
+/// Loads `lanes` filters, `apart` elements from each other, as one vector for each tap. The filters
+/// of the next row of the panel lie `down` elements further, which is used for prefetching.
 #[inline(always)]
 pub fn gather<S: Simd, const K: usize>(
     s: S,
@@ -154,13 +155,14 @@ pub fn gather<S: Simd, const K: usize>(
     taps
 }
 
-/// `sums` has a matrix of outputs by inputs for each position.
+/// Transforms the weight gradient back, and adds it to `gradient`. `sums` has a matrix of output by
+/// input channels for each position.
 pub fn add_gradient<T: Real, const K: usize, const N: usize>(
     cpu: &Cpu,
     sums: &[T],
     gradient: &mut [T],
 ) {
-    /// Filters for a thread at a time: whole vectors.
+    /// The filters that a thread takes at a time: a whole number of vectors.
     const PART: usize = 1 << 10;
     let stride = sums.len() / (N * N);
     cpu.for_each(gradient.chunks_mut(PART * K * K).enumerate(), |(part, gradient)| {
@@ -176,9 +178,9 @@ pub fn add_gradient<T: Real, const K: usize, const N: usize>(
                     |line| transforms::filter_gradient::<_, N, K>(s, line),
                     #[inline(always)]
                     |y, x| {
-                        let own = &sums[(N * y + x) * stride + first..][..MAX_LANES];
-                        prefetch(own.as_ptr().wrapping_add(8 * MAX_LANES));
-                        s.read(own, 0)
+                        let line = &sums[(N * y + x) * stride + first..][..MAX_LANES];
+                        prefetch(line.as_ptr().wrapping_add(8 * MAX_LANES));
+                        s.read(line, 0)
                     },
                     #[inline(always)]
                     |y, x, vector| s.write(&mut taps[y][x], 0, vector),

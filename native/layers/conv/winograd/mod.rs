@@ -1,11 +1,15 @@
-//! Convolution with `K` by `K` filters by Winograd's method. A tile of 4x4 outputs takes `N²`
-//! multiplications for each pair of channels: 36 in place of 144, or 64 in place of 400.
+//! Convolution with `K` by `K` filters by Winograd's method.
 //!
-//! A batch goes through in chunks of tiles: transformed, multiplied position by position, and
-//! transformed back. The input's gradient is the same convolution with reversed filters, or the
-//! forward pass transposed where a small, unpadded image makes that far fewer tiles. Transformed filters
-//! take four times the weights' memory, so only inference keeps them. In bfloat16, the backward
-//! pass stores the transformed values of 3x3 filters as pairs.
+//! The output is cut into *tiles* of 4x4 pixels. A tile's `N` by `N` inputs and each filter are
+//! transformed to `N²` *positions*, where convolution is an element-wise product. That takes `N²`
+//! multiplications for each pair of channels: 36 instead of 144, or 64 instead of 400. Over all
+//! tiles and channels, it is one GEMM for each position.
+//!
+//! A batch is processed in *chunks* of whole *lines* (rows of tiles). The input gradient is the
+//! same convolution with flipped filters or, where a small unpadded image makes that far fewer
+//! tiles, the transpose of the forward pass. Transformed filters take four times the memory of the
+//! weights, so only inference caches them. In bfloat16, the backward pass stores the transformed
+//! values of 3x3 filters in pairs.
 
 mod few;
 mod filters;
@@ -15,8 +19,8 @@ mod transforms;
 use std::ops::Range;
 
 use few::Taps;
-use filters::{Direction, Filters, Kept, position_stride};
-use tiles::{Finish, Grid, Images, Padded, Pairing, Target};
+use filters::{CachedFilters, Direction, Filters, position_stride};
+use tiles::{Epilogue, Grid, Images, Padded, Pairing, Target};
 use transforms::OUTPUTS;
 
 use super::geometry::Geometry;
@@ -28,19 +32,22 @@ use crate::layers::{Backward, Forward, Layer, PerVersion, Scratch, Sizes, Worksp
 use crate::memory::Buffer;
 use crate::simd::{Activation, MAX_LANES, Real, with_simd};
 
-/// The tiles of a chunk that pay for reading the filters, and the fewest that do so by staying in L2.
+/// A chunk is sized to stay in L2 if that leaves it at least `FEWEST_CACHED_TILES` tiles. Otherwise
+/// it has `CHUNK_TILES`, which pays for reading the filters from memory.
 const CHUNK_TILES: usize = 96;
 const FEWEST_CACHED_TILES: usize = 24;
-/// Half of a large L2. It shapes the weights' gradient, so it does not follow this CPU's.
+/// Half of a large L2. It decides the order of the weight gradient's sums, so it is a constant and
+/// not taken from this CPU's cache size.
 const CACHED_ELEMENTS: usize = 5 << 15;
-/// Up to this many transformed weights, each thread reads them all and has chunks of its own, so
-/// that no tile crosses between cores. With more, the threads share each chunk and divide them.
+/// Up to this many transformed weights, each thread reads all of them and works on chunks of its
+/// own, so that no tile moves between cores. With more, the threads work on one chunk together and
+/// divide the filters.
 const SMALL_FILTERS: usize = 1 << 20;
-/// What a thread transforms at a time, about.
+/// Roughly the elements that a thread transforms at a time.
 const PART_ELEMENTS: usize = 1 << 15;
-/// The tiles that pay for adding one more part of the weights' gradient.
+/// The tiles that make one more partial weight gradient worth adding.
 const GRADIENT_PART_TILES: usize = 768;
-/// Those parts are added one after another.
+/// The partial gradients are added one after another, so their number is limited.
 const MAX_GRADIENT_PARTS: usize = 32;
 
 pub struct Winograd<T: Real, const K: usize, const N: usize> {
@@ -48,13 +55,14 @@ pub struct Winograd<T: Real, const K: usize, const N: usize> {
     input: Images,
     output: Images,
     zeros: Buffer<T>,
-    inference_filters: PerVersion<Kept<T>>,
+    inference_filters: PerVersion<CachedFilters<T>>,
     inference_taps: PerVersion<Taps<T>>,
 }
 
 impl<T: Real, const K: usize, const N: usize> Winograd<T, K, N> {
-    /// Whether it applies, and saves clearly more than its transforms cost.
-    pub fn suits(g: &Geometry) -> bool {
+    /// Whether the method applies to this convolution, and saves clearly more than its transforms
+    /// cost.
+    pub fn supports(g: &Geometry) -> bool {
         /// What transforming a channel costs at each position, in multiply-adds.
         const TRANSFORM: f64 = 11.0;
         let (w, [inputs, outputs]) = (g.patches.window, [g.patches.window.channels, g.outputs]);
@@ -84,58 +92,63 @@ impl<T: Real, const K: usize, const N: usize> Winograd<T, K, N> {
         Padded { values, images, padding, zeros: &self.zeros }
     }
 
-    fn inputs_into(
+    /// Transforms the inputs of some tiles.
+    fn transform_inputs(
         cpu: &Cpu,
         source: Padded<T>,
-        own: (Grid, Range<usize>),
+        tile_range: (Grid, Range<usize>),
         tiles: (&mut [T], Pairing),
     ) {
         with_simd!(cpu.isa, T, |s| source.transform(
             s,
-            own,
+            tile_range,
             tiles,
             #[inline(always)]
             |line| transforms::input::<_, N>(s, line)
         ));
     }
 
-    fn gradients_into(
+    /// Transforms the output gradients of some tiles.
+    fn transform_gradients(
         cpu: &Cpu,
         source: Padded<T>,
-        own: (Grid, Range<usize>),
+        tile_range: (Grid, Range<usize>),
         tiles: (&mut [T], Pairing),
     ) {
         with_simd!(cpu.isa, T, |s| source.transform(
             s,
-            own,
+            tile_range,
             tiles,
             #[inline(always)]
             |line| transforms::output_gradient::<_, N>(s, line)
         ));
     }
 
-    fn outputs_from(
+    /// Transforms some lines of tiles back to output pixels, and applies the bias and the
+    /// activation.
+    fn transform_outputs(
         cpu: &Cpu,
         tiles: &[T],
-        own: (Grid, Range<usize>),
-        last: Finish<T>,
+        tile_range: (Grid, Range<usize>),
+        epilogue: Epilogue<T>,
         target: Target<T>,
     ) {
         let values = target.values;
-        with_simd!(cpu.isa, T, |s| last.write(
+        with_simd!(cpu.isa, T, |s| epilogue.write(
             s,
-            own,
+            tile_range,
             tiles,
             Target { values: &mut *values, ..target },
             #[inline(always)]
             |line| transforms::output::<_, N>(s, line)
         ));
-        if last.activation != Activation::Identity {
-            finish(cpu.isa, &[], last.activation, values);
+        if epilogue.activation != Activation::Identity {
+            finish(cpu.isa, &[], epilogue.activation, values);
         }
     }
 
-    /// The lines for each thread, or all of them if the threads work together.
+    /// Divides the lines of tiles into one range for each thread, or leaves them as one range if
+    /// the threads work together.
     fn teams(
         cpu: &Cpu,
         lines: usize,
@@ -146,7 +159,7 @@ impl<T: Real, const K: usize, const N: usize> Winograd<T, K, N> {
         pieces(0..lines, if apart { lines.div_ceil(cpu.threads()) } else { lines })
     }
 
-    /// A chunk's products, one for each position.
+    /// Runs a chunk's GEMMs, one for each position.
     fn multiply(
         cpu: &Cpu,
         (before, from): (&[T], Images),
@@ -155,8 +168,8 @@ impl<T: Real, const K: usize, const N: usize> Winograd<T, K, N> {
     ) {
         let tiles = before.len() / from.tile_stride();
         let products = Shared::new(after);
-        cpu.for_each(pieces(0..N * N, (N * N).div_ceil(cpu.threads())), |own| {
-            for position in own {
+        cpu.for_each(pieces(0..N * N, (N * N).div_ceil(cpu.threads())), |positions| {
+            for position in positions {
                 let rows = Axis::Strided { len: tiles, stride: to.tile_stride() };
                 // SAFETY: positions do not overlap, and each has one thread.
                 let output =
@@ -171,11 +184,13 @@ impl<T: Real, const K: usize, const N: usize> Winograd<T, K, N> {
         });
     }
 
+    /// Convolves a batch with transformed filters. It serves the forward pass and, with flipped
+    /// filters, the input gradient.
     fn correlate(
         (cpu, scratch): (&Cpu, &mut [Scratch<T>]),
         source: Padded<T>,
         filters: &Filters<T>,
-        last: Finish<T>,
+        epilogue: Epilogue<T>,
         (to, mut output): (Images, &mut [T]),
     ) -> Result<()> {
         let (from, grid) = (filters.pairing.stored(source.images), Grid::over(to));
@@ -183,13 +198,17 @@ impl<T: Real, const K: usize, const N: usize> Winograd<T, K, N> {
         let teams = teams.map(|lines| (grid.take(&mut output, &lines), lines));
         cpu.try_for_each(teams.zip(scratch), |((mut output, lines), scratch)| {
             for lines in chunks(grid, lines, [from, to], filters.pairing) {
-                let [before, after] =
-                    room(scratch, (grid, filters.pairing), lines.len() * grid.across, [from, to])?;
+                let [before, after] = reserve_chunk(
+                    scratch,
+                    (grid, filters.pairing),
+                    lines.len() * grid.across,
+                    [from, to],
+                )?;
 
                 let share = lines_at_once(grid, from);
                 let parts = before.chunks_mut(share * grid.across * from.tile_stride());
                 cpu.for_each(pieces(lines.clone(), share).zip(parts), |(lines, tiles)| {
-                    Self::inputs_into(
+                    Self::transform_inputs(
                         cpu,
                         source,
                         (grid, grid.tiles(lines)),
@@ -206,15 +225,20 @@ impl<T: Real, const K: usize, const N: usize> Winograd<T, K, N> {
                 cpu.for_each(parts, |((output, lines), tiles)| {
                     let first = grid.start(lines.start);
                     let target = Target { values: output, first, images: to, padding: [0, 0] };
-                    Self::outputs_from(cpu, tiles, (grid, lines), last, target);
+                    Self::transform_outputs(cpu, tiles, (grid, lines), epilogue, target);
                 });
             }
             Ok(())
         })
     }
 
-    /// The input's gradient from the output's tiles, whose patches overlap and are added up.
-    fn spread_gradient(&self, workspace: &mut Workspace<T>, pass: &mut Backward<T>) -> Result<()> {
+    /// Computes the input gradient as the transpose of the forward pass. The tiles' input patches
+    /// overlap, so they are added up.
+    fn input_gradient_by_transpose(
+        &self,
+        workspace: &mut Workspace<T>,
+        pass: &mut Backward<T>,
+    ) -> Result<()> {
         let (Workspace { cpu, scratch, shared, .. }, from, to) =
             (workspace, self.output, self.input);
         let Some(dx) = &mut pass.input_gradients[0] else { return Ok(()) };
@@ -222,9 +246,9 @@ impl<T: Real, const K: usize, const N: usize> Winograd<T, K, N> {
         let filters = Filters::new::<K, N>(cpu, weight, [from.channels, to.channels], shared)?;
         let (dy, grid) = (self.padded(pass.output_gradient, from, [0, 0]), Grid::over(from));
         let (pairing, from) = (filters.pairing, filters.pairing.stored(from));
-        let last = Finish { bias: &self.zeros, adds: true, activation: Activation::Identity };
+        let epilogue = Epilogue { bias: &self.zeros, adds: true, activation: Activation::Identity };
         let (padding, adds) = (self.geometry.patches.window.padding, pass.adds);
-        // Whole images for each thread, so that no two add to one pixel.
+        // Each thread takes whole images, so that no two add to one pixel.
         let share = pass.rows.div_ceil(cpu.threads());
         let teams = pieces(0..pass.rows, share).zip(dx.chunks_mut(share * to.len()));
         cpu.try_for_each(teams.zip(scratch), |((images, dx), scratch)| {
@@ -234,13 +258,22 @@ impl<T: Real, const K: usize, const N: usize> Winograd<T, K, N> {
             for lines in
                 chunks(grid, images.start * grid.down..images.end * grid.down, [from, to], pairing)
             {
-                let [before, after] =
-                    room(scratch, (grid, filters.pairing), lines.len() * grid.across, [from, to])?;
-                Self::gradients_into(cpu, dy, (grid, grid.tiles(lines.clone())), (before, pairing));
+                let [before, after] = reserve_chunk(
+                    scratch,
+                    (grid, filters.pairing),
+                    lines.len() * grid.across,
+                    [from, to],
+                )?;
+                Self::transform_gradients(
+                    cpu,
+                    dy,
+                    (grid, grid.tiles(lines.clone())),
+                    (before, pairing),
+                );
                 Self::multiply(cpu, (before, from), &filters, (after, to));
                 let target =
                     Target { values: dx, first: images.start * to.len(), images: to, padding };
-                with_simd!(cpu.isa, T, |s| last.write(
+                with_simd!(cpu.isa, T, |s| epilogue.write(
                     s,
                     (grid, lines),
                     after,
@@ -253,7 +286,7 @@ impl<T: Real, const K: usize, const N: usize> Winograd<T, K, N> {
         })
     }
 
-    /// The lines of tiles whose terms of the weights' gradient are summed apart from the others'.
+    /// Divides the lines of tiles into the parts that each get a partial weight gradient.
     fn weight_gradient_parts(&self, rows: usize) -> Parts {
         let grid = Grid::over(self.output);
         let lines = rows * grid.down;
@@ -276,10 +309,10 @@ impl<T: Real, const K: usize, const N: usize> Winograd<T, K, N> {
         let share = parts.count() / teams;
         let shares = pieces(0..parts.count(), share).zip(sums.chunks_mut(share * part_len));
         let packs = packs.first(cpu.threads())?.chunks_mut(cpu.threads() / teams);
-        let room = scratch.iter_mut().zip(packs);
-        cpu.try_for_each(shares.zip(room), |((own, sums), (scratch, packs))| {
+        let buffers = scratch.iter_mut().zip(packs);
+        cpu.try_for_each(shares.zip(buffers), |((team_parts, sums), (scratch, packs))| {
             let team = cpu.team(teams);
-            for (part, sums) in own.zip(sums.chunks_mut(part_len)) {
+            for (part, sums) in team_parts.zip(sums.chunks_mut(part_len)) {
                 self.sum_weight_gradient(&team, pass, parts.items(part), sums, scratch, packs)?;
             }
             Ok(())
@@ -291,7 +324,8 @@ impl<T: Real, const K: usize, const N: usize> Winograd<T, K, N> {
         add_all_rows(cpu, column_sums, pass.output_gradient, bias)
     }
 
-    /// Sets `sums` to the terms of these lines of tiles, as a matrix for each position.
+    /// Sets `sums` to the weight gradient of these lines of tiles, still transformed: a matrix for
+    /// each position.
     fn sum_weight_gradient(
         &self,
         cpu: &Cpu,
@@ -311,21 +345,21 @@ impl<T: Real, const K: usize, const N: usize> Winograd<T, K, N> {
             .iter_mut()
             .try_for_each(|packed| packed.reserve(cpu.isa.exact(), most, input.channels))?;
         for (index, lines) in chunks(grid, lines, [input, output], pairing).enumerate() {
-            let own = grid.tiles(lines);
-            let [before, after] = room(
+            let tile_range = grid.tiles(lines);
+            let [before, after] = reserve_chunk(
                 scratch,
                 (grid, pairing),
-                own.len().div_ceil(pairing.tiles()),
+                tile_range.len().div_ceil(pairing.tiles()),
                 [input, output],
             )?;
             let share = lines_at_once(grid, input) * grid.across;
             let gradients = after.chunks_mut(share * output.tile_stride());
             let tiles = before.chunks_mut(share * input.tile_stride()).zip(gradients);
             cpu.for_each(
-                pieces(own, share * pairing.tiles()).zip(tiles),
-                |(own, (inputs, gradients))| {
-                    Self::inputs_into(cpu, x, (grid, own.clone()), (inputs, pairing));
-                    Self::gradients_into(cpu, dy, (grid, own), (gradients, pairing));
+                pieces(tile_range, share * pairing.tiles()).zip(tiles),
+                |(tile_range, (inputs, gradients))| {
+                    Self::transform_inputs(cpu, x, (grid, tile_range.clone()), (inputs, pairing));
+                    Self::transform_gradients(cpu, dy, (grid, tile_range), (gradients, pairing));
                 },
             );
             let start = if index == 0 { Start::Zero } else { Start::Output };
@@ -343,15 +377,16 @@ impl<T: Real, const K: usize, const N: usize> Winograd<T, K, N> {
     }
 }
 
-/// The most teams of equal size that divide the parts, and leave at most a quarter of the threads
-/// out. Small teams are better, as fewer tiles cross between cores.
+/// The number of teams of threads for the weight gradient. It is the largest that divides the parts
+/// evenly and leaves at most a quarter of the threads idle. Smaller teams are better, because fewer
+/// tiles move between cores.
 fn team_count(threads: usize, parts: Parts) -> usize {
-    let suits =
+    let supports =
         |&teams: &usize| parts.count().is_multiple_of(teams) && threads % teams <= threads / 4;
-    (1..=threads.min(parts.count())).rfind(suits).expect("one team always suits")
+    (1..=threads.min(parts.count())).rfind(supports).expect("one team always suits")
 }
 
-/// The lines of tiles that go through together.
+/// Cuts lines of tiles into chunks.
 fn chunks(
     grid: Grid,
     lines: Range<usize>,
@@ -369,14 +404,14 @@ fn chunk_lines(grid: Grid, [from, to]: [Images; 2], pairing: Pairing) -> usize {
     (tiles * pairing.tiles()).div_ceil(grid.across)
 }
 
-/// The stored tiles of a full chunk. Buffers reserve for those, because a smaller batch may have
-/// larger chunks.
+/// The number of stored tiles in a full chunk. Buffers reserve that many, because a smaller batch
+/// may be cut into larger chunks.
 fn full_chunk((grid, pairing): (Grid, Pairing), sides: [Images; 2]) -> usize {
     (chunk_lines(grid, sides, pairing) * grid.across).div_ceil(pairing.tiles())
 }
 
-/// Where a chunk's tiles go, on either side of its products.
-fn room<T: Real>(
+/// The buffers for a chunk's transformed tiles, before and after its GEMMs.
+fn reserve_chunk<T: Real>(
     scratch: &mut Scratch<T>,
     (grid, pairing): (Grid, Pairing),
     tiles: usize,
@@ -416,7 +451,7 @@ impl<T: Real, const K: usize, const N: usize> Layer<T> for Winograd<T, K, N> {
         let channels = [self.input.channels, self.output.channels];
         let (values, padding) = (pass.inputs[0].dense()?, g.patches.window.padding);
         let x = Padded { values, images: self.input, padding, zeros: &self.zeros };
-        let last = Finish { bias, adds: false, activation: g.activation };
+        let epilogue = Epilogue { bias, adds: false, activation: g.activation };
         let (from, to, grid) = (self.input, self.output, Grid::over(self.output));
         let lines = 0..pass.rows * grid.down;
         let (tiles, most_tiles) = (grid.tiles(lines.clone()), few::most_tiles::<T>(cpu.isa));
@@ -427,26 +462,26 @@ impl<T: Real, const K: usize, const N: usize> Layer<T> for Winograd<T, K, N> {
         {
             let taps = self
                 .inference_taps
-                .shared(pass.weights, |own| own.fill(cpu.isa, weight.0, from.channels))?;
-            let room = shared.reserve(most_tiles * (from.tile_stride() + to.tile_stride()))?;
-            let (before, after) = room.split_at_mut(tiles.len() * from.tile_stride());
+                .shared(pass.weights, |cached| cached.fill(cpu.isa, weight.0, from.channels))?;
+            let buffer = shared.reserve(most_tiles * (from.tile_stride() + to.tile_stride()))?;
+            let (before, after) = buffer.split_at_mut(tiles.len() * from.tile_stride());
             let after = &mut after[..tiles.len() * to.tile_stride()];
-            Self::inputs_into(cpu, x, (grid, tiles), (before, Pairing::None));
+            Self::transform_inputs(cpu, x, (grid, tiles), (before, Pairing::None));
             taps.multiply(cpu, (before, from), (after, to));
             let target = Target { values: pass.output, first: 0, images: to, padding: [0, 0] };
-            Self::outputs_from(cpu, after, (grid, lines), last, target);
+            Self::transform_outputs(cpu, after, (grid, lines), epilogue, target);
             return Ok(());
         }
         let filters = if pass.training {
             Filters::new::<K, N>(cpu, weight, channels, shared)?
         } else {
-            let fill = |Kept(own): &mut Kept<T>| {
-                Filters::new::<K, N>(cpu, weight, channels, own).map(drop)
+            let fill = |CachedFilters(cached): &mut CachedFilters<T>| {
+                Filters::new::<K, N>(cpu, weight, channels, cached).map(drop)
             };
-            let Kept(values) = self.inference_filters.shared(pass.weights, fill)?;
+            let CachedFilters(values) = self.inference_filters.shared(pass.weights, fill)?;
             Filters::over::<N>(cpu, (values, Direction::Forward), channels)
         };
-        Self::correlate((cpu, scratch), x, &filters, last, (self.output, pass.output))
+        Self::correlate((cpu, scratch), x, &filters, epilogue, (self.output, pass.output))
     }
 
     fn backward(&mut self, workspace: &mut Workspace<T>, mut pass: Backward<T>) -> Result<()> {
@@ -455,15 +490,16 @@ impl<T: Real, const K: usize, const N: usize> Layer<T> for Winograd<T, K, N> {
         if !g.frozen {
             self.add_weight_gradient(workspace, &mut pass)?;
         }
-        let [reversed, spread] =
+        let [input_tiles, output_tiles] =
             [self.input, self.output].map(Grid::over).map(|grid| grid.down * grid.across);
-        if 4 * spread < 3 * reversed {
-            return self.spread_gradient(workspace, &mut pass);
+        if 4 * output_tiles < 3 * input_tiles {
+            return self.input_gradient_by_transpose(workspace, &mut pass);
         }
         let Some(dx) = &mut pass.input_gradients[0] else { return Ok(()) };
         let padding = g.patches.window.padding.map(|padding| K - 1 - padding);
         let dy = self.padded(pass.output_gradient, self.output, padding);
-        let last = Finish { bias: &self.zeros, adds: pass.adds, activation: Activation::Identity };
+        let epilogue =
+            Epilogue { bias: &self.zeros, adds: pass.adds, activation: Activation::Identity };
         let (Workspace { cpu, scratch, shared, .. }, channels) =
             (workspace, [self.output.channels, self.input.channels]);
         let filters = Filters::new::<K, N>(
@@ -472,6 +508,6 @@ impl<T: Real, const K: usize, const N: usize> Layer<T> for Winograd<T, K, N> {
             channels,
             shared,
         )?;
-        Self::correlate((cpu, scratch), dy, &filters, last, (self.input, dx))
+        Self::correlate((cpu, scratch), dy, &filters, epilogue, (self.input, dx))
     }
 }

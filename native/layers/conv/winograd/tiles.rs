@@ -1,5 +1,5 @@
-//! Moves images into and out of Winograd's domain, where a tile is `N` by `N` positions of all
-//! channels.
+//! Cuts images into tiles and applies Winograd's transforms to them, in both directions. A
+//! transformed tile is `N` by `N` positions, each with all channels.
 
 use std::ops::Range;
 
@@ -8,12 +8,12 @@ use crate::cpu::prefetch;
 use crate::gemm::Right;
 use crate::simd::{Activation, Isa, MAX_LANES, Real, Simd};
 
-/// Channels-last images, with at least a vector of channels.
+/// The shape of channels-last images, which have at least a vector of channels.
 #[derive(Clone, Copy)]
 pub struct Images {
     pub size: [usize; 2],
     pub channels: usize,
-    /// Of a tile.
+    /// The positions in a transformed tile.
     pub positions: usize,
 }
 
@@ -22,7 +22,8 @@ impl Images {
         self.size[0] * self.size[1] * self.channels
     }
 
-    /// The elements from one tile to the next. The spare cache line spreads tiles over the sets.
+    /// The elements from one transformed tile to the next. The extra cache line keeps tiles from
+    /// mapping to the same cache sets.
     pub fn tile_stride(self) -> usize {
         self.positions * self.channels + MAX_LANES
     }
@@ -35,16 +36,16 @@ impl Images {
             .then(|| ((image * self.size[0] + y) * self.size[1] + x) * self.channels)
     }
 
-    /// Where a tile's share of the next line of tiles starts, which is as long as its own outputs.
-    /// The tile's patch has `SIDE` rows.
+    /// The offset from which a tile prefetches the next line of tiles. Each tile prefetches as many
+    /// pixels as it has outputs. Its own patch has `SIDE` rows.
     #[inline(always)]
     fn ahead<const SIDE: usize>(self, (image, [y, x]): Corner, padding: [usize; 2]) -> usize {
         let row = (image * self.size[0] + y + SIDE).saturating_sub(padding[0]);
         (row * self.size[1] + x * OUTPUTS) * self.channels
     }
 
-    /// Where each vector of a pixel starts, and how many of its lanes the one before it covered.
-    /// The last steps back, so that all are whole.
+    /// The offset of each vector of a pixel's channels, and how many of its lanes overlap the
+    /// vector before. The last one overlaps so that all are whole.
     #[inline(always)]
     fn vectors<S: Simd>(self, s: S) -> impl Iterator<Item = (usize, usize)> {
         let last = self.channels.checked_sub(S::LANES).expect("a vector of channels");
@@ -55,17 +56,19 @@ impl Images {
 /// A tile's image, and its first output pixel there.
 type Corner = (usize, [usize; 2]);
 
-/// Prefetches the part of a tile's share, from `start` on, that falls to the vector at channel `at`.
-/// The hardware cannot follow a walk through patches.
+/// Prefetches a part of the range that starts at `start`, chosen by the channel `at` and the pixel,
+/// so that a tile covers all of it. The hardware's prefetcher cannot follow the order in which
+/// patches are read.
 #[inline(always)]
-fn fetch<S: Simd>(_: S, start: *const S::Elem, at: usize, [row, column]: [usize; 2]) {
+fn prefetch_part<S: Simd>(_: S, start: *const S::Elem, at: usize, [row, column]: [usize; 2]) {
     let pixel = row * OUTPUTS + column;
     if row < OUTPUTS && column < OUTPUTS && (pixel * size_of::<S::Vector>()).is_multiple_of(64) {
         prefetch(start.wrapping_add(at * OUTPUTS * OUTPUTS + pixel * S::LANES));
     }
 }
 
-/// Which two values of Winograd's domain share an element, in bfloat16. A product sums over them.
+/// In bfloat16, which two transformed values are packed into one element. The GEMM must sum over
+/// that dimension.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Pairing {
     None,
@@ -79,7 +82,8 @@ impl Pairing {
     /// The transforms magnify rounding errors 5 times with 3x3 filters, but 19 times with 5x5.
     pub const SUITED_SIDE: usize = 6;
 
-    /// This one where it can serve tiles of `N` by `N` with so many channels, and else none.
+    /// This pairing if it works for tiles of `N` by `N` with this many channels, and otherwise
+    /// `None`.
     pub fn if_possible<const N: usize>(self, isa: Isa, channels: usize) -> Self {
         let halves = channels.is_multiple_of(2) && channels >= 2 * MAX_LANES;
         let fits = N == Self::SUITED_SIDE && (self != Self::Channels || halves);
@@ -104,7 +108,8 @@ impl Pairing {
     }
 }
 
-/// The tiles that cover a batch of outputs, counted along lines, and lines through all images.
+/// The tiles that cover a batch of outputs. A *line* is one row of tiles, and lines are numbered
+/// through all images.
 #[derive(Clone, Copy)]
 pub struct Grid {
     pub down: usize,
@@ -126,8 +131,8 @@ impl Grid {
 
     /// Cuts these lines' outputs from the front of `output`.
     pub fn take<'a, T>(self, output: &mut &'a mut [T], lines: &Range<usize>) -> &'a mut [T] {
-        let own = output.split_off_mut(..self.start(lines.end) - self.start(lines.start));
-        own.expect("the lines cover the output")
+        let front = output.split_off_mut(..self.start(lines.end) - self.start(lines.start));
+        front.expect("the lines cover the output")
     }
 
     pub fn tiles(self, lines: Range<usize>) -> Range<usize> {
@@ -143,13 +148,13 @@ impl Grid {
     }
 }
 
-/// A batch that is read through a frame of zeros.
+/// A batch of images that reads as zeros outside its borders.
 #[derive(Clone, Copy)]
 pub struct Padded<'a, T> {
     pub values: &'a [T],
     pub images: Images,
     pub padding: [usize; 2],
-    /// At least a pixel of them.
+    /// At least one pixel of zeros.
     pub zeros: &'a [T],
 }
 
@@ -165,14 +170,14 @@ impl<T, const SIDE: usize> Patch<T, SIDE> {
     /// A vector of channels must lie at `at`.
     #[inline(always)]
     unsafe fn load<S: Simd<Elem = T>>(&self, s: S, at: usize, place: [usize; 2]) -> S::Vector {
-        fetch(s, self.ahead, at, place);
+        prefetch_part(s, self.ahead, at, place);
         // SAFETY: each pixel holds all the channels.
         unsafe { s.load(self.pixels[place[0]][place[1]].add(at)) }
     }
 }
 
 impl<T: Real> Padded<'_, T> {
-    /// Without a tile, all pixels are zeros.
+    /// The input pixels of the tile at `corner`, or all zeros if there is none.
     #[inline(always)]
     fn patch<const SIDE: usize>(self, corner: Option<Corner>) -> Patch<T, SIDE> {
         let channels = self.images.channels;
@@ -195,11 +200,11 @@ impl<T: Real> Padded<'_, T> {
     pub fn transform<S: Simd<Elem = T>, const FROM: usize, const N: usize>(
         self,
         s: S,
-        (grid, own): (Grid, Range<usize>),
+        (grid, tile_range): (Grid, Range<usize>),
         (tiles, pairing): (&mut [T], Pairing),
         transform: impl Fn([S::Vector; FROM]) -> [S::Vector; N] + Copy,
     ) {
-        let (stored, mut corners) = (pairing.stored(self.images), grid.corners(own));
+        let (stored, mut corners) = (pairing.stored(self.images), grid.corners(tile_range));
         assert_eq!(stored.positions, N * N);
         for tile in tiles.chunks_exact_mut(stored.tile_stride()) {
             let (low, tile) = (self.patch::<FROM>(corners.next()), tile.as_mut_ptr());
@@ -243,7 +248,7 @@ impl<T: Real> Padded<'_, T> {
     }
 }
 
-/// Part of a batch that is written through a frame, which drops what falls on it.
+/// Part of a batch of images that is being written. Values that fall on the padding are dropped.
 pub struct Target<'a, T> {
     pub values: &'a mut [T],
     /// Where `values` start in the batch.
@@ -252,17 +257,17 @@ pub struct Target<'a, T> {
     pub padding: [usize; 2],
 }
 
-/// What becomes of a tile's sums on their way out.
+/// What is done to the outputs of the inverse transform before they are stored.
 #[derive(Clone, Copy)]
-pub struct Finish<'a, T> {
+pub struct Epilogue<'a, T> {
     /// One value a channel.
     pub bias: &'a [T],
-    /// Whether the outputs' present values are added instead.
+    /// Whether to add the values that are already in the output, instead of the bias.
     pub adds: bool,
     pub activation: Activation,
 }
 
-impl<T: Real> Finish<'_, T> {
+impl<T: Real> Epilogue<'_, T> {
     #[inline(always)]
     pub fn write<S: Simd<Elem = T>, const N: usize, const TO: usize>(
         self,
@@ -298,7 +303,7 @@ impl<T: Real> Finish<'_, T> {
                         transform,
                         #[inline(always)]
                         |row, column| {
-                            fetch(s, ahead, at, [row, column]);
+                            prefetch_part(s, ahead, at, [row, column]);
                             s.load(tile.add((N * row + column) * channels + at))
                         },
                         #[inline(always)]

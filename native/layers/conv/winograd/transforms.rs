@@ -1,5 +1,8 @@
-//! Winograd's method along one axis: four outputs of a filter of `N - 3` taps from `N` products.
-//! It evaluates polynomials at zero, at pairs of points `±p`, and at infinity, in that order.
+//! Winograd's transforms along one axis, which give four outputs of a filter of `N - 3` taps from
+//! `N` products.
+//!
+//! This is the Toom-Cook construction: it evaluates polynomials at zero, at pairs of points `±p`,
+//! and at infinity, in that order.
 
 #![expect(clippy::needless_range_loop, reason = "constant bounds unroll into registers")]
 
@@ -15,7 +18,7 @@ struct Points<const N: usize>;
 impl<const N: usize> Points<N> {
     const PAIRS: usize = N / 2 - 1;
 
-    /// Chosen to lose little to rounding.
+    /// The positive point of each pair, chosen to keep the rounding error small.
     const AT: [f64; 3] = match N {
         6 => [0.625, 1.5, 0.0],
         8 => [0.5, 1.0, 2.0],
@@ -209,7 +212,7 @@ pub fn paired_squares<S: Simd, const FROM: usize, const TO: usize>(
     );
 }
 
-/// A loop of up to eight turns. The compiler would leave one with so long a body as it is.
+/// Unrolls a loop of up to eight iterations. The compiler would not unroll one with so long a body.
 macro_rules! unrolled {
     ($index:ident in $count:expr, $body:block) => {
         unrolled!($index in $count, $body, 0 1 2 3 4 5 6 7)
@@ -230,7 +233,7 @@ pub fn square<S: Simd, const FROM: usize, const TO: usize>(
     load: impl Fn(usize, usize) -> S::Vector,
     mut store: impl FnMut(usize, usize, S::Vector),
 ) {
-    // Left unwritten, because clearing it would cost as many stores as filling it.
+    // This is left uninitialised, because clearing it would cost as many stores as filling it.
     let mut between = [[std::mem::MaybeUninit::uninit(); FROM]; TO];
     let mut line = [s.constant(0.0); FROM];
     unrolled!(column in FROM, {

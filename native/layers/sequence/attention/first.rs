@@ -1,8 +1,11 @@
-//! Attention for each row's first step alone, with its projections of queries, keys and values.
+//! Attention for the first step of each row only, together with the projections to queries, keys
+//! and values. An encoder that pools its first token needs no more of its last layer.
 //!
-//! One query needs no keys: it goes back through their weights, and meets the steps as they are.
-//! Likewise the steps are mixed first, and then projected once. The keys' bias moves all scores
-//! alike, so it plays no part. A thread takes whole heads, whose weights stay in its cache.
+//! With one query, the keys need not be computed: the query is multiplied by the transposed key
+//! weights, and the result by the input steps directly. Likewise the input steps are averaged
+//! first, and the average is projected to a value once. The key bias adds the same amount to every
+//! score, so the softmax removes it. Each thread takes whole heads, whose weights stay in its
+//! cache.
 
 use ndarray::Axis;
 
@@ -15,11 +18,12 @@ use crate::layers::{
 use crate::memory::Buffer;
 use crate::simd::{Isa, Real, Simd, lines, math, matvec, with_simd};
 
-/// Its weights are those of a linear layer from a step to its query, key and value. Distances
-/// do not bias its scores.
+/// Its weights are those of one linear layer from a step to its query, key and value. It has no
+/// relative position bias.
 pub struct FirstAttention(Attention);
 
-/// One head's part of the weights, or of their gradient. A matrix has a line for each of its values.
+/// One head's part of the weights, or of their gradient. Each matrix has a row for each of the
+/// head's dimensions.
 struct Projections<V> {
     query: V,
     key: V,
@@ -28,29 +32,31 @@ struct Projections<V> {
     value_bias: V,
 }
 
-/// What one head makes of one row.
-struct Mixing<'a, T> {
-    /// Scaled, as the scores need it.
+/// The intermediate values of one head for one row.
+struct HeadState<'a, T> {
+    /// The query, already multiplied by the scale of the scores.
     query: &'a mut [T],
-    /// A step's score is its product with this.
-    probe: &'a mut [T],
+    /// The query times the key weights. A step's score is its dot product with this.
+    key_query: &'a mut [T],
+    /// The sum of the input steps, weighted by `after_dropout`.
     mixed: &'a mut [T],
-    /// These have a value for each step. Dropout leaves `kept` of the `shares`.
-    shares: &'a mut [T],
-    kept: &'a mut [T],
-    /// For the backward pass: as long as `query`, and as `probe`.
+    /// The attention probability of each step, before and after dropout.
+    probabilities: &'a mut [T],
+    after_dropout: &'a mut [T],
+    /// Space for the backward pass.
     query_gradient: &'a mut [T],
-    probe_gradient: &'a mut [T],
+    key_query_gradient: &'a mut [T],
 }
 
-/// What one head adds to the gradient of one row: two lines, each with a factor for every step,
-/// and a line for the first step.
-struct Terms<V> {
-    probe: V,
+/// One head's contribution to the input gradient of one row. Every step gets `key_query` and
+/// `mixed_gradient`, scaled by its entry in `score_gradients` and `after_dropout`. The first step
+/// also gets `first_gradient`.
+struct GradientTerms<V> {
+    key_query: V,
     mixed_gradient: V,
     first_gradient: V,
     score_gradients: V,
-    kept: V,
+    after_dropout: V,
 }
 
 impl FirstAttention {
@@ -60,7 +66,7 @@ impl FirstAttention {
         Ok(Self(layer))
     }
 
-    /// Each head's. `cut` gives the next so many values of the weights.
+    /// Splits the weights, or their gradient, by head. `cut(n)` returns their next `n` values.
     fn by_head<V>(&self, mut cut: impl FnMut(usize) -> V) -> Vec<Projections<V>> {
         let (size, heads) = (self.0.head_size(), self.0.heads);
         let matrix = size * self.0.width;
@@ -79,70 +85,87 @@ impl FirstAttention {
         ))
     }
 
-    /// `cut` gives the next so many values of a head's terms.
-    fn terms<V>(&self, steps: usize, cut: impl FnMut(usize) -> V) -> Terms<V> {
+    /// Splits one row's terms off a buffer. `cut(n)` returns its next `n` values.
+    fn terms<V>(&self, steps: usize, cut: impl FnMut(usize) -> V) -> GradientTerms<V> {
         let width = self.0.width;
-        let [probe, mixed_gradient, first_gradient, score_gradients, kept] =
+        let [key_query, mixed_gradient, first_gradient, score_gradients, after_dropout] =
             [width, width, width, steps, steps].map(cut);
-        Terms { probe, mixed_gradient, first_gradient, score_gradients, kept }
+        GradientTerms { key_query, mixed_gradient, first_gradient, score_gradients, after_dropout }
     }
 
-    /// `x` is a row of at least one step.
-    fn mix<'a, T: Real>(
+    /// Runs one head on the row `x`, which has at least one step, up to the projection of the
+    /// values.
+    fn attend<'a, T: Real>(
         &self,
         isa: Isa,
-        (own, seed): (&Projections<&[T]>, Option<u64>),
+        (weights, seed): (&Projections<&[T]>, Option<u64>),
         x: &[T],
         buffer: &'a mut Buffer<T>,
-    ) -> Result<Mixing<'a, T>> {
+    ) -> Result<HeadState<'a, T>> {
         let (width, size, steps) = (self.0.width, self.0.head_size(), x.len() / self.0.width);
         let lens = [width, width, width, size, size, steps, steps];
-        let [probe, mixed, probe_gradient, query, query_gradient, shares, kept] =
-            lens.map(cutter_mut(buffer.reserve_with_slack(lens.iter().sum())?));
+        let [
+            key_query,
+            mixed,
+            key_query_gradient,
+            query,
+            query_gradient,
+            probabilities,
+            after_dropout,
+        ] = lens.map(cutter_mut(buffer.reserve_with_slack(lens.iter().sum())?));
         with_simd!(isa, T, |s| {
-            matvec::multiply(s, own.query, &x[..width], query);
-            lines::add(s, own.query_bias, query);
+            matvec::multiply(s, weights.query, &x[..width], query);
+            lines::add(s, weights.query_bias, query);
             lines::scale(s, query, self.0.scale());
-            matvec::multiply_transposed(s, own.key, query.iter().copied(), probe);
-            matvec::multiply(s, x, probe, kept);
-            math::shifted_exps(s, kept, shares);
-            lines::scale(s, shares, lines::sum(s, shares).recip());
+            matvec::multiply_transposed(s, weights.key, query.iter().copied(), key_query);
+            matvec::multiply(s, x, key_query, after_dropout);
+            math::shifted_exps(s, after_dropout, probabilities);
+            lines::scale(s, probabilities, lines::sum(s, probabilities).recip());
             match seed {
-                Some(seed) => softmax::draw((seed, self.0.dropout), 0, 1, kept),
-                None => kept.fill(T::one()),
+                Some(seed) => softmax::draw((seed, self.0.dropout), 0, 1, after_dropout),
+                None => after_dropout.fill(T::one()),
             }
-            lines::multiply(s, kept, shares);
-            matvec::multiply_transposed(s, x, kept.iter().copied(), mixed);
+            lines::multiply(s, after_dropout, probabilities);
+            matvec::multiply_transposed(s, x, after_dropout.iter().copied(), mixed);
         });
-        Ok(Mixing { query, probe, mixed, shares, kept, query_gradient, probe_gradient })
+        Ok(HeadState {
+            query,
+            key_query,
+            mixed,
+            probabilities,
+            after_dropout,
+            query_gradient,
+            key_query_gradient,
+        })
     }
 
+    /// The backward pass of one head for one row, from the output gradient `dy`.
     #[inline(always)]
-    fn revert<T: Real, S: Simd<Elem = T>>(
+    fn head_backward<T: Real, S: Simd<Elem = T>>(
         &self,
         s: S,
-        (own, x, dy): (&Projections<&[T]>, &[T], &[T]),
-        mixing: &mut Mixing<T>,
-        terms: Terms<&mut [T]>,
+        (weights, x, dy): (&Projections<&[T]>, &[T], &[T]),
+        state: &mut HeadState<T>,
+        terms: GradientTerms<&mut [T]>,
     ) {
-        matvec::multiply_transposed(s, own.value, dy.iter().copied(), terms.mixed_gradient);
-        let (gradients, of_bias) = (terms.score_gradients, lines::dot(s, dy, own.value_bias));
+        matvec::multiply_transposed(s, weights.value, dy.iter().copied(), terms.mixed_gradient);
+        let (gradients, bias_term) = (terms.score_gradients, lines::dot(s, dy, weights.value_bias));
         matvec::multiply(s, x, terms.mixed_gradient, gradients);
-        for (gradient, &kept) in gradients.iter_mut().zip(&*mixing.kept) {
-            *gradient = (*gradient + of_bias) * kept;
+        for (gradient, &after_dropout) in gradients.iter_mut().zip(&*state.after_dropout) {
+            *gradient = (*gradient + bias_term) * after_dropout;
         }
-        lines::add_scaled(s, mixing.shares, -lines::sum(s, gradients), gradients);
-        matvec::multiply_transposed(s, x, gradients.iter().copied(), mixing.probe_gradient);
-        matvec::multiply(s, own.key, mixing.probe_gradient, mixing.query_gradient);
-        lines::scale(s, mixing.query_gradient, self.0.scale());
+        lines::add_scaled(s, state.probabilities, -lines::sum(s, gradients), gradients);
+        matvec::multiply_transposed(s, x, gradients.iter().copied(), state.key_query_gradient);
+        matvec::multiply(s, weights.key, state.key_query_gradient, state.query_gradient);
+        lines::scale(s, state.query_gradient, self.0.scale());
         matvec::multiply_transposed(
             s,
-            own.query,
-            mixing.query_gradient.iter().copied(),
+            weights.query,
+            state.query_gradient.iter().copied(),
             terms.first_gradient,
         );
-        lines::copy(s, mixing.probe, terms.probe);
-        lines::copy(s, mixing.kept, terms.kept);
+        lines::copy(s, state.key_query, terms.key_query);
+        lines::copy(s, state.after_dropout, terms.after_dropout);
     }
 }
 
@@ -171,17 +194,17 @@ impl<T: Real> Layer<T> for FirstAttention {
         let mut output = matrix_mut(pass.output, width);
         let parts =
             output.axis_chunks_iter_mut(Axis(1), self.0.head_size()).zip(&heads).enumerate();
-        cpu.try_for_each_with(scratch, parts, |scratch, (head, (mut output, own))| {
+        cpu.try_for_each_with(scratch, parts, |scratch, (head, (mut output, weights))| {
             for (row, y) in output.rows_mut().into_iter().enumerate() {
                 let (x, seed) = (&x[steps.of(row, width)], self.0.seed_of(row, head));
                 if x.is_empty() {
                     continue;
                 }
                 let y = y.into_slice().expect("a head's values lie together");
-                let mixing = self.mix(cpu.isa, (own, seed), x, &mut scratch.values)?;
+                let state = self.attend(cpu.isa, (weights, seed), x, &mut scratch.values)?;
                 with_simd!(cpu.isa, T, |s| {
-                    matvec::multiply(s, own.value, mixing.mixed, y);
-                    lines::add_scaled(s, own.value_bias, lines::sum(s, mixing.kept), y);
+                    matvec::multiply(s, weights.value, state.mixed, y);
+                    lines::add_scaled(s, weights.value_bias, lines::sum(s, state.after_dropout), y);
                 });
             }
             Ok(())
@@ -198,7 +221,7 @@ impl<T: Real> Layer<T> for FirstAttention {
         let heads = self.by_head(cutter(pass.weights.values));
         let sums = self.by_head(cutter_mut(pass.weight_gradient));
         let parts = heads.iter().zip(sums).zip(all_terms.chunks_mut(each_head)).enumerate();
-        cpu.try_for_each_with(scratch, parts, |scratch, (head, ((own, sums), terms))| {
+        cpu.try_for_each_with(scratch, parts, |scratch, (head, ((weights, sums), terms))| {
             let mut cut = cutter_mut(terms);
             for row in 0..pass.rows {
                 let (x, seed) = (&x[steps.of(row, width)], self.0.seed_of(row, head));
@@ -207,15 +230,20 @@ impl<T: Real> Layer<T> for FirstAttention {
                     continue;
                 }
                 let dy = &dy[row * width + head * size..][..size];
-                let mut mixing = self.mix(cpu.isa, (own, seed), x, &mut scratch.values)?;
+                let mut state = self.attend(cpu.isa, (weights, seed), x, &mut scratch.values)?;
                 with_simd!(cpu.isa, T, |s| {
-                    self.revert(s, (own, x, dy), &mut mixing, terms);
+                    self.head_backward(s, (weights, x, dy), &mut state, terms);
                     if !self.0.frozen {
-                        matvec::add_outer(s, mixing.query_gradient, &x[..width], sums.query);
-                        matvec::add_outer(s, mixing.query, mixing.probe_gradient, sums.key);
-                        matvec::add_outer(s, dy, mixing.mixed, sums.value);
-                        lines::add(s, mixing.query_gradient, sums.query_bias);
-                        lines::add_scaled(s, dy, lines::sum(s, mixing.kept), sums.value_bias);
+                        matvec::add_outer(s, state.query_gradient, &x[..width], sums.query);
+                        matvec::add_outer(s, state.query, state.key_query_gradient, sums.key);
+                        matvec::add_outer(s, dy, state.mixed, sums.value);
+                        lines::add(s, state.query_gradient, sums.query_bias);
+                        lines::add_scaled(
+                            s,
+                            dy,
+                            lines::sum(s, state.after_dropout),
+                            sums.value_bias,
+                        );
                     }
                 });
             }
@@ -225,13 +253,14 @@ impl<T: Real> Layer<T> for FirstAttention {
         let Some(input_gradient) = &mut pass.input_gradients[0] else { return Ok(()) };
         let all_terms = &*all_terms;
         cpu.for_each(steps.split(pass.rows, width, input_gradient), |(row, dx)| {
-            let own = steps.of(row, 1);
+            let row_steps = steps.of(row, 1);
             dx.fill(T::ZERO);
-            for terms in all_terms.chunks(each_head).filter(|_| !own.is_empty()) {
-                let terms = self.terms(own.len(), cutter(&terms[terms_before(row, own.start)..]));
+            for terms in all_terms.chunks(each_head).filter(|_| !row_steps.is_empty()) {
+                let terms = self
+                    .terms(row_steps.len(), cutter(&terms[terms_before(row, row_steps.start)..]));
                 with_simd!(cpu.isa, T, |s| {
-                    matvec::add_outer(s, terms.score_gradients, terms.probe, dx);
-                    matvec::add_outer(s, terms.kept, terms.mixed_gradient, dx);
+                    matvec::add_outer(s, terms.score_gradients, terms.key_query, dx);
+                    matvec::add_outer(s, terms.after_dropout, terms.mixed_gradient, dx);
                     lines::add(s, terms.first_gradient, &mut dx[..width]);
                 });
             }

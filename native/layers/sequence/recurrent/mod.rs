@@ -1,8 +1,9 @@
-//! One direction of one layer of an LSTM or a GRU. Its weights are the input's, the recurrent ones,
-//! and then any bias of each.
+//! One direction of one layer of an LSTM or a GRU. Its weights are in PyTorch's order: `weight_ih`,
+//! `weight_hh`, and then `bias_ih` and `bias_hh` if it has biases.
 //!
-//! All that does not wait for an earlier step is one product over every step. For the rest, a thread
-//! takes rows of its own from their first step to their last, and meets no other on the way.
+//! The input's contribution to the gates does not depend on earlier steps, so it is one GEMM over
+//! all steps of the batch. For the recurrence, each thread takes some rows from their first step to
+//! their last, and never waits for another thread.
 
 mod cells;
 mod gradient;
@@ -28,27 +29,30 @@ use crate::memory::Buffer;
 use crate::simd::{MAX_LANES, Real};
 
 #[derive(Clone, Copy)]
-struct Sizing {
+struct Dimensions {
     inputs: usize,
+    /// The hidden size.
     size: usize,
-    /// The values of all gates.
+    /// The number of gate values in a step: the hidden size times the number of gates.
     gates: usize,
-    /// From what one step keeps to the next.
+    /// The elements from the saved values of one step to those of the next.
     stride: usize,
     reversed: bool,
 }
 
 pub struct Recurrent<T: Real, C> {
     lengths: Lengths,
-    sizing: Sizing,
+    dimensions: Dimensions,
     bias: bool,
     frozen: bool,
-    /// The input's weights and the recurrent ones, for each kind of pass.
+    /// `weight_ih` and `weight_hh`, packed for the forward pass, and for the backward pass.
     forward_weights: PerVersion<[Packed<T>; 2]>,
     backward_weights: PerVersion<[Packed<T>; 2]>,
-    /// Each step's gates, which the backward pass turns into their gradients.
-    kept: Buffer<T>,
-    /// Where in a step the recurrent product's gradient lies.
+    /// The saved values of every step: its gates, and one more vector. The backward pass overwrites
+    /// them with their gradients.
+    saved: Buffer<T>,
+    /// For each gate value, where a step's saved values have the gradient of the recurrent GEMM's
+    /// output.
     recurrent_columns: Buffer<usize>,
     indices: Buffer<usize>,
     zeros: Buffer<T>,
@@ -60,7 +64,7 @@ impl<T: Real, C: Cell> Recurrent<T, C> {
         let (inputs, size) = (options.size("inputs")?, options.size("size")?);
         let gates = element_count(&[C::GATES, size])?;
         element_count(&[gates, inputs + size + 2])?;
-        // An odd number of cache lines spreads the steps over the sets.
+        // With an odd number of cache lines, the steps do not all map to the same cache sets.
         let stride = ((gates + size).div_ceil(MAX_LANES) | 1) * MAX_LANES;
         let mut recurrent_columns = Buffer::zeroed(gates)?;
         for (at, column) in recurrent_columns.iter_mut().enumerate() {
@@ -68,12 +72,18 @@ impl<T: Real, C: Cell> Recurrent<T, C> {
         }
         Ok(Self {
             lengths: Lengths::new(options, stride.max(inputs))?,
-            sizing: Sizing { inputs, size, gates, stride, reversed: options.flag("reversed") },
+            dimensions: Dimensions {
+                inputs,
+                size,
+                gates,
+                stride,
+                reversed: options.flag("reversed"),
+            },
             bias: options.flag("bias"),
             frozen: options.flag("frozen"),
             forward_weights: PerVersion::default(),
             backward_weights: PerVersion::default(),
-            kept: Buffer::default(),
+            saved: Buffer::default(),
             recurrent_columns,
             indices: Buffer::default(),
             zeros: Buffer::zeroed(size)?,
@@ -83,7 +93,7 @@ impl<T: Real, C: Cell> Recurrent<T, C> {
 
     /// The lengths of the four parameters.
     fn parts(&self) -> [usize; 4] {
-        let Sizing { inputs, size, gates, .. } = self.sizing;
+        let Dimensions { inputs, size, gates, .. } = self.dimensions;
         let bias = if self.bias { gates } else { 0 };
         [gates * inputs, gates * size, bias, bias]
     }
@@ -98,40 +108,44 @@ impl<T: Real, C: Cell> Recurrent<T, C> {
         pass: &mut Backward<T>,
     ) -> Result<()> {
         let (steps, x) = (self.lengths.in_pass(pass.inputs)?, pass.inputs[0].dense()?);
-        let sizing = self.sizing;
+        let dimensions = self.dimensions;
         let parameters = self.parts().map(cutter_mut(pass.weight_gradient));
-        let count = x.len() / sizing.inputs;
-        let earlier = &mut self.indices.reserve_with_slack(count)?[..count];
-        earlier.fill(NO_STEP);
+        let count = x.len() / dimensions.inputs;
+        let previous_step = &mut self.indices.reserve_with_slack(count)?[..count];
+        previous_step.fill(NO_STEP);
         for step in (0..pass.rows).flat_map(|row| steps.of(row, 1).skip(1)) {
-            let (own, before) = if sizing.reversed { (step - 1, step) } else { (step, step - 1) };
-            earlier[own] = before;
+            let (later, before) =
+                if dimensions.reversed { (step - 1, step) } else { (step, step - 1) };
+            previous_step[later] = before;
         }
         let (recurrent_columns, y) = (&*self.recurrent_columns, kept(pass.output)?);
-        WeightGradient { sizing, kept: &self.kept, recurrent_columns, x, y, earlier }.add_to(
-            &workspace.cpu,
-            &mut workspace.scratch,
-            parameters,
-        )
+        WeightGradient { dimensions, saved: &self.saved, recurrent_columns, x, y, previous_step }
+            .add_to(&workspace.cpu, &mut workspace.scratch, parameters)
     }
 }
 
-/// The rows for each thread, longest first. Dealing them in turn evens the steps out.
-fn deal<'a>(
+/// Assigns the rows to threads, and returns the rows of each, longest first. They are sorted by
+/// length and assigned in turn, so that all threads get about as many steps.
+fn assign_rows<'a>(
     cpu: &Cpu,
-    sizing: Sizing,
+    dimensions: Dimensions,
     (steps, rows): (Steps, usize),
     indices: &'a mut Buffer<usize>,
 ) -> Result<impl ExactSizeIterator<Item = &'a [usize]> + use<'a>> {
-    let (sorted, dealt) = indices.reserve(2 * rows)?.split_at_mut(rows);
-    sorted.iter_mut().enumerate().for_each(|(row, own)| *own = row);
+    let (sorted, assigned) = indices.reserve(2 * rows)?.split_at_mut(rows);
+    sorted.iter_mut().enumerate().for_each(|(row, slot)| *slot = row);
     sorted.sort_unstable_by_key(|&row| Reverse(steps.of(row, 1).len()));
-    let work = steps.of(sorted[0], sizing.size).len().saturating_mul(sizing.gates);
-    let hands = rows.div_ceil(cpu.share(rows, work));
-    let hand = move |first: usize| (first..rows).step_by(hands);
-    dealt.iter_mut().zip((0..hands).flat_map(hand)).for_each(|(own, at)| *own = sorted[at]);
-    let mut rest = &*dealt;
-    Ok((0..hands).map(move |first| rest.split_off(..hand(first).len()).expect("all are dealt")))
+    let work = steps.of(sorted[0], dimensions.size).len().saturating_mul(dimensions.gates);
+    let threads = rows.div_ceil(cpu.share(rows, work));
+    let positions_of = move |first: usize| (first..rows).step_by(threads);
+    assigned
+        .iter_mut()
+        .zip((0..threads).flat_map(positions_of))
+        .for_each(|(slot, at)| *slot = sorted[at]);
+    let mut rest = &*assigned;
+    Ok((0..threads).map(move |first| {
+        rest.split_off(..positions_of(first).len()).expect("every row is assigned")
+    }))
 }
 
 impl<T: Real, C> Declaration for Recurrent<T, C> {
@@ -142,63 +156,64 @@ impl<T: Real, C> Declaration for Recurrent<T, C> {
 
 impl<T: Real, C: Cell> Layer<T> for Recurrent<T, C> {
     fn sizes(&self) -> Sizes {
-        let Sizing { inputs, size, .. } = self.sizing;
+        let Dimensions { inputs, size, .. } = self.dimensions;
         Sizes { weights: self.parts().iter().sum(), ..self.lengths.sizes(inputs, size) }
     }
 
     fn forward(&mut self, workspace: &mut Workspace<T>, pass: Forward<T>) -> Result<()> {
-        let (Workspace { cpu, scratch, shared, .. }, sizing) = (workspace, self.sizing);
-        let Sizing { inputs, size, gates, stride, .. } = sizing;
+        let (Workspace { cpu, scratch, shared, .. }, dimensions) = (workspace, self.dimensions);
+        let Dimensions { inputs, size, gates, stride, .. } = dimensions;
         let (steps, x) = (self.lengths.in_pass(pass.inputs)?, pass.inputs[0].dense()?);
         if x.is_empty() {
             return Ok(());
         }
-        let [of_input, recurrent, input_bias, recurrent_bias] = self.split(pass.weights.values);
+        let [input_weights, recurrent, input_bias, recurrent_bias] =
+            self.split(pass.weights.values);
         let start = |bias| if self.bias { Start::Bias(bias) } else { Start::Zero };
-        let [of_input, recurrent] =
+        let [input_weights, recurrent] =
             self.forward_weights.shared(pass.weights, |[first, second]| {
-                first.pack_on(cpu, matrix(of_input, inputs).t().into())?;
+                first.pack_on(cpu, matrix(input_weights, inputs).t().into())?;
                 second.pack_on(cpu, matrix(recurrent, size).t().into())
             })?;
-        let room = if pass.training { &mut self.kept } else { shared };
-        let kept = room.reserve_with_slack(element_count(&[x.len() / inputs, stride])?)?;
-        Product::new(matrix(x, inputs).into(), of_input.right(), start(input_bias))
-            .compute_on(cpu, matrix_mut(kept, stride).slice_move(ndarray::s![.., ..gates]));
+        let buffer = if pass.training { &mut self.saved } else { shared };
+        let saved = buffer.reserve_with_slack(element_count(&[x.len() / inputs, stride])?)?;
+        Product::new(matrix(x, inputs).into(), input_weights.right(), start(input_bias))
+            .compute_on(cpu, matrix_mut(saved, stride).slice_move(ndarray::s![.., ..gates]));
 
-        let (isa, kept, output) = (cpu.isa, Shared::new(kept), Shared::new(pass.output));
+        let (isa, saved, output) = (cpu.isa, Shared::new(saved), Shared::new(pass.output));
         let weights = (recurrent.right(), start(recurrent_bias));
-        let hands = deal(cpu, sizing, (steps, pass.rows), &mut self.indices)?;
-        cpu.try_for_each(hands.zip(scratch), |(rows, scratch)| {
-            let sweep = Sweep { isa, sizing, steps, rows, kept };
+        let thread_rows = assign_rows(cpu, dimensions, (steps, pass.rows), &mut self.indices)?;
+        cpu.try_for_each(thread_rows.zip(scratch), |(rows, scratch)| {
+            let sweep = Sweep { isa, dimensions, steps, rows, saved };
             sweep.forward::<C>(weights, output, &mut scratch.values)
         })
     }
 
     fn backward(&mut self, workspace: &mut Workspace<T>, mut pass: Backward<T>) -> Result<()> {
-        let (Workspace { cpu, scratch, .. }, sizing) = (&mut *workspace, self.sizing);
-        let Sizing { inputs, size, gates, stride, .. } = sizing;
+        let (Workspace { cpu, scratch, .. }, dimensions) = (&mut *workspace, self.dimensions);
+        let Dimensions { inputs, size, gates, stride, .. } = dimensions;
         let (steps, count) =
             (self.lengths.in_pass(pass.inputs)?, pass.output_gradient.len() / size);
         if count == 0 {
             return Ok(());
         }
-        let [of_input, recurrent, ..] = self.split(pass.weights.values);
-        let [of_input, recurrent] =
+        let [input_weights, recurrent, ..] = self.split(pass.weights.values);
+        let [input_weights, recurrent] =
             self.backward_weights.get(pass.weights.version, |[first, second]| {
-                first.pack_on(cpu, matrix(of_input, inputs).into())?;
+                first.pack_on(cpu, matrix(input_weights, inputs).into())?;
                 second.pack_on(cpu, matrix(recurrent, size).into())
             })?;
         let lines = [kept(pass.output)?, pass.output_gradient, &self.zeros];
-        let (isa, gradients) = (cpu.isa, Shared::new(&mut self.kept));
-        let hands = deal(cpu, sizing, (steps, pass.rows), &mut self.indices)?;
-        cpu.try_for_each(hands.zip(scratch), |(rows, scratch)| {
-            let sweep = Sweep { isa, sizing, steps, rows, kept: gradients };
+        let (isa, gradients) = (cpu.isa, Shared::new(&mut self.saved));
+        let thread_rows = assign_rows(cpu, dimensions, (steps, pass.rows), &mut self.indices)?;
+        cpu.try_for_each(thread_rows.zip(scratch), |(rows, scratch)| {
+            let sweep = Sweep { isa, dimensions, steps, rows, saved: gradients };
             sweep.backward::<C>(recurrent.right(), lines, &mut scratch.values)
         })?;
         if let Some(dx) = &mut pass.input_gradients[0] {
             Product::new(
-                strided(&self.kept, [count, gates], stride),
-                of_input.right(),
+                strided(&self.saved, [count, gates], stride),
+                input_weights.right(),
                 Start::Zero,
             )
             .compute_on(cpu, matrix_mut(dx, inputs));

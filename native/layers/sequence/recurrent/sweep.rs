@@ -1,7 +1,8 @@
-//! Takes some rows through their steps side by side, on one thread.
+//! The recurrence on one thread. It takes a group of rows through their steps together, so that
+//! each time step is one small GEMM for all rows that are still running.
 
-use super::cells::{Ahead, Before, Cell, Step};
-use super::{Sizing, strided};
+use super::cells::{Cell, NextStep, PreviousStep, Step};
+use super::{Dimensions, strided};
 use crate::cpu::Shared;
 use crate::error::{Result, element_count};
 use crate::gemm::{Product, Right, Start};
@@ -12,12 +13,12 @@ use crate::simd::{Isa, Real, lines, with_simd};
 
 pub struct Sweep<'a, T> {
     pub isa: Isa,
-    pub sizing: Sizing,
+    pub dimensions: Dimensions,
     pub steps: Steps<'a>,
-    /// The longest first, so that those which have a step at some time come first. No other sweep
-    /// has any of them.
+    /// The rows of this sweep, longest first, so that those still running at any time are a prefix.
+    /// No other sweep has any of them.
     pub rows: &'a [usize],
-    pub kept: Shared<'a, T>,
+    pub saved: Shared<'a, T>,
 }
 
 impl<T: Real> Sweep<'_, T> {
@@ -27,9 +28,9 @@ impl<T: Real> Sweep<'_, T> {
         output: Shared<T>,
         scratch: &mut Buffer<T>,
     ) -> Result<()> {
-        let Sizing { size, gates, .. } = self.sizing;
-        let [hidden, carried, products] = self.room(scratch)?;
-        let ahead = self.ahead(true);
+        let Dimensions { size, gates, .. } = self.dimensions;
+        let [hidden, carried, products] = self.reserve(scratch)?;
+        let next_step = self.next_step(true);
         for time in 0..self.len(self.rows[0]) {
             let rows = self.active(time);
             let products = &mut products[..rows.len() * gates];
@@ -41,14 +42,14 @@ impl<T: Real> Sweep<'_, T> {
             {
                 let step = self.step(rows[at], time);
                 // SAFETY: the steps of these rows are this sweep's alone.
-                let (kept, y) = unsafe { (self.kept(step), line(output, step * size, size)) };
+                let (saved, y) = unsafe { (self.saved(step), line(output, step * size, size)) };
                 C::forward(
                     s,
-                    Step { hidden, carried, kept, ahead },
+                    Step { hidden, carried, saved, next_step },
                     &products[at * gates..][..gates],
                 );
                 for at in s.steps(size) {
-                    ahead.fetch_output(y, at);
+                    next_step.prefetch_output(y, at);
                     s.write(y, at, s.read(hidden, at));
                 }
             });
@@ -56,16 +57,17 @@ impl<T: Real> Sweep<'_, T> {
         Ok(())
     }
 
-    /// `zeros` is a line of them.
+    /// The backward pass through time. `zeros` is a zero vector of the hidden size, for the state
+    /// before the first step.
     pub fn backward<C: Cell>(
         &self,
         weights: Right<T>,
         [y, dy, zeros]: [&[T]; 3],
         scratch: &mut Buffer<T>,
     ) -> Result<()> {
-        let Sizing { size, gates, .. } = self.sizing;
-        let [hidden, carried, gradients] = self.room(scratch)?;
-        let ahead = self.ahead(false);
+        let Dimensions { size, gates, .. } = self.dimensions;
+        let [hidden, carried, gradients] = self.reserve(scratch)?;
+        let next_step = self.next_step(false);
         for time in (0..self.len(self.rows[0])).rev() {
             let rows = self.active(time);
             let lines = hidden.chunks_mut(size).zip(carried.chunks_mut(size));
@@ -73,19 +75,24 @@ impl<T: Real> Sweep<'_, T> {
                 lines.take(rows.len()).enumerate()
             {
                 let step = self.step(rows[at], time);
-                let before = match time.checked_sub(1).map(|time| self.step(rows[at], time)) {
-                    Some(step) => Before {
+                let previous = match time.checked_sub(1).map(|time| self.step(rows[at], time)) {
+                    Some(step) => PreviousStep {
                         output: &y[step * size..],
                         // SAFETY: as in `forward`, and it is another step than the one below.
-                        last_line: unsafe { &self.kept(step)[gates..] },
+                        last_saved: unsafe { &self.saved(step)[gates..] },
                     },
-                    None => Before { output: zeros, last_line: zeros },
+                    None => PreviousStep { output: zeros, last_saved: zeros },
                 };
                 // SAFETY: as in `forward`.
-                let kept = unsafe { self.kept(step) };
-                C::backward(s, Step { hidden, carried, kept, ahead }, before, &dy[step * size..]);
-                for (target, own) in gradients[at * gates..].chunks_mut(size).zip(C::RECURRENT) {
-                    lines::copy(s, &kept[own * size..], target);
+                let saved = unsafe { self.saved(step) };
+                C::backward(
+                    s,
+                    Step { hidden, carried, saved, next_step },
+                    previous,
+                    &dy[step * size..],
+                );
+                for (target, vector) in gradients[at * gates..].chunks_mut(size).zip(C::RECURRENT) {
+                    lines::copy(s, &saved[vector * size..], target);
                 }
             });
             if time > 0 {
@@ -96,9 +103,10 @@ impl<T: Real> Sweep<'_, T> {
         Ok(())
     }
 
-    /// Zeroed hidden and carried lines, and room for each row's gates.
-    fn room<'a>(&self, scratch: &'a mut Buffer<T>) -> Result<[&'a mut [T]; 3]> {
-        let Sizing { size, gates, .. } = self.sizing;
+    /// Reserves, for every row, a zeroed hidden state, a zeroed carried state, and space for its
+    /// gates.
+    fn reserve<'a>(&self, scratch: &'a mut Buffer<T>) -> Result<[&'a mut [T]; 3]> {
+        let Dimensions { size, gates, .. } = self.dimensions;
         let all = scratch.reserve(element_count(&[self.rows.len(), 2 * size + gates])?)?;
         let (lines, gates) = all.split_at_mut(2 * size * self.rows.len());
         lines.fill(T::ZERO);
@@ -110,28 +118,34 @@ impl<T: Real> Sweep<'_, T> {
         self.steps.of(row, 1).len()
     }
 
+    /// The rows that have a step at `time`.
     fn active(&self, time: usize) -> &[usize] {
         &self.rows[..self.rows.partition_point(|&row| self.len(row) > time)]
     }
 
+    /// The index, among all steps of the batch, of a row's step at `time`.
     #[inline(always)]
     fn step(&self, row: usize, time: usize) -> usize {
-        let own = self.steps.of(row, 1);
-        if self.sizing.reversed { own.end - 1 - time } else { own.start + time }
+        let row_steps = self.steps.of(row, 1);
+        if self.dimensions.reversed { row_steps.end - 1 - time } else { row_steps.start + time }
     }
 
-    /// Towards the steps that are `later` in time, or else earlier.
-    fn ahead(&self, later: bool) -> Ahead {
-        let sign = if later == self.sizing.reversed { -1 } else { 1 };
-        Ahead { kept: sign * self.sizing.stride as isize, output: sign * self.sizing.size as isize }
+    /// The prefetch offsets to the next step in time if `later` is set, and otherwise to the
+    /// previous one.
+    fn next_step(&self, later: bool) -> NextStep {
+        let sign = if later == self.dimensions.reversed { -1 } else { 1 };
+        NextStep {
+            saved: sign * self.dimensions.stride as isize,
+            output: sign * self.dimensions.size as isize,
+        }
     }
 
     /// # Safety
     /// Nothing else may touch this step while the result lives.
     #[inline(always)]
-    unsafe fn kept<'a>(&self, step: usize) -> &'a mut [T] {
+    unsafe fn saved<'a>(&self, step: usize) -> &'a mut [T] {
         // SAFETY: the caller vouches for it.
-        unsafe { line(self.kept, step * self.sizing.stride, self.sizing.stride) }
+        unsafe { line(self.saved, step * self.dimensions.stride, self.dimensions.stride) }
     }
 }
 

@@ -1,4 +1,5 @@
-//! An ensemble's sizes, and where a member's share of each row and parameter lies.
+//! An ensemble's sizes, and where each member's values lie in the input, the output and the
+//! weights.
 
 use std::ops::Range;
 
@@ -13,20 +14,24 @@ const MAX_DEPTH: usize = 16;
 /// Each level of a number's embedding has this many times the intervals of the one before.
 const REFINEMENT: usize = 4;
 
-pub struct Design {
+pub struct Architecture {
     pub members: usize,
+    /// The number of numeric inputs that are embedded, each as `place_width` values.
     pub places: usize,
     pub place_width: usize,
+    /// The number of resolutions whose sum is a number's embedding.
     pub levels: usize,
+    /// The number of inputs that are used as they are.
     pub plain: usize,
+    /// The number of embedding tables. Each gives every member `table_width` values.
     pub tables: usize,
     pub table_width: usize,
     pub width: usize,
-    /// The hidden layers.
+    /// The number of hidden layers, each of `width` units.
     pub depth: usize,
     pub outputs: usize,
     pub dropout: f64,
-    /// Whether the output is the members' mean, and not theirs end to end.
+    /// Whether the output is the members' mean. Otherwise it is their outputs one after another.
     pub averaged: bool,
     pub frozen: bool,
     /// For each parameter, the first member's part: the levels, the scale, and each layer's weight
@@ -41,9 +46,9 @@ pub struct Parameters<P> {
     pub layers: Vec<[P; 2]>,
 }
 
-impl Design {
+impl Architecture {
     pub fn new(options: &Options) -> Result<Self> {
-        let mut design = Self {
+        let mut architecture = Self {
             members: options.size("members")?,
             places: options.count("places")?,
             place_width: options.size("placeWidth")?,
@@ -59,9 +64,9 @@ impl Design {
             frozen: options.flag("frozen"),
             parameters: Vec::new(),
         };
-        design.check()?;
-        design.parameters = design.lay_out()?;
-        Ok(design)
+        architecture.check()?;
+        architecture.parameters = architecture.lay_out()?;
+        Ok(architecture)
     }
 
     fn check(&self) -> Result<()> {
@@ -108,12 +113,12 @@ impl Design {
         self.places + self.plain + self.members * self.looked_up()
     }
 
-    /// The values that a member makes of all places.
+    /// The length of a member's embeddings of all places.
     pub fn embedded(&self) -> usize {
         self.places * self.place_width
     }
 
-    /// The values that a member gets from all tables.
+    /// The length of a member's vectors from all tables.
     pub fn looked_up(&self) -> usize {
         self.tables * self.table_width
     }
@@ -131,26 +136,26 @@ impl Design {
         if layer == self.depth { self.outputs } else { self.width }
     }
 
-    /// Where an input row has a member's values from a table.
-    pub fn stretch(&self, member: usize, table: usize) -> Range<usize> {
+    /// The range of an input row that has a member's vector from one table.
+    pub fn table_range(&self, member: usize, table: usize) -> Range<usize> {
         let start = self.places + self.plain + (table * self.members + member) * self.table_width;
         start..start + self.table_width
     }
 
     pub fn of_member<'a, T>(&self, weights: &'a [T], member: usize) -> Parameters<&'a [T]> {
-        let own =
+        let part =
             |first: &Range<usize>| &weights[first.start + member * first.len()..][..first.len()];
-        self.named(self.parameters.iter().map(own))
+        self.named(self.parameters.iter().map(part))
     }
 
     pub fn by_member<'a, T>(&self, mut values: &'a mut [T]) -> Vec<Parameters<&'a mut [T]>> {
         let mut all = Vec::from_iter((0..self.members).map(|_| Vec::new()));
         for first in &self.parameters {
-            for own in &mut all {
-                own.push(values.split_off_mut(..first.len()).expect("the caller has sized them"));
+            for parts in &mut all {
+                parts.push(values.split_off_mut(..first.len()).expect("the caller has sized them"));
             }
         }
-        all.into_iter().map(|own| self.named(own.into_iter())).collect()
+        all.into_iter().map(|parts| self.named(parts.into_iter())).collect()
     }
 
     fn named<P>(&self, mut parts: impl Iterator<Item = P>) -> Parameters<P> {
@@ -162,55 +167,60 @@ impl Design {
         }
     }
 
-    /// `results` has all rows of one member, then of the next.
+    /// Combines the members' outputs. `results` has all rows of one member, and then those of the
+    /// next.
     pub fn join_outputs<T: Real>(&self, results: &[T], output: &mut [T]) {
-        let each = results.chunks(results.len() / self.members);
+        let by_member = results.chunks(results.len() / self.members);
         if self.averaged {
             output.fill(T::ZERO);
-            for own in each {
-                output.iter_mut().zip(own).for_each(|(sum, &value)| *sum += value);
+            for values in by_member {
+                output.iter_mut().zip(values).for_each(|(sum, &value)| *sum += value);
             }
             output.iter_mut().for_each(|sum| *sum /= T::of(self.members as f64));
         } else {
-            for (member, own) in each.enumerate() {
+            for (member, values) in by_member.enumerate() {
                 let rows = output.chunks_mut(self.members * self.outputs);
-                for (row, own) in rows.zip(own.chunks(self.outputs)) {
-                    row[member * self.outputs..][..self.outputs].copy_from_slice(own);
+                for (row, values) in rows.zip(values.chunks(self.outputs)) {
+                    row[member * self.outputs..][..self.outputs].copy_from_slice(values);
                 }
             }
         }
     }
 
-    /// The reverse of [`join_outputs`](Self::join_outputs), for one member.
-    pub fn split_gradient<T: Real>(&self, gradient: &[T], member: usize, own: &mut [T]) {
-        let (stride, first, share) = match self.averaged {
+    /// The gradient of [`join_outputs`](Self::join_outputs) for one member.
+    pub fn split_gradient<T: Real>(&self, gradient: &[T], member: usize, target: &mut [T]) {
+        let (stride, first, factor) = match self.averaged {
             true => (self.outputs, 0, 1.0 / self.members as f64),
             false => (self.members * self.outputs, member * self.outputs, 1.0),
         };
-        for (own, row) in own.chunks_mut(self.outputs).zip(gradient.chunks(stride)) {
-            own.iter_mut().zip(&row[first..]).for_each(|(own, &all)| *own = all * T::of(share));
+        for (target, row) in target.chunks_mut(self.outputs).zip(gradient.chunks(stride)) {
+            target
+                .iter_mut()
+                .zip(&row[first..])
+                .for_each(|(target, &value)| *target = value * T::of(factor));
         }
     }
 
-    /// `each` has, for each member, its rows' gradients at the values that it looked up.
+    /// Writes the input gradient. `by_member` has each member's gradient of its table embeddings,
+    /// row by row.
     pub fn join_gradients<'a, T: Real>(
         &self,
-        each: impl Iterator<Item = &'a [T]> + Clone,
+        by_member: impl Iterator<Item = &'a [T]> + Clone,
         gradient: &mut [T],
     ) {
         for (at, row) in gradient.chunks_mut(self.input_size()).enumerate() {
             row[..self.places + self.plain].fill(T::ZERO);
-            for (member, own) in each.clone().enumerate() {
-                let own = &own[at * self.looked_up()..][..self.looked_up()];
-                for (table, own) in own.chunks(self.table_width).enumerate() {
-                    row[self.stretch(member, table)].copy_from_slice(own);
+            for (member, values) in by_member.clone().enumerate() {
+                let values = &values[at * self.looked_up()..][..self.looked_up()];
+                for (table, values) in values.chunks(self.table_width).enumerate() {
+                    row[self.table_range(member, table)].copy_from_slice(values);
                 }
             }
         }
     }
 }
 
-/// Into how many even parts a level cuts the places from 0 to 1.
+/// The number of equal intervals into which a level divides the range from 0 to 1.
 pub fn intervals(level: usize) -> usize {
     REFINEMENT.pow(level as u32 + 1)
 }
