@@ -87,7 +87,17 @@ private[bridge] final class RandomCaller(random: Random, handles: Handles) {
     val embeds = kind.startsWith("embedding")
     val rows = or(if (embeds) table else 0L)
     layer = withOptions(
-      api.createLayer(or(workspace), "native", kind, _, _, or(weights), size, or(state), size, rows))
+      api.createLayer(
+        or(workspace),
+        "native",
+        kind,
+        _,
+        _,
+        or(weights),
+        size,
+        or(state),
+        size,
+        rows))
     readsIds = embeds
   }
 
