@@ -1,8 +1,13 @@
 package firesteel
 
-import com.fasterxml.jackson.databind.ObjectMapper
+import com.fasterxml.jackson.core.json.{JsonReadFeature, JsonWriteFeature}
+import com.fasterxml.jackson.databind.{ObjectMapper, ObjectReader, ObjectWriter}
 
 /** The one Jackson mapper. It is safe to share between threads, and slow to create. */
 private[firesteel] object Json {
   val mapper: ObjectMapper = new ObjectMapper
+
+  /** These read and write NaN and Infinity without quotes, as Python's `json` module does. */
+  val pythonReader: ObjectReader = mapper.reader.`with`(JsonReadFeature.ALLOW_NON_NUMERIC_NUMBERS)
+  val pythonWriter: ObjectWriter = mapper.writer.without(JsonWriteFeature.WRITE_NAN_AS_STRINGS)
 }

@@ -1,19 +1,17 @@
 package firesteel.nn.io
 
 import com.fasterxml.jackson.core.JsonProcessingException
-import com.fasterxml.jackson.databind.json.JsonMapper
-import com.fasterxml.jackson.databind.{DeserializationFeature, JsonNode, MapperFeature}
+import com.fasterxml.jackson.databind.{DeserializationFeature, JsonNode, MapperFeature, ObjectReader}
 
+import firesteel.Json
 import firesteel.nn.{Moments, Shape, Size2d}
 
 /** The value of one option of a layer, as JSON. */
 private[nn] object OptionJson {
-  private val json: JsonMapper = JsonMapper
-    .builder()
-    .enable(DeserializationFeature.FAIL_ON_NULL_FOR_PRIMITIVES)
-    .disable(DeserializationFeature.ACCEPT_FLOAT_AS_INT)
-    .disable(MapperFeature.ALLOW_COERCION_OF_SCALARS)
-    .build()
+  private val strictReader: ObjectReader = Json.mapper.reader
+    .`with`(Json.mapper.getDeserializationConfig.without(MapperFeature.ALLOW_COERCION_OF_SCALARS))
+    .`with`(DeserializationFeature.FAIL_ON_NULL_FOR_PRIMITIVES)
+    .without(DeserializationFeature.ACCEPT_FLOAT_AS_INT)
 
   def supports(kind: Class[_]): Boolean =
     if (kind.isArray) isPlain(kind.getComponentType)
@@ -30,14 +28,14 @@ private[nn] object OptionJson {
       case kept: Moments => Moments.byName.map(_.swap).apply(kept)
       case _ => value
     }
-    json.valueToTree[JsonNode](plain)
+    Json.mapper.valueToTree[JsonNode](plain)
   }
 
   /** `title` names the option in a message. */
   def decode(value: JsonNode, kind: Class[_], title: String): AnyRef = {
     def refuse: Nothing = ModuleJson.refuse(s"$title cannot be $value")
     def as[A](wanted: Class[A]): A =
-      try json.treeToValue(value, wanted)
+      try strictReader.treeToValue(value, wanted)
       catch { case _: JsonProcessingException => refuse }
     def sizes: Seq[Int] = Option(as(classOf[Array[Int]])).getOrElse(refuse).toVector
     def size2d: Size2d =

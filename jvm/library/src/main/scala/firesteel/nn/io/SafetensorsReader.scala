@@ -6,10 +6,9 @@ import java.nio.ByteBuffer
 import scala.collection.mutable
 
 import com.fasterxml.jackson.core.{JsonParser, JsonProcessingException}
-import com.fasterxml.jackson.databind.ObjectMapper
 import com.fasterxml.jackson.databind.node.ObjectNode
 
-import firesteel.Messages
+import firesteel.{Json, Messages}
 import firesteel.nn.{Precision, Shape, Slice}
 import firesteel.nn.tensors.{Heap, Values}
 import firesteel.nn.io.Safetensors.Flat
@@ -189,7 +188,7 @@ private[firesteel] object SafetensorsReader {
 
   /** Room for well over a hundred thousand tensors. */
   private val MaxHeaderBytes: Int = 1 << 24
-  private val json = new ObjectMapper().enable(JsonParser.Feature.STRICT_DUPLICATE_DETECTION)
+  private val json = Json.mapper.reader.`with`(JsonParser.Feature.STRICT_DUPLICATE_DETECTION)
 
   private final class Dtype(val bytes: Int, val get: ByteBuffer => Double)
 
