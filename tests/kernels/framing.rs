@@ -1,7 +1,7 @@
 //! A published model's preparation of a picture, against plain sums.
 
 use fastrand::Rng;
-use firesteel::image::{Colours, Framing, Header, Picture};
+use firesteel::image::{Colours, Filter, Header, Normalisation, Picture, Resizer, Scaling};
 use firesteel::simd::Isa;
 
 /// One scaled pixel of a line, by a triangle that widens as the line shrinks.
@@ -28,12 +28,18 @@ fn a_frame_is_the_centre_of_the_scaled_picture() {
             let column = Vec::from_iter(bytes.chunks(3 * width).map(across));
             expected.push((scaled(&column, 11, y + 1) - 10.0 * colour as f64) / 2.0);
         }
-        let framing = Framing::new(&[9, 11, 11, 15, 0, 0, 0], &[0.0, 10.0, 20.0, 2.0, 2.0, 2.0]);
+        let resizer = Resizer {
+            size: [9, 11],
+            scaling: Scaling::ToSize([11, 15]),
+            filter: Filter::Bilinear,
+            rounds_crop_to_even: false,
+        };
+        let normalisation = Normalisation { means: [0.0, 10.0, 20.0], deviations: [2.0; 3] };
         for isa in Isa::supported() {
-            let header = Header { height, width, colours: Colours::Rgb, deep: false };
+            let header = Header { height, width, colours: Colours::Rgb, is_16_bit: false };
             let mut picture = Picture::blank(header).unwrap();
             picture.bytes.copy_from_slice(&bytes);
-            let values = framing.as_ref().unwrap().apply(isa, picture).unwrap();
+            let values = resizer.resize_like_pillow(isa, picture, &normalisation).unwrap();
             let values = Vec::from_iter(values.iter().map(|&value| f64::from(value)));
             assert_eq!(values, expected, "{height} by {width} on {}", isa.name());
         }
