@@ -199,49 +199,36 @@ private[firesteel] final class Native private () {
   def drain(workspace: Long, source: Long, totals: Long, length: Int): Unit
 
   /**
-   * These fill `values` with an image in `shape`, and give the image's own height and width. A
-   * damaged file is an `IOException`, and one of a format that the library lacks gives null.
+   * Fills `values` with an image that is resized to `shape`, and returns its original height and
+   * width. `bytes` and `layout` are those of an `ImageData`. A damaged file throws an `IOException`,
+   * and a file of a format that the library lacks returns null.
    */
   @native
-  def fitFile(
-      file: Array[Byte],
-      upright: Boolean,
+  def resizeImage(
+      bytes: Array[Byte],
+      layout: Array[Int],
+      appliesOrientation: Boolean,
       shape: Array[Int],
       crops: Boolean,
       values: Array[Double]): Array[Int]
 
-  /** `layout` is `grey`, `bgr`, `bgra`, `rgba`, or `rgba16` with the high bytes first. */
+  /**
+   * The same for a published model, into `block` from `offset`. `settings` and `moments` hold the
+   * fields of an `ImageProcessor` in order, with 1 for true.
+   */
   @native
-  def fitPixels(
-      pixels: Array[Byte],
-      height: Int,
-      width: Int,
-      layout: String,
-      orientation: Int,
-      shape: Array[Int],
-      crops: Boolean,
-      values: Array[Double]): Array[Int]
+  def resizeImageLikePillow(
+      bytes: Array[Byte],
+      layout: Array[Int],
+      appliesOrientation: Boolean,
+      settings: Array[Int],
+      moments: Array[Float],
+      block: Array[Float],
+      offset: Int): Array[Int]
 
-  /** As those two, but as a published model prepares an image, into `block` from `at`. */
+  /** Builds the tokenizer of a `TokenizerSpec` in JSON, and returns it as a `tokenizer.json`. */
   @native
-  def frameFile(
-      file: Array[Byte],
-      upright: Boolean,
-      sizes: Array[Int],
-      moments: Array[Double],
-      block: Array[Float],
-      at: Int): Boolean
-  @native
-  def framePixels(
-      pixels: Array[Byte],
-      height: Int,
-      width: Int,
-      layout: String,
-      orientation: Int,
-      sizes: Array[Int],
-      moments: Array[Double],
-      block: Array[Float],
-      at: Int): Unit
+  def buildTokenizer(spec: Array[Byte]): Array[Byte]
 
   /** From the bytes of a `tokenizer.json`. */
   @native
