@@ -1,4 +1,7 @@
-//! Texts as token ids, cut to a model's length. Only as much of a text is tokenised as that takes.
+//! Turns texts into token ids, truncated to a model's length. Of a long text, only as much is
+//! tokenised as the truncation keeps.
+
+pub mod builder;
 
 use tokenizers::utils::truncation::TruncationDirection;
 use tokenizers::{Encoding, PostProcessor};
@@ -6,18 +9,19 @@ use tokenizers::{Encoding, PostProcessor};
 use crate::buffer::Claim;
 use crate::error::{Error, Result, require};
 
-/// Few tokens are longer, on average.
+/// A generous guess at the average length of a token, for choosing how much of a text to tokenise.
 const BYTES_PER_TOKEN: usize = 8;
 
-/// A cut may change how this many words before it are split, as within `[SEP]`.
-const UNSURE_WORDS: u32 = 8;
+/// Cutting a text may change the tokens of this many words before the cut, for example when it falls
+/// inside `[SEP]`.
+const UNSTABLE_WORDS: u32 = 8;
 
-/// About what a tokenizer holds for each byte of its description.
-const HELD_PER_BYTE: u128 = 16;
+/// A tokenizer takes about this much memory for each byte of its `tokenizer.json`.
+const MEMORY_PER_JSON_BYTE: u128 = 16;
 
 pub struct Tokenizer {
     inner: tokenizers::Tokenizer,
-    _held: Claim,
+    _memory: Claim,
 }
 
 pub struct Tokens {
@@ -27,84 +31,88 @@ pub struct Tokens {
 }
 
 impl Tokenizer {
-    /// From a `tokenizer.json`, whose own truncation and padding play no part.
-    pub fn new(description: &[u8]) -> Result<Self> {
-        let _held = Claim::of(HELD_PER_BYTE * description.len() as u128)?;
-        let mut inner = tokenizers::Tokenizer::from_bytes(description).map_err(refusal)?;
-        inner.with_padding(None).with_truncation(None).map_err(refusal)?;
-        Ok(Self { inner, _held })
+    /// Reads a `tokenizer.json`. Its settings for truncation and padding are ignored.
+    pub fn new(json: &[u8]) -> Result<Self> {
+        let _memory = Claim::of(MEMORY_PER_JSON_BYTE * json.len() as u128)?;
+        let mut inner = tokenizers::Tokenizer::from_bytes(json).map_err(to_error)?;
+        inner.with_padding(None).with_truncation(None).map_err(to_error)?;
+        Ok(Self { inner, _memory })
     }
 
-    /// At most `limit` tokens, with the special ones. A pair loses those of its longer text first.
+    /// Gives at most `limit` tokens, including the special ones. The longer text of a pair is
+    /// truncated first, as by the `longest_first` strategy of `transformers`.
     pub fn encode(
         &self,
         first: &str,
         second: Option<&str>,
         limit: usize,
-        keeps_end: bool,
+        truncates_left: bool,
     ) -> Result<Tokens> {
         let processor = self.inner.get_post_processor();
-        let special = processor.map_or(0, |own| own.added_tokens(second.is_some()));
+        let special = processor.map_or(0, |processor| processor.added_tokens(second.is_some()));
         require!(limit > special, "a limit of {limit} tokens leaves no room for text");
         let room = limit - special;
-        let read = |text| if keeps_end { self.whole(text) } else { self.leading(text, room) };
-        let mut early = read(first)?;
-        let mut late = second.map(read).transpose()?;
-        if let (Some(text), Some(own)) = (second, &mut late)
-            && early.len().min(own.len()) > room / 2
-            && early.len().max(own.len()) > room
+        let read = |text| {
+            if truncates_left { self.encode_all(text) } else { self.encode_start(text, room) }
+        };
+        let mut first_tokens = read(first)?;
+        let mut pair = second.map(read).transpose()?;
+        if let (Some(text), Some(second_tokens)) = (second, &mut pair)
+            && first_tokens.len().min(second_tokens.len()) > room / 2
+            && first_tokens.len().max(second_tokens.len()) > room
             && room % 2 == 1
         {
-            // The odd token goes to the longer text, which only their whole lengths tell.
-            (early, *own) = (self.whole(first)?, self.whole(text)?);
+            // The odd token goes to the longer text, so both must be tokenised in full to compare them.
+            (first_tokens, *second_tokens) = (self.encode_all(first)?, self.encode_all(text)?);
         }
-        let lengths = [early.len(), late.as_ref().map_or(0, Encoding::len)];
-        let kept = shares(lengths, room);
-        cut(&mut early, kept[0], keeps_end);
-        if let Some(own) = &mut late {
-            cut(own, kept[1], keeps_end);
-            own.set_type_ids(vec![1; own.len()]);
+        let lengths = [first_tokens.len(), pair.as_ref().map_or(0, Encoding::len)];
+        let kept = kept_lengths(lengths, room);
+        truncate(&mut first_tokens, kept[0], truncates_left);
+        if let Some(second_tokens) = &mut pair {
+            truncate(second_tokens, kept[1], truncates_left);
+            second_tokens.set_type_ids(vec![1; second_tokens.len()]);
         }
-        let joined = self.inner.post_process(early, late, true).map_err(refusal)?;
+        let joined = self.inner.post_process(first_tokens, pair, true).map_err(to_error)?;
         let (ids, types) = (joined.get_ids().to_vec(), joined.get_type_ids().to_vec());
         Ok(Tokens { ids, types, is_truncated: kept != lengths })
     }
 
-    /// Without the tokens' words and offsets.
-    fn whole(&self, text: &str) -> Result<Encoding> {
-        self.inner.encode_fast(text, false).map_err(refusal)
+    /// Tokenises the whole text. The result has no word ids or offsets, which saves time.
+    fn encode_all(&self, text: &str) -> Result<Encoding> {
+        self.inner.encode_fast(text, false).map_err(to_error)
     }
 
-    /// All of the text's tokens, or some of which more than the first `count` are final.
-    fn leading(&self, text: &str, count: usize) -> Result<Encoding> {
+    /// Tokenises ever longer starts of the text, until more than `count` tokens are sure to be the
+    /// same as those of the whole text.
+    fn encode_start(&self, text: &str, count: usize) -> Result<Encoding> {
         let mut bytes = (count + 1).saturating_mul(BYTES_PER_TOKEN);
         while let Some(end) = (bytes..text.len()).find(|&end| text.is_char_boundary(end)) {
-            let tokens = self.inner.encode(&text[..end], false).map_err(refusal)?;
+            let tokens = self.inner.encode(&text[..end], false).map_err(to_error)?;
             let words = tokens.get_word_ids();
-            if let (Some(Some(own)), Some(Some(last))) = (words.get(count), words.last())
-                && own + UNSURE_WORDS <= *last
+            if let (Some(Some(word)), Some(Some(last))) = (words.get(count), words.last())
+                && word + UNSTABLE_WORDS <= *last
             {
                 return Ok(tokens);
             }
             bytes *= 4;
         }
-        self.whole(text)
+        self.encode_all(text)
     }
 }
 
-/// How many tokens of each text stay.
-fn shares([first, second]: [usize; 2], room: usize) -> [usize; 2] {
+/// Divides `room` tokens between the two texts of a pair.
+fn kept_lengths([first, second]: [usize; 2], room: usize) -> [usize; 2] {
     let shorter = first.min(second).min(room / 2);
     let longer = first.max(second).min(room - shorter);
     if first > second { [longer, shorter] } else { [shorter, longer] }
 }
 
-fn cut(tokens: &mut Encoding, count: usize, keeps_end: bool) {
-    let side = if keeps_end { TruncationDirection::Left } else { TruncationDirection::Right };
+fn truncate(tokens: &mut Encoding, count: usize, truncates_left: bool) {
+    let side = if truncates_left { TruncationDirection::Left } else { TruncationDirection::Right };
     tokens.truncate(count, 0, side);
     tokens.take_overflowing();
 }
 
-fn refusal(cause: tokenizers::Error) -> Error {
+fn to_error(cause: tokenizers::Error) -> Error {
     Error::Argument(format!("the tokenizer failed: {cause}"))
 }

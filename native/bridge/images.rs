@@ -1,92 +1,120 @@
-//! Exports that turn an image into a row's values.
+//! The JNI exports that decode an image and resize it into a row's values. `Native.scala` documents
+//! their arguments.
 
 use image::metadata::Orientation;
 use jni::Env;
-use jni::objects::{JByteArray, JDoubleArray, JFloatArray, JIntArray, JString};
+use jni::objects::{JByteArray, JDoubleArray, JFloatArray, JIntArray};
 use jni::sys::{jboolean, jint};
 
 use super::arrays::{read_all, read_bytes};
 use super::{count, exports};
 use crate::buffer::Buffer;
 use crate::error::{Error, Result, element_count, require};
-use crate::image::{Colours, Decoder, Fitting, Framing, Header, Picture};
+use crate::image::{Colours, Decoder, Filter, Header, Normalisation, Picture, Resizer, Scaling};
 use crate::simd::Isa;
 
 exports! {
-    fn fit_file(
+    fn resize_image(
         env,
-        file: JByteArray<'local>,
-        upright: jboolean,
+        bytes: JByteArray<'local>,
+        layout: JIntArray<'local>,
+        applies_orientation: jboolean,
         shape: JIntArray<'local>,
         crops: jboolean,
         values: JDoubleArray<'local>,
     ) -> JIntArray<'local> {
-        let Some(picture) = decode(env, &file, upright)? else { return Ok(JIntArray::default()) };
-        fit(env, &picture, &shape, crops, &values)
+        let shape @ [channels, height, width] = read_counts(env, &shape)?;
+        require!(element_count(&shape)? == values.len(env)?, "the values lack the shape {shape:?}");
+        let resizer = Resizer {
+            size: [height, width],
+            scaling: if crops { Scaling::Cover } else { Scaling::Stretch },
+            filter: Filter::Bilinear,
+            rounds_crop_to_even: false,
+        };
+        with_picture(env, &bytes, &layout, applies_orientation, |env, picture| {
+            Ok(values.set_region(env, 0, &resizer.resize(Isa::selected()?, &picture, channels)?)?)
+        })
     }
 
-    fn fit_pixels(
+    fn resize_image_like_pillow(
         env,
-        pixels: JByteArray<'local>,
-        height: jint,
-        width: jint,
-        layout: JString<'local>,
-        orientation: jint,
-        shape: JIntArray<'local>,
-        crops: jboolean,
-        values: JDoubleArray<'local>,
+        bytes: JByteArray<'local>,
+        layout: JIntArray<'local>,
+        applies_orientation: jboolean,
+        settings: JIntArray<'local>,
+        moments: JFloatArray<'local>,
+        block: JFloatArray<'local>,
+        offset: jint,
     ) -> JIntArray<'local> {
-        let picture = of_pixels(env, &pixels, [height, width], &layout, orientation)?;
-        fit(env, &picture, &shape, crops, &values)
-    }
-
-    fn frame_file(
-        env,
-        file: JByteArray<'local>,
-        upright: jboolean,
-        sizes: JIntArray<'local>,
-        moments: JDoubleArray<'local>,
-        block: JFloatArray<'local>,
-        at: jint,
-    ) -> jboolean {
-        let Some(picture) = decode(env, &file, upright)? else { return Ok(false) };
-        frame(env, picture, &sizes, &moments, (&block, at)).map(|()| true)
-    }
-
-    fn frame_pixels(
-        env,
-        pixels: JByteArray<'local>,
-        height: jint,
-        width: jint,
-        layout: JString<'local>,
-        orientation: jint,
-        sizes: JIntArray<'local>,
-        moments: JDoubleArray<'local>,
-        block: JFloatArray<'local>,
-        at: jint,
-    ) -> () {
-        let picture = of_pixels(env, &pixels, [height, width], &layout, orientation)?;
-        frame(env, picture, &sizes, &moments, (&block, at))
+        let [height, width, scaled_height, scaled_width, keeps_aspect_ratio, bicubic, rounds] =
+            read_counts(env, &settings)?;
+        let resizer = Resizer {
+            size: [height, width],
+            scaling: match keeps_aspect_ratio {
+                0 => Scaling::ToSize([scaled_height, scaled_width]),
+                _ => Scaling::ToShorterSide(scaled_height),
+            },
+            filter: if bicubic == 0 { Filter::Bilinear } else { Filter::Bicubic },
+            rounds_crop_to_even: rounds != 0,
+        };
+        let moments = read_all(env, &moments)?;
+        let (&[means, deviations], []) = moments.as_chunks() else {
+            return Err(Error::Argument("an image needs three means and three deviations".into()));
+        };
+        let normalisation = Normalisation { means, deviations };
+        with_picture(env, &bytes, &layout, applies_orientation, |env, picture| {
+            let values = resizer.resize_like_pillow(Isa::selected()?, picture, &normalisation)?;
+            Ok(block.set_region(env, offset, &values)?)
+        })
     }
 }
 
-fn of_pixels(
-    env: &mut Env,
-    pixels: &JByteArray,
-    [height, width]: [jint; 2],
-    layout: &JString,
-    orientation: jint,
-) -> Result<Picture> {
-    let (colours, deep) = match layout.try_to_string(env)?.as_str() {
-        "grey" => (Colours::Grey, false),
-        "bgr" => (Colours::Bgr, false),
-        "bgra" => (Colours::Bgra, false),
-        "rgba" => (Colours::Rgba, false),
-        "rgba16" => (Colours::Rgba, true),
-        other => return Err(Error::Argument(format!("there is no pixel layout '{other}'"))),
+/// Passes the image to `resize`, and returns its height and width before resizing. Returns null for
+/// a file that the JVM must decode itself.
+fn with_picture<'local>(
+    env: &mut Env<'local>,
+    bytes: &JByteArray,
+    layout: &JIntArray,
+    applies_orientation: bool,
+    resize: impl FnOnce(&Env, Picture) -> Result<()>,
+) -> Result<JIntArray<'local>> {
+    let picture = match layout.is_null() {
+        true => decode_file(env, bytes)?,
+        false => Some(copy_pixels(env, bytes, layout)?),
     };
-    let header = Header { height: count(height)?, width: count(width)?, colours, deep };
-    let needed = element_count(&[header.height, header.line_bytes()])?;
+    let Some(mut picture) = picture else { return Ok(JIntArray::default()) };
+    if !applies_orientation {
+        picture.orientation = Orientation::NoTransforms;
+    }
+    let size = JIntArray::new(env, 2)?;
+    size.set_region(env, 0, &picture.upright_size().map(|side| side as jint))?;
+    resize(env, picture)?;
+    Ok(size)
+}
+
+fn decode_file(env: &Env, file: &JByteArray) -> Result<Option<Picture>> {
+    // The format is checked first, because a file such as a video may be too large to copy.
+    let mut signature = vec![0; Decoder::SIGNATURE_BYTES.min(file.len(env)?)];
+    read_bytes(env, file, &mut signature)?;
+    let Some(decoder) = Decoder::for_signature(&signature) else { return Ok(None) };
+    let mut bytes = Buffer::zeroed(file.len(env)?)?;
+    read_bytes(env, file, &mut bytes)?;
+    decoder.decode(&bytes)
+}
+
+fn copy_pixels(env: &Env, pixels: &JByteArray, layout: &JIntArray) -> Result<Picture> {
+    let [height, width, format, orientation] = read_counts(env, layout)?;
+    // These are the numbers of `ImageData` in Scala.
+    let (colours, is_16_bit) = match format {
+        0 => (Colours::Grey, false),
+        1 => (Colours::Bgr, false),
+        2 => (Colours::Bgra, false),
+        3 => (Colours::Rgba, false),
+        4 => (Colours::Rgba, true),
+        other => return Err(Error::Argument(format!("there is no pixel format {other}"))),
+    };
+    let header = Header { height, width, colours, is_16_bit };
+    let needed = element_count(&[height, header.row_bytes()])?;
     require!(pixels.len(env)? == needed, "the image needs {needed} bytes");
     let mut picture = Picture::blank(header)?;
     read_bytes(env, pixels, &mut picture.bytes)?;
@@ -95,46 +123,7 @@ fn of_pixels(
     Ok(picture)
 }
 
-fn frame(
-    env: &Env,
-    picture: Picture,
-    sizes: &JIntArray,
-    moments: &JDoubleArray,
-    (block, at): (&JFloatArray, jint),
-) -> Result<()> {
-    let sizes = read_all(env, sizes)?.into_iter().map(count).collect::<Result<Vec<_>>>()?;
-    let framing = Framing::new(&sizes, &read_all(env, moments)?)?;
-    Ok(block.set_region(env, at, &framing.apply(Isa::selected()?, picture)?)?)
-}
-
-fn decode(env: &Env, file: &JByteArray, upright: bool) -> Result<Option<Picture>> {
-    // A file of another kind, such as a video, may be too large to copy.
-    let mut signature = vec![0; Decoder::SIGNATURE_BYTES.min(file.len(env)?)];
-    read_bytes(env, file, &mut signature)?;
-    let Some(decoder) = Decoder::of(&signature) else { return Ok(None) };
-    let mut bytes = Buffer::zeroed(file.len(env)?)?;
-    read_bytes(env, file, &mut bytes)?;
-    let mut picture = decoder.decode(&bytes)?;
-    if let (Some(picture), false) = (&mut picture, upright) {
-        picture.orientation = Orientation::NoTransforms;
-    }
-    Ok(picture)
-}
-
-fn fit<'local>(
-    env: &mut Env<'local>,
-    picture: &Picture,
-    shape: &JIntArray,
-    crops: bool,
-    values: &JDoubleArray,
-) -> Result<JIntArray<'local>> {
-    let sizes = read_all(env, shape)?.into_iter().map(count).collect::<Result<Vec<_>>>()?;
-    let [channels, height, width] = sizes[..] else {
-        return Err(Error::Argument("an image's shape has three sizes".into()));
-    };
-    require!(element_count(&sizes)? == values.len(env)?, "the values do not have shape {sizes:?}");
-    values.set_region(env, 0, &Fitting { channels, height, width, crops }.apply(picture)?)?;
-    let size = JIntArray::new(env, 2)?;
-    size.set_region(env, 0, &picture.upright_size().map(|side| side as jint))?;
-    Ok(size)
+fn read_counts<const N: usize>(env: &Env, array: &JIntArray) -> Result<[usize; N]> {
+    let counts = read_all(env, array)?.into_iter().map(count).collect::<Result<Vec<_>>>()?;
+    counts.try_into().map_err(|_| Error::Argument(format!("an image's settings need {N} numbers")))
 }

@@ -1,4 +1,5 @@
-//! Exports that tokenise. Text crosses as bytes, because JNI's strings are not true UTF-8.
+//! The JNI exports that build and run tokenizers. Text is passed as bytes, because JNI's strings are
+//! not true UTF-8.
 
 use jni::Env;
 use jni::objects::{JByteArray, JIntArray};
@@ -9,22 +10,29 @@ use super::handles::{self, Id};
 use super::{count, exports};
 use crate::buffer::Buffer;
 use crate::error::Result;
+use crate::text::builder::build_tokenizer_json;
 use crate::text::{Tokenizer, Tokens};
 
 exports! {
-    fn create_tokenizer(env, description: JByteArray<'local>) -> Id {
-        Ok(handles::insert::<f32>(Tokenizer::new(&bytes_of(env, &description)?)?))
+    fn build_tokenizer(env, spec: JByteArray<'local>) -> JByteArray<'local> {
+        let json = build_tokenizer_json(&copy_bytes(env, &spec)?)?;
+        Ok(env.byte_array_from_slice(json.as_bytes())?)
+    }
+
+    fn create_tokenizer(env, json: JByteArray<'local>) -> Id {
+        Ok(handles::insert::<f32>(Tokenizer::new(&copy_bytes(env, &json)?)?))
     }
 
     fn tokenize(
         env, tokenizer: Id, first: JByteArray<'local>, second: JByteArray<'local>, limit: jint,
-        keeps_end: jboolean,
+        truncates_left: jboolean,
     ) -> JIntArray<'local> {
         let tokenizer = handles::get::<Tokenizer>(tokenizer, "tokenizer")?;
-        let text = |array| bytes_of(env, array).map(|own| String::from_utf8_lossy(&own).into_owned());
+        let decode = |bytes: Buffer<u8>| String::from_utf8_lossy(&bytes).into_owned();
+        let text = |array| copy_bytes(env, array).map(decode);
         let (first, second) = (text(&first)?, (!second.is_null()).then(|| text(&second)).transpose()?);
         let Tokens { ids, types, is_truncated } =
-            tokenizer.encode(&first, second.as_deref(), count(limit)?, keeps_end)?;
+            tokenizer.encode(&first, second.as_deref(), count(limit)?, truncates_left)?;
         let all = ids.into_iter().chain(types).chain([is_truncated.into()]);
         let all = Vec::from_iter(all.map(|number| number as jint));
         let array = JIntArray::new(env, all.len())?;
@@ -33,7 +41,7 @@ exports! {
     }
 }
 
-fn bytes_of(env: &Env, array: &JByteArray) -> Result<Buffer<u8>> {
+fn copy_bytes(env: &Env, array: &JByteArray) -> Result<Buffer<u8>> {
     let mut bytes = Buffer::zeroed(array.len(env)?)?;
     read_bytes(env, array, &mut bytes)?;
     Ok(bytes)

@@ -1,4 +1,4 @@
-//! WebP. The decoder allocates whatever a chunk declares, so the chunks are checked first.
+//! Decodes WebP. The decoder allocates whatever size a chunk declares, so we check the chunks first.
 
 use image::ImageFormat;
 
@@ -11,24 +11,25 @@ const CHUNK_HEADER: usize = 8;
 const FRAME_HEADER: usize = 16;
 
 pub fn decode(file: &[u8]) -> Result<Option<Picture>> {
-    let file = file.get(..CHUNK_HEADER + number(file, 4, 4)?).ok_or_else(cut_short)?;
+    let file = file.get(..CHUNK_HEADER + read_integer(file, 4, 4)?).ok_or_else(cut_short)?;
     let (mut exif, mut xmp) = (None, None);
     let mut canvas = [usize::MAX; 2];
-    let mut held = 0;
+    let mut scratch = 0;
     let mut at = FILE_HEADER;
     while at + CHUNK_HEADER <= file.len() {
-        let length = number(file, at + 4, 4)?;
+        let length = read_integer(file, at + 4, 4)?;
         let body = file[at + CHUNK_HEADER..].get(..length).ok_or_else(cut_short)?;
         let mut skipped = length.next_multiple_of(2);
         let name = &file[at..at + 4];
-        held = held_per_pixel(name).max(held);
+        scratch = scratch_per_pixel(name).max(scratch);
         match name {
             b"VP8X" if at == FILE_HEADER => {
-                canvas = [number(body, 4, 3)? + 1, number(body, 7, 3)? + 1];
+                canvas = [read_integer(body, 4, 3)? + 1, read_integer(body, 7, 3)? + 1];
             }
             b"VP8 " => {
                 // The two highest bits of each side are a hint for scaling.
-                let [width, height] = [number(body, 6, 2)? & 0x3fff, number(body, 8, 2)? & 0x3fff];
+                let [width, height] =
+                    [read_integer(body, 6, 2)? & 0x3fff, read_integer(body, 8, 2)? & 0x3fff];
                 if width > canvas[0] || height > canvas[1] {
                     return Err(damaged("a frame is larger than its canvas"));
                 }
@@ -41,25 +42,26 @@ pub fn decode(file: &[u8]) -> Result<Option<Picture>> {
         }
         at += CHUNK_HEADER + skipped;
     }
-    let picture = decode_as(ImageFormat::WebP, file, held)?;
-    Ok(picture.map(|picture| Picture { orientation: orientation::stated(exif, xmp), ..picture }))
+    let picture = decode_as(ImageFormat::WebP, file, scratch)?;
+    Ok(picture
+        .map(|picture| Picture { orientation: orientation::from_metadata(exif, xmp), ..picture }))
 }
 
-/// The bytes that the decoder holds for a file with this chunk.
-fn held_per_pixel(chunk: &[u8]) -> usize {
+/// The bytes per pixel that the decoder allocates for a file with this chunk.
+fn scratch_per_pixel(chunk: &[u8]) -> usize {
     match chunk {
-        // A canvas and a frame, on top of the others.
+        // An animation needs a canvas and a frame, on top of what the frame's own chunks need.
         b"ANMF" => 14,
         // These are decoded as RGBA first.
         b"ALPH" => 7,
         b"VP8L" => 5,
-        // Grey, and colour at a quarter of its size.
+        // A lossy image has a plane of luma, and two of chroma at a quarter of that size.
         _ => 2,
     }
 }
 
-/// A number of `length` bytes, the lowest first.
-fn number(bytes: &[u8], at: usize, length: usize) -> Result<usize> {
+/// Reads a little-endian integer of `length` bytes.
+fn read_integer(bytes: &[u8], at: usize, length: usize) -> Result<usize> {
     let digits = bytes.get(at..at + length).ok_or_else(cut_short)?;
     Ok(digits.iter().rev().fold(0, |high, &low| high << 8 | usize::from(low)))
 }

@@ -1,5 +1,6 @@
 """A network sees the pixels that Pillow reads. The files are made here, mostly by Pillow."""
 
+import contextlib
 import io
 import struct
 import zlib
@@ -331,12 +332,156 @@ def test_a_jpeg_needs_all_its_pixels_but_no_end_marker(spark, mirrors):
     assert_close(seen(spark, skipping, files), expected, 0)
 
 
+def flipped(file, at, mask=0x10):
+    return file[:at] + bytes([file[at] ^ mask]) + file[at + 1 :]
+
+
+def flips(file, count, start=0, end=None):
+    """Copies of the file, each with one byte between `start` and `end` changed."""
+    random = np.random.default_rng(5)
+    places = random.integers(start, end or len(file), count)
+    return {str(at): flipped(file, at, int(random.integers(1, 256))) for at in places}
+
+
+def with_right_crcs(file):
+    chunks, at = [], 8
+    while at < len(file):
+        (length,) = struct.unpack_from(">I", file, at)
+        chunks.append(chunk(file[at + 4 : at + 8], file[at + 8 : at + 8 + length]))
+        at += 12 + length
+    return file[:8] + b"".join(chunks)
+
+
+def interlaced_png(image):
+    pixels = np.array(image)
+    # The first row and column of each of Adam7's passes, and its steps down and across.
+    passes = ["0088", "0488", "4084", "0244", "2042", "0122", "1021"]
+    lines = [
+        line for y, x, dy, dx in (map(int, each) for each in passes) for line in pixels[y::dy, x::dx]
+    ]
+    return with_right_crcs(patched(png(HEIGHT, WIDTH, 8, 2, lines), b"IHDR", 16, b"\1"))
+
+
+def survivors(spark, model, files):
+    """The pixels of the files that are not invalid rows."""
+    return seen(spark, model.copy().setHandleInvalid("skip"), files)
+
+
+def test_a_png_with_a_changed_byte_is_invalid_or_has_its_own_pixels(spark, mirrors):
+    originals = {
+        "RGB": encoded(photo("RGB"), "PNG"),
+        "palette": encoded(photo("RGBA").quantize(40), "PNG", exif=turned(3)),
+        "interlaced": interlaced_png(photo("RGB")),
+        "animated": encoded(photo("RGB"), "PNG", save_all=True, append_images=[photo("L")]),
+    }
+    for kind, file in originals.items():
+        pixel_data = file.index(b"IDAT") + 4
+        (length,) = struct.unpack_from(">I", file, pixel_data - 8)
+        # With the CRCs computed after the damage, only the Adler-32 shows it.
+        rewritten = flips(file, 300, pixel_data, pixel_data + length)
+        files = {f"{at} rewritten": with_right_crcs(damaged) for at, damaged in rewritten.items()}
+        files |= {"whole": file} | flips(file, 200) | flips(file, 100, end=pixel_data)
+        read = survivors(spark, mirrors["RGBA"], files)
+        assert "whole" in read, kind
+        assert_close(read, dict.fromkeys(read, ImageOps.exif_transpose(opened(file)).convert("RGBA")), 0)
+
+
+def test_a_file_with_whole_pixels_is_read_despite_other_faults(spark, mirrors):
+    lines, comment = np.array(photo("RGB")), chunk(b"tEXt", b"Comment\0holiday")
+    plain, commented = png(HEIGHT, WIDTH, 8, 2, lines), png(HEIGHT, WIDTH, 8, 2, lines, comment)
+    pngs = {
+        "no IEND": plain[:-12],
+        "half an IEND": plain[:-5],
+        "wrong CRC of IEND": flipped(plain, len(plain) - 1),
+        "wrong CRC of IDAT": flipped(plain, len(plain) - 13),
+        "a damaged comment": flipped(commented, commented.index(b"holiday")),
+        "a row too many": png(HEIGHT, WIDTH, 8, 2, [*lines, lines[0], lines[0]]),
+    }
+    files = pngs | {
+        f"{kind} with bytes after it": encoded(photo("RGB"), kind) + b"trailing bytes"
+        for kind in ["JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF"]
+    }
+    files["GIF without its trailer"] = encoded(photo("RGB"), "GIF")[:-1]
+    for progressive in [False, True]:
+        jpeg = encoded(photo("RGB"), "JPEG", progressive=progressive)
+        for padding in [bytes(99), b"\xff" * 30, b"bytes that a camera left before the end"]:
+            files[f"{progressive=} {padding[:5]}"] = jpeg[:-2] + padding + jpeg[-2:]
+    # A frame of a video leaves out the standard Huffman tables.
+    jpeg = encoded(photo("RGB"), "JPEG")
+    frame = jpeg[: jpeg.index(b"\xff\xc4")] + jpeg[jpeg.index(b"\xff\xda") :]
+    files["video frame"] = patched(frame, b"JFIF", 0, b"AVI1")
+    expected = {name: opened(file).convert("RGB") for name, file in files.items()}
+    assert_close(seen(spark, mirrors["RGB"], files), expected, 0)
+
+
+@pytest.mark.parametrize("progressive", [False, True])
+@pytest.mark.parametrize("restart_rows", [0, 1])
+def test_a_damaged_jpeg_is_invalid_where_pillow_would_paint_other_pixels(
+    spark, progressive, restart_rows
+):
+    options = {"progressive": progressive, "restart_marker_rows": restart_rows, "quality": 95}
+    file = encoded(photo("RGB"), "JPEG", **options)
+    scan = file.rindex(b"\xff\xda") + 14
+    faults = {}
+    for at in np.random.default_rng(6).integers(scan, len(file) - 12, 40):
+        faults[f"ends at {at}"] = file[:at] + file[-2:]
+        faults[f"a marker at {at}"] = file[:at] + b"\xff\xd5" + file[at + 2 :]
+        # No Huffman code consists of ones alone.
+        faults[f"a bad code at {at}"] = file[:at] + b"\xff\0" * 16 + file[at:]
+    # This has more blocks than its header says, as a file has once damage has split a block.
+    faults["too long"] = patched(file, b"\xff\xc2" if progressive else b"\xff\xc0", 7, b"\0\x20")
+    model = mirror(spark, [3, HEIGHT, WIDTH], resize="stretch")
+    read = survivors(spark, model, {"whole": file} | faults)
+    assert read.keys() == {"whole"}
+
+
+def test_a_changed_byte_in_a_jpeg_never_shifts_the_rest_of_the_picture(spark):
+    """A change to the bits of one value leaves a valid file. A lost or an added block does not."""
+    image = Image.fromarray(np.random.default_rng(7).integers(64, 192, (64, 64), np.uint8))
+    file = encoded(image, "JPEG")
+    files = flips(file, 400, file.index(b"\xff\xda") + 10, len(file) - 400)
+    read = survivors(spark, mirror(spark, [1, 64, 64]), files)
+
+    def last_block_has_moved(pixels):
+        # The brightness of a block is stored as a difference, so it may change all the same.
+        blocks = [np.array(each, float).reshape(64, 64)[-8:, -8:] for each in (pixels, image)]
+        return blocks[0].std() > 10 and np.corrcoef(blocks[0].ravel(), blocks[1].ravel())[0, 1] < 0.5
+
+    assert [name for name, pixels in read.items() if last_block_has_moved(pixels)] == []
+    painted = []
+    for name in files.keys() - read.keys():
+        with contextlib.suppress(OSError):
+            painted.append(last_block_has_moved(opened(files[name])))
+    assert sum(painted) > 20
+
+
+def test_a_tiff_with_damaged_strips_is_invalid(spark, mirrors):
+    files, whole = {}, {}
+    for compression in ["tiff_lzw", "tiff_adobe_deflate", "packbits", "jpeg", "group4"]:
+        image = photo("1" if compression == "group4" else "RGB")
+        file = encoded(image, "TIFF", compression=compression)
+        tags = opened(file).tag_v2
+        ((start,), (length,)) = tags[TiffImagePlugin.STRIPOFFSETS], tags[TiffImagePlugin.STRIPBYTECOUNTS]
+        files[f"{compression} short"] = retagged(file, StripByteCounts=length // 2)
+        if compression == "tiff_adobe_deflate":
+            files |= flips(file, 100, start + 2, start + length - 5)
+        whole[compression] = file
+        whole[f"{compression} in strips"] = encoded(
+            image, "TIFF", compression=compression, strip_size=2500
+        )
+    assert survivors(spark, mirrors["RGB"], whole | files).keys() == whole.keys()
+
+
 def refused():
     small = photo("RGB")
     yield encoded(small, "AVIF"), "format AVIF.*convert it to JPEG or PNG"
     yield b"\0\0\0\x18ftypheic\0\0\0\0mif1heic" + bytes(99), "format HEIC.*convert it"
     yield encoded(small, "JPEG2000"), "format JPEG 2000"
     yield encoded(small, "WEBP")[:-99], "cut short"
+    palette = encoded(photo("P"), "PNG")
+    yield flipped(palette, palette.index(b"PLTE") + 9), "checksum of its PLTE chunk is wrong"
+    jpeg = encoded(small, "JPEG")
+    yield jpeg[:-200] + jpeg[-2:], "compressed data ends before its pixels do"
     tiff = encoded(small, "TIFF", compression="tiff_adobe_deflate")
     yield retagged(tiff, StripByteCounts=2**31 - 1), "cannot be decoded"
     side = 9000

@@ -2,52 +2,57 @@ package firesteel.data
 
 import org.apache.spark.ml.linalg.{Vector, Vectors}
 import org.apache.spark.sql.catalyst.InternalRow
-import org.apache.spark.ml.image.ImageSchema
 import org.apache.spark.sql.types.{BinaryType, StructType}
 
 import firesteel.bridge.Native
 import firesteel.nn.{Precision, Shape, Size2d}
 
 /**
- * How a published model wants its images: scaled, cut to their centre, and normalised.
+ * The preprocessing that a published model was trained with, like an image processor of
+ * `transformers`. An image is resized, cropped at its centre, and normalised.
  *
- * @param scaled with `keepsProportions`, both of these are the shorter side
- * @param roundsMargins whether an odd margin is halved to the even side, and not downwards
- * @param means for red, green and blue, in units of a byte; so too the deviations
+ * @param resizedSize the size before cropping. With `keepsAspectRatio`, it is a square whose side is
+ *   the length that the image's shorter side gets
+ * @param roundsCropToEven whether a crop that would start at half a pixel starts at the even pixel,
+ *   as in torchvision. Otherwise its start is rounded down
+ * @param means of red, green and blue, on a scale of 0 to 255, as are the `deviations`
  */
 private[firesteel] final case class ImageProcessor(
-    frame: Size2d,
-    scaled: Size2d,
-    keepsProportions: Boolean,
-    cubic: Boolean,
-    roundsMargins: Boolean,
+    cropSize: Size2d,
+    resizedSize: Size2d,
+    keepsAspectRatio: Boolean,
+    bicubic: Boolean,
+    roundsCropToEven: Boolean,
     means: Seq[Double],
     deviations: Seq[Double]) {
-  def shape: Shape = Shape(3, frame.height, frame.width)
+  def shape: Shape = Shape(3, cropSize.height, cropSize.width)
 
-  /** `found` holds encoded files, or Spark's images. */
+  /** Reads a `column` of encoded files, or of Spark's image structs, as the model's input. */
   def sources(
       schema: StructType,
-      found: ResolvedColumn,
-      upright: Boolean,
+      column: ResolvedColumn,
+      appliesOrientation: Boolean,
       precision: Precision): InputSources = {
-    val reader = new FramedImages(this, found.dataType == BinaryType, upright)
-    new InputSources(Seq(Source.withOrigin(schema, found)), reader, precision)
+    val reader = new ProcessedImageReader(this, column.dataType == BinaryType, appliesOrientation)
+    new InputSources(Seq(Source.withOrigin(schema, column)), reader, precision)
   }
 }
 
-private final class FramedImages(framing: ImageProcessor, areFiles: Boolean, upright: Boolean)
+/** Reads images through a processor, either as vectors or straight into a block of floats. */
+private final class ProcessedImageReader(
+    processor: ImageProcessor,
+    isFile: Boolean,
+    appliesOrientation: Boolean)
     extends FloatCopier
     with InputsReader {
-  import framing._
+  import processor._
 
-  private val sizes: Array[Int] = Array(frame.height, frame.width, scaled.height, scaled.width) ++
-    Seq(keepsProportions, cubic, roundsMargins).map(if (_) 1 else 0)
-  private val moments: Array[Double] = (means ++ deviations).toArray
+  private val settings: Array[Int] =
+    Array(cropSize.height, cropSize.width, resizedSize.height, resizedSize.width) ++
+      Seq(keepsAspectRatio, bicubic, roundsCropToEven).map(if (_) 1 else 0)
+  private val moments: Array[Float] = (means ++ deviations).map(_.toFloat).toArray
 
-  override def apply(
-      row: InternalRow,
-      positions: Array[Int]): Array[Vector] =
+  override def apply(row: InternalRow, positions: Array[Int]): Array[Vector] =
     if (row.isNullAt(positions(0))) null
     else {
       val floats = new Array[Float](shape.size)
@@ -64,23 +69,14 @@ private final class FramedImages(framing: ImageProcessor, areFiles: Boolean, upr
       row: InternalRow,
       position: Int,
       block: Array[Float],
-      at: Int,
+      offset: Int,
       size: Int): Boolean =
-    InvalidRow.handled(skip = true)(fill(row, position, block, at)).isRight
+    InvalidRow.handled(skip = true)(fill(row, position, block, offset)).isRight
 
-  private def fill(row: InternalRow, position: Int, block: Array[Float], at: Int): Unit = {
-    def fromPixels(picture: Picture): Unit = {
-      import picture.{bytes, height, layout, orientation, width}
-      Native.api.framePixels(bytes, height, width, layout, orientation, sizes, moments, block, at)
-    }
-    val image = row.getStruct(position, if (areFiles) 2 else ImageSchema.columnSchema.length)
-    ImageResizer.naming(Source.origin(image)) {
-      if (!areFiles) fromPixels(Picture.ofSpark(image))
-      else {
-        val file = image.getBinary(1)
-        val isKnown = Native.api.frameFile(file, upright, sizes, moments, block, at)
-        if (!isKnown) fromPixels(JdkDecoder.decode(file, upright))
-      }
-    }
-  }
+  private def fill(row: InternalRow, position: Int, block: Array[Float], offset: Int): Unit =
+    ImageData.read(row, position, isFile)(_.resizedBy { data =>
+      import data.{bytes, layout}
+      Native.api
+        .resizeImageLikePillow(bytes, layout, appliesOrientation, settings, moments, block, offset)
+    })
 }

@@ -1,5 +1,6 @@
 package firesteel.data
 
+import java.awt.image.BufferedImage
 import java.io.{ByteArrayInputStream, EOFException}
 import java.nio.charset.StandardCharsets.ISO_8859_1
 import java.util.Locale
@@ -15,38 +16,43 @@ import org.apache.commons.lang3.exception.ExceptionUtils
 import firesteel.nn.tensors.Heap
 
 /**
- * Decodes what the native library does not, which is chiefly TIFF: Rust's decoder lacks palettes,
- * YCbCr and most fax codes.
+ * Decodes the images that the native library does not, with the JDK's `ImageIO`. That is mainly TIFF,
+ * because Rust's TIFF decoder lacks palettes, YCbCr and most fax codes.
  */
 private[data] object JdkDecoder {
 
-  /** The native decoders have the same. */
+  /** The same limit as that of the native decoders. */
   private val MaxPixels: Long = 1L << 26
+
+  /** The JDK's warnings of a fax row that it could not decode. Its other warnings are harmless. */
+  private val FaxWarning: Regex =
+    "Premature EOL|Input exhausted|Unknown coding mode|Sync loss|Unsupported entrance code".r
 
   private val XmpTag: Int = 700
   private val XmpOrientation: Regex = """tiff:Orientation(?:=["']|>)(\d)""".r
 
-  def decode(file: Array[Byte], upright: Boolean): Picture = {
+  def decode(file: Array[Byte]): ImageData = {
     def opened: MemoryCacheImageInputStream =
       new MemoryCacheImageInputStream(new ByteArrayInputStream(file)) {
-        // Without it, a reader allocates whatever size a damaged file declares for a part.
+        // Without a length, a reader allocates whatever size a damaged file declares for a part.
         override def length: Long = file.length.toLong
       }
     val readers = ImageIO.getImageReaders(opened)
-    InvalidRow.unless(readers.hasNext, UnreadFormats.cause(file))
+    InvalidRow.unless(readers.hasNext, UnsupportedFormats.cause(file))
     val reader = readers.next()
     try {
-      // The orientation is among the metadata that a reader can be told to ignore.
-      def start(): Unit = reader.setInput(opened, true, !upright)
+      def start(): Unit = reader.setInput(opened, true)
       start()
-      val pixels = blamingTheFile(admittedPixels(reader))
+      val pixels = asInvalidRow(checkedPixelCount(reader))
       Heap.require(8 * pixels, s"An image of $pixels pixels")
-      start() // A reader keeps the tags that it first read, which lack XMP.
-      blamingTheFile(read(reader, upright))
+      start() // The reader would otherwise reuse the tags that it has read so far, which lack XMP.
+      val (image, tags) = asInvalidRow(read(reader))
+      asInvalidRow(new TiffStrips(file, tags)).verify()
+      asInvalidRow(new PillowColours(image, tags).toImageData(orientation(tags)))
     } finally reader.dispose()
   }
 
-  private def admittedPixels(reader: ImageReader): Long = {
+  private def checkedPixelCount(reader: ImageReader): Long = {
     // A tile is decoded whole, even where it overhangs the image. A strip never does.
     val tiled = reader.isImageTiled(0)
     val height = reader.getHeight(0).max(if (tiled) reader.getTileHeight(0) else 0)
@@ -61,37 +67,44 @@ private[data] object JdkDecoder {
     height.toLong * width
   }
 
-  private def read(reader: ImageReader, upright: Boolean): Picture = {
+  private def read(reader: ImageReader): (BufferedImage, TIFFDirectory) = {
     val param = reader.getDefaultReadParam
     param match {
-      case tiff: TIFFImageReadParam => tiff.setReadUnknownTags(upright) // XMP's is among them.
+      case tiff: TIFFImageReadParam => tiff.setReadUnknownTags(true) // XMP is such a tag.
       case _ =>
+    }
+    // The fax decoders only warn of a bad code, and go on with the next row.
+    reader.addIIOReadWarningListener { (_, warning) =>
+      if (FaxWarning.findFirstIn(warning).nonEmpty) TiffStrips.refuse(warning)
     }
     val image = reader.read(0, param)
     val isTiff = reader.getFormatName.toLowerCase(Locale.ROOT).startsWith("tif")
     val tags =
       if (isTiff) TIFFDirectory.createFromMetadata(reader.getImageMetadata(0))
       else new TIFFDirectory(Array.empty, null)
-    new StoredColours(image, tags).picture(if (upright) orientation(tags) else Picture.Upright)
+    (image, tags)
   }
 
-  /** As in Pillow, XMP counts only where there is no such tag. */
+  /** As in Pillow, XMP is used only if the file has no orientation tag. */
   private def orientation(tags: TIFFDirectory): Int = {
     def inXmp: Option[Int] = Option(tags.getTIFFField(XmpTag)).map(_.getData).collect {
       case bytes: Array[Byte] => new String(bytes, ISO_8859_1)
     }.flatMap(XmpOrientation.findFirstMatchIn).map(_.group(1).toInt)
     Option(tags.getTIFFField(BaselineTIFFTagSet.TAG_ORIENTATION)).map(_.getAsInt(0))
-      .orElse(inXmp).getOrElse(Picture.Upright)
+      .orElse(inXmp).filter(_ > 0).getOrElse(ImageData.Upright)
   }
 
-  /** Decoders throw all kinds on damaged data, and some wrap a lack of memory as one of them. */
-  private def blamingTheFile[A](decode: => A): A = {
+  /**
+   * Reports a failure of `decode` as an invalid row, since decoders throw all kinds of exceptions on
+   * damaged data. A lack of memory is not the file's fault, even where a decoder wraps it.
+   */
+  private def asInvalidRow[A](decode: => A): A = {
     def stemsFrom(failure: Throwable, kind: Class[_ <: Throwable]): Boolean =
       ExceptionUtils.indexOfType(failure, kind) >= 0
     try decode
     catch {
       case invalid: InvalidRow => throw invalid
-      // Without it as a cause, for which Spark would end the executor.
+      // The error is not kept as the cause, because Spark would then end the executor.
       case failure: Throwable if stemsFrom(failure, classOf[OutOfMemoryError]) =>
         throw new IllegalStateException(
           "The heap ran out. Raise spark.driver.memory or spark.executor.memory.")

@@ -54,16 +54,10 @@ private[firesteel] object Source {
   def numberOrNumbers(found: ResolvedColumn): Source = numbers(found).getOrElse(number(found))
 
   def images(schema: StructType, found: ResolvedColumn, preparation: Preparation): Source = {
-    val fitting = new ImageResizer(preparation)
-    val readFile: Reader = (row, position) => {
-      val file = row.getStruct(position, 2)
-      Vectors.dense(fitting.ofFile(file.getBinary(1), origin(file)))
-    }
-    val readStruct: Reader = (row, position) => {
-      val image = row.getStruct(position, ImageSchema.columnSchema.length)
-      Vectors.dense(fitting.ofStruct(image))
-    }
-    val reader = if (found.dataType == BinaryType) readFile else readStruct
+    val resizer = new ImageResizer(preparation)
+    val isFile = found.dataType == BinaryType
+    val reader: Reader =
+      (row, position) => Vectors.dense(ImageData.read(row, position, isFile)(resizer.resize))
     Source(withOrigin(schema, found), orNull(reader))
   }
 
@@ -78,9 +72,6 @@ private[firesteel] object Source {
       case Some(field) => new ResolvedColumn(Seq(field.name), field).column
       case None => lit(null).cast(StringType)
     }
-
-  private[data] def origin(image: InternalRow): Option[String] =
-    Option(image.getUTF8String(0)).map(_.toString)
 
   private def orNull(reader: Reader): Reader =
     (row, position) => if (row.isNullAt(position)) null else reader(row, position)

@@ -11,7 +11,7 @@ private[firesteel] object Format2 {
     val classifying =
       if (!Head.isRegression(files.json(ModelFiles.Main))) files
       else files.edited(ModelFiles.Main)(_.remove("problem_type"))
-    if (!files.has(TokenizerFiles.Whole)) classifying
-    else classifying.edited(TokenizerFiles.Settings)(TokenizerFiles.putInputs(_, hasTypes = true))
+    if (!files.has(TokenizerFiles.TokenizerJson)) classifying
+    else classifying.edited(TokenizerFiles.Settings)(TokenizerFiles.putInputNames(_, withTypeIds = true))
   }
 }

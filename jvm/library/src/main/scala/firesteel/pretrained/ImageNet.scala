@@ -1,5 +1,6 @@
 package firesteel.pretrained
 
+import firesteel.Json
 import firesteel.pretrained.families.TimmFamily
 import firesteel.pretrained.files.ModelFiles
 
@@ -8,7 +9,7 @@ private[firesteel] object ImageNet {
   val Classes: Int = 1000
 
   /** The build bundles each class's synset, short name and full name. timm gives the last. */
-  private lazy val names: Array[String] = ModelFiles.mapper
+  private lazy val names: Array[String] = Json.mapper
     .readValue(getClass.getResourceAsStream("imagenet.json"), classOf[Array[Array[String]]])
     .map(_.last)
 

@@ -21,7 +21,7 @@ private[firesteel] object ImageProcessors {
       case _ => ofTransformers(files.json(FileName), family.processor)
     }
     require(
-      framing.frame.height <= framing.scaled.height && framing.frame.width <= framing.scaled.width &&
+      framing.cropSize.height <= framing.resizedSize.height && framing.cropSize.width <= framing.resizedSize.width &&
         framing.deviations.forall(_ > 0),
       s"The model '${files.model}' pads its images (by crop_pct, or a crop_size above its size), or " +
         "divides them by 0, which Firesteel does not implement. Use another model.")
@@ -42,9 +42,9 @@ private[firesteel] object ImageProcessors {
     ImageProcessor(
       side,
       math.floor(side / config.number("crop_pct", 0.875)).toInt,
-      keepsProportions = config.text("crop_mode", "center") == "center",
-      cubic = config.text("interpolation", "bicubic") == "bicubic",
-      roundsMargins = true,
+      keepsAspectRatio = config.text("crop_mode", "center") == "center",
+      bicubic = config.text("interpolation", "bicubic") == "bicubic",
+      roundsCropToEven = true,
       config.colours("mean", Seq(0.485, 0.456, 0.406)).map(_ * 255),
       config.colours("std", Seq(0.229, 0.224, 0.225)).map(_ * 255))
   }
@@ -83,9 +83,9 @@ private[firesteel] object ImageProcessors {
     ImageProcessor(
       if (crops) sides(config, "crop_size", 224) else size,
       if (shrinks) Size2d.square((size.height / config.number("crop_pct", 0.875)).toInt) else size,
-      keepsProportions = if (kind == "ConvNext") shrinks else isShorter,
-      cubic = config.index("resample", if (kind == "ViT") Bilinear else Bicubic) == Bicubic,
-      roundsMargins = false,
+      keepsAspectRatio = if (kind == "ConvNext") shrinks else isShorter,
+      bicubic = config.index("resample", if (kind == "ViT") Bilinear else Bicubic) == Bicubic,
+      roundsCropToEven = false,
       moments("image_mean", Seq(0.48145466, 0.4578275, 0.40821073), neutral = 0),
       moments("image_std", Seq(0.26862954, 0.26130258, 0.27577711), neutral = 1))
   }

@@ -95,11 +95,11 @@ private[firesteel] final class TextModelSpec(val files: ModelFiles) extends Mode
   /** The files of a model with a head, which cuts its texts to this `length`. */
   def cutting(length: Int): ModelFiles = {
     val exported = files.edited(TokenizerFiles.Settings) { settings =>
-      TokenizerFiles.exported(settings, family)
-      TokenizerFiles.putInputs(settings, sendsTypes && family.typeCount > 1)
+      TokenizerFiles.prepareForExport(settings, family)
+      TokenizerFiles.putInputNames(settings, sendsTypes && family.typeCount > 1)
       settings.put(
-        TokenizerFiles.Length,
-        length).put(TokenizerFiles.Side, if (keepsEnd) "left" else "right")
+        TokenizerFiles.MaxLengthKey,
+        length).put(TokenizerFiles.TruncationSideKey, if (keepsEnd) "left" else "right")
     }
     // Only a CrossEncoder still has its modules. Its tokenizer now has these two settings.
     if (!files.has(SentenceFiles.Listing)) exported.only(_ != SentenceFiles.Settings)
@@ -109,14 +109,14 @@ private[firesteel] final class TextModelSpec(val files: ModelFiles) extends Mode
 
   /** The tokens to which the model's own code cuts a text. */
   def maxLength: Int = {
-    val ofTokenizer = tokenizerSettings.number(TokenizerFiles.Length, Double.MaxValue).toInt
+    val ofTokenizer = tokenizerSettings.number(TokenizerFiles.MaxLengthKey, Double.MaxValue).toInt
     val settings = files.jsonOrEmpty(SentenceFiles.Settings)
     settings.size("max_seq_length", ofTokenizer).min(family.maxLength)
   }
 
   /** Without them, both texts of a pair have the first type. */
   def sendsTypes: Boolean =
-    tokenizerSettings.texts(TokenizerFiles.Inputs).contains(TokenizerFiles.Types)
+    tokenizerSettings.texts(TokenizerFiles.InputNamesKey).contains(TokenizerFiles.TypeIdsInput)
 
   def tokens(text: String): Array[Int] = tokens(text, maxLength)
 
@@ -134,7 +134,7 @@ private[firesteel] final class TextModelSpec(val files: ModelFiles) extends Mode
 
   def tokenizerIn(context: SparkContext): Tokenizer = synchronized {
     if (shipped == null || (shipped._1 ne context)) {
-      val description = BroadcastRef(context, files.bytes(TokenizerFiles.Whole))
+      val description = BroadcastRef(context, files.bytes(TokenizerFiles.TokenizerJson))
       shipped = context -> new Tokenizer(key, keepsEnd, () => description.value)
     }
     shipped._2
@@ -143,12 +143,12 @@ private[firesteel] final class TextModelSpec(val files: ModelFiles) extends Mode
   private def tokenizerSettings: Config = files.jsonOrEmpty(TokenizerFiles.Settings)
 
   private def keepsEnd: Boolean = {
-    tokenizerSettings.expect(TokenizerFiles.Side, "left", "right")
-    tokenizerSettings.text(TokenizerFiles.Side, "right") == "left"
+    tokenizerSettings.expect(TokenizerFiles.TruncationSideKey, "left", "right")
+    tokenizerSettings.text(TokenizerFiles.TruncationSideKey, "right") == "left"
   }
 
   private def tokenizer: Tokenizer = {
-    val description = files.bytes(TokenizerFiles.Whole)
+    val description = files.bytes(TokenizerFiles.TokenizerJson)
     new Tokenizer(key, keepsEnd, () => description)
   }
 
@@ -164,24 +164,15 @@ private[firesteel] object TextModelSpec {
     val sentences = SentenceFiles.read(folder, embeds)
     val main = ModelConfig.read(folder)
     val family = new TextModelSpec(main).family
-    val files = new ModelFiles(
-      folder.model,
-      main.contents ++ sentences ++ TokenizerFiles.read(folder, family))
+    val sentenceSettings = new ModelFiles(folder.model, sentences).jsonOrEmpty(SentenceFiles.Settings)
+    val tokenizer = TokenizerFiles.read(folder, family, sentenceSettings.flag("do_lower_case", false))
+    val files = new ModelFiles(folder.model, main.contents ++ sentences ++ tokenizer)
     if (embeds && !files.has(SentenceFiles.Listing)) checkMeanPooling(folder, files)
-    val lowers = files.jsonOrEmpty(SentenceFiles.Settings).flag("do_lower_case", false)
-    val blueprint = new TextModelSpec(if (lowers) TokenizerFiles.lowerCased(files) else files)
-    val special =
-      try blueprint.tokens("", Int.MaxValue)
-      catch {
-        case cause: IllegalArgumentException
-            if String.valueOf(cause.getMessage).contains("tokenizer failed") =>
-          throw new IOException(
-            s"The ${TokenizerFiles.Whole} of '${folder.model}' is damaged, or of a kind that Firesteel " +
-              s"lacks (${cause.getMessage}). Copy it again.")
-      }
+    val blueprint = new TextModelSpec(files)
+    val special = TokenizerFiles.reportingDamage(folder.model)(blueprint.tokens("", Int.MaxValue))
     require(
       special.length >= 2,
-      s"The post_processor in the ${TokenizerFiles.Whole} of '${folder.model}' does not put a token " +
+      s"The post_processor in the ${TokenizerFiles.TokenizerJson} of '${folder.model}' does not put a token " +
         "before and after each text, as this family needs. Fix it, or set the model's tokenizer_class.")
     blueprint
   }
@@ -226,10 +217,10 @@ private[firesteel] final class ImageModelSpec(val files: ModelFiles) extends Mod
     if (!family.isInstanceOf[Dinov2]) files
     else files.edited(ModelFiles.Main)(_.put(
       "image_size",
-      framing.frame.height).put("use_mask_token", false))
+      framing.cropSize.height).put("use_mask_token", false))
 
   private def body(forHead: Boolean, training: Boolean): Module =
-    Sequential(family.body(framing.frame, forHead, training): _*).named(Family.Backbone)
+    Sequential(family.body(framing.cropSize, forHead, training): _*).named(Family.Backbone)
 }
 
 private[firesteel] object ImageModelSpec {

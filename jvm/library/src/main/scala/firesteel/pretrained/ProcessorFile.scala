@@ -49,18 +49,18 @@ private[firesteel] object ProcessorFile {
   /** ConvNeXt's processor crops as it resizes. With a second crop, it does what BiT's can. */
   private def joinCrops(config: Config, resolved: ObjectNode): Unit = {
     val first = ImageProcessors.ofTransformers(config, "ConvNext")
-    val second = ImageProcessors.sides(config, "crop_size", first.frame.height)
-    val margins = Seq(first.frame.height - second.height, first.frame.width - second.width)
+    val second = ImageProcessors.sides(config, "crop_size", first.cropSize.height)
+    val margins = Seq(first.cropSize.height - second.height, first.cropSize.width - second.width)
     // Two margins that are each halved downwards may leave the centre a pixel away from one.
-    if (margins.exists(margin => margin < 0 || (first.keepsProportions && margin % 2 == 1))) {
+    if (margins.exists(margin => margin < 0 || (first.keepsAspectRatio && margin % 2 == 1))) {
       throw new IllegalArgumentException(
         s"The ${config.source} has do_center_crop, with a crop_size that is not its size less an " +
           "even margin, which Firesteel does not implement. Use another model.")
     }
     resolved.put("image_processor_type", "BitImageProcessor")
     putSides(resolved, "crop_size", second.height, second.width)
-    if (first.keepsProportions) resolved.putObject("size").put("shortest_edge", first.scaled.height)
-    else putSides(resolved, "size", first.scaled.height, first.scaled.width)
+    if (first.keepsAspectRatio) resolved.putObject("size").put("shortest_edge", first.resizedSize.height)
+    else putSides(resolved, "size", first.resizedSize.height, first.resizedSize.width)
     for (key <- Seq("image_mean", "image_std") if !config.has(key))
       resolved.putPOJO(key, ImageProcessors.BFloat16Array.toArray)
   }

@@ -1,141 +1,134 @@
 package firesteel.pretrained
 
-import com.fasterxml.jackson.databind.JsonNode
-import com.fasterxml.jackson.databind.node.ObjectNode
+import java.util.Locale
 
+import firesteel.pretrained.TokenizerSpec._
 import firesteel.pretrained.families.TextFamily
-import firesteel.pretrained.files.{Config, ModelFiles}
+import firesteel.pretrained.files.Config
 
 /**
- * A tokenizer class of `transformers`. Most take only the vocabulary from a `tokenizer.json`, and
- * build all else from their settings.
+ * What a tokenizer class of `transformers` makes of a model's files. Most classes take only the
+ * vocabulary from a `tokenizer.json`, and build everything else from `tokenizer_config.json`, which
+ * the code here calls the settings.
  *
- * @param tokens the special token of each role, where the settings name none
- * @param hasTypes whether it tells a model which text of a pair each token is from
+ * @param defaultTokens the special token for each role, such as `cls`, if the settings name none
+ * @param sendsTypeIds whether it tells the model which text of a pair each token is from
  */
 private[pretrained] sealed abstract class TokenizerClass(
-    val tokens: Map[String, String],
-    val hasTypes: Boolean) {
+    val defaultTokens: Map[String, String],
+    val sendsTypeIds: Boolean) {
 
-  /** The files that may stand in for a `tokenizer.json`. */
-  def olderFiles: Seq[String] = Nil
+  /** The files that it reads if the model has no `tokenizer.json`. */
+  def vocabularyFiles: Seq[String] = Nil
 
-  /** The `tokenizer.json` that the class would save, apart from its added tokens and their ids. */
-  def described(stored: JsonNode, settings: Config): ObjectNode
+  /** The roles of the special tokens that it puts before and after a text, unless it is generic. */
+  def templateRoles: Option[(String, String)] = Some("cls" -> "sep")
 
-  /** The post-processor's type, and the roles of the tokens that open and close a text. */
-  def frame: Option[(String, String, String)]
+  /** Whether it joins a pair of texts as RoBERTa does, and not as BERT does. */
+  def joinsLikeRoberta: Boolean = true
 
-  protected final def started(stored: JsonNode, kind: String, settings: Config): ObjectNode = {
-    val model = stored.path("model")
-    val found = if (model.path("vocab").isArray) "Unigram"
-    else if (model.has("merges")) "BPE" else "WordPiece"
+  /** `tokenizerJson` is empty if the model has no such file. */
+  def pipeline(vocabulary: TokenVocabulary, tokenizerJson: Config, settings: Config): Pipeline
+
+  protected final def expect(
+      algorithm: String,
+      vocabulary: TokenVocabulary,
+      settings: Config): Unit =
     require(
-      found == kind && model.has("vocab"),
-      s"The tokenizer_class that goes with the ${settings.source} needs a $kind vocabulary, and the " +
+      vocabulary.algorithm == algorithm,
+      s"The tokenizer_class that goes with the ${settings.source} needs a $algorithm vocabulary, and the " +
         "model has none. If its tokenizer.json is right, set that key to PreTrainedTokenizerFast.")
-    val all = ModelFiles.mapper.createObjectNode().put("version", "1.0")
-    all.putObject("model").put("type", kind).replace("vocab", model.get("vocab"))
-    all
-  }
 }
 
 private[pretrained] object TokenizerClass {
   val Key: String = "tokenizer_class"
 
-  /** It runs a `tokenizer.json` as it is. */
-  val Generic: String = "PreTrainedTokenizerFast"
+  /** The class that runs a `tokenizer.json` as it is. */
+  val GenericName: String = "PreTrainedTokenizerFast"
 
-  private val OfBert: Map[String, String] =
-    Seq("unk", "sep", "pad", "cls", "mask").map(role =>
-      role -> s"[$role]".toUpperCase(java.util.Locale.ROOT)).toMap
+  private val BertTokens: Map[String, String] = Seq("unk", "sep", "pad", "cls", "mask")
+    .map(role => role -> s"[$role]".toUpperCase(Locale.ROOT))
+    .toMap
 
-  private val OfRoberta: Map[String, String] =
+  private val RobertaTokens: Map[String, String] =
     Map("bos" -> "<s>", "eos" -> "</s>", "sep" -> "</s>", "cls" -> "<s>") ++
       Seq("unk", "pad", "mask").map(role => role -> s"<$role>")
 
   private val ByName: Map[String, TokenizerClass] = Map(
-    "BertTokenizer" -> new WordPieces(OfBert, hasTypes = true, "BertProcessing"),
-    "DistilBertTokenizer" -> new WordPieces(OfBert, hasTypes = false, "BertProcessing"),
-    "MPNetTokenizer" -> new WordPieces(
-      OfRoberta.updated("unk", "[UNK]"),
-      hasTypes = false,
-      "RobertaProcessing"),
-    "RobertaTokenizer" -> new BytePairs,
-    "XLMRobertaTokenizer" -> new Unigrams,
-    "PreTrainedTokenizer" -> new AsStored,
-    "TokenizersBackend" -> new AsStored)
+    "BertTokenizer" -> new WordPieceClass(BertTokens, typeIds = true, joinsLikeRoberta = false),
+    "DistilBertTokenizer" ->
+      new WordPieceClass(BertTokens, typeIds = false, joinsLikeRoberta = false),
+    "MPNetTokenizer" -> new WordPieceClass(
+      RobertaTokens.updated("unk", "[UNK]"),
+      typeIds = false,
+      joinsLikeRoberta = true),
+    "RobertaTokenizer" -> new RobertaClass,
+    "XLMRobertaTokenizer" -> new XlmRobertaClass,
+    "PreTrainedTokenizer" -> new GenericClass,
+    "TokenizersBackend" -> new GenericClass)
 
+  /** The class that the settings name, or else `config.json`, or else the family's usual one. */
   def of(settings: Config, family: TextFamily): TokenizerClass = {
-    val stating = if (settings.has(Key)) settings else family.config
-    // Others, such as the Japanese one, split words by code of their own.
+    val config = if (settings.has(Key)) settings else family.config
+    // Other classes, such as the Japanese one, split words with Python code of their own.
     ByName.getOrElse(
-      stating.text(Key, family.tokenizerName).stripSuffix("Fast"),
-      stating.refuse(Key, ByName.keys.toSeq.sorted))
+      config.text(Key, family.tokenizerName).stripSuffix("Fast"),
+      config.refuse(Key, ByName.keys.toSeq.sorted))
   }
 
-  private final class AsStored extends TokenizerClass(Map.empty, hasTypes = false) {
-    override def frame: Option[(String, String, String)] = None
+  private final class GenericClass extends TokenizerClass(Map.empty, sendsTypeIds = false) {
+    override def templateRoles: Option[(String, String)] = None
 
-    override def described(stored: JsonNode, settings: Config): ObjectNode =
-      new Config(settings.source, stored).copied
-  }
-
-  private final class WordPieces(usual: Map[String, String], hasTypes: Boolean, processor: String)
-      extends TokenizerClass(usual, hasTypes) {
-    override def olderFiles: Seq[String] = Seq(Vocabularies.Pieces)
-    override def frame: Option[(String, String, String)] = Some((processor, "cls", "sep"))
-
-    override def described(stored: JsonNode, settings: Config): ObjectNode = {
-      val all = started(stored, "WordPiece", settings)
-      val model =
-        all.withObject("/model").put("unk_token", AddedTokens.named(settings, tokens, "unk"))
-      model.put("continuing_subword_prefix", "##").put("max_input_chars_per_word", 100)
-      val lowers = settings.flag("do_lower_case", true)
-      val cleaning =
-        all.putObject("normalizer").put("type", "BertNormalizer").put("clean_text", true)
-      cleaning.put("lowercase", lowers).put("strip_accents", settings.flag("strip_accents", lowers))
-      cleaning.put("handle_chinese_chars", settings.flag("tokenize_chinese_chars", true))
-      all.putObject("pre_tokenizer").put("type", "BertPreTokenizer")
-      all.putObject("decoder").put("type", "WordPiece").put("prefix", "##").put("cleanup", true)
-      all
+    override def pipeline(vocabulary: TokenVocabulary, json: Config, settings: Config): Pipeline = {
+      // `AddedTokens` merges the file's added tokens with those of the settings.
+      val tokenizer = json.copied
+      tokenizer.remove(AddedTokens.TokenizerJsonKey)
+      Stored(tokenizer)
     }
   }
 
-  private final class BytePairs extends TokenizerClass(OfRoberta, hasTypes = false) {
-    override def olderFiles: Seq[String] = Seq(Vocabularies.Symbols, Vocabularies.Merges)
-    override def frame: Option[(String, String, String)] = Some(("RobertaProcessing", "cls", "sep"))
+  private final class WordPieceClass(
+      tokens: Map[String, String],
+      typeIds: Boolean,
+      override val joinsLikeRoberta: Boolean)
+      extends TokenizerClass(tokens, typeIds) {
+    override def vocabularyFiles: Seq[String] = Seq(TokenVocabulary.VocabTxt)
 
-    override def described(stored: JsonNode, settings: Config): ObjectNode = {
-      val all = started(stored, "BPE", settings)
-      all.withObject("/model").replace("merges", stored.at("/model/merges"))
-      for (step <- Seq("pre_tokenizer", "decoder")) {
-        val bytes = all.putObject(step).put("type", "ByteLevel").put("trim_offsets", true)
-        bytes.put("add_prefix_space", settings.flag("add_prefix_space", false))
-      }
-      all
+    override def pipeline(vocabulary: TokenVocabulary, json: Config, settings: Config): Pipeline = {
+      expect("WordPiece", vocabulary, settings)
+      val lowercase = settings.flag("do_lower_case", true)
+      WordPiece(
+        vocabulary.tokens,
+        unknownToken = AddedTokens.withRole("unk", settings, defaultTokens),
+        lowercase = lowercase,
+        stripAccents = settings.flag("strip_accents", lowercase),
+        splitChineseCharacters = settings.flag("tokenize_chinese_chars", true))
     }
   }
 
-  private final class Unigrams extends TokenizerClass(OfRoberta, hasTypes = false) {
-    override def frame: Option[(String, String, String)] = Some(("RobertaProcessing", "bos", "eos"))
+  private final class RobertaClass extends TokenizerClass(RobertaTokens, sendsTypeIds = false) {
+    override def vocabularyFiles: Seq[String] =
+      Seq(TokenVocabulary.VocabJson, TokenVocabulary.MergesTxt)
 
-    override def described(stored: JsonNode, settings: Config): ObjectNode = {
-      val all = started(stored, "Unigram", settings)
-      all.withObject("/model").put("unk_id", 3)
-      val normalizer = new Config(settings.source, stored.path("normalizer"))
-      (normalizer +: normalizer.within("normalizers").items).find(_.text(
-        "type",
-        "") == "Precompiled")
-        .foreach(step => all.replace("normalizer", step.node))
-      // Unlike an absent key, a null turns it off.
-      val marksStart = settings.flag("add_prefix_space", !settings.node.has("add_prefix_space"))
-      val spaces = all.putObject("decoder").put("type", "Metaspace").put("replacement", "▁")
-      spaces.put("prepend_scheme", if (marksStart) "always" else "never")
-      val steps = all.putObject("pre_tokenizer").put("type", "Sequence").putArray("pretokenizers")
-      steps.addObject().put("type", "WhitespaceSplit")
-      steps.add(spaces)
-      all
+    override def pipeline(vocabulary: TokenVocabulary, json: Config, settings: Config): Pipeline = {
+      expect("BPE", vocabulary, settings)
+      val addPrefixSpace = settings.flag("add_prefix_space", false)
+      ByteLevelBpe(vocabulary.tokens, vocabulary.merges.get.toArray, addPrefixSpace)
+    }
+  }
+
+  private final class XlmRobertaClass extends TokenizerClass(RobertaTokens, sendsTypeIds = false) {
+    override def templateRoles: Option[(String, String)] = Some("bos" -> "eos")
+
+    override def pipeline(vocabulary: TokenVocabulary, json: Config, settings: Config): Pipeline = {
+      expect("Unigram", vocabulary, settings)
+      // Of the file's normalizers, the class keeps only SentencePiece's table of characters.
+      val normalizer = json.within("normalizer")
+      val steps = normalizer +: normalizer.within("normalizers").items
+      val precompiled = steps.find(_.text("type", "") == "Precompiled")
+      // The space is added if the key is absent, but not if it is null.
+      val addPrefixSpace = settings.flag("add_prefix_space", !settings.node.has("add_prefix_space"))
+      Unigram(vocabulary.tokens, precompiled.map(_.node).orNull, addPrefixSpace)
     }
   }
 }

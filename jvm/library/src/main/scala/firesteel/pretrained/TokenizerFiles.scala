@@ -1,91 +1,129 @@
 package firesteel.pretrained
 
+import java.io.IOException
+
 import com.fasterxml.jackson.databind.node.ObjectNode
 
 import firesteel.pretrained.families.TextFamily
 import firesteel.pretrained.files.{Config, ModelFiles, ModelFolder}
 
 /**
- * Resolves a model's tokenizer files, as `transformers` does, into one `tokenizer.json` that runs
- * as it is, and the few settings that lie outside it.
+ * Combines a model's tokenizer files as `transformers` does. The result is one `tokenizer.json` that
+ * runs as it is, and a `tokenizer_config.json` with the few settings that such a file cannot hold.
  */
 private[firesteel] object TokenizerFiles {
-  val Whole: String = "tokenizer.json"
+  val TokenizerJson: String = "tokenizer.json"
   val Settings: String = ModelFiles.TokenizerConfig
 
-  val Length: String = "model_max_length"
-  val Side: String = "truncation_side"
-  val Inputs: String = "model_input_names"
-  val Types: String = "token_type_ids"
+  val MaxLengthKey: String = "model_max_length"
+  val TruncationSideKey: String = "truncation_side"
+  val InputNamesKey: String = "model_input_names"
+  val TypeIdsInput: String = "token_type_ids"
 
-  def read(folder: ModelFolder, family: TextFamily): Map[String, Array[Byte]] = {
-    val main = new ModelFiles(folder.model, folder.read(Seq(Whole, Settings)))
-    val kind = TokenizerClass.of(main.jsonOrEmpty(Settings), family)
-    val vocabulary = if (main.has(Whole)) Nil else kind.olderFiles
-    val isNumbered = main.jsonOrEmpty(Settings).has(AddedTokens.Numbered)
-    val tokens = if (isNumbered) Nil else Seq(AddedTokens.RolesFile, AddedTokens.NumberedFile)
-    val found = new ModelFiles(folder.model, main.contents ++ folder.read(vocabulary ++ tokens))
-    val files =
-      found.edited(Settings)(AddedTokens.overlay(_, found.jsonOrEmpty(AddedTokens.RolesFile)))
+  /**
+   * Returns the contents of those two files, by their names.
+   *
+   * @param lowercaseFirst whether `sentence-transformers` lower-cases texts before tokenising them
+   */
+  def read(
+      folder: ModelFolder,
+      family: TextFamily,
+      lowercaseFirst: Boolean): Map[String, Array[Byte]] = {
+    val main = new ModelFiles(folder.model, folder.read(Seq(TokenizerJson, Settings)))
+    val tokenizerClass = TokenizerClass.of(main.jsonOrEmpty(Settings), family)
+    val files = withOlderFiles(main, folder, tokenizerClass)
     val settings = files.json(Settings)
     KnownKeys.tokenizer.check(
       settings,
       key => key.endsWith("_token") || KnownKeys.isCovered(family.config))
 
-    val stored = if (files.has(Whole)) files.json(Whole) else Vocabularies.described(files)
-    val description = kind.described(stored.node, settings)
-    val idOf = AddedTokens.addTo(description, stored, files, kind.tokens)
-    val added = new Config(stored.source, description).within("added_tokens").items
-    Vocabularies.checkPieces(files, added.map(_.index("id", 0)), family.words.count)
-    for ((processor, opening, closing) <- kind.frame) {
-      val frame = description.putObject("post_processor").put("type", processor)
-      if (processor == "RobertaProcessing")
-        frame.put("trim_offsets", true).put("add_prefix_space", false)
-      for ((key, role) <- Seq("cls" -> opening, "sep" -> closing)) {
-        val token = AddedTokens.named(settings, kind.tokens, role)
-        val id = idOf(token).filter(_ < family.words.count)
-        require(
-          id.nonEmpty,
-          s"The vocabulary of '${folder.model}' lacks its ${role}_token, '$token'. Make its files agree.")
-        frame.putArray(key).add(token).add(id.get)
-      }
+    val stored = files.jsonOrEmpty(TokenizerJson)
+    val templateRoles = tokenizerClass.templateRoles.toSeq.flatMap(pair => Seq(pair._1, pair._2))
+    def token(role: String): String =
+      AddedTokens.withRole(role, settings, tokenizerClass.defaultTokens)
+    def checkTemplate(isKnown: String => Boolean): Unit = for (role <- templateRoles) {
+      require(
+        isKnown(token(role)),
+        s"The vocabulary of '${folder.model}' lacks its ${role}_token, '${token(role)}'. Make its files agree.")
     }
+    val spec = TokenizerSpec(
+      tokenizerClass.pipeline(TokenVocabulary.read(files, stored), stored, settings),
+      AddedTokens.collect(files, settings, stored, tokenizerClass).toArray,
+      tokenizerClass.templateRoles.map { case (start, end) =>
+        TokenizerSpec.Template(token(start), token(end), tokenizerClass.joinsLikeRoberta)
+      }.orNull,
+      lowercaseFirst)
+    checkTemplate(_.nonEmpty)
+    val built = files.updated(TokenizerJson, reportingDamage(folder.model)(spec.build()))
+
+    // A token outside the vocabulary gets a new id, for which the model may have no embedding.
+    val addedIds = built.json(TokenizerJson).within(AddedTokens.TokenizerJsonKey).items
+      .map(added => added.text("content", "") -> added.index("id", 0)).toMap
+    TokenVocabulary.checkSize(files, addedIds.values, family.words.count)
+    checkTemplate(addedIds(_) < family.words.count)
     Map(
-      Whole -> ModelFiles.mapper.writeValueAsBytes(description),
-      Settings -> ModelFiles.written(resolved(settings, stored, kind)))
+      TokenizerJson -> built.bytes(TokenizerJson),
+      Settings -> ModelFiles.written(withDefaults(settings, stored, tokenizerClass)))
   }
 
-  def lowerCased(files: ModelFiles): ModelFiles = files.edited(Whole) { all =>
-    val later = all.path("normalizer")
-    val steps = all.putObject("normalizer").put("type", "Sequence").putArray("normalizers")
-    steps.addObject().put("type", "Lowercase")
-    if (later.isObject) steps.add(later)
-  }
+  /** Turns a failure of the native tokenizer in `body` into an error that names the model. */
+  def reportingDamage[A](model: String)(body: => A): A =
+    try body
+    catch {
+      case cause: IllegalArgumentException
+          if String.valueOf(cause.getMessage).contains("tokenizer failed") =>
+        throw new IOException(
+          s"The $TokenizerJson or the vocabulary of '$model' is damaged, or of a kind that Firesteel " +
+            s"lacks (${cause.getMessage}). Copy it again.")
+    }
 
-  /** Makes `transformers` run the `tokenizer.json` as it is. Another class would build its own. */
-  def exported(settings: ObjectNode, family: TextFamily): Unit = {
-    val stated = new Config(Settings, settings)
-    val usual = TokenizerClass.of(stated, family).tokens
-    for ((role, token) <- usual if !settings.has(s"${role}_token"))
+  /**
+   * Edits the settings for `savePretrained`. They name the generic class, so that `transformers`
+   * runs our `tokenizer.json` as it is. Any other class would build a tokenizer of its own.
+   */
+  def prepareForExport(settings: ObjectNode, family: TextFamily): Unit = {
+    val current = new Config(Settings, settings)
+    val defaults = TokenizerClass.of(current, family).defaultTokens
+    for ((role, token) <- defaults if !settings.has(s"${role}_token"))
       settings.put(s"${role}_token", token)
-    for (role <- AddedTokens.Roles if stated.has(s"${role}_token"))
-      settings.put(s"${role}_token", AddedTokens.named(stated, usual, role))
-    Seq(AddedTokens.Numbered, AddedTokens.Extra, AddedTokens.OldExtra).foreach(settings.remove(_))
-    settings.put(TokenizerClass.Key, TokenizerClass.Generic)
+    for (role <- AddedTokens.Roles if current.has(s"${role}_token"))
+      settings.put(s"${role}_token", AddedTokens.withRole(role, current, defaults))
+    for (key <- Seq(AddedTokens.SettingsKey, AddedTokens.ExtraKey, AddedTokens.OldExtraKey))
+      settings.remove(key)
+    settings.put(TokenizerClass.Key, TokenizerClass.GenericName)
   }
 
-  def putInputs(settings: ObjectNode, hasTypes: Boolean): Unit =
-    settings.putPOJO(
-      Inputs,
-      Array("input_ids", Types, "attention_mask").filter(hasTypes || _ != Types))
+  def putInputNames(settings: ObjectNode, withTypeIds: Boolean): Unit = {
+    val names = Array("input_ids", TypeIdsInput, "attention_mask")
+    settings.putPOJO(InputNamesKey, names.filter(withTypeIds || _ != TypeIdsInput))
+  }
 
-  /** With what the class, or the stored description, says where the settings are silent. */
-  private def resolved(settings: Config, stored: Config, kind: TokenizerClass): ObjectNode = {
-    val all = settings.copied
-    if (!all.has(Length) && settings.has("max_len")) all.put(Length, settings.number("max_len", 0))
-    if (!settings.has(Inputs)) putInputs(all, kind.hasTypes)
+  /** Adds the older files that `transformers` reads where the two `main` ones say too little. */
+  private def withOlderFiles(
+      main: ModelFiles,
+      folder: ModelFolder,
+      tokenizerClass: TokenizerClass): ModelFiles = {
+    val vocabulary = if (main.has(TokenizerJson)) Nil else tokenizerClass.vocabularyFiles
+    val tokens =
+      if (main.jsonOrEmpty(Settings).has(AddedTokens.SettingsKey)) Nil
+      else Seq(AddedTokens.SpecialTokensMap, AddedTokens.AddedTokensJson)
+    val files = new ModelFiles(folder.model, main.contents ++ folder.read(vocabulary ++ tokens))
+    val specialTokens = files.jsonOrEmpty(AddedTokens.SpecialTokensMap)
+    files.edited(Settings)(AddedTokens.applySpecialTokensMap(_, specialTokens))
+  }
+
+  /** Fills in the settings that are absent, from the class or the publisher's `tokenizer.json`. */
+  private def withDefaults(
+      settings: Config,
+      stored: Config,
+      tokenizerClass: TokenizerClass): ObjectNode = {
+    val filled = settings.copied
+    if (!filled.has(MaxLengthKey) && settings.has("max_len"))
+      filled.put(MaxLengthKey, settings.number("max_len", 0))
+    if (!settings.has(InputNamesKey)) putInputNames(filled, tokenizerClass.sendsTypeIds)
     val isLeft = stored.within("truncation").text("direction", "Right") == "Left"
-    if (!settings.has(Side)) all.put(Side, if (isLeft) "left" else "right")
-    all
+    if (!settings.has(TruncationSideKey))
+      filled.put(TruncationSideKey, if (isLeft) "left" else "right")
+    filled
   }
 }

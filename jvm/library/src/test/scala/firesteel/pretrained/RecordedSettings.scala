@@ -7,12 +7,13 @@ import com.fasterxml.jackson.databind.JsonNode
 import com.fasterxml.jackson.databind.node.ObjectNode
 import org.apache.spark.ml.Transformer
 
+import firesteel.Json
 import firesteel.ml.{ImageClassificationModel, TextClassificationModel, TextEmbedder}
-import firesteel.pretrained.files.{Config, ModelFiles}
+import firesteel.pretrained.files.Config
 
 /** The tiny models that `scripts/setting_fixtures.py` records, and ways to change their files. */
 abstract class RecordedSettings extends PublishedSuite {
-  val mapper = ModelFiles.mapper
+  val mapper = Json.mapper
   val recording = new Config(
     "fixture",
     mapper.readTree(new File(sys.props.getOrElse(

@@ -5,9 +5,7 @@ import java.nio.file.{Files, Path}
 import java.util.zip.CRC32
 import java.util.{Base64, SplittableRandom}
 
-import com.fasterxml.jackson.databind.ObjectMapper
-
-import firesteel.SparkSuite
+import firesteel.{Json, SparkSuite}
 import firesteel.nn.{Shape, Slice}
 import firesteel.nn.io.Safetensors
 import firesteel.nn.tensors.Values
@@ -19,7 +17,7 @@ import firesteel.pretrained.files.Config
  */
 object TinyModels {
   private val all =
-    new Config("fixture", new ObjectMapper().readTree(new File("tests/fixtures/families.json")))
+    new Config("fixture", Json.mapper.readTree(new File("tests/fixtures/families.json")))
 
   val OfText = Seq("bert", "distilbert", "roberta", "xlm-roberta", "mpnet")
   val OfImages =

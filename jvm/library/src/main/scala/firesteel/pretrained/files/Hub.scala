@@ -11,6 +11,8 @@ import scala.util.matching.Regex
 
 import io.firesteel.shaded.org.apache.hc.core5.http.{ClassicHttpResponse, HttpResponse}
 
+import firesteel.Json
+
 /** What the Hub says of a file. */
 private[pretrained] sealed trait Lookup
 
@@ -55,7 +57,7 @@ private[pretrained] final class Hub(
   /** None from a mirror that offers no list of files. */
   def contents(id: String, revision: String): Option[Contents] =
     Try(ask("GET", id, url(s"api/models/$id/revision", revision), patient = false) { response =>
-      val model = ModelFiles.mapper.readTree(response.getEntity.getContent)
+      val model = Json.pythonReader.readTree(response.getEntity.getContent)
       val names = model.path("siblings").findValuesAsText("rfilename").toArray(Array.empty[String])
       Contents(model.path("sha").asText(revision), names.toSet)
     }).toOption.filter(found => Hub.isCommit(found.commit) && found.names.nonEmpty)

@@ -9,6 +9,8 @@ import scala.util.Try
 
 import org.slf4j.LoggerFactory
 
+import firesteel.Json
+
 /**
  * One repository in the cache that Python's `huggingface_hub` keeps. Others may be using it, so a
  * file appears only when it is whole. It may be read-only, so no record is essential.
@@ -41,7 +43,7 @@ private[pretrained] final class HubCache(settings: HubSettings, id: String) {
   /** All the commit's files, where Python's `snapshot_download` has listed them. */
   def fileNames(commit: String): Option[String => Boolean] = {
     val file = root.resolve("trees").resolve(s"$commit.json").toFile
-    val files = Try(ModelFiles.mapper.readTree(file).path("files")).toOption
+    val files = Try(Json.mapper.readTree(file).path("files")).toOption
     files.filter(_.has(ModelFiles.Main)).map(all => name => all.has(name))
   }
 

@@ -4,10 +4,10 @@ import java.io.{ByteArrayInputStream, ByteArrayOutputStream, CharConversionExcep
 import java.util.zip.{ZipEntry, ZipInputStream, ZipOutputStream}
 
 import com.fasterxml.jackson.core.JsonProcessingException
-import com.fasterxml.jackson.core.json.JsonReadFeature
-import com.fasterxml.jackson.databind.{JsonNode, ObjectMapper}
-import com.fasterxml.jackson.databind.json.JsonMapper
+import com.fasterxml.jackson.databind.JsonNode
 import com.fasterxml.jackson.databind.node.ObjectNode
+
+import firesteel.Json
 
 /**
  * All that describes a published model, apart from its weights: the publisher's small files, once
@@ -28,7 +28,7 @@ private[firesteel] final class ModelFiles(val model: String, val contents: Map[S
       s"The $name of '$model' is cut short, or is not JSON in UTF-8. Copy it again.",
       cause)
     val tree =
-      try ModelFiles.mapper.readTree(bytes(name))
+      try Json.pythonReader.readTree(bytes(name))
       catch {
         case cause @ (_: JsonProcessingException | _: CharConversionException) => damaged(cause)
       }
@@ -37,7 +37,7 @@ private[firesteel] final class ModelFiles(val model: String, val contents: Map[S
 
   def jsonOrEmpty(name: String): Config =
     if (has(name)) json(name)
-    else new Config(s"$name of '$model'", ModelFiles.mapper.createObjectNode())
+    else new Config(s"$name of '$model'", Json.mapper.createObjectNode())
 
   def updated(name: String, content: Array[Byte]): ModelFiles =
     new ModelFiles(model, contents.updated(name, content))
@@ -72,16 +72,12 @@ private[firesteel] object ModelFiles {
   val Prompts: String = "config_sentence_transformers.json"
   val TokenizerConfig: String = "tokenizer_config.json"
 
-  /** Python writes NaN and Infinity. */
-  val mapper: ObjectMapper =
-    JsonMapper.builder().enable(JsonReadFeature.ALLOW_NON_NUMERIC_NUMBERS).build()
-
   /** It is empty if the folder lacks the file. */
   def jsonIn(folder: ModelFolder, name: String): Config =
     new ModelFiles(folder.model, folder.read(Seq(name))).jsonOrEmpty(name)
 
   def written(tree: JsonNode): Array[Byte] =
-    mapper.writerWithDefaultPrettyPrinter.writeValueAsBytes(tree)
+    Json.mapper.writerWithDefaultPrettyPrinter.writeValueAsBytes(tree)
 
   def unzipped(model: String, bytes: Array[Byte]): ModelFiles = {
     val zip = new ZipInputStream(new ByteArrayInputStream(bytes))

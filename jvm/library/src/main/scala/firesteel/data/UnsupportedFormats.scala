@@ -2,10 +2,10 @@ package firesteel.data
 
 import java.nio.charset.StandardCharsets.ISO_8859_1
 
-/** Says what a file is, when no decoder takes it. */
-private[data] object UnreadFormats {
+/** Names the format of a file that no decoder accepts, for the error message. */
+private[data] object UnsupportedFormats {
 
-  /** By how a file starts. AVIF shares HEIC's container, so it is tried first. */
+  /** Patterns for the first bytes of a file. AVIF shares HEIC's container, so it is tried first. */
   private val Signatures: Seq[(String, String)] = Seq(
     "AVIF" -> """....ftyp(....)*avi[fs]""",
     "HEIC" -> """....ftyp(....)*(he[iv][cxms]|m[is]f1)""",

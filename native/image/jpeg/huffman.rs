@@ -1,0 +1,174 @@
+//! Steps over the Huffman-coded blocks of a JPEG scan without computing their coefficients.
+//!
+//! The procedures are those of ITU-T T.81, annexes F.2.2 and G.1.2. Each returns `None` if it meets
+//! a code that no encoder could have written.
+
+use std::ops::RangeInclusive;
+
+/// Codes of up to this many bits are found with one lookup.
+const LOOKUP_BITS: usize = 9;
+
+pub struct HuffmanTable {
+    /// The length and the symbol of the code that starts with these bits. A longer code has length 0.
+    short_codes: Vec<(u8, u8)>,
+    /// The number of codes of each length from 1 to 16.
+    counts: [u8; 16],
+    symbols: Vec<u8>,
+}
+
+impl HuffmanTable {
+    /// `symbols` has as many entries as `counts` adds up to.
+    pub fn new(counts: [u8; 16], symbols: &[u8]) -> Self {
+        let lengths = (1..).zip(counts).flat_map(|(length, count)| vec![length; count.into()]);
+        let mut short_codes = vec![];
+        for (length, &symbol) in lengths.zip(symbols) {
+            if let Some(spare_bits) = LOOKUP_BITS.checked_sub(length.into()) {
+                short_codes.extend(std::iter::repeat_n((length, symbol), 1 << spare_bits));
+            }
+        }
+        short_codes.resize(1 << LOOKUP_BITS, (0, 0));
+        Self { short_codes, counts, symbols: symbols.to_vec() }
+    }
+
+    /// Finds the length and the symbol of the code at the top of `bits`.
+    #[inline(always)]
+    fn find(&self, bits: u64) -> Option<(u8, u8)> {
+        let found @ (length, _) = self.short_codes[(bits >> (64 - LOOKUP_BITS)) as usize];
+        if length > 0 { Some(found) } else { self.find_long(bits) }
+    }
+
+    fn find_long(&self, bits: u64) -> Option<(u8, u8)> {
+        let (mut first_code, mut first_symbol) = (0, 0);
+        for (length, count) in (1..).zip(self.counts.map(usize::from)) {
+            let rank = (bits >> (64 - length)) as usize - first_code;
+            if rank < count {
+                return Some((length, self.symbols[first_symbol + rank]));
+            }
+            (first_code, first_symbol) = (2 * (first_code + count), first_symbol + count);
+        }
+        None
+    }
+}
+
+/// Reads the compressed data between two markers, from which the stuffed zero bytes have been
+/// removed. Past its end it reads zeros, so the caller must check [`position`](Self::position).
+pub struct BlockReader<'a> {
+    data: &'a [u8],
+    /// The number of bits that have been read.
+    pub position: usize,
+    /// In a progressive scan, the number of further blocks that one end-of-band code has covered.
+    empty_blocks: usize,
+}
+
+impl<'a> BlockReader<'a> {
+    pub fn new(data: &'a [u8]) -> Self {
+        Self { data, position: 0, empty_blocks: 0 }
+    }
+
+    /// Whether the bits from here to the end of the byte are ones, as an encoder pads them.
+    pub fn is_at_padding(&self) -> bool {
+        self.peek().leading_ones() as usize >= self.position.wrapping_neg() % 8
+    }
+
+    pub fn skip_dc(&mut self, table: &HuffmanTable) -> Option<()> {
+        let (length, size) = table.find(self.peek())?;
+        self.position += usize::from(length) + usize::from(size);
+        (size <= 15).then_some(())
+    }
+
+    /// Steps over the AC coefficients of a block in a sequential scan.
+    pub fn skip_sequential_ac(&mut self, table: &HuffmanTable) -> Option<()> {
+        let mut index = 1;
+        while index < 64 {
+            let (zeros, size) = self.read_ac_symbol(table)?;
+            if size == 0 && zeros < 15 {
+                break;
+            }
+            self.position += size;
+            index += zeros + 1;
+        }
+        (index <= 64).then_some(())
+    }
+
+    /// Steps over a band of a block in the first progressive scan of that band. `nonzero` has a bit
+    /// for each coefficient of the block, and gains those that this scan makes nonzero.
+    #[inline(always)]
+    pub fn skip_first_ac(
+        &mut self,
+        table: &HuffmanTable,
+        band: &RangeInclusive<usize>,
+        nonzero: &mut u64,
+    ) -> Option<()> {
+        let mut index = *band.start();
+        while self.empty_blocks == 0 && index <= *band.end() {
+            let (zeros, size) = self.read_ac_symbol(table)?;
+            if size == 0 && zeros < 15 {
+                self.read_empty_blocks(zeros);
+            } else {
+                index = Some(index + zeros).filter(|index| index <= band.end())?;
+                *nonzero |= u64::from(size > 0) << index;
+                self.position += size;
+                index += 1;
+            }
+        }
+        self.empty_blocks = self.empty_blocks.saturating_sub(1);
+        Some(())
+    }
+
+    /// Steps over a band of a block in a scan that refines it. Runs count only the coefficients that
+    /// are still zero, and each nonzero coefficient on the way has one correction bit.
+    #[inline(always)]
+    pub fn skip_refined_ac(
+        &mut self,
+        table: &HuffmanTable,
+        band: &RangeInclusive<usize>,
+        nonzero: &mut u64,
+    ) -> Option<()> {
+        let mut unread = (u64::MAX << band.start()) & (u64::MAX >> (63 - band.end()));
+        while self.empty_blocks == 0 && unread != 0 {
+            let (zeros, size) = self.read_ac_symbol(table)?;
+            if size == 0 && zeros < 15 {
+                self.read_empty_blocks(zeros);
+            } else {
+                let candidates = (0..zeros).fold(unread & !*nonzero, |all, _| without_lowest(all));
+                if candidates == 0 || size > 1 {
+                    return None;
+                }
+                let (first, index) = (unread.trailing_zeros(), candidates.trailing_zeros());
+                let corrections = (index - first) as usize - zeros;
+                self.position += size + corrections;
+                *nonzero |= (size as u64) << index;
+                unread &= u64::MAX << index << 1;
+            }
+        }
+        self.position += (unread & *nonzero).count_ones() as usize;
+        self.empty_blocks = self.empty_blocks.saturating_sub(1);
+        Some(())
+    }
+
+    /// Gives the number of zero coefficients to pass, and the size in bits of the value after them.
+    #[inline(always)]
+    fn read_ac_symbol(&mut self, table: &HuffmanTable) -> Option<(usize, usize)> {
+        let (length, symbol) = table.find(self.peek())?;
+        self.position += usize::from(length);
+        Some((usize::from(symbol >> 4), usize::from(symbol & 15)))
+    }
+
+    fn read_empty_blocks(&mut self, bits: usize) {
+        self.empty_blocks = (1 << bits) + (self.peek() >> 1 >> (63 - bits)) as usize;
+        self.position += bits;
+    }
+
+    /// At least the next 57 bits, starting at the highest bit.
+    #[inline(always)]
+    fn peek(&self) -> u64 {
+        let rest = self.data.get(self.position / 8..).unwrap_or_default();
+        let padded = || std::array::from_fn(|at| rest.get(at).copied().unwrap_or(0));
+        u64::from_be_bytes(rest.first_chunk().copied().unwrap_or_else(padded))
+            << (self.position % 8)
+    }
+}
+
+fn without_lowest(bits: u64) -> u64 {
+    bits & bits.wrapping_sub(1)
+}
