@@ -2,10 +2,11 @@ package firesteel
 
 import com.fasterxml.jackson.core.json.{JsonReadFeature, JsonWriteFeature}
 import com.fasterxml.jackson.databind.{ObjectMapper, ObjectReader, ObjectWriter}
+import com.fasterxml.jackson.module.scala.DefaultScalaModule
 
 /** The one Jackson mapper. It is safe to share between threads, and slow to create. */
 private[firesteel] object Json {
-  val mapper: ObjectMapper = new ObjectMapper
+  val mapper: ObjectMapper = new ObjectMapper().registerModule(DefaultScalaModule)
 
   /** These read and write NaN and Infinity without quotes, as Python's `json` module does. */
   val pythonReader: ObjectReader = mapper.reader.`with`(JsonReadFeature.ALLOW_NON_NUMERIC_NUMBERS)

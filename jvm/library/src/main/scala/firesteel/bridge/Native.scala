@@ -200,8 +200,8 @@ private[firesteel] final class Native private () {
 
   /**
    * Fills `values` with an image that is resized to `shape`, and returns its original height and
-   * width. `bytes` and `layout` are those of an `ImageData`. A damaged file throws an `IOException`,
-   * and a file of a format that the library lacks returns null.
+   * width. `bytes` and `layout` are those of an `ImageData`. A damaged file throws an
+   * `IOException`, and a file of a format that the library lacks returns null.
    */
   @native
   def resizeImage(

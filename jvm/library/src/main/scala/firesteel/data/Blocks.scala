@@ -9,54 +9,71 @@ import firesteel.nn._
 import firesteel.nn.plan.{Input, Plan, Program, Step}
 import firesteel.nn.tensors.{HeapBlock, RowBlock, Steps}
 
-/** Cuts a stream of rows into the blocks that cross JNI. */
+/**
+ * Groups a stream of rows into blocks. A block is the batch of rows that one native call processes,
+ * so its size decides how well the kernels use the CPU's caches.
+ */
 private[firesteel] object Blocks {
 
-  /** A block has one to eight times this many rows: a multiple of every tile's height. */
+  /**
+   * A block usually has one to eight times this many rows, which is a multiple of every GEMM tile's
+   * height.
+   */
   private val RowUnit: Long = 120
 
-  /** For scoring, where a unit's activations would leave the cache and the weights are few. */
-  private val ShortBlock: Long = 48
+  /**
+   * The rows of a block for scoring, if the weights are few and a `RowUnit` of activations would
+   * not fit in the cache.
+   */
+  private val ShortBlockRows: Long = 48
 
-  /** The activations and gradients that stay in a core's own cache, about. */
+  /** About how many activations and gradients fit in one core's cache. */
   private val CachedElements: Long = 1L << 18
 
-  /** Weights beyond the cache are read again for each block; a unit of rows pays for these. */
+  /**
+   * Weights that do not fit in the cache are read again for each block. To spread that cost, a
+   * block gets one `RowUnit` for every so many weights.
+   */
   private val WeightsPerUnit: Long = 1L << 20
 
-  /** Bounds a block's activations and gradients, in native elements. */
+  /** The most activations and gradients that one block may have in native memory. */
   private val MaxNativeElements: Long = 1L << 25
 
+  /** A sparse input counts as at most this many values when a block's size is chosen. */
   private val WideRow: Int = 4096
 
-  /** The steps of sequences that pay for reading a model's weights, and the rows that may hold them. */
+  /**
+   * A block of sequences ends at this many steps in all, or at `SequenceRows` rows. That is enough
+   * to spread the cost of reading the weights.
+   */
   private val BlockSteps: Int = 768
   private val RecurrentBlockSteps: Int = 8192
   private val SequenceRows: Long = 128
 
-  /** Bounds the rows that wait on the heap for their block to fill. */
+  /** The most heap that rows may take while they wait for their block to fill. */
   val MaxHeapBytes: Long = 16L << 20
 
   /**
    * Groups rows in order. Each group is read only when it is asked for, and a cancelled task gets
    * no more.
    *
-   * @param inputs a row's vectors, once it has them, by which sequences are counted
+   * @param inputs gives a row's input vectors, from which the steps of its sequence are counted
    */
   def group[R](rows: Iterator[R], plan: Plan, training: Boolean, maxBytes: Long = MaxHeapBytes)(
       heapBytes: R => Long,
       inputs: R => Array[Vector] = (_: R) => Array.empty[Vector]): Iterator[IndexedSeq[R]] = {
-    val stepped = plan.inputs.indexWhere(input => plan.sequences.contains(Steps.Of(input.name)))
+    val sequenceInput =
+      plan.inputs.indexWhere(input => plan.sequences.contains(Steps.Of(input.name)))
     val limit = rowLimit(plan, training)
-    val mostSteps = if (plan.nodes.exists(_.signature.recurs)) RecurrentBlockSteps else BlockSteps
+    val maxSteps = if (plan.nodes.exists(_.signature.recurs)) RecurrentBlockSteps else BlockSteps
     def nextGroup(): IndexedSeq[R] = {
       val group = mutable.ArrayBuffer.empty[R]
       var bytes = 0L
       var steps = 0L
-      while (group.length < limit && bytes < maxBytes && steps < mostSteps && rows.hasNext) {
+      while (group.length < limit && bytes < maxBytes && steps < maxSteps && rows.hasNext) {
         group += rows.next()
-        if (stepped >= 0) steps += inputs(
-          group.last).lift(stepped).fold(0)(_.size / plan.inputs(stepped).shape.size)
+        if (sequenceInput >= 0) steps += inputs(
+          group.last).lift(sequenceInput).fold(0)(_.size / plan.inputs(sequenceInput).shape.size)
         bytes += heapBytes(group.last)
       }
       Cancellation.check()
@@ -89,7 +106,7 @@ private[firesteel] object Blocks {
       else stack(vectors, input.shape, precision)
     }
 
-  /** Stacks rows of the right size. */
+  /** Stacks rows whose size has been checked. The block is sparse or dense, whichever is smaller. */
   def stack(vectors: IndexedSeq[Vector], shape: Shape, precision: Precision): RowBlock = {
     val block = RowBlock.allocate(vectors.map(_.numActives).toArray, shape, precision)
     for (row <- vectors.indices) {
@@ -107,6 +124,10 @@ private[firesteel] object Blocks {
     block
   }
 
+  /**
+   * The values that a vector stores, which for a sparse one leaves out the zeros. They are not
+   * copied.
+   */
   def storedValues(vector: Vector): Array[Double] = vector match {
     case dense: DenseVector => dense.values
     case sparse: SparseVector => sparse.values
@@ -131,24 +152,29 @@ private[firesteel] object Blocks {
     block
   }
 
+  /** The most rows that a block of this network may have. */
   def rowLimit(plan: Plan, training: Boolean): Int = {
     val program = if (training) plan.training else plan.inference
-    val rowElements = program.buffers.rowElements - sparedElements(plan, program)
+    val rowElements = program.buffers.rowElements - elementsSavedBySparsity(plan, program)
     val units = (CachedElements / rowElements / RowUnit).max(plan.weightCount / WeightsPerUnit)
     val wanted = plan.sequences.headOption match {
       case Some(Steps.Fixed(count)) => (BlockSteps + count - 1L) / count
       case Some(_) => SequenceRows
-      // No row stays in the cache, so a block need only pay for reading the weights.
+      // Not even one row fits in the cache, so the block only has to spread the cost of reading the
+      // weights.
       case None if !training && rowElements > CachedElements =>
         (2L * plan.weightCount / rowElements).max(8L).min(RowUnit * units.max(1L))
-      case None if !training && units == 0 => ShortBlock
+      case None if !training && units == 0 => ShortBlockRows
       case None => RowUnit * units.max(1L).min(8L)
     }
     wanted.min(MaxNativeElements / rowElements).max(1L).toInt
   }
 
-  /** Where a wide input stays sparse, the heap's bound holds dense rows in check instead. */
-  private def sparedElements(plan: Plan, program: Program): Long = {
+  /**
+   * The values per row that take no native memory, because a wide input stays sparse. If such rows
+   * turn out to be dense, `MaxHeapBytes` limits the block instead.
+   */
+  private def elementsSavedBySparsity(plan: Plan, program: Program): Long = {
     def staysSparse(entry: Step): Boolean = {
       val wire = plan.inputs(entry.inputs.head.index).wire
       val readers = plan.nodes.filter(_.sources.contains(wire))

@@ -15,7 +15,7 @@ import firesteel.Messages
 private[firesteel] final class ResolvedColumn(val path: Seq[String], val field: StructField) {
   val reference: String = path.map(part => s"`${part.replace("`", "``")}`").mkString(".")
 
-  /** `Columns.find` takes it back. */
+  /** A name by which `Columns.find` finds this column again. */
   def name: String =
     if (path.length > 1 && path.exists(_.exists("`.".contains(_)))) reference
     else path.mkString(".")
@@ -24,18 +24,23 @@ private[firesteel] final class ResolvedColumn(val path: Seq[String], val field: 
   def dataType: DataType = field.dataType
   def isNumeric: Boolean = dataType.isInstanceOf[NumericType]
 
-  def expect(suits: Boolean, wanted: String, mend: String = ""): this.type = {
+  /**
+   * Fails unless the column's type `isSuitable`, with the `wanted` type and any `fix` in the
+   * message.
+   */
+  def expect(isSuitable: Boolean, wanted: String, fix: String = ""): this.type = {
     def actual: String = dataType match {
       case _: mllib.linalg.VectorUDT =>
         "mllib vector. Those are the old vectors of spark.mllib. Convert them to spark.ml's with " +
           "MLUtils.convertVectorColumnsToML(dataset), or each with asML."
-      case other => s"${other.catalogString}. $mend".trim
+      case other => s"${other.catalogString}. $fix".trim
     }
-    require(suits, s"Column $name must be of type $wanted but was actually of type $actual")
+    require(isSuitable, s"Column $name must be of type $wanted but was actually of type $actual")
     this
   }
 }
 
+/** Finds the columns that a stage's params name, with Spark's rules for case and nested fields. */
 private[firesteel] object Columns {
   def find(schema: StructType, name: String, param: String): ResolvedColumn =
     search(schema, name).getOrElse {
@@ -44,7 +49,7 @@ private[firesteel] object Columns {
         s"The $param '$name' does not exist. The columns are $known.")
     }
 
-  /** A name is first taken as it stands, and then as a path such as `outer.inner`. */
+  /** Looks for a column with exactly this name, and then for a path such as `outer.inner`. */
   def search(schema: StructType, name: String): Option[ResolvedColumn] = {
     def path: List[String] = Try(UnresolvedAttribute.parseAttributeName(name).toList).getOrElse(Nil)
     walk(schema, List(name)).orElse(walk(schema, path))
@@ -52,6 +57,7 @@ private[firesteel] object Columns {
 
   def exists(schema: StructType, name: String): Boolean = search(schema, name).nonEmpty
 
+  /** Adds output columns to a schema, and refuses a name that is already taken. */
   def appended(schema: StructType, added: Seq[StructField]): StructType =
     added.foldLeft(schema) { (known, field) =>
       for (other <- matching(known, field.name)) {
@@ -66,7 +72,8 @@ private[firesteel] object Columns {
       field.dataType match {
         case _ if path.tail.isEmpty => Some(new ResolvedColumn(Seq(field.name), field))
         case inner: StructType =>
-          walk(inner, path.tail).map(own => new ResolvedColumn(field.name +: own.path, own.field))
+          walk(inner, path.tail).map(nested =>
+            new ResolvedColumn(field.name +: nested.path, nested.field))
         case _ => None
       }
     }

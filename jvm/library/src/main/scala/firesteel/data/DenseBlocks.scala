@@ -5,16 +5,19 @@ import org.apache.spark.sql.catalyst.InternalRow
 import firesteel.nn.Shape
 import firesteel.nn.tensors.{RowBlock, Values}
 
-/** Fills one input's block straight from Spark's rows. Each block reuses the last one's array. */
+/**
+ * Fills the dense blocks of one input straight from Spark's rows, which is faster than going
+ * through vectors. Each block reuses the array of the one before.
+ */
 private[firesteel] final class DenseBlocks(copier: FloatCopier, position: Int, shape: Shape) {
   private var floats: Array[Float] = Array.emptyFloatArray
 
-  /** None if a row is not ordinary, or the block would be too large. */
+  /** Returns None if the copier declines a row, or if the block would be too large. */
   def apply(rows: Int, row: Int => InternalRow): Option[RowBlock] = {
     val size = shape.size
     def copied(index: Int): Boolean = {
-      val own = row(index)
-      !own.isNullAt(position) && copier(own, position, floats, index * size, size)
+      val current = row(index)
+      !current.isNullAt(position) && copier(current, position, floats, index * size, size)
     }
     if (4L * rows * size > DenseBlocks.MaxBytes) None
     else {
@@ -27,6 +30,6 @@ private[firesteel] final class DenseBlocks(copier: FloatCopier, position: Int, s
 
 private object DenseBlocks {
 
-  /** A group of rows may pass the heap's bound by its last row. */
+  /** The last row of a group may take it beyond `Blocks.MaxHeapBytes`, so this leaves room. */
   private val MaxBytes: Long = 2 * Blocks.MaxHeapBytes
 }

@@ -10,17 +10,22 @@ import org.apache.spark.sql.{Column, Dataset}
 import firesteel.nn.Precision
 import firesteel.nn.plan.Input
 
-/** Reads a row's value for each input of a network, from the positions of its columns. */
+/** Reads a vector for each input of a network from a row, given the positions of its columns. */
 private[firesteel] trait InputsReader extends Serializable {
 
-  /** Null for a row that has nothing to score. */
+  /** Returns null for a row whose input is null, so that its outputs are null too. */
   def apply(row: InternalRow, positions: Array[Int]): Array[Vector]
 
-  /** For each input, or else for none. */
+  /** The fast path for dense rows. There is one for every input, or else the result is empty. */
   def denseBlocks(positions: Array[Int]): Seq[DenseBlocks] = Nil
 }
 
-/** Each input has a column of its own. */
+/**
+ * Reads each input from a column of its own.
+ *
+ * @param aligned groups of inputs that the network joins step by step, so that their sequences must
+ *   be equally long
+ */
 private final class ColumnsReader(
     readers: Array[Reader],
     copiers: Array[Option[FloatCopier]],
@@ -82,23 +87,31 @@ private[firesteel] final class InputSources(
     precision)
 }
 
-/** Reads and checks labelled rows. Without `labels`, the first input is its own target. */
+/**
+ * Reads and checks the labelled rows of a dataset. Without `labels`, the first input is also the
+ * target, as for an autoencoder.
+ *
+ * @param skip whether an invalid row is skipped. Otherwise it fails the job
+ */
 private[firesteel] final class Examples(
     inputs: InputSources,
     labels: Option[Source],
     weight: Option[ResolvedColumn],
     skip: Boolean) {
 
-  /** Each row, or the cause for which it is skipped. */
+  /** Gives each row as an example, or else the reason why it is skipped. */
   def of(dataset: Dataset[_], heldOut: Column): RDD[Either[String, Example]] =
     beside(dataset, heldOut) { (example, row, position) =>
       example.copy(heldOut = row.getBoolean(position))
     }
 
-  /** `join` gets each row's example, and the row with the position of `extra` in it. */
+  /**
+   * Like `of`, but also selects the column `extra`. `join` gets each example with its row and the
+   * position of `extra` in that row.
+   */
   def beside[A](dataset: Dataset[_], extra: Column)(
       join: (Example, InternalRow, Int) => A): RDD[Either[String, A]] = {
-    // The closure must not hold this object, whose columns cannot travel.
+    // The closure must not capture this object, whose columns are not serialisable.
     val readInputs = inputs.reader
     val precision = inputs.precision
     val readLabel = labels.map(_.map(InvalidRow.unlessFinite(_, "label value", precision)).reader)

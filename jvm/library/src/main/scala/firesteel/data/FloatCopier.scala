@@ -9,18 +9,19 @@ import org.apache.spark.unsafe.Platform
 import org.apache.spark.unsafe.bitset.BitSetMethods
 
 /**
- * Copies an ordinary row of finite numbers into a dense block of floats, with no vector in between.
- * Any other row is left to its [[Reader]], which knows what is wrong with it.
+ * The fast path for reading features: it copies a row's value into a dense block of floats, with no
+ * vector in between. It declines a value that has the wrong size, or a null or an infinity in it.
+ * Such a row goes to its [[Reader]], which reports what is wrong.
  */
 private[firesteel] abstract class FloatCopier extends Serializable {
 
-  /** Whether the value was ordinary, and now fills the `size` floats from `at`. */
+  /** Returns whether it has copied the value, which then fills the `size` floats from `at`. */
   def apply(row: InternalRow, position: Int, block: Array[Float], at: Int, size: Int): Boolean
 }
 
 private[firesteel] object FloatCopier {
 
-  /** For a column as `Source.numbers` selects it. */
+  /** The copier for a column of this type, once `Source.numbers` has selected it. */
   def of(dataType: DataType): Option[FloatCopier] = dataType match {
     case VectorType => Some(OfVectors)
     case ArrayType(FloatType, _) => Some(OfFloats)
@@ -31,16 +32,16 @@ private[firesteel] object FloatCopier {
   private object OfFloats extends FloatCopier {
     def apply(row: InternalRow, position: Int, block: Array[Float], at: Int, size: Int): Boolean = {
       val array = row.getArray(position)
-      val isOrdinary = isWhole(array, size)
-      if (isOrdinary) copyFloats(array, block, at, size)
-      isOrdinary && allFinite(block, at, size)
+      val isComplete = hasAllElements(array, size)
+      if (isComplete) copyFloats(array, block, at, size)
+      isComplete && allFinite(block, at, size)
     }
   }
 
   private object OfDoubles extends FloatCopier {
     def apply(row: InternalRow, position: Int, block: Array[Float], at: Int, size: Int): Boolean = {
       val array = row.getArray(position)
-      isWhole(array, size) && copyDoubles(array, block, at, size)
+      hasAllElements(array, size) && copyDoubles(array, block, at, size)
     }
   }
 
@@ -52,9 +53,9 @@ private[firesteel] object FloatCopier {
     }
   }
 
-  private def isWhole(array: ArrayData, size: Int): Boolean =
+  private def hasAllElements(array: ArrayData, size: Int): Boolean =
     array.numElements() == size && (array match {
-      // Its null bits follow its length.
+      // In this layout, the bits that mark nulls follow the 8 bytes of the length.
       case flat: UnsafeArrayData =>
         !BitSetMethods.anySet(flat.getBaseObject, flat.getBaseOffset + 8, (size + 63L) / 64)
       case _ =>
@@ -86,7 +87,7 @@ private[firesteel] object FloatCopier {
     allFinite(block, at, size)
   }
 
-  /** A thin row is not ordinary, since a sparse block multiplies it sooner. */
+  /** Declines a row with under 1 value in 32 set, because a sparse block multiplies that faster. */
   private def scatter(
       indices: ArrayData,
       values: ArrayData,
@@ -105,7 +106,10 @@ private[firesteel] object FloatCopier {
     }
   }
 
-  /** Two floats at a time and without a branch: only an exponent of all ones carries into the sign. */
+  /**
+   * Tests two floats at a time without a branch. NaN and infinity have an exponent of all ones, and
+   * only that carries into the sign bit when 1 is added to it.
+   */
   private def allFinite(block: Array[Float], at: Int, size: Int): Boolean = {
     val start = Platform.FLOAT_ARRAY_OFFSET + 4L * at
     var carries = 0L

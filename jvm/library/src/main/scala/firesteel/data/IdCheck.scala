@@ -6,12 +6,12 @@ import firesteel.nn.plan.{FlatGraph, Input}
 import firesteel.nn.tensors.Steps
 
 /**
- * What a row of ids must be.
+ * Checks a row of ids before an embedding looks them up.
  *
- * @param count the rows of the smallest table that reads them
- * @param length the ids in a row, unless it may have any number
- * @param needsSteps whether they make a sequence, which unlike a bag cannot be empty
- * @param longest the steps that a sequence may have
+ * @param count the number of rows in the smallest embedding table that reads them
+ * @param length the number of ids in a row, or None if a row may have any number
+ * @param longest the most steps that a sequence may have
+ * @param needsSteps whether the ids are a sequence, which unlike a bag must not be empty
  */
 private[firesteel] final case class IdCheck(
     count: Int,
@@ -19,7 +19,10 @@ private[firesteel] final case class IdCheck(
     longest: Int = Int.MaxValue,
     needsSteps: Boolean = false) {
 
-  /** `fromFloats` says whether the column held them as 32-bit floats. */
+  /**
+   * Returns the ids as a dense vector. `fromFloats` says that the column held 32-bit floats, in
+   * which large ids are not exact.
+   */
   def apply(row: Vector, fromFloats: Boolean = false): Vector = {
     InvalidRow.unless(
       row != null,

@@ -8,7 +8,8 @@ import org.apache.spark.sql.catalyst.InternalRow
 /**
  * An image on its way to the native resizer: an encoded file, or pixels that are already decoded.
  *
- * @param layout null for a file. For pixels, it has their height, width, format and EXIF orientation
+ * @param layout null for a file. For pixels, it has their height, width, format and EXIF
+ *   orientation
  */
 private[firesteel] final class ImageData private (val bytes: Array[Byte], val layout: Array[Int]) {
 

@@ -11,8 +11,8 @@ import firesteel.nn.{Precision, Shape, Size2d}
  * The preprocessing that a published model was trained with, like an image processor of
  * `transformers`. An image is resized, cropped at its centre, and normalised.
  *
- * @param resizedSize the size before cropping. With `keepsAspectRatio`, it is a square whose side is
- *   the length that the image's shorter side gets
+ * @param resizedSize the size before cropping. With `keepsAspectRatio`, it is a square whose side
+ *   is the length that the image's shorter side gets
  * @param roundsCropToEven whether a crop that would start at half a pixel starts at the even pixel,
  *   as in torchvision. Otherwise its start is rounded down
  * @param means of red, green and blue, on a scale of 0 to 255, as are the `deviations`

@@ -8,37 +8,40 @@ import org.apache.spark.sql.types._
 
 import firesteel.nn.plan.InputUse
 
-/** The column that feeds an input of a network, once its type is known to suit. */
+/** The column that feeds one input of a network. The constructor finds it and checks its type. */
 private[firesteel] final class InputColumn(schema: StructType, use: InputUse, featuresCol: String) {
   private val found: ResolvedColumn =
     if (use.isNamed) Columns.find(schema, use.name, "input column")
     else Columns.find(schema, featuresCol, "featuresCol")
 
-  private val isSingle: Boolean =
+  private val isScalar: Boolean =
     if (use.isIds) found.isNumeric
     else use.isNamed && (found.isNumeric || found.dataType == BooleanType)
-  private val isList: Boolean = Source.numbers(found).nonEmpty
+  private val isArrayOrVector: Boolean = Source.numbers(found).nonEmpty
 
   if (use.isIds) {
-    // In a bag, a vector could mean its values or, as one-hot codes do, its positions.
-    val suits = isSingle || (isList && !(use.sequence && found.dataType == VectorType))
-    val mend = "An embedding reads it. Number its values from 0, as StringIndexer does."
-    found.expect(suits, "integer or array of integers", mend)
+    // A vector is refused for a bag of ids, because it could mean its values or, as a one-hot code
+    // does, its positions.
+    val isSuitable =
+      isScalar || (isArrayOrVector && !(use.sequence && found.dataType == VectorType))
+    val fix = "An embedding reads it. Number its values from 0, as StringIndexer does."
+    found.expect(isSuitable, "integer or array of integers", fix)
   } else if (use.sequence) {
     found.expect(
-      isList || SequenceColumn.isNested(found),
+      isArrayOrVector || SequenceColumn.isNested(found),
       SequenceColumn.Types,
       "The network reads a sequence from it.")
   } else {
     val wanted = s"${if (use.isNamed) "number, " else ""}${Source.Numbers}, image or binary"
     found.expect(
-      isSingle || isList || Source.isImage(found),
+      isScalar || isArrayOrVector || Source.isImage(found),
       wanted,
-      if (SequenceColumn.isNested(found)) sequenceMend else "")
+      if (SequenceColumn.isNested(found)) sequenceFix else "")
   }
 
-  private def sequenceMend: String = "For sequences, the network needs MeanOverSteps or LastStep."
+  private def sequenceFix: String = "For sequences, the network needs MeanOverSteps or LastStep."
 
+  /** Reads the column as numbers or images, and applies the `preparation`. */
   def numbers(preparation: Preparation): Source = {
     val raw =
       if (Source.isImage(found)) Source.images(schema, found, preparation)
@@ -47,21 +50,24 @@ private[firesteel] final class InputColumn(schema: StructType, use: InputUse, fe
     val copier =
       if (preparation.keepsValues && !use.sequence) FloatCopier.of(found.dataType) else None
     val prepared = raw.map(preparation.apply).copy(copier = copier)
-    if (use.isNamed || use.sequence) InputColumn.naming(found.name, prepared) else prepared
+    if (use.isNamed || use.sequence) InputColumn.withColumnInErrors(found.name, prepared)
+    else prepared
   }
 
-  /** Ids are read as doubles, which hold all 32 bits. */
+  /** Reads the column as ids. They pass through doubles, which hold every 32-bit integer exactly. */
   def ids(check: IdCheck): Source = {
     val fromFloats = found.dataType match {
       case FloatType | ArrayType(FloatType, _) => true
       case _ => false
     }
-    InputColumn.naming(found.name, Source.numberOrNumbers(found).map(check(_, fromFloats)))
+    InputColumn.withColumnInErrors(
+      found.name,
+      Source.numberOrNumbers(found).map(check(_, fromFloats)))
   }
 
   /**
-   * The values in a row, or in a step of a sequence: as the schema says, or else as most of the
-   * first few rows have.
+   * The number of values in a row, or in one step of a sequence. It comes from the schema if that
+   * says, and otherwise it is the most common size among the first few rows.
    */
   def flatSize(dataset: Dataset[_]): Int = {
     require(
@@ -72,12 +78,12 @@ private[firesteel] final class InputColumn(schema: StructType, use: InputUse, fe
         "The features are images. Set inputShape to the channels, height and width that the network takes.")
     val declared =
       if (found.dataType == VectorType) AttributeGroup.fromStructField(found.field).size else -1
-    if (isSingle || (use.sequence && isList)) 1
+    if (isScalar || (use.sequence && isArrayOrVector)) 1
     else if (declared > 0) declared else commonSize(dataset)
   }
 
   private def commonSize(dataset: Dataset[_]): Int = {
-    // More than one, since the first row may be the invalid one.
+    // Several rows are read, because the first one may be invalid.
     val isFilled = if (use.sequence) functions.size(found.column) > 0 else found.column.isNotNull
     val rows = dataset.filter(isFilled).select(found.column).head(15)
     val items = if (use.sequence) rows.flatMap(_.getSeq[Any](0).take(15)) else rows.map(_.get(0))
@@ -100,8 +106,8 @@ private[firesteel] final class InputColumn(schema: StructType, use: InputUse, fe
 
 private object InputColumn {
 
-  /** Where several columns are read, a row's fault must say which one has it. */
-  private def naming(column: String, source: Source): Source = {
+  /** Adds the column's name to the error for an invalid row, since a network may read several. */
+  private def withColumnInErrors(column: String, source: Source): Source = {
     val read = source.reader
     source.copy(reader = (row, position) =>
       try read(row, position)

@@ -5,7 +5,7 @@ import org.apache.spark.ml.linalg.Vector
 import firesteel.nn.Precision
 import firesteel.nn.tensors.Values
 
-/** A fault of one row, which `handleInvalid` may skip. */
+/** An error in the data of one row. With `handleInvalid` set to `skip`, the row is left out. */
 private[firesteel] final class InvalidRow(cause: String) extends IllegalArgumentException(cause) {
   def inColumn(name: String): InvalidRow = new InvalidRow(s"In the column '$name': $cause")
 }
@@ -13,23 +13,27 @@ private[firesteel] final class InvalidRow(cause: String) extends IllegalArgument
 private[firesteel] object InvalidRow {
   def unless(holds: Boolean, cause: => String): Unit = if (!holds) throw new InvalidRow(cause)
 
-  /** A value that `precision` would round to infinity is no better than infinity. */
+  /**
+   * Returns the vector if all its values are finite once they are rounded to `precision`.
+   *
+   * @param role what the message calls a value, such as "feature"
+   */
   def unlessFinite(
       vector: Vector,
       role: String,
       precision: Precision = Precision.Double): Vector = {
-    def passes(value: Double): Boolean = Values.isFiniteIn(precision, value)
+    def isFinite(value: Double): Boolean = Values.isFiniteIn(precision, value)
     val values = Blocks.storedValues(vector)
     var index = 0
-    while (index < values.length && passes(values(index))) index += 1
+    while (index < values.length && isFinite(values(index))) index += 1
     if (index < values.length) {
-      val position = vector.toArray.indexWhere(!passes(_))
+      val position = vector.toArray.indexWhere(!isFinite(_))
       throw new InvalidRow(notFinite(values(index), s"$role $position"))
     }
     vector
   }
 
-  /** A row's outputs are the `count` values at `from`. */
+  /** Whether a row's outputs, which are the `count` values at `from`, are all finite. */
   def hasFiniteOutputs(outputs: Array[Double], from: Int, count: Int): Boolean = {
     var at = from
     while (at < from + count && java.lang.Double.isFinite(outputs(at))) at += 1
@@ -41,13 +45,16 @@ private[firesteel] object InvalidRow {
       "features, set precision to double, or drop the row."
 
   private def notFinite(value: Double, place: String): String = {
-    val mend =
+    val fix =
       if (!java.lang.Double.isFinite(value)) "Impute it"
       else "That is too large for precision float. Scale it down, set precision to double"
-    s"Vector values MUST NOT be NaN or Infinity, but got $value as $place. $mend, or drop the row."
+    s"Vector values MUST NOT be NaN or Infinity, but got $value as $place. $fix, or drop the row."
   }
 
-  /** The row, or the cause for which it is skipped. */
+  /**
+   * Runs `read`. If the row is invalid and `skip` is set, this returns the reason instead of
+   * throwing.
+   */
   def handled[A](skip: Boolean)(read: => A): Either[String, A] =
     try Right(read)
     catch { case invalid: InvalidRow if skip => Left(invalid.getMessage) }

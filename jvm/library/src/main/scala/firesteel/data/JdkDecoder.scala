@@ -16,8 +16,8 @@ import org.apache.commons.lang3.exception.ExceptionUtils
 import firesteel.nn.tensors.Heap
 
 /**
- * Decodes the images that the native library does not, with the JDK's `ImageIO`. That is mainly TIFF,
- * because Rust's TIFF decoder lacks palettes, YCbCr and most fax codes.
+ * Decodes the images that the native library does not, with the JDK's `ImageIO`. That is mainly
+ * TIFF, because Rust's TIFF decoder lacks palettes, YCbCr and most fax codes.
  */
 private[data] object JdkDecoder {
 
@@ -95,8 +95,8 @@ private[data] object JdkDecoder {
   }
 
   /**
-   * Reports a failure of `decode` as an invalid row, since decoders throw all kinds of exceptions on
-   * damaged data. A lack of memory is not the file's fault, even where a decoder wraps it.
+   * Reports a failure of `decode` as an invalid row, since decoders throw all kinds of exceptions
+   * on damaged data. A lack of memory is not the file's fault, even where a decoder wraps it.
    */
   private def asInvalidRow[A](decode: => A): A = {
     def stemsFrom(failure: Throwable, kind: Class[_ <: Throwable]): Boolean =

@@ -5,7 +5,12 @@ import org.apache.spark.ml.linalg.Vector
 import firesteel.nn.{IdTensor, Shape}
 import firesteel.nn.tensors.{HeapBlock, RowBlock}
 
-/** A checked row, with a vector for each input. Without a `target`, the first is its own. */
+/**
+ * A checked training row, with a vector for each input of the network.
+ *
+ * @param target None if the first input is also the target, as for an autoencoder
+ * @param heldOut whether the row is for validation
+ */
 private[firesteel] final case class Example(
     inputs: Array[Vector],
     target: Option[Vector],
@@ -14,7 +19,10 @@ private[firesteel] final case class Example(
   def heapBytes: Long = Blocks.heapBytes(inputs) + target.fold(0L)(Blocks.heapBytes(_))
 }
 
-/** Rows with their targets and weights. There is a block for each of the network's inputs. */
+/**
+ * A block of training rows with their targets and weights. `inputs` has a block for each input of
+ * the network. If there are no separate targets, the first input serves as the target.
+ */
 private[firesteel] final class LabelledBlock(
     val inputs: IndexedSeq[HeapBlock],
     val ownTargets: Option[RowBlock],
@@ -27,7 +35,7 @@ private[firesteel] final class LabelledBlock(
   def targets(shape: Shape): RowBlock =
     ownTargets.getOrElse(inputs.head.asInstanceOf[RowBlock].reshaped(shape))
 
-  /** Of an input that holds ids. */
+  /** The ids of the input at this position, which must hold ids. */
   def ids(position: Int): Array[Int] = inputs(position).asInstanceOf[IdTensor].ids
 
   /** The rows' weights, each times `factor`. */

@@ -8,8 +8,8 @@ import javax.imageio.plugins.tiff.TIFFDirectory
 
 /**
  * Converts an image that the JDK has decoded to RGBA, with the values that Pillow would give.
- * `BufferedImage.getRGB` differs from those, because it applies the file's colour profile and treats
- * grey and CMYK as linear light.
+ * `BufferedImage.getRGB` differs from those, because it applies the file's colour profile and
+ * treats grey and CMYK as linear light.
  */
 private[data] final class PillowColours(image: BufferedImage, tags: TIFFDirectory) {
   private val model = image.getColorModel

@@ -5,12 +5,15 @@ import org.apache.spark.ml.linalg.{Vector, Vectors}
 import firesteel.nn.Shape
 
 /**
- * What happens to features on their way into a network.
+ * The preprocessing of features before they enter a network: a check of their size, resizing if
+ * they are images, and normalisation by channel.
  *
- * @param shapeParam what sets `shape`, for messages
+ * @param shapeParam the name of the param that sets `shape`, for error messages
  * @param resize `none`, `stretch` or `crop`
- * @param means none, one for all channels, or one for each; so too the deviations
- * @param longest for a sequence, the most steps; `shape` is then that of one
+ * @param means empty, or one value for all channels, or one for each. The same goes for
+ *   `deviations`
+ * @param longest for a sequence, the most steps that it may have. `shape` is then the shape of one
+ *   step
  */
 private[firesteel] final case class Preparation(
     shape: Shape,
@@ -23,6 +26,7 @@ private[firesteel] final case class Preparation(
   checkLength("channelMean", means)
   checkLength("channelStd", deviations)
 
+  /** Checks a row's features, and normalises them. */
   def apply(features: Vector): Vector = {
     InvalidRow.unless(
       features != null,
@@ -35,6 +39,7 @@ private[firesteel] final case class Preparation(
     if (keepsValues) features else normalised(features.toArray)
   }
 
+  /** Whether there is no normalisation, so that the values pass through unchanged. */
   def keepsValues: Boolean = means.isEmpty && deviations.isEmpty
 
   private def checkLength(param: String, values: Seq[Double]): Unit =
@@ -46,7 +51,7 @@ private[firesteel] final case class Preparation(
   private def normalised(values: Array[Double]): Vector =
     byChannel(values)((mean, deviation) => value => (value - mean) / deviation)
 
-  /** The inverse of normalising. */
+  /** Undoes the normalisation, to bring a reconstruction back to the scale of the features. */
   def restored(values: Array[Double]): Vector =
     byChannel(values)((mean, deviation) => _ * deviation + mean)
 
@@ -55,9 +60,9 @@ private[firesteel] final case class Preparation(
       Double) => Double => Double): Vector = {
     val result = new Array[Double](values.length)
     for (channel <- 0 until shape.channels) {
-      def own(all: Seq[Double], otherwise: Double): Double =
+      def ofChannel(all: Seq[Double], otherwise: Double): Double =
         if (all.isEmpty) otherwise else all(channel % all.length)
-      val change = changeBy(own(means, 0), own(deviations, 1))
+      val change = changeBy(ofChannel(means, 0), ofChannel(deviations, 1))
       val places =
         if (longest.nonEmpty) channel until values.length by shape.channels
         else channel * shape.pixels until (channel + 1) * shape.pixels

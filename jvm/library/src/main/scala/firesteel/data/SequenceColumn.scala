@@ -6,13 +6,13 @@ import org.apache.spark.sql.catalyst.util.ArrayData
 import org.apache.spark.sql.types.{ArrayType, FloatType, NumericType}
 
 /**
- * Reads a column of steps, each an array or a vector of channels, as one vector of all their
- * values.
+ * Reads a column of sequences. A sequence is an array of steps, and each step is an array or a
+ * vector with a value for each channel. A row becomes one vector with all its steps end to end.
  */
 private[firesteel] object SequenceColumn {
   val Types: String = "array of numbers, of arrays of numbers or of vectors"
 
-  /** How much of a row a message shows. */
+  /** An error message shows this many steps of a sequence, and this many values of a step. */
   private val Shown: Int = 4
 
   def isNested(found: ResolvedColumn): Boolean = found.dataType match {
@@ -21,26 +21,26 @@ private[firesteel] object SequenceColumn {
   }
 
   def source(found: ResolvedColumn, channels: Int): Source = {
-    val (column, kind) = found.dataType match {
+    val (column, stepReader) = found.dataType match {
       // A cast would box every element.
-      case ArrayType(ArrayType(FloatType, _), _) => (found.column, Floats)
-      case ArrayType(VectorType, _) => (found.column, Vectorised)
-      case _ => (found.column.cast("array<array<double>>"), Doubles)
+      case ArrayType(ArrayType(FloatType, _), _) => (found.column, FloatSteps)
+      case ArrayType(VectorType, _) => (found.column, VectorSteps)
+      case _ => (found.column.cast("array<array<double>>"), DoubleSteps)
     }
     Source(
       column,
       (row, position) =>
-        if (row.isNullAt(position)) null else read(row.getArray(position), kind, channels))
+        if (row.isNullAt(position)) null else read(row.getArray(position), stepReader, channels))
   }
 
-  /** For all of a row's values, end to end. */
+  /** Checks that a row's `values` make a whole number of steps, and not too many. */
   def check(values: Vector, channels: Int, longest: Int): Unit = {
     def shown: String =
       listed(values.toArray.iterator.grouped(channels).map(step => listed(step.iterator)))
-    InvalidRow.unless(values.size > 0, s"The sequence [] has no steps. $Mend")
+    InvalidRow.unless(values.size > 0, s"The sequence [] has no steps. $Fix")
     InvalidRow.unless(
       values.size % channels == 0,
-      s"The sequence $shown has ${values.size} values, which are no whole steps of $channels. $Mend")
+      s"The sequence $shown has ${values.size} values, which are no whole steps of $channels. $Fix")
     InvalidRow.unless(
       values.size / channels <= longest,
       s"The sequence $shown has ${values.size / channels} steps, but the network takes up to $longest. Shorten the row, or set handleInvalid to skip.")
@@ -51,54 +51,54 @@ private[firesteel] object SequenceColumn {
     first.take(Shown).mkString("[", ", ", if (first.length > Shown) ", ...]" else "]")
   }
 
-  private val Mend: String = "Drop the row, or set handleInvalid to skip."
+  private val Fix: String = "Drop the row, or set handleInvalid to skip."
 
-  private sealed trait Kind extends Serializable {
+  private sealed trait StepReader extends Serializable {
 
-    /** Null if one of its values is. */
+    /** Returns the values of one step, or null if any of them is null. */
     def values(steps: ArrayData, step: Int): Array[Double]
   }
 
-  private sealed abstract class InArrays(floats: Boolean) extends Kind {
+  private sealed abstract class ArraySteps(floats: Boolean) extends StepReader {
     override def values(steps: ArrayData, step: Int): Array[Double] = {
       val array = steps.getArray(step)
-      val own = new Array[Double](array.numElements())
+      val stepValues = new Array[Double](array.numElements())
       var at = 0
-      while (at < own.length && !array.isNullAt(at)) {
-        own(at) = if (floats) array.getFloat(at).toDouble else array.getDouble(at)
+      while (at < stepValues.length && !array.isNullAt(at)) {
+        stepValues(at) = if (floats) array.getFloat(at).toDouble else array.getDouble(at)
         at += 1
       }
-      if (at < own.length) null else own
+      if (at < stepValues.length) null else stepValues
     }
   }
 
-  private object Floats extends InArrays(floats = true)
-  private object Doubles extends InArrays(floats = false)
+  private object FloatSteps extends ArraySteps(floats = true)
+  private object DoubleSteps extends ArraySteps(floats = false)
 
-  private object Vectorised extends Kind {
+  private object VectorSteps extends StepReader {
     override def values(steps: ArrayData, step: Int): Array[Double] =
       new StoredVector(steps, step).toVector.toArray
   }
 
-  private def read(steps: ArrayData, kind: Kind, channels: Int): Vector = {
+  private def read(steps: ArrayData, stepReader: StepReader, channels: Int): Vector = {
     val count = steps.numElements()
     def valuesOf(step: Int): Array[Double] =
-      if (steps.isNullAt(step)) null else kind.values(steps, step)
+      if (steps.isNullAt(step)) null else stepReader.values(steps, step)
     def refuse(step: Int, fault: String): Nothing = {
       val shown = listed(Iterator.range(0, count).map(at =>
-        Option(valuesOf(at)).fold("null")(own => listed(own.iterator))))
-      throw new InvalidRow(s"Step $step of the sequence $shown $fault. $Mend")
+        Option(valuesOf(at)).fold("null")(stepValues => listed(stepValues.iterator))))
+      throw new InvalidRow(s"Step $step of the sequence $shown $fault. $Fix")
     }
     InvalidRow.unless(
       count.toLong * channels <= Int.MaxValue / 8,
-      s"A sequence has $count steps of $channels values, which is too many. $Mend")
+      s"A sequence has $count steps of $channels values, which is too many. $Fix")
     val all = new Array[Double](count * channels)
     for (step <- 0 until count) {
-      val own = valuesOf(step)
-      if (own == null) refuse(step, "is null, or holds a null")
-      if (own.length != channels)
-        refuse(step, s"has ${own.length} values, but the network takes $channels in each")
-      System.arraycopy(own, 0, all, step * channels, channels)
+      val stepValues = valuesOf(step)
+      if (stepValues == null) refuse(step, "is null, or holds a null")
+      if (stepValues.length != channels)
+        refuse(step, s"has ${stepValues.length} values, but the network takes $channels in each")
+      System.arraycopy(stepValues, 0, all, step * channels, channels)
     }
     Vectors.dense(all)
   }

@@ -8,22 +8,22 @@ import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.functions.{lit, struct, when}
 import org.apache.spark.sql.types._
 
-/** Reads the value at a position of one of Spark's internal rows. A null gives null. */
+/** Reads the value at a position of one of Spark's internal rows as a vector. A null gives null. */
 private[firesteel] trait Reader extends Serializable {
   def apply(row: InternalRow, position: Int): Vector
 }
 
 /**
- * What to select from a dataset, and how to read it as a vector.
+ * A column to select from a dataset, and the way to read its values as vectors.
  *
- * @param copier a quicker way to the same values, for the rows that it takes
+ * @param copier a faster way to the same values, for the rows that it accepts
  */
 private[firesteel] final case class Source(
     column: Column,
     reader: Reader,
     copier: Option[FloatCopier] = None) {
 
-  /** `check` travels to the executors. */
+  /** Applies `check` to each vector. It runs on the executors, so it must be serialisable. */
   def map(check: Vector => Vector): Source = {
     val read = reader
     Source(column, (row, position) => check(read(row, position)))
@@ -37,6 +37,7 @@ private[firesteel] object Source {
     found.dataType == BinaryType ||
       found.dataType.catalogString == ImageSchema.columnSchema.catalogString
 
+  /** The source for a column of vectors or of numeric arrays, or None for any other type. */
   def numbers(found: ResolvedColumn): Option[Source] = found.dataType match {
     case VectorType => Some(Source(found.column, orNull(new StoredVector(_, _).toVector)))
     // A cast would box every element.
@@ -61,12 +62,15 @@ private[firesteel] object Source {
     Source(withOrigin(schema, found), orNull(reader))
   }
 
-  /** A struct that starts with the image's origin: Spark's own, or that and a file's bytes. */
+  /**
+   * Selects images as structs whose first field names the image. Spark's image struct already has
+   * that form, and the bytes of a file are paired with its path.
+   */
   private[data] def withOrigin(schema: StructType, found: ResolvedColumn): Column =
     if (found.dataType != BinaryType) found.column
     else when(found.column.isNotNull, struct(path(schema), found.column))
 
-  /** The binaryFile source names each file beside its bytes. */
+  /** The `path` column that the binaryFile source provides, or null if there is none. */
   private def path(schema: StructType): Column =
     schema.find(field => field.name == "path" && field.dataType == StringType) match {
       case Some(field) => new ResolvedColumn(Seq(field.name), field).column

@@ -5,7 +5,7 @@ import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.catalyst.expressions.SpecializedGetters
 import org.apache.spark.sql.catalyst.util.ArrayData
 
-/** The struct in which Spark stores a vector, in a row or in a columnar batch. */
+/** Reads the struct in which Spark stores an ML vector, from a row or from a columnar batch. */
 private[firesteel] final class StoredVector(row: SpecializedGetters, position: Int) {
   private val struct: InternalRow = row.getStruct(position, 4)
 
@@ -15,7 +15,10 @@ private[firesteel] final class StoredVector(row: SpecializedGetters, position: I
   def size: Int = if (isDense) values.numElements() else struct.getInt(1)
   def indices: ArrayData = struct.getArray(2)
 
-  /** By elements, since early Spark 3.5 reads a batch in bulk without its dictionary. */
+  /**
+   * Copies element by element, because early releases of Spark 3.5 ignore dictionary encoding when
+   * they read a batch's array in bulk.
+   */
   def toVector: Vector = {
     val numbers = new Array[Double](values.numElements())
     java.util.Arrays.setAll(numbers, (at: Int) => values.getDouble(at))

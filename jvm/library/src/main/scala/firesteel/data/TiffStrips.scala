@@ -9,8 +9,9 @@ import javax.imageio.plugins.tiff.TIFFDirectory
 import firesteel.bridge.Native
 
 /**
- * Checks the compressed strips or tiles of a TIFF file for damage. The JDK's decoder does not: where
- * a strip gives too few bytes it leaves the rest black, and it does not verify Deflate's checksum.
+ * Checks the compressed strips or tiles of a TIFF file for damage. The JDK's decoder does not:
+ * where a strip gives too few bytes it leaves the rest black, and it does not verify Deflate's
+ * checksum.
  */
 private[data] final class TiffStrips(file: Array[Byte], tags: TIFFDirectory) {
   import TiffStrips._
@@ -19,7 +20,8 @@ private[data] final class TiffStrips(file: Array[Byte], tags: TIFFDirectory) {
   private val offsets: Seq[Long] = numbers(TAG_TILE_OFFSETS) ++ numbers(TAG_STRIP_OFFSETS)
   private val lengths: Seq[Long] = numbers(TAG_TILE_BYTE_COUNTS) ++ numbers(TAG_STRIP_BYTE_COUNTS)
   private val height: Long = number(TAG_IMAGE_LENGTH, 1)
-  private val rowsPerStrip: Long = number(if (isTiled) TAG_TILE_LENGTH else TAG_ROWS_PER_STRIP, height)
+  private val rowsPerStrip: Long =
+    number(if (isTiled) TAG_TILE_LENGTH else TAG_ROWS_PER_STRIP, height)
 
   private val rowBytes: Long = {
     val isPlanar = number(TAG_PLANAR_CONFIGURATION, 1) == PLANAR_CONFIGURATION_PLANAR

@@ -13,39 +13,49 @@ import org.slf4j.LoggerFactory
 import firesteel.bridge.{Handles, Native, NativeCache}
 
 /**
- * Turns texts into token ids. Each JVM reads the description once, however many tasks use it.
+ * Turns texts into token ids with a native tokenizer. Each JVM builds that once, and all its tasks
+ * share it.
  *
- * @param keepsEnd whether a long text loses its start, and not its end
- * @param description gives the bytes of a `tokenizer.json`, in any JVM that this travels to
+ * @param key identifies the native tokenizer in each JVM's cache
+ * @param truncatesLeft whether a long text loses its start, and not its end
+ * @param json gives the bytes of a `tokenizer.json`, on the driver or on an executor
  */
 private[firesteel] final class Tokenizer(
     key: UUID,
-    val keepsEnd: Boolean,
-    description: () => Array[Byte])
+    val truncatesLeft: Boolean,
+    json: () => Array[Byte])
     extends Serializable {
 
   @transient
-  private var holder: TaskContext = _
+  private var leasingTask: TaskContext = _
 
-  /** At most `limit` tokens. `second` is null, or the other text of a pair. */
+  /** Gives at most `limit` tokens. `second` is the other text of a pair, or else null. */
   def apply(first: UTF8String, second: UTF8String, limit: Int): Tokens = {
     val texts = Seq(first, second).map(Option(_))
-    val read = texts.map(_.map(Tokenizer.kept(_, keepsEnd)).orNull)
-    holdInTask()
+    val bytes = texts.map(_.map(Tokenizer.limitedBytes(_, truncatesLeft)).orNull)
+    leaseForTask()
     val all =
-      NativeCache.using(key)(create)(Native.api.tokenize(_, read(0), read(1), limit, keepsEnd))
+      NativeCache.using(key)(create)(Native.api.tokenize(
+        _,
+        bytes(0),
+        bytes(1),
+        limit,
+        truncatesLeft))
     val count = all.length / 2
     val isTruncated = all.last != 0 || texts.flatten.exists(_.numBytes > Tokenizer.MaxBytes)
     new Tokens(all.take(count), all.slice(count, 2 * count), isTruncated)
   }
 
   private def create(owner: Handles): Long =
-    owner.own(Native.api.createTokenizer(NativeCache.tiedTo(key, description())))
+    owner.own(Native.api.createTokenizer(NativeCache.tiedTo(key, json())))
 
-  /** Between two rows it would count as idle. */
-  private def holdInTask(): Unit =
-    for (task <- Option(TaskContext.get()) if task ne holder) {
-      holder = task
+  /**
+   * Keeps the native tokenizer until the task ends. The cache could otherwise free it between two
+   * rows.
+   */
+  private def leaseForTask(): Unit =
+    for (task <- Option(TaskContext.get()) if task ne leasingTask) {
+      leasingTask = task
       val lease = NativeCache.lease(key)(create)
       task.addTaskCompletionListener[Unit](_ => lease.close())
     }
@@ -53,29 +63,35 @@ private[firesteel] final class Tokenizer(
 
 private[firesteel] object Tokenizer {
 
-  /** Only text that is nearly all spaces, or one endless word, has too few tokens in so much. */
+  /**
+   * At most this much of a text is tokenised. That is more than any model reads, unless the text is
+   * nearly all spaces or one endless word.
+   */
   val MaxBytes: Int = 1 << 17
 
-  private def kept(text: UTF8String, keepsEnd: Boolean): Array[Byte] = {
+  private def limitedBytes(text: UTF8String, truncatesLeft: Boolean): Array[Byte] = {
     val bytes = new Array[Byte](text.numBytes.min(MaxBytes))
     val start = Platform.BYTE_ARRAY_OFFSET.toLong
-    val source = text.getBaseOffset + (if (keepsEnd) text.numBytes - bytes.length else 0)
+    val source = text.getBaseOffset + (if (truncatesLeft) text.numBytes - bytes.length else 0)
     Platform.copyMemory(text.getBaseObject, source, bytes, start, bytes.length.toLong)
     bytes
   }
 }
 
+/** The token ids of a text or a pair, and for each token the number of the text that it is from. */
 private[firesteel] final class Tokens(
     val ids: Array[Int],
     val types: Array[Int],
     val isTruncated: Boolean)
 
 /**
- * Reads a column of texts, or two of pairs, as ids and, for a network that has `typeCount` of them,
- * their types. Each task has a copy of its own.
+ * Reads a column of texts, or two columns of pairs, as the inputs of a text model: token ids and,
+ * if the model has them, token type ids. Each task has its own copy of the reader.
  *
- * @param prompt goes before each first text
- * @param sendsTypes whether the tokenizer's types count. If not, every token has the first
+ * @param prompt is put before each text, or before the first text of a pair
+ * @param limit the number of tokens to which a row is truncated
+ * @param typeCount the number of token types that the model embeds, which may be 0
+ * @param sendsTypes whether the tokenizer's type ids are used. If not, every token has type 0
  */
 private[firesteel] final class TextReader(
     tokenizer: Tokenizer,
@@ -87,7 +103,7 @@ private[firesteel] final class TextReader(
     extends InputsReader {
   private val start: UTF8String = UTF8String.fromString(prompt)
   private val lastType: Int = if (sendsTypes) typeCount - 1 else 0
-  private var ownTruncated: Long = 0
+  private var truncatedInTask: Long = 0
 
   override def apply(
       row: InternalRow,
@@ -97,23 +113,23 @@ private[firesteel] final class TextReader(
       val texts = positions.map(row.getUTF8String)
       val first =
         if (prompt.isEmpty) texts(0)
-        else if (tokenizer.keepsEnd) UTF8String.concat(start, texts(0))
+        else if (tokenizer.truncatesLeft) UTF8String.concat(start, texts(0))
         else UTF8String.concat(start, texts(0).substring(0, Tokenizer.MaxBytes))
       val tokens = tokenizer(first, texts.lift(1).orNull, limit)
-      if (tokens.isTruncated) count()
-      // A model that knows one type gives it to both texts of a pair.
+      if (tokens.isTruncated) countTruncated()
+      // A model with a single token type gives that type to both texts of a pair.
       val types = if (typeCount > 0) Seq(tokens.types.map(_.min(lastType))) else Nil
-      (tokens.ids +: types).map(own => Vectors.dense(own.map(_.toDouble))).toArray
+      (tokens.ids +: types).map(numbers => Vectors.dense(numbers.map(_.toDouble))).toArray
     }
 
-  private def count(): Unit = {
-    if (ownTruncated == 0) {
+  private def countTruncated(): Unit = {
+    if (truncatedInTask == 0) {
       Option(TaskContext.get()).foreach(_.addTaskCompletionListener[Unit] { _ =>
         LoggerFactory.getLogger("firesteel.ml").warn(
-          s"truncated $ownTruncated texts of a partition to $limit tokens")
+          s"truncated $truncatedInTask texts of a partition to $limit tokens")
       })
     }
-    ownTruncated += 1
+    truncatedInTask += 1
     truncated.add(1L)
   }
 }

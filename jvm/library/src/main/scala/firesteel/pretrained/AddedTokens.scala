@@ -11,8 +11,8 @@ import firesteel.pretrained.files.{Config, ModelFiles}
 
 /**
  * Collects a tokenizer's added tokens, which are the strings that it never splits. `transformers`
- * gathers them from up to four files, and this follows its rules for which file wins. In those files
- * a token is either a string, or an object with the string and its options.
+ * gathers them from up to four files, and this follows its rules for which file wins. In those
+ * files a token is either a string, or an object with the string and its options.
  */
 private[pretrained] object AddedTokens {
 
@@ -80,8 +80,13 @@ private[pretrained] object AddedTokens {
     }
   }
 
-  private def nodeWithRole(role: String, settings: Config, defaults: Map[String, String]): JsonNode =
-    Option(settings.node.get(s"${role}_token")).getOrElse(new TextNode(defaults.getOrElse(role, "")))
+  private def nodeWithRole(
+      role: String,
+      settings: Config,
+      defaults: Map[String, String]): JsonNode =
+    Option(settings.node.get(s"${role}_token")).getOrElse(new TextNode(defaults.getOrElse(
+      role,
+      "")))
 
   /** The special tokens that have one of the usual roles, followed by all others. */
   private def specialTokens(settings: Config, defaults: Map[String, String]): Seq[JsonNode] = {

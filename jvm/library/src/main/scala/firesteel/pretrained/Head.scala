@@ -10,14 +10,19 @@ import firesteel.pretrained.files.Config
 import firesteel.tabular.encoding.{Classes, ClassTarget, Flags}
 import firesteel.tabular.statistics.ColumnKind
 
-/** What a classifier's `outputs` mean. Two classes may have one logit, or one each. */
+/**
+ * The meaning of a classification head's `outputs`. Two classes may share one logit, or have one
+ * each.
+ */
 private[firesteel] final case class Head(outputs: Int, target: ClassTarget) {
-  def hasLabels: Boolean = target.isInstanceOf[Flags]
 
-  /** What the logits are trained for. */
+  /** Whether the head is multi-label, so that each output is a separate yes or no. */
+  def isMultiLabel: Boolean = target.isInstanceOf[Flags]
+
+  /** The objective with which the head is trained. */
   def objective(givenWeights: Seq[Double] = Nil): Classification = {
     val classWeights = target.perClass(givenWeights)
-    if (hasLabels) Classification.ofLabels(Shape(outputs), classWeights)
+    if (isMultiLabel) Classification.ofLabels(Shape(outputs), classWeights)
     else {
       val loss =
         if (outputs == 1) Classification.BinaryCrossEntropy else Classification.CrossEntropy
@@ -25,24 +30,27 @@ private[firesteel] final case class Head(outputs: Int, target: ClassTarget) {
     }
   }
 
-  /** What reads the `scores`. */
+  /** Turns the result of `scores` into probabilities and a prediction. */
   def decider: Classification = copy(outputs = if (hasMargin) 1 else outputs).objective()
 
-  /** Spark's evaluators rank two classes by the second's raw score, so that is their margin. */
+  /**
+   * Turns logits into raw scores. Spark's evaluators rank rows by the raw score of the second of
+   * two classes, so two logits become their difference.
+   */
   def scores: Array[Double] => Array[Double] =
     if (hasMargin) logits => Array(logits(1) - logits(0)) else logits => logits
 
-  private def hasMargin: Boolean = outputs == 2 && !hasLabels
+  private def hasMargin: Boolean = outputs == 2 && !isMultiLabel
 
-  /** Makes a model's `config.json` that of a model with this head. */
-  def describe(family: Family, config: ObjectNode): Unit = {
+  /** Edits a model's `config.json` so that it describes a model with this head. */
+  def writeTo(family: Family, config: ObjectNode): Unit = {
     val names = target match {
       case one: Classes => one.names
       case _ => (0 until outputs).map(_.toString)
     }
-    config.put(Head.TypeKey, target.dataType.json)
-    config.put(Head.NumbersKey, target.predictsNumbers)
-    config.put("problem_type", if (hasLabels) Head.SeveralLabels else "single_label_classification")
+    config.put(Head.LabelTypeKey, target.dataType.json)
+    config.put(Head.PredictsNumbersKey, target.predictsNumbers)
+    config.put("problem_type", if (isMultiLabel) Head.MultiLabel else "single_label_classification")
     if (family.isInstanceOf[TimmFamily]) {
       config.put(
         "num_classes",
@@ -64,15 +72,18 @@ private[firesteel] final case class Head(outputs: Int, target: ClassTarget) {
 }
 
 private[firesteel] object Head {
-  private val TypeKey: String = "firesteel_label_type"
-  private val NumbersKey: String = "firesteel_predicts_numbers"
-  private val SeveralLabels: String = "multi_label_classification"
+  private val LabelTypeKey: String = "firesteel_label_type"
+  private val PredictsNumbersKey: String = "firesteel_predicts_numbers"
+  private val MultiLabel: String = "multi_label_classification"
 
   def isRegression(config: Config): Boolean = config.text("problem_type", "") == "regression"
 
-  def isFineTuned(config: Config): Boolean = config.has(TypeKey)
+  def isFineTuned(config: Config): Boolean = config.has(LabelTypeKey)
 
-  /** None for a model without one. */
+  /**
+   * The head that the model's `config.json` describes, or None if the model has no classification
+   * head.
+   */
   def of(family: Family): Option[Head] = {
     val config = family.config
     val names =
@@ -98,20 +109,26 @@ private[firesteel] object Head {
       !isRegression(config) || names.length == 1,
       s"The ${config.source} has regression as its problem_type, with ${names.length} outputs. " +
         "Firesteel implements regression with one output. Use another model.")
-    val saved = Some(TypeKey).filter(config.has).map(key => DataType.fromJson(config.text(key, "")))
-    if (problem == SeveralLabels) Flags(
-      saved.getOrElse(ArrayType(DoubleType)),
+    val labelType =
+      Some(LabelTypeKey).filter(config.has).map(key => DataType.fromJson(config.text(key, "")))
+    if (problem == MultiLabel) Flags(
+      labelType.getOrElse(ArrayType(DoubleType)),
       names.map(_ => 0.5),
-      if (saved.isEmpty) names else Nil)
+      if (labelType.isEmpty) names else Nil)
     else {
       val classes = if (names.length == 1) s"not ${names.head}" +: names else names
-      val kind = saved match {
+      val kind = labelType match {
         case Some(BooleanType) => ColumnKind.Flag
         case Some(_: NumericType) => ColumnKind.Code
         case _ => ColumnKind.Text
       }
       val shares = classes.map(_ => 1.0 / classes.length)
-      Classes(kind, saved.getOrElse(StringType), classes, shares, config.flag(NumbersKey, false))
+      Classes(
+        kind,
+        labelType.getOrElse(StringType),
+        classes,
+        shares,
+        config.flag(PredictsNumbersKey, false))
     }
   }
 }

@@ -6,17 +6,23 @@ import firesteel.nn.{Shape, Slice}
 import firesteel.pretrained.families.Family
 
 /**
- * The publisher's tensors that make each of our parameters. A family's rule renames a parameter or
- * a layer, and the first that fits counts. `#` stands for a number, which carries over, and
- * `{a,b,c}` for tensors that lie end to end in one of ours. Without a rule, a name stays.
+ * Maps the names of our parameters to the names of the publisher's tensors.
  *
- * @param prefix before the backbone's stored names
+ * A family lists its rules as pairs of our name and the publisher's, for a parameter or for a whole
+ * layer. The first rule that matches is used, and a name that matches none is kept. In a rule, `#`
+ * stands for a number that is copied across, and `{a,b,c}` for several tensors that are
+ * concatenated into one of ours.
+ *
+ * @param prefix what the stored names of the backbone's tensors start with, such as `bert.`
  */
 private[firesteel] final class KeyMap(family: Family, prefix: String) {
   private val backboneRules = family.backboneNames.map(KeyMap.rule)
   private val headRules = family.headNames.map(KeyMap.rule)
 
-  /** Each has the stored name and shape, and its place in our vector. */
+  /**
+   * The tensors that make up a parameter, each with its stored name and shape and its offset in our
+   * weights.
+   */
   def stored(slice: Slice): Seq[Slice] = {
     val (part, rest) = slice.name.span(_ != '.')
     val (rules, before) = if (part == Family.Head) (headRules, "") else (backboneRules, prefix)

@@ -16,12 +16,15 @@ import firesteel.task.{KryoSafe, NetworkSpec}
 import firesteel.train.CachedRows
 
 /**
- * Logistic regression on what a backbone gives, as a new head. The backbone runs once on each row.
+ * A linear probe: a logistic regression on the backbone's embeddings, which becomes the model's new
+ * head. The backbone runs once on each row, and the embeddings are cached.
  *
- * Its vectors are centred, and scaled by one factor. A head's `dense` layer does that, into the
- * nearly straight part of its activation; where there is none, it is folded into the `classifier`.
+ * The regression sees the embeddings centred, and scaled by one common factor. The head must then
+ * do the same. If the family's head has a `dense` layer, that layer standardises the embedding into
+ * the nearly linear range of its activation. Otherwise the standardisation is folded into the
+ * `classifier`.
  *
- * @param backbone gives only the backbone's vector
+ * @param backbone a network whose only output is the backbone's embedding
  */
 private[firesteel] final class LinearProbe(
     family: Family,
@@ -40,9 +43,10 @@ private[firesteel] final class LinearProbe(
 
   private lazy val moments: Moments = {
     val size = width
-    val parts = cached.mapPartitions { own =>
+    val parts = cached.mapPartitions { groups =>
+// These are the sum of each value, then the sum of all squares, and then the count of rows.
       val sums = new Array[Double](size + 2)
-      for (group <- own; Right(example) <- KryoSafe.open(group) if !example.heldOut) {
+      for (group <- groups; Right(example) <- KryoSafe.open(group) if !example.heldOut) {
         val values = example.inputs.head.toArray
         for (at <- values.indices) {
           sums(at) += values(at)
@@ -57,11 +61,12 @@ private[firesteel] final class LinearProbe(
     val count = sums.last.max(1)
     val means = sums.take(size).map(_ / count)
     val square = sums(size) / count
-    val variance = (square - means.map(mean => mean * mean).sum).max(LeastShare * square) / size
+    val variance =
+      (square - means.map(mean => mean * mean).sum).max(MinVarianceRatio * square) / size
     new Moments(count, means, if (variance > 0) math.sqrt(variance) else 1.0)
   }
 
-  private val bend: Option[Linearisation] = family.headActivation.map {
+  private val linearisation: Option[Linearisation] = family.headActivation.map {
     case Tanh() => new Linearisation(spread = 0.25, centre = 0, math.tanh)
     case _ => new Linearisation(spread = 0.5, centre = 1, math.max(_, 0))
   }
@@ -71,34 +76,35 @@ private[firesteel] final class LinearProbe(
 
   def regParam: Double = width / (InverseL2 * moments.rows)
 
-  /** With the regression's features as their inputs. */
+  /** The training rows, with the regression's features as their inputs. */
   def rows: CachedRows.Rows = {
-    val (own, bent) = (moments, bend)
+    // The closure must not capture this object.
+    val (stats, activation) = (moments, linearisation)
     cached.flatMap(KryoSafe.open(_)).map(_.map { example =>
       val values = example.inputs.head.toArray
       val features = Array.tabulate(values.length) { at =>
-        val standard = (values(at) - own.means(at)) / own.deviation
-        bent.fold(standard)(_(standard))
+        val standard = (values(at) - stats.means(at)) / stats.deviation
+        activation.fold(standard)(_(standard))
       }
       example.copy(inputs = Array(Vectors.dense(features)))
     })
   }
 
-  /** Writes the head that does what the `fitted` regression does. */
+  /** Writes weights into the head of `target` that make it compute the `fitted` regression. */
   def writeHead(fitted: Learned, graph: FlatGraph, target: Values): Unit = {
     def put(name: String, values: Array[Double]): Unit =
       target.put(graph.weights.slices.find(_.name == s"${Family.Head}.$name").get.offset, values)
-    for (own <- bend) {
-      val factor = own.spread / moments.deviation
+    for (linear <- linearisation) {
+      val factor = linear.spread / moments.deviation
       put(
         "dense.weight",
         Array.tabulate(width * width)(at => if (at % (width + 1) == 0) factor else 0.0))
-      put("dense.bias", moments.means.map(own.centre - factor * _))
+      put("dense.bias", moments.means.map(linear.centre - factor * _))
     }
-    val centres = bend.fold(moments.means)(own => Array.fill(width)(own.centre))
+    val centres = linearisation.fold(moments.means)(linear => Array.fill(width)(linear.centre))
     val all = fitted.weights.toDoubles
     val (matrix, biases) = all.splitAt(all.length / (width + 1) * width)
-    val scaled = matrix.map(_ / bend.fold(moments.deviation)(_.spread))
+    val scaled = matrix.map(_ / linearisation.fold(moments.deviation)(_.spread))
     put("classifier.weight", scaled)
     put(
       "classifier.bias",
@@ -112,16 +118,20 @@ private[firesteel] final class LinearProbe(
 
 private object LinearProbe {
 
-  /** The inverse of the penalty, for features whose mean squared length is 1. */
+  /** The inverse of the L2 penalty, like scikit-learn's `C`, for features whose mean squared norm is 1. */
   private val InverseL2: Double = 100
 
-  /** Vectors that differ by less than this share of their squares differ by rounding alone. */
-  private val LeastShare: Double = 1e-8
+  /** A variance below this fraction of the mean square is only rounding error, and is not scaled up. */
+  private val MinVarianceRatio: Double = 1e-8
 
   private final class Moments(val rows: Double, val means: Array[Double], val deviation: Double)
       extends Serializable
 
-  /** A standard score enters the `activation` with this `spread` about a `centre` that it keeps. */
+  /**
+   * Passes a standardised value through the head's `activation`, scaled by `spread` and shifted to
+   * `centre`, where the activation is close to the identity. It then undoes the shift and the
+   * scale.
+   */
   private final class Linearisation(
       val spread: Double,
       val centre: Double,
@@ -132,6 +142,7 @@ private object LinearProbe {
 
   private type Row = Either[String, Example]
 
+  /** Runs the backbone over a partition, and replaces each example's inputs with its embedding. */
   private final class Embedder(spec: NetworkSpec, weights: ModelWeights)
       extends (Iterator[Row] => Iterator[Vector[Row]])
       with Serializable {

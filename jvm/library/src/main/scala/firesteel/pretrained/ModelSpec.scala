@@ -1,6 +1,5 @@
 package firesteel.pretrained
 
-import java.io.IOException
 import java.util.UUID
 
 import org.apache.spark.SparkContext
@@ -11,7 +10,7 @@ import firesteel.nn._
 import firesteel.nn.plan.Names
 import firesteel.pretrained.families.{
   Dinov2,
-  Encoder,
+  EncoderConfig,
   Families,
   Family,
   ImageFamily,
@@ -21,27 +20,30 @@ import firesteel.pretrained.families.{
 import firesteel.pretrained.files.{Config, ModelFiles, ModelFolder}
 import firesteel.task.BroadcastRef
 
-/** The networks that a published model's files describe, and how rows reach them. */
+/**
+ * A published model without its weights. From the model's files, it builds the network and the
+ * preprocessing of its inputs.
+ */
 private[firesteel] sealed abstract class ModelSpec extends Serializable {
   def files: ModelFiles
   def family: Family
 
-  /** Of the inputs, by name. */
+  /** The shapes of the network's inputs, by name. */
   def shapes: Map[String, Shape]
 
-  /** What a head reads. */
+  /** The part of the network that gives the embedding for a classification head. */
   def backbone(training: Boolean): Module
 
   /** The same model with a new head. */
   def withHead(head: Head): ModelSpec
 
-  /** The files that go with its weights as they are held here. */
-  def published: ModelFiles
+  /** The files that `savePretrained` writes beside the weights. */
+  def exportedFiles: ModelFiles
 
   final def head: Head = Head.of(family).getOrElse {
     throw new IllegalArgumentException(
       s"The model '${files.model}' has no head that classifies whole rows, going by the " +
-        s"architectures or num_classes in its ${ModelFiles.Main}. Give it one by " +
+        s"architectures or num_classes in its ${ModelFiles.ConfigJson}. Give it one by " +
         "fine-tuning, as the baseModel of a TextClassifier or an ImageClassifier, or use it as an embedder.")
   }
 
@@ -49,9 +51,9 @@ private[firesteel] sealed abstract class ModelSpec extends Serializable {
 
   /** The backbone and the head. */
   final def parts(training: Boolean): Seq[Module] = {
-    val own = backbone(training)
-    val graph = Module.graph(Sequential(own), shapes)
-    Seq(own, family.head(graph.shapeOf(graph.outputsOf(Names.Whole).head).size, head.outputs))
+    val embedding = backbone(training)
+    val graph = Module.graph(Sequential(embedding), shapes)
+    Seq(embedding, family.head(graph.shapeOf(graph.outputsOf(Names.Whole).head).size, head.outputs))
   }
 
   protected final def refuseKind(wanted: String, stages: String): Nothing =
@@ -59,69 +61,83 @@ private[firesteel] sealed abstract class ModelSpec extends Serializable {
       s"The model '${files.model}' does not read $wanted. Use the stages for $stages.")
 }
 
+/** A model of text, with its tokenizer and any modules of `sentence-transformers`. */
 private[firesteel] final class TextModelSpec(val files: ModelFiles) extends ModelSpec {
   @transient
-  override lazy val family: TextFamily = Families.of(files.json(ModelFiles.Main)) match {
-    case own: TextFamily => own
+  override lazy val family: TextFamily = Families.of(files.json(ModelFiles.ConfigJson)) match {
+    case text: TextFamily => text
     case _ => refuseKind("text", "images")
   }
 
   @transient
   lazy val sentences: SentenceModules = new SentenceModules(files)
 
-  private val key: UUID = UUID.randomUUID
+  private val tokenizerId: UUID = UUID.randomUUID
 
   @transient
-  private var shipped: (SparkContext, Tokenizer) = _
+  private var broadcastTokenizer: (SparkContext, Tokenizer) = _
 
   override def shapes: Map[String, Shape] = Map.empty
 
-  override def backbone(training: Boolean): Module = family.backbone(Seq(Encoder.First), training)
+  override def backbone(training: Boolean): Module =
+    family.backbone(Seq(EncoderConfig.First), training)
 
+  /** The network that embeds texts which start with this prompt. */
   def embedder(prompt: String): Module = {
-    // The token that closes the prompt is not among those that it puts before a text.
-    val leftOut =
+    // Pooling may skip the prompt's tokens. The prompt's final special token does not precede the
+    // text, so it is not counted.
+    val skippedTokens =
       if (prompt.isEmpty || sentences.poolsPrompts) 0 else tokens(prompt, Int.MaxValue).length - 1
-    Sequential(family.backbone(sentences.pooling(leftOut), training = false) +: sentences.later: _*)
+    Sequential(family.backbone(
+      sentences.pooling(skippedTokens),
+      training = false) +: sentences.layersAfterPooling: _*)
   }
 
   override def withHead(head: Head): TextModelSpec =
-    new TextModelSpec(ScoreActivation.removed(published).edited(ModelFiles.Main)(head.describe(
-      family,
-      _)))
+    new TextModelSpec(
+      ScoreActivation.removed(exportedFiles).edited(ModelFiles.ConfigJson)(head.writeTo(
+        family,
+        _)))
 
-  override def published: ModelFiles = cutting(maxLength)
+  override def exportedFiles: ModelFiles = exportedFilesFor(maxLength)
 
-  /** The files of a model with a head, which cuts its texts to this `length`. */
-  def cutting(length: Int): ModelFiles = {
+  /**
+   * The files for `savePretrained`, with `length` as the number of tokens to which texts are
+   * truncated.
+   */
+  def exportedFilesFor(length: Int): ModelFiles = {
     val exported = files.edited(TokenizerFiles.Settings) { settings =>
       TokenizerFiles.prepareForExport(settings, family)
       TokenizerFiles.putInputNames(settings, sendsTypes && family.typeCount > 1)
       settings.put(
         TokenizerFiles.MaxLengthKey,
-        length).put(TokenizerFiles.TruncationSideKey, if (keepsEnd) "left" else "right")
+        length).put(TokenizerFiles.TruncationSideKey, if (truncatesLeft) "left" else "right")
     }
-    // Only a CrossEncoder still has its modules. Its tokenizer now has these two settings.
-    if (!files.has(SentenceFiles.Listing)) exported.only(_ != SentenceFiles.Settings)
+    // Only a CrossEncoder still has its modules. Two of its settings have moved into the
+    // tokenizer's files.
+    if (!files.has(SentenceFiles.ModulesJson)) exported.only(_ != SentenceFiles.Settings)
     else exported.edited(SentenceFiles.Settings)(all =>
       Seq("max_seq_length", "do_lower_case").foreach(all.remove(_)))
   }
 
-  /** The tokens to which the model's own code cuts a text. */
+  /** The number of tokens to which the model's own library truncates a text. */
   def maxLength: Int = {
     val ofTokenizer = tokenizerSettings.number(TokenizerFiles.MaxLengthKey, Double.MaxValue).toInt
     val settings = files.jsonOrEmpty(SentenceFiles.Settings)
     settings.size("max_seq_length", ofTokenizer).min(family.maxLength)
   }
 
-  /** Without them, both texts of a pair have the first type. */
+  /** Whether the tokenizer gives token type ids. Without them, both texts of a pair have type 0. */
   def sendsTypes: Boolean =
     tokenizerSettings.texts(TokenizerFiles.InputNamesKey).contains(TokenizerFiles.TypeIdsInput)
 
   def tokens(text: String): Array[Int] = tokens(text, maxLength)
 
-  /** Refuses a prompt after which texts would all be cut to nothing. A pair's texts share the room. */
-  def checkRoom(prompt: String, length: Int, isPair: Boolean): Unit = if (prompt.nonEmpty) {
+  /**
+   * Refuses a prompt so long that truncation would leave nothing of the text. The two texts of a
+   * pair get half of the length each.
+   */
+  def checkPromptFits(prompt: String, length: Int, isPair: Boolean): Unit = if (prompt.nonEmpty) {
     val needed = tokens(prompt, Int.MaxValue).length - tokens("", Int.MaxValue).length
     val special =
       tokenizer(UTF8String.EMPTY_UTF8, if (isPair) UTF8String.EMPTY_UTF8 else null, Int.MaxValue)
@@ -132,24 +148,26 @@ private[firesteel] final class TextModelSpec(val files: ModelFiles) extends Mode
         "raise maxLength.")
   }
 
+  /** A tokenizer for this context's tasks. Its file is broadcast once, and not sent with each task. */
   def tokenizerIn(context: SparkContext): Tokenizer = synchronized {
-    if (shipped == null || (shipped._1 ne context)) {
+    if (broadcastTokenizer == null || (broadcastTokenizer._1 ne context)) {
       val description = BroadcastRef(context, files.bytes(TokenizerFiles.TokenizerJson))
-      shipped = context -> new Tokenizer(key, keepsEnd, () => description.value)
+      broadcastTokenizer =
+        context -> new Tokenizer(tokenizerId, truncatesLeft, () => description.value)
     }
-    shipped._2
+    broadcastTokenizer._2
   }
 
   private def tokenizerSettings: Config = files.jsonOrEmpty(TokenizerFiles.Settings)
 
-  private def keepsEnd: Boolean = {
+  private def truncatesLeft: Boolean = {
     tokenizerSettings.expect(TokenizerFiles.TruncationSideKey, "left", "right")
     tokenizerSettings.text(TokenizerFiles.TruncationSideKey, "right") == "left"
   }
 
   private def tokenizer: Tokenizer = {
     val description = files.bytes(TokenizerFiles.TokenizerJson)
-    new Tokenizer(key, keepsEnd, () => description)
+    new Tokenizer(tokenizerId, truncatesLeft, () => description)
   }
 
   private def tokens(text: String, limit: Int): Array[Int] =
@@ -158,31 +176,36 @@ private[firesteel] final class TextModelSpec(val files: ModelFiles) extends Mode
 
 private[firesteel] object TextModelSpec {
 
-  /** `embeds` says whether the modules of `sentence-transformers` are wanted too. */
+  /**
+   * Reads a text model's files. `embeds` is true for an embedder, which also needs the modules of
+   * `sentence-transformers`.
+   */
   def read(folder: ModelFolder, embeds: Boolean): TextModelSpec = {
-    // First, since a model of other modules may have no config.json.
+    // These are read first, because a model that we refuse for its modules may have no config.json.
     val sentences = SentenceFiles.read(folder, embeds)
     val main = ModelConfig.read(folder)
     val family = new TextModelSpec(main).family
-    val sentenceSettings = new ModelFiles(folder.model, sentences).jsonOrEmpty(SentenceFiles.Settings)
-    val tokenizer = TokenizerFiles.read(folder, family, sentenceSettings.flag("do_lower_case", false))
+    val sentenceSettings =
+      new ModelFiles(folder.model, sentences).jsonOrEmpty(SentenceFiles.Settings)
+    val tokenizer =
+      TokenizerFiles.read(folder, family, sentenceSettings.flag("do_lower_case", false))
     val files = new ModelFiles(folder.model, main.contents ++ sentences ++ tokenizer)
-    if (embeds && !files.has(SentenceFiles.Listing)) checkMeanPooling(folder, files)
-    val blueprint = new TextModelSpec(files)
-    val special = TokenizerFiles.reportingDamage(folder.model)(blueprint.tokens("", Int.MaxValue))
+    if (embeds && !files.has(SentenceFiles.ModulesJson)) checkMeanPooling(folder, files)
+    val modelSpec = new TextModelSpec(files)
+    val special = TokenizerFiles.reportingDamage(folder.model)(modelSpec.tokens("", Int.MaxValue))
     require(
       special.length >= 2,
       s"The post_processor in the ${TokenizerFiles.TokenizerJson} of '${folder.model}' does not put a token " +
         "before and after each text, as this family needs. Fix it, or set the model's tokenizer_class.")
-    blueprint
+    modelSpec
   }
 
   /**
-   * Without modules, `sentence-transformers` takes the mean of a plain text's tokens, but for
-   * these.
+   * For a model without modules, `sentence-transformers` takes the mean over the tokens of the
+   * plain text, as we do. This refuses the two kinds of model for which it does something else.
    */
   private def checkMeanPooling(folder: ModelFolder, files: ModelFiles): Unit = {
-    val config = files.json(ModelFiles.Main)
+    val config = files.json(ModelFiles.ConfigJson)
     if (config.texts("architectures").exists(_.endsWith("ForCausalLM")))
       config.refuse("architectures")
     require(
@@ -193,34 +216,38 @@ private[firesteel] object TextModelSpec {
   }
 }
 
+/** A model of images, with its image processor. */
 private[firesteel] final class ImageModelSpec(val files: ModelFiles) extends ModelSpec {
   @transient
-  override lazy val family: ImageFamily = Families.of(files.json(ModelFiles.Main)) match {
-    case own: ImageFamily => own
+  override lazy val family: ImageFamily = Families.of(files.json(ModelFiles.ConfigJson)) match {
+    case image: ImageFamily => image
     case _ => refuseKind("images", "text")
   }
 
   @transient
-  lazy val framing: ImageProcessor = ImageProcessors.of(files, family)
+  lazy val processor: ImageProcessor = ImageProcessors.of(files, family)
 
-  override def shapes: Map[String, Shape] = Map(Names.Unnamed -> framing.shape)
+  override def shapes: Map[String, Shape] = Map(Names.Unnamed -> processor.shape)
 
-  override def backbone(training: Boolean): Module = body(forHead = true, training)
+  override def backbone(training: Boolean): Module = layers(forHead = true, training)
 
-  def embedder: Module = Sequential(body(forHead = false, training = false))
+  def embedder: Module = Sequential(layers(forHead = false, training = false))
 
   override def withHead(head: Head): ImageModelSpec =
-    new ImageModelSpec(published.edited(ModelFiles.Main)(head.describe(family, _)))
+    new ImageModelSpec(exportedFiles.edited(ModelFiles.ConfigJson)(head.writeTo(family, _)))
 
-  /** DINOv2's positions are now those of its own images, and it has no token for masking. */
-  override def published: ModelFiles =
+  /**
+   * DINOv2's position embeddings have been interpolated to the crop's size, and its mask token was
+   * not read.
+   */
+  override def exportedFiles: ModelFiles =
     if (!family.isInstanceOf[Dinov2]) files
-    else files.edited(ModelFiles.Main)(_.put(
+    else files.edited(ModelFiles.ConfigJson)(_.put(
       "image_size",
-      framing.cropSize.height).put("use_mask_token", false))
+      processor.cropSize.height).put("use_mask_token", false))
 
-  private def body(forHead: Boolean, training: Boolean): Module =
-    Sequential(family.body(framing.cropSize, forHead, training): _*).named(Family.Backbone)
+  private def layers(forHead: Boolean, training: Boolean): Module =
+    Sequential(family.body(processor.cropSize, forHead, training): _*).named(Family.Backbone)
 }
 
 private[firesteel] object ImageModelSpec {

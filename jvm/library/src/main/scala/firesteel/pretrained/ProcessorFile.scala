@@ -6,17 +6,17 @@ import firesteel.pretrained.families.ImageFamily
 import firesteel.pretrained.files.{Config, ModelFiles, ModelFolder}
 
 /**
- * Reads an image processor of `transformers`, and restates it in the keys that [[ImageProcessors]]
- * reads.
+ * Reads and checks the image processor config of a `transformers` model. It rewrites the less
+ * common spellings of a setting into the ones that [[ImageProcessors]] reads.
  */
 private[firesteel] object ProcessorFile {
   import ImageProcessors.FileName
 
-  /** It may hold the image processor, which then counts above the other file. */
-  private val Outer: String = "processor_config.json"
+  /** If this file has an image processor in it, that is used instead of `preprocessor_config.json`. */
+  private val CombinedFile: String = "processor_config.json"
 
   def read(folder: ModelFolder, family: ImageFamily): Array[Byte] = {
-    val outer = ModelFiles.jsonIn(folder, Outer)
+    val outer = ModelFiles.jsonIn(folder, CombinedFile)
     val config =
       if (outer.has("image_processor")) outer.within("image_processor")
       else new ModelFiles(folder.model, folder.read(Seq(FileName))).json(FileName)
@@ -24,7 +24,7 @@ private[firesteel] object ProcessorFile {
 
     val resolved = config.copied
     for (step <- Seq("do_resize", "do_center_crop", "do_rescale", "do_normalize")) {
-      // A null does not give the default, but turns the step off.
+      // In `transformers`, a null here turns the step off, and does not give the default.
       if (config.node.path(step).isNull) resolved.put(step, false)
     }
     for (key <- Seq("size", "crop_size") if config.node.path(key).isArray) {
@@ -41,17 +41,20 @@ private[firesteel] object ProcessorFile {
     val restated = new Config(config.source, resolved)
     if (ImageProcessors.kindOf(
         restated,
-        family.processor) == "ConvNext" && restated.isSet("do_center_crop"))
-      joinCrops(restated, resolved)
+        family.processorName) == "ConvNext" && restated.isSet("do_center_crop"))
+      mergeCrops(restated, resolved)
     ModelFiles.written(resolved)
   }
 
-  /** ConvNeXt's processor crops as it resizes. With a second crop, it does what BiT's can. */
-  private def joinCrops(config: Config, resolved: ObjectNode): Unit = {
+  /**
+   * ConvNeXt's processor crops as part of resizing. If the config asks for a second crop, the two
+   * are merged into the single crop of BiT's processor.
+   */
+  private def mergeCrops(config: Config, resolved: ObjectNode): Unit = {
     val first = ImageProcessors.ofTransformers(config, "ConvNext")
     val second = ImageProcessors.sides(config, "crop_size", first.cropSize.height)
     val margins = Seq(first.cropSize.height - second.height, first.cropSize.width - second.width)
-    // Two margins that are each halved downwards may leave the centre a pixel away from one.
+    // Each crop rounds its margin down, so with an odd margin one crop may be a pixel off from two.
     if (margins.exists(margin => margin < 0 || (first.keepsAspectRatio && margin % 2 == 1))) {
       throw new IllegalArgumentException(
         s"The ${config.source} has do_center_crop, with a crop_size that is not its size less an " +
@@ -59,7 +62,8 @@ private[firesteel] object ProcessorFile {
     }
     resolved.put("image_processor_type", "BitImageProcessor")
     putSides(resolved, "crop_size", second.height, second.width)
-    if (first.keepsAspectRatio) resolved.putObject("size").put("shortest_edge", first.resizedSize.height)
+    if (first.keepsAspectRatio)
+      resolved.putObject("size").put("shortest_edge", first.resizedSize.height)
     else putSides(resolved, "size", first.resizedSize.height, first.resizedSize.width)
     for (key <- Seq("image_mean", "image_std") if !config.has(key))
       resolved.putPOJO(key, ImageProcessors.BFloat16Array.toArray)

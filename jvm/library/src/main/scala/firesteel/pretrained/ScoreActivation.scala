@@ -2,7 +2,10 @@ package firesteel.pretrained
 
 import firesteel.pretrained.files.ModelFiles
 
-/** What makes a score of a model's one output, as in a `CrossEncoder` or a `transformers` pipeline. */
+/**
+ * The activation that turns a model's single output into its `score`, as a `CrossEncoder` or a
+ * `transformers` pipeline chooses it.
+ */
 private[firesteel] object ScoreActivation {
   private val Functions: Map[String, Double => Double] = Map(
     "Identity" -> (value => value),
@@ -14,26 +17,30 @@ private[firesteel] object ScoreActivation {
   private val OldKey: String = "sbert_ce_default_activation_function"
 
   def of(files: ModelFiles): Double => Double = {
-    val usual = if (Head.isRegression(files.json(ModelFiles.Main))) "Identity" else "Sigmoid"
-    Functions(stated(files, Functions.keys.toSeq).getOrElse(usual))
+    val default =
+      if (Head.isRegression(files.json(ModelFiles.ConfigJson))) "Identity" else "Sigmoid"
+    Functions(configured(files, Functions.keys.toSeq).getOrElse(default))
   }
 
-  /** Several outputs have no score, so their activation must be one that their columns show. */
+  /**
+   * Refuses an activation that we would not apply. A model with several outputs has no `score`, so
+   * it may name only what `rawPrediction` or `probability` already shows.
+   */
   def check(files: ModelFiles, head: Head): Unit =
     if (head.outputs == 1) of(files)
-    else if (!Head.isFineTuned(files.json(ModelFiles.Main)))
-      stated(files, Seq("Identity", if (head.hasLabels) "Sigmoid" else "Softmax"))
+    else if (!Head.isFineTuned(files.json(ModelFiles.ConfigJson)))
+      configured(files, Seq("Identity", if (head.isMultiLabel) "Sigmoid" else "Softmax"))
 
-  /** For a model that gets a new head. */
+  /** Removes the activation from the files of a model that gets a new head. */
   def removed(files: ModelFiles): ModelFiles = {
     val plain =
-      files.edited(ModelFiles.Main)(config => Seq(Section, OldKey).foreach(config.remove(_)))
+      files.edited(ModelFiles.ConfigJson)(config => Seq(Section, OldKey).foreach(config.remove(_)))
     if (files.has(SentenceFiles.Prompts)) plain.edited(SentenceFiles.Prompts)(_.remove(Key))
     else plain
   }
 
-  private def stated(files: ModelFiles, implemented: Seq[String]): Option[String] = {
-    val config = files.json(ModelFiles.Main)
+  private def configured(files: ModelFiles, implemented: Seq[String]): Option[String] = {
+    val config = files.json(ModelFiles.ConfigJson)
     val places =
       Seq(
         files.jsonOrEmpty(SentenceFiles.Prompts) -> Key,

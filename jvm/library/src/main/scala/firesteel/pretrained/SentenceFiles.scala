@@ -1,31 +1,35 @@
 package firesteel.pretrained
 
 import firesteel.Messages
-import firesteel.pretrained.files.{Config, Keys, ModelFiles, ModelFolder}
+import firesteel.pretrained.files.{Config, KeyRules, ModelFiles, ModelFolder}
 
 /** Reads and checks the files that `sentence-transformers` adds to a model. */
 private[firesteel] object SentenceFiles {
   val Settings: String = ModelFiles.SentenceConfig
-  val Listing: String = ModelFiles.Modules
+  val ModulesJson: String = ModelFiles.Modules
   val Prompts: String = ModelFiles.Prompts
 
   private val OlderSettings: Seq[String] =
     Seq("roberta", "distilbert", "camembert", "albert", "xlm-roberta", "xlnet")
       .map(family => s"sentence_${family}_config.json")
 
-  private val ModuleKeys: Map[String, Keys] =
+  private val ModuleKeys: Map[String, KeyRules] =
     Map(
       "Pooling" -> KnownKeys.pooling,
       "Dense" -> KnownKeys.dense,
       "Normalize" -> KnownKeys.normalize)
 
-  /** An embedder needs them all. A head on an embedder's transformer needs only its settings. */
+  /**
+   * Returns the contents of the files that the stage needs, by name. An embedder needs all of them.
+   * A classifier that is built on an embedder's transformer needs only that transformer's settings.
+   */
   def read(folder: ModelFolder, embeds: Boolean): Map[String, Array[Byte]] = {
-    if (embeds && folder.isUnknown(Listing) && mayHaveModules(folder)) folder.checkKnown(Listing)
+    if (embeds && folder.isUnknown(ModulesJson) && mayHaveModules(folder))
+      folder.checkKnown(ModulesJson)
     if (!embeds && needsOnlySettings(folder)) settings(folder, Nil, embeds)
-    else if (!folder.has(Listing)) Map.empty
+    else if (!folder.has(ModulesJson)) Map.empty
     else {
-      val files = new ModelFiles(folder.model, folder.read(Seq(Listing, Prompts)))
+      val files = new ModelFiles(folder.model, folder.read(Seq(ModulesJson, Prompts)))
       val prompts = files.jsonOrEmpty(Prompts)
       val version = prompts.within("__version__").text("sentence_transformers", "")
       KnownKeys.sentences.check(
@@ -33,7 +37,7 @@ private[firesteel] object SentenceFiles {
         _ => KnownKeys.isCovered(version, KnownKeys.SentencesRelease))
       prompts.refuseNull("model_type")
       val isReranker = !embeds && prompts.text("model_type", "") == "CrossEncoder"
-      checkListing(files, embeds, isReranker)
+      checkModules(files, embeds, isReranker)
       if (embeds) prompts.expect("model_type", "SentenceTransformer")
       val wanted =
         if (embeds) files.contents ++ modules(folder, files)
@@ -43,35 +47,43 @@ private[firesteel] object SentenceFiles {
     }
   }
 
-  /** Each module's class, and its entry. */
+  /** The modules in `modules.json`, each as the name of its class and its entry. */
   def listed(files: ModelFiles): Seq[(String, Config)] =
-    files.jsonOrEmpty(Listing).items.map { module =>
+    files.jsonOrEmpty(ModulesJson).items.map { module =>
       val kind = module.text("type", "")
       (if (kind.startsWith("sentence_transformers.")) kind.split('.').last else kind) -> module
     }
 
-  def configName(module: Config): String = s"${module.text("path", "")}/${ModelFiles.Main}"
+  def configName(module: Config): String = s"${module.text("path", "")}/${ModelFiles.ConfigJson}"
 
-  /** The name of the class of PyTorch's that `key` gives. */
+  /** The simple name of the PyTorch class that `key` names, which must be one of the `implemented`. */
   def torchClass(config: Config, key: String, implemented: Seq[String]): String =
     Some(config.text(key, "")).filter(_.startsWith("torch.")).map(_.split('.').last)
       .filter(implemented.contains).getOrElse(config.refuse(key, implemented))
 
-  /** `sentence-transformers` saves a transformer without a head, but for a few of its own models. */
+  /**
+   * Whether `sentence-transformers` may have saved this model. It saves a transformer without a
+   * head, except in a few of its own models.
+   */
   private def mayHaveModules(folder: ModelFolder): Boolean =
     folder.model.startsWith("sentence-transformers/") ||
-      !ModelFiles.jsonIn(folder, ModelFiles.Main).texts("architectures").exists(_.contains("For"))
+      !ModelFiles.jsonIn(
+        folder,
+        ModelFiles.ConfigJson).texts("architectures").exists(_.contains("For"))
 
-  /** An earlier release cached only these for a head on an embedder, which needs no more. */
+  /**
+   * Whether an offline cache has the settings but no record of `modules.json`. An earlier release
+   * of Firesteel left it so for a classifier, which needs nothing more unless it is a reranker.
+   */
   private def needsOnlySettings(folder: ModelFolder): Boolean =
-    folder.isUnknown(Listing) && folder.has(Settings) && !scores(ModelFiles.jsonIn(
+    folder.isUnknown(ModulesJson) && folder.has(Settings) && !isScoringTask(ModelFiles.jsonIn(
       folder,
       Settings))
 
-  private def scores(settings: Config): Boolean =
+  private def isScoringTask(settings: Config): Boolean =
     settings.text("transformer_task", "") == "sequence-classification"
 
-  private def checkListing(files: ModelFiles, embeds: Boolean, isReranker: Boolean): Unit = {
+  private def checkModules(files: ModelFiles, embeds: Boolean, isReranker: Boolean): Unit = {
     val (kinds, entries) = listed(files).unzip
     val isImplemented = kinds match {
       case Seq("Transformer", "Pooling", later @ _*) if embeds =>
@@ -81,12 +93,12 @@ private[firesteel] object SentenceFiles {
     }
     require(
       isImplemented,
-      s"The $Listing of '${files.model}' has the types ${Messages.listed(kinds, 10)}. Firesteel " +
+      s"The $ModulesJson of '${files.model}' has the types ${Messages.listed(kinds, 10)}. Firesteel " +
         "implements a Transformer and, in an embedder, its Pooling and then Dense and Normalize. " +
         "Use another model.")
     entries.foreach(KnownKeys.module.check(_))
     entries.head.expect("path", "")
-    // A module would take the place of an earlier one of the same name.
+    // In Python, a module would replace an earlier one of the same name.
     for (same <-
         entries.filter(_.has("name")).groupBy(_.node.get("name")).values.find(_.length > 1))
       same.head.refuse("name")
@@ -105,7 +117,7 @@ private[firesteel] object SentenceFiles {
       found
     }.toMap
 
-  /** The transformer's, under their present name. */
+  /** Reads and checks the transformer's settings, which may be in a file with an `older` name. */
   private def settings(
       folder: ModelFolder,
       older: Seq[String],
@@ -116,7 +128,7 @@ private[firesteel] object SentenceFiles {
     for (key <- Seq("model_args", "model_kwargs") if asksOnlyForFloat(config.within(key)))
       checked.remove(key)
     KnownKeys.transformer.check(new Config(config.source, checked))
-    val isReranker = !embeds && scores(config)
+    val isReranker = !embeds && isScoringTask(config)
     if (!isReranker) config.expect("transformer_task", "feature-extraction")
     config.expect("module_output_name", if (isReranker) "scores" else "token_embeddings")
     val modalities = config.within("modality_config")

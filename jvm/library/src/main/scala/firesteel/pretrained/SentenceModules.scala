@@ -4,7 +4,10 @@ import firesteel.Messages
 import firesteel.nn._
 import firesteel.pretrained.files.{Config, ModelFiles}
 
-/** What a model of `sentence-transformers` does around its transformer. Any other takes the mean. */
+/**
+ * The layers that `sentence-transformers` puts after a model's transformer: pooling, and then any
+ * Dense and Normalize modules. A model without such modules gets mean pooling.
+ */
 private[firesteel] final class SentenceModules(files: ModelFiles) {
   import SentenceFiles.{Prompts, configName, listed}
   import SentenceModules._
@@ -15,22 +18,23 @@ private[firesteel] final class SentenceModules(files: ModelFiles) {
   if (prompts.has("truncate_dim")) prompts.refuse("truncate_dim")
 
   private val poolingConfig: Config =
-    modules.lift(1).fold(files.jsonOrEmpty("1_Pooling/config.json"))(own => configOf(own._2))
+    modules.lift(1).fold(files.jsonOrEmpty("1_Pooling/config.json"))(module => configOf(module._2))
 
+  /** Whether pooling includes the tokens of the prompt. */
   def poolsPrompts: Boolean = poolingConfig.flag("include_prompt", true)
 
+  /** The pooling layers, whose results are concatenated. Each skips the first `leftOut` tokens. */
   def pooling(leftOut: Int): Seq[PooledSteps] = {
     val flagged = Modes.filter(mode => poolingConfig.flag(s"pooling_mode_${mode.flag}", false))
     val named = poolingConfig.texts("pooling_mode").map { name =>
       Modes.find(_.name == name).getOrElse(poolingConfig.refuse("pooling_mode", Modes.map(_.name)))
     }
     poolingConfig.expect("pooling_mode_weightedmean_tokens", "false")
-    val ways = (if (named.nonEmpty) named else flagged).map(_.how)
-    (if (ways.isEmpty) Seq("mean") else ways).map(PooledSteps(_, leftOut))
+    val methods = (if (named.nonEmpty) named else flagged).map(_.method)
+    (if (methods.isEmpty) Seq("mean") else methods).map(PooledSteps(_, leftOut))
   }
 
-  /** The layers after the pooling. */
-  def later: Seq[Module] = modules.zipWithIndex.drop(2).flatMap {
+  def layersAfterPooling: Seq[Module] = modules.zipWithIndex.drop(2).flatMap {
     case (("Dense", module), index) =>
       val config = configOf(module)
       config.expect("module_input_name", "sentence_embedding")
@@ -44,7 +48,7 @@ private[firesteel] final class SentenceModules(files: ModelFiles) {
     case _ => Seq(UnitLength())
   }
 
-  /** The folder of each of those that has weights, by its name. */
+  /** The folder that holds the weights of each Dense layer, by the layer's name. */
   def folders: Map[String, String] = modules.zipWithIndex.collect {
     case (("Dense", module), index) =>
       s"dense$index" -> module.text("path", "")
@@ -55,8 +59,15 @@ private[firesteel] final class SentenceModules(files: ModelFiles) {
 
 private[firesteel] object SentenceModules {
 
-  /** @param flag its name in the older format, where this is also the order of joining */
-  private final case class Mode(name: String, flag: String, how: String)
+  /**
+   * A pooling mode.
+   *
+   * @param name its name in `pooling_mode`
+   * @param flag its name in the older format, which has a flag for each mode and concatenates them
+   *   in the order of `Modes`
+   * @param method its name in [[PooledSteps]]
+   */
+  private final case class Mode(name: String, flag: String, method: String)
 
   private val Modes: Seq[Mode] = Seq(
     Mode("cls", "cls_token", "first"),
@@ -73,7 +84,7 @@ private[firesteel] object SentenceModules {
       "GELU" -> GELU(),
       "Sigmoid" -> Sigmoid())
 
-  /** The model's prompt of this name, or else its default. */
+  /** The model's prompt with this name. Without a name it is the default prompt, which may be empty. */
   def prompt(files: ModelFiles, name: Option[String]): String = {
     val config = files.jsonOrEmpty(SentenceFiles.Prompts)
     val all = config.within("prompts")

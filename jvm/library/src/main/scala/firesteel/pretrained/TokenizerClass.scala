@@ -113,7 +113,7 @@ private[pretrained] object TokenizerClass {
     override def pipeline(vocabulary: TokenVocabulary, json: Config, settings: Config): Pipeline = {
       expect("BPE", vocabulary, settings)
       val addPrefixSpace = settings.flag("add_prefix_space", false)
-      ByteLevelBpe(vocabulary.tokens, vocabulary.merges.get.toArray, addPrefixSpace)
+      ByteLevelBpe(vocabulary.tokens, vocabulary.merges.get, addPrefixSpace)
     }
   }
 
@@ -128,7 +128,7 @@ private[pretrained] object TokenizerClass {
       val precompiled = steps.find(_.text("type", "") == "Precompiled")
       // The space is added if the key is absent, but not if it is null.
       val addPrefixSpace = settings.flag("add_prefix_space", !settings.node.has("add_prefix_space"))
-      Unigram(vocabulary.tokens, precompiled.map(_.node).orNull, addPrefixSpace)
+      Unigram(vocabulary.tokens, precompiled.map(_.node), addPrefixSpace)
     }
   }
 }

@@ -8,8 +8,9 @@ import firesteel.pretrained.families.TextFamily
 import firesteel.pretrained.files.{Config, ModelFiles, ModelFolder}
 
 /**
- * Combines a model's tokenizer files as `transformers` does. The result is one `tokenizer.json` that
- * runs as it is, and a `tokenizer_config.json` with the few settings that such a file cannot hold.
+ * Combines a model's tokenizer files as `transformers` does. The result is one `tokenizer.json`
+ * that runs as it is, and a `tokenizer_config.json` with the few settings that such a file cannot
+ * hold.
  */
 private[firesteel] object TokenizerFiles {
   val TokenizerJson: String = "tokenizer.json"
@@ -48,10 +49,10 @@ private[firesteel] object TokenizerFiles {
     }
     val spec = TokenizerSpec(
       tokenizerClass.pipeline(TokenVocabulary.read(files, stored), stored, settings),
-      AddedTokens.collect(files, settings, stored, tokenizerClass).toArray,
+      AddedTokens.collect(files, settings, stored, tokenizerClass),
       tokenizerClass.templateRoles.map { case (start, end) =>
         TokenizerSpec.Template(token(start), token(end), tokenizerClass.joinsLikeRoberta)
-      }.orNull,
+      },
       lowercaseFirst)
     checkTemplate(_.nonEmpty)
     val built = files.updated(TokenizerJson, reportingDamage(folder.model)(spec.build()))

@@ -1,7 +1,6 @@
 package firesteel.pretrained
 
-import com.fasterxml.jackson.annotation.JsonAutoDetect.Visibility
-import com.fasterxml.jackson.annotation.{JsonAutoDetect, JsonTypeInfo, JsonTypeName}
+import com.fasterxml.jackson.annotation.{JsonTypeInfo, JsonTypeName}
 import com.fasterxml.jackson.databind.annotation.JsonNaming
 import com.fasterxml.jackson.databind.{JsonNode, PropertyNamingStrategies}
 
@@ -9,7 +8,6 @@ import firesteel.Json
 import firesteel.bridge.Native
 
 /** Jackson writes the fields of such a class, for the struct of the same name in Rust. */
-@JsonAutoDetect(fieldVisibility = Visibility.ANY)
 @JsonNaming(classOf[PropertyNamingStrategies.SnakeCaseStrategy])
 private[pretrained] sealed trait SentToBuilder
 
@@ -17,12 +15,12 @@ private[pretrained] sealed trait SentToBuilder
  * Describes a tokenizer to `native/text/builder.rs`, which documents the fields and makes the
  * tokenizer with the builders of the `tokenizers` crate.
  *
- * @param template null if the pipeline brings its own
+ * @param template None if the pipeline brings its own
  */
 private[pretrained] final case class TokenizerSpec(
     pipeline: TokenizerSpec.Pipeline,
-    addedTokens: Array[TokenizerSpec.AddedToken],
-    template: TokenizerSpec.Template,
+    addedTokens: Seq[TokenizerSpec.AddedToken],
+    template: Option[TokenizerSpec.Template],
     lowercaseFirst: Boolean)
     extends SentToBuilder {
 
@@ -47,12 +45,15 @@ private[pretrained] object TokenizerSpec {
   @JsonTypeName("ByteLevelBpe")
   final case class ByteLevelBpe(
       vocabulary: JsonNode,
-      merges: Array[Array[String]],
+      merges: Seq[Array[String]],
       addPrefixSpace: Boolean)
       extends Pipeline
 
   @JsonTypeName("Unigram")
-  final case class Unigram(vocabulary: JsonNode, normalizer: JsonNode, addPrefixSpace: Boolean)
+  final case class Unigram(
+      vocabulary: JsonNode,
+      normalizer: Option[JsonNode],
+      addPrefixSpace: Boolean)
       extends Pipeline
 
   @JsonTypeName("Stored")

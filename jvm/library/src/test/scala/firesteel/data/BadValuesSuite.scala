@@ -26,7 +26,7 @@ class BadValuesSuite extends SparkSuite {
     .setMaxIter(2)
     .setValidationIndicatorCol("held")
 
-  test("a feature or a label beyond float is treated as infinity is") {
+  test("a feature or a label that overflows float is treated as infinite") {
     for (solver <- Seq("adam", "gd")) {
       def fit(value: Double) = regressor(solver).setHandleInvalid("skip").fit(rows(value, -value))
       val large = fit(1e39)
@@ -46,7 +46,7 @@ class BadValuesSuite extends SparkSuite {
     assert(skipped(regressor("adam").setChannelStd(Array(1e-9)), 1e30) == 2)
   }
 
-  test("scores that give no probability give no class") {
+  test("no class is predicted from scores that give no probability") {
     val scores = Seq(0.0, 1.0, Double.NaN, Double.PositiveInfinity, Double.NegativeInfinity)
     val binary = Classification.BinaryCrossEntropy
     for {
@@ -65,7 +65,7 @@ class BadValuesSuite extends SparkSuite {
     assertRefused("NaN")(ours().setMaxIter(0).fit(blobs(9)).predict(row))
   }
 
-  test("the old vectors are named, with a conversion that works") {
+  test("an mllib vector column is refused, and the suggested conversion works") {
     val old = MLUtils.convertVectorColumnsFromML(blobs(9))
     val model = ours().fit(MLUtils.convertVectorColumnsToML(old))
     val labelled = blobs(9).drop("label").crossJoin(old.select(col("features").as("label")))

@@ -100,7 +100,7 @@ class ImagesSuite extends SparkSuite {
     for ((name, picture, expected, tolerance) <- cases) {
       withClue(name) {
         val data = read(folder(name -> picture), "binaryFile")
-        // These tolerances are shares of white.
+        // These tolerances are fractions of the value of white.
         assertClose(seen(mirror(3, 2, 3), data), expected, tolerance / expected.reduce(_ max _))
       }
     }

@@ -10,12 +10,12 @@ import firesteel.SparkSuite
 import firesteel.ml.{NetworkRegressor, RestrictedBoltzmannMachine}
 import firesteel.nn._
 
-/** Rows and columns that must not pass for what they are not. */
+/** Invalid rows and columns must be reported, and never be scored as if they were valid. */
 class InvalidRowsSuite extends SparkSuite {
   private lazy val data = blobs(30, 30)
   private def regressor = new NetworkRegressor().setNetwork(Linear(1)).setMaxIter(1)
 
-  test("a feature that is not finite fails the reading of any one output, and of no other row") {
+  test("a feature that is not finite fails every output of its row, and no other row") {
     val unit = data.selectExpr("array_repeat(label / 2, 7) as features", "label")
     val autoencoder = regressor.setNetwork(Linear(7)).setLabelCol("features")
       .setErrorCol("error").setReconstructionCol("again")
@@ -43,7 +43,7 @@ class InvalidRowsSuite extends SparkSuite {
     }
   }
 
-  test("one row is refused too, as are outputs that overflow") {
+  test("predicting one invalid row fails too, and so do outputs that overflow") {
     val classifier = ours().setLayers(Array(6, 3)).setPrecision("float").setMaxIter(0)
       .setInitialWeights(Vectors.dense(Array.fill(21)(1.0))).fit(data)
     val machine =
@@ -59,13 +59,13 @@ class InvalidRowsSuite extends SparkSuite {
       classifier.transform(partitioned(Seq(huge -> 0.0))).select("probability").collect())
   }
 
-  test("a NaN label has no error, which would pass any threshold") {
+  test("a NaN label gives no error value, since NaN would pass any threshold") {
     val scored =
       regressor.setErrorCol("error").fit(data).transform(data.withColumn("label", lit(Double.NaN)))
     assert(scored.filter("error is null").count() == 60)
   }
 
-  test("a column with an empty name is no weight") {
+  test("a column with an empty name is not used as the weight") {
     val named = data.withColumn("", when(col("label") === 0, 50.0).otherwise(1.0))
     val classifier = ours().setMaxIter(1).fit(named)
     val expected = classifier.transform(data).filter("prediction = label").count() / 60.0

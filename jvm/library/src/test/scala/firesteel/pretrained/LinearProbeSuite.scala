@@ -3,7 +3,7 @@ package firesteel.pretrained
 import firesteel.ml.TextClassifier
 
 class LinearProbeSuite extends PublishedSuite {
-  test("a fit that ends where float has no digits left logs no failure") {
+  test("a fit that converges to the limit of float's precision logs no failure") {
     val tuner = new TextClassifier().setBaseModel(tiny("bert")).setFrozen(Array("backbone"))
     val endsInFailedSearches = for (count <- Seq(2, 6, 30)) yield {
       val texts = TinyModels.texts

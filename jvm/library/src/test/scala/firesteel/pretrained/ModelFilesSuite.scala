@@ -19,7 +19,10 @@ import firesteel.ml.{
 import firesteel.ml.persistence.Release
 import firesteel.pretrained.files.{ModelFiles, ModelFolder}
 
-/** What no library can be compared with: damaged files, refusals, and what a stage keeps. */
+/**
+ * Behaviour for which no Python library gives a reference: damaged files, refusals, and what a
+ * saved stage keeps.
+ */
 class ModelFilesSuite extends RecordedSettings {
   private val Bom = 0xfeff.toChar.toString
   private val Settings = "tokenizer_config.json"
@@ -72,6 +75,14 @@ class ModelFilesSuite extends RecordedSettings {
     }
   }
 
+  test("a vocabulary that no tokenizer can be built from is refused, with the model's name") {
+    val shared = having("vocab.json", "vocab.json:<mask>" -> "0")
+    assertRefused("modèle", "two tokens of the vocabulary have the id 0")(classifier(shared))
+    val unknown = written("vocab.json")
+    rewritten(unknown, "merges.txt")(_ + "no such\n")
+    assertRefused("modèle", "is damaged", "out of vocabulary")(classifier(unknown))
+  }
+
   test("only a vocabulary of a well-known size may fall short of a round number") {
     def load(lines: Int, size: Int) = {
       val folder = having("vocab.txt", "config.json:vocab_size" -> size.toString)
@@ -108,7 +119,7 @@ class ModelFilesSuite extends RecordedSettings {
     assertRefused("no room")(prompted.setMaxLength(10).transform(pairs))
   }
 
-  test("a model that keeps a text's end finds it, however long the text is") {
+  test("left truncation keeps the end of a text, however long the text is") {
     val folder = having("mean", s"$Settings:truncation_side" -> "\"left\"")
     val embedder = TextEmbedder.pretrained(folder.toString).setMaxLength(6)
     for (prompt <- Seq("", "it ")) {
@@ -211,8 +222,8 @@ class ModelFilesSuite extends RecordedSettings {
     val path = newPath()
     model.savePretrained(path)
     val again = classifier(path)
-    assert(again.blueprint.tokens("THE").toSeq == again.blueprint.tokens("the").toSeq)
-    assert(again.promptFor(again.blueprint) == "q: ")
+    assert(again.modelSpec.tokens("THE").toSeq == again.modelSpec.tokens("the").toSeq)
+    assert(again.promptFor(again.modelSpec) == "q: ")
     assert(again.transform(rows).collect().toSeq == model.transform(rows).collect().toSeq)
 
     val images = pictureRows().withColumn("label", col("id") % 2)
@@ -224,20 +235,21 @@ class ModelFilesSuite extends RecordedSettings {
   }
 
   test("timm's 1,000 nameless classes get ImageNet's names") {
-    def blueprint(more: String) = {
+    def modelSpec(more: String) = {
       val config = s"""{"architecture": "resnet18", $more}"""
       new ImageModelSpec(new ModelFiles("net", Map("config.json" -> config.getBytes(UTF_8))))
     }
     def label(named: ImageModelSpec) = named.head.target.labelOf(Array(2.0))
-    val nameless = blueprint(""""num_classes": 1000""")
+    val nameless = modelSpec(""""num_classes": 1000""")
     assert(label(
-      ImageNet.named(nameless)).toString.startsWith("great white shark, white shark, man-eater"))
-    assert(label(ImageNet.named(blueprint(""""num_classes": 3"""))) == "2")
+      ImageNet.withClassNames(nameless)).toString.startsWith("great white shark, white shark, man-eater"))
+    assert(label(ImageNet.withClassNames(modelSpec(""""num_classes": 3"""))) == "2")
     val named = having("timm", "config.json:pretrained_cfg:label_names" -> """["a", "b", "c"]""")
     assert(ImageClassificationModel.pretrained(named.toString).labels.toSeq == Seq("a", "b", "c"))
   }
 
-  test("stages of format 2 give what they gave, though their files hold keys that count now") {
+  test(
+    "stages of format 2 keep their outputs, although their files have keys that are now applied") {
     val folder = "tests/fixtures/format-2-settings"
     val stages = Seq(
       "TextClassificationModel" -> ((TextClassificationModel.load(_: String), pairs)),

@@ -5,7 +5,10 @@ import scala.util.Try
 import firesteel.ml.PublishedClassificationModel
 import firesteel.pretrained.files.Config
 
-/** One setting at a time, against `transformers`, `sentence-transformers`, `peft` and `timm`. */
+/**
+ * Changes one setting at a time in tiny models' files, and compares with results that were recorded
+ * from `transformers`, `sentence-transformers`, `peft` and `timm`.
+ */
 class SettingsSuite extends RecordedSettings {
   test("every key that the libraries read is read, refused, or known to change nothing") {
     import KnownKeys._

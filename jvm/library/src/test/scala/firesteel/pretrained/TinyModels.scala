@@ -31,8 +31,8 @@ object TinyModels {
     all.within(kind).within("ids").items.map(numbersIn(_).map(_.toInt).toSeq)
 
   def gradients(kind: String): Map[String, Double] = {
-    val own = all.within(kind).within("gradients")
-    own.keys.map(name => name -> own.number(name, 0)).toMap
+    val recorded = all.within(kind).within("gradients")
+    recorded.keys.map(name => name -> recorded.number(name, 0)).toMap
   }
 
   def uniform(name: String, count: Int): Array[Double] = {
@@ -67,13 +67,13 @@ object TinyModels {
       val listed = numbersIn(weights.within(file).within(name))
       val shape = Shape(listed.drop(2).map(_.toInt).toSeq: _*)
       val values =
-        uniform(name, shape.size).map(own => (listed(0) + (listed(1) - listed(0)) * own).toFloat)
+        uniform(name, shape.size).map(draw => (listed(0) + (listed(1) - listed(0)) * draw).toFloat)
       val (place, storedName) = stored(file, name)
       place -> Safetensors.Flat(Seq(Slice(storedName, shape, 0)), Values.of(values))
     }
-    for ((file, own) <- tensors.groupBy(_._1)) {
+    for ((file, inFile) <- tensors.groupBy(_._1)) {
       val out = created(file)
-      Safetensors.write(out, own.map(_._2))
+      Safetensors.write(out, inFile.map(_._2))
       out.close()
     }
     folder

@@ -1,7 +1,12 @@
 package firesteel.nn.io
 
 import com.fasterxml.jackson.core.JsonProcessingException
-import com.fasterxml.jackson.databind.{DeserializationFeature, JsonNode, MapperFeature, ObjectReader}
+import com.fasterxml.jackson.databind.{
+  DeserializationFeature,
+  JsonNode,
+  MapperFeature,
+  ObjectReader
+}
 
 import firesteel.Json
 import firesteel.nn.{Moments, Shape, Size2d}

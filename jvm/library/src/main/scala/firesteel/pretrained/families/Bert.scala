@@ -3,8 +3,9 @@ package firesteel.pretrained.families
 import firesteel.nn.{Embedding, Module, PositionEmbedding, Tanh}
 import firesteel.pretrained.files.Config
 
+/** BERT (Devlin et al., 2018), which the other text families vary. */
 private[firesteel] class Bert(file: Config) extends TextFamily(file) {
-  override def encoder: Encoder = Encoder.of(config, eps = 1e-12, dropout = 0.1)
+  override def encoder: EncoderConfig = EncoderConfig.of(config, eps = 1e-12, dropout = 0.1)
 
   override def words: Embedding =
     Embedding(config.size("vocab_size", 30522), encoder.width).withPaddingIndex(padding)

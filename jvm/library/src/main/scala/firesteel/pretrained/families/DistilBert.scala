@@ -3,13 +3,17 @@ package firesteel.pretrained.families
 import firesteel.nn.{Module, ReLU}
 import firesteel.pretrained.files.Config
 
+/**
+ * DistilBERT (Sanh et al., 2019). It is BERT without token types, under other config keys and
+ * tensor names.
+ */
 private[firesteel] final class DistilBert(file: Config) extends Bert(file) {
-  override def encoder: Encoder = Encoder(
+  override def encoder: EncoderConfig = EncoderConfig(
     config.size("dim", 768),
     config.size("n_layers", 6),
     config.size("n_heads", 12),
     config.size("hidden_dim", 3072),
-    Encoder.activation(config, "activation"),
+    EncoderConfig.activation(config, "activation"),
     eps = 1e-12,
     config.number("dropout", 0.1),
     config.number("attention_dropout", 0.1),

@@ -2,7 +2,7 @@ package firesteel.pretrained.families
 
 import firesteel.pretrained.files.Config
 
-/** Every family, by the name that a model's `config.json` gives it. */
+/** Lists the supported families, by the name that a model's `config.json` gives its architecture. */
 private[firesteel] object Families {
   private val ofTransformers: Map[String, Config => Family] = Map(
     "bert" -> (new Bert(_)),
@@ -19,7 +19,7 @@ private[firesteel] object Families {
       MobileNetV3.Variants.map(_ -> ((config: Config) => new MobileNetV3(config)))
 
   def of(config: Config): Family = {
-    // The first is the model's own code, which is never run.
+    // `auto_map` names Python code that comes with the model, which we never run.
     Seq("auto_map", "quantization_config").filter(config.has).foreach(config.refuse(_))
     val (key, known) =
       if (config.has("architecture")) ("architecture", ofTimm) else ("model_type", ofTransformers)

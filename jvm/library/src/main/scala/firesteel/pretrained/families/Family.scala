@@ -4,34 +4,40 @@ import firesteel.nn._
 import firesteel.pretrained.files.Config
 
 /**
- * An architecture, as one `config.json` sets it up. A network of it has a `backbone`, which gives
- * one vector for each row, and then whatever reads that.
+ * A model architecture, configured by one `config.json`. Its network consists of a `backbone`,
+ * which gives one vector for each row, and for a classifier a `head` that reads the vector.
  */
 private[firesteel] abstract class Family(val config: Config) {
 
-  /** Ours, from after `backbone.` or `head.`, and the publisher's. See [[KeyMap]]. */
+  /**
+   * Rules that map our parameter names, without `backbone.` or `head.`, to the publisher's. See
+   * [[KeyMap]].
+   */
   def backboneNames: Seq[(String, String)]
   def headNames: Seq[(String, String)]
 
-  /** What the backbone's stored names start with, in a model that has a head. */
+  /** What the names of the backbone's tensors start with in the file of a model that has a head. */
   def prefix: String
 
   /** The keys of the `config.json` that say how many layers there are. */
   def depthKey: String = "num_hidden_layers"
 
-  /** Of a tensor that has this name in a loaded model, which is what an adapter goes by. */
+  /**
+   * The name in the model's file of a tensor that `transformers` renames on loading. Adapters use
+   * the loaded names.
+   */
   def storedName(loaded: String): String = loaded
 
-  /** The class with a head, as `transformers` calls it. */
+  /** The name of the `transformers` class that has a classification head. */
   def classifierName: String
 
-  /** What the head's `classifier` reads: the backbone's vector, or that after `dense` and this. */
+  /** If there is one, the head has a `dense` layer and this activation before its `classifier`. */
   def headActivation: Option[Module] = None
 
   /** A step size for Adam that suits fine-tuning. */
   def stepSize: Double
 
-  /** The stored shape of a parameter that has one of its own. */
+  /** The shape of a parameter in the model's file, where that differs from ours. */
   def storedShape(name: String, shape: Shape): Shape = shape
 
   final def head(features: Int, outputs: Int): Module = {
@@ -45,15 +51,16 @@ private[firesteel] object Family {
   val Head: String = "head"
 }
 
+/** A transformer encoder over token, token type and position embeddings. */
 private[firesteel] abstract class TextFamily(file: Config) extends Family(file) {
-  def encoder: Encoder
+  def encoder: EncoderConfig
   def words: Embedding
   def positions: PositionEmbedding
 
   /** The `transformers` class of its tokenizer, unless the model names another. */
   def tokenizerName: String
 
-  /** 0 for a model that does not tell a pair's texts apart. */
+  /** The number of token types, which is 0 for a model that does not tell the texts of a pair apart. */
   def typeCount: Int
 
   final def maxLength: Int = positions.count - positions.paddingIndex - 1
@@ -70,17 +77,23 @@ private[firesteel] abstract class TextFamily(file: Config) extends Family(file) 
       .into(
         positions.named("positions"),
         LayerNorm(encoder.eps).named("norm"),
-        encoder.dropped(training))
+        encoder.dropoutLayer(training))
     Sequential(Graph(embedded).named("embeddings") +: encoder.pooled(pooling, training): _*)
       .named(Family.Backbone)
   }
 }
 
+/** A network that takes images of one fixed size. */
 private[firesteel] abstract class ImageFamily(file: Config) extends Family(file) {
 
-  /** @param forHead whether a classifier reads it, which may take more than the embedding */
-  def body(frame: Size2d, forHead: Boolean, training: Boolean): Seq[Module]
+  /**
+   * The layers of the backbone.
+   *
+   * @param forHead whether a classifier reads the result, which may then hold more than the
+   *   embedding
+   */
+  def body(imageSize: Size2d, forHead: Boolean, training: Boolean): Seq[Module]
 
   /** The `transformers` class that prepares its images, unless the model names another. */
-  def processor: String = ""
+  def processorName: String = ""
 }

@@ -4,7 +4,7 @@ import firesteel.models.ResNet
 import firesteel.nn.{Module, Size2d}
 import firesteel.pretrained.files.Config
 
-/** A model of timm's, whose tensors have our own names. */
+/** A model from timm. Our layers have timm's names, so only the classifier needs renaming. */
 private[firesteel] abstract class TimmFamily(file: Config, classifier: String)
     extends ImageFamily(file) {
   config.expect("global_pool", "avg")
@@ -20,12 +20,13 @@ private[firesteel] abstract class TimmFamily(file: Config, classifier: String)
   final override def headNames: Seq[(String, String)] = Seq("classifier" -> classifier)
 }
 
+/** timm's ResNet, Wide ResNet and ResNeXt. */
 private[firesteel] final class TimmResNet(file: Config) extends TimmFamily(file, "fc") {
-  override def body(frame: Size2d, forHead: Boolean, training: Boolean): Seq[Module] = {
-    val (depths, neck, groups) = TimmResNet.Variants(architecture)
+  override def body(imageSize: Size2d, forHead: Boolean, training: Boolean): Seq[Module] = {
+    val (depths, bottleneckFactor, groups) = TimmResNet.Variants(architecture)
     val planes = if (arguments.has("channels")) arguments.sizes("channels") else ResNet.Planes
     val blocks = if (arguments.has("layers")) arguments.sizes("layers") else depths
-    ResNet.usual(blocks, neck, planes).copy(groups = groups).body
+    ResNet.usual(blocks, bottleneckFactor, planes).copy(groups = groups).body
   }
 
   override def stepSize: Double = TimmResNet.StepSize
@@ -34,7 +35,10 @@ private[firesteel] final class TimmResNet(file: Config) extends TimmFamily(file,
 private[firesteel] object TimmResNet {
   val StepSize: Double = 2e-4
 
-  /** The blocks in each stage, a bottleneck's channels for each plane, and its groups. */
+  /**
+   * For each architecture: the blocks in each stage, the width factor of its bottlenecks if it has
+   * any, and the groups of their convolutions.
+   */
   val Variants: Map[String, (Seq[Int], Option[Int], Int)] = Map(
     "resnet18" -> ((Seq(2, 2, 2, 2), None, 1)),
     "resnet26" -> ((Seq(2, 2, 2, 2), Some(1), 1)),
@@ -48,6 +52,7 @@ private[firesteel] object TimmResNet {
     "resnext101_32x8d" -> ((Seq(3, 4, 23, 3), Some(4), 32)))
 }
 
+/** The ResNet of `transformers`, whose config gives the size of each stage. */
 private[firesteel] final class TransformersResNet(file: Config) extends ImageFamily(file) {
   config.expect("num_channels", "3")
   config.expect("hidden_act", "relu")
@@ -55,12 +60,12 @@ private[firesteel] final class TransformersResNet(file: Config) extends ImageFam
 
   private val depths: Seq[Int] = config.sizes("depths")
 
-  override def body(frame: Size2d, forHead: Boolean, training: Boolean): Seq[Module] = {
-    val hasNecks = config.text("layer_type", "bottleneck") == "bottleneck"
+  override def body(imageSize: Size2d, forHead: Boolean, training: Boolean): Seq[Module] = {
+    val hasBottlenecks = config.text("layer_type", "bottleneck") == "bottleneck"
     val stages = depths.zip(config.sizes("hidden_sizes")).zipWithIndex.map {
       case ((blocks, channels), index) =>
         val stride = if (index > 0 || config.flag("downsample_in_first_stage", false)) 2 else 1
-        ResNet.Stage(blocks, channels, stride, Some(channels / 4).filter(_ => hasNecks))
+        ResNet.Stage(blocks, channels, stride, Some(channels / 4).filter(_ => hasBottlenecks))
     }
     val stridesFirst = config.flag("downsample_in_bottleneck", false)
     ResNet(stages, config.size("embedding_size", 64), stridesFirst = stridesFirst).body
@@ -69,16 +74,16 @@ private[firesteel] final class TransformersResNet(file: Config) extends ImageFam
   override def depthKey: String = "depths and hidden_sizes"
   override def prefix: String = "resnet."
   override def classifierName: String = "ResNetForImageClassification"
-  override def processor: String = "ConvNext"
+  override def processorName: String = "ConvNext"
   override def stepSize: Double = TimmResNet.StepSize
 
   override def backboneNames: Seq[(String, String)] = {
     def pair(conv: String, norm: String, stored: String): Seq[(String, String)] =
       Seq(conv -> s"$stored.convolution", norm -> s"$stored.normalization")
     pair("conv1", "bn1", "embedder.embedder") ++ depths.indices.flatMap { stage =>
-      val (own, stored) = (s"layer${stage + 1}.#", s"encoder.stages.$stage.layers.#")
-      pair(s"$own.downsample.0", s"$own.downsample.1", s"$stored.shortcut") ++
-        (1 to 3).flatMap(at => pair(s"$own.conv$at", s"$own.bn$at", s"$stored.layer.${at - 1}"))
+      val (ours, stored) = (s"layer${stage + 1}.#", s"encoder.stages.$stage.layers.#")
+      pair(s"$ours.downsample.0", s"$ours.downsample.1", s"$stored.shortcut") ++
+        (1 to 3).flatMap(at => pair(s"$ours.conv$at", s"$ours.bn$at", s"$stored.layer.${at - 1}"))
     }
   }
 

@@ -3,7 +3,12 @@ package firesteel.pretrained.families
 import firesteel.nn.PositionEmbedding
 import firesteel.pretrained.files.Config
 
-/** XLM-R is the same, but for its tokenizer and its `name`. */
+/**
+ * RoBERTa (Liu et al., 2019), whose positions start after the padding id. XLM-R differs only in its
+ * tokenizer.
+ *
+ * @param name how the names of the family's classes in `transformers` start
+ */
 private[firesteel] class Roberta(file: Config, name: String) extends Bert(file) {
   override def positions: PositionEmbedding = PositionEmbedding(positionCount, padding)
 

@@ -3,34 +3,39 @@ package firesteel.pretrained.families
 import firesteel.nn._
 import firesteel.pretrained.files.Config
 
+/**
+ * The Vision Transformer (Dosovitskiy et al., 2020): an encoder over a class token and the image's
+ * patches.
+ */
 private[firesteel] class Vit(file: Config) extends ImageFamily(file) {
   config.expect("num_channels", "3")
 
-  def encoder: Encoder =
-    Encoder.of(config, eps = 1e-12, dropout = 0).copy(normsFirst = true)
-  protected def pooling(forHead: Boolean): Seq[PooledSteps] = Seq(Encoder.First)
+  def encoder: EncoderConfig =
+    EncoderConfig.of(config, eps = 1e-12, dropout = 0).copy(preNorm = true)
+  protected def pooling(forHead: Boolean): Seq[PooledSteps] = Seq(EncoderConfig.First)
 
   protected def patch: Int = config.size("patch_size", 16)
   protected final def side: Int = config.size("image_size", 224)
 
-  protected def check(frame: Size2d): Unit =
+  protected def check(imageSize: Size2d): Unit =
     require(
-      frame == Size2d(side, side),
-      s"The ${config.source} has an image_size of $side, but its images are prepared at $frame. Make them agree.")
+      imageSize == Size2d(side, side),
+      s"The ${config.source} has an image_size of $side, but its images are prepared at $imageSize. Make them agree.")
 
-  final override def body(frame: Size2d, forHead: Boolean, training: Boolean): Seq[Module] = {
-    check(frame)
+  final override def body(imageSize: Size2d, forHead: Boolean, training: Boolean): Seq[Module] = {
+    check(imageSize)
     val embeddings = Sequential(
       Conv2d(encoder.width, patch, stride = patch).named("patches"),
       ImageSteps().named("steps"),
-      PositionEmbedding(1 + (frame.height / patch) * (frame.width / patch)).named("positions"),
-      encoder.dropped(training))
+      PositionEmbedding(
+        1 + (imageSize.height / patch) * (imageSize.width / patch)).named("positions"),
+      encoder.dropoutLayer(training))
     embeddings.named("embeddings") +: encoder.pooled(pooling(forHead), training)
   }
 
   override def prefix: String = "vit."
   override def classifierName: String = "ViTForImageClassification"
-  override def processor: String = "ViT"
+  override def processorName: String = "ViT"
   override def stepSize: Double = 0.015 / encoder.width
 
   override def backboneNames: Seq[(String, String)] = Seq(
@@ -48,8 +53,11 @@ private[firesteel] class Vit(file: Config) extends ImageFamily(file) {
   override def headNames: Seq[(String, String)] = Nil
 
   override def storedName(loaded: String): String =
-    renamings.foldLeft(loaded) { case (name, (now, stored)) => name.replaceFirst(now, stored) }
+    renamings.foldLeft(loaded) { case (name, (pattern, stored)) =>
+      name.replaceFirst(pattern, stored)
+    }
 
+  /** Pairs of a pattern in a loaded tensor's name, and what the model's file has in its place. */
   protected def renamings: Seq[(String, String)] = Vit.AttentionNames ++ Seq(
     "^layers" -> "encoder.layer",
     "mlp.fc1" -> "intermediate.dense",

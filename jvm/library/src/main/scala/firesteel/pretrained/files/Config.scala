@@ -5,17 +5,22 @@ import com.fasterxml.jackson.databind.node.ObjectNode
 
 import firesteel.Messages
 
-/** A JSON object of a published model. `source` names it in messages. A null counts as absent. */
+/**
+ * A JSON object from a published model's files, with getters that check each value's type. A null
+ * is treated as an absent key.
+ *
+ * @param source what error messages call the file
+ */
 private[firesteel] final class Config(val source: String, val node: JsonNode) {
   private val Fix: String = "Fix the file, or copy it again."
 
   def has(key: String): Boolean = node.hasNonNull(key)
 
-  /** Whether it has a value that asks for something: neither false nor empty. */
+  /** Whether the key has a value that turns something on, and so is neither false nor empty. */
   def isSet(key: String): Boolean =
     has(key) && !Set("false", "\"\"", "[]", "{}")(node.get(key).toString)
 
-  /** To edit. It shares its values with this one. */
+  /** A shallow copy, to which keys can be added without changing this object. */
   def copied: ObjectNode = node match {
     case all: ObjectNode => all.objectNode().setAll[ObjectNode](all)
     case _ => throw new IllegalArgumentException(s"The $source must be a JSON object. $Fix")
@@ -27,17 +32,22 @@ private[firesteel] final class Config(val source: String, val node: JsonNode) {
     all.result()
   }
 
+  /** The object or the list under this key. It is empty if the key is absent. */
   def within(key: String): Config = new Config(source, node.path(key))
 
-  /** Of a list. */
+  /** The elements, if this is a list. */
   def items: Seq[Config] = (0 until node.size).map(at => new Config(source, node.path(at)))
 
+  /** Reads a whole number above 0. */
   def size(key: String): Int = sizeIn(key, node.path(key))
   def size(key: String, default: Int): Int = if (has(key)) size(key) else default
   def sizes(key: String): Seq[Int] = listed(key).map(sizeIn(key, _))
 
+  /** Reads a whole number that may be 0. */
   def index(key: String, default: Int): Int =
-    read(key, default, "a whole number from 0")(own => own.isInt && own.intValue >= 0, _.intValue)
+    read(key, default, "a whole number from 0")(
+      value => value.isInt && value.intValue >= 0,
+      _.intValue)
 
   def number(key: String, default: Double): Double =
     read(key, default, "a number")(_.isNumber, _.doubleValue)
@@ -48,11 +58,11 @@ private[firesteel] final class Config(val source: String, val node: JsonNode) {
   def text(key: String, default: String): String =
     read(key, default, "text")(_.isTextual, _.textValue)
 
-  /** One value stands for a list of it. */
+  /** Reads a list of strings. A single string is read as a list of one. */
   def texts(key: String): Seq[String] =
     if (node.path(key).isArray) listed(key).map(_.asText) else Seq(key).filter(has).map(text(_, ""))
 
-  /** One for each of red, green and blue, or one for all. */
+  /** Reads a number for each of red, green and blue. A single number applies to all three. */
   def colours(key: String, default: Seq[Double]): Seq[Double] =
     if (!has(key)) default
     else {
@@ -61,11 +71,11 @@ private[firesteel] final class Config(val source: String, val node: JsonNode) {
       all.map(_.doubleValue)
     }
 
-  /** Refuses an option that would change the model's results, unless it has one of these values. */
+  /** Refuses the model if it has this key with any value other than the `implemented` ones. */
   def expect(key: String, implemented: String*): Unit =
     if (has(key) && !implemented.contains(node.get(key).asText)) refuse(key, implemented)
 
-  /** For a key whose null the publisher's library does not take for its absence. */
+  /** Refuses a null, for a key where the publisher's library treats null differently from absence. */
   def refuseNull(key: String): Unit = if (node.path(key).isNull) refuse(key)
 
   def refuse(key: String, implemented: Seq[String] = Nil): Nothing = {
@@ -83,10 +93,10 @@ private[firesteel] final class Config(val source: String, val node: JsonNode) {
     else damaged(key, "a whole number above 0")
 
   private def read[A](key: String, default: A, kind: String)(
-      suits: JsonNode => Boolean,
+      isValid: JsonNode => Boolean,
       value: JsonNode => A): A =
     if (!has(key)) default
-    else if (suits(node.get(key))) value(node.get(key)) else damaged(key, kind)
+    else if (isValid(node.get(key))) value(node.get(key)) else damaged(key, kind)
 
   private def damaged(key: String, kind: String): Nothing = throw new IllegalArgumentException(
     s"The $source needs $kind as its $key. $Fix")

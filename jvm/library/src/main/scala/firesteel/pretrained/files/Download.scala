@@ -10,28 +10,35 @@ import scala.annotation.tailrec
 import org.apache.commons.codec.binary.Hex
 import org.apache.commons.codec.digest.DigestUtils
 
-/** Fetches one file from the Hub, and checks its bytes against its tag. */
-private[pretrained] final class Download(hub: Hub, id: String, name: String, listing: Listing) {
-  import listing.tag
+/** Downloads one file from the Hub, and checks its bytes against the digest in its ETag. */
+private[pretrained] final class Download(hub: Hub, id: String, name: String, remote: RemoteFile) {
+  import remote.etag
 
-  private val looksLikeDigest: Boolean = tag.matches("[0-9a-f]{32}|[0-9a-f]{40}|[0-9a-f]{64}")
+  private val looksLikeDigest: Boolean = etag.matches("[0-9a-f]{32}|[0-9a-f]{40}|[0-9a-f]{64}")
 
-  /** A mirror's own tags, such as a time and a length, may be the same for two files. */
-  private val untaggedBlob: String = DigestUtils.sha1Hex(s"${listing.commit}/$name")
+  /**
+   * The name in the cache for a file whose ETag is no digest. A mirror may make its ETags from a
+   * time and a length, so they can be equal for two files.
+   */
+  private val untaggedBlob: String = DigestUtils.sha1Hex(s"${remote.commit}/$name")
 
-  val expectedBlob: String = if (looksLikeDigest) tag else untaggedBlob
+  val expectedBlob: String = if (looksLikeDigest) etag else untaggedBlob
 
-  /** Gives the name of the blob that `target` is to become. */
+  /**
+   * Downloads the file into `target`, and returns the name that it should have among the cache's
+   * blobs.
+   */
   def into(target: Path): String = {
     @tailrec
-    def attempt(earlier: List[String]): String = {
+    def attempt(earlierDigests: List[String]): String = {
       fill(target)
-      if (!looksLikeDigest || kindsOfDigest(target).exists(digest(_, target) == tag)) expectedBlob
+      if (!looksLikeDigest || possibleDigests(target).exists(digest(_, target) == etag))
+        expectedBlob
       else {
         val found = digest(DigestUtils.getSha256Digest, target)
-        // A mirror's ETag may only look like a digest.
-        if (!listing.isLinked && earlier.contains(found)) untaggedBlob
-        else if (earlier.length < 2) attempt(found :: earlier)
+        // A mirror's ETag may only look like a digest, so two equal downloads are accepted too.
+        if (!remote.isLinked && earlierDigests.contains(found)) untaggedBlob
+        else if (earlierDigests.length < 2) attempt(found :: earlierDigests)
         else throw Hub.brokenDownload(id, name, "its bytes are not the published ones")
       }
     }
@@ -41,18 +48,18 @@ private[pretrained] final class Download(hub: Hub, id: String, name: String, lis
   private def fill(target: Path): Unit = {
     val channel = FileChannel.open(target, CREATE, TRUNCATE_EXISTING, WRITE)
     try {
-      hub.download(id, name, listing, channel)
+      hub.download(id, name, remote, channel)
       channel.force(true)
     } finally channel.close()
   }
 
-  private def kindsOfDigest(file: Path): Seq[MessageDigest] = tag.length match {
+  private def possibleDigests(file: Path): Seq[MessageDigest] = etag.length match {
     case 32 => Seq(DigestUtils.getMd5Digest)
     case 64 => Seq(DigestUtils.getSha256Digest)
     case _ =>
-      val gitsHeader = s"blob ${Files.size(file)}${0.toChar}"
+      val gitHeader = s"blob ${Files.size(file)}${0.toChar}"
       Seq(
-        DigestUtils.updateDigest(DigestUtils.getSha1Digest, gitsHeader),
+        DigestUtils.updateDigest(DigestUtils.getSha1Digest, gitHeader),
         DigestUtils.getSha1Digest)
   }
 

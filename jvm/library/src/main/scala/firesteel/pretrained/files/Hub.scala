@@ -13,30 +13,41 @@ import io.firesteel.shaded.org.apache.hc.core5.http.{ClassicHttpResponse, HttpRe
 
 import firesteel.Json
 
-/** What the Hub says of a file. */
+/** The Hub's answer to a request for a file's metadata. */
 private[pretrained] sealed trait Lookup
 
-/** `tag` is a digest of the file's bytes if it `isLinked`, as an X-Linked-Etag, and else any text. */
-private[pretrained] final case class Listing(
+/**
+ * The file exists.
+ *
+ * @param isLinked whether `etag` came as X-Linked-Etag, and so is surely a digest of the file's
+ *   bytes
+ */
+private[pretrained] final case class RemoteFile(
     commit: String,
-    tag: String,
+    etag: String,
     isLinked: Boolean,
     size: Long) extends Lookup
 
-/** The Hub's own word that this commit has no such file. */
+/** The Hub has said, with its own error code, that this commit has no such file. */
 private[pretrained] final case class NoEntry(commit: String) extends Lookup
 
-/** A 404 without that word. Some mirrors give no other, but a proxy may give it for any file. */
+/**
+ * A 404 without that code. Some mirrors answer so for a missing file, but a faulty proxy may do it
+ * for any file.
+ */
 private[pretrained] case object Bare404 extends Lookup
 
-/** All the files of a commit. */
-private[pretrained] final case class Contents(commit: String, names: Set[String])
+/** The names of all the files in a commit. */
+private[pretrained] final case class CommitFiles(commit: String, names: Set[String])
 
-/** The Hub gave no answer or a refusal, so the cache may stand in for it. */
+/** The Hub did not answer, or refused the request. A cached copy of the model may be used instead. */
 private[pretrained] final class HubFailure(message: String, cause: Throwable = null)
     extends IOException(message, cause)
 
-/** The requests that Hugging Face's Hub answers. See [[Retries]] for `patient`. */
+/**
+ * A client for the requests that we make to Hugging Face's Hub. [[RetryPolicy]] explains
+ * `isEssential`.
+ */
 private[pretrained] final class Hub(
     environment: Map[String, String],
     firstPauseMillis: Long = 500) {
@@ -45,28 +56,39 @@ private[pretrained] final class Hub(
 
   import settings.endpoint
 
-  /** A bare 404 is believed only if it comes twice. */
-  def lookUp(id: String, revision: String, name: String, patient: Boolean): Lookup = {
-    val file = Some(name).filter(_ != ModelFiles.Main)
+  /**
+   * Asks for a file's metadata. A 404 without the Hub's error code is returned only if it comes
+   * twice.
+   */
+  def lookUp(id: String, revision: String, name: String, isEssential: Boolean): Lookup = {
+    val file = Some(name).filter(_ != ModelFiles.ConfigJson)
     def once(): Lookup =
-      ask("HEAD", id, fileUrl(id, revision, name), patient, file)(lookupIn(id, revision, _))
+      request("HEAD", id, fileUrl(id, revision, name), isEssential, file)(lookupIn(id, revision, _))
     val first = once()
     if (first == Bare404) once() else first
   }
 
-  /** None from a mirror that offers no list of files. */
-  def contents(id: String, revision: String): Option[Contents] =
-    Try(ask("GET", id, url(s"api/models/$id/revision", revision), patient = false) { response =>
-      val model = Json.pythonReader.readTree(response.getEntity.getContent)
-      val names = model.path("siblings").findValuesAsText("rfilename").toArray(Array.empty[String])
-      Contents(model.path("sha").asText(revision), names.toSet)
+  /**
+   * Lists the model's files, or returns None if the server offers no such list, as some mirrors do
+   * not.
+   */
+  def contents(id: String, revision: String): Option[CommitFiles] =
+    Try(request("GET", id, url(s"api/models/$id/revision", revision), isEssential = false) {
+      response =>
+        val model = Json.pythonReader.readTree(response.getEntity.getContent)
+        val names =
+          model.path("siblings").findValuesAsText("rfilename").toArray(Array.empty[String])
+        CommitFiles(model.path("sha").asText(revision), names.toSet)
     }).toOption.filter(found => Hub.isCommit(found.commit) && found.names.nonEmpty)
 
-  /** Fills the empty `target`, and goes on from where it was if the connection is cut. */
-  def download(id: String, name: String, listing: Listing, target: FileChannel): Unit = {
+  /**
+   * Downloads a file into the empty `target`. If the connection breaks, it resumes from the last
+   * byte.
+   */
+  def download(id: String, name: String, remote: RemoteFile, target: FileChannel): Unit = {
     @tailrec
-    def resume(retries: Retries, failures: Int, furthest: Long): Unit =
-      appendRest(id, name, listing, target) match {
+    def resume(retries: RetryPolicy, failures: Int, furthest: Long): Unit =
+      appendRest(id, name, remote, target) match {
         case None =>
         case Some(cause) =>
           // A large file may need any number of tries, as long as each gets further.
@@ -80,15 +102,15 @@ private[pretrained] final class Hub(
     resume(newRetries(true), failures = 0, furthest = 0)
   }
 
-  /** The cause, if the file is still not whole. */
+  /** Requests the bytes that `target` lacks. Returns the reason if the file is still incomplete. */
   private def appendRest(
       id: String,
       name: String,
-      listing: Listing,
+      remote: RemoteFile,
       target: FileChannel): Option[String] = {
     val start = target.size
     val range = if (start > 0) Map("Range" -> s"bytes=$start-") else Map.empty[String, String]
-    ask("GET", id, fileUrl(id, listing.commit, name), patient = true, Some(name), range) {
+    request("GET", id, fileUrl(id, remote.commit, name), isEssential = true, Some(name), range) {
       response =>
         val code = response.getCode
         val resumes =
@@ -98,8 +120,8 @@ private[pretrained] final class Hub(
         else {
           try {
             response.getEntity.getContent.transferTo(Channels.newOutputStream(target))
-            if (target.size >= listing.size) None
-            else Some(s"${target.size} of its ${listing.size} bytes came")
+            if (target.size >= remote.size) None
+            else Some(s"${target.size} of its ${remote.size} bytes came")
           } catch { case failure: IOException if target.isOpen => Some(failure.toString) }
         }
     }
@@ -107,36 +129,49 @@ private[pretrained] final class Hub(
 
   private def lookupIn(id: String, revision: String, response: HttpResponse): Lookup = {
     val commit = header(response, "X-Repo-Commit").filter(Hub.isCommit)
-    val tag = header(response, "X-Linked-Etag").orElse(header(response, "ETag"))
+    val etag = header(response, "X-Linked-Etag").orElse(header(response, "ETag"))
     (response.getCode, header(response, "X-Error-Code")) match {
       case (404, Some("EntryNotFound")) if commit.nonEmpty => NoEntry(commit.get)
       case (404, Some("RevisionNotFound")) => throw new IOException(Hub.unknownModel(id, revision))
       case (404, _) => Bare404
-      case (code, _) if commit.nonEmpty && tag.nonEmpty =>
+      case (code, _) if commit.nonEmpty && etag.nonEmpty =>
         val length = header(response, "Content-Length").filter(_ => code == 200)
         val size = header(response, "X-Linked-Size").orElse(length).filter(_.matches("\\d{1,18}"))
-        val bare = tag.get.stripPrefix("W/").replace("\"", "")
-        Listing(commit.get, bare, response.containsHeader("X-Linked-Etag"), size.fold(0L)(_.toLong))
+        val bare = etag.get.stripPrefix("W/").replace("\"", "")
+        RemoteFile(
+          commit.get,
+          bare,
+          response.containsHeader("X-Linked-Etag"),
+          size.fold(0L)(_.toLong))
       case _ =>
         throw new HubFailure(
           s"$endpoint answered for '$id', but not as the Hub does. Check HF_ENDPOINT, and any proxy.")
     }
   }
 
-  /** `file` is given once the model is known to exist. */
-  private def ask[A](
+  /**
+   * Sends a request, and turns an error status into a [[HubFailure]].
+   *
+   * @param file is given once the model is known to exist, so that an error names the file and not
+   *   the model
+   */
+  private def request[A](
       method: String,
       id: String,
       path: String,
-      patient: Boolean,
+      isEssential: Boolean,
       file: Option[String] = None,
       headers: Map[String, String] = Map.empty)(read: ClassicHttpResponse => A): A =
-    connection.send(method, path, headers, newRetries(patient))(unreachable(id, _)) { response =>
-      for (cause <- refusal(id, file, response)) throw new HubFailure(cause)
-      read(response)
+    connection.send(method, path, headers, newRetries(isEssential))(unreachable(id, _)) {
+      response =>
+        for (cause <- errorMessage(id, file, response)) throw new HubFailure(cause)
+        read(response)
     }
 
-  private def refusal(id: String, file: Option[String], response: HttpResponse): Option[String] = {
+  private def errorMessage(
+      id: String,
+      file: Option[String],
+      response: HttpResponse): Option[String] = {
     def giveToken: String =
       if (settings.withholdsToken)
         "unset HF_HUB_DISABLE_IMPLICIT_TOKEN, which withholds every token"
@@ -161,7 +196,7 @@ private[pretrained] final class Hub(
 
   private def unreachable(id: String, cause: IOException): HubFailure = {
     val fix =
-      if (Retries.isUntrusted(cause))
+      if (RetryPolicy.isUntrusted(cause))
         "Add its certificate's issuer to the trust store of the driver's JVM"
       else "Check the driver's network, HTTPS_PROXY and HF_ENDPOINT"
     new HubFailure(
@@ -172,7 +207,8 @@ private[pretrained] final class Hub(
 
   private def viaProxy: String = settings.proxies.of(endpoint.host).fold("")(" through " + _)
 
-  private def newRetries(patient: Boolean): Retries = new Retries(patient, firstPauseMillis)
+  private def newRetries(isEssential: Boolean): RetryPolicy =
+    new RetryPolicy(isEssential, firstPauseMillis)
 
   private def header(response: HttpResponse, name: String): Option[String] =
     Option(response.getFirstHeader(name)).map(_.getValue)
@@ -186,10 +222,10 @@ private[pretrained] final class Hub(
 
 private[pretrained] object Hub {
 
-  /** An id, and perhaps a revision. */
+  /** Matches a model's id, which may be followed by `@revision`. */
   val Name: Regex = """((?:\w[\w.-]*/)?\w[\w.-]*)(?:@(\w[\w.-]*(?:/\w[\w.-]*)*))?""".r
 
-  /** It becomes a folder's name. */
+  /** A commit becomes the name of a folder in the cache, so it must have no special characters. */
   private def isCommit(text: String): Boolean = text.matches("[\\w-]+")
 
   def unknownModel(id: String, revision: String): String =

@@ -12,16 +12,20 @@ import org.slf4j.LoggerFactory
 import firesteel.Json
 
 /**
- * One repository in the cache that Python's `huggingface_hub` keeps. Others may be using it, so a
- * file appears only when it is whole. It may be read-only, so no record is essential.
+ * One model's folder in the cache that we share with Python's `huggingface_hub`.
+ *
+ * In that folder, `blobs` holds file contents, `snapshots` links to them by commit and name, `refs`
+ * maps revisions to commits, and `.no_exist` has a mark for each file that was found absent. Other
+ * processes may be using the cache, so a file appears only once it is complete. It may also be
+ * read-only, so a failure to record something is ignored.
  */
 private[pretrained] final class HubCache(settings: HubSettings, id: String) {
   private val root: Path = settings.cache.resolve(s"models--${id.replace("/", "--")}")
 
-  /** The commit that this revision last meant, if it has been fetched. */
+  /** The commit that this revision last resolved to, if that commit's `config.json` is cached. */
   def commitOf(revision: String): Option[String] = {
     val named = Try(Files.readString(reference(revision)).trim).getOrElse(revision)
-    Some(named).filter(commit => Files.exists(snapshot(commit, ModelFiles.Main)))
+    Some(named).filter(commit => Files.exists(snapshot(commit, ModelFiles.ConfigJson)))
   }
 
   def recordCommit(revision: String, commit: String): Unit = record(reference(revision), commit)
@@ -29,33 +33,37 @@ private[pretrained] final class HubCache(settings: HubSettings, id: String) {
   def snapshot(commit: String): Path = root.resolve("snapshots").resolve(commit)
   def snapshot(commit: String, name: String): Path = within("snapshots", commit, name)
 
-  /** Whether a load has come to its end. Every client fetches the weights last. */
-  def isWarm(commit: String): Boolean =
+  /** Whether the weights are cached. Every client fetches them last, so some load has then finished. */
+  def hasWeights(commit: String): Boolean =
     Option(snapshot(commit).toFile.list()).exists(_.exists(_.endsWith(".safetensors")))
 
   /**
-   * Whether Python's `snapshot_download` seems to have fetched it all. Nothing else wants this
-   * file.
+   * Whether Python's `snapshot_download` seems to have fetched the whole model. Nothing else
+   * fetches `.gitattributes`.
    */
-  def isWhole(commit: String): Boolean =
-    isWarm(commit) && Files.exists(snapshot(commit, ".gitattributes"))
+  def hasAllFiles(commit: String): Boolean =
+    hasWeights(commit) && Files.exists(snapshot(commit, ".gitattributes"))
 
-  /** All the commit's files, where Python's `snapshot_download` has listed them. */
+  /**
+   * A test of whether the commit has a file, if Python's `snapshot_download` has stored its list of
+   * files.
+   */
   def fileNames(commit: String): Option[String => Boolean] = {
     val file = root.resolve("trees").resolve(s"$commit.json").toFile
     val files = Try(Json.mapper.readTree(file).path("files")).toOption
-    files.filter(_.has(ModelFiles.Main)).map(all => name => all.has(name))
+    files.filter(_.has(ModelFiles.ConfigJson)).map(all => name => all.has(name))
   }
 
   /**
-   * Python's marks are empty, and so are those that an earlier release left for any 404. Ours hold
-   * a text, by which they are told from those.
+   * Whether we have confirmed that the file is absent. Our marks have text in them. Python's are
+   * empty, as are those that an earlier release of Firesteel left after any 404.
    */
   def isSurelyAbsent(commit: String, name: String): Boolean = mark(commit, name).toFile.length > 0
 
   def wasFoundAbsent(commit: String, name: String): Boolean =
     Files.exists(mark(commit, name)) || wasDeniedTwice(commit, name)
 
+  /** Whether a server has answered 404 twice for this file, without the Hub's error code. */
   def wasDeniedTwice(commit: String, name: String): Boolean =
     Files.exists(unconfirmedMark(commit, name))
 
@@ -72,9 +80,11 @@ private[pretrained] final class HubCache(settings: HubSettings, id: String) {
       Try(Files.deleteIfExists(wrong))
 
   /**
-   * Where the file now is: in the snapshot or, if the cache is read-only, in a temporary folder.
+   * Adds a file to the cache, and returns its path. If the cache is read-only, the file goes to a
+   * temporary folder.
    *
-   * @param download runs unless there is a blob of this name, and names the one that it has filled
+   * @param download is called unless the blob exists. It fills the given path, and returns the
+   *   blob's final name
    */
   def store(commit: String, name: String, blobName: String)(download: Path => String): Path = {
     def fetched(blob: Path): Path = if (Files.exists(blob)) blob else writeBeside(blob)(download)
@@ -82,7 +92,7 @@ private[pretrained] final class HubCache(settings: HubSettings, id: String) {
     val expected = root.resolve("blobs").resolve(blobName)
     if (Seq(expected, link).forall(file => canWriteIn(file.getParent))) {
       val blob = fetched(expected)
-      if (!Files.exists(link)) Files.deleteIfExists(link) // Its blob was gone.
+      if (!Files.exists(link)) Files.deleteIfExists(link) // Removes a dangling link.
       if (!settings.usesLinks || !linked(link, blob)) replace(link)(Files.copy(blob, _))
       link
     } else if (Files.exists(expected)) expected
@@ -98,7 +108,7 @@ private[pretrained] final class HubCache(settings: HubSettings, id: String) {
   private def reference(revision: String): Path = root.resolve("refs").resolve(revision)
   private def mark(commit: String, name: String): Path = within(".no_exist", commit, name)
 
-  /** Out of the sight of Python, which would believe it for good. */
+  /** These marks are kept where Python does not look, because it would trust them for ever. */
   private def unconfirmedMark(commit: String, name: String): Path =
     within(".no_exist_unconfirmed", commit, name)
 
@@ -109,7 +119,7 @@ private[pretrained] final class HubCache(settings: HubSettings, id: String) {
     Try(if (!Files.isDirectory(folder))
       Files.createDirectories(folder)).isSuccess && Files.isWritable(folder)
 
-  /** Mounted object stores have no links. */
+  /** Tries to make a symbolic link, which fails on a mounted object store. */
   private def linked(link: Path, blob: Path): Boolean =
     try {
       Files.createSymbolicLink(link, link.getParent.relativize(blob))
@@ -127,7 +137,10 @@ private[pretrained] final class HubCache(settings: HubSettings, id: String) {
     target.getFileName.toString
   }
 
-  /** `write` gives the name under which the file appears. */
+  /**
+   * Lets `write` fill a temporary file beside `place`, and then renames that to the name that
+   * `write` returns.
+   */
   private def writeBeside(place: Path)(write: Path => String): Path = {
     val partial = place.resolveSibling(s"${UUID.randomUUID}.incomplete")
     try Files.move(partial, place.resolveSibling(write(partial)), ATOMIC_MOVE)

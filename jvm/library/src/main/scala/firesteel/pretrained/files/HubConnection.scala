@@ -27,13 +27,16 @@ import io.firesteel.shaded.org.apache.hc.core5.util.Timeout
 
 import firesteel.bridge.Build
 
-/** Sets Apache's HTTP client up for the Hub: its proxies, redirects, retries and token. */
+/**
+ * Sends requests to the Hub with Apache HttpClient, which it configures with the proxies,
+ * redirects, retries and token.
+ */
 private[pretrained] final class HubConnection(settings: HubSettings) {
   import HubConnection._
   import settings.endpoint
 
   /** `unreachable` makes the exception for a request that got no answer. */
-  def send[A](method: String, path: String, headers: Map[String, String], retries: Retries)(
+  def send[A](method: String, path: String, headers: Map[String, String], retries: RetryPolicy)(
       unreachable: IOException => HubFailure)(read: ClassicHttpResponse => A): A = {
     val request = ClassicRequestBuilder.create(method).setUri(s"$endpoint/$path")
     for ((name, value) <- headers + ("Accept-Encoding" -> "identity"))
@@ -41,7 +44,7 @@ private[pretrained] final class HubConnection(settings: HubSettings) {
     val context = HttpClientContext.create()
     context.setCredentialsProvider(new SystemDefaultCredentialsProvider)
     val client = newClient(
-      if (method == "HEAD") settings.listingTimeoutMillis else settings.downloadTimeoutMillis,
+      if (method == "HEAD") settings.metadataTimeoutMillis else settings.downloadTimeoutMillis,
       retries)
     try read {
         try client.executeOpen(null, request.build(), context)
@@ -54,7 +57,7 @@ private[pretrained] final class HubConnection(settings: HubSettings) {
     finally client.close(CloseMode.IMMEDIATE)
   }
 
-  private def newClient(timeoutMillis: Int, retries: Retries): CloseableHttpClient = {
+  private def newClient(timeoutMillis: Int, retries: RetryPolicy): CloseableHttpClient = {
     val timeouts = ConnectionConfig
       .custom()
       .setConnectTimeout(Timeout.ofMilliseconds(timeoutMillis.min(ConnectMillis).toLong))
@@ -79,7 +82,9 @@ private[pretrained] final class HubConnection(settings: HubSettings) {
 
   /** Called for each hop of a redirect, so that a secret goes to the endpoint and nowhere else. */
   private def authorise(request: HttpRequest): Unit =
-    if (Address.withPort(new HttpHost(request.getScheme, request.getAuthority)) == endpoint.host) {
+    if (ServerUrl.withPort(new HttpHost(
+        request.getScheme,
+        request.getAuthority)) == endpoint.host) {
       val basic = endpoint.login.map { login =>
         val pair = s"${login.getUserName}:${new String(login.getUserPassword)}"
         s"Basic ${Base64.getEncoder.encodeToString(pair.getBytes(UTF_8))}"
@@ -91,7 +96,10 @@ private[pretrained] final class HubConnection(settings: HubSettings) {
 private object HubConnection {
   private val ConnectMillis: Int = 10000
 
-  /** A file's commit and tag are in the answer that leads to its bytes, so a HEAD stops there. */
+  /**
+   * A file's commit and ETag are in the redirect that leads to its bytes, so a HEAD request does
+   * not follow that redirect.
+   */
   private object Redirects extends DefaultRedirectStrategy {
     override def isRedirected(
         request: HttpRequest,

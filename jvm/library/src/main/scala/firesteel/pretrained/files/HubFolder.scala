@@ -8,8 +8,11 @@ import scala.collection.mutable
 import org.slf4j.LoggerFactory
 
 /**
- * One commit of a model on the Hub, through the cache. A model without some of its optional files
- * still loads, and gives other results, so a file counts as absent only on good evidence.
+ * The files of one commit of a model on the Hub, which are read through the cache.
+ *
+ * A model still loads without some of its optional files, but then gives different results. So this
+ * treats a file as absent only on good evidence, and refuses the model if a file that it probably
+ * has cannot be found.
  */
 private[pretrained] final class HubFolder(hub: Hub, id: String, revision: String)
     extends ModelFolder {
@@ -17,12 +20,12 @@ private[pretrained] final class HubFolder(hub: Hub, id: String, revision: String
 
   private val cache = new HubCache(hub.settings, id)
   private val cachedCommit: Option[String] = cache.commitOf(revision)
-  private val listings = mutable.Map.empty[String, Listing]
+  private val remoteFiles = mutable.Map.empty[String, RemoteFile]
   private val presences = mutable.Map.empty[String, Presence]
   private val assumedAbsent = mutable.SortedSet.empty[String]
   private var isAllInCache: Boolean = true
 
-  /** Why the cache alone must serve, if it must. */
+  /** The reason why the Hub cannot be used, if it cannot. Only the cache is read from then on. */
   private var outage: Option[String] = hub.settings.offlineBy.map(name => s"$name is set.")
 
   private val commit: String = (if (outage.isEmpty) latestCommit() else cachedCommit).getOrElse {
@@ -31,29 +34,32 @@ private[pretrained] final class HubFolder(hub: Hub, id: String, revision: String
         s"${outage.get} Unset that, or give the path of the model's folder.")
   }
 
-  private val wasWarm: Boolean = cache.isWarm(commit)
+  private val hadWeights: Boolean = cache.hasWeights(commit)
 
   private lazy val cachedNames: Option[String => Boolean] = cache.fileNames(commit)
   private lazy val listedNames: Option[Set[String]] = hub.contents(id, commit).map(_.names)
 
-  /** Whether this server gives the Hub's own answer for a file that no model has. */
+  /**
+   * Whether the server gives the Hub's error code for a file that surely does not exist. If it
+   * does, a 404 without that code came from somewhere else.
+   */
   private lazy val explainsAbsence: Boolean =
-    hub.lookUp(id, commit, "no-such-file.json", patient = true).isInstanceOf[NoEntry]
+    hub.lookUp(id, commit, "no-such-file.json", isEssential = true).isInstanceOf[NoEntry]
 
   override def model: String = if (revision == "main") id else s"$id@$revision"
 
   override def has(name: String): Boolean = presence(name) match {
     case Present => true
     case Absent => false
-    case doubt =>
-      if (isLikely(name) || doubt == Unknown && !wasWarm) refuseDoubt(name)
+    case uncertain =>
+      if (isProbablyPresent(name) || uncertain == Unknown && !hadWeights) refuseUncertain(name)
       assumedAbsent += name
       false
   }
 
   override def isUnknown(name: String): Boolean = presence(name) == Unknown
 
-  override def checkKnown(name: String): Unit = if (isUnknown(name)) refuseDoubt(name)
+  override def checkKnown(name: String): Unit = if (isUnknown(name)) refuseUncertain(name)
 
   override def file(name: String): ModelFile = {
     val cached = cache.snapshot(commit, name)
@@ -68,17 +74,18 @@ private[pretrained] final class HubFolder(hub: Hub, id: String, revision: String
         s"Assuming that '$model' has no ${assumedAbsent.mkString(", ")}, which the Hub has not " +
           "confirmed. If it has one of them, its results may differ. Load it once with the Hub.")
     }
-    // Until now, offline use has gone on finding the earlier commit.
+    // The revision moves only now, so that a failed load leaves the earlier commit usable offline.
     if (isAllInCache && commit != revision && !cachedCommit.contains(commit))
       cache.recordCommit(revision, commit)
   }
 
   /** Whether the other files show that the model very likely has this one. */
-  private def isLikely(name: String): Boolean = {
+  private def isProbablyPresent(name: String): Boolean = {
     def isPresent(other: String): Boolean = presence(other) == Present
-    // Some models do lack these two. So a repeated 404 is believed, and so is a mark of Python's,
-    // whose libraries also ask for files that our earlier release never did.
-    def isUnproven(askedByPython: String*): Boolean = !cache.isWhole(commit) &&
+    // Some models really lack the last two files below. So we trust a repeated 404 for them. We
+    // also trust a mark that Python left, which shows by a request for a file that Firesteel's
+    // earlier release never asked for.
+    def isUnproven(askedByPython: String*): Boolean = !cache.hasAllFiles(commit) &&
       !cache.wasDeniedTwice(commit, name) && !askedByPython.exists(cache.wasAsked(commit, _))
     name match {
       case ModelFiles.Modules =>
@@ -93,11 +100,16 @@ private[pretrained] final class HubFolder(hub: Hub, id: String, revision: String
   }
 
   private def latestCommit(): Option[String] =
-    try hub.lookUp(id, revision, ModelFiles.Main, !cachedCommit.exists(cache.isWarm)) match {
-        case listing: Listing =>
-          listings(ModelFiles.Main) = listing
-          Some(listing.commit)
-        // What such a model has instead decides how it is refused.
+    try hub.lookUp(
+        id,
+        revision,
+        ModelFiles.ConfigJson,
+        !cachedCommit.exists(cache.hasWeights)) match {
+        case remote: RemoteFile =>
+          remoteFiles(ModelFiles.ConfigJson) = remote
+          Some(remote.commit)
+        // A model without config.json is refused later, with a message that depends on its other
+        // files.
         case NoEntry(found) => Some(found)
         case Bare404 =>
           val found = if (cachedCommit.isEmpty) commitWithoutMain() else None
@@ -105,46 +117,50 @@ private[pretrained] final class HubFolder(hub: Hub, id: String, revision: String
       }
     catch {
       case failure: HubFailure if cachedCommit.nonEmpty =>
-        doWithoutHub(failure)
+        fallBackToCache(failure)
         cachedCommit
     }
 
   private def commitWithoutMain(): Option[String] =
     hub.contents(id, revision).map(_.commit).orElse {
       Iterator(ModelFiles.Modules, ModelFiles.AdapterConfig)
-        .map(hub.lookUp(id, revision, _, patient = true))
-        .collectFirst { case listing: Listing => listing.commit }
+        .map(hub.lookUp(id, revision, _, isEssential = true))
+        .collectFirst { case remote: RemoteFile => remote.commit }
     }
 
+  /**
+   * Finds out whether the model has a file, from the cache if that can tell, and otherwise from the
+   * Hub.
+   */
   private def presence(name: String): Presence = presences.getOrElseUpdate(
     name, {
       val found =
         if (Files.exists(cache.snapshot(commit, name))) Present
         else if (cachedNames.nonEmpty) listed(cachedNames.get(name))
         else if (cache.isSurelyAbsent(commit, name)) Absent
-        else if (cache.wasFoundAbsent(commit, name) || cache.isWhole(commit))
-          askedOr(name, Unconfirmed)
-        else askedOr(name, Unknown)
+        else if (cache.wasFoundAbsent(commit, name) || cache.hasAllFiles(commit))
+          askHubOr(name, Unconfirmed)
+        else askHubOr(name, Unknown)
       if (found == Present) cache.recordPresent(commit, name)
       found
     })
 
-  private def askedOr(name: String, doubt: Presence): Presence =
-    try if (outage.isEmpty) asked(name, patient = !wasWarm) else doubt
+  private def askHubOr(name: String, uncertain: Presence): Presence =
+    try if (outage.isEmpty) askHub(name, isEssential = !hadWeights) else uncertain
     catch {
-      case failure: HubFailure if wasWarm || doubt == Unconfirmed =>
-        doWithoutHub(failure)
-        doubt
+      case failure: HubFailure if hadWeights || uncertain == Unconfirmed =>
+        fallBackToCache(failure)
+        uncertain
     }
 
-  private def asked(name: String, patient: Boolean): Presence = {
-    val found = listings.get(name).getOrElse(hub.lookUp(id, commit, name, patient)) match {
-      case listing: Listing =>
-        listings(name) = listing
+  private def askHub(name: String, isEssential: Boolean): Presence = {
+    val found = remoteFiles.get(name).getOrElse(hub.lookUp(id, commit, name, isEssential)) match {
+      case remote: RemoteFile =>
+        remoteFiles(name) = remote
         Present
       case NoEntry(_) => Absent
       case Bare404 if listedNames.nonEmpty => listed(listedNames.get(name))
-      case Bare404 if explainsAbsence => throw new IOException(strayAnswer(name))
+      case Bare404 if explainsAbsence => throw new IOException(suspicious404(name))
       case Bare404 => Unconfirmed
     }
     if (found != Present) cache.recordAbsent(commit, name, isSure = found == Absent)
@@ -158,30 +174,30 @@ private[pretrained] final class HubFolder(hub: Hub, id: String, revision: String
         s"The $name of '$model' is not in the cache at ${hub.settings.cache}. $cause Load the " +
           "model once with the Hub.")
     }
-    listings.get(name).getOrElse(hub.lookUp(id, commit, name, patient = true)) match {
-      case listing: Listing =>
-        val download = new Download(hub, id, name, listing.copy(commit = commit))
+    remoteFiles.get(name).getOrElse(hub.lookUp(id, commit, name, isEssential = true)) match {
+      case remote: RemoteFile =>
+        val download = new Download(hub, id, name, remote.copy(commit = commit))
         cache.store(commit, name, download.expectedBlob)(download.into)
-      case _ => throw new IOException(strayAnswer(name))
+      case _ => throw new IOException(suspicious404(name))
     }
   }
 
-  private def doWithoutHub(failure: HubFailure): Unit = {
+  private def fallBackToCache(failure: HubFailure): Unit = {
     outage = Some(failure.getMessage)
     warn(s"Using the cached copy. ${failure.getMessage}")
   }
 
   private def warn(message: String): Unit = LoggerFactory.getLogger("firesteel.ml").warn(message)
 
-  private def refuseDoubt(name: String): Nothing = {
+  private def refuseUncertain(name: String): Nothing = {
     def undecided(cause: String): String =
       s"Without the Hub, the cache cannot tell whether '$model' has a $name, which would change " +
         s"its results. $cause Load it once with the Hub or, if it has none, give the folder " +
         s"${cache.snapshot(commit)}."
-    throw new IOException(outage.fold(strayAnswer(name))(undecided))
+    throw new IOException(outage.fold(suspicious404(name))(undecided))
   }
 
-  private def strayAnswer(name: String): String =
+  private def suspicious404(name: String): String =
     s"${hub.settings.endpoint} answers 404 for the $name of '$model', but that answer may be a " +
       "proxy's, and the file would change the results. Check HF_ENDPOINT and any proxy, or give " +
       "the path of the model's folder."
@@ -192,10 +208,13 @@ private object HubFolder {
   private case object Present extends Presence
   private case object Absent extends Presence
 
-  /** Absent by a 404 that may not have been the Hub's, or from a download of all files. */
+  /**
+   * The file seems absent, but only from a 404 that may not have been the Hub's, or because a
+   * download of all files lacks it.
+   */
   private case object Unconfirmed extends Presence
 
-  /** Nobody has asked, and the Hub cannot be asked now. */
+  /** The cache has no record of the file, and the Hub cannot be asked now. */
   private case object Unknown extends Presence
 
   private def listed(isListed: Boolean): Presence = if (isListed) Present else Absent

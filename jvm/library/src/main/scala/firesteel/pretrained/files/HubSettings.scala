@@ -6,7 +6,10 @@ import java.util.Locale
 import scala.util.Try
 import scala.util.matching.Regex
 
-/** The variables of the environment, as Python's `huggingface_hub` reads them. */
+/**
+ * The settings for downloads, from the same environment variables that Python's `huggingface_hub`
+ * reads.
+ */
 private[pretrained] final class HubSettings(environment: Map[String, String]) {
   private val home: Path = path("HF_HOME").getOrElse {
     path("XDG_CACHE_HOME").getOrElse(Paths.get(userHome, ".cache")).resolve("huggingface")
@@ -16,17 +19,20 @@ private[pretrained] final class HubSettings(environment: Map[String, String]) {
   val usesLinks: Boolean = !isOn("HF_HUB_DISABLE_SYMLINKS")
   val withholdsToken: Boolean = isOn("HF_HUB_DISABLE_IMPLICIT_TOKEN")
 
-  /** The variable that forbids the network, if one does. */
+  /** The name of the variable that turns offline mode on, if one does. */
   val offlineBy: Option[String] =
     Seq("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE").find(text(_).nonEmpty).filter(isOn)
 
-  /** Unless it says so, a token is not sent in plain text. */
-  lazy val endpoint: Address =
-    Address.parse("HF_ENDPOINT", text("HF_ENDPOINT").getOrElse("huggingface.co"), "https")
+  /**
+   * The Hub's URL. It defaults to https if it has no scheme, so that a token is not sent in plain
+   * text.
+   */
+  lazy val endpoint: ServerUrl =
+    ServerUrl.parse("HF_ENDPOINT", text("HF_ENDPOINT").getOrElse("huggingface.co"), "https")
 
-  lazy val proxies: Proxies = new Proxies(environment)
+  lazy val proxies: ProxyRouter = new ProxyRouter(environment)
 
-  def listingTimeoutMillis: Int = millis("HF_HUB_ETAG_TIMEOUT").getOrElse(10000)
+  def metadataTimeoutMillis: Int = millis("HF_HUB_ETAG_TIMEOUT").getOrElse(10000)
   def downloadTimeoutMillis: Int = millis("HF_HUB_DOWNLOAD_TIMEOUT").getOrElse(30000)
 
   lazy val token: Option[String] = {
@@ -41,7 +47,7 @@ private[pretrained] final class HubSettings(environment: Map[String, String]) {
     if (withholdsToken) None else found.map(_.replaceAll("[^!-~]", "")).filter(_.nonEmpty)
   }
 
-  /** The first of these that is set. */
+  /** The value of the first of these variables that is set. */
   private def text(names: String*): Option[String] =
     names.flatMap(environment.get).map(_.trim).find(_.nonEmpty)
 

@@ -10,10 +10,10 @@ import com.fasterxml.jackson.databind.node.ObjectNode
 import firesteel.Json
 
 /**
- * All that describes a published model, apart from its weights: the publisher's small files, once
- * they are resolved. A saved stage keeps them, and builds its network from them again.
+ * The small files of a published model, such as its config and its tokenizer, held in memory. They
+ * are everything but the weights. A saved stage keeps them, and builds its network from them again.
  *
- * @param model names it in messages
+ * @param model what error messages call the model
  */
 private[firesteel] final class ModelFiles(val model: String, val contents: Map[String, Array[Byte]])
     extends Serializable {
@@ -42,6 +42,10 @@ private[firesteel] final class ModelFiles(val model: String, val contents: Map[S
   def updated(name: String, content: Array[Byte]): ModelFiles =
     new ModelFiles(model, contents.updated(name, content))
 
+  /**
+   * A copy in which `edit` has changed one JSON file. A file that is absent starts as an empty
+   * object.
+   */
   def edited(name: String)(edit: ObjectNode => Any): ModelFiles = {
     val tree = jsonOrEmpty(name).copied
     edit(tree)
@@ -64,7 +68,7 @@ private[firesteel] final class ModelFiles(val model: String, val contents: Map[S
 }
 
 private[firesteel] object ModelFiles {
-  val Main: String = "config.json"
+  val ConfigJson: String = "config.json"
   val AdapterConfig: String = "adapter_config.json"
   val SpecialTokens: String = "special_tokens_map.json"
   val SentenceConfig: String = "sentence_bert_config.json"
@@ -72,7 +76,7 @@ private[firesteel] object ModelFiles {
   val Prompts: String = "config_sentence_transformers.json"
   val TokenizerConfig: String = "tokenizer_config.json"
 
-  /** It is empty if the folder lacks the file. */
+  /** Reads one JSON file of a folder. The result is empty if the folder lacks the file. */
   def jsonIn(folder: ModelFolder, name: String): Config =
     new ModelFiles(folder.model, folder.read(Seq(name))).jsonOrEmpty(name)
 

@@ -8,7 +8,7 @@ import scala.util.Try
 import org.apache.hadoop.conf.Configuration
 import org.apache.hadoop.fs.{FileSystem, LocalFileSystem, Path}
 
-/** A file of a model. */
+/** One file of a model, which has not been opened yet. */
 private[firesteel] final class ModelFile(
     val path: String,
     val length: Long,
@@ -18,27 +18,27 @@ private[firesteel] final class ModelFile(
 private[firesteel] trait ModelFolder {
   def model: String
 
-  /** Without fetching it. */
+  /** Whether the model has this file. This does not download it. */
   def has(name: String): Boolean
 
   def file(name: String): ModelFile
 
-  /** Whether nobody has asked for this file, and nobody can now. */
+  /** Whether it is impossible to tell if the model has this file, which happens only offline. */
   def isUnknown(name: String): Boolean = false
 
   /** Refuses to go on if it cannot tell whether the model has this file. */
   def checkKnown(name: String): Unit = ()
 
-  /** Called once all files have been read, and have made a model. */
+  /** Is called once a model has loaded from these files without an error. */
   def confirm(): Unit = ()
 
-  /** Those of `names` that it has. */
+  /** Returns the contents of those of the named files that the model has. */
   final def read(names: Seq[String]): Map[String, Array[Byte]] =
     names.filter(has).map { name =>
       val found = file(name)
-      if (found.length > ModelFolder.MaxDescriptionBytes) {
+      if (found.length > ModelFolder.MaxSmallFileBytes) {
         throw new IOException(
-          s"The $name of '$model' has ${found.length} bytes, so it is no such file.")
+          s"The $name of '$model' has ${found.length} bytes, which is too large for such a file.")
       }
       val in = found.open()
       try name -> in.readAllBytes()
@@ -47,12 +47,18 @@ private[firesteel] trait ModelFolder {
 }
 
 private[firesteel] object ModelFolder {
-  private val MaxDescriptionBytes: Long = 128L << 20
+  private val MaxSmallFileBytes: Long = 128L << 20
 
-  /** How a file starts that Git LFS has not fetched. It has less than 1 KiB. */
+  /**
+   * The start of the placeholder that Git LFS leaves for a file that it has not fetched, which is
+   * under 1 KiB.
+   */
   private val LfsPointer: String = "version https://git-lfs"
 
-  /** A folder that exists, or else an id on the Hub, which may end in `@revision`. */
+  /**
+   * Opens the folder with this name if there is one. Otherwise the name is an id on the Hub, which
+   * may end in `@revision`.
+   */
   def named(name: String, hadoop: Configuration, environment: Map[String, String]): ModelFolder = {
     require(
       name != null && name.trim.nonEmpty,
@@ -66,18 +72,21 @@ private[firesteel] object ModelFolder {
       try files.getFileStatus(path).isDirectory
       catch { case _: FileNotFoundException => false }
     name.trim match {
-      // An id must not fail for want of the default file system.
+      // A Hub id must still work if the default file system cannot be reached.
       case Hub.Name(id, revision) if !Try(isFolder).getOrElse(false) =>
         new HubFolder(new Hub(environment), id, Option(revision).getOrElse("main"))
       case _ if isFolder => new InFileSystem(name, files, path)
       case _ =>
         throw new IOException(
           s"'$name' is no folder, and no id on the Hub such as owner/model. Give the folder that " +
-            s"holds the model's ${ModelFiles.Main}.")
+            s"holds the model's ${ModelFiles.ConfigJson}.")
     }
   }
 
-  /** A model's files may name others, which must lie within its folder. */
+  /**
+   * Checks that a file name, which may come from another of the model's files, stays inside the
+   * model's folder.
+   */
   def checked(model: String, name: String): String = {
     require(
       name.split("[/\\\\]", -1).forall(part =>

@@ -8,31 +8,38 @@ import firesteel.nn.io.Safetensors.Flat
 import firesteel.nn.io.SafetensorsReader
 import firesteel.nn.tensors.Values
 
-/** The tensors in a folder of a model: one safetensors file, or its shards. They are read once. */
+/**
+ * The tensors in a model's safetensors file, or in its shards. The files are streams, so `fill` can
+ * be called only once.
+ */
 private[firesteel] final class StoredTensors private (
     model: String,
     readers: Seq[SafetensorsReader]) {
-  private val holders: Map[String, SafetensorsReader] =
+  private val readerOf: Map[String, SafetensorsReader] =
     readers.flatMap(reader => reader.names.map(_ -> reader)).toMap
 
-  def has(name: String): Boolean = holders.contains(name)
+  def has(name: String): Boolean = readerOf.contains(name)
 
-  /** A stored tensor that is not `wanted`, though its name differs from one only in its numbers. */
+  /**
+   * Finds a stored tensor that is not `wanted` although its name differs from a wanted one only in
+   * its numbers. That means that the file has more layers than the config.
+   */
   def leftOver(wanted: Seq[String]): Option[String] = {
     def kindOf(name: String): String = name.replaceAll("(?<=\\.)\\d+(?=\\.)|(?<=^layer)\\d+", "#")
     val kinds = wanted.map(kindOf).toSet
-    holders.keySet.diff(wanted.toSet).toSeq.sorted.find(name => kinds(kindOf(name)))
+    readerOf.keySet.diff(wanted.toSet).toSeq.sorted.find(name => kinds(kindOf(name)))
   }
 
+  /** Reads the tensor that each slice names into that slice's place. */
   def fill(vectors: Seq[Flat]): Unit = {
-    for (slice <- vectors.flatMap(_.slices).find(own => !has(own.name))) {
+    for (slice <- vectors.flatMap(_.slices).find(slice => !has(slice.name))) {
       throw new IOException(
         s"The weights of '$model' lack '${slice.name}', so they are not those that its " +
-          s"${ModelFiles.Main} describes. Copy the model again.")
+          s"${ModelFiles.ConfigJson} describes. Copy the model again.")
     }
     for (reader <- readers) {
-      reader.fill(vectors.map(own =>
-        own.copy(slices = own.slices.filter(slice => holders(slice.name) eq reader))))
+      reader.fill(vectors.map(vector =>
+        vector.copy(slices = vector.slices.filter(slice => readerOf(slice.name) eq reader))))
     }
   }
 }
@@ -42,13 +49,16 @@ private[firesteel] object StoredTensors {
   private val Index: String = s"$FileName.index.json"
   private val Pickled: Seq[String] = Seq("pytorch_model.bin", "pytorch_model.bin.index.json")
 
-  /** `within` is empty, or a folder's name and a slash. */
+  /**
+   * Opens the model's weights for `use`. `within` is empty, or the name of a subfolder with a slash
+   * after it.
+   */
   def using[A](folder: ModelFolder, within: String)(use: StoredTensors => A): A =
     reading(folder, fileNames(folder, within).map(within + _)) { readers =>
       use(new StoredTensors(folder.model, readers))
     }
 
-  /** Every tensor of a small file. */
+  /** Reads every tensor of a small file into memory. */
   def whole(folder: ModelFolder, name: String): Map[String, Values] =
     reading(folder, Seq(name))(_.head.readAll())
 

@@ -1,10 +1,12 @@
 package firesteel.pretrained.stages
 
 import firesteel.Json
+import firesteel.pretrained.files.Config
 
 /**
- * The variables that set downloads up. A JVM's own are fixed when it starts, so Python sends its
- * present ones. They hold secrets, and so pass through no param, conf or local property.
+ * The environment variables that configure downloads. A JVM's environment is fixed when it starts,
+ * so Python sends its current values here. They include secrets, so they never pass through a
+ * param, a conf or a local property.
  */
 private[firesteel] object DriverEnvironment {
   @volatile
@@ -12,13 +14,10 @@ private[firesteel] object DriverEnvironment {
 
   def current: Map[String, String] = variables
 
-  /** `json` is an object of texts, with null for a variable that Python has unset. */
+  /** `json` is an object of strings, with null for a variable that Python has unset. */
   def update(json: String): Unit = {
-    val sent = Json.mapper.readTree(json)
-    var all = sys.env
-    sent.fieldNames.forEachRemaining { name =>
-      all = if (sent.get(name).isNull) all - name else all.updated(name, sent.get(name).asText)
-    }
-    variables = all
+    val sent = new Config("environment", Json.mapper.readTree(json))
+    variables =
+      sys.env -- sent.keys ++ sent.keys.filter(sent.has).map(name => name -> sent.text(name, ""))
   }
 }

@@ -14,9 +14,12 @@ import firesteel.nn.io.Learned
 import firesteel.nn.plan.Report
 import firesteel.pretrained._
 import firesteel.pretrained.families.Family
-import firesteel.pretrained.stages.{PictureParams, Published, TextParams}
+import firesteel.pretrained.stages.{ImageInputParams, PretrainedStage, TextParams}
 
-/** Adds a published model's vector for each row. Any number of threads may score with it. */
+/**
+ * Adds a column with a published model's embedding of each row. Any number of threads may score
+ * with it.
+ */
 sealed abstract class Embedder[S] private[firesteel] ()
     extends Transformer
     with Transforming
@@ -31,7 +34,7 @@ sealed abstract class Embedder[S] private[firesteel] ()
   /** The number of values in an embedding. */
   def numOutputs: Int = scorer.spec.outputShape.size
 
-  /** A table of the network's steps. */
+  /** A table of the network's layers. */
   def describe: String = Report.description(spec.plan, batchSize = 1, spec.precision)
 
   override def transformSchema(schema: StructType): StructType = scoredSchema(schema)
@@ -39,12 +42,12 @@ sealed abstract class Embedder[S] private[firesteel] ()
 
   private[firesteel] final override def added: Seq[OutputColumn] = filled(outputCol).toSeq.map {
     name =>
-      OutputColumn(StructField(name, ArrayType(FloatType, containsNull = false)), Embedder.rounded)
+      OutputColumn(StructField(name, ArrayType(FloatType, containsNull = false)), Embedder.toFloats)
   }
 }
 
 private object Embedder {
-  private val rounded: Array[Double] => Any = values => {
+  private val toFloats: Array[Double] => Any = values => {
     val floats = new Array[Float](values.length)
     for (at <- floats.indices) floats(at) = values(at).toFloat
     floats
@@ -54,18 +57,18 @@ private object Embedder {
 /** Embeds a column of strings, pooled and normalised as the model's own files say. */
 final class TextEmbedder private (
     override val uid: String,
-    private[firesteel] val blueprint: TextModelSpec,
+    private[firesteel] val modelSpec: TextModelSpec,
     private[firesteel] val learned: Learned)
     extends Embedder[TextEmbedder]
     with TextParams
-    with Published[TextModelSpec] {
+    with PretrainedStage[TextModelSpec] {
 
   val promptName: Param[String] = withDefault(
     "",
     new Param[String](
       this,
       "promptName",
-      "Which of the model's own prompts goes before each text. Empty, it is the model's default, if any."))
+      "Which of the model's own prompts goes before each text. If empty, the model's default prompt is used, if it has one."))
   def getPromptName: String = $(promptName)
 
   val prompt: Param[String] =
@@ -83,50 +86,54 @@ final class TextEmbedder private (
   override def write: MLWriter = wholeWriter
 
   override def copy(extra: ParamMap): TextEmbedder =
-    copiedTo(new TextEmbedder(uid, blueprint, learned), extra)
+    copiedTo(new TextEmbedder(uid, modelSpec, learned), extra)
 
-  override def toString: String = s"TextEmbedder: uid=$uid, model=${blueprint.files.model}"
+  override def toString: String = s"TextEmbedder: uid=$uid, model=${modelSpec.files.model}"
 
-  private[firesteel] override def module: Module = blueprint.embedder(promptFor(blueprint))
+  private[firesteel] override def module: Module = modelSpec.embedder(promptFor(modelSpec))
 
-  private[firesteel] override def promptFor(own: TextModelSpec): String =
-    get(prompt).getOrElse(SentenceModules.prompt(own.files, filled(promptName)))
+  private[firesteel] override def promptFor(modelSpec: TextModelSpec): String =
+    get(prompt).getOrElse(SentenceModules.prompt(modelSpec.files, filled(promptName)))
 }
 
 object TextEmbedder extends MLReadable[TextEmbedder] {
 
   /**
-   * `name` is a folder on any Hadoop file system, or an id on the Hub, which may end in
-   * `@revision`.
+   * Loads a model from a folder on any Hadoop file system, or from Hugging Face's Hub by its id,
+   * which may end in `@revision`.
    */
-  def pretrained(name: String): TextEmbedder = Published.from(SparkSession.active, name) { folder =>
-    val blueprint = TextModelSpec.read(folder, embeds = true)
-    val graph = Published.graphOf(blueprint.embedder(""), blueprint)
-    val learned = Checkpoint.read(
-      folder,
-      blueprint.family,
-      graph,
-      Seq(Family.Backbone),
-      blueprint.sentences.folders)
-    new TextEmbedder(Identifiable.randomUID("txte"), blueprint, learned)
-  }
+  def pretrained(name: String): TextEmbedder =
+    PretrainedStage.from(SparkSession.active, name) { folder =>
+      val modelSpec = TextModelSpec.read(folder, embeds = true)
+      val graph = PretrainedStage.graphOf(modelSpec.embedder(""), modelSpec)
+      val learned = PretrainedWeights.read(
+        folder,
+        modelSpec.family,
+        graph,
+        Seq(Family.Backbone),
+        modelSpec.sentences.folders)
+      new TextEmbedder(Identifiable.randomUID("txte"), modelSpec, learned)
+    }
 
   override def read: MLReader[TextEmbedder] =
-    Published.reader[
+    PretrainedStage.reader[
       TextModelSpec,
       TextEmbedder](classOf[TextEmbedder])(new TextModelSpec(_))(new TextEmbedder(_, _, _))
 
   override def load(path: String): TextEmbedder = super.load(path)
 }
 
-/** Embeds a column of encoded images, or of Spark's own, prepared as the model's files say. */
+/**
+ * Embeds a column of encoded images, or of Spark's image structs, prepared as the model's files
+ * say.
+ */
 final class ImageEmbedder private (
     override val uid: String,
-    private[firesteel] val blueprint: ImageModelSpec,
+    private[firesteel] val modelSpec: ImageModelSpec,
     private[firesteel] val learned: Learned)
     extends Embedder[ImageEmbedder]
-    with PictureParams
-    with Published[ImageModelSpec] {
+    with ImageInputParams
+    with PretrainedStage[ImageModelSpec] {
 
   def setInputCol(value: String): ImageEmbedder = withParam(inputCol, value)
   def setApplyExifOrientation(value: Boolean): ImageEmbedder =
@@ -135,30 +142,30 @@ final class ImageEmbedder private (
   override def write: MLWriter = wholeWriter
 
   override def copy(extra: ParamMap): ImageEmbedder =
-    copiedTo(new ImageEmbedder(uid, blueprint, learned), extra)
+    copiedTo(new ImageEmbedder(uid, modelSpec, learned), extra)
 
-  override def toString: String = s"ImageEmbedder: uid=$uid, model=${blueprint.files.model}"
+  override def toString: String = s"ImageEmbedder: uid=$uid, model=${modelSpec.files.model}"
 
-  private[firesteel] override def module: Module = blueprint.embedder
+  private[firesteel] override def module: Module = modelSpec.embedder
 }
 
 object ImageEmbedder extends MLReadable[ImageEmbedder] {
 
   /**
-   * `name` is a folder on any Hadoop file system, or an id on the Hub, which may end in
-   * `@revision`.
+   * Loads a model from a folder on any Hadoop file system, or from Hugging Face's Hub by its id,
+   * which may end in `@revision`.
    */
   def pretrained(name: String): ImageEmbedder =
-    Published.from(SparkSession.active, name) { folder =>
-      val blueprint = ImageModelSpec.read(folder)
-      val graph = Published.graphOf(blueprint.embedder, blueprint)
+    PretrainedStage.from(SparkSession.active, name) { folder =>
+      val modelSpec = ImageModelSpec.read(folder)
+      val graph = PretrainedStage.graphOf(modelSpec.embedder, modelSpec)
       val learned =
-        Checkpoint.read(folder, blueprint.family, graph, Seq(Family.Backbone), Map.empty)
-      new ImageEmbedder(Identifiable.randomUID("imge"), blueprint, learned)
+        PretrainedWeights.read(folder, modelSpec.family, graph, Seq(Family.Backbone), Map.empty)
+      new ImageEmbedder(Identifiable.randomUID("imge"), modelSpec, learned)
     }
 
   override def read: MLReader[ImageEmbedder] =
-    Published.reader[
+    PretrainedStage.reader[
       ImageModelSpec,
       ImageEmbedder](classOf[ImageEmbedder])(new ImageModelSpec(_))(new ImageEmbedder(_, _, _))
 

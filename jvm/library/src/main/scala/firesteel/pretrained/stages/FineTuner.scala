@@ -13,20 +13,27 @@ import firesteel.nn.io.Learned
 import firesteel.pretrained._
 import firesteel.pretrained.families.Family
 import firesteel.pretrained.files.ModelFolder
-import firesteel.pretrained.stages.{Published, Tuning, TuningParams, TuningRows, TuningStart}
+import firesteel.pretrained.stages.{
+  PretrainedStage,
+  FineTuningRun,
+  FineTuningParams,
+  FineTuningRows,
+  InitialModel
+}
 import firesteel.tabular.encoding.{Target, Targets}
 import firesteel.tabular.statistics.{TableColumn, TableSurvey}
 
 /**
- * Gives a published model a head for a label's classes. That starts as a logistic regression on the
- * backbone's vectors, and then all that is not frozen trains with it.
+ * Fine-tunes a published model as a classifier. The model gets a new head, which starts as a
+ * logistic regression on the backbone's embeddings. The head is then trained together with every
+ * layer that is not frozen.
  */
 abstract class FineTuner[
     E <: FineTuner[E, M],
     M <: PublishedClassificationModel[M]] private[firesteel] ()
     extends Estimator[M]
     with Solving[E]
-    with TuningParams
+    with FineTuningParams
     with DefaultParamsWritable {
 
   def setBaseModel(value: String): E = withParam(baseModel, value)
@@ -66,35 +73,39 @@ abstract class FineTuner[
     val head = Head(target.shares.length, target)
     thresholdsFor(target).foreach(head.decider.checkThresholds)
 
-    val start = Published.from(table.sparkSession, $(baseModel)) { folder =>
-      val base = describe(folder)
-      val own = base.withHead(head)
-      val graph = Published.graphOf(own.classifier(training = false), own)
-      new TuningStart(
-        own,
-        Checkpoint.read(folder, base.family, graph, Seq(Family.Backbone), Map.empty))
+    val start = PretrainedStage.from(table.sparkSession, $(baseModel)) { folder =>
+      val base = readSpec(folder)
+      val withHead = base.withHead(head)
+      val graph = PretrainedStage.graphOf(withHead.classifier(training = false), withHead)
+      new InitialModel(
+        withHead,
+        PretrainedWeights.read(folder, base.family, graph, Seq(Family.Backbone), Map.empty))
     }
-    val examples = examplesOf(start.blueprint, table, target.source(label.found))
-    val flag = heldOut(table.schema)
+    val examples = examplesOf(start.modelSpec, table, target.source(label.found))
+    val isValidation = heldOut(table.schema)
     val rows =
-      new TuningRows(table, survey.rows, flag.nonEmpty, examples.of(_, flag.getOrElse(lit(false))))
-    val tuning = new Tuning(this, start, rows)
+      new FineTuningRows(
+        table,
+        survey.rows,
+        isValidation.nonEmpty,
+        examples.of(_, isValidation.getOrElse(lit(false))))
+    val tuning = new FineTuningRun(this, start, rows)
     val solution = tuning.solve()
     val fitted =
-      tuning.complete.copyValues(model(start.blueprint, solution.learned)).setParent(this)
+      tuning.resolvedStage.copyValues(model(start.modelSpec, solution.learned)).setParent(this)
     fitted.training = fitted.summaryOf(trainingRows(table), solution)
     fitted
   }
 
   private[firesteel] def checkInputs(schema: StructType): Unit
-  private[firesteel] def describe(folder: ModelFolder): ModelSpec
+  private[firesteel] def readSpec(folder: ModelFolder): ModelSpec
   private[firesteel] def examplesOf(
-      blueprint: ModelSpec,
+      modelSpec: ModelSpec,
       table: DataFrame,
       labels: Source): Examples
-  private[firesteel] def model(blueprint: ModelSpec, learned: Learned): M
+  private[firesteel] def model(modelSpec: ModelSpec, learned: Learned): M
 
-  /** What varies the rows in training, if anything does. */
+  /** The layer that augments the training rows, if there is one. */
   private[firesteel] def augmentation(isFrozen: Boolean): Option[Module] = None
 
   private def labelIn(schema: StructType): TableColumn =

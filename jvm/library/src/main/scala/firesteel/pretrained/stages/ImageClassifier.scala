@@ -10,12 +10,15 @@ import firesteel.nn.{Module, RandomCrop}
 import firesteel.nn.io.Learned
 import firesteel.pretrained.{ImageModelSpec, ModelSpec}
 import firesteel.pretrained.files.ModelFolder
-import firesteel.pretrained.stages.ImageTuningParams
+import firesteel.pretrained.stages.ImageFineTuningParams
 
-/** Fine-tunes a published image model. The label is a string, a boolean, a number, or 0s and 1s. */
+/**
+ * Fine-tunes a published image model as a classifier. The label is a string, a boolean, a whole
+ * number, or an array of 0s and 1s for several labels.
+ */
 final class ImageClassifier(override val uid: String)
     extends FineTuner[ImageClassifier, ImageClassificationModel]
-    with ImageTuningParams {
+    with ImageFineTuningParams {
 
   def this() = this(Identifiable.randomUID("imgc"))
 
@@ -26,21 +29,21 @@ final class ImageClassifier(override val uid: String)
 
   private[firesteel] override def checkInputs(schema: StructType): Unit = inputsIn(schema)
 
-  private[firesteel] override def describe(folder: ModelFolder): ModelSpec =
+  private[firesteel] override def readSpec(folder: ModelFolder): ModelSpec =
     ImageModelSpec.read(folder)
 
   private[firesteel] override def examplesOf(
-      blueprint: ModelSpec,
+      modelSpec: ModelSpec,
       table: DataFrame,
       labels: Source): Examples = {
-    val inputs = sourcesFor(blueprint.asInstanceOf[ImageModelSpec], table, chosenPrecision)
+    val inputs = sourcesFor(modelSpec.asInstanceOf[ImageModelSpec], table, chosenPrecision)
     new Examples(inputs, Some(labels), weightOf(table.schema), skips)
   }
 
   private[firesteel] override def model(
-      blueprint: ModelSpec,
+      modelSpec: ModelSpec,
       learned: Learned): ImageClassificationModel =
-    new ImageClassificationModel(uid, blueprint.asInstanceOf[ImageModelSpec], learned)
+    new ImageClassificationModel(uid, modelSpec.asInstanceOf[ImageModelSpec], learned)
 
   private[firesteel] override def augmentation(isFrozen: Boolean): Option[Module] =
     if (get(augment).getOrElse(!isFrozen)) Some(RandomCrop(least = 0.8).named("augment")) else None

@@ -19,15 +19,23 @@ import firesteel.objective.Classification
 import firesteel.pretrained._
 import firesteel.pretrained.families.Family
 import firesteel.pretrained.files.{ModelFiles, ModelFolder, StoredTensors}
-import firesteel.pretrained.stages.{ImageTuningParams, Published, TextPairParams, TuningParams}
+import firesteel.pretrained.stages.{
+  ImageFineTuningParams,
+  PretrainedStage,
+  TextPairParams,
+  FineTuningParams
+}
 import firesteel.tabular.encoding.ClassTarget
 
-/** A published model with a head: the publisher's own, or one from fine-tuning. */
+/**
+ * A published model with a classification head, which is either the publisher's or one from
+ * fine-tuning.
+ */
 sealed abstract class PublishedClassificationModel[
     M <: PublishedClassificationModel[M]] private[firesteel] ()
     extends Model[M]
     with Labelling[M]
-    with TuningParams
+    with FineTuningParams
     with MLWritable {
 
   final val scoreCol: Param[String] = withDefault(
@@ -54,14 +62,14 @@ sealed abstract class PublishedClassificationModel[
     if (files.exists(new Path(path)))
       throw new IOException(s"Path $path already exists. Give a new one.")
     SafeOverwrite(files, new Path(path)) { folder =>
-      val described = published
-      for (name <- described.contents.keys) {
+      val exported = exportedFiles
+      for (name <- exported.contents.keys) {
         // Python would not read the byte order mark that an editor may have added.
-        val content = ModelFiles.written(described.json(name).node)
+        val content = ModelFiles.written(exported.json(name).node)
         DurableFile.create(files, new Path(folder, name))(_.write(content))
       }
       DurableFile.create(files, new Path(folder, StoredTensors.FileName)) {
-        Checkpoint.write(_, blueprint.family, spec.graph, learned)
+        PretrainedWeights.write(_, modelSpec.family, spec.graph, learned)
       }
     }
   }
@@ -70,24 +78,27 @@ sealed abstract class PublishedClassificationModel[
   override def transform(dataset: Dataset[_]): DataFrame = scored(dataset)
 
   override def toString: String =
-    s"${getClass.getSimpleName}: uid=$uid, model=${blueprint.files.model}, " +
+    s"${getClass.getSimpleName}: uid=$uid, model=${modelSpec.files.model}, " +
       (if (isRegression) "regression" else s"numClasses=$numClasses")
 
-  private[firesteel] def blueprint: ModelSpec
-  private[firesteel] def published: ModelFiles = blueprint.published
+  private[firesteel] def modelSpec: ModelSpec
+  private[firesteel] def exportedFiles: ModelFiles = modelSpec.exportedFiles
 
   private[firesteel] final override def takesIndices: Boolean = true
 
   @transient
-  private lazy val head: Head = blueprint.head
+  private lazy val head: Head = modelSpec.head
 
-  private[firesteel] final def module: Module = blueprint.classifier(training = false)
+  private[firesteel] final def module: Module = modelSpec.classifier(training = false)
 
-  private def isRegression: Boolean = Head.isRegression(blueprint.family.config)
+  private def isRegression: Boolean = Head.isRegression(modelSpec.family.config)
 
-  /** For a model that was just read from its publisher's files. */
-  private[firesteel] final def asPublished(): this.type = {
-    ScoreActivation.check(blueprint.files, head)
+  /**
+   * Checks a model that has just been read from its publisher's files, and sets the defaults that
+   * depend on them.
+   */
+  private[firesteel] final def withPublishedDefaults(): this.type = {
+    ScoreActivation.check(modelSpec.files, head)
     if (head.outputs == 1) setDefault(scoreCol -> "score")
     this
   }
@@ -95,18 +106,18 @@ sealed abstract class PublishedClassificationModel[
   private[firesteel] final override def target: ClassTarget = {
     require(
       !isRegression,
-      s"The model '${blueprint.files.model}' has regression as its problem_type, and so no classes. " +
+      s"The model '${modelSpec.files.model}' has regression as its problem_type, and so no classes. " +
         "Its prediction is the value, which RegressionEvaluator can measure.")
     head.target
   }
 
   private[firesteel] final override def classification: Classification = {
-    val own = head.decider
-    thresholdsFor(head.target).foreach(own.checkThresholds)
-    own
+    val decider = head.decider
+    thresholdsFor(head.target).foreach(decider.checkThresholds)
+    decider
   }
 
-  /** A row without an input has nulls. */
+  /** The output columns. They are nullable, because a null input gives null outputs. */
   private[firesteel] final override def added: Seq[OutputColumn] = {
     val scores = head.scores
     val columns =
@@ -122,28 +133,33 @@ sealed abstract class PublishedClassificationModel[
   private def scoreColumn(name: String): OutputColumn = {
     require(
       head.outputs == 1,
-      s"scoreCol is for a model with one output, and '${blueprint.files.model}' has ${head.outputs}. " +
+      s"scoreCol is for a model with one output, and '${modelSpec.files.model}' has ${head.outputs}. " +
         "Leave it empty, and read probability.")
-    val activation = ScoreActivation.of(blueprint.files)
+    val activation = ScoreActivation.of(modelSpec.files)
     OutputColumn(StructField(name, DoubleType), logits => activation(logits(0)))
   }
 }
 
 private object PublishedClassificationModel {
-  def weights(folder: ModelFolder, blueprint: ModelSpec): Learned = {
-    val graph = Published.graphOf(blueprint.classifier(training = false), blueprint)
-    Checkpoint.read(folder, blueprint.family, graph, Seq(Family.Backbone, Family.Head), Map.empty)
+  def weights(folder: ModelFolder, modelSpec: ModelSpec): Learned = {
+    val graph = PretrainedStage.graphOf(modelSpec.classifier(training = false), modelSpec)
+    PretrainedWeights.read(
+      folder,
+      modelSpec.family,
+      graph,
+      Seq(Family.Backbone, Family.Head),
+      Map.empty)
   }
 }
 
 /** Classifies a column of strings, or pairs of them. */
 final class TextClassificationModel private[firesteel] (
     override val uid: String,
-    private[firesteel] val blueprint: TextModelSpec,
+    private[firesteel] val modelSpec: TextModelSpec,
     private[firesteel] val learned: Learned)
     extends PublishedClassificationModel[TextClassificationModel]
     with TextPairParams
-    with Published[TextModelSpec] {
+    with PretrainedStage[TextModelSpec] {
 
   def setInputCol(value: String): TextClassificationModel = withParam(inputCol, value)
   def setPairCol(value: String): TextClassificationModel = withParam(pairCol, value)
@@ -152,39 +168,45 @@ final class TextClassificationModel private[firesteel] (
   override def write: MLWriter = wholeWriter
 
   override def copy(extra: ParamMap): TextClassificationModel =
-    copiedTo(new TextClassificationModel(uid, blueprint, learned), extra).setParent(parent)
+    copiedTo(new TextClassificationModel(uid, modelSpec, learned), extra).setParent(parent)
 
-  private[firesteel] override def published: ModelFiles = blueprint.cutting(lengthFor(blueprint))
+  private[firesteel] override def exportedFiles: ModelFiles =
+    modelSpec.exportedFilesFor(lengthFor(modelSpec))
 }
 
 object TextClassificationModel extends MLReadable[TextClassificationModel] {
 
   /**
-   * `name` is a folder on any Hadoop file system, or an id on the Hub, which may end in
-   * `@revision`.
+   * Loads a model from a folder on any Hadoop file system, or from Hugging Face's Hub by its id,
+   * which may end in `@revision`.
    */
   def pretrained(name: String): TextClassificationModel =
-    Published.from(SparkSession.active, name) { folder =>
-      val blueprint = TextModelSpec.read(folder, embeds = false)
-      val learned = PublishedClassificationModel.weights(folder, blueprint)
-      new TextClassificationModel(Identifiable.randomUID("txtc"), blueprint, learned).asPublished()
+    PretrainedStage.from(SparkSession.active, name) { folder =>
+      val modelSpec = TextModelSpec.read(folder, embeds = false)
+      val learned = PublishedClassificationModel.weights(folder, modelSpec)
+      new TextClassificationModel(
+        Identifiable.randomUID("txtc"),
+        modelSpec,
+        learned).withPublishedDefaults()
     }
 
   override def read: MLReader[TextClassificationModel] =
-    Published.reader[TextModelSpec, TextClassificationModel](classOf[TextClassificationModel])(
+    PretrainedStage.reader[
+      TextModelSpec,
+      TextClassificationModel](classOf[TextClassificationModel])(
       new TextModelSpec(_))(new TextClassificationModel(_, _, _))
 
   override def load(path: String): TextClassificationModel = super.load(path)
 }
 
-/** Classifies a column of encoded images, or of Spark's own. */
+/** Classifies a column of encoded images, or of Spark's image structs. */
 final class ImageClassificationModel private[firesteel] (
     override val uid: String,
-    private[firesteel] val blueprint: ImageModelSpec,
+    private[firesteel] val modelSpec: ImageModelSpec,
     private[firesteel] val learned: Learned)
     extends PublishedClassificationModel[ImageClassificationModel]
-    with ImageTuningParams
-    with Published[ImageModelSpec] {
+    with ImageFineTuningParams
+    with PretrainedStage[ImageModelSpec] {
 
   def setInputCol(value: String): ImageClassificationModel = withParam(inputCol, value)
   def setApplyExifOrientation(value: Boolean): ImageClassificationModel =
@@ -193,24 +215,29 @@ final class ImageClassificationModel private[firesteel] (
   override def write: MLWriter = wholeWriter
 
   override def copy(extra: ParamMap): ImageClassificationModel =
-    copiedTo(new ImageClassificationModel(uid, blueprint, learned), extra).setParent(parent)
+    copiedTo(new ImageClassificationModel(uid, modelSpec, learned), extra).setParent(parent)
 }
 
 object ImageClassificationModel extends MLReadable[ImageClassificationModel] {
 
   /**
-   * `name` is a folder on any Hadoop file system, or an id on the Hub, which may end in
-   * `@revision`.
+   * Loads a model from a folder on any Hadoop file system, or from Hugging Face's Hub by its id,
+   * which may end in `@revision`.
    */
   def pretrained(name: String): ImageClassificationModel =
-    Published.from(SparkSession.active, name) { folder =>
-      val blueprint = ImageNet.named(ImageModelSpec.read(folder))
-      val learned = PublishedClassificationModel.weights(folder, blueprint)
-      new ImageClassificationModel(Identifiable.randomUID("imgc"), blueprint, learned).asPublished()
+    PretrainedStage.from(SparkSession.active, name) { folder =>
+      val modelSpec = ImageNet.withClassNames(ImageModelSpec.read(folder))
+      val learned = PublishedClassificationModel.weights(folder, modelSpec)
+      new ImageClassificationModel(
+        Identifiable.randomUID("imgc"),
+        modelSpec,
+        learned).withPublishedDefaults()
     }
 
   override def read: MLReader[ImageClassificationModel] =
-    Published.reader[ImageModelSpec, ImageClassificationModel](classOf[ImageClassificationModel])(
+    PretrainedStage.reader[
+      ImageModelSpec,
+      ImageClassificationModel](classOf[ImageClassificationModel])(
       new ImageModelSpec(_))(new ImageClassificationModel(_, _, _))
 
   override def load(path: String): ImageClassificationModel = super.load(path)

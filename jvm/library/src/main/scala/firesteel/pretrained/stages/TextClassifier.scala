@@ -11,7 +11,10 @@ import firesteel.pretrained.{ModelSpec, TextModelSpec}
 import firesteel.pretrained.files.ModelFolder
 import firesteel.pretrained.stages.TextPairParams
 
-/** Fine-tunes a published text model. The label is a string, a boolean, a number, or 0s and 1s. */
+/**
+ * Fine-tunes a published text model as a classifier. The label is a string, a boolean, a whole
+ * number, or an array of 0s and 1s for several labels.
+ */
 final class TextClassifier(override val uid: String)
     extends FineTuner[TextClassifier, TextClassificationModel]
     with TextPairParams {
@@ -24,21 +27,21 @@ final class TextClassifier(override val uid: String)
 
   private[firesteel] override def checkInputs(schema: StructType): Unit = inputsIn(schema)
 
-  private[firesteel] override def describe(folder: ModelFolder): ModelSpec =
+  private[firesteel] override def readSpec(folder: ModelFolder): ModelSpec =
     TextModelSpec.read(folder, embeds = false)
 
   private[firesteel] override def examplesOf(
-      blueprint: ModelSpec,
+      modelSpec: ModelSpec,
       table: DataFrame,
       labels: Source): Examples = {
-    val inputs = sourcesFor(blueprint.asInstanceOf[TextModelSpec], table, chosenPrecision)
+    val inputs = sourcesFor(modelSpec.asInstanceOf[TextModelSpec], table, chosenPrecision)
     new Examples(inputs, Some(labels), weightOf(table.schema), skips)
   }
 
   private[firesteel] override def model(
-      blueprint: ModelSpec,
+      modelSpec: ModelSpec,
       learned: Learned): TextClassificationModel =
-    new TextClassificationModel(uid, blueprint.asInstanceOf[TextModelSpec], learned)
+    new TextClassificationModel(uid, modelSpec.asInstanceOf[TextModelSpec], learned)
 }
 
 object TextClassifier extends MLReadable[TextClassifier] {

@@ -8,19 +8,25 @@ import firesteel.nn.io.Learned
 import firesteel.nn.plan.Plan
 import firesteel.pretrained.{KeyMap, ModelSpec, PublishedSuite, TinyModels}
 
-/** Each family against `transformers`, `timm` and `sentence-transformers`, from raw input. */
+/**
+ * Compares each family with `transformers`, `timm` or `sentence-transformers`, starting from raw
+ * texts and image files.
+ */
 class FamiliesSuite extends PublishedSuite {
   import TinyModels.{numbers, texts, uniform}
 
-  /** Of the mean cross-entropy, as fine-tuning runs the network, but without dropout. */
+  /**
+   * Checks the gradients of the mean cross-entropy, with the network run as in fine-tuning but
+   * without dropout.
+   */
   private def assertGradients(
       kind: String,
-      blueprint: ModelSpec,
+      modelSpec: ModelSpec,
       learned: Learned,
       inputs: Map[String, Tensor]) = {
-    val module = blueprint.classifier(training = false)
-    val norms = Module.graph(module, blueprint.shapes).nodes.filter(_.runs("batchNorm")).map(_.name)
-    val plan = new Plan(Module.graph(module, blueprint.shapes, norms))
+    val module = modelSpec.classifier(training = false)
+    val norms = Module.graph(module, modelSpec.shapes).nodes.filter(_.runs("batchNorm")).map(_.name)
+    val plan = new Plan(Module.graph(module, modelSpec.shapes, norms))
     using(new Network(module, plan, Precision.Double, 2, 0L)) { network =>
       network.setLearned(learned)
       val rows = network.forwardInputs(inputs, training = true).head.rows
@@ -28,19 +34,19 @@ class FamiliesSuite extends PublishedSuite {
         Loss.CrossEntropy,
         DenseTensor(rows, Shape(1), Array.tabulate(rows)(_ % 3.0)))
       val gradient = network.gradient
-      val keys = new KeyMap(blueprint.family, blueprint.family.prefix)
+      val keys = new KeyMap(modelSpec.family, modelSpec.family.prefix)
       // DINOv2's positions are trained at their new size.
       val compared =
-        network.parameters.filterNot(own => plan.graph.isFrozen(own.name)).flatMap(keys.stored)
+        network.parameters.filterNot(slice => plan.graph.isFrozen(slice.name)).flatMap(keys.stored)
           .filterNot(_.name == "dinov2.embeddings.position_embeddings")
-      val found = compared.map { own =>
-        uniform(own.name, own.shape.size).zipWithIndex.map { case (draw, at) =>
-          (draw - 0.5) * gradient(own.offset + at)
+      val found = compared.map { slice =>
+        uniform(slice.name, slice.shape.size).zipWithIndex.map { case (draw, at) =>
+          (draw - 0.5) * gradient(slice.offset + at)
         }.sum
       }
       assertClose(
         found.toArray,
-        compared.map(own => TinyModels.gradients(kind)(own.name)).toArray,
+        compared.map(slice => TinyModels.gradients(kind)(slice.name)).toArray,
         1e-4)
     }
   }
@@ -49,7 +55,7 @@ class FamiliesSuite extends PublishedSuite {
     test(s"$kind gives its library's ids, embeddings, logits and gradients") {
       val folder = tiny(kind)
       val model = TextClassificationModel.pretrained(folder)
-      val ids = texts.map(model.blueprint.tokens)
+      val ids = texts.map(model.modelSpec.tokens)
       assert(ids.map(_.toSeq) == TinyModels.ids(kind))
       val embedded = embeddings(TextEmbedder.pretrained(folder).transform(textRows()))
       assertClose(embedded.flatten.toArray, numbers(kind, "embeddings"), 1e-5)
@@ -64,7 +70,7 @@ class FamiliesSuite extends PublishedSuite {
       val inputs = both.take(model.spec.plan.inputs.length).map { case (name, rows) =>
         name -> IdTensor.bags(rows: _*)
       }
-      assertGradients(kind, model.blueprint, model.learned, inputs.toMap)
+      assertGradients(kind, model.modelSpec, model.learned, inputs.toMap)
     }
   }
 
@@ -89,8 +95,8 @@ class FamiliesSuite extends PublishedSuite {
       val logits =
         model.transform(pictureRows()).collect().flatMap(_.getAs[Vector]("rawPrediction").toArray)
       assertClose(logits, numbers(kind, "logits"), 5e-3)
-      val framing = model.blueprint.framing
-      val shape = framing.shape
+      val processor = model.modelSpec.processor
+      val shape = processor.shape
       val sources = model.sourcesIn(pictureRows(), model.spec.plan)
       val rows =
         pictureRows().select(sources.columns: _*).queryExecution.toRdd.map(_.copy()).collect()
@@ -98,12 +104,12 @@ class FamiliesSuite extends PublishedSuite {
         _,
         Array(0)).head.toArray).grouped(61).map(_.head)
       val levels = pixels.toSeq.zip(numbers(kind, "pixels")).map(pair =>
-        (pair._1 - pair._2).abs * framing.deviations.min)
+        (pair._1 - pair._2).abs * processor.deviations.min)
       assert(
         levels.length > 100 && levels.max < 1.01 && levels.count(_ > 0.01) < levels.length / 20)
       assertGradients(
         kind,
-        model.blueprint,
+        model.modelSpec,
         model.learned,
         Map("" -> DenseTensor(3, shape, uniform("pixels", 3 * shape.size))))
     }

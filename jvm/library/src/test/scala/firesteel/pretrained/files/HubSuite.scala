@@ -411,7 +411,7 @@ class HubSuite extends Suite {
 
   test("a proxy is chosen as Python and curl choose it") {
     def chosen(url: String, variables: (String, String)*) =
-      new Proxies(variables.toMap).of(HttpHost.create(url)).mkString
+      new ProxyRouter(variables.toMap).of(HttpHost.create(url)).mkString
     val hub = "https://hub.example.test"
     assert(chosen(hub, "HTTP_PROXY" -> "a:1") == "")
     assert(chosen(hub, "HTTPS_PROXY" -> "a:1", "https_proxy" -> "https://b:2") == "https://b:2")

@@ -26,7 +26,7 @@ class DownloadingSuite extends RecordedSettings {
           val model = TextEmbedder.pretrained("owner/model")
           assert(embeddings(model.transform(textRows())).map(_.toSeq) == expected.map(_.toSeq))
           val stored = filesIn(Paths.get(saved(model))).map(Files.readAllBytes(_))
-          assert(!(stored ++ model.blueprint.files.contents.values).exists(_.containsSlice(
+          assert(!(stored ++ model.modelSpec.files.contents.values).exists(_.containsSlice(
             "secret".getBytes)))
         }
       finally DriverEnvironment.update("{}")
@@ -69,7 +69,7 @@ class DownloadingSuite extends RecordedSettings {
       new TextClassifier().setBaseModel(name).setFrozen(Array("backbone")).setMaxIter(1)
         .fit(pairs.selectExpr("text", "substr(text, 1, 1) as label"))
     }
-    assert(tuned.blueprint.maxLength == 9)
+    assert(tuned.modelSpec.maxLength == 9)
   }
 
   private def filesIn(folder: Path) =

@@ -35,11 +35,11 @@ class EmbeddersSuite extends PublishedSuite {
     }
   }
 
-  test("int8 is near float, and only for transformers") {
+  test("int8 gives nearly float's embeddings, and is refused unless the model is a transformer") {
     val rough =
       embeddings(TextEmbedder.pretrained(tiny("bert")).setPrecision("int8").transform(textRows()))
-    val cosines = rough.zip(expected.grouped(24).toSeq).map { case (own, exact) =>
-      cosine(own, exact)
+    val cosines = rough.zip(expected.grouped(24).toSeq).map { case (int8, exact) =>
+      cosine(int8, exact)
     }
     assert(cosines.min > 0.999 && cosines.max < 1 - 1e-9)
     assertRefused("int8 is for transformers")(
@@ -67,7 +67,7 @@ class EmbeddersSuite extends PublishedSuite {
     assertRefused("maxLength is 161", "from 3 to 160")(embedder.setMaxLength(161).transform(plain))
   }
 
-  test("tasks and jobs share one packed copy") {
+  test("tasks and jobs share one copy of the packed weights") {
     val embedder = TextEmbedder.pretrained(tiny("bert"))
     assertNothingLive()
     embedder.copy(ParamMap.empty).transform(textRows()).collect()
@@ -82,7 +82,7 @@ class EmbeddersSuite extends PublishedSuite {
       1e-5)
   }
 
-  test("a saved pipeline needs nothing else") {
+  test("a saved pipeline loads without the model's folder") {
     val folders = Seq(tiny("sentences"), tiny("dinov2"))
     val stages = Array(
       TextEmbedder.pretrained(folders(0)).setMaxLength(9),
@@ -90,9 +90,10 @@ class EmbeddersSuite extends PublishedSuite {
     val rows = pictureRows().withColumn("text", lit(TinyModels.texts.head))
     val model = new Pipeline().setStages(stages).fit(rows)
     val path = saved(model)
-    folders.foreach(own => org.apache.commons.io.FileUtils.deleteDirectory(new java.io.File(own)))
-    def outputs(own: PipelineModel) =
-      own.transform(rows).select("embedding", "seen").collect().toSeq
+    folders.foreach(folder =>
+      org.apache.commons.io.FileUtils.deleteDirectory(new java.io.File(folder)))
+    def outputs(fitted: PipelineModel) =
+      fitted.transform(rows).select("embedding", "seen").collect().toSeq
     assert(outputs(PipelineModel.load(path)) == outputs(model))
   }
 
@@ -118,11 +119,11 @@ class EmbeddersSuite extends PublishedSuite {
     assertRefused("lacks part-1.safetensors")(TextEmbedder.pretrained(folder.toString))
   }
 
-  test("a tokenizer's settings count above its description") {
+  test("tokenizer_config.json overrides tokenizer.json") {
     val cased =
       edited(tiny("sentences"), "tokenizer_config.json")(_.replace("case\":true", "case\":false"))
     val ids =
-      Seq(tiny("sentences"), cased).map(TextEmbedder.pretrained(_).blueprint.tokens("DRESS").toSeq)
+      Seq(tiny("sentences"), cased).map(TextEmbedder.pretrained(_).modelSpec.tokens("DRESS").toSeq)
     assert(!ids(0).contains(1) && ids(1) == Seq(2, 1, 3))
   }
 
@@ -134,12 +135,12 @@ class EmbeddersSuite extends PublishedSuite {
     val rows = model.transform(textRows()).selectExpr("text", "cast(prediction as int) as label")
     assert(model.evaluate(rows).accuracy == 1)
     val several = headed(""","problem_type":"multi_label_classification"""")
-    for (own <- Seq(model, several)) {
+    for (original <- Seq(model, several)) {
       val path = newPath()
-      own.savePretrained(path)
+      original.savePretrained(path)
       val again = TextClassificationModel.pretrained(path)
       assert(again.labels.toSeq == Seq("LABEL_0", "LABEL_1", "LABEL_2"))
-      assert(again.transform(rows).collect().toSeq == own.transform(rows).collect().toSeq)
+      assert(again.transform(rows).collect().toSeq == original.transform(rows).collect().toSeq)
     }
   }
 

@@ -53,7 +53,7 @@ class TuningSuite extends PublishedSuite {
     scored.filter("predictedLabel = label").count().toDouble / scored.count()
 
   for (kind <- Seq("mpnet", "distilbert")) {
-    test(s"$kind learns string labels, and is saved in both forms") {
+    test(s"$kind learns string labels, and survives save and savePretrained") {
       val model = new TextClassifier().setBaseModel(tiny(kind)).setMaxLength(30).fit(reviews())
       assert(
         model.labels.toSeq == topics && model.getMaxIter == 3 && model.summary.history.count() == 3)
@@ -128,7 +128,7 @@ class TuningSuite extends PublishedSuite {
     }
   }
 
-  test("pairs, several labels, validation, frozen parts and checkpoints") {
+  test("fine-tuning supports pairs, several labels, validation, frozen parts and checkpoints") {
     val flags = array(topics.take(2).map(topic => (col("label") === topic).cast("int")): _*)
     val rows = reviews().selectExpr(
       "'on' as text",
@@ -146,7 +146,7 @@ class TuningSuite extends PublishedSuite {
       rows).learned.weights.toDoubles.sameElements(model.learned.weights.toDoubles))
   }
 
-  test("a network of one's own learns from sequences of ids, and skips one that is too long") {
+  test("a user-defined network learns from sequences of ids, and skips one that is too long") {
     val rows = spark.range(
       1,
       90).selectExpr("array_repeat(id % 3, cast(id % 9 + 1 as int)) as features", "id % 3 as label")

@@ -10,8 +10,11 @@ import io.firesteel.shaded.org.apache.hc.client5.http.impl.auth.BasicScheme
 import io.firesteel.shaded.org.apache.hc.core5.http.HttpHost
 import io.firesteel.shaded.org.apache.hc.core5.http.protocol.HttpContext
 
-/** Routes a request by the JVM's proxy settings or, where those name none, by the environment's. */
-private[pretrained] final class Proxies(environment: Map[String, String])
+/**
+ * Chooses the proxy for a request: from the JVM's settings or, if those name none, from the
+ * environment.
+ */
+private[pretrained] final class ProxyRouter(environment: Map[String, String])
     extends SystemDefaultRoutePlanner(ProxySelector.getDefault) {
 
   override protected def determineProxy(target: HttpHost, context: HttpContext): HttpHost =
@@ -22,26 +25,30 @@ private[pretrained] final class Proxies(environment: Map[String, String])
     }
 
   /** The environment's proxy for this host. */
-  def of(target: HttpHost): Option[Address] =
+  def of(target: HttpHost): Option[ServerUrl] =
     if (variable("no_proxy").exists(_._2.split("[,\\s]+").exists(exempts(_, target)))) None
     else {
       variable(s"${target.getSchemeName}_proxy").orElse(variable("all_proxy")).map {
-        case (name, url) => Address.parse(name, url, "http")
+        case (name, url) => ServerUrl.parse(name, url, "http")
       }
     }
 
-  /** Its name and value. As in Python and curl, the lower-case form wins, even if it is empty. */
+  /**
+   * Finds a variable's name and value. As in Python and curl, the lower-case name wins, even if its
+   * value is empty.
+   */
   private def variable(name: String): Option[(String, String)] =
     Seq(name, name.toUpperCase(Locale.ROOT))
       .find(environment.contains)
       .map(found => found -> environment(found).trim)
       .filter(_._2.nonEmpty)
 
+  /** Whether one entry of `NO_PROXY` covers this host. */
   private def exempts(entry: String, target: HttpHost): Boolean = {
     val pattern = entry.toLowerCase(Locale.ROOT).stripPrefix(s"${target.getSchemeName}://")
     val domain = pattern.replaceFirst("^\\*?\\.", "").replaceAll("[\\[\\]]", "")
     val name = target.getHostName.toLowerCase(Locale.ROOT).replaceAll("[\\[\\]]", "")
-    val forms = Seq(name, s"$name:${Address.withPort(target).getPort}")
+    val forms = Seq(name, s"$name:${ServerUrl.withPort(target).getPort}")
     pattern == "*" || forms.exists(form => form == domain || form.endsWith(s".$domain")) ||
     isInSubnet(name, pattern)
   }
@@ -56,8 +63,11 @@ private[pretrained] final class Proxies(environment: Map[String, String])
     }
   }
 
-  /** The password goes with the first request, since some proxies refuse without asking for it. */
-  private def logIn(proxy: Address, context: HttpClientContext): Unit =
+  /**
+   * Sends the password with the first request, because some proxies refuse a request without asking
+   * for it.
+   */
+  private def logIn(proxy: ServerUrl, context: HttpClientContext): Unit =
     for (login <- proxy.login) {
       val basic = new BasicScheme
       basic.initPreemptive(login)

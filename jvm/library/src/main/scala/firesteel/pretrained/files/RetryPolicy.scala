@@ -13,16 +13,18 @@ import io.firesteel.shaded.org.apache.hc.core5.util.TimeValue
 import org.slf4j.LoggerFactory
 
 /**
- * When one request is repeated. Pauses double, unless the server names a longer one.
+ * Decides whether and when one request is retried. The pauses double, unless the server asks for a
+ * longer one.
  *
- * @param patient false where the cache can stand in, so that a Hub that is down delays no load
+ * @param isEssential false if the cache can answer instead. There is then one quick retry at most,
+ *   so that an outage of the Hub does not delay loading
  */
-private[pretrained] final class Retries(patient: Boolean, firstPauseMillis: Long)
+private[pretrained] final class RetryPolicy(isEssential: Boolean, firstPauseMillis: Long)
     extends DefaultHttpRequestRetryStrategy(0, TimeValue.ZERO_MILLISECONDS) {
-  private val limit: Int = if (patient) Retries.Limit else 1
+  private val limit: Int = if (isEssential) RetryPolicy.Limit else 1
 
-  // The Hub counts requests in windows of five minutes.
-  private var millisLeft: Long = if (patient) 330000 else 2000
+  // The Hub's rate limit has windows of five minutes, so an essential request can wait one out.
+  private var millisLeft: Long = if (isEssential) 330000 else 2000
   private var pause: TimeValue = TimeValue.ZERO_MILLISECONDS
 
   override def retryRequest(
@@ -31,14 +33,17 @@ private[pretrained] final class Retries(patient: Boolean, firstPauseMillis: Long
       tries: Int,
       context: HttpContext): Boolean = {
     val timedOut = failure.isInstanceOf[InterruptedIOException]
-    !Retries.isUntrusted(failure) && (patient || !timedOut) && allows(tries, 0, failure.toString)
+    !RetryPolicy.isUntrusted(failure) && (isEssential || !timedOut) && allows(
+      tries,
+      0,
+      failure.toString)
   }
 
   override def retryRequest(response: HttpResponse, tries: Int, context: HttpContext): Boolean =
-    Retries.Transient(response.getCode) && {
+    RetryPolicy.Transient(response.getCode) && {
       val retryAfter = super.getRetryInterval(response, tries, context).toMilliseconds
       val reset = Option(response.getFirstHeader("RateLimit"))
-        .flatMap(header => Retries.Exhausted.findFirstMatchIn(header.getValue))
+        .flatMap(header => RetryPolicy.Exhausted.findFirstMatchIn(header.getValue))
         .fold(0L)(found => 1000 * (found.group(1).toLong + 1))
       allows(tries, retryAfter.max(reset), s"it answered ${response.getCode}")
     }
@@ -55,7 +60,10 @@ private[pretrained] final class Retries(patient: Boolean, firstPauseMillis: Long
       tries: Int,
       context: HttpContext): TimeValue = pause
 
-  /** For a failure that the client does not see. If it allows another try, it has waited for it. */
+  /**
+   * Handles a failure that HttpClient does not see, such as a broken body. If another try is
+   * allowed, this waits for it and returns true.
+   */
   def waited(tries: Int, cause: String): Boolean = allows(tries, 0, cause) && {
     pause.sleep()
     true
@@ -73,13 +81,17 @@ private[pretrained] final class Retries(patient: Boolean, firstPauseMillis: Long
   }
 }
 
-private[pretrained] object Retries {
+private[pretrained] object RetryPolicy {
   private val Limit: Int = 5
   private val Transient: Set[Int] = Set(408, 429) ++ (500 to 599)
 
-  /** No requests remain, for so many seconds. */
+  /**
+   * Matches a RateLimit header which says that no requests remain, and gives the seconds until more
+   * do.
+   */
   private val Exhausted: Regex = """\br\s*=\s*0\s*;\s*t\s*=\s*(\d{1,9})""".r
 
+  /** Whether the server's certificate was rejected, which no retry will change. */
   def isUntrusted(failure: IOException): Boolean =
     failure.isInstanceOf[SSLPeerUnverifiedException] ||
       failure.getCause.isInstanceOf[CertificateException]

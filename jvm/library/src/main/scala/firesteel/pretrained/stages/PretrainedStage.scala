@@ -10,39 +10,44 @@ import firesteel.ml.persistence.SavedStage
 import firesteel.nn.{Engine, Module, Precision}
 import firesteel.nn.io.Learned
 import firesteel.nn.plan.{FlatGraph, Plan}
-import firesteel.pretrained.{Format2, ModelSpec}
+import firesteel.pretrained.{Format2Upgrade, ModelSpec}
 import firesteel.pretrained.files.{ModelFiles, ModelFolder}
 import firesteel.task.NetworkSpec
 
-/** A stage that runs a published model. */
-private[firesteel] trait Published[B <: ModelSpec] extends Transforming with PublishedParams[B] {
-  private[firesteel] def blueprint: B
+/**
+ * What all the stages that run a published model share: how they score rows, and how they are
+ * saved.
+ */
+private[firesteel] trait PretrainedStage[B <: ModelSpec] extends Transforming
+    with PretrainedParams[B] {
+  private[firesteel] def modelSpec: B
   private[firesteel] def module: Module
 
   private[firesteel] final override def hasInt8: Boolean = true
   private[firesteel] final override def isResident: Boolean = true
 
-  private[firesteel] final override def spec: NetworkSpec = specOf(module, blueprint.shapes)
+  private[firesteel] final override def spec: NetworkSpec = specOf(module, modelSpec.shapes)
 
   private[firesteel] final override def checkColumns(schema: StructType, plan: Plan): Unit = {
     require(
       chosenPrecision != Precision.Int8 || (plan.sequences.nonEmpty && plan.engine == Engine.Native),
-      s"The precision int8 is for transformers on the engine native, and '${blueprint.files.model}' " +
+      s"The precision int8 is for transformers on the engine native, and '${modelSpec.files.model}' " +
         "does not run as one. Set precision to float.")
     inputsIn(schema)
   }
 
   private[firesteel] final override def sourcesIn(dataset: Dataset[_], plan: Plan): InputSources =
-    sourcesFor(blueprint, dataset, chosenPrecision)
+    sourcesFor(modelSpec, dataset, chosenPrecision)
 
+  /** Saves the params, the weights and the model's files, so that loading needs no download. */
   private[firesteel] final def wholeWriter: MLWriter =
-    writer(attachments = Map(Published.FileName -> blueprint.files.zipped))
+    writer(attachments = Map(PretrainedStage.FileName -> modelSpec.files.zipped))
 }
 
-private[firesteel] object Published {
+private[firesteel] object PretrainedStage {
   private val FileName: String = "model-files.zip"
 
-  /** `make` reads a model from the folder or the Hub id that has this name. */
+  /** Opens the folder or the Hub model with this name, and passes it to `make`. */
   def from[A](spark: SparkSession, name: String)(make: ModelFolder => A): A = {
     val folder =
       ModelFolder.named(name, spark.sessionState.newHadoopConf(), DriverEnvironment.current)
@@ -51,16 +56,21 @@ private[firesteel] object Published {
     made
   }
 
-  def graphOf(module: Module, blueprint: ModelSpec): FlatGraph =
-    Module.graph(module, blueprint.shapes)
+  def graphOf(module: Module, modelSpec: ModelSpec): FlatGraph =
+    Module.graph(module, modelSpec.shapes)
 
-  /** `make` gives a stage without params, from its uid. */
-  def reader[B <: ModelSpec, S <: Published[B]](kind: Class[S])(describe: ModelFiles => B)(
+  /**
+   * Reads a saved stage. `make` constructs the stage from its uid, its spec and its weights, with
+   * no params set.
+   */
+  def reader[B <: ModelSpec, S <: PretrainedStage[B]](kind: Class[S])(specOfFiles: ModelFiles => B)(
       make: (String, B, Learned) => S): MLReader[S] =
     SavedStage.reader(kind) { saved =>
       val files = saved.attachment(FileName)(ModelFiles.unzipped(saved.path, _))
-      val blueprint = describe(if (saved.formatVersion < 3) Format2.upgraded(files) else files)
-      val described: Published[B] = saved.restoreParams(make(saved.uid, blueprint, null))
-      saved.restoreParams(make(saved.uid, blueprint, saved.weights(described.spec.graph)))
+      val modelSpec =
+        specOfFiles(if (saved.formatVersion < 3) Format2Upgrade.upgraded(files) else files)
+      // The params decide the network's layers, so they are restored before its weights are read.
+      val withoutWeights: PretrainedStage[B] = saved.restoreParams(make(saved.uid, modelSpec, null))
+      saved.restoreParams(make(saved.uid, modelSpec, saved.weights(withoutWeights.spec.graph)))
     }
 }

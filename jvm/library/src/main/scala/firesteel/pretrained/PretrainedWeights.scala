@@ -9,15 +9,18 @@ import firesteel.nn.plan.{FlatGraph, Names}
 import firesteel.pretrained.families.{Dinov2, Family}
 import firesteel.pretrained.files.{ModelFiles, ModelFolder, StoredTensors}
 
-/** Moves weights between a network and the publisher's files. */
-private[firesteel] object Checkpoint {
+/** Reads a published model's safetensors files into a network's weights, and writes them back. */
+private[firesteel] object PretrainedWeights {
 
-  /** What old checkpoints call a layer norm's parameters. */
+  /** Old checkpoints call a layer norm's weight and bias by these names. */
   private val OldNames: Seq[(String, String)] = Seq("weight" -> "gamma", "bias" -> "beta")
 
   /**
-   * @param parts the network's containers to read: its backbone, and perhaps its head. Others are 0
-   * @param extras the layers that have folders of their own, by their names
+   * Reads the weights of `graph`, with any LoRA adapter merged into them.
+   *
+   * @param parts the containers to read: the backbone, and perhaps the head. Other weights stay 0
+   * @param extras the folder of each layer that `sentence-transformers` stores apart, by the
+   *   layer's name
    */
   def read(
       folder: ModelFolder,
@@ -26,43 +29,46 @@ private[firesteel] object Checkpoint {
       parts: Seq[String],
       extras: Map[String, String]): Learned = {
     val learned = Learned.drawn(graph, Precision.Float, seed = 0L, skipped = _ => true)
-    def within(names: Seq[String])(stored: Slice => Seq[Slice]): Seq[Flat] =
+    def storedSlices(names: Seq[String])(stored: Slice => Seq[Slice]): Seq[Flat] =
       learned.vectors(graph).map { vector =>
-        val own = vector.slices.filter(slice => names.exists(Names.within(slice.name, _)))
-        vector.copy(slices = own.flatMap(stored))
+        val selected = vector.slices.filter(slice => names.exists(Names.within(slice.name, _)))
+        vector.copy(slices = selected.flatMap(stored))
       }
-    val adapter = Adapter.in(folder, family)
+    val adapter = LoraAdapter.in(folder, family)
     StoredTensors.using(folder, "") { tensors =>
       val bare = new KeyMap(family, "")
-      val hasPrefix = within(Seq(Family.Backbone))(bare.stored).flatMap(_.slices).exists { slice =>
-        tensors.has(family.prefix + slice.name)
+      val hasPrefix = storedSlices(Seq(Family.Backbone))(bare.stored).flatMap(_.slices).exists {
+        slice =>
+          tensors.has(family.prefix + slice.name)
       }
       val keys = if (hasPrefix) new KeyMap(family, family.prefix) else bare
       val wanted =
-        within(parts)(keys.stored(_).map(own => own.copy(name = asStored(own.name, tensors))))
+        storedSlices(parts)(keys.stored(_).map(tensor =>
+          tensor.copy(name = asStored(tensor.name, tensors))))
       for (name <- tensors.leftOver(wanted.flatMap(_.slices).map(_.name))) {
         throw new IOException(
           s"The weights of '${folder.model}' have '$name', a layer beyond the ${family.depthKey} of " +
-            s"its ${ModelFiles.Main}. Make them agree.")
+            s"its ${ModelFiles.ConfigJson}. Make them agree.")
       }
-      val ofBase = wanted.map { vector =>
+      val fromBaseModel = wanted.map { vector =>
         vector.copy(slices = vector.slices.filterNot(slice => adapter.exists(_.replaces(slice))))
       }
       family match {
-        case dino: Dinov2 => PositionGrid.fill(tensors, ofBase, dino.storedGrid)
-        case _ => tensors.fill(ofBase)
+        case dino: Dinov2 => PositionInterpolation.fill(tensors, fromBaseModel, dino.storedGrid)
+        case _ => tensors.fill(fromBaseModel)
       }
       adapter.foreach(_.mergeInto(wanted))
     }
     for ((name, path) <- extras) {
       val wanted =
-        within(Seq(name))(slice => Seq(slice.copy(name = "linear" + slice.name.stripPrefix(name))))
+        storedSlices(Seq(name))(slice =>
+          Seq(slice.copy(name = "linear" + slice.name.stripPrefix(name))))
       StoredTensors.using(folder, s"$path/")(_.fill(wanted))
     }
     ImpossibleValues.refuse(learned, graph, Precision.Float, s"'${folder.model}'")
   }
 
-  /** Of a backbone with its head, in float. */
+  /** Writes a backbone and its head in float, under the publisher's tensor names. */
   def write(out: OutputStream, family: Family, graph: FlatGraph, learned: Learned): Unit = {
     val keys = new KeyMap(family, family.prefix)
     val vectors = learned.vectors(graph).map { vector =>
@@ -71,13 +77,16 @@ private[firesteel] object Checkpoint {
     Safetensors.write(out, vectors)
   }
 
-  def withPresentNames(name: String): String = OldNames.foldLeft(name) { case (all, (now, once)) =>
-    if (all.endsWith(s".$once")) all.stripSuffix(once) + now else all
+  /** Replaces an old name of a layer norm's parameter with the present one. */
+  def withPresentNames(name: String): String = OldNames.foldLeft(name) {
+    case (all, (present, old)) =>
+      if (all.endsWith(s".$old")) all.stripSuffix(old) + present else all
   }
 
   private def asStored(name: String, tensors: StoredTensors): String = {
-    val old =
-      OldNames.collect { case (now, once) if name.endsWith(now) => name.stripSuffix(now) + once }
-    (name +: old).find(tensors.has).getOrElse(name)
+    val oldNames = OldNames.collect {
+      case (present, old) if name.endsWith(present) => name.stripSuffix(present) + old
+    }
+    (name +: oldNames).find(tensors.has).getOrElse(name)
   }
 }

@@ -10,19 +10,20 @@ import firesteel.ml.params.{CountParam, RunParams}
 import firesteel.nn.Precision
 import firesteel.pretrained.{ImageModelSpec, ModelSpec, SentenceModules, TextModelSpec}
 
-/** How a column reaches a published model that a `B` describes. */
-private[firesteel] trait PublishedParams[B <: ModelSpec] extends RunParams with HasInputCol {
+/** The params that name a published model's input columns, and the reading of those columns. */
+private[firesteel] trait PretrainedParams[B <: ModelSpec] extends RunParams with HasInputCol {
 
-  /** It refuses a column that is missing, or of the wrong type. */
+  /** Finds the input columns, and refuses one that is missing or has the wrong type. */
   private[firesteel] def inputsIn(schema: StructType): Seq[ResolvedColumn]
 
   private[firesteel] def sourcesFor(
-      blueprint: B,
+      modelSpec: B,
       dataset: Dataset[_],
       precision: Precision): InputSources
 }
 
-private[firesteel] trait TextParams extends PublishedParams[TextModelSpec] {
+/** The input params of a model of text. */
+private[firesteel] trait TextParams extends PretrainedParams[TextModelSpec] {
   setDefault(inputCol -> "text")
 
   final val maxLength: IntParam = withDefault(
@@ -30,16 +31,16 @@ private[firesteel] trait TextParams extends PublishedParams[TextModelSpec] {
     new CountParam(
       this,
       "maxLength",
-      "The tokens, with the special ones, to which a longer text is cut. 0 means as many as the " +
-        "model's own files say.",
+      "The number of tokens, including the special ones, to which a longer text is truncated. " +
+        "0 means the length that the model's own files give.",
       least = 0))
   final def getMaxLength: Int = $(maxLength)
 
   /** The params that name columns of text: one, or two for pairs. */
   private[firesteel] def textParams: Seq[Param[String]] = Seq(inputCol)
 
-  private[firesteel] def promptFor(blueprint: TextModelSpec): String =
-    SentenceModules.prompt(blueprint.files, None)
+  private[firesteel] def promptFor(modelSpec: TextModelSpec): String =
+    SentenceModules.prompt(modelSpec.files, None)
 
   private[firesteel] final override def inputsIn(schema: StructType): Seq[ResolvedColumn] =
     textParams.map { param =>
@@ -51,32 +52,37 @@ private[firesteel] trait TextParams extends PublishedParams[TextModelSpec] {
     }
 
   private[firesteel] final override def sourcesFor(
-      blueprint: TextModelSpec,
+      modelSpec: TextModelSpec,
       dataset: Dataset[_],
       precision: Precision): InputSources = {
     val context = dataset.sparkSession.sparkContext
-    blueprint.checkRoom(promptFor(blueprint), lengthFor(blueprint), isPair = textParams.length > 1)
+    modelSpec.checkPromptFits(
+      promptFor(modelSpec),
+      lengthFor(modelSpec),
+      isPair = textParams.length > 1)
     val reader = new TextReader(
-      blueprint.tokenizerIn(context),
-      promptFor(blueprint),
-      lengthFor(blueprint),
-      blueprint.family.typeCount,
-      blueprint.sendsTypes,
+      modelSpec.tokenizerIn(context),
+      promptFor(modelSpec),
+      lengthFor(modelSpec),
+      modelSpec.family.typeCount,
+      modelSpec.sendsTypes,
       context.longAccumulator("Firesteel truncated texts"))
     new InputSources(inputsIn(dataset.schema).map(_.column.cast(StringType)), reader, precision)
   }
 
-  private[firesteel] final def lengthFor(blueprint: TextModelSpec): Int = {
-    val (least, most) = (2 * textParams.length + 1, blueprint.family.maxLength)
-    val length = if ($(maxLength) == 0) blueprint.maxLength else $(maxLength)
+  /** The number of tokens to which texts are truncated. */
+  private[firesteel] final def lengthFor(modelSpec: TextModelSpec): Int = {
+    val (shortest, longest) = (2 * textParams.length + 1, modelSpec.family.maxLength)
+    val length = if ($(maxLength) == 0) modelSpec.maxLength else $(maxLength)
     require(
-      length >= least && length <= most,
-      s"maxLength is $length, but the model '${blueprint.files.model}' takes from $least to $most tokens. " +
+      length >= shortest && length <= longest,
+      s"maxLength is $length, but the model '${modelSpec.files.model}' takes from $shortest to $longest tokens. " +
         "Its default is the max_seq_length, model_max_length or max_len in the model's files.")
     length
   }
 }
 
+/** The input params of a model that can also read pairs of texts, such as a reranker. */
 private[firesteel] trait TextPairParams extends TextParams {
   final val pairCol: Param[String] = withDefault(
     "",
@@ -90,7 +96,8 @@ private[firesteel] trait TextPairParams extends TextParams {
     inputCol +: filled(pairCol).map(_ => pairCol).toSeq
 }
 
-private[firesteel] trait PictureParams extends PublishedParams[ImageModelSpec] {
+/** The input params of a model of images. */
+private[firesteel] trait ImageInputParams extends PretrainedParams[ImageModelSpec] {
   setDefault(inputCol -> "content")
 
   final val applyExifOrientation: BooleanParam = withDefault(
@@ -108,10 +115,10 @@ private[firesteel] trait PictureParams extends PublishedParams[ImageModelSpec] {
   }
 
   private[firesteel] final override def sourcesFor(
-      blueprint: ImageModelSpec,
+      modelSpec: ImageModelSpec,
       dataset: Dataset[_],
       precision: Precision): InputSources =
-    blueprint.framing.sources(
+    modelSpec.processor.sources(
       dataset.schema,
       inputsIn(dataset.schema).head,
       $(applyExifOrientation),

@@ -7,7 +7,7 @@ import firesteel.ml.params.{LabelParams, NamesParam, SolverKind}
 import firesteel.pretrained.families.Family
 
 /** The params of fine-tuning a published model. */
-private[firesteel] trait TuningParams extends LabelParams {
+private[firesteel] trait FineTuningParams extends LabelParams {
   setDefault(
     solver -> "adam",
     seed -> 0L,
@@ -18,7 +18,7 @@ private[firesteel] trait TuningParams extends LabelParams {
     weightDecay -> 0.01,
     maxGradNorm -> 1.0)
 
-  // It follows from the number of rows.
+  // `fit` chooses the number of epochs from the number of rows.
   FiresteelShim.clearDefault(this, maxIter)
 
   final val baseModel: Param[String] = new Param[String](
@@ -34,16 +34,16 @@ private[firesteel] trait TuningParams extends LabelParams {
       this,
       "frozen",
       s"The parts that are not trained, as describe names them, such as '${Family.Backbone}.embeddings'. " +
-        s"With '${Family.Backbone}', that runs once on each row, and only the head is trained.",
+        s"Freezing '${Family.Backbone}' trains only a linear head, on cached embeddings.",
       (names: Array[String]) => names.forall(_.stripSuffix(".").nonEmpty)))
   final def getFrozen: Array[String] = $(frozen)
 }
 
-private[firesteel] trait ImageTuningParams extends TuningParams with PictureParams {
+private[firesteel] trait ImageFineTuningParams extends FineTuningParams with ImageInputParams {
   final val augment: BooleanParam = new BooleanParam(
     this,
     "augment",
-    "Whether training sees random crops of the images, half of them mirrored. Unset, it does " +
-      "unless the whole backbone is frozen.")
+    "Whether training sees random crops of the images, half of them mirrored. If unset, " +
+      "it does unless the whole backbone is frozen.")
   final def getAugment: Boolean = $(augment)
 }

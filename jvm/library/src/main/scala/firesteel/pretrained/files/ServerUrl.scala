@@ -11,22 +11,28 @@ import io.firesteel.shaded.org.apache.hc.client5.http.auth.UsernamePasswordCrede
 import io.firesteel.shaded.org.apache.hc.client5.http.impl.DefaultSchemePortResolver
 import io.firesteel.shaded.org.apache.hc.core5.http.HttpHost
 
-/** The URL of a Hub or of a proxy. It prints without its user and password. */
-private[pretrained] final class Address private (
+/**
+ * The URL of a Hub or of a proxy. `toString` leaves out any user and password, so it is safe to
+ * log.
+ */
+private[pretrained] final class ServerUrl private (
     written: HttpHost,
     path: String,
     val login: Option[UsernamePasswordCredentials]) {
-  val host: HttpHost = Address.withPort(written)
+  val host: HttpHost = ServerUrl.withPort(written)
 
   override def toString: String = written.toURI + path
 }
 
-private[pretrained] object Address {
+private[pretrained] object ServerUrl {
   private val Url: Regex =
     """(?i)(?:(https?)://|(?!\w+://))(?:([^:]*)(?::(.*))?@)?([^/@]+)(.*?)/*""".r
 
-  /** A refusal names the `variable` and not its value, which may hold a password. */
-  def parse(variable: String, url: String, defaultScheme: String): Address = Try {
+  /**
+   * Parses the value of an environment `variable`. An error does not show the value, which may hold
+   * a password.
+   */
+  def parse(variable: String, url: String, defaultScheme: String): ServerUrl = Try {
     val parts = Url.unapplySeq(url).get.map(Option(_))
     def decoded(part: Int): String =
       URLDecoder.decode(
@@ -36,11 +42,12 @@ private[pretrained] object Address {
       s"${parts.head.getOrElse(defaultScheme)}://${parts(3).get}".toLowerCase(Locale.ROOT))
     val login =
       parts(1).map(_ => new UsernamePasswordCredentials(decoded(1), decoded(2).toCharArray))
-    new Address(host, parts(4).get, login)
+    new ServerUrl(host, parts(4).get, login)
   }.getOrElse {
     throw new HubFailure(s"$variable is no http or https URL. Give one such as http://host:3128.")
   }
 
+  /** Fills in the scheme's default port, so that two forms of one host compare as equal. */
   def withPort(host: HttpHost): HttpHost =
     new HttpHost(
       host.getSchemeName,

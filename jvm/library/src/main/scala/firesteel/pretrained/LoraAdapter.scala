@@ -10,49 +10,55 @@ import firesteel.pretrained.families.Family
 import firesteel.pretrained.files.{Config, ModelFiles, ModelFolder, StoredTensors}
 
 /**
- * A LoRA adapter that `peft` saved beside a model's weights. It adds the product of two thin
- * matrices to some of them, and replaces others, such as the head's.
+ * A LoRA adapter that `peft` has saved beside a model's weights. It is merged into those weights as
+ * they are read: some get the product of two low-rank matrices added, and others, such as the
+ * head's, are replaced.
  */
-private[pretrained] final class Adapter private (
+private[pretrained] final class LoraAdapter private (
     config: Config,
     family: Family,
     tensors: Map[String, Values]) {
-  import Adapter._
+  import LoraAdapter._
 
-  /** By the weight that it changes: the layer's name in `peft`, and whether it is an embedding. */
-  private val products: Map[String, (String, Boolean)] = tensors.keys.collect {
+  /**
+   * For each weight that gets a low-rank update: the name of its layer in `peft`, and whether that
+   * layer is an embedding.
+   */
+  private val lowRankUpdates: Map[String, (String, Boolean)] = tensors.keys.collect {
     case Factor(layer, kind) =>
       if (!isTarget(layer)) refuse(layer, "target_modules, exclude_modules and layers_to_transform")
-      plain(s"$layer.weight") -> ((layer, kind != null))
+      canonicalName(s"$layer.weight") -> ((layer, kind != null))
   }.toMap
 
+  /** The tensors that the adapter replaces completely, by the names of the weights. */
   private val replacements: Map[String, Values] = tensors.flatMap {
     case (Factor(_, _), _) => None
     case (name, values) =>
-      val isSaved = name.contains(Wrapped) || config.texts("modules_to_save").exists { layer =>
+      val isSaved = name.contains(BaseLayer) || config.texts("modules_to_save").exists { layer =>
         name.contains(s"$layer.")
       }
       if (!isSaved) refuse(name, "modules_to_save")
-      Some(plain(name.replace(Wrapped, ".")) -> values)
+      Some(canonicalName(name.replace(BaseLayer, ".")) -> values)
   }
 
-  def replaces(slice: Slice): Boolean = replacements.contains(plain(slice.name))
+  def replaces(slice: Slice): Boolean = replacements.contains(canonicalName(slice.name))
 
-  /** `wanted` holds the base model's values, under their stored names. */
+  /** Applies the adapter to `wanted`, which holds the base model's weights under their stored names. */
   def mergeInto(wanted: Seq[Flat]): Unit = {
-    val names = wanted.flatMap(_.slices).map(slice => plain(slice.name)).toSet
+    val names = wanted.flatMap(_.slices).map(slice => canonicalName(slice.name)).toSet
     for (name <-
-        (products.keySet ++ replacements.keySet).find(name => !names(name) && !isOfHead(name))) {
+        (lowRankUpdates.keySet ++ replacements.keySet).find(name =>
+          !names(name) && !belongsToHead(name))) {
       throw new IOException(
         s"The ${config.source} changes '$name', which the model lacks. Put it beside the model " +
           "that it was trained on.")
     }
     for (vector <- wanted; slice <- vector.slices) {
-      for (values <- replacements.get(plain(slice.name))) {
-        if (values.length != slice.shape.size) misfit(slice)
+      for (values <- replacements.get(canonicalName(slice.name))) {
+        if (values.length != slice.shape.size) refuseShape(slice)
         vector.values.put(slice.offset, values.toDoubles)
       }
-      for ((layer, isEmbedding) <- products.get(plain(slice.name)))
+      for ((layer, isEmbedding) <- lowRankUpdates.get(canonicalName(slice.name)))
         addProduct(layer, isEmbedding, slice, vector.values)
     }
   }
@@ -65,15 +71,16 @@ private[pretrained] final class Adapter private (
     def factor(letter: String): Array[Double] = {
       val name =
         if (isEmbedding) s"$layer.lora_embedding_$letter" else s"$layer.lora_$letter.weight"
-      tensors.getOrElse(name, misfit(slice)).toDoubles
+      tensors.getOrElse(name, refuseShape(slice)).toDoubles
     }
     val (down, up) = (factor("A"), factor("B"))
-    val (lines, width) = (slice.shape.sizes.head, slice.shape.size / slice.shape.sizes.head)
-    // An embedding has a line for each input, and other layers one for each output.
-    val (inputs, outputs) = if (isEmbedding) (lines, width) else (width, lines)
+    val (rows, width) = (slice.shape.sizes.head, slice.shape.size / slice.shape.sizes.head)
+    // The weight of an embedding has a row for each input, and that of other layers a row for each
+    // output.
+    val (inputs, outputs) = if (isEmbedding) (rows, width) else (width, rows)
     val (inputStep, outputStep) = if (isEmbedding) (width, 1) else (1, width)
     val rank = down.length / inputs
-    if (down.length != rank * inputs || up.length != rank * outputs) misfit(slice)
+    if (down.length != rank * inputs || up.length != rank * outputs) refuseShape(slice)
     val scale = alpha(layer) / (if (config.flag("use_rslora", false)) math.sqrt(rank.toDouble)
                                 else rank.toDouble)
     for (output <- 0 until outputs) {
@@ -91,7 +98,7 @@ private[pretrained] final class Adapter private (
       .fold(config.number("lora_alpha", 8))(patterns.number(_, 8))
   }
 
-  /** `peft` would leave out the tensors of any other layer. */
+  /** Whether the adapter's config selects this layer. `peft` ignores the tensors of any other. */
   private def isTarget(layer: String): Boolean = {
     def isIn(key: String): Boolean =
       if (config.node.path(key).isTextual) matches(layer, config.text(key, ""), key)
@@ -109,35 +116,39 @@ private[pretrained] final class Adapter private (
     try layer.matches(pattern)
     catch { case _: PatternSyntaxException => config.refuse(key) }
 
-  /** An embedder has no use for these. */
-  private def isOfHead(name: String): Boolean =
+  /** An embedder has no head, so it may ignore the adapter's changes to one. */
+  private def belongsToHead(name: String): Boolean =
     (Seq("classifier", "pooler") ++ family.headNames.map(_._2)).exists(head =>
       name.startsWith(s"$head."))
 
-  /** An adapter may have been trained with the head or without, whichever the weights have. */
-  private def plain(name: String): String =
-    Checkpoint.withPresentNames(family.storedName(name.stripPrefix(family.prefix)))
+  /**
+   * A weight's name without the backbone's prefix. An adapter's names have that prefix only if it
+   * was trained with a head, whatever the base model's file has.
+   */
+  private def canonicalName(name: String): String =
+    PretrainedWeights.withPresentNames(family.storedName(name.stripPrefix(family.prefix)))
 
   private def refuse(name: String, keys: String): Nothing = throw new IllegalArgumentException(
     s"The ${config.source} leaves '$name' out of its $keys, but $FileName has it. Make them agree.")
 
-  private def misfit(slice: Slice): Nothing = throw new IOException(
+  private def refuseShape(slice: Slice): Nothing = throw new IOException(
     s"The tensors that go with the ${config.source} do not fit '${slice.name}', of shape " +
-      s"${slice.shape}. Check the model's ${ModelFiles.Main}, and above all its id2label.")
+      s"${slice.shape}. Check the model's ${ModelFiles.ConfigJson}, and above all its id2label.")
 }
 
-private[pretrained] object Adapter {
+private[pretrained] object LoraAdapter {
   val Settings: String = ModelFiles.AdapterConfig
   private val FileName: String = "adapter_model.safetensors"
 
   private val Factor = """(.+)\.lora_(embedding_)?[AB](?:\.weight)?""".r
 
-  /** It marks the whole weights of a layer that also has factors. */
-  private val Wrapped: String = ".base_layer."
+  /** This part of a name marks the full weights of a layer that also has low-rank factors. */
+  private val BaseLayer: String = ".base_layer."
 
-  def in(folder: ModelFolder, family: Family): Option[Adapter] =
+  /** Reads the adapter in the folder, if there is one. */
+  def in(folder: ModelFolder, family: Family): Option[LoraAdapter] =
     Some(Settings).filter(folder.has).map(ModelFiles.jsonIn(folder, _)).map { config =>
-      // First, since another kind has keys of its own.
+      // This is checked first, because another kind of adapter has keys that we do not know.
       config.expect("peft_type", "LORA")
       KnownKeys.adapter.check(config)
       if (!folder.has(FileName)) {
@@ -148,10 +159,10 @@ private[pretrained] object Adapter {
       val tensors = StoredTensors.whole(folder, FileName).map { case (name, values) =>
         name.stripPrefix("base_model.model.") -> values
       }
-      new Adapter(config, family, tensors)
+      new LoraAdapter(config, family, tensors)
     }
 
-  /** Whether the folder has an adapter that brings a head for whole rows. */
+  /** Whether the folder has an adapter that brings a head for sequence classification. */
   def hasHead(folder: ModelFolder): Boolean = {
     val config = ModelFiles.jsonIn(folder, Settings)
     config.text("task_type", "SEQ_CLS") == "SEQ_CLS" &&

@@ -5,10 +5,16 @@ import firesteel.nn.{Precision, Shape}
 import firesteel.nn.tensors.Values
 import firesteel.pretrained.files.StoredTensors
 
-/** Scales position embeddings from one square of patches to another, as PyTorch's bicubic does. */
-private[pretrained] object PositionGrid {
+/**
+ * Interpolates DINOv2's position embeddings from the grid of patches that they were stored for to
+ * the grid of the actual images, as PyTorch's bicubic `interpolate` does.
+ */
+private[pretrained] object PositionInterpolation {
 
-  /** Fills `wanted`, of which the positions are stored for `stored` patches along a side. */
+  /**
+   * Reads all the `wanted` tensors. The stored position embeddings are for a grid with `stored`
+   * patches on each side.
+   */
   def fill(tensors: StoredTensors, wanted: Seq[Flat], stored: Int): Unit = {
     val (positions, others) = wanted.head.slices.partition(_.name.endsWith("position_embeddings"))
     val (slice, target) = (positions.head, wanted.head.values)
@@ -20,18 +26,22 @@ private[pretrained] object PositionGrid {
 
     val side = math.round(math.sqrt(slice.shape.sizes(1) - 1.0)).toInt
     val along = (0 until side).map(taps(_, stored, side))
+    // The first embedding is the class token's, which is not part of the grid.
     source.copyTo(0, target, slice.offset, width)
     for (y <- 0 until side; x <- 0 until side) {
       val sums = new Array[Double](width)
-      for ((line, down) <- along(y); (column, across) <- along(x)) {
-        val start = (1 + line * stored + column) * width
-        for (at <- sums.indices) sums(at) += down * across * source(start + at)
+      for ((row, rowWeight) <- along(y); (column, columnWeight) <- along(x)) {
+        val start = (1 + row * stored + column) * width
+        for (at <- sums.indices) sums(at) += rowWeight * columnWeight * source(start + at)
       }
       target.put(slice.offset + (1 + y * side + x) * width, sums)
     }
   }
 
-  /** Keys's cubic with a slope of -3/4 at one pixel's distance. The edges repeat. */
+  /**
+   * The source positions and weights for one position. The filter is Keys's cubic with a = -3/4,
+   * and it repeats the edges.
+   */
   private def taps(at: Int, from: Int, to: Int): Seq[(Int, Double)] = {
     val place = (at + 0.5) * from / to - 0.5
     (-1 to 2).map(_ + math.floor(place).toInt).map { near =>

@@ -8,8 +8,8 @@ import firesteel.SparkSuite
 import firesteel.ml.{NetworkClassificationModel, NetworkRegressor}
 import firesteel.nn.{BatchNorm, Linear, Sequential}
 
-/** DataFrames as users have them. */
-class FramesSuite extends SparkSuite {
+/** Fitting and scoring DataFrames with unusual column names, types and contents. */
+class DataFramesSuite extends SparkSuite {
   private lazy val data = blobs(25, 15)
     .withColumn("weight", col("label") + 1)
     .withColumn("held", abs(hash(vector_to_array(col("features")))) % 5 === 0)
