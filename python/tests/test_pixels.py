@@ -357,7 +357,9 @@ def interlaced_png(image):
     # The first row and column of each of Adam7's passes, and its steps down and across.
     passes = ["0088", "0488", "4084", "0244", "2042", "0122", "1021"]
     lines = [
-        line for y, x, dy, dx in (map(int, each) for each in passes) for line in pixels[y::dy, x::dx]
+        line
+        for y, x, dy, dx in (map(int, each) for each in passes)
+        for line in pixels[y::dy, x::dx]
     ]
     return with_right_crcs(patched(png(HEIGHT, WIDTH, 8, 2, lines), b"IHDR", 16, b"\1"))
 
@@ -383,7 +385,9 @@ def test_a_png_with_a_changed_byte_is_invalid_or_has_its_own_pixels(spark, mirro
         files |= {"whole": file} | flips(file, 200) | flips(file, 100, end=pixel_data)
         read = survivors(spark, mirrors["RGBA"], files)
         assert "whole" in read, kind
-        assert_close(read, dict.fromkeys(read, ImageOps.exif_transpose(opened(file)).convert("RGBA")), 0)
+        assert_close(
+            read, dict.fromkeys(read, ImageOps.exif_transpose(opened(file)).convert("RGBA")), 0
+        )
 
 
 def test_a_file_with_whole_pixels_is_read_despite_other_faults(spark, mirrors):
@@ -432,7 +436,9 @@ def test_a_damaged_jpeg_is_invalid_where_pillow_would_paint_other_pixels(
     faults["too long"] = patched(file, b"\xff\xc2" if progressive else b"\xff\xc0", 7, b"\0\x20")
     model = mirror(spark, [3, HEIGHT, WIDTH], resize="stretch")
     read = survivors(spark, model, {"whole": file} | faults)
-    assert read.keys() == {"whole"}
+    # Bytes that are inserted just before a marker leave the pixels whole.
+    assert "whole" in read and all("bad code" in name for name in read.keys() - {"whole"})
+    assert_close(read, dict.fromkeys(read, opened(file)), 0)
 
 
 def test_a_changed_byte_in_a_jpeg_never_shifts_the_rest_of_the_picture(spark):
@@ -445,7 +451,9 @@ def test_a_changed_byte_in_a_jpeg_never_shifts_the_rest_of_the_picture(spark):
     def last_block_has_moved(pixels):
         # The brightness of a block is stored as a difference, so it may change all the same.
         blocks = [np.array(each, float).reshape(64, 64)[-8:, -8:] for each in (pixels, image)]
-        return blocks[0].std() > 10 and np.corrcoef(blocks[0].ravel(), blocks[1].ravel())[0, 1] < 0.5
+        return (
+            blocks[0].std() > 10 and np.corrcoef(blocks[0].ravel(), blocks[1].ravel())[0, 1] < 0.5
+        )
 
     assert [name for name, pixels in read.items() if last_block_has_moved(pixels)] == []
     painted = []
@@ -461,7 +469,10 @@ def test_a_tiff_with_damaged_strips_is_invalid(spark, mirrors):
         image = photo("1" if compression == "group4" else "RGB")
         file = encoded(image, "TIFF", compression=compression)
         tags = opened(file).tag_v2
-        ((start,), (length,)) = tags[TiffImagePlugin.STRIPOFFSETS], tags[TiffImagePlugin.STRIPBYTECOUNTS]
+        ((start,), (length,)) = (
+            tags[TiffImagePlugin.STRIPOFFSETS],
+            tags[TiffImagePlugin.STRIPBYTECOUNTS],
+        )
         files[f"{compression} short"] = retagged(file, StripByteCounts=length // 2)
         if compression == "tiff_adobe_deflate":
             files |= flips(file, 100, start + 2, start + length - 5)

@@ -41,8 +41,8 @@ private[data] final class TiffStrips(file: Array[Byte], tags: TIFFDirectory) {
   def verify(): Unit =
     for (((offset, length), index) <- offsets.zip(lengths).zipWithIndex) {
       def strip: Array[Byte] = {
-        val end = (offset + length).min(file.length.toLong)
-        Arrays.copyOfRange(file, offset.min(end).toInt, end.toInt)
+        val end = (offset + length).min(file.length.toLong).max(0L)
+        Arrays.copyOfRange(file, offset.min(end).max(0L).toInt, end.toInt)
       }
       number(TAG_COMPRESSION, 1).toInt match {
         case COMPRESSION_ZLIB | COMPRESSION_DEFLATE => checkLength(index, inflatedLength(strip))

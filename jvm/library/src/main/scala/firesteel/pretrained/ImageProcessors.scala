@@ -72,8 +72,9 @@ private[firesteel] object ImageProcessors {
     config.expect("do_pad", "false")
     config.expect("resample", Bilinear.toString, Bicubic.toString)
 
-    val hasShortestEdge = config.within(
-      "size").has("shortest_edge") || (kind != "ViT" && !config.within("size").has("height"))
+    val sizeKeys = config.within("size")
+    val hasShortestEdge =
+      sizeKeys.has("shortest_edge") || (kind != "ViT" && !sizeKeys.has("height"))
     val size = sides(config, "size", if (kind == "ConvNext") 384 else 224)
     // From 384 up, ConvNeXt's processor stretches the whole picture.
     val shrinks = kind == "ConvNext" && size.height < 384

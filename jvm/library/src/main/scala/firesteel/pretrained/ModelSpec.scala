@@ -88,16 +88,14 @@ private[firesteel] final class TextModelSpec(val files: ModelFiles) extends Mode
     // text, so it is not counted.
     val skippedTokens =
       if (prompt.isEmpty || sentences.poolsPrompts) 0 else tokens(prompt, Int.MaxValue).length - 1
-    Sequential(family.backbone(
-      sentences.pooling(skippedTokens),
-      training = false) +: sentences.layersAfterPooling: _*)
+    val pooled = family.backbone(sentences.pooling(skippedTokens), training = false)
+    Sequential(pooled +: sentences.layersAfterPooling: _*)
   }
 
-  override def withHead(head: Head): TextModelSpec =
-    new TextModelSpec(
-      ScoreActivation.removed(exportedFiles).edited(ModelFiles.ConfigJson)(head.writeTo(
-        family,
-        _)))
+  override def withHead(head: Head): TextModelSpec = {
+    val base = ScoreActivation.removed(exportedFiles)
+    new TextModelSpec(base.edited(ModelFiles.ConfigJson)(head.writeTo(family, _)))
+  }
 
   override def exportedFiles: ModelFiles = exportedFilesFor(maxLength)
 
@@ -109,9 +107,8 @@ private[firesteel] final class TextModelSpec(val files: ModelFiles) extends Mode
     val exported = files.edited(TokenizerFiles.Settings) { settings =>
       TokenizerFiles.prepareForExport(settings, family)
       TokenizerFiles.putInputNames(settings, sendsTypes && family.typeCount > 1)
-      settings.put(
-        TokenizerFiles.MaxLengthKey,
-        length).put(TokenizerFiles.TruncationSideKey, if (truncatesLeft) "left" else "right")
+      settings.put(TokenizerFiles.MaxLengthKey, length)
+      settings.put(TokenizerFiles.TruncationSideKey, if (truncatesLeft) "left" else "right")
     }
     // Only a CrossEncoder still has its modules. Two of its settings have moved into the
     // tokenizer's files.
@@ -151,9 +148,9 @@ private[firesteel] final class TextModelSpec(val files: ModelFiles) extends Mode
   /** A tokenizer for this context's tasks. Its file is broadcast once, and not sent with each task. */
   def tokenizerIn(context: SparkContext): Tokenizer = synchronized {
     if (broadcastTokenizer == null || (broadcastTokenizer._1 ne context)) {
-      val description = BroadcastRef(context, files.bytes(TokenizerFiles.TokenizerJson))
+      val json = BroadcastRef(context, files.bytes(TokenizerFiles.TokenizerJson))
       broadcastTokenizer =
-        context -> new Tokenizer(tokenizerId, truncatesLeft, () => description.value)
+        context -> new Tokenizer(tokenizerId, truncatesLeft, () => json.value)
     }
     broadcastTokenizer._2
   }
@@ -166,8 +163,8 @@ private[firesteel] final class TextModelSpec(val files: ModelFiles) extends Mode
   }
 
   private def tokenizer: Tokenizer = {
-    val description = files.bytes(TokenizerFiles.TokenizerJson)
-    new Tokenizer(tokenizerId, truncatesLeft, () => description)
+    val json = files.bytes(TokenizerFiles.TokenizerJson)
+    new Tokenizer(tokenizerId, truncatesLeft, () => json)
   }
 
   private def tokens(text: String, limit: Int): Array[Int] =
@@ -208,9 +205,10 @@ private[firesteel] object TextModelSpec {
     val config = files.json(ModelFiles.ConfigJson)
     if (config.texts("architectures").exists(_.endsWith("ForCausalLM")))
       config.refuse("architectures")
+    val hasChatTemplate =
+      files.json(TokenizerFiles.Settings).has("chat_template") || folder.has("chat_template.jinja")
     require(
-      !files.json(TokenizerFiles.Settings).has("chat_template") && !folder.has(
-        "chat_template.jinja"),
+      !hasChatTemplate,
       s"The model '${folder.model}' has a chat_template, which Firesteel does not apply. Remove it, " +
         "or use another model.")
   }
@@ -242,9 +240,9 @@ private[firesteel] final class ImageModelSpec(val files: ModelFiles) extends Mod
    */
   override def exportedFiles: ModelFiles =
     if (!family.isInstanceOf[Dinov2]) files
-    else files.edited(ModelFiles.ConfigJson)(_.put(
-      "image_size",
-      processor.cropSize.height).put("use_mask_token", false))
+    else files.edited(ModelFiles.ConfigJson) { config =>
+      config.put("image_size", processor.cropSize.height).put("use_mask_token", false)
+    }
 
   private def layers(forHead: Boolean, training: Boolean): Module =
     Sequential(family.body(processor.cropSize, forHead, training): _*).named(Family.Backbone)

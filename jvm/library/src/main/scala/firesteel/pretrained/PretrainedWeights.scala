@@ -37,10 +37,8 @@ private[firesteel] object PretrainedWeights {
     val adapter = LoraAdapter.in(folder, family)
     StoredTensors.using(folder, "") { tensors =>
       val bare = new KeyMap(family, "")
-      val hasPrefix = storedSlices(Seq(Family.Backbone))(bare.stored).flatMap(_.slices).exists {
-        slice =>
-          tensors.has(family.prefix + slice.name)
-      }
+      val backbone = storedSlices(Seq(Family.Backbone))(bare.stored).flatMap(_.slices)
+      val hasPrefix = backbone.exists(slice => tensors.has(family.prefix + slice.name))
       val keys = if (hasPrefix) new KeyMap(family, family.prefix) else bare
       val wanted =
         storedSlices(parts)(keys.stored(_).map(tensor =>

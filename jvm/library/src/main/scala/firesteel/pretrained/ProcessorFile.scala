@@ -39,10 +39,8 @@ private[firesteel] object ProcessorFile {
       else resolved.putObject("size").put("shortest_edge", side)
     }
     val restated = new Config(config.source, resolved)
-    if (ImageProcessors.kindOf(
-        restated,
-        family.processorName) == "ConvNext" && restated.isSet("do_center_crop"))
-      mergeCrops(restated, resolved)
+    val isConvNext = ImageProcessors.kindOf(restated, family.processorName) == "ConvNext"
+    if (isConvNext && restated.isSet("do_center_crop")) mergeCrops(restated, resolved)
     ModelFiles.written(resolved)
   }
 

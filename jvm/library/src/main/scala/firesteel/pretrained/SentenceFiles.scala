@@ -76,9 +76,8 @@ private[firesteel] object SentenceFiles {
    * of Firesteel left it so for a classifier, which needs nothing more unless it is a reranker.
    */
   private def needsOnlySettings(folder: ModelFolder): Boolean =
-    folder.isUnknown(ModulesJson) && folder.has(Settings) && !isScoringTask(ModelFiles.jsonIn(
-      folder,
-      Settings))
+    folder.isUnknown(ModulesJson) && folder.has(Settings) &&
+      !isScoringTask(ModelFiles.jsonIn(folder, Settings))
 
   private def isScoringTask(settings: Config): Boolean =
     settings.text("transformer_task", "") == "sequence-classification"

@@ -242,7 +242,8 @@ class ModelFilesSuite extends RecordedSettings {
     def label(named: ImageModelSpec) = named.head.target.labelOf(Array(2.0))
     val nameless = modelSpec(""""num_classes": 1000""")
     assert(label(
-      ImageNet.withClassNames(nameless)).toString.startsWith("great white shark, white shark, man-eater"))
+      ImageNet.withClassNames(nameless)).toString.startsWith(
+      "great white shark, white shark, man-eater"))
     assert(label(ImageNet.withClassNames(modelSpec(""""num_classes": 3"""))) == "2")
     val named = having("timm", "config.json:pretrained_cfg:label_names" -> """["a", "b", "c"]""")
     assert(ImageClassificationModel.pretrained(named.toString).labels.toSeq == Seq("a", "b", "c"))

@@ -60,6 +60,7 @@ class ModuleJsonSuite extends Suite {
       """{"type":"NativeLayer"}""" -> "cannot be saved or loaded",
       """{"type":"Linear"}""" -> "lacks its outputs",
       """{"type":"Linear","options":{"outputs":1.5}}""" -> "outputs cannot be 1.5",
+      """{"type":"Linear","options":{"outputs":"1"}}""" -> "outputs cannot be \"1\"",
       """{"type":"Linear","options":{"outputs":null}}""" -> "outputs cannot be null",
       """{"type":"Linear","options":{"outputs":0}}""" -> "above 0",
       """{"type":"Linear","options":{"outputs":1,"rank":2}}""" -> "no option 'rank'",
