@@ -5,9 +5,7 @@ import java.nio.file.{Files, Path}
 import java.util.zip.CRC32
 import java.util.{Base64, SplittableRandom}
 
-import com.fasterxml.jackson.databind.ObjectMapper
-
-import firesteel.SparkSuite
+import firesteel.{Json, SparkSuite}
 import firesteel.nn.{Shape, Slice}
 import firesteel.nn.io.Safetensors
 import firesteel.nn.tensors.Values
@@ -19,7 +17,7 @@ import firesteel.pretrained.files.Config
  */
 object TinyModels {
   private val all =
-    new Config("fixture", new ObjectMapper().readTree(new File("tests/fixtures/families.json")))
+    new Config("fixture", Json.mapper.readTree(new File("tests/fixtures/families.json")))
 
   val OfText = Seq("bert", "distilbert", "roberta", "xlm-roberta", "mpnet")
   val OfImages =
@@ -33,8 +31,8 @@ object TinyModels {
     all.within(kind).within("ids").items.map(numbersIn(_).map(_.toInt).toSeq)
 
   def gradients(kind: String): Map[String, Double] = {
-    val own = all.within(kind).within("gradients")
-    own.keys.map(name => name -> own.number(name, 0)).toMap
+    val recorded = all.within(kind).within("gradients")
+    recorded.keys.map(name => name -> recorded.number(name, 0)).toMap
   }
 
   def uniform(name: String, count: Int): Array[Double] = {
@@ -69,13 +67,13 @@ object TinyModels {
       val listed = numbersIn(weights.within(file).within(name))
       val shape = Shape(listed.drop(2).map(_.toInt).toSeq: _*)
       val values =
-        uniform(name, shape.size).map(own => (listed(0) + (listed(1) - listed(0)) * own).toFloat)
+        uniform(name, shape.size).map(draw => (listed(0) + (listed(1) - listed(0)) * draw).toFloat)
       val (place, storedName) = stored(file, name)
       place -> Safetensors.Flat(Seq(Slice(storedName, shape, 0)), Values.of(values))
     }
-    for ((file, own) <- tensors.groupBy(_._1)) {
+    for ((file, inFile) <- tensors.groupBy(_._1)) {
       val out = created(file)
-      Safetensors.write(out, own.map(_._2))
+      Safetensors.write(out, inFile.map(_._2))
       out.close()
     }
     folder

@@ -1,21 +1,22 @@
 package firesteel.nn.io
 
 import com.fasterxml.jackson.core.JsonProcessingException
-import com.fasterxml.jackson.databind.json.JsonMapper
-import com.fasterxml.jackson.databind.{DeserializationFeature, JsonNode, MapperFeature}
+import com.fasterxml.jackson.databind.{
+  DeserializationFeature,
+  JsonNode,
+  MapperFeature,
+  ObjectReader
+}
 
+import firesteel.Json
 import firesteel.nn.{Moments, Shape, Size2d}
 
 /** Converts the value of one field of a layer or a loss to and from JSON. */
 private[nn] object OptionJson {
-
-  /** Unlike the shared mapper, it refuses to read 1.5, "1" or null as an integer. */
-  private val json: JsonMapper = JsonMapper
-    .builder()
-    .enable(DeserializationFeature.FAIL_ON_NULL_FOR_PRIMITIVES)
-    .disable(DeserializationFeature.ACCEPT_FLOAT_AS_INT)
-    .disable(MapperFeature.ALLOW_COERCION_OF_SCALARS)
-    .build()
+  private val strictReader: ObjectReader = Json.mapper.reader
+    .`with`(Json.mapper.getDeserializationConfig.without(MapperFeature.ALLOW_COERCION_OF_SCALARS))
+    .`with`(DeserializationFeature.FAIL_ON_NULL_FOR_PRIMITIVES)
+    .without(DeserializationFeature.ACCEPT_FLOAT_AS_INT)
 
   def supports(valueClass: Class[_]): Boolean =
     if (valueClass.isArray) isPlain(valueClass.getComponentType)
@@ -33,14 +34,14 @@ private[nn] object OptionJson {
       case moments: Moments => Moments.byName.map(_.swap).apply(moments)
       case _ => value
     }
-    json.valueToTree[JsonNode](plain)
+    Json.mapper.valueToTree[JsonNode](plain)
   }
 
   /** Reads a value of this class. `title` names the option in an error message. */
   def decode(value: JsonNode, valueClass: Class[_], title: String): AnyRef = {
     def refuse: Nothing = ModuleJson.refuse(s"$title cannot be $value")
     def as[A](wanted: Class[A]): A =
-      try json.treeToValue(value, wanted)
+      try strictReader.treeToValue(value, wanted)
       catch { case _: JsonProcessingException => refuse }
     def sizes: Seq[Int] = Option(as(classOf[Array[Int]])).getOrElse(refuse).toVector
     def size2d: Size2d =

@@ -1,0 +1,90 @@
+package firesteel.pretrained
+
+import java.io.{IOException, OutputStream}
+
+import firesteel.nn.io.Safetensors.Flat
+import firesteel.nn._
+import firesteel.nn.io.{ImpossibleValues, Learned, Safetensors}
+import firesteel.nn.plan.{FlatGraph, Names}
+import firesteel.pretrained.families.{Dinov2, Family}
+import firesteel.pretrained.files.{ModelFiles, ModelFolder, StoredTensors}
+
+/** Reads a published model's safetensors files into a network's weights, and writes them back. */
+private[firesteel] object PretrainedWeights {
+
+  /** Old checkpoints call a layer norm's weight and bias by these names. */
+  private val OldNames: Seq[(String, String)] = Seq("weight" -> "gamma", "bias" -> "beta")
+
+  /**
+   * Reads the weights of `graph`, with any LoRA adapter merged into them.
+   *
+   * @param parts the containers to read: the backbone, and perhaps the head. Other weights stay 0
+   * @param extras the folder of each layer that `sentence-transformers` stores apart, by the
+   *   layer's name
+   */
+  def read(
+      folder: ModelFolder,
+      family: Family,
+      graph: FlatGraph,
+      parts: Seq[String],
+      extras: Map[String, String]): Learned = {
+    val learned = Learned.drawn(graph, Precision.Float, seed = 0L, skipped = _ => true)
+    def storedSlices(names: Seq[String])(stored: Slice => Seq[Slice]): Seq[Flat] =
+      learned.vectors(graph).map { vector =>
+        val selected = vector.slices.filter(slice => names.exists(Names.within(slice.name, _)))
+        vector.copy(slices = selected.flatMap(stored))
+      }
+    val adapter = LoraAdapter.in(folder, family)
+    StoredTensors.using(folder, "") { tensors =>
+      val bare = new KeyMap(family, "")
+      val backbone = storedSlices(Seq(Family.Backbone))(bare.stored).flatMap(_.slices)
+      val hasPrefix = backbone.exists(slice => tensors.has(family.prefix + slice.name))
+      val keys = if (hasPrefix) new KeyMap(family, family.prefix) else bare
+      val wanted =
+        storedSlices(parts)(keys.stored(_).map(tensor =>
+          tensor.copy(name = asStored(tensor.name, tensors))))
+      for (name <- tensors.leftOver(wanted.flatMap(_.slices).map(_.name))) {
+        throw new IOException(
+          s"The weights of '${folder.model}' have '$name', a layer beyond the ${family.depthKey} of " +
+            s"its ${ModelFiles.ConfigJson}. Make them agree.")
+      }
+      val fromBaseModel = wanted.map { vector =>
+        vector.copy(slices = vector.slices.filterNot(slice => adapter.exists(_.replaces(slice))))
+      }
+      family match {
+        case dino: Dinov2 => PositionInterpolation.fill(tensors, fromBaseModel, dino.storedGrid)
+        case _ => tensors.fill(fromBaseModel)
+      }
+      adapter.foreach(_.mergeInto(wanted))
+    }
+    for ((name, path) <- extras) {
+      val wanted =
+        storedSlices(Seq(name))(slice =>
+          Seq(slice.copy(name = "linear" + slice.name.stripPrefix(name))))
+      StoredTensors.using(folder, s"$path/")(_.fill(wanted))
+    }
+    ImpossibleValues.refuse(learned, graph, Precision.Float, s"'${folder.model}'")
+  }
+
+  /** Writes a backbone and its head in float, under the publisher's tensor names. */
+  def write(out: OutputStream, family: Family, graph: FlatGraph, learned: Learned): Unit = {
+    val keys = new KeyMap(family, family.prefix)
+    val vectors = learned.vectors(graph).map { vector =>
+      Flat(vector.slices.flatMap(keys.stored), vector.values.in(Precision.Float))
+    }
+    Safetensors.write(out, vectors)
+  }
+
+  /** Replaces an old name of a layer norm's parameter with the present one. */
+  def withPresentNames(name: String): String = OldNames.foldLeft(name) {
+    case (all, (present, old)) =>
+      if (all.endsWith(s".$old")) all.stripSuffix(old) + present else all
+  }
+
+  private def asStored(name: String, tensors: StoredTensors): String = {
+    val oldNames = OldNames.collect {
+      case (present, old) if name.endsWith(present) => name.stripSuffix(present) + old
+    }
+    (name +: oldNames).find(tensors.has).getOrElse(name)
+  }
+}
