@@ -36,7 +36,7 @@ object Suites {
     "EmbeddersSuite",
     "FitSuite",
     "FormatSuite",
-    "FramesSuite",
+    "DataFramesSuite",
     "ImagesSuite",
     "ModuleJsonSuite",
     "OperatorSuite",

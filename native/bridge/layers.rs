@@ -80,7 +80,7 @@ fn create<T: Real>(engine: &str, kind: &str, options: &Options, memory: Memory) 
     if is_bfloat16 {
         require_bfloat16(&*handles::lock(&workspace)?)?;
     }
-    let engines::Made { layer, needs } = engines::create::<T>(engine, kind, options)?;
+    let engines::CreatedLayer { layer, needs } = engines::create::<T>(engine, kind, options)?;
     let sizes = layer.sizes();
     log::debug!("made a {engine} {kind} layer with {sizes:?}");
     Ok(handles::insert::<T>(Mutex::new(Bound {

@@ -152,7 +152,7 @@ fn run_step<T: Real>(
     for ((bound, values), memory) in
         tables.iter_mut().zip(&mut table_values).zip(&mut table_memories)
     {
-        let len = bound.table.held_len();
+        let len = bound.table.resident_len();
         trained_tables.push(TrainedTable {
             table: &mut bound.table,
             weights: values.slice_mut(0, len)?,

@@ -11,7 +11,7 @@ use super::{count, exports, typed};
 use crate::error::Result;
 use crate::memory::{Buffer, Tensor};
 use crate::simd::Real;
-use crate::table::{HeldRows, Table, TableShape, TrainedRows};
+use crate::table::{ResidentRows, Table, TableShape, TrainedRows};
 
 exports! {
     fn create_table(_, double: jboolean, rows: jint, width: jint) -> Id {
@@ -57,12 +57,12 @@ pub fn shared<T: Real>(table: Id) -> Result<SharedTable<T>> {
 /// Runs `pass` on the rows of a layer's table, if it has one.
 pub fn with_held_rows<T: Real>(
     table: Option<&SharedTable<T>>,
-    pass: impl FnOnce(Option<HeldRows<T>>) -> Result<()>,
+    pass: impl FnOnce(Option<ResidentRows<T>>) -> Result<()>,
 ) -> Result<()> {
     let Some(table) = table else { return pass(None) };
     let BoundTable { table, values, .. } = &*handles::read(table)?;
     let values = handles::read(values)?;
-    pass(Some(table.rows(values.slice(0, table.held_len())?)))
+    pass(Some(table.rows(values.slice(0, table.resident_len())?)))
 }
 
 /// [`with_held_rows`], and their gradient too.
@@ -73,7 +73,7 @@ pub fn with_trained_rows<T: Real>(
     let Some(table) = table else { return pass(None) };
     let BoundTable { table, values, .. } = &mut *handles::write(table)?;
     let values = handles::read(values)?;
-    let values = values.slice(0, table.held_len())?;
+    let values = values.slice(0, table.resident_len())?;
     pass(Some(table.trained_rows(values)))
 }
 
@@ -114,7 +114,7 @@ fn run_hold_rows<T: Real>(env: &Env, table: Id, ids: &JIntArray, values: Id) -> 
 fn read_gradient<T: Real>(table: Id, target: Id) -> Result<()> {
     let (bound, target) = (shared::<T>(table)?, handles::tensor::<T>(target)?);
     let table = &handles::read(&bound)?.table;
-    table.gradient().read(handles::write(&target)?.slice_mut(0, table.held_len())?);
+    table.gradient().read(handles::write(&target)?.slice_mut(0, table.resident_len())?);
     Ok(())
 }
 
@@ -122,7 +122,7 @@ fn set_gradient<T: Real>(table: Id, source: Id) -> Result<()> {
     let (bound, source) = (shared::<T>(table)?, handles::tensor::<T>(source)?);
     let table = &mut handles::write(&bound)?.table;
     let source = handles::read(&source)?;
-    let source = source.slice(0, table.held_len())?;
+    let source = source.slice(0, table.resident_len())?;
     table.gradient_mut().set(source)
 }
 

@@ -240,7 +240,7 @@ fn run_convert<A: Element<f32>, B: Element<f32>>(
     require_bfloat16(&workspace)?;
     let (source, target) = (handles::tensor::<f32>(source)?, handles::tensor::<f32>(target)?);
     let (source, mut target) = (handles::read(&source)?, handles::write(&target)?);
-    let (cpu, share) = (&workspace.cpu, workspace.cpu.share(len, ELEMENT_WORK));
+    let (cpu, share) = (&workspace.cpu, workspace.cpu.items_per_thread(len, ELEMENT_WORK));
     let sources = source.slice_of::<A>(0, len)?.chunks(share);
     cpu.for_each(sources.zip(target.slice_mut_of::<B>(0, len)?.chunks_mut(share)), |(from, to)| {
         with_simd!(cpu.isa, f32, |s| simd::convert(s, from, to));

@@ -9,8 +9,8 @@ use super::arrays::read_bytes;
 use super::handles::{self, Id};
 use super::{count, exports};
 use crate::error::Result;
-use crate::text::builder::build_tokenizer_json;
 use crate::memory::Buffer;
+use crate::text::builder::build_tokenizer_json;
 use crate::text::{Tokenizer, Tokens};
 
 exports! {

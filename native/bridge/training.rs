@@ -10,7 +10,7 @@ use crate::cpu::drain_into;
 use crate::engines;
 use crate::error::{Result, element_count, require};
 use crate::layers::Options;
-use crate::loss::{Loss, Scored};
+use crate::loss::{Loss, LossInputs};
 use crate::simd::Real;
 
 exports! {
@@ -75,7 +75,7 @@ fn run_loss<T: Real>(
     let (output, mut gradient) = (handles::read(&output)?, handles::write(&gradient)?);
     let (target, row_weights) = (handles::read(&target)?, handles::read(&row_weights)?);
     let len = element_count(&[rows, width])?;
-    let scored = Scored {
+    let scored = LossInputs {
         width,
         output: output.slice(0, len)?,
         target: target.slice(0, rows * loss.target_width(width))?,

@@ -58,7 +58,7 @@ pub fn read_ahead<T>(values: &[T], at: usize) {
 /// Prefetches a slice little by little, over the iterations of loops that do other work. A core can
 /// track only a few cache misses at once, so it would stall after a burst of prefetches.
 #[derive(Clone, Copy)]
-pub struct Trickle {
+pub struct SpreadPrefetch {
     address: *const u8,
     /// The bytes to advance in each iteration, at most a cache line.
     stride: usize,
@@ -67,7 +67,7 @@ pub struct Trickle {
     excess: usize,
 }
 
-impl Trickle {
+impl SpreadPrefetch {
     const LINE: usize = 64;
 
     /// Spreads `values` over `loops` loops of `iterations` iterations each.

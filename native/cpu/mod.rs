@@ -15,12 +15,12 @@ mod slices;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, TryLockError};
 
-pub use caches::{Caches, Trickle, prefetch, read_ahead};
+pub use caches::{Caches, SpreadPrefetch, prefetch, read_ahead};
 pub use demand::cores_are_short;
 pub(crate) use denormals::FlushDenormals;
 pub use parts::Parts;
 use pool::Lease;
-pub use shared::Shared;
+pub use shared::SharedSlice;
 pub use slices::{add_into, copy_into, drain_into};
 
 use crate::error::{Result, require};
@@ -88,7 +88,7 @@ impl Cpu {
     }
 
     /// How many of `items` each thread should take, when one item costs `work` multiply-adds.
-    pub fn share(&self, items: usize, work: usize) -> usize {
+    pub fn items_per_thread(&self, items: usize, work: usize) -> usize {
         let threads = (items.saturating_mul(work) / WORK_TO_WAKE).clamp(1, self.threads());
         items.div_ceil(threads).max(1)
     }

@@ -4,7 +4,7 @@
 use std::marker::PhantomData;
 
 #[derive(Clone, Copy)]
-pub struct Shared<'a, T> {
+pub struct SharedSlice<'a, T> {
     start: *mut T,
     len: usize,
     borrow: PhantomData<&'a mut [T]>,
@@ -12,16 +12,16 @@ pub struct Shared<'a, T> {
 
 // SAFETY: it gives out only raw pointers, and the code that uses them is responsible for avoiding
 // races.
-unsafe impl<T: Send> Sync for Shared<'_, T> {}
+unsafe impl<T: Send> Sync for SharedSlice<'_, T> {}
 
-impl<'a, T> Shared<'a, T> {
+impl<'a, T> SharedSlice<'a, T> {
     pub fn new(values: &'a mut [T]) -> Self {
         Self { start: values.as_mut_ptr(), len: values.len(), borrow: PhantomData }
     }
 
     /// A pointer to element `at`. It panics unless `len` elements exist from there.
     #[inline(always)]
-    pub fn reach(&self, at: usize, len: usize) -> *mut T {
+    pub fn checked_ptr(&self, at: usize, len: usize) -> *mut T {
         assert!(at.saturating_add(len) <= self.len, "a part reaches past its slice");
         self.start.wrapping_add(at)
     }

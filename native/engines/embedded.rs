@@ -5,9 +5,9 @@ use crate::error::Result;
 use crate::layers::{self, Kind, Layer, Needs, Options};
 use crate::simd::Real;
 
-pub struct Embedded;
+pub struct NativeEngine;
 
-impl<T: Real> Engine<T> for Embedded {
+impl<T: Real> Engine<T> for NativeEngine {
     fn needs(&self, kind: &str, options: &Options) -> Result<Option<Needs>> {
         let kind = Kind::<T>::named(kind).filter(|kind| (kind.accepts)(options));
         Ok(kind.map(|kind| (kind.needs)(options)))

@@ -69,7 +69,7 @@ fn open_file(path: &Path) -> std::result::Result<&'static Library, Reason> {
 }
 
 /// Declares a table of C functions, and `bind`, which looks them up. Types carry their C names, so
-/// that `scripts/check_headers.py` can hold each signature against the library's header.
+/// that `scripts/checks/check_headers.py` can hold each signature against the library's header.
 macro_rules! functions {
     ($table:ident { $(fn $name:ident($($argument:ty),* $(,)?) $(-> $result:ty)?;)+ }) => {
         pub struct $table {

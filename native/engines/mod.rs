@@ -18,7 +18,7 @@ use crate::simd::Real;
 /// The engine of this name. It loads its library if that has not been done yet.
 pub fn named<T: Real>(name: &str) -> Result<&'static dyn Engine<T>> {
     Ok(match name {
-        "native" => &embedded::Embedded,
+        "native" => &embedded::NativeEngine,
         "mkl" => mkl::Mkl::loaded()?,
         "onednn" => onednn::OneDnn::loaded()?,
         _ => return Err(Error::Argument(format!("there is no engine '{name}'"))),
@@ -34,7 +34,7 @@ pub fn offer<T: Real>(engine: &str, kind: &str, options: &Options) -> Result<Opt
 }
 
 /// Creates a layer that the engine has offered. It fails if the layer leaves an option unread.
-pub fn create<T: Real>(name: &str, kind: &str, options: &Options) -> Result<Made<T>> {
+pub fn create<T: Real>(name: &str, kind: &str, options: &Options) -> Result<CreatedLayer<T>> {
     let engine = named::<T>(name)?;
     options.read_all(format_args!("the {name} layer {kind}"), |options| {
         let needs = admitted_needs(engine, kind, options)?.ok_or_else(|| {
@@ -42,12 +42,16 @@ pub fn create<T: Real>(name: &str, kind: &str, options: &Options) -> Result<Made
                 "the engine {name} has no layer '{kind}' with these options; make one that it offers"
             ))
         })?;
+        require!(
+            !options.flag("bfloat16") || needs.offers_bfloat16,
+            "the {name} layer {kind} cannot store these activations in bfloat16; pass floats"
+        );
         let layer = engine.create(kind, options)?;
         // The planner marks every layer of a frozen module, whether or not it has weights.
         if layer.sizes().weights == 0 && layer.table_shape().is_none() {
             options.ignore("frozen");
         }
-        Ok(Made { layer, needs })
+        Ok(CreatedLayer { layer, needs })
     })
 }
 
@@ -187,7 +191,7 @@ pub struct Offer {
 }
 
 /// A layer, with the needs that its caller must meet.
-pub struct Made<T: Real> {
+pub struct CreatedLayer<T: Real> {
     pub layer: Box<dyn Layer<T>>,
     pub needs: Needs,
 }

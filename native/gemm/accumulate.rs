@@ -2,7 +2,7 @@
 //! gradients do. A thread packs the part that it is about to read, so that never leaves its cache.
 
 use super::{Axis, Matrix, Output, Packed, Product, Start, TILE_ROWS};
-use crate::cpu::{Caches, Cpu, Shared, even_piece, pieces};
+use crate::cpu::{Caches, Cpu, SharedSlice, even_piece, pieces};
 use crate::error::Result;
 use crate::simd::{MAX_LANES, Real};
 
@@ -24,15 +24,17 @@ pub fn add_product<'a, T: Real>(
     // Threads divide the rows, as an update will, unless too few would pay for packing all columns.
     let is_wide = width >= height.max(4 * MAX_LANES * cpu.threads());
     let (rows_each, columns_each) = match is_wide && height < ROWS_TO_PAY * cpu.threads() {
-        true => {
-            (height, MAX_LANES * cpu.share(width.div_ceil(MAX_LANES), MAX_LANES * depth * height))
-        }
-        false => {
-            (TILE_ROWS * cpu.share(height.div_ceil(TILE_ROWS), TILE_ROWS * depth * width), width)
-        }
+        true => (
+            height,
+            MAX_LANES * cpu.items_per_thread(width.div_ceil(MAX_LANES), MAX_LANES * depth * height),
+        ),
+        false => (
+            TILE_ROWS * cpu.items_per_thread(height.div_ceil(TILE_ROWS), TILE_ROWS * depth * width),
+            width,
+        ),
     };
     let across = width.div_ceil(columns_each);
-    let (slab_depth, output) = (even_piece(depth, DEPTH_AT_ONCE), Shared::new(output));
+    let (slab_depth, output) = (even_piece(depth, DEPTH_AT_ONCE), SharedSlice::new(output));
     let cached_columns = Caches::of_this_cpu().l2_bytes / 2 / size_of::<T>() / slab_depth;
     let parts = across * height.div_ceil(rows_each);
     assert!(packs.len() >= parts);

@@ -11,7 +11,7 @@ use super::microkernel::{Format, Microkernel, WithMicrokernel};
 use super::panels::MAX_SLAB_DEPTH;
 use super::tile::{self, Addend, Panel, STRIP_ROWS, Strip, StripCopy, Walk};
 use super::{Product, Start};
-use crate::cpu::{Trickle, pieces};
+use crate::cpu::{SpreadPrefetch, pieces};
 use crate::simd::{Activation, Element, Real, Simd};
 
 /// Runs shorter than this cost more to start than they save.
@@ -71,7 +71,7 @@ impl<T: Real, O: Element<T>> WithMicrokernel<T> for &Block<'_, T, O> {
         let calls = self.rows.len().div_ceil(STRIP_ROWS) * self.panels.len();
         let depth = layout.words(slab.len());
         let iterations = tile::iterations::<S, K>(self.rows.len().min(STRIP_ROWS), depth);
-        let mut next_block = Trickle::over(self.next(residual), calls, iterations);
+        let mut next_block = SpreadPrefetch::over(self.next(residual), calls, iterations);
 
         let mut strip = Strip {
             height: 0,

@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 
 use super::microkernel::Format;
 use super::panels::MAX_SLAB_DEPTH;
-use crate::cpu::Shared;
+use crate::cpu::SharedSlice;
 use crate::simd::{Element, Real};
 
 pub(super) type OffsetList = SmallVec<[usize; MAX_SLAB_DEPTH]>;
@@ -86,7 +86,7 @@ impl Axis<'_> {
     }
 
     /// The elements from the start to the end of the furthest line, if each has `width`.
-    pub(super) fn reach(self, width: usize) -> usize {
+    pub(super) fn extent(self, width: usize) -> usize {
         self.largest_offset().map_or(0, |last| last.saturating_add(width))
     }
 
@@ -219,12 +219,17 @@ impl<'a, T> Output<'a, T> {
     /// # Safety
     /// Nothing else may touch those rows while this lives.
     pub unsafe fn within(
-        values: Shared<'a, T>,
+        values: SharedSlice<'a, T>,
         first: usize,
         rows: Axis<'a>,
         width: usize,
     ) -> Self {
-        Self { start: values.reach(first, rows.reach(width)), rows, width, borrow: PhantomData }
+        Self {
+            start: values.checked_ptr(first, rows.extent(width)),
+            rows,
+            width,
+            borrow: PhantomData,
+        }
     }
 }
 

@@ -91,8 +91,10 @@ impl<'a, T: Real, O: Element<T>> Product<'a, T, O> {
         let accumulates =
             matches!(self.start, Start::Output) && rows >= 2 * STRIP_ROWS * cpu.threads();
         if rows >= panels.width || accumulates || !panels.divides_among(cpu) {
-            let share =
-                cpu.share(rows.div_ceil(TILE_ROWS), TILE_ROWS * panels.depth * panels.width);
+            let share = cpu.items_per_thread(
+                rows.div_ceil(TILE_ROWS),
+                TILE_ROWS * panels.depth * panels.width,
+            );
             cpu.for_each(pieces(0..rows, share * TILE_ROWS), |part| {
                 product.compute_part(&output, part, 0..panels.count, &[]);
             });
@@ -127,7 +129,7 @@ impl<'a, T: Real, O: Element<T>> Product<'a, T, O> {
         assert_eq!(self.left.columns.len(), panels.depth, "the operands' depths differ");
         assert_eq!((output.rows.len(), output.width), (self.left.rows.len(), panels.width));
         if let Start::Residual { values, .. } = self.start {
-            assert!(output.rows.reach(output.width) <= values.len(), "the residual is too short");
+            assert!(output.rows.extent(output.width) <= values.len(), "the residual is too short");
         }
         if let Start::Bias(bias) | Start::Residual { bias: Some(bias), .. } = self.start {
             assert_eq!(bias.len(), panels.width, "the bias has the wrong width");

@@ -5,7 +5,7 @@ use super::microkernel::{
     Format, Microkernel, PackedPart, STREAMED_ROWS, WithMicrokernel, dispatch, int8,
 };
 use super::panels::{Panels, Slabs};
-use crate::cpu::{Cpu, ELEMENT_WORK, Shared, pieces};
+use crate::cpu::{Cpu, ELEMENT_WORK, SharedSlice, pieces};
 use crate::error::{Result, element_count, require};
 use crate::memory::Buffer;
 use crate::simd::{Isa, Real, Simd};
@@ -88,7 +88,8 @@ impl<T: Real> Packed<T> {
             });
         } else {
             let work = STREAMED_ROWS * layout.width * ELEMENT_WORK;
-            let share = STREAMED_ROWS * cpu.share(layout.depth.div_ceil(STREAMED_ROWS), work);
+            let share =
+                STREAMED_ROWS * cpu.items_per_thread(layout.depth.div_ceil(STREAMED_ROWS), work);
             cpu.for_each(pieces(0..layout.depth, share), |rows| {
                 pack(source, PackedPart { layout, rows, panels: 0..layout.count, values })
             });
@@ -103,12 +104,12 @@ impl<T: Real> Packed<T> {
         }
     }
 
-    fn allocate(&mut self, panels: Panels) -> Result<Shared<'_, T>> {
+    fn allocate(&mut self, panels: Panels) -> Result<SharedSlice<'_, T>> {
         self.panels = None;
         let len = element_count(&[panels.stored_rows(panels.depth), panels.padded_width])?;
         let values = self.values.reserve(len)?;
         self.panels = Some(panels);
-        Ok(Shared::new(values))
+        Ok(SharedSlice::new(values))
     }
 }
 

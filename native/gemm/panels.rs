@@ -158,7 +158,7 @@ impl Panels {
         work: usize,
     ) -> impl ExactSizeIterator<Item = Range<usize>> {
         let panel_work = work.saturating_mul(self.depth * self.panel_width);
-        let parts = self.count.div_ceil(cpu.share(self.count, panel_work));
+        let parts = self.count.div_ceil(cpu.items_per_thread(self.count, panel_work));
         let nearest = move |part: usize| match part == parts {
             true => self.count,
             false => (self.padded_width * part / parts + self.panel_width / 2) / self.panel_width,

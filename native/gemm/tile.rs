@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::microkernel::{Format, Microkernel, Scales};
 use super::panels::MAX_SLAB_DEPTH;
-use crate::cpu::{Trickle, prefetch};
+use crate::cpu::{SpreadPrefetch, prefetch};
 use crate::simd::{Element, Simd};
 
 /// Rows taken at a time: a multiple of every tile's height.
@@ -81,7 +81,7 @@ pub unsafe fn multiply<S: Simd, K: Microkernel<S>, O: Element<S::Elem>>(
     s: S,
     strip: &Strip<S::Elem, O>,
     panel: Panel<S::Elem>,
-    upcoming: &mut Trickle,
+    upcoming: &mut SpreadPrefetch,
 ) {
     upcoming.start_loop();
     // A function for each shape and walk, so that each has all the registers to itself.
@@ -150,8 +150,8 @@ unsafe fn tile<
     walk: Walk,
     first_row: usize,
     panel: Panel<S::Elem>,
-    mut upcoming: Trickle,
-) -> Trickle {
+    mut upcoming: SpreadPrefetch,
+) -> SpreadPrefetch {
     let left: [*const S::Elem; ROWS] =
         *strip.left_rows[first_row..].first_chunk().expect("tiles divide a strip");
     let outputs: &[*mut O; ROWS] =

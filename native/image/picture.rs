@@ -3,8 +3,8 @@
 use image::metadata::Orientation;
 
 use super::orientation::UprightOrder;
-use crate::buffer::Buffer;
 use crate::error::{Error, Result, element_count};
+use crate::memory::Buffer;
 
 /// Larger images are refused, because a small file can declare any size.
 const MAX_PIXELS: usize = 1 << 26;

@@ -5,11 +5,11 @@
 //! is transposed back, and each row is added to the few output rows that read it.
 
 use super::weights::AxisWeights;
-use crate::buffer::Buffer;
 use crate::cpu::pieces;
 use crate::error::{Result, element_count};
+use crate::memory::Buffer;
+use crate::simd::transpose_strided;
 use crate::simd::{Isa, Real, Simd, with_simd};
-use crate::tensor::transpose_lines;
 
 /// This many pixels of each row are converted and transposed at a time, so that they stay in L1.
 const CHUNK_PIXELS: usize = 80;
@@ -86,7 +86,7 @@ pub fn resample<T: Arithmetic, const CHANNELS: usize>(
                 if lanes < 8 && band_height == lanes {
                     interleave(s, (chunk, chunk_len), target);
                 } else {
-                    transpose_lines(s, (chunk, chunk_len), size, (target, band_height));
+                    transpose_strided(s, (chunk, chunk_len), size, (target, band_height));
                 }
             }
             // The first call is compiled for a known stride, and so needs no checks for partial vectors.
@@ -96,7 +96,7 @@ pub fn resample<T: Arithmetic, const CHANNELS: usize>(
                 horizontal_pass::<_, CHANNELS>(s, columns, (&band, band_height), resized_band);
             }
             let size = [row_len, band_rows.len()];
-            transpose_lines(s, (resized_band, lanes), size, (resized_rows, row_len));
+            transpose_strided(s, (resized_band, lanes), size, (resized_rows, row_len));
 
             for (y, resized_row) in band_rows.zip(resized_rows.chunks(row_len)) {
                 for (output_y, weight) in rows.readers_of(y) {
@@ -110,7 +110,7 @@ pub fn resample<T: Arithmetic, const CHANNELS: usize>(
         for (plane, &(shift, scale)) in
             output.chunks_mut(height * width).zip(normalise.iter().flatten())
         {
-            for at in s.steps(plane.len()) {
+            for at in s.offsets(plane.len()) {
                 let rounded = T::round_pass(s, s.read(plane, at));
                 s.write(plane, at, s.mul(s.sub(rounded, s.splat(shift)), s.splat(scale)));
             }
@@ -119,7 +119,7 @@ pub fn resample<T: Arithmetic, const CHANNELS: usize>(
     Ok(output)
 }
 
-/// Makes each column of `rows` a vector. `transpose_lines` is slow with fewer than eight rows.
+/// Makes each column of `rows` a vector. `transpose_strided` is slow with fewer than eight rows.
 #[inline(always)]
 fn interleave<S: Simd>(_: S, (rows, stride): (&[S::Elem], usize), vectors: &mut [S::Elem]) {
     let rows = &rows[..S::LANES * stride];

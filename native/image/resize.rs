@@ -6,8 +6,8 @@ use super::Picture;
 use super::orientation::{UprightOrder, rotated_size};
 use super::resample::resample;
 use super::weights::{AxisWeights, Filter};
-use crate::buffer::Buffer;
 use crate::error::{Error, Result, require};
+use crate::memory::Buffer;
 use crate::simd::Isa;
 
 /// How large the image is made before the output is cropped from its centre.

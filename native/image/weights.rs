@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use crate::buffer::Buffer;
 use crate::error::Result;
+use crate::memory::Buffer;
 
 #[derive(Clone, Copy)]
 pub enum Filter {

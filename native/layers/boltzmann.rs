@@ -116,7 +116,7 @@ impl<T: Real> Machine<'_, T> {
 
     /// Replaces each mean by a sample from its distribution.
     fn sample(&self, seed: u64, gaussian: bool, values: &mut [T]) {
-        let share = self.cpu.share(values.len(), 2 * ELEMENT_WORK);
+        let share = self.cpu.items_per_thread(values.len(), 2 * ELEMENT_WORK);
         self.cpu.for_each(values.chunks_mut(share).enumerate(), |(part, values)| {
             let first = (part * share) as u32;
             match gaussian {
@@ -143,7 +143,7 @@ impl<T: Real> Machine<'_, T> {
     #[inline(always)]
     fn free_energy<S: Simd<Elem = T>>(&self, s: S, visible: &[T], sums: &mut [T]) -> T {
         let (zero, one) = (s.constant(0.0), s.constant(1.0));
-        for at in s.steps(sums.len()) {
+        for at in s.offsets(sums.len()) {
             let sum = s.read(sums, at);
             let small = math::exp(s, s.min(s.sub(zero, sum), sum));
             s.write(sums, at, s.add(s.max(zero, sum), math::ln(s, s.add(one, small))));

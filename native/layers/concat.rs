@@ -6,7 +6,7 @@ use std::slice::from_raw_parts_mut;
 use super::{
     Backward, Declaration, Forward, Input, Layer, Needs, Options, PerInput, Sizes, Workspace,
 };
-use crate::cpu::{Cpu, ELEMENT_WORK, Shared, read_ahead};
+use crate::cpu::{Cpu, ELEMENT_WORK, SharedSlice, read_ahead};
 use crate::error::{Result, element_count};
 use crate::simd::{Real, lines, with_simd};
 
@@ -29,7 +29,7 @@ impl Concat {
 
     /// The number of pixels for each thread.
     fn share(&self, cpu: &Cpu, rows: usize) -> usize {
-        cpu.share(rows * self.pixels, self.channels * ELEMENT_WORK)
+        cpu.items_per_thread(rows * self.pixels, self.channels * ELEMENT_WORK)
     }
 }
 
@@ -73,7 +73,7 @@ impl<T: Real> Layer<T> for Concat {
         let targets: PerInput<_> = pass
             .input_gradients
             .iter_mut()
-            .map(|gradient| gradient.as_deref_mut().map(Shared::new))
+            .map(|gradient| gradient.as_deref_mut().map(SharedSlice::new))
             .collect();
         workspace.cpu.for_each(dy.chunks(share * self.channels).enumerate(), |(part, dy)| {
             let pixels = (part * share..).zip(dy.chunks(self.channels));
@@ -82,8 +82,9 @@ impl<T: Real> Layer<T> for Concat {
                     let channels = joined.split_off(..width).expect("the widths add up");
                     if let Some(dx) = dx {
                         // SAFETY: this pixel of each gradient is this thread's alone.
-                        let dx =
-                            unsafe { from_raw_parts_mut(dx.reach(pixel * width, width), width) };
+                        let dx = unsafe {
+                            from_raw_parts_mut(dx.checked_ptr(pixel * width, width), width)
+                        };
                         lines::copy_prefetching(s, channels, dx, read_ahead);
                     }
                 }

@@ -27,7 +27,7 @@ impl Dropout {
         let threshold = (self.p * f64::from(u32::MAX)) as u32;
         let scale = if self.p < 1.0 { T::of(1.0 / (1.0 - self.p)) } else { T::ZERO };
         let seed = self.seed;
-        let share = cpu.share(source.len(), ELEMENT_WORK);
+        let share = cpu.items_per_thread(source.len(), ELEMENT_WORK);
         cpu.for_each(
             source.chunks(share).zip(target.chunks_mut(share)).enumerate(),
             |(part, (x, y))| {

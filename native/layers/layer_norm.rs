@@ -39,7 +39,7 @@ impl LayerNorm {
         first: usize,
         row: &mut [T],
     ) -> T {
-        for at in s.steps(row.len()) {
+        for at in s.offsets(row.len()) {
             read_ahead(inputs[0], first + at);
             let mut sum = V::read(s, inputs[0], first + at);
             for input in &inputs[1..] {
@@ -50,7 +50,7 @@ impl LayerNorm {
         }
         let share = T::of(1.0 / self.width as f64);
         let mean = s.splat(lines::sum(s, row) * share);
-        for at in s.steps(row.len()) {
+        for at in s.offsets(row.len()) {
             s.write(row, at, s.sub(s.read(row, at), mean));
         }
         (lines::dot(s, row, row) * share + T::of(self.eps)).sqrt().recip()
@@ -64,7 +64,7 @@ impl LayerNorm {
         let (Workspace { cpu, scratch, .. }, width) = (workspace, self.width);
         let inputs = Input::all_dense(pass.inputs)?;
         let (weight, bias) = pass.weights.values.split_at(width);
-        let share = cpu.share(pass.rows, 2 * ELEMENT_WORK * width) * width;
+        let share = cpu.items_per_thread(pass.rows, 2 * ELEMENT_WORK * width) * width;
         let parts = pass.output.chunks_mut(share).enumerate();
         cpu.try_for_each_with(scratch, parts, |scratch, (part, y)| {
             let centred = scratch.values.reserve(width)?;
@@ -73,7 +73,7 @@ impl LayerNorm {
             let rows = runs.flat_map(|(at, y)| (at * RUN_ROWS..).zip(y.chunks_mut(width)));
             with_simd!(cpu.isa, T, |s| for (row, y) in rows {
                 let inverse = s.splat(self.centre(s, &inputs, part * share + row * width, centred));
-                for at in s.steps(width) {
+                for at in s.offsets(width) {
                     read_ahead(y, at);
                     let normal = s.mul(s.read(centred, at), inverse);
                     V::write(s, y, at, s.mul_add(normal, s.read(weight, at), s.read(bias, at)));
@@ -111,7 +111,7 @@ impl<T: Real> Layer<T> for LayerNorm {
         let mut wanted = pass.input_gradients.iter_mut().flatten();
         let first = wanted.next().map_or(spare, |first| &mut **first);
 
-        let share = cpu.share(pass.rows, 4 * ELEMENT_WORK * width) * width;
+        let share = cpu.items_per_thread(pass.rows, 4 * ELEMENT_WORK * width) * width;
         let parts = normals.chunks_mut(share).zip(first.chunks_mut(share)).enumerate();
         cpu.for_each(parts, |(part, (normals, dx))| {
             let rows = normals.chunks_mut(width).zip(dx.chunks_mut(width));
@@ -124,7 +124,7 @@ impl<T: Real> Layer<T> for LayerNorm {
                 let each = T::of(-1.0 / width as f64);
                 let mean = s.splat(lines::sum(s, dx) * each);
                 let slope = s.splat(lines::dot(s, dx, normal) * each);
-                for at in s.steps(width) {
+                for at in s.offsets(width) {
                     let centred = s.mul_add(s.read(normal, at), slope, s.add(s.read(dx, at), mean));
                     s.write(dx, at, s.mul(centred, s.splat(inverse)));
                 }

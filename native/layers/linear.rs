@@ -12,7 +12,7 @@ use crate::gemm::{
     BAND_ROWS, Format, Matrix, Packed, Product, Right, STRIP_ROWS, Start, TILE_ROWS, add_product,
 };
 use crate::memory::BFloat16;
-use crate::simd::{Activation, Element, MAX_LANES, Real, transpose_lines, with_simd};
+use crate::simd::{Activation, Element, MAX_LANES, Real, transpose_strided, with_simd};
 
 /// A linear layer's options, on any engine.
 #[derive(Clone, Copy)]
@@ -78,7 +78,8 @@ impl<T: Real> Linear<T> {
         packed.pack_on(cpu, matrix(pass.inputs[0].dense()?, inputs).t().into())?;
 
         let transposed = shared.reserve(outputs * rows)?;
-        let share = TILE_ROWS * cpu.share(outputs.div_ceil(TILE_ROWS), TILE_ROWS * inputs * rows);
+        let share = TILE_ROWS
+            * cpu.items_per_thread(outputs.div_ceil(TILE_ROWS), TILE_ROWS * inputs * rows);
         let parts = weight.chunks(share * inputs).zip(transposed.chunks_mut(share * rows));
         cpu.for_each(parts.enumerate(), |(part, (weight, transposed))| {
             let biases = bias.iter().skip(part * share);
@@ -93,10 +94,10 @@ impl<T: Real> Linear<T> {
             .compute(matrix_mut(transposed, rows).into());
         });
 
-        let share = cpu.share(rows, outputs * ELEMENT_WORK);
+        let share = cpu.items_per_thread(rows, outputs * ELEMENT_WORK);
         cpu.for_each(pass.output.chunks_mut(share * outputs).enumerate(), |(part, y)| {
             let (source, sides) = (&transposed[part * share..], [outputs, y.len() / outputs]);
-            with_simd!(cpu.isa, T, |s| transpose_lines(s, (source, rows), sides, (y, outputs)));
+            with_simd!(cpu.isa, T, |s| transpose_strided(s, (source, rows), sides, (y, outputs)));
         });
         Ok(())
     }
@@ -132,7 +133,7 @@ impl<T: Real> Linear<T> {
             Self::packed(&mut self.forward_weights, (cpu, shape), pass.weights, Format::Int8)?;
         let (x, residual) = (pass.inputs[0].dense()?, residual(pass.inputs)?);
         let bias = &pass.weights.values[outputs * inputs..];
-        let share = cpu.share(pass.rows, inputs * outputs);
+        let share = cpu.items_per_thread(pass.rows, inputs * outputs);
         let band_rows = even_piece(share, BAND_ROWS).next_multiple_of(STRIP_ROWS);
         let parts = pass.output.chunks_mut(share * outputs).enumerate();
         cpu.try_for_each_with(scratch, parts, |scratch, (part, y)| {

@@ -37,7 +37,7 @@ impl LocalResponseNorm {
 
     /// The elements for each thread: whole pixels.
     fn share(&self, cpu: &Cpu, rows: usize) -> usize {
-        cpu.share(rows * self.pixels, 8 * ELEMENT_WORK * self.channels) * self.channels
+        cpu.items_per_thread(rows * self.pixels, 8 * ELEMENT_WORK * self.channels) * self.channels
     }
 
     /// The length of a pixel's channels with enough zeros on both sides for the window of every
@@ -80,7 +80,7 @@ impl LocalResponseNorm {
     ) {
         let (squares, terms) = scratch.split_at_mut(self.padded_len());
         self.square(x, squares);
-        for at in s.steps(x.len()) {
+        for at in s.offsets(x.len()) {
             let (base, factor) = self.factor(s, squares, at);
             let direct = s.mul(s.read(dy, at), factor);
             s.write(dx, at, direct);
@@ -90,7 +90,7 @@ impl LocalResponseNorm {
                 s.div(s.mul(direct, s.read(x, at)), base),
             );
         }
-        for at in s.steps(x.len()) {
+        for at in s.offsets(x.len()) {
             let weight = s.mul(s.read(x, at), s.constant(-2.0 * self.beta * self.scale));
             s.write(dx, at, s.mul_add(weight, self.window_sum(s, terms, at), s.read(dx, at)));
         }
@@ -119,7 +119,7 @@ impl<T: Real> Layer<T> for LocalResponseNorm {
                 x.chunks(self.channels).zip(y.chunks_mut(self.channels))
             {
                 self.square(x, squares);
-                for at in s.steps(x.len()) {
+                for at in s.offsets(x.len()) {
                     s.write(y, at, s.mul(s.read(x, at), self.factor(s, squares, at).1));
                 }
             });

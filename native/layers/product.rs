@@ -51,9 +51,9 @@ impl<T: Real> Layer<T> for Product {
 }
 
 fn multiply<T: Real>(cpu: &Cpu, factors: &[&[T]], products: &mut [T]) {
-    let share = cpu.share(products.len(), ELEMENT_WORK);
+    let share = cpu.items_per_thread(products.len(), ELEMENT_WORK);
     cpu.for_each(products.chunks_mut(share).enumerate(), |(part, products)| {
-        with_simd!(cpu.isa, T, |s| for at in s.steps(products.len()) {
+        with_simd!(cpu.isa, T, |s| for at in s.offsets(products.len()) {
             let mut product = s.constant(1.0);
             for factor in factors {
                 product = s.mul(product, s.read(factor, part * share + at));

@@ -19,7 +19,7 @@ use super::pooling::average::AvgPool;
 use super::pooling::max::MaxPool;
 use super::product::Product;
 use super::random_crop::RandomCrop;
-use super::residual::Summed;
+use super::residual::ResidualProduct;
 use super::scaling::{Scale, UnitLength};
 use super::sequence::{
     Attention, FirstAttention, Gru, ImageSteps, Lstm, Neighbours, Positions, Recurrent, StepPooling,
@@ -54,41 +54,37 @@ impl<T: Real> Kind<T> {
         }
         /// A convolution or a linear layer with the batch norm after it folded in.
         macro_rules! folded {
-            ($name:literal, $product:ty) => {
-                Self::of::<Folded<T, $product>>(concat!($name, "+batchNorm"), |options| {
-                    Ok(Box::new(Folded::<T, $product>::new($name, options)?))
+            ($name:literal, $inner:literal, $product:ty) => {
+                Self::of::<Folded<T, $product>>($name, |options| {
+                    Ok(Box::new(Folded::<T, $product>::new($inner, options)?))
                 })
             };
         }
         /// A convolution or a linear layer that is fused with the residual sum after it.
-        macro_rules! summed {
-            ($name:literal, $product:ty) => {
-                Self::of::<Summed<T, $product>>(concat!($name, "+sum"), |options| {
-                    Ok(Box::new(Summed::<T, $product>::new($name, options)?))
+        macro_rules! residual {
+            ($name:literal, $inner:literal, $product:ty) => {
+                Self::of::<ResidualProduct<T, $product>>($name, |options| {
+                    Ok(Box::new(ResidualProduct::<T, $product>::new($inner, options)?))
                 })
             };
         }
         [
             plain!("activation", Elementwise),
             plain!("attention", Attention),
+            plain!("averagedConv", AveragedConv<T>),
             plain!("avgPool", AvgPool<T>),
-            plain!("avgPool+conv", AveragedConv<T>),
             plain!("batchNorm", BatchNorm<T>),
-            plain!("batchNorm+maxPool", Pooled<T>),
-            plain!("batchNorm+sum", Residual<T>),
             plain!("boltzmann", Boltzmann<T>),
             plain!("concat", Concat),
             Self::of::<Conv<T>>("conv", conv::create),
-            folded!("conv", Conv<T>),
-            summed!("conv+batchNorm", Conv<T>),
-            plain!("conv+maxPool", PooledConv<T>),
-            summed!("conv", Conv<T>),
             plain!("dropout", Dropout),
             plain!("embedding", Embedding),
             plain!("embeddingBag", EmbeddingBag),
             plain!("ensemble", Ensemble<T>),
             plain!("firstAttention", FirstAttention),
             plain!("flatten", Flatten),
+            folded!("foldedConv", "conv", Conv<T>),
+            folded!("foldedLinear", "linear", Linear<T>),
             plain!("gelu", Curved<Gelu>),
             plain!("gru", Recurrent<T, Gru>),
             plain!("hardsigmoid", Curved<Hardsigmoid>),
@@ -96,16 +92,21 @@ impl<T: Real> Kind<T> {
             plain!("imageSteps", ImageSteps),
             plain!("layerNorm", LayerNorm),
             plain!("linear", Linear<T>),
-            folded!("linear", Linear<T>),
-            summed!("linear", Linear<T>),
             plain!("localResponseNorm", LocalResponseNorm),
             plain!("lstm", Recurrent<T, Lstm>),
             plain!("maxPool", MaxPool),
             plain!("mish", Curved<Mish>),
             plain!("neighbours", Neighbours),
+            plain!("pooledBatchNorm", Pooled<T>),
+            plain!("pooledConv", PooledConv<T>),
             plain!("positions", Positions),
             plain!("product", Product),
             plain!("randomCrop", RandomCrop),
+            plain!("residualBatchNorm", Residual<T>),
+            residual!("residualConv", "conv", Conv<T>),
+            residual!("residualFoldedConv", "foldedConv", Conv<T>),
+            plain!("residualLayerNorm", LayerNorm),
+            residual!("residualLinear", "linear", Linear<T>),
             plain!("scale", Scale),
             plain!("selu", Curved<Selu>),
             plain!("silu", Curved<Silu>),
@@ -113,7 +114,6 @@ impl<T: Real> Kind<T> {
             plain!("squeezeExcite", SqueezeExcite),
             plain!("stepPooling", StepPooling),
             plain!("sum", Sum),
-            plain!("sum+layerNorm", LayerNorm),
             plain!("unitLength", UnitLength),
         ]
         .into_iter()

@@ -10,16 +10,16 @@ use crate::memory::BFloat16;
 use crate::simd::Real;
 
 /// `P` declares the needs of the product.
-pub struct Summed<T: Real, P>(Box<dyn Layer<T>>, PhantomData<P>);
+pub struct ResidualProduct<T: Real, P>(Box<dyn Layer<T>>, PhantomData<P>);
 
-impl<T: Real, P: Declaration> Summed<T, P> {
+impl<T: Real, P: Declaration> ResidualProduct<T, P> {
     pub fn new(kind: &str, options: &Options) -> Result<Self> {
         require!(Self::accepts(options), "such a '{kind}' cannot be fused with a sum");
         Ok(Self(super::create(kind, options)?, PhantomData))
     }
 }
 
-impl<T: Real, P: Declaration> Declaration for Summed<T, P> {
+impl<T: Real, P: Declaration> Declaration for ResidualProduct<T, P> {
     fn needs(options: &Options) -> Needs {
         let Needs { absorbs_curves, offers_bfloat16, offers_int8, .. } = P::needs(options);
         let fused = Needs { absorbs_activation: true, ..Needs::default() };
@@ -33,7 +33,7 @@ impl<T: Real, P: Declaration> Declaration for Summed<T, P> {
     }
 }
 
-impl<T: Real, P: Send> Layer<T> for Summed<T, P> {
+impl<T: Real, P: Send> Layer<T> for ResidualProduct<T, P> {
     fn sizes(&self) -> Sizes {
         let mut sizes = self.0.sizes();
         sizes.inputs.push(sizes.output);

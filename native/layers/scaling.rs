@@ -27,7 +27,7 @@ impl Scale {
         let _mode = FlushDenormals::new();
         let rows = source.chunks(weight.len()).zip(target.chunks_mut(weight.len()));
         with_simd!(workspace.cpu.isa, T, |s| for (source, target) in rows {
-            for at in s.steps(target.len()) {
+            for at in s.offsets(target.len()) {
                 V::write(s, target, at, s.mul(V::read(s, source, at), s.read(weight, at)));
             }
         });

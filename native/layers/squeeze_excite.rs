@@ -68,7 +68,7 @@ impl SqueezeExcite {
         affine(s, reducing, gate.means, gate.hidden);
         gate.hidden.iter_mut().filter(|sum| **sum < T::ZERO).for_each(|sum| *sum = T::ZERO);
         affine(s, expanding, gate.hidden, gate.values);
-        for at in s.steps(self.channels) {
+        for at in s.offsets(self.channels) {
             let [value, derivative] = Hardsigmoid::at(s, s.read(gate.values, at));
             s.write(gate.values, at, value);
             s.write(gate.derivatives, at, derivative);
@@ -142,14 +142,14 @@ impl<T: Real> Layer<T> for SqueezeExcite {
 
     fn forward(&mut self, workspace: &mut Workspace<T>, pass: Forward<T>) -> Result<()> {
         let (Workspace { cpu, scratch, .. }, size) = (workspace, self.channels * self.pixels);
-        let share = cpu.share(pass.rows, 2 * ELEMENT_WORK * size) * size;
+        let share = cpu.items_per_thread(pass.rows, 2 * ELEMENT_WORK * size) * size;
         let parts = pass.inputs[0].dense()?.chunks(share).zip(pass.output.chunks_mut(share));
         cpu.try_for_each_with(scratch, parts, |scratch, (x, y)| {
             let mut gate = self.gate_in(scratch.values.reserve(self.gate_len())?);
             with_simd!(cpu.isa, T, |s| for (x, y) in x.chunks(size).zip(y.chunks_mut(size)) {
                 self.compute_gate(s, pass.weights.values, x, &mut gate);
                 for (x, y) in x.chunks(self.channels).zip(y.chunks_mut(self.channels)) {
-                    for at in s.steps(self.channels) {
+                    for at in s.offsets(self.channels) {
                         s.write(y, at, s.mul(s.read(x, at), s.read(gate.values, at)));
                     }
                 }

@@ -4,7 +4,7 @@ use super::{
     Backward, Declaration, Forward, Input, Layer, Needs, Options, PerInput, Sizes, Workspace,
     forward_in_any_element, kept,
 };
-use crate::cpu::{ELEMENT_WORK, Shared, pieces, read_ahead};
+use crate::cpu::{ELEMENT_WORK, SharedSlice, pieces, read_ahead};
 use crate::error::{Result, require};
 use crate::simd::{Activation, Element, Real, specialise, with_simd};
 
@@ -32,10 +32,10 @@ impl Sum {
     ) -> Result<()> {
         let cpu = &workspace.cpu;
         let inputs = Input::all_dense(pass.inputs)?;
-        let share = cpu.share(pass.output.len(), ELEMENT_WORK);
+        let share = cpu.items_per_thread(pass.output.len(), ELEMENT_WORK);
         cpu.for_each(pass.output.chunks_mut(share).enumerate(), |(part, y)| {
             with_simd!(cpu.isa, T, |s| specialise!(self.activation, |known| {
-                for at in s.steps(y.len()) {
+                for at in s.offsets(y.len()) {
                     let mut sum = s.constant(0.0);
                     for x in &inputs {
                         read_ahead(x, part * share + at);
@@ -68,8 +68,8 @@ impl<T: Real> Layer<T> for Sum {
         let (dy, activation) = (&*pass.output_gradient, self.activation);
         let y = if activation == Activation::Identity { dy } else { kept(pass.output)? };
         let targets: PerInput<_> =
-            pass.input_gradients.iter_mut().flatten().map(|own| Shared::new(own)).collect();
-        cpu.for_each(pieces(0..dy.len(), cpu.share(dy.len(), ELEMENT_WORK)), |part| {
+            pass.input_gradients.iter_mut().flatten().map(|own| SharedSlice::new(own)).collect();
+        cpu.for_each(pieces(0..dy.len(), cpu.items_per_thread(dy.len(), ELEMENT_WORK)), |part| {
             with_simd!(cpu.isa, T, |s| specialise!(activation, |known| for stretch in
                 pieces(part, STRETCH)
             {
@@ -78,11 +78,11 @@ impl<T: Real> Layer<T> for Sum {
                     // SAFETY: this stretch of each gradient is this thread's alone.
                     let dx = unsafe {
                         std::slice::from_raw_parts_mut(
-                            target.reach(stretch.start, dy.len()),
+                            target.checked_ptr(stretch.start, dy.len()),
                             dy.len(),
                         )
                     };
-                    for at in s.steps(dy.len()) {
+                    for at in s.offsets(dy.len()) {
                         s.write(dx, at, known.gradient(s, s.read(y, at), s.read(dy, at)));
                     }
                 }

@@ -1,7 +1,7 @@
 //! Binary cross-entropy with logits, as PyTorch's `BCEWithLogitsLoss`: `-p t ln σ(z) - (1 - t) ln
 //! σ(-z)` for each logit `z`, with the target `t` and the weight `p` of the positive class.
 
-use super::{ClassSettings, Loss, Scored, Term, mean_of_terms};
+use super::{ClassSettings, Loss, LossInputs, Term, mean_of_terms};
 use crate::cpu::Cpu;
 use crate::error::{Result, require};
 use crate::simd::Real;
@@ -9,7 +9,7 @@ use crate::simd::Real;
 pub struct BinaryCrossEntropy(pub(super) ClassSettings);
 
 impl<T: Real> Loss<T> for BinaryCrossEntropy {
-    fn evaluate(&self, _: &Cpu, scored: Scored<T>, gradient: &mut [T]) -> Result<f64> {
+    fn evaluate(&self, _: &Cpu, scored: LossInputs<T>, gradient: &mut [T]) -> Result<f64> {
         let classes = &self.0;
         classes.check_width(scored.width)?;
         for target in scored.target {

@@ -2,7 +2,7 @@
 //! `CrossEntropyLoss`: `-Σ q ln softmax(z)`, where `q` is the smoothed label times the class
 //! weights.
 
-use super::{ClassSettings, Loss, Scored};
+use super::{ClassSettings, Loss, LossInputs};
 use crate::cpu::{Cpu, FlushDenormals};
 use crate::error::{Result, require};
 use crate::simd::{Real, Simd, math, with_simd};
@@ -14,8 +14,8 @@ impl<T: Real> Loss<T> for CrossEntropy {
         1
     }
 
-    fn evaluate(&self, cpu: &Cpu, scored: Scored<T>, gradient: &mut [T]) -> Result<f64> {
-        let (classes, Scored { width, output, target, row_weights }) = (&self.0, scored);
+    fn evaluate(&self, cpu: &Cpu, scored: LossInputs<T>, gradient: &mut [T]) -> Result<f64> {
+        let (classes, LossInputs { width, output, target, row_weights }) = (&self.0, scored);
         classes.check_width(width)?;
         for &label in target {
             require!(
@@ -54,7 +54,7 @@ fn hard_label_row<T: Real, S: Simd<Elem = T>>(
     let label_exp = std::mem::take(&mut gradient[label]).widen();
     let others: f64 = gradient.iter().map(|value| value.widen()).sum();
     let scale = weight / (label_exp + others);
-    for at in s.steps(gradient.len()) {
+    for at in s.offsets(gradient.len()) {
         s.write(gradient, at, s.mul(s.read(gradient, at), s.constant(scale)));
     }
     gradient[label] = T::of(-others * scale);

@@ -8,7 +8,7 @@
 //! - `-(m + 1)` means member `m` alone.
 //! - `-(members + 1)` means the loss of the members' mean output.
 
-use super::{Loss, Scored};
+use super::{Loss, LossInputs};
 use crate::cpu::Cpu;
 use crate::error::{Result, require};
 use crate::simd::Real;
@@ -51,7 +51,7 @@ impl<T: Real> Loss<T> for EnsembleLoss<T> {
     }
 
     /// It evaluates `inner` on a batch that has one row for each member of each row.
-    fn evaluate(&self, cpu: &Cpu, scored: Scored<T>, gradient: &mut [T]) -> Result<f64> {
+    fn evaluate(&self, cpu: &Cpu, scored: LossInputs<T>, gradient: &mut [T]) -> Result<f64> {
         let (members, width) = (self.members, scored.width / self.members);
         require!(
             scored.width.is_multiple_of(members),
@@ -74,7 +74,8 @@ impl<T: Real> Loss<T> for EnsembleLoss<T> {
                 weights.push(weight * self.member_weight(choice, member));
             }
         }
-        let by_member = Scored { width, output: &output, target: &target, row_weights: &weights };
+        let by_member =
+            LossInputs { width, output: &output, target: &target, row_weights: &weights };
         self.inner.evaluate(cpu, by_member, gradient)
     }
 }

@@ -59,13 +59,13 @@ pub trait Loss<T: Real>: Send + Sync {
 
     /// Returns the weighted sum of the rows' losses, and writes its gradient with respect to the
     /// outputs.
-    fn evaluate(&self, cpu: &Cpu, scored: Scored<T>, gradient: &mut [T]) -> Result<f64>;
+    fn evaluate(&self, cpu: &Cpu, scored: LossInputs<T>, gradient: &mut [T]) -> Result<f64>;
 }
 
 /// A batch of a network's outputs, `width` values in each row, with their targets and a weight for
 /// each row.
 #[derive(Clone, Copy)]
-pub struct Scored<'a, T> {
+pub struct LossInputs<'a, T> {
     pub width: usize,
     pub output: &'a [T],
     pub target: &'a [f64],
@@ -119,11 +119,11 @@ struct Term {
 /// Evaluates a loss that is, for each row, the mean of one term for each output. `term` gets an
 /// output's column, its value and its target.
 fn mean_of_terms<T: Real>(
-    scored: Scored<T>,
+    scored: LossInputs<T>,
     gradient: &mut [T],
     term: impl Fn(usize, f64, f64) -> Term,
 ) -> f64 {
-    let Scored { width, output, target, row_weights } = scored;
+    let LossInputs { width, output, target, row_weights } = scored;
     let _mode = FlushDenormals::new();
     let mut total = 0.0;
     let rows = output.chunks(width).zip(target.chunks(width)).zip(gradient.chunks_mut(width));

@@ -5,7 +5,7 @@
 //! then those of the second, and so on.
 
 use super::regression::Regression;
-use super::{Loss, Scored, Term, mean_of_terms};
+use super::{Loss, LossInputs, Term, mean_of_terms};
 use crate::cpu::Cpu;
 use crate::error::{Result, require};
 use crate::layers::Options;
@@ -37,7 +37,7 @@ impl<T: Real> Loss<T> for QuantileLoss {
         width / (1 + self.levels.len()) * (1 + usize::from(self.separate_targets))
     }
 
-    fn evaluate(&self, _: &Cpu, scored: Scored<T>, gradient: &mut [T]) -> Result<f64> {
+    fn evaluate(&self, _: &Cpu, scored: LossInputs<T>, gradient: &mut [T]) -> Result<f64> {
         let (levels, targets) = (self.levels.len(), scored.width / (1 + self.levels.len()));
         require!(
             targets * (1 + levels) == scored.width,
@@ -52,7 +52,7 @@ impl<T: Real> Loss<T> for QuantileLoss {
             target.extend(of_quantiles.flat_map(|&value| std::iter::repeat_n(value, levels)));
         }
         Ok(mean_of_terms(
-            Scored { target: &target, ..scored },
+            LossInputs { target: &target, ..scored },
             gradient,
             |column, output, target| {
                 let error = output - target;

@@ -1,7 +1,7 @@
 //! Regression losses: squared error, absolute error and Huber's loss. A row's loss is the mean over
 //! its outputs.
 
-use super::{Loss, Scored, Term, mean_of_terms};
+use super::{Loss, LossInputs, Term, mean_of_terms};
 use crate::cpu::Cpu;
 use crate::error::{Error, Result, require};
 use crate::layers::Options;
@@ -43,7 +43,7 @@ impl Regression {
 }
 
 impl<T: Real> Loss<T> for Regression {
-    fn evaluate(&self, _: &Cpu, scored: Scored<T>, gradient: &mut [T]) -> Result<f64> {
+    fn evaluate(&self, _: &Cpu, scored: LossInputs<T>, gradient: &mut [T]) -> Result<f64> {
         Ok(mean_of_terms(scored, gradient, |_, output, target| self.term(output - target)))
     }
 }

@@ -4,7 +4,7 @@ use std::array::from_fn;
 
 use super::TrainedTable;
 use super::rules::Rule;
-use crate::cpu::{Cpu, ELEMENT_WORK, Shared};
+use crate::cpu::{Cpu, ELEMENT_WORK, SharedSlice};
 use crate::simd::{Real, with_simd};
 use crate::table::{prefetch_row, upcoming};
 
@@ -30,7 +30,7 @@ impl<R: Rule<SLOTS>, const SLOTS: usize> Update<R, SLOTS> {
         gradient: &mut [T],
         state: &mut [&mut [T]; SLOTS],
     ) {
-        let share = cpu.share(weights.len(), ELEMENT_WORK);
+        let share = cpu.items_per_thread(weights.len(), ELEMENT_WORK);
         let parts = weights.chunks_mut(share).zip(gradient.chunks_mut(share));
         let parts = parts.map(|(weights, gradient)| {
             let chunk_state = state.each_mut().map(|slot| take_front(slot, weights.len()));
@@ -45,11 +45,12 @@ impl<R: Rule<SLOTS>, const SLOTS: usize> Update<R, SLOTS> {
     pub fn rows<T: Real>(&self, cpu: &Cpu, trained: &mut TrainedTable<T>) {
         let width = trained.table.shape().width;
         let state_width = SLOTS * width;
-        let (weights, state) = (Shared::new(trained.weights), Shared::new(trained.memory));
-        let weights_at = |slot: usize| weights.reach(slot * width, width);
-        let state_at = |slot: usize| state.reach(slot * state_width, state_width);
+        let (weights, state) =
+            (SharedSlice::new(trained.weights), SharedSlice::new(trained.memory));
+        let weights_at = |slot: usize| weights.checked_ptr(slot * width, width);
+        let state_at = |slot: usize| state.checked_ptr(slot * state_width, state_width);
         let touched = trained.table.gradient_mut().touched();
-        let share = cpu.share(touched.slots.len(), width * ELEMENT_WORK);
+        let share = cpu.items_per_thread(touched.slots.len(), width * ELEMENT_WORK);
         let parts = touched.slots.chunks(share).zip(touched.sums.chunks_mut(share * width));
         cpu.for_each(parts, |(slots, sums)| {
             with_simd!(cpu.isa, T, |_s| for (at, gradient) in sums.chunks_mut(width).enumerate() {
@@ -58,7 +59,7 @@ impl<R: Rule<SLOTS>, const SLOTS: usize> Update<R, SLOTS> {
                     prefetch_row(state_at(slot), state_width);
                 }
                 let slot = slots[at] as usize;
-                // SAFETY: `reach` has checked both ranges. No row is among the touched ones twice,
+                // SAFETY: `checked_ptr` has checked both ranges. No row is among the touched ones twice,
                 // so no other slice overlaps these.
                 let (weights, mut state) = unsafe {
                     (

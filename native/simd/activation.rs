@@ -87,7 +87,7 @@ impl Activation {
 
     #[inline(always)]
     fn apply_known<S: Simd, V: Element<S::Elem>>(self, s: S, values: &mut [V]) {
-        for at in s.steps(values.len()) {
+        for at in s.offsets(values.len()) {
             V::write(s, values, at, self.value(s, V::read(s, values, at)));
         }
     }
@@ -95,7 +95,7 @@ impl Activation {
     /// Turns the gradient at the output into the gradient at the input, in place.
     #[inline(always)]
     pub fn revert<S: Simd>(self, s: S, output: &[S::Elem], gradient: &mut [S::Elem]) {
-        specialise!(self, |known| for at in s.steps(gradient.len()) {
+        specialise!(self, |known| for at in s.offsets(gradient.len()) {
             s.write(gradient, at, known.gradient(s, s.read(output, at), s.read(gradient, at)));
         });
     }

@@ -121,7 +121,7 @@ pub fn convert<S: Simd, A: Element<S::Elem>, B: Element<S::Elem>>(
     source: &[A],
     target: &mut [B],
 ) {
-    for at in s.steps(target.len()) {
+    for at in s.offsets(target.len()) {
         B::write(s, target, at, A::read(s, source, at));
     }
 }

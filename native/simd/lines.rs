@@ -17,7 +17,7 @@ pub fn copy_prefetching<S: Simd>(
     target: &mut [S::Elem],
     prefetch: impl Fn(&[S::Elem], usize),
 ) {
-    for at in s.steps(target.len()) {
+    for at in s.offsets(target.len()) {
         prefetch(source, at);
         prefetch(target, at);
         s.write(target, at, s.read(source, at));
@@ -26,21 +26,21 @@ pub fn copy_prefetching<S: Simd>(
 
 #[inline(always)]
 pub fn multiply<S: Simd>(s: S, values: &mut [S::Elem], factors: &[S::Elem]) {
-    for at in s.steps(values.len()) {
+    for at in s.offsets(values.len()) {
         s.write(values, at, s.mul(s.read(values, at), s.read(factors, at)));
     }
 }
 
 #[inline(always)]
 pub fn scale<S: Simd>(s: S, values: &mut [S::Elem], factor: S::Elem) {
-    for at in s.steps(values.len()) {
+    for at in s.offsets(values.len()) {
         s.write(values, at, s.mul(s.read(values, at), s.splat(factor)));
     }
 }
 
 #[inline(always)]
 pub fn add<S: Simd>(s: S, terms: &[S::Elem], sums: &mut [S::Elem]) {
-    for at in s.steps(sums.len()) {
+    for at in s.offsets(sums.len()) {
         s.write(sums, at, s.add(s.read(terms, at), s.read(sums, at)));
     }
 }
@@ -48,7 +48,7 @@ pub fn add<S: Simd>(s: S, terms: &[S::Elem], sums: &mut [S::Elem]) {
 /// `sums += terms * factor`.
 #[inline(always)]
 pub fn add_scaled<S: Simd>(s: S, terms: &[S::Elem], factor: S::Elem, sums: &mut [S::Elem]) {
-    for at in s.steps(sums.len()) {
+    for at in s.offsets(sums.len()) {
         s.write(sums, at, s.mul_add(s.read(terms, at), s.splat(factor), s.read(sums, at)));
     }
 }
@@ -56,7 +56,7 @@ pub fn add_scaled<S: Simd>(s: S, terms: &[S::Elem], factor: S::Elem, sums: &mut 
 /// `sums += left * right`, element by element.
 #[inline(always)]
 pub fn add_products<S: Simd>(s: S, left: &[S::Elem], right: &[S::Elem], sums: &mut [S::Elem]) {
-    for at in s.steps(sums.len()) {
+    for at in s.offsets(sums.len()) {
         s.write(sums, at, s.mul_add(s.read(left, at), s.read(right, at), s.read(sums, at)));
     }
 }
@@ -65,7 +65,7 @@ pub fn add_products<S: Simd>(s: S, left: &[S::Elem], right: &[S::Elem], sums: &m
 #[inline(always)]
 pub fn dot<S: Simd>(s: S, left: &[S::Elem], right: &[S::Elem]) -> S::Elem {
     let (mut sum, mut other) = (s.constant(0.0), s.constant(0.0));
-    for at in s.steps(left.len()) {
+    for at in s.offsets(left.len()) {
         (sum, other) = (other, s.mul_add(s.read(left, at), s.read(right, at), sum));
     }
     s.total(s.add(sum, other))
@@ -74,7 +74,7 @@ pub fn dot<S: Simd>(s: S, left: &[S::Elem], right: &[S::Elem]) -> S::Elem {
 #[inline(always)]
 pub fn sum<S: Simd>(s: S, values: &[S::Elem]) -> S::Elem {
     let (mut sum, mut other) = (s.constant(0.0), s.constant(0.0));
-    for at in s.steps(values.len()) {
+    for at in s.offsets(values.len()) {
         (sum, other) = (other, s.add(s.read(values, at), sum));
     }
     s.total(s.add(sum, other))

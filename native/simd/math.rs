@@ -201,7 +201,7 @@ pub fn hard_sigmoid<S: Simd>(s: S, x: S::Vector) -> S::Vector {
 #[inline(always)]
 pub(crate) fn shifted_exps<T: Real, S: Simd<Elem = T>>(s: S, logits: &[T], exps: &mut [T]) -> T {
     let largest = logits.iter().fold(T::neg_infinity(), |largest, &logit| largest.max(logit));
-    for at in s.steps(logits.len()) {
+    for at in s.offsets(logits.len()) {
         s.write(exps, at, exp(s, s.sub(s.read(logits, at), s.splat(largest))));
     }
     largest

@@ -31,7 +31,7 @@ pub use isa::Isa;
 pub(crate) use isa::{Kind, with_simd};
 pub use real::Real;
 pub use transpose::transpose;
-pub(crate) use transpose::transpose_lines;
+pub(crate) use transpose::transpose_strided;
 
 /// The most lanes that any vector has.
 pub const MAX_LANES: usize = 16;
@@ -252,7 +252,7 @@ pub trait Simd: Copy + Send + Sync {
     /// The offsets at which the vectors of a slice of `len` elements start. The last vector may be
     /// partial.
     #[inline(always)]
-    fn steps(self, len: usize) -> impl Iterator<Item = usize> {
+    fn offsets(self, len: usize) -> impl Iterator<Item = usize> {
         (0..len.div_ceil(Self::LANES)).map(|vector| vector * Self::LANES)
     }
 }

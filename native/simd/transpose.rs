@@ -9,7 +9,7 @@ use super::{Isa, Real, Simd, with_simd};
 pub fn transpose<T: Real>(isa: Isa, source: &[T], [height, width]: [usize; 2], target: &mut [T]) {
     let size = (height * width).max(1);
     for (source, target) in source.chunks_exact(size).zip(target.chunks_exact_mut(size)) {
-        with_simd!(isa, T, |s| transpose_lines(
+        with_simd!(isa, T, |s| transpose_strided(
             s,
             (source, width),
             [height, width],
@@ -20,7 +20,7 @@ pub fn transpose<T: Real>(isa: Isa, source: &[T], [height, width]: [usize; 2], t
 
 /// Transposes one `height` by `width` matrix. Each slice comes with its row stride.
 #[inline(always)]
-pub(crate) fn transpose_lines<S: Simd>(
+pub(crate) fn transpose_strided<S: Simd>(
     s: S,
     (source, source_stride): (&[S::Elem], usize),
     [height, width]: [usize; 2],

@@ -40,14 +40,14 @@ pub struct Table<T: Real> {
 
 /// The resident rows, in which a forward pass looks ids up.
 #[derive(Clone, Copy)]
-pub struct HeldRows<'a, T> {
+pub struct ResidentRows<'a, T> {
     pub index: &'a RowIndex,
     pub values: &'a [T],
 }
 
 /// The resident rows, with the gradient that a backward pass adds to.
 pub struct TrainedRows<'a, T: Real> {
-    pub rows: HeldRows<'a, T>,
+    pub rows: ResidentRows<'a, T>,
     pub gradient: &'a mut RowGradient<T>,
 }
 
@@ -68,7 +68,7 @@ impl<T: Real> Table<T> {
     }
 
     /// The number of weights in the resident rows.
-    pub fn held_len(&self) -> usize {
+    pub fn resident_len(&self) -> usize {
         self.index.resident_count() * self.shape().width
     }
 
@@ -94,13 +94,16 @@ impl<T: Real> Table<T> {
         &mut self.gradient
     }
 
-    /// `values` must have [`held_len`](Self::held_len) weights.
-    pub fn rows<'a>(&'a self, values: &'a [T]) -> HeldRows<'a, T> {
-        HeldRows { index: &self.index, values }
+    /// `values` must have [`resident_len`](Self::resident_len) weights.
+    pub fn rows<'a>(&'a self, values: &'a [T]) -> ResidentRows<'a, T> {
+        ResidentRows { index: &self.index, values }
     }
 
     pub fn trained_rows<'a>(&'a mut self, values: &'a [T]) -> TrainedRows<'a, T> {
-        TrainedRows { rows: HeldRows { index: &self.index, values }, gradient: &mut self.gradient }
+        TrainedRows {
+            rows: ResidentRows { index: &self.index, values },
+            gradient: &mut self.gradient,
+        }
     }
 }
 

@@ -21,8 +21,8 @@ use tokenizers::processors::roberta::RobertaProcessing;
 use tokenizers::{AddedToken, Model, Tokenizer};
 
 use super::{MEMORY_PER_JSON_BYTE, to_error};
-use crate::buffer::Claim;
 use crate::error::Result;
+use crate::memory::Claim;
 
 /// `XLMRobertaTokenizer` always gives the unknown token this id.
 const UNIGRAM_UNKNOWN_ID: usize = 3;

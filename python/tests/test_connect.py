@@ -105,7 +105,7 @@ def test_sparks_own_class_trains_on_our_kernels(server, train, tmp_path, manual)
 def test_the_server_keeps_a_model_while_anything_refers_to_it(blobs):
     estimator = ml.MultilayerPerceptronClassifier(layers=[6, 3], maxIter=1)
     model = estimator.fit(blobs)
-    name, scored = model._served.model_ref.ref, model.copy().transform(blobs).select("prediction")
+    name, scored = model._remote.model_ref.ref, model.copy().transform(blobs).select("prediction")
     del model
     gc.collect()
     estimator.fit(blobs)

@@ -76,12 +76,12 @@ def logit_gap(model: Any, rows: DataFrame, logits: Any) -> float:
 
 def text_matches(name: str) -> Verdict:
     embedder: Any = ml.TextEmbedder.pretrained(name)
-    blueprint, tokenizer = (
-        embedder._java_obj.blueprint(),
+    model_spec, tokenizer = (
+        embedder._java_obj.modelSpec(),
         transformers.AutoTokenizer.from_pretrained(name),
     )
-    ids = tokenizer(TEXTS, truncation=True, max_length=blueprint.maxLength()).input_ids
-    same_ids = [list(blueprint.tokens(text)) for text in TEXTS] == ids
+    ids = tokenizer(TEXTS, truncation=True, max_length=model_spec.maxLength()).input_ids
+    same_ids = [list(model_spec.tokens(text)) for text in TEXTS] == ids
     gap = abs(
         column(embedder.transform(text_rows()), "embedding") - text_embeddings(name, TEXTS)
     ).max()

@@ -108,7 +108,7 @@ fn a_row_does_not_depend_on_its_batch_or_threads<T: Real>(isa: Isa, rng: &mut Rn
     let product = |threads, rows: std::ops::Range<usize>| {
         let (cpu, mut packed) = (Cpu::new(isa, threads).unwrap(), Packed::default());
         packed.pack_on(&cpu, right.view().into()).unwrap();
-        let mut output = Array2::zeros((rows.len(), 75));
+        let mut output = Array2::<T>::zeros((rows.len(), 75));
         Product::new(left.slice(s![rows, ..]).into(), packed.right(), Start::Zero)
             .compute_on(&cpu, output.view_mut());
         output
@@ -143,7 +143,7 @@ fn bfloat16_products_are_exact_on_whole_numbers_and_round_others_to_nearest_even
             (Array2::from_shape_vec((6, 1), values.into()).unwrap(), Array2::ones((1, 1)));
         for (left, right) in [(column.view(), one.view()), (one.view(), column.t())] {
             let (mut packed, mut output) =
-                (Packed::default(), Array2::zeros((left.nrows(), right.ncols())));
+                (Packed::default(), Array2::<f32>::zeros((left.nrows(), right.ncols())));
             packed.pack(isa, right.into()).unwrap();
             Product::new(left.into(), packed.right(), Start::Zero)
                 .compute(output.view_mut().into());

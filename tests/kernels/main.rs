@@ -4,7 +4,6 @@
 //! The files mirror `native/`. `harness` holds what they share, and `thread_counts` covers all
 //! kernels.
 
-mod bytes;
 mod cpu;
 mod gemm;
 mod harness;

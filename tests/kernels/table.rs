@@ -46,7 +46,7 @@ fn an_id_that_cannot_be_read_is_named() {
         [([3, 3], "id 3 is among the held rows twice"), ([3, 10], "id 10 is outside")]
     {
         assert!(rig.table.hold(&ids).unwrap_err().to_string().contains(cause));
-        assert_eq!(rig.table.held_len(), 0);
+        assert_eq!(rig.table.resident_len(), 0);
     }
     rig.hold_all(&[0.0; 10]);
     assert!(refusal(&mut rig, &[10]).contains("id 10 is outside"));

@@ -54,7 +54,7 @@ fn check<T: Real>(isa: Isa, rng: &mut Rng, kind: &str, rows: usize, options: &[(
     let inputs = Vec::from_iter(inputs.iter().map(Vec::as_slice));
     let dy = random(rng, rows * sizes.output);
     let weights = Vec::from_iter(random(rng, sizes.weights).iter().map(|weight| weight / 8.0));
-    let trains = !kind.ends_with("+batchNorm");
+    let trains = !kind.starts_with("folded");
     rig.adds = kind == "conv" && rng.bool();
     assert_same_bits(&format!("{kind} {options:?}"), |threads| {
         rig.workspace.cpu.use_threads(threads).unwrap();
@@ -99,7 +99,7 @@ fn direct_convolution<T: Real>(isa: Isa, rng: &mut Rng) {
         check::<T>(isa, rng, "conv", rows, &options);
     }
     let folded = [&conv(5, 21, 1, Side::plain(13, 3, 1))[..], &[("eps", 1e-3)]].concat();
-    check::<T>(isa, rng, "conv+batchNorm", 11, &folded);
+    check::<T>(isa, rng, "foldedConv", 11, &folded);
 }
 
 /// In float these shapes take Winograd's method. In double they are the widest direct sums here.
@@ -126,7 +126,7 @@ fn linear_layers<T: Real>(isa: Isa, rng: &mut Rng) {
         let sizes = [("inputs", f64::from(inputs)), ("outputs", f64::from(outputs))];
         let options = [&sizes[..], &[("bias", 1.0), ("sigmoid", 1.0)]].concat();
         check::<T>(isa, rng, "linear", rows, &options);
-        check::<T>(isa, rng, "linear+batchNorm", rows, &[&options[..], &[("eps", 1e-3)]].concat());
+        check::<T>(isa, rng, "foldedLinear", rows, &[&options[..], &[("eps", 1e-3)]].concat());
     }
 }
 
@@ -231,19 +231,19 @@ fn batch_norm<T: Real>(isa: Isa, rng: &mut Rng) {
     let shared = [("eps", 1e-3), ("momentum", 0.25), ("tanh", 1.0)];
     for (rows, channels, pixels) in [(41, 20.0, 841.0), (1100, 259.0, 1.0)] {
         let sizes = [("channels", channels), ("pixels", pixels)];
-        for kind in ["batchNorm", "batchNorm+sum"] {
+        for kind in ["batchNorm", "residualBatchNorm"] {
             check::<T>(isa, rng, kind, rows, &[&sizes[..], &shared].concat());
         }
     }
     let window = windows::options(20, [Side::plain(29, 3, 1).strided(2); 2]);
     let options = [&window[..], &shared, &[("pixels", 841.0)]].concat();
-    check::<T>(isa, rng, "batchNorm+maxPool", 23, &options);
+    check::<T>(isa, rng, "pooledBatchNorm", 23, &options);
 }
 
 fn pooling<T: Real>(isa: Isa, rng: &mut Rng) {
     let options = windows::options(19, [Side::plain(15, 3, 1).strided(2); 2]);
     check::<T>(isa, rng, "maxPool", 20, &options);
-    check::<T>(isa, rng, "avgPool+conv", 29, &averaged_options());
+    check::<T>(isa, rng, "averagedConv", 29, &averaged_options());
     check::<T>(isa, rng, "avgPool", 20, &options);
 }
 

@@ -31,7 +31,7 @@ impl<T: Real> Layer<T> for Linear {
     fn forward(&mut self, workspace: &mut Workspace<T>, pass: Forward<T>) -> Result<()> {
         let (cpu, Self(mkl, Shape { inputs, outputs, activation, .. })) = (&workspace.cpu, &*self);
         let (weight, bias) = pass.weights.values.split_at(outputs * inputs);
-        let share = cpu.share(pass.rows, weight.len());
+        let share = cpu.items_per_thread(pass.rows, weight.len());
         let parts = pass.inputs[0]
             .dense()?
             .chunks(share * inputs)

@@ -133,7 +133,7 @@ impl Mkl {
         beta: f32,
         mut output: ArrayViewMut2<T>,
     ) {
-        let share = cpu.share(left.nrows(), right.len());
+        let share = cpu.items_per_thread(left.nrows(), right.len());
         let parts =
             left.axis_chunks_iter(Axis(0), share).zip(output.axis_chunks_iter_mut(Axis(0), share));
         cpu.for_each(parts, |(left, output)| self.multiply(left, right, beta, output));

@@ -40,7 +40,7 @@ impl<S: Simd> Microkernel<S> for BFloat16Dot {
                 floats[rows.len() * stride..STREAMED_ROWS * stride].fill(S::Elem::ZERO);
                 copy_block(s, source, rows, columns, &mut floats, stride);
                 for (words, two_rows) in target.chunks_mut(stride).zip(floats.chunks(2 * stride)) {
-                    for at in s.steps(stride) {
+                    for at in s.offsets(stride) {
                         let (low, high) = (s.read(two_rows, at), s.read(two_rows, stride + at));
                         s.write(words, at, s.pair_across(low, high));
                     }
@@ -67,7 +67,7 @@ pub(in crate::gemm) unsafe fn round_columns<S: Simd>(
         let mut pairs = [s.constant(0.0); STRIP_ROWS];
         // SAFETY: the caller vouches for it. What passes a column's end has been read.
         unsafe {
-            for at in s.steps(STRIP_ROWS) {
+            for at in s.offsets(STRIP_ROWS) {
                 let low = s.read(from_raw_parts(column(2 * pair), STRIP_ROWS), at);
                 let high = match 2 * pair + 1 < steps {
                     true => s.read(from_raw_parts(column(2 * pair + 1), STRIP_ROWS), at),
@@ -75,7 +75,8 @@ pub(in crate::gemm) unsafe fn round_columns<S: Simd>(
                 };
                 pairs[at] = s.pair_across(low, high);
             }
-            s.steps(STRIP_ROWS).for_each(|at| s.store(copy.add(pair * STRIP_ROWS + at), pairs[at]));
+            s.offsets(STRIP_ROWS)
+                .for_each(|at| s.store(copy.add(pair * STRIP_ROWS + at), pairs[at]));
         }
     }
 }

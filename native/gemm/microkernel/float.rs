@@ -56,7 +56,7 @@ pub(super) fn copy_block<S: Simd>(
             unsafe {
                 let (from, to) =
                     (source.start.add(source.rows.offset(row) + first), line.as_mut_ptr());
-                for at in s.steps(whole) {
+                for at in s.offsets(whole) {
                     read_ahead(std::slice::from_raw_parts(from, whole), at);
                     s.store(to.add(at), s.load(from.add(at)));
                 }

@@ -14,7 +14,7 @@ use bfloat16::BFloat16Dot;
 use float::Fma;
 
 use super::{Matrix, Panels};
-use crate::cpu::{Shared, pieces};
+use crate::cpu::{SharedSlice, pieces};
 use crate::simd::{Element, Isa, Real, Simd, with_simd};
 
 /// A source whose columns are contiguous is packed this many rows at a time, to stream through it.
@@ -58,7 +58,7 @@ pub(super) struct PackedPart<'a, T> {
     pub rows: Range<usize>,
     pub panels: Range<usize>,
     /// All of the packed matrix. No other thread touches this part of it.
-    pub values: Shared<'a, T>,
+    pub values: SharedSlice<'a, T>,
 }
 
 impl<T> PackedPart<'_, T> {
@@ -83,7 +83,7 @@ impl<T> PackedPart<'_, T> {
                     let len = layout.stored_rows(rows.len()) * stride;
                     // SAFETY: these rows of this panel are this thread's alone.
                     let target = unsafe {
-                        std::slice::from_raw_parts_mut(self.values.reach(start, len), len)
+                        std::slice::from_raw_parts_mut(self.values.checked_ptr(start, len), len)
                     };
                     write(rows.clone(), columns, target, stride);
                 }

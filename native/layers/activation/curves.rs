@@ -126,11 +126,11 @@ impl<T: Real, C: Curve> Layer<T> for Curved<C> {
 
     fn forward(&mut self, workspace: &mut Workspace<T>, pass: Forward<T>) -> Result<()> {
         let cpu = &workspace.cpu;
-        let share = cpu.share(pass.output.len(), WORK);
+        let share = cpu.items_per_thread(pass.output.len(), WORK);
         cpu.for_each(
             pass.inputs[0].dense()?.chunks(share).zip(pass.output.chunks_mut(share)),
             |(x, y)| {
-                with_simd!(cpu.isa, T, |s| for at in s.steps(y.len()) {
+                with_simd!(cpu.isa, T, |s| for at in s.offsets(y.len()) {
                     s.write(y, at, C::at(s, s.read(x, at))[0]);
                 });
             },
@@ -141,10 +141,10 @@ impl<T: Real, C: Curve> Layer<T> for Curved<C> {
     fn backward(&mut self, workspace: &mut Workspace<T>, pass: Backward<T>) -> Result<()> {
         let Some(input_gradient) = &mut pass.input_gradients[0] else { return Ok(()) };
         let cpu = &workspace.cpu;
-        let share = cpu.share(input_gradient.len(), WORK);
+        let share = cpu.items_per_thread(input_gradient.len(), WORK);
         let chunks = pass.inputs[0].dense()?.chunks(share).zip(pass.output_gradient.chunks(share));
         cpu.for_each(chunks.zip(input_gradient.chunks_mut(share)), |((x, dy), dx)| {
-            with_simd!(cpu.isa, T, |s| for at in s.steps(dx.len()) {
+            with_simd!(cpu.isa, T, |s| for at in s.offsets(dx.len()) {
                 let [_, derivative] = C::at(s, s.read(x, at));
                 s.write(dx, at, s.mul(s.read(dy, at), derivative));
             });

@@ -36,12 +36,12 @@ impl<T: Real> Layer<T> for Elementwise {
 
     fn forward(&mut self, workspace: &mut Workspace<T>, pass: Forward<T>) -> Result<()> {
         let cpu = &workspace.cpu;
-        let share = cpu.share(pass.output.len(), ELEMENT_WORK);
+        let share = cpu.items_per_thread(pass.output.len(), ELEMENT_WORK);
         cpu.for_each(
             pass.inputs[0].dense()?.chunks(share).zip(pass.output.chunks_mut(share)),
             |(x, y)| {
                 with_simd!(cpu.isa, T, |s| specialise!(self.activation, |constant| {
-                    for at in s.steps(y.len()) {
+                    for at in s.offsets(y.len()) {
                         s.write(y, at, constant.value(s, s.read(x, at)));
                     }
                 }));
@@ -53,7 +53,7 @@ impl<T: Real> Layer<T> for Elementwise {
     fn backward(&mut self, workspace: &mut Workspace<T>, pass: Backward<T>) -> Result<()> {
         let Some(input_gradient) = &mut pass.input_gradients[0] else { return Ok(()) };
         let cpu = &workspace.cpu;
-        let share = cpu.share(input_gradient.len(), ELEMENT_WORK);
+        let share = cpu.items_per_thread(input_gradient.len(), ELEMENT_WORK);
         let saved = match self.activation {
             Activation::Identity => {
                 copy_into(cpu, pass.output_gradient, input_gradient);
@@ -67,7 +67,7 @@ impl<T: Real> Layer<T> for Elementwise {
         let chunks = saved.chunks(share).zip(pass.output_gradient.chunks(share));
         cpu.for_each(chunks.zip(input_gradient.chunks_mut(share)), |((y, dy), dx)| {
             with_simd!(cpu.isa, T, |s| specialise!(self.activation, |constant| {
-                for at in s.steps(dx.len()) {
+                for at in s.offsets(dx.len()) {
                     s.write(dx, at, constant.gradient(s, s.read(y, at), s.read(dy, at)));
                 }
             }));

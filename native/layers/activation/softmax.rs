@@ -20,7 +20,7 @@ impl Softmax {
 
     /// The elements for each thread: whole pixels.
     fn share(&self, cpu: &Cpu, rows: usize) -> usize {
-        cpu.share(rows * self.pixels, 4 * ELEMENT_WORK * self.channels) * self.channels
+        cpu.items_per_thread(rows * self.pixels, 4 * ELEMENT_WORK * self.channels) * self.channels
     }
 }
 

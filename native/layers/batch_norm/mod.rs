@@ -133,7 +133,7 @@ impl<T: Real> BatchNorm<T> {
 
     /// The number of elements for each thread: whole lines.
     fn share(&self, cpu: &Cpu, len: usize) -> usize {
-        cpu.share(len.div_ceil(self.span), self.span * ELEMENT_WORK) * self.span
+        cpu.items_per_thread(len.div_ceil(self.span), self.span * ELEMENT_WORK) * self.span
     }
 
     /// A batch of `len` elements as a matrix, each column of which has the two sums of

@@ -2,7 +2,7 @@
 
 use super::sums::LINES;
 use super::{BatchNorm, input_in_place};
-use crate::cpu::{Shared, pieces, read_ahead};
+use crate::cpu::{SharedSlice, pieces, read_ahead};
 use crate::error::Result;
 use crate::layers::support::column_sums::PartSums;
 use crate::layers::{
@@ -57,19 +57,19 @@ impl<T: Real> Layer<T> for Residual<T> {
             Some(dz) => (Some(&*pass.output_gradient), &mut **dz),
             None => (None, pass.output_gradient),
         };
-        let (affine, shared) = (norm.affine(), Shared::new(dz));
+        let (affine, shared) = (norm.affine(), SharedSlice::new(dz));
         let totals = column_sums.compute(cpu, norm.columns(x.len()), |part, sums| {
             let PartSums { stretch, totals } = sums;
             with_simd!(cpu.isa, T, |s| for range in pieces(part, LINES * norm.span) {
-                // SAFETY: `reach` checks the range, and parts do not overlap.
+                // SAFETY: `checked_ptr` checks the range, and parts do not overlap.
                 let dz = unsafe {
                     std::slice::from_raw_parts_mut(
-                        shared.reach(range.start, range.len()),
+                        shared.checked_ptr(range.start, range.len()),
                         range.len(),
                     )
                 };
                 let (x, y, dy) = (&x[range.clone()], &y[range.clone()], dy.map(|dy| &dy[range]));
-                specialise!(*activation, |constant| for at in s.steps(dz.len()) {
+                specialise!(*activation, |constant| for at in s.offsets(dz.len()) {
                     let dy = dy.unwrap_or(dz);
                     [x, y, dy, dz].iter().for_each(|values| read_ahead(values, at));
                     s.write(dz, at, constant.gradient(s, s.read(y, at), s.read(dy, at)));

@@ -26,7 +26,7 @@ pub fn add_deviations<T: Real, S: Simd<Elem = T>>(s: S, x: &[T], origin: &[T], p
         sums.fill(T::ZERO);
         squares.fill(T::ZERO);
         for line in chunk.chunks_exact(first.len()) {
-            for at in s.steps(first.len()) {
+            for at in s.offsets(first.len()) {
                 read_ahead(line, at);
                 let deviation = s.sub(s.read(line, at), s.read(first, at));
                 s.write(sums, at, s.add(s.read(sums, at), deviation));
@@ -113,7 +113,7 @@ impl<T: Real> Affine<'_, T> {
         for x in x.chunks_mut(self.mean.len()) {
             let (mean, slope, offset) =
                 (&self.mean[..x.len()], &slope[..x.len()], &offset[..x.len()]);
-            for at in s.steps(x.len()) {
+            for at in s.offsets(x.len()) {
                 read_ahead(x, at);
                 let centred = s.sub(s.read(x, at), s.read(mean, at));
                 s.write(x, at, s.mul_add(centred, s.read(slope, at), s.read(offset, at)));
@@ -128,7 +128,7 @@ impl<T: Real> Affine<'_, T> {
             self.activation,
             |constant| for (x, y) in x.chunks(span).zip(y.chunks_mut(span)) {
                 let (affine, y) = (self.truncated(x.len()), &mut y[..x.len()]);
-                for at in s.steps(x.len()) {
+                for at in s.offsets(x.len()) {
                     read_ahead(y, at);
                     s.write(y, at, affine.at(s, constant, x, at).y);
                 }
@@ -151,7 +151,7 @@ impl<T: Real> Affine<'_, T> {
         specialise!(activation, |constant| for ((x, shortcut), y) in lines {
             let (affine, shortcut, y) =
                 (self.truncated(x.len()), &shortcut[..x.len()], &mut y[..x.len()]);
-            for at in s.steps(x.len()) {
+            for at in s.offsets(x.len()) {
                 read_ahead(shortcut, at);
                 read_ahead(y, at);
                 let normalised = affine.at(s, Activation::Identity, x, at).y;
@@ -179,7 +179,7 @@ impl<T: Real> Affine<'_, T> {
             {
                 let (affine, dy) = (self.truncated(x.len()), &dy[..x.len()]);
                 let (plain, weighted) = (&mut plain[..x.len()], &mut weighted[..x.len()]);
-                for at in s.steps(x.len()) {
+                for at in s.offsets(x.len()) {
                     let Normalised { centred, y } = affine.at(s, constant, x, at);
                     read_ahead(dy, at);
                     let dz = constant.gradient(s, y, s.read(dy, at));
@@ -206,7 +206,7 @@ impl<T: Real> Affine<'_, T> {
         {
             let (affine, dy) = (self.truncated(x.len()), &dy[..x.len()]);
             let (slope, offset) = (&slope[..x.len()], &offset[..x.len()]);
-            for at in s.steps(x.len()) {
+            for at in s.offsets(x.len()) {
                 let Normalised { centred, y } = affine.at(s, constant, x, at);
                 let moments_gradient = s.mul_add(centred, s.read(slope, at), s.read(offset, at));
                 read_ahead(dy, at);

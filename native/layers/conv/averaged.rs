@@ -65,7 +65,7 @@ impl<T: Real> Layer<T> for AveragedConv<T> {
             self.pool.average(workspace, sums, y)
         })?;
         let (cpu, width) = (&workspace.cpu, self.conv.geometry.outputs);
-        let share = width * cpu.share(y.len() / width, width * ELEMENT_WORK);
+        let share = width * cpu.items_per_thread(y.len() / width, width * ELEMENT_WORK);
         cpu.for_each(y.chunks_mut(share), |y| finish(cpu.isa, bias, self.activation, y));
         Ok(())
     }

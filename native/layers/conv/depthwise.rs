@@ -93,7 +93,7 @@ fn convolve<S: Simd>(
         let starts: [_; PIXELS] = std::array::from_fn(|pixel| {
             padded.as_ptr().wrapping_add(tile_pixels[pixel.min(tile_pixels.len() - 1)])
         });
-        for at in s.steps(channels) {
+        for at in s.offsets(channels) {
             let mut sums = [s.read(packed_weights, taps.len() * line + at); PIXELS];
             macro_rules! sum {
                 (|$address:ident| $load:expr) => {
@@ -137,7 +137,7 @@ fn weight_gradient<S: Simd>(
     add_rows(s, dy, bias_sums);
     for (pixels, dy) in g.patches.pixels.chunks(PIXELS).zip(dy.chunks(PIXELS * channels)) {
         for (&offset, line) in g.patches.taps.iter().zip(sums.chunks_mut(channels)) {
-            for at in s.steps(channels) {
+            for at in s.offsets(channels) {
                 let mut sum = s.read(line, at);
                 for (start, dy) in pixels.iter().zip(dy.chunks(channels)) {
                     sum = s.mul_add(s.read(padded, start + offset + at), s.read(dy, at), sum);
@@ -160,7 +160,7 @@ fn add_input_gradient<S: Simd>(
     for (start, dy) in g.patches.pixels.iter().zip(dy.chunks(channels)) {
         for (offset, line) in g.patches.taps.iter().zip(packed_weights.chunks(g.padded_outputs())) {
             let dx = &mut padded[start + offset..][..channels];
-            for at in s.steps(channels) {
+            for at in s.offsets(channels) {
                 s.write(dx, at, s.mul_add(s.read(dy, at), s.read(line, at), s.read(dx, at)));
             }
         }

@@ -111,7 +111,7 @@ impl Geometry {
 
     /// The number of images that each thread takes, and how many of them it processes at a time.
     pub fn batching(&self, cpu: &Cpu, rows: usize) -> (usize, usize) {
-        let share = cpu.share(rows, self.output_size() * self.depth());
+        let share = cpu.items_per_thread(rows, self.output_size() * self.depth());
         (share, even_piece(share, self.patches.images))
     }
 
@@ -146,7 +146,7 @@ impl Geometry {
         const CHANNELS: usize = 16;
         let (depth, (weight, bias)) = (self.depth(), gradient.split_at_mut(self.weight_count()));
         let parts = parts.chunks(self.parameter_count());
-        let share = cpu.share(self.outputs, 4 * ELEMENT_WORK * depth);
+        let share = cpu.items_per_thread(self.outputs, 4 * ELEMENT_WORK * depth);
         cpu.for_each(weight.chunks_mut(share * depth).enumerate(), |(index, weight)| {
             for channels in pieces(0..weight.len() / depth, CHANNELS) {
                 for (tap, &position) in self.patches.weights.iter().enumerate() {

@@ -171,8 +171,8 @@ impl<T: Real> Layer<T> for Conv<T> {
         let chunks = g.input_gradient_chunks(cpu, pass.rows);
         let chunk_work = chunks.items(0).len().saturating_mul(outputs * g.depth());
         let mut rest = &mut **input_gradient;
-        let shares =
-            pieces(0..chunks.count(), cpu.share(chunks.count(), chunk_work)).map(|thread_chunks| {
+        let shares = pieces(0..chunks.count(), cpu.items_per_thread(chunks.count(), chunk_work))
+            .map(|thread_chunks| {
                 let dx =
                     rest.split_off_mut(..chunks.items_of(thread_chunks.clone()).len() * inputs);
                 (thread_chunks, dx.expect("the chunks cover the batch"))
@@ -309,7 +309,7 @@ impl Geometry {
         let part_lines = self.parameter_count() / self.outputs;
         let sums = shared.reserve(element_count(&[parts.count(), self.parameter_count()])?)?;
         let all_lines = parts.count() * part_lines;
-        let share = cpu.share(all_lines, parts.items(0).len() * outputs);
+        let share = cpu.items_per_thread(all_lines, parts.items(0).len() * outputs);
         let shares = pieces(0..all_lines, share).zip(sums.chunks_mut(share * self.outputs));
         cpu.try_for_each(shares.zip(scratch), |((thread_lines, mut rest), scratch)| {
             // This reserves for a full piece, because a smaller batch may be cut into larger

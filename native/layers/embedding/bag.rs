@@ -136,7 +136,7 @@ impl<T: Real> Layer<T> for EmbeddingBag {
         let slots = self.lookup.slots(table.index, ids.of(0..pass.rows), self.lookup.padding)?;
         let bags = Bags { mode: self.mode, ids, slots, values: table.values };
         let work = (slots.len().div_ceil(pass.rows) * width).saturating_mul(ELEMENT_WORK);
-        let share = cpu.share(pass.rows, work);
+        let share = cpu.items_per_thread(pass.rows, work);
         cpu.for_each(pass.output.chunks_mut(share * width).enumerate(), |(part, output)| {
             let own = (part * share..).zip(output.chunks_mut(width));
             with_simd!(cpu.isa, T, |_s| for (bag, output) in own {

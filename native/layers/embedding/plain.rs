@@ -49,7 +49,7 @@ impl Embedding {
         let table = pass.table.ok_or_else(no_table)?;
         let ids = self.checked_ids(pass.inputs[0].ids()?, pass.rows)?;
         let slots = self.lookup.slots(table.index, ids, None)?;
-        let share = cpu.share(slots.len(), width * ELEMENT_WORK);
+        let share = cpu.items_per_thread(slots.len(), width * ELEMENT_WORK);
         let parts = slots.chunks(share).zip(pass.output.chunks_mut(share * width));
         cpu.for_each(parts, |(slots, output)| {
             let rows = slots.iter().zip(output.chunks_mut(width)).enumerate();

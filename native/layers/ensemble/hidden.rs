@@ -41,7 +41,7 @@ impl<T: Real> DropoutMasks<T> {
         let rows = values.chunks_mut(width).zip(derivatives.chunks_mut(width));
         for (row, (values, derivatives)) in rows.enumerate() {
             let mask = &self.factors[hash(seed, row as u32) as usize % MASKS..][..width];
-            for at in s.steps(width) {
+            for at in s.offsets(width) {
                 let ([value, derivative], factor) =
                     (Silu::at(s, s.read(values, at)), s.read(mask, at));
                 s.write(values, at, s.mul(value, factor));
@@ -54,7 +54,7 @@ impl<T: Real> DropoutMasks<T> {
 /// Applies SiLU alone, for inference.
 #[inline(always)]
 pub fn activate<S: Simd>(s: S, values: &mut [S::Elem]) {
-    for at in s.steps(values.len()) {
+    for at in s.offsets(values.len()) {
         s.write(values, at, Silu::at(s, s.read(values, at))[0]);
     }
 }

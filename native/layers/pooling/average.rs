@@ -86,7 +86,8 @@ impl<T: Real> AvgPool<T> {
         let (Workspace { cpu, scratch, .. }, channels) = (workspace, self.window.channels);
         let (source_line, target_line) = (from[1] * channels, to[1] * channels);
         let lines = target.len() / target_line;
-        let share = cpu.share(lines, (source.len() / lines + target_line) * ELEMENT_WORK);
+        let share =
+            cpu.items_per_thread(lines, (source.len() / lines + target_line) * ELEMENT_WORK);
         let parts = target.chunks_mut(share * target_line).enumerate();
         cpu.try_for_each(parts.zip(scratch), |((part, target), scratch)| {
             let sums = scratch.values.reserve(source_line)?;
@@ -124,7 +125,7 @@ fn weighted_sum<T: Real, S: Simd<Elem = T>, const DOWN: bool>(
     let line = |term: usize| (&values[term * len..][..len], s.splat(factor(term)));
     if terms.len() >= 3 {
         let [a, b, c] = [line(terms.start), line(terms.start + 1), line(terms.start + 2)];
-        for at in s.steps(len) {
+        for at in s.offsets(len) {
             // Going down the image, the last row is the one that is not cached yet. Going across,
             // the target is.
             read_ahead(if DOWN { c.0 } else { target }, at);
@@ -136,7 +137,7 @@ fn weighted_sum<T: Real, S: Simd<Elem = T>, const DOWN: bool>(
         target.fill(T::ZERO);
     }
     for (line, factor) in terms.map(line) {
-        for at in s.steps(len) {
+        for at in s.offsets(len) {
             s.write(target, at, s.mul_add(s.read(line, at), factor, s.read(target, at)));
         }
     }

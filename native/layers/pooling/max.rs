@@ -49,7 +49,7 @@ impl<T: Real> Layer<T> for MaxPool {
         let (cpu, window) = (&workspace.cpu, &self.window);
         let (x, line) = (pass.inputs[0].dense()?, window.output[1] * window.channels);
         let lines = pass.rows * window.output[0];
-        let share = cpu.share(lines, x.len() / lines * ELEMENT_WORK);
+        let share = cpu.items_per_thread(lines, x.len() / lines * ELEMENT_WORK);
         cpu.for_each(
             pieces(0..lines, share).zip(pass.output.chunks_mut(share * line)),
             |(lines, y)| {
@@ -90,7 +90,7 @@ fn pool<S: Simd>(s: S, window: &Window, x: &[S::Elem], lines: Range<usize>, y: &
         lines,
         #[inline(always)]
         |patch| {
-            for at in s.steps(channels) {
+            for at in s.offsets(channels) {
                 let (mut largest, mut nans) = (s.constant(f64::NEG_INFINITY), NanTracker::new(s));
                 patch.for_each_pixel(
                     #[inline(always)]

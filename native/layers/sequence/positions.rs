@@ -55,7 +55,7 @@ impl Positions {
             let placed = placed.zip(x[steps.of(row, width)].chunks(width));
             with_simd!(workspace.cpu.isa, T, |s| for ((position, y), x) in placed {
                 let learned = &pass.weights.values[position * width..];
-                for at in s.steps(width) {
+                for at in s.offsets(width) {
                     V::write(s, y, at, s.add(s.read(learned, at), V::read(s, x, at)));
                 }
             });

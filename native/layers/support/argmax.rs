@@ -59,7 +59,7 @@ fn find_in_image<S: Simd>(
         0..window.output[0],
         #[inline(always)]
         |patch| {
-            for at in s.steps(window.channels) {
+            for at in s.offsets(window.channels) {
                 let sign = match signs {
                     Some(signs) => s.read(signs, at),
                     None => s.constant(1.0),

@@ -50,7 +50,7 @@ impl<T: Real> ColumnSums<T> {
     ) -> Result<&[f64]> {
         let (lines, width) = (len.div_ceil(span), sums_per_column * span);
         let parts = Parts::at_most((lines / PART_LINES).clamp(2, MAX_PARTS), lines);
-        let share = cpu.share(parts.count(), len / parts.count() * ELEMENT_WORK);
+        let share = cpu.items_per_thread(parts.count(), len / parts.count() * ELEMENT_WORK);
         let shares = pieces(0..parts.count(), share);
         let within_share = |block: &Range<usize>| block.start / share == (block.end - 1) / share;
         // No two threads write to one cache line of these.

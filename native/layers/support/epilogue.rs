@@ -20,7 +20,7 @@ pub fn revert_activation<T: Real>(
     require!(!activation.is_curve(), "a layer that ends in {activation:?} serves inference alone");
     if activation != Activation::Identity {
         let output = kept(output)?;
-        let share = cpu.share(output.len(), ELEMENT_WORK);
+        let share = cpu.items_per_thread(output.len(), ELEMENT_WORK);
         cpu.for_each(output.chunks(share).zip(gradient.chunks_mut(share)), |(output, gradient)| {
             with_simd!(cpu.isa, T, |s| activation.revert(s, output, gradient));
         });
@@ -44,7 +44,8 @@ pub fn revert_and_add<T: Real>(
     }
     let output = if activation == Activation::Identity { None } else { Some(kept(output)?) };
     let rows = gradient.len() / width;
-    let share = MAX_LANES * cpu.share(width.div_ceil(MAX_LANES), MAX_LANES * rows * ELEMENT_WORK);
+    let share = MAX_LANES
+        * cpu.items_per_thread(width.div_ceil(MAX_LANES), MAX_LANES * rows * ELEMENT_WORK);
     let ahead = width * VALUES_AHEAD.div_ceil(share);
     let mut gradient = matrix_mut(gradient, width);
     let parts = gradient.axis_chunks_iter_mut(Axis(1), share).zip(bias_gradient.chunks_mut(share));
@@ -77,7 +78,7 @@ pub fn add_rows<S: Simd>(s: S, gradient: &[S::Elem], bias_gradient: &mut [S::Ele
     }
     // Summing a few rows in a register spares stores, and rounds less than one long chain.
     for rows in gradient.chunks(16 * width) {
-        for at in s.steps(width) {
+        for at in s.offsets(width) {
             let mut sum = s.constant(0.0);
             for row in rows.chunks_exact(width) {
                 sum = s.add(sum, s.read(row, at));

@@ -7,7 +7,7 @@ use super::sparse::SparseRows;
 use crate::error::{Error, Result};
 use crate::memory::WeightCache;
 use crate::simd::Real;
-use crate::table::{HeldRows, TrainedRows};
+use crate::table::{ResidentRows, TrainedRows};
 
 /// One entry for each input of a layer, on the stack for all but the widest joins.
 pub type PerInput<V> = SmallVec<[V; 8]>;
@@ -77,7 +77,7 @@ pub struct Forward<'a, T: Real, V = T> {
     /// Decides the random choices of this pass.
     pub seed: u64,
     pub weights: Weights<'a, T>,
-    pub table: Option<HeldRows<'a, T>>,
+    pub table: Option<ResidentRows<'a, T>>,
     /// What the layer learns apart from its weights.
     pub state: &'a mut [f64],
     pub inputs: &'a [Input<'a, T, V>],

@@ -54,7 +54,7 @@ impl<T: Real> SparseRows<T> {
     pub fn multiply(&self, cpu: &Cpu, weight: &[T], inputs: usize, output: &mut [T]) {
         let outputs = weight.len() / inputs;
         let rows = output.len() / outputs;
-        let share = cpu.share(rows, self.entries(rows) / rows * outputs * ELEMENT_WORK);
+        let share = cpu.items_per_thread(rows, self.entries(rows) / rows * outputs * ELEMENT_WORK);
         cpu.for_each(output.chunks_mut(share * outputs).enumerate(), |(part, output)| {
             // One output's weights at a time, so that frequent columns stay cached.
             for (at, weights) in weight.chunks(inputs).enumerate() {
@@ -70,7 +70,8 @@ impl<T: Real> SparseRows<T> {
     /// `sums += gradientᵀ x self`, for sums of `inputs` columns.
     pub fn add_weight_gradient(&self, cpu: &Cpu, gradient: &[T], inputs: usize, sums: &mut [T]) {
         let outputs = sums.len() / inputs;
-        let share = cpu.share(outputs, self.entries(gradient.len() / outputs) * ELEMENT_WORK);
+        let share =
+            cpu.items_per_thread(outputs, self.entries(gradient.len() / outputs) * ELEMENT_WORK);
         cpu.for_each(sums.chunks_mut(share * inputs).enumerate(), |(part, sums)| {
             for (at, sums) in (part * share..).zip(sums.chunks_mut(inputs)) {
                 for (row, row_gradient) in gradient.chunks(outputs).enumerate() {

@@ -85,7 +85,7 @@ impl Window {
     /// The numbers of input and output elements that each thread should pool. Both are whole
     /// images.
     pub fn pooling_shares(&self, cpu: &Cpu, rows: usize) -> (usize, usize) {
-        let images = cpu.share(rows, self.input_size().saturating_mul(ELEMENT_WORK));
+        let images = cpu.items_per_thread(rows, self.input_size().saturating_mul(ELEMENT_WORK));
         (images * self.input_size(), images * self.output_pixels() * self.channels)
     }
 

@@ -16,7 +16,7 @@ from firesteel import _jar
 from firesteel._onnx import layers, sequences
 from firesteel._onnx.builder import Builder, Step, Value
 from firesteel._onnx.storage import initializers
-from firesteel.ml._scoring import FeatureScoring, Scoring
+from firesteel.ml._model import NeuralModel, FittedModel
 from firesteel.nn._module import Json
 
 _OPSETS = {"": 17, "ai.onnx.ml": 2}
@@ -24,21 +24,21 @@ _CONVERTERS = layers.CONVERTERS | sequences.CONVERTERS
 _UNNAMED_INPUT = "features"
 
 
-def export(model: FeatureScoring, path: Path) -> None:
+def export(model: NeuralModel, path: Path) -> None:
     write(json.loads(layout_of(model)), weights_of(model), model.uid, model._output_name, path)
 
 
-def layout_of(model: Scoring) -> str:
+def layout_of(model: FittedModel) -> str:
     """The model's inputs and layers, as the JSON of the JVM's `PythonApi.graph`."""
-    if model._served is not None:
-        return str(model._served.ask(model, {"action": "graph"}))
+    if model._remote is not None:
+        return str(model._remote.ask(model, {"action": "graph"}))
     return str(_jar.jvm().ml.PythonApi.graph(model._to_java()))
 
 
-def weights_of(model: Scoring) -> dict[str, NDArray[Any]]:
+def weights_of(model: FittedModel) -> dict[str, NDArray[Any]]:
     """The model's tensors, by their PyTorch names."""
-    if model._served is not None:
-        return load(model._served.ask_bytes(model, {"action": "safetensors"}))
+    if model._remote is not None:
+        return load(model._remote.ask_bytes(model, {"action": "safetensors"}))
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "weights.safetensors")
         model.saveWeights(f"file:{file}")

@@ -13,7 +13,7 @@ from typing import Any
 
 from firesteel import _connect, _jar
 from firesteel.ml._progress import EpochReport, Progress
-from firesteel.ml._served import RemoteModel
+from firesteel.ml._remote import RemoteModel
 from firesteel.nn._module import Json
 
 

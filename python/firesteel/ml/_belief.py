@@ -9,8 +9,8 @@ from pyspark.ml.wrapper import JavaEstimator, JavaModel
 
 from firesteel.ml import _keywords, _params
 from firesteel.ml._classification import MultilayerPerceptronClassifier
-from firesteel.ml._fitting import Fitting
-from firesteel.ml._scoring import Scoring
+from firesteel.ml._estimator import TrainingEstimator
+from firesteel.ml._model import FittedModel
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -20,7 +20,7 @@ def _vector(row: Any) -> Vector:
     return row if isinstance(row, Vector) else DenseVector(row)
 
 
-class _BeliefModel(Scoring, JavaModel, _params.BeliefParams, _params.BeliefColumnSetters):
+class _BeliefModel(FittedModel, JavaModel, _params.BeliefParams, _params.BeliefColumnSetters):
     @property
     def hasSummary(self) -> bool:
         """Always false. To follow the reconstruction error of each epoch, use a listener."""
@@ -52,7 +52,7 @@ class _BeliefModel(Scoring, JavaModel, _params.BeliefParams, _params.BeliefColum
         return means
 
 
-class _BeliefEstimator(Fitting, _params.BeliefSetters, _params.BeliefColumnSetters):
+class _BeliefEstimator(TrainingEstimator, _params.BeliefSetters, _params.BeliefColumnSetters):
     """What the two estimators share."""
 
 

@@ -12,8 +12,8 @@ from pyspark.sql.utils import is_remote
 
 from firesteel import _jar
 from firesteel.ml import _keywords, _params, _spark_model
-from firesteel.ml._fitting import NetworkFitting, PerceptronEstimator
-from firesteel.ml._scoring import FeatureScoring, NetworkScoring, PerceptronModel
+from firesteel.ml._estimator import NetworkEstimator, PerceptronEstimator
+from firesteel.ml._model import NeuralModel, NetworkModel, PerceptronModel
 from firesteel.ml._summaries import ClassificationSummary, ClassificationTrainingSummary
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class _ClassificationModel(
-    FeatureScoring,
+    NeuralModel,
     spark._JavaProbabilisticClassificationModel[Vector],
     _params.ClassificationParams,
 ):
@@ -65,9 +65,9 @@ class MultilayerPerceptronClassificationModel(
 
     def toSpark(self) -> spark.MultilayerPerceptronClassificationModel:
         """Converts the model to Spark's own class, which needs no Firesteel jar."""
-        if self._served is not None:
-            description = self._served.ask(self, {"action": "toSpark"})
-            return _spark_model.to_spark(description, self._served.model_ref.session)
+        if self._remote is not None:
+            description = self._remote.ask(self, {"action": "toSpark"})
+            return _spark_model.to_spark(description, self._remote.model_ref.session)
         return JavaParams._from_java(self._call_java("toSpark"))
 
     @staticmethod
@@ -103,14 +103,14 @@ class MultilayerPerceptronClassifier(
         return MultilayerPerceptronClassificationModel._of(java_model)
 
 
-class NetworkClassificationModel(_ClassificationModel, NetworkScoring):
+class NetworkClassificationModel(_ClassificationModel, NetworkModel):
     """A trained :class:`NetworkClassifier`."""
 
     _steps_column = "probabilityCol"
 
 
 class NetworkClassifier(
-    NetworkFitting[NetworkClassificationModel],
+    NetworkEstimator[NetworkClassificationModel],
     spark._JavaProbabilisticClassifier[NetworkClassificationModel],
     _params.ClassificationSetters,
 ):

@@ -10,10 +10,10 @@ from pyspark.sql import DataFrame
 from pyspark.sql.utils import is_remote
 
 from firesteel import _connect, _jar
-from firesteel.ml import _environment, _keywords, _params, _served
-from firesteel.ml._fitting import Fitting
-from firesteel.ml._labelling import Labelling
-from firesteel.ml._scoring import Transforming
+from firesteel.ml import _environment, _keywords, _params, _remote
+from firesteel.ml._estimator import TrainingEstimator
+from firesteel.ml._typed_labels import TypedLabelModel
+from firesteel.ml._model import NetworkTransformer
 from firesteel.ml._values import AnyPath, toPath
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ def _prepare_load() -> None:
         _environment.send()
 
 
-class Published(Transforming, JavaModel):
+class Published(NetworkTransformer, JavaModel):
     """A stage that runs a published model."""
 
     @classmethod
@@ -43,7 +43,7 @@ class Published(Transforming, JavaModel):
         _prepare_load()
         if is_remote():
             request = {"action": "pretrained", "kind": cls._jvm_class_name(), "name": toPath(name)}
-            return cls._of(_served.make(request, _connect.active_session()))
+            return cls._of(_remote.make(request, _connect.active_session()))
         return cls._of(getattr(_jar.jvm().ml, cls._jvm_class_name()).pretrained(toPath(name)))
 
     @classmethod
@@ -75,7 +75,7 @@ class ImageEmbedder(Embedder, _params.PictureSetters):
 
 
 class PublishedClassificationModel(
-    Labelling, Published, _params.TuningParams, _params.ScoreSetters
+    TypedLabelModel, Published, _params.TuningParams, _params.ScoreSetters
 ):
     def savePretrained(self, path: AnyPath) -> None:
         """Writes a new folder that ``pretrained`` can load, as can ``transformers`` or ``timm``."""
@@ -95,7 +95,7 @@ class ImageClassificationModel(
 
 
 class FineTuner(
-    Fitting, _params.TuningSetters, _params.ClassWeightSetters, _params.ClassOutputSetters
+    TrainingEstimator, _params.TuningSetters, _params.ClassWeightSetters, _params.ClassOutputSetters
 ):
     """The base of the estimators that fine-tune a published model."""
 

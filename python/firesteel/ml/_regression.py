@@ -9,8 +9,8 @@ from pyspark.ml.linalg import DenseVector, Vector
 from pyspark.sql import DataFrame
 
 from firesteel.ml import _keywords, _params
-from firesteel.ml._fitting import NetworkFitting, PerceptronEstimator
-from firesteel.ml._scoring import FeatureScoring, NetworkScoring, PerceptronModel
+from firesteel.ml._estimator import NetworkEstimator, PerceptronEstimator
+from firesteel.ml._model import NeuralModel, NetworkModel, PerceptronModel
 from firesteel.ml._summaries import RegressionSummary, RegressionTrainingSummary
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ M = TypeVar("M", bound="_RegressionModel")
 
 
 class _RegressionModel(
-    FeatureScoring,
+    NeuralModel,
     spark._JavaRegressionModel[Vector],
     _params.RegressionParams,
     _params.RowErrorSetters,
@@ -90,14 +90,14 @@ class MultilayerPerceptronRegressor(
         return MultilayerPerceptronRegressionModel._of(java_model)
 
 
-class NetworkRegressionModel(_RegressionModel, NetworkScoring):
+class NetworkRegressionModel(_RegressionModel, NetworkModel):
     """A trained :class:`NetworkRegressor`."""
 
     _steps_column = "predictionCol"
 
 
 class NetworkRegressor(
-    NetworkFitting[NetworkRegressionModel],
+    NetworkEstimator[NetworkRegressionModel],
     spark._JavaRegressor[NetworkRegressionModel],
     _params.RegressionSetters,
     _params.RowErrorSetters,

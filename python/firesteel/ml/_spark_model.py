@@ -6,7 +6,7 @@ from pyspark.ml import util
 from pyspark.ml.classification import MultilayerPerceptronClassificationModel
 
 from firesteel import _connect
-from firesteel.ml import _served, _values
+from firesteel.ml import _remote, _values
 from firesteel.nn._module import Json
 
 
@@ -15,11 +15,11 @@ def to_spark(description: Json, session: Any) -> MultilayerPerceptronClassificat
     ref = _connect.fit("SparkModelProxy", {"stage": description}, session.range(0))
     # Up to Spark 4.0 a model holds the server's id as a plain string.
     model = MultilayerPerceptronClassificationModel(getattr(util, "RemoteModelRef", str)(ref))
-    _served.apply_description(model, description)
+    _remote.apply_description(model, description)
     return model
 
 
-def from_spark(model: MultilayerPerceptronClassificationModel) -> _served.RemoteModel:
+def from_spark(model: MultilayerPerceptronClassificationModel) -> _remote.RemoteModel:
     """Creates a Firesteel model in the server from one of Spark's."""
-    description = _served.describe_stage(model) | {"weights": _values.to_json(model.weights)}
-    return _served.make({"action": "fromSpark", "stage": description}, _connect.active_session())
+    description = _remote.describe_stage(model) | {"weights": _values.to_json(model.weights)}
+    return _remote.make({"action": "fromSpark", "stage": description}, _connect.active_session())

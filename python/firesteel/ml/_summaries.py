@@ -11,7 +11,7 @@ from pyspark.ml.classification import (
 from pyspark.ml.wrapper import JavaWrapper
 from pyspark.sql import DataFrame
 
-from firesteel.ml._served import RemoteSummary
+from firesteel.ml._remote import RemoteSummary
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -38,14 +38,14 @@ class Summary(JavaWrapper):
     """The base of the summaries. It calls the JVM, or a Spark Connect server."""
 
     # None in a classic session.
-    _served: RemoteSummary | None = None
+    _remote: RemoteSummary | None = None
 
     @classmethod
     def _of(cls: type[R], jvm_summary: Any) -> R:
         if not isinstance(jvm_summary, RemoteSummary):
             return cls(jvm_summary)
         summary = cls()
-        summary._served = jvm_summary
+        summary._remote = jvm_summary
         return summary
 
     @property
@@ -55,8 +55,8 @@ class Summary(JavaWrapper):
         return scored
 
     def _call_java(self, name: str, *args: Any) -> Any:
-        if self._served is not None:
-            return self._served.call(name, *args)
+        if self._remote is not None:
+            return self._remote.call(name, *args)
         return super()._call_java(name, *args)
 
 

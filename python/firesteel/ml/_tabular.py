@@ -10,9 +10,9 @@ from pyspark.ml.wrapper import JavaEstimator, JavaModel
 from pyspark.sql import DataFrame
 
 from firesteel.ml import _folds, _keywords, _params
-from firesteel.ml._fitting import Fitting
-from firesteel.ml._labelling import Labelling
-from firesteel.ml._scoring import Scoring
+from firesteel.ml._estimator import TrainingEstimator
+from firesteel.ml._typed_labels import TypedLabelModel
+from firesteel.ml._model import FittedModel
 from firesteel.ml._summaries import (
     RegressionSummary,
     RegressionTrainingSummary,
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 _folds.install()
 
 
-class TabularModel(Scoring, JavaModel, _params.TableParams):
+class TabularModel(FittedModel, JavaModel, _params.TableParams):
     _error_name: str
 
     def featureImportances(self, dataset: DataFrame, maxRows: int = 10000) -> DataFrame:
@@ -37,11 +37,11 @@ class TabularModel(Scoring, JavaModel, _params.TableParams):
         are shuffled among up to ``maxRows`` random rows. ``standardError`` says how far that is
         to be trusted.
         """
-        if self._served is None:
+        if self._remote is None:
             ranked: DataFrame = self._call_java("featureImportances", dataset, maxRows)
             return ranked
         # The server would measure again for each query of its answer.
-        rows = self._served.frame(self, "featureImportances", dataset, maxRows).collect()
+        rows = self._remote.frame(self, "featureImportances", dataset, maxRows).collect()
         schema = "column string, importance double, standardError double"
         return dataset.sparkSession.createDataFrame(rows, schema)
 
@@ -69,14 +69,14 @@ class TabularModel(Scoring, JavaModel, _params.TableParams):
         return layout
 
 
-class TabularClassificationModel(TabularModel, Labelling):
+class TabularClassificationModel(TabularModel, TypedLabelModel):
     """A trained :class:`TabularClassifier`."""
 
     _error_name = "log loss"
 
 
 class TabularClassifier(
-    Fitting,
+    TrainingEstimator,
     JavaEstimator[TabularClassificationModel],
     _params.TableSetters,
     _params.ClassWeightSetters,
@@ -121,7 +121,7 @@ class TabularRegressionModel(
 
 
 class TabularRegressor(
-    Fitting,
+    TrainingEstimator,
     JavaEstimator[TabularRegressionModel],
     _params.TableSetters,
     _params.TableRegressionSetters,

@@ -9,7 +9,7 @@ pub mod windows;
 
 use fastrand::Rng;
 use firesteel::cpu::Cpu;
-use firesteel::engines::{self, Made};
+use firesteel::engines::{self, CreatedLayer};
 use firesteel::error::Error;
 use firesteel::layers::support::ids::IdRows;
 use firesteel::layers::{Backward, Forward, Input, Layer, Needs, Weights, Workspace};
@@ -118,7 +118,7 @@ pub struct Gradients {
 impl<T: Real> Rig<T> {
     pub fn new(isa: Isa, threads: usize, kind: &str, options: &[(&str, f64)]) -> Self {
         let options = options.iter().copied().collect();
-        let Made { layer, needs } = engines::create::<T>("native", kind, &options).unwrap();
+        let CreatedLayer { layer, needs } = engines::create::<T>("native", kind, &options).unwrap();
         let state = vec![0.0; layer.sizes().state];
         let workspace = Workspace::new(Cpu::new(isa, threads).unwrap());
         Self {

@@ -86,7 +86,7 @@ impl<T: Real> TableRig<T> {
     }
 
     pub fn gradient(&self) -> Vec<f64> {
-        let mut gradient = vec![T::nan(); self.table.held_len()];
+        let mut gradient = vec![T::nan(); self.table.resident_len()];
         self.table.gradient().read(&mut gradient);
         widen(&gradient)
     }

@@ -152,7 +152,7 @@ fn batch_norm_treats_a_lone_value_as_in_inference<T: Real>(isa: Isa, _: &mut Rng
 
 #[test]
 fn batch_norm_allocates_in_its_first_step_alone() {
-    for kind in ["batchNorm", "batchNorm+sum"] {
+    for kind in ["batchNorm", "residualBatchNorm"] {
         assert_steady(
             kind,
             &[("channels", 20.0), ("pixels", 9.0), ("eps", EPS), ("momentum", 0.1)],
@@ -171,7 +171,7 @@ fn batch_norm_with_a_sum_gives_the_bits_of_the_two_layers<T: Real>(isa: Isa, rng
             let activated = [&plain, activation].concat();
             let adding =
                 [&[("size", (channels * pixels) as f64), ("inputs", 2.0)], activation].concat();
-            let mut joined = Rig::<T>::new(isa, 2, "batchNorm+sum", &activated);
+            let mut joined = Rig::<T>::new(isa, 2, "residualBatchNorm", &activated);
             let mut norm = Rig::<T>::new(isa, 1, "batchNorm", &plain);
             let mut sum = Rig::<T>::new(isa, 1, "sum", &adding);
             let [x, shortcut, dy] = [(); 3].map(|()| random(rng, rows * channels * pixels));
@@ -208,7 +208,7 @@ fn batch_norm_with_pooling_matches_the_two_layers<T: Real>(isa: Isa, rng: &mut R
         };
         let options = batch_norm_options(channels, side);
         let (pooling, normalising) = options.split_at(options.len() - 3);
-        let mut joined = Rig::<T>::new(isa, 2, "batchNorm+maxPool", &options);
+        let mut joined = Rig::<T>::new(isa, 2, "pooledBatchNorm", &options);
         let mut norm = Rig::<T>::new(isa, 2, "batchNorm", &[&pooling[..1], normalising].concat());
         let mut pool = Rig::<T>::new(isa, 2, "maxPool", pooling);
         let sizes = joined.layer.sizes();
@@ -237,7 +237,7 @@ fn batch_norm_with_pooling_finds_places_that_a_float_cannot_count() {
     // The windows are the four corners. The last starts at an odd place above 2²⁴.
     let (channels, side) = (17, Side::plain(1000, 1, 0).strided(999));
     let options = [&batch_norm_options(channels, side)[..], &[("frozen", 1.0)]].concat();
-    let mut rig = Rig::<f32>::new(Isa::supported()[0], 1, "batchNorm+maxPool", &options);
+    let mut rig = Rig::<f32>::new(Isa::supported()[0], 1, "pooledBatchNorm", &options);
     rig.set_weights(&vec![1.0; 2 * channels]);
     let x = vec![0.0; rig.layer.sizes().inputs[0]];
     let y = rig.forward(&[&x], true);

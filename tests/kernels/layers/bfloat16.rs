@@ -31,6 +31,7 @@ fn check(kind: &str, options: &[(&str, f64)], steps: usize, lengths: Option<&[us
         }
         (tensor, values.len())
     }));
+    let weights = narrow::<f32>(&weights);
     let rows = lengths.map(|all| Vec::from_iter(all.iter().map(|&len| vec![0; len])));
     let bounds = rows.map(|rows| id_rows(&rows));
     let inputs = stored.iter().map(|(tensor, len)| Input::Dense(tensor.slice_of(0, *len).unwrap()));
@@ -44,7 +45,7 @@ fn check(kind: &str, options: &[(&str, f64)], steps: usize, lengths: Option<&[us
                 rows: lengths.map_or(steps, <[usize]>::len),
                 training: false,
                 seed: 0,
-                weights: Weights::unshared(&narrow(&weights), 1),
+                weights: Weights::unshared(&weights, 1),
                 table: None,
                 state: &mut [],
                 inputs: &inputs,
@@ -73,7 +74,7 @@ fn linear_layers_sum_in_float_over_any_depth() {
         let (inputs, outputs) = (inputs as f64, outputs as f64);
         let options = [("inputs", inputs), ("outputs", outputs), ("bias", 1.0), (activation, 1.0)];
         check("linear", &options, rows, None);
-        check("linear+sum", &options, rows, None);
+        check("residualLinear", &options, rows, None);
     }
 }
 

@@ -29,8 +29,12 @@ fn layer_norm_matches_the_reference_alone_and_after_a_sum<T: Real>(isa: Isa, rng
             normalised,
         );
     }
-    let mut fused =
-        Rig::<T>::new(isa, 2, "sum+layerNorm", &[("size", 21.0), ("eps", 0.01), ("inputs", 2.0)]);
+    let mut fused = Rig::<T>::new(
+        isa,
+        2,
+        "residualLayerNorm",
+        &[("size", 21.0), ("eps", 0.01), ("inputs", 2.0)],
+    );
     let mut plain = Rig::<T>::new(isa, 1, "layerNorm", &[("size", 21.0), ("eps", 0.01)]);
     let [a, b, dy, weights] = [63, 63, 63, 42].map(|len| random(rng, len));
     let sum = zip_with(&a, &b, |a, b| a + b);

@@ -3,7 +3,7 @@
 use firesteel::cpu::Cpu;
 use firesteel::engines;
 use firesteel::error::Result;
-use firesteel::loss::Scored;
+use firesteel::loss::LossInputs;
 use firesteel::simd::Isa;
 
 /// Of one row with weight 2.
@@ -19,7 +19,7 @@ pub fn squared_error(
         vec![],
     )?;
     assert_eq!(loss.target_width(output.len()), target.len());
-    let scored = Scored { width: output.len(), output, target, row_weights: &[2.0] };
+    let scored = LossInputs { width: output.len(), output, target, row_weights: &[2.0] };
     let mut gradient = vec![f64::NAN; output.len()];
     let cpu = Cpu::new(Isa::supported().into_iter().next().unwrap(), 1)?;
     Ok((loss.evaluate(&cpu, scored, &mut gradient)?, gradient))

@@ -7,7 +7,7 @@ use fastrand::Rng;
 use firesteel::cpu::Cpu;
 use firesteel::engines;
 use firesteel::error::Result;
-use firesteel::loss::Scored;
+use firesteel::loss::LossInputs;
 use firesteel::simd::{Isa, Real};
 
 use crate::harness::{assert_close, everywhere, narrow, random, widen};
@@ -41,7 +41,7 @@ fn evaluate<T: Real>(
 ) -> Result<(f64, Vec<f64>)> {
     let (width, output) = (output.len() / row_weights.len(), &narrow::<T>(output));
     let mut gradient = vec![T::nan(); output.len()];
-    let scored = Scored { width, output, target, row_weights };
+    let scored = LossInputs { width, output, target, row_weights };
     let option = match loss.kind {
         "huber" => Some(("delta", 2.0)),
         "crossEntropy" | "binaryCrossEntropy" => Some(("labelSmoothing", loss.smoothing)),

@@ -2,7 +2,7 @@ package firesteel.benchmarks
 
 import firesteel.Firesteel
 import firesteel.nn.{Engine, Network, Precision}
-import firesteel.nn.io.Learned
+import firesteel.nn.io.NetworkWeights
 import firesteel.nn.plan.{Node, Plan}
 import firesteel.benchmarks.Contender.median
 
@@ -69,7 +69,7 @@ object AgainstOneDnn {
     val networks = for (frozen <- freezes; engine <- Seq(Engine.Native, Engine.OneDnn)) yield {
       val plan = new Plan(work.graph(frozen, engine), engine = engine)
       val network = new Network(work.module, plan, Precision.Float, numThreads = 2, seed = 0L)
-      network.setLearned(Learned.drawn(plan.graph, Precision.Float, 0L))
+      network.loadValues(NetworkWeights.initialised(plan.graph, Precision.Float, 0L))
       network
     }
     val steppers = networks.map(work.stepper)

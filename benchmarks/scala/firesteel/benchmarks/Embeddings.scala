@@ -28,8 +28,8 @@ object Embeddings {
   private[benchmarks] final class Side(count: Int, hidden: Seq[Int], batch: Int)
       extends AutoCloseable {
     private val network = Network.withInputs(towers(count, hidden))
-    private val trainee = new Trainee(network)
-    private val updater = new trainee.Updater(UpdateRule.adam())
+    private val trainable = new TrainableNetwork(network)
+    private val updater = new trainable.Updater(UpdateRule.adam())
     private val random = new SplittableRandom(0)
     private val ratings = DenseTensor(batch, Shape(1), Array.tabulate(batch)(_ % 5.0))
     private var number = 0L

@@ -58,8 +58,8 @@ private[benchmarks] final class Workload(val name: String, val batch: Int) {
   /** A function that takes one training step: Adam for the perceptron, or SGD with momentum. */
   def stepper(network: Network): () => Unit = {
     val rule = if (name == "mlp") UpdateRule.adam() else UpdateRule.sgd(momentum = 0.9)
-    val trainee = new Trainee(network)
-    val optimiser = new trainee.Updater(rule)
+    val trainable = new TrainableNetwork(network)
+    val optimiser = new trainable.Updater(rule)
     val numbers = Iterator.iterate(1L)(_ + 1)
     val inputs = Iterator.continually(batches).flatten
     () => {

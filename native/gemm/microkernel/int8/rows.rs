@@ -44,7 +44,7 @@ fn quantize_row<T: Real, S: Simd<Elem = T>>(s: S, row: &[T], bytes: &mut [u8]) -
         greatest = s.max(greatest, s.max(first, second));
         sum = s.add(sum, s.add(first, second));
     }
-    for at in s.steps(rest.len()) {
+    for at in s.offsets(rest.len()) {
         let values = s.read(rest, at);
         (least, greatest, sum) =
             (s.min(least, values), s.max(greatest, values), s.add(sum, values));

@@ -7,7 +7,7 @@ use super::{FusedKernel, max_or_nan};
 use crate::cpu::{even_piece, pieces};
 use crate::error::Result;
 use crate::memory::Buffer;
-use crate::simd::{Real, Simd, transpose_lines};
+use crate::simd::{Real, Simd, transpose_strided};
 
 /// The pixels of one pooling window that are computed together.
 const PIXELS: usize = 4;
@@ -50,10 +50,10 @@ impl<T: Real> FusedKernel<'_, T> {
             for y in 0..window.input[0] {
                 let start = ((y + window.padding[0]) * width + window.padding[1]) * window.channels;
                 let target = (&mut padded[start * S::LANES..], S::LANES);
-                transpose_lines(s, (&input[y * line..], inputs), [S::LANES, line], target);
+                transpose_strided(s, (&input[y * line..], inputs), [S::LANES, line], target);
             }
             self.pool_group(s, padded, pooled);
-            transpose_lines(s, (pooled, S::LANES), [outputs, S::LANES], (output, outputs));
+            transpose_strided(s, (pooled, S::LANES), [outputs, S::LANES], (output, outputs));
         }
         Ok(done)
     }

@@ -7,7 +7,7 @@ use std::ops::Range;
 use super::filters::gather;
 use super::tiles::Images;
 use super::transforms;
-use crate::cpu::{Cpu, Shared, Trickle, pieces};
+use crate::cpu::{Cpu, SharedSlice, SpreadPrefetch, pieces};
 use crate::error::{Result, element_count};
 use crate::gemm::Panels;
 use crate::memory::Buffer;
@@ -68,7 +68,7 @@ impl<T: Real> Taps<T> {
         (after, to): (&mut [T], Images),
     ) {
         let (isa, count, after) =
-            (cpu.isa.exact(), before.len() / from.tile_stride(), Shared::new(after));
+            (cpu.isa.exact(), before.len() / from.tile_stride(), SharedSlice::new(after));
         let (lanes, at_once) = with_simd!(isa, T, |s| (s.lane_count(), tiles_at_once(s)));
         let slab_depth = Panels::of::<T>(isa, from.channels, to.channels).slab_depth();
         let share = lanes * to.channels.div_ceil(lanes).div_ceil(cpu.threads());
@@ -80,7 +80,7 @@ impl<T: Real> Taps<T> {
                         rest.split_off(..slab.len() * K * K * lanes).expect("they were filled");
                     let next = &rest[..taps.len().min(rest.len())];
                     let iterations = 2 * N * slab.len() * count.div_ceil(at_once);
-                    let mut upcoming = Trickle::over(next, 1, iterations);
+                    let mut upcoming = SpreadPrefetch::over(next, 1, iterations);
                     for tiles in pieces(0..count, at_once) {
                         let (slab, columns) = (slab.clone(), columns.clone());
                         let part = Part { taps, before, from, after, to, tiles, slab, columns };
@@ -98,7 +98,7 @@ struct Part<'a, T> {
     taps: &'a [T],
     before: &'a [T],
     from: Images,
-    after: Shared<'a, T>,
+    after: SharedSlice<'a, T>,
     to: Images,
     tiles: Range<usize>,
     slab: Range<usize>,
@@ -107,7 +107,7 @@ struct Part<'a, T> {
 
 impl<T: Real> Part<'_, T> {
     #[inline(always)]
-    fn multiply<S: Simd<Elem = T>>(&self, s: S, mut upcoming: Trickle) -> Trickle {
+    fn multiply<S: Simd<Elem = T>>(&self, s: S, mut upcoming: SpreadPrefetch) -> SpreadPrefetch {
         self.line::<S, 0>(s, &mut upcoming);
         self.line::<S, 1>(s, &mut upcoming);
         self.line::<S, 2>(s, &mut upcoming);
@@ -121,7 +121,7 @@ impl<T: Real> Part<'_, T> {
     /// transform's other rows.
     #[inline(always)]
     #[expect(clippy::needless_range_loop, reason = "constant bounds unroll into registers")]
-    fn line<S: Simd<Elem = T>, const Y: usize>(&self, s: S, upcoming: &mut Trickle) {
+    fn line<S: Simd<Elem = T>, const Y: usize>(&self, s: S, upcoming: &mut SpreadPrefetch) {
         let (from, to, zero) = (self.from, self.to, s.constant(0.0));
         // Missing tiles repeat the last.
         let inputs: [_; MAX_AT_ONCE] = std::array::from_fn(|tile| {
@@ -156,9 +156,10 @@ impl<T: Real> Part<'_, T> {
                 let first =
                     tile * to.tile_stride() + (Y * N + x) * to.channels + self.columns.start;
                 let len = self.columns.len();
-                // SAFETY: `reach` checks the range, and no other thread has these columns.
-                let target =
-                    unsafe { std::slice::from_raw_parts_mut(self.after.reach(first, len), len) };
+                // SAFETY: `checked_ptr` checks the range, and no other thread has these columns.
+                let target = unsafe {
+                    std::slice::from_raw_parts_mut(self.after.checked_ptr(first, len), len)
+                };
                 s.write(
                     target,
                     0,

@@ -2,11 +2,11 @@
 
 use super::tiles::Pairing;
 use super::transforms::{self, paired_squares, square};
-use crate::cpu::{Cpu, Shared, pieces, prefetch, read_ahead};
+use crate::cpu::{Cpu, SharedSlice, pieces, prefetch, read_ahead};
 use crate::error::{Result, element_count};
 use crate::gemm::{Panels, Right};
 use crate::memory::Buffer;
-use crate::simd::{Isa, MAX_LANES, Real, Simd, transpose_lines, with_simd};
+use crate::simd::{Isa, MAX_LANES, Real, Simd, transpose_strided, with_simd};
 
 /// The rows of a packed panel that a thread takes at a time, and how many rows ahead it prefetches.
 const PART_ROWS: usize = 128;
@@ -71,19 +71,20 @@ impl<'a, T: Real> Filters<'a, T> {
         let steps = if direction == Direction::Forward { [1, depth] } else { [width, 1] };
         let (steps, reversed) =
             (steps.map(|filters| filters * K * K), direction == Direction::Reversed);
-        let (target, stored) = (Shared::new(values), pairing.stored_channels(depth));
+        let (target, stored) = (SharedSlice::new(values), pairing.stored_channels(depth));
         let parts = pieces(0..stored, PART_ROWS);
         cpu.for_each(0..parts.len() * panels.count(), |part| {
             let rows = parts.clone().nth(part / panels.count()).expect("it was counted");
             let columns = panels.columns_of(part % panels.count());
             with_simd!(cpu.isa, T, |s| for row in rows {
                 let line = panels.offset(row, columns.clone());
-                for at in s.steps(columns.len()) {
+                for at in s.offsets(columns.len()) {
                     let column = columns.start + at;
                     let lanes = s.lane_count().min(width - column);
                     let filters = &weight[row * steps[0] + column * steps[1]..];
                     let flipped = |at: usize| if reversed { K - 1 - at } else { at };
-                    let start = target.reach(line + at, (N * N - 1) * stride + s.lane_count());
+                    let start =
+                        target.checked_ptr(line + at, (N * N - 1) * stride + s.lane_count());
                     let store = std::convert::identity(
                         #[inline(always)]
                         |y: usize, x: usize, vector| {
@@ -148,7 +149,7 @@ pub fn gather<S: Simd, const K: usize>(
     }
     // All taps but the last make whole squares of eight.
     let (target, last) = (taps.as_flattened_mut().as_flattened_mut(), K * K - 1);
-    transpose_lines(s, (filters, apart), [lanes, last], (target, MAX_LANES));
+    transpose_strided(s, (filters, apart), [lanes, last], (target, MAX_LANES));
     for lane in 0..lanes {
         taps[K - 1][K - 1][lane] = filters[lane * apart + last];
     }
@@ -186,8 +187,8 @@ pub fn add_gradient<T: Real, const K: usize, const N: usize>(
                     |y, x, vector| s.write(&mut taps[y][x], 0, vector),
                 );
                 let source = (taps.as_flattened().as_flattened(), MAX_LANES);
-                transpose_lines(s, source, [K * K, s.lane_count().max(8)], (by_filter, K * K));
-                for at in s.steps(filters.len()) {
+                transpose_strided(s, source, [K * K, s.lane_count().max(8)], (by_filter, K * K));
+                for at in s.offsets(filters.len()) {
                     read_ahead(filters, at);
                     s.write(filters, at, s.add(s.read(filters, at), s.read(by_filter, at)));
                 }

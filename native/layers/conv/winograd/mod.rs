@@ -24,7 +24,7 @@ use tiles::{Epilogue, Grid, Images, Padded, Pairing, Target};
 use transforms::OUTPUTS;
 
 use super::geometry::Geometry;
-use crate::cpu::{Cpu, Parts, Shared, add_into, even_piece, pieces};
+use crate::cpu::{Cpu, Parts, SharedSlice, add_into, even_piece, pieces};
 use crate::error::{Result, element_count};
 use crate::gemm::{Axis, Matrix, Output, Packed, Product, Start};
 use crate::layers::support::epilogue::{add_all_rows, finish, revert_activation};
@@ -167,7 +167,7 @@ impl<T: Real, const K: usize, const N: usize> Winograd<T, K, N> {
         (after, to): (&mut [T], Images),
     ) {
         let tiles = before.len() / from.tile_stride();
-        let products = Shared::new(after);
+        let products = SharedSlice::new(after);
         cpu.for_each(pieces(0..N * N, (N * N).div_ceil(cpu.threads())), |positions| {
             for position in positions {
                 let rows = Axis::Strided { len: tiles, stride: to.tile_stride() };

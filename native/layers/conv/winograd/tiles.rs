@@ -49,7 +49,7 @@ impl Images {
     #[inline(always)]
     fn vectors<S: Simd>(self, s: S) -> impl Iterator<Item = (usize, usize)> {
         let last = self.channels.checked_sub(S::LANES).expect("a vector of channels");
-        s.steps(self.channels).map(move |at| (at.min(last), at.saturating_sub(last)))
+        s.offsets(self.channels).map(move |at| (at.min(last), at.saturating_sub(last)))
     }
 }
 

@@ -11,7 +11,7 @@ use crate::error::{Result, element_count};
 use crate::gemm::{Axis, Output, Packed, Panels, Product, Right, Start};
 use crate::layers::sequence::{cutter_mut, strided};
 use crate::memory::Buffer;
-use crate::simd::{Isa, Real, Simd, lines, transpose_lines, with_simd};
+use crate::simd::{Isa, Real, Simd, lines, transpose_strided, with_simd};
 
 pub struct Head<'a, T> {
     pub layer: &'a Attention,
@@ -104,7 +104,7 @@ impl<T: Real> Head<'_, T> {
                 for line in mixed.chunks_mut(width) {
                     lines::multiply(s, line, room.inverses);
                 }
-                transpose_lines(
+                transpose_strided(
                     s,
                     (mixed, width),
                     [self.size, queries.len()],
@@ -155,7 +155,7 @@ impl<T: Real> Head<'_, T> {
 
             self.times_panel(room.turned, gradients, width, turned, &[]);
             let target = &mut dx[queries.start * stride + self.start(QUERY)..];
-            with_simd!(self.isa, T, |s| transpose_lines(
+            with_simd!(self.isa, T, |s| transpose_strided(
                 s,
                 (turned, width),
                 [self.size, queries.len()],
@@ -197,7 +197,7 @@ impl<T: Real> Head<'_, T> {
     fn prepare<S: Simd<Elem = T>>(&self, s: S, turned: usize, room: &mut Room<T>) {
         self.gather(s, KEY, room.keys);
         let source = (&self.input[self.start(turned)..], 3 * self.width);
-        transpose_lines(s, source, [self.len, self.size], (room.turned, self.len));
+        transpose_strided(s, source, [self.len, self.size], (room.turned, self.len));
         if let Some(buckets) = &self.layer.buckets {
             for (at, bias) in room.bias.iter_mut().enumerate() {
                 *bias = self.weights[buckets.of(at, self.len - 1) * self.layer.heads + self.index];
@@ -212,7 +212,7 @@ impl<T: Real> Head<'_, T> {
         if count < width {
             panel.fill(T::ZERO);
         }
-        transpose_lines(s, source, [count, self.size], (panel, width));
+        transpose_strided(s, source, [count, self.size], (panel, width));
     }
 
     /// Fills the room's `scores`, `inverses` and `mask` for these queries, and gives their width.

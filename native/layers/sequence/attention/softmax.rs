@@ -9,7 +9,7 @@ use crate::simd::{Real, Simd, math};
 pub fn exponentiate<S: Simd>(s: S, scores: &mut [S::Elem], inverses: &mut [S::Elem]) {
     let width = inverses.len();
     assert!(width % S::LANES == 0);
-    for at in s.steps(width) {
+    for at in s.offsets(width) {
         // Four in turn, so that none waits for the one before.
         let [mut a, mut b, mut c, mut d] = [s.constant(f64::NEG_INFINITY); 4];
         for line in scores.chunks_exact(width) {
@@ -33,7 +33,7 @@ pub fn exponentiate<S: Simd>(s: S, scores: &mut [S::Elem], inverses: &mut [S::El
 /// Turns the gradient at the shares into that at their scores.
 #[inline(always)]
 pub fn revert<S: Simd>(s: S, shares: &[S::Elem], gradient: &mut [S::Elem], width: usize) {
-    for at in s.steps(width) {
+    for at in s.offsets(width) {
         let mut expected = s.constant(0.0);
         for (shares, gradient) in shares.chunks_exact(width).zip(gradient.chunks_exact(width)) {
             expected = s.mul_add(s.read(shares, at), s.read(gradient, at), expected);

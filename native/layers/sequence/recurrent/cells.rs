@@ -75,7 +75,7 @@ fn split_vectors<T, const N: usize>(values: &mut [T], size: usize) -> [&mut [T];
 /// instructions.
 #[inline(always)]
 fn apply_sigmoid<S: Simd>(s: S, gates: &mut [S::Elem], product: &[S::Elem], next_step: NextStep) {
-    for at in s.steps(gates.len()) {
+    for at in s.offsets(gates.len()) {
         next_step.prefetch_saved(gates, at);
         s.write(gates, at, math::sigmoid(s, s.add(s.read(gates, at), s.read(product, at))));
     }
@@ -95,7 +95,7 @@ impl Cell for Lstm {
         apply_sigmoid(s, &mut saved[..2 * size], product, next_step);
         let [input, forget, cell, output, state] = split_vectors(saved, size);
         apply_sigmoid(s, output, &product[3 * size..], next_step);
-        for at in s.steps(size) {
+        for at in s.offsets(size) {
             next_step.prefetch_saved(cell, at);
             let new = math::tanh(s, s.add(s.read(cell, at), s.read(product, 2 * size + at)));
             let old = s.mul(s.read(forget, at), s.read(carried, at));
@@ -104,7 +104,7 @@ impl Cell for Lstm {
             s.write(state, at, next_state);
             s.write(carried, at, next_state);
         }
-        for at in s.steps(size) {
+        for at in s.offsets(size) {
             next_step.prefetch_saved(state, at);
             s.write(hidden, at, s.mul(s.read(output, at), math::tanh(s, s.read(carried, at))));
         }
@@ -119,7 +119,7 @@ impl Cell for Lstm {
     ) {
         let Step { hidden, carried, saved, next_step } = step;
         let [input, forget, cell, output, state] = split_vectors(saved, hidden.len());
-        for at in s.steps(hidden.len()) {
+        for at in s.offsets(hidden.len()) {
             for line in [&*input, forget, cell, output, previous.last_saved] {
                 next_step.prefetch_saved(line, at);
             }
@@ -154,7 +154,7 @@ impl Cell for Gru {
         let size = hidden.len();
         apply_sigmoid(s, &mut saved[..2 * size], product, next_step);
         let [reset, update, new, recurrent_new] = split_vectors(saved, size);
-        for at in s.steps(size) {
+        for at in s.offsets(size) {
             next_step.prefetch_saved(new, at);
             next_step.prefetch_saved(recurrent_new, at);
             let recurrent = s.read(product, 2 * size + at);
@@ -178,7 +178,7 @@ impl Cell for Gru {
     ) {
         let Step { hidden, carried, saved, next_step } = step;
         let [reset, update, new, recurrent_new] = split_vectors(saved, hidden.len());
-        for at in s.steps(hidden.len()) {
+        for at in s.offsets(hidden.len()) {
             for line in [&*reset, update, new, recurrent_new] {
                 next_step.prefetch_saved(line, at);
             }

@@ -44,7 +44,7 @@ impl<T: Real> WeightGradient<'_, T> {
     ) -> Result<()> {
         let Dimensions { inputs, size, gates, .. } = self.dimensions;
         let work = (MAX_LANES * (inputs + size)).saturating_mul(self.previous_step.len());
-        let share = MAX_LANES * cpu.share(gates.div_ceil(MAX_LANES), work);
+        let share = MAX_LANES * cpu.items_per_thread(gates.div_ceil(MAX_LANES), work);
         let widths = parameters.each_ref().map(|whole| whole.len() / gates);
         let parts = pieces(0..gates, share).map(move |range| {
             let part = |at: usize| parameters[at].split_off_mut(..range.len() * widths[at]);
@@ -80,7 +80,7 @@ impl<T: Real> WeightGradient<'_, T> {
             with_simd!(isa, T, |s| {
                 subtotals.fill(T::ZERO);
                 for line in saved.chunks(stride) {
-                    for at in s.steps(span) {
+                    for at in s.offsets(span) {
                         prefetch(
                             line.as_ptr().wrapping_add(STEPS_AHEAD * stride + range.start + at),
                         );

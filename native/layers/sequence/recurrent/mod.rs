@@ -18,7 +18,7 @@ use gradient::{NO_STEP, WeightGradient};
 use sweep::Sweep;
 
 use super::{Lengths, Steps, cutter, cutter_mut, strided};
-use crate::cpu::{Cpu, Shared};
+use crate::cpu::{Cpu, SharedSlice};
 use crate::error::{Result, element_count};
 use crate::gemm::{Packed, Product, Start};
 use crate::layers::{
@@ -136,7 +136,7 @@ fn assign_rows<'a>(
     sorted.iter_mut().enumerate().for_each(|(row, slot)| *slot = row);
     sorted.sort_unstable_by_key(|&row| Reverse(steps.of(row, 1).len()));
     let work = steps.of(sorted[0], dimensions.size).len().saturating_mul(dimensions.gates);
-    let threads = rows.div_ceil(cpu.share(rows, work));
+    let threads = rows.div_ceil(cpu.items_per_thread(rows, work));
     let positions_of = move |first: usize| (first..rows).step_by(threads);
     assigned
         .iter_mut()
@@ -180,7 +180,8 @@ impl<T: Real, C: Cell> Layer<T> for Recurrent<T, C> {
         Product::new(matrix(x, inputs).into(), input_weights.right(), start(input_bias))
             .compute_on(cpu, matrix_mut(saved, stride).slice_move(ndarray::s![.., ..gates]));
 
-        let (isa, saved, output) = (cpu.isa, Shared::new(saved), Shared::new(pass.output));
+        let (isa, saved, output) =
+            (cpu.isa, SharedSlice::new(saved), SharedSlice::new(pass.output));
         let weights = (recurrent.right(), start(recurrent_bias));
         let thread_rows = assign_rows(cpu, dimensions, (steps, pass.rows), &mut self.indices)?;
         cpu.try_for_each(thread_rows.zip(scratch), |(rows, scratch)| {
@@ -204,7 +205,7 @@ impl<T: Real, C: Cell> Layer<T> for Recurrent<T, C> {
                 second.pack_on(cpu, matrix(recurrent, size).into())
             })?;
         let lines = [kept(pass.output)?, pass.output_gradient, &self.zeros];
-        let (isa, gradients) = (cpu.isa, Shared::new(&mut self.saved));
+        let (isa, gradients) = (cpu.isa, SharedSlice::new(&mut self.saved));
         let thread_rows = assign_rows(cpu, dimensions, (steps, pass.rows), &mut self.indices)?;
         cpu.try_for_each(thread_rows.zip(scratch), |(rows, scratch)| {
             let sweep = Sweep { isa, dimensions, steps, rows, saved: gradients };

@@ -3,7 +3,7 @@
 
 use super::cells::{Cell, NextStep, PreviousStep, Step};
 use super::{Dimensions, strided};
-use crate::cpu::Shared;
+use crate::cpu::SharedSlice;
 use crate::error::{Result, element_count};
 use crate::gemm::{Product, Right, Start};
 use crate::layers::matrix_mut;
@@ -18,14 +18,14 @@ pub struct Sweep<'a, T> {
     /// The rows of this sweep, longest first, so that those still running at any time are a prefix.
     /// No other sweep has any of them.
     pub rows: &'a [usize],
-    pub saved: Shared<'a, T>,
+    pub saved: SharedSlice<'a, T>,
 }
 
 impl<T: Real> Sweep<'_, T> {
     pub fn forward<C: Cell>(
         &self,
         (weights, bias): (Right<T>, Start<T>),
-        output: Shared<T>,
+        output: SharedSlice<T>,
         scratch: &mut Buffer<T>,
     ) -> Result<()> {
         let Dimensions { size, gates, .. } = self.dimensions;
@@ -48,7 +48,7 @@ impl<T: Real> Sweep<'_, T> {
                     Step { hidden, carried, saved, next_step },
                     &products[at * gates..][..gates],
                 );
-                for at in s.steps(size) {
+                for at in s.offsets(size) {
                     next_step.prefetch_output(y, at);
                     s.write(y, at, s.read(hidden, at));
                 }
@@ -152,7 +152,7 @@ impl<T: Real> Sweep<'_, T> {
 /// # Safety
 /// Nothing else may touch these values while the result lives, and `values` must outlast it.
 #[inline(always)]
-unsafe fn line<'a, T>(values: Shared<T>, start: usize, len: usize) -> &'a mut [T] {
-    // SAFETY: `reach` checks the bounds, and the caller vouches for the rest.
-    unsafe { std::slice::from_raw_parts_mut(values.reach(start, len), len) }
+unsafe fn line<'a, T>(values: SharedSlice<T>, start: usize, len: usize) -> &'a mut [T] {
+    // SAFETY: `checked_ptr` checks the bounds, and the caller vouches for the rest.
+    unsafe { std::slice::from_raw_parts_mut(values.checked_ptr(start, len), len) }
 }

@@ -33,7 +33,7 @@ pub fn averaged_options() -> Vec<(&'static str, f64)> {
 
 #[test]
 fn a_convolution_before_its_pooling_allocates_in_its_first_step_alone() {
-    assert_steady("avgPool+conv", &averaged_options());
+    assert_steady("averagedConv", &averaged_options());
 }
 
 fn the_fused_layer_matches_pooling_and_then_convolving<T: Real>(isa: Isa, rng: &mut Rng) {
@@ -43,7 +43,7 @@ fn the_fused_layer_matches_pooling_and_then_convolving<T: Real>(isa: Isa, rng: &
     );
     let convolving =
         Vec::from_iter(all.iter().copied().filter(|option| !option.0.starts_with("pool.")));
-    let mut fused = Rig::<T>::new(isa, 2, "avgPool+conv", &all);
+    let mut fused = Rig::<T>::new(isa, 2, "averagedConv", &all);
     let mut pool = Rig::<T>::new(isa, 1, "avgPool", &pooling);
     let mut conv = Rig::<T>::new(isa, 1, "conv", &convolving);
     let sizes = fused.layer.sizes();

@@ -23,7 +23,7 @@ fn convolution_with_pooling_matches_the_two_layers<T: Real>(isa: Isa, rng: &mut 
         let names = Vec::from_iter(pooling.iter().map(|(name, _)| format!("pool.{name}")));
         let prefixed = names.iter().zip(&pooling).map(|(name, &(_, value))| (&name[..], value));
         let both = Vec::from_iter(prefixed.chain(convolving.iter().copied()));
-        let mut fused = Rig::<T>::new(isa, 1 + case % 2, "conv+maxPool", &both);
+        let mut fused = Rig::<T>::new(isa, 1 + case % 2, "pooledConv", &both);
         let mut conv = Rig::<T>::new(isa, 1, "conv", &convolving);
         let mut pool = Rig::<T>::new(isa, 1, "maxPool", &pooling);
         for spoiled in [false, true] {

@@ -1,4 +1,4 @@
-//! Learned position embeddings.
+//! NetworkWeights position embeddings.
 
 use fastrand::Rng;
 use firesteel::simd::{Isa, Real};

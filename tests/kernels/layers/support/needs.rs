@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 use firesteel::cpu::Cpu;
 use firesteel::engines;
-use firesteel::engines::{Layout, Layouts, Made, Offer};
+use firesteel::engines::{CreatedLayer, Layout, Layouts, Offer};
 use firesteel::error::{Error, Result};
 use firesteel::layers::support::sparse::SparseRows;
 use firesteel::layers::{Backward, Forward, Input, Kind, Options, Takes, Weights, Workspace};
@@ -19,9 +19,9 @@ const ROWS: usize = 3;
 
 /// Options that suit every kind. With 16 channels, a convolution takes Winograd's method.
 fn all_options(kind: &str, channels: f64, more: &[(&str, f64)]) -> BTreeMap<String, f64> {
-    let is_linear = kind.starts_with("linear");
-    let is_averaged = kind == "avgPool+conv";
-    let is_pointwise = is_averaged || kind.ends_with("+sum");
+    let is_linear = kind.to_lowercase().ends_with("linear");
+    let is_averaged = kind == "averagedConv";
+    let is_pointwise = is_averaged || kind.starts_with("residual");
     let is_recurrent = kind == "lstm" || kind == "gru";
     let plain = [
         ("inputs", if is_linear { 7.0 } else { 2.0 }),
@@ -116,8 +116,8 @@ pub fn options_read(
 }
 
 fn has_backward(kind: &str) -> bool {
-    let scores_only = ["+batchNorm", "+sum", "conv+maxPool", "boltzmann"];
-    kind == "batchNorm+sum" || !scores_only.iter().any(|end| kind.ends_with(end))
+    let scores_only = ["folded", "residual", "pooledConv", "boltzmann"];
+    kind.ends_with("Norm") || !scores_only.iter().any(|start| kind.starts_with(start))
 }
 
 /// What a backward pass is given.
@@ -145,13 +145,13 @@ fn sparse(dense: &[f32]) -> SparseRows<f32> {
 
 /// One step of a new layer, checked as the bridge checks it. It gives the output and all gradients.
 fn step(engine: &str, kind: &str, options: &Options, given: Given) -> Result<Vec<f64>> {
-    let Made { mut layer, needs } = engines::create::<f32>(engine, kind, options)?;
+    let CreatedLayer { mut layer, needs } = engines::create::<f32>(engine, kind, options)?;
     let (sizes, mut rng) = (layer.sizes(), Rng::with_seed(3));
     let mut workspace = Workspace::new(Cpu::new(Isa::supported()[0], 1)?);
     let mut draw = |len| narrow::<f32>(&random(&mut rng, len));
     let mut table = layer.table_shape().map(Table::new).transpose()?;
     table.iter_mut().for_each(Table::hold_all);
-    let table_values = draw(table.as_ref().map_or(0, Table::held_len));
+    let table_values = draw(table.as_ref().map_or(0, Table::resident_len));
     let (values, mut output_gradient) = (draw(sizes.weights), draw(ROWS * sizes.output));
     let weights = Weights::unshared(&values, 1);
     let dense = Vec::from_iter(sizes.inputs.iter().map(|size| draw(ROWS * size)));
@@ -285,7 +285,7 @@ fn every_kind_can_be_frozen() {
         });
         assert!(frozen.1.iter().all(|&sum| sum == 0.0), "a frozen {kind} has a weight gradient");
         assert!(trained.1.is_empty() || trained.1 != frozen.1, "{kind} never has one");
-        assert_eq!(frozen.0 == trained.0, !kind.starts_with("batchNorm"), "{kind}");
+        assert_eq!(frozen.0 == trained.0, !kind.to_lowercase().ends_with("batchnorm"), "{kind}");
     }
 }
 
@@ -328,23 +328,23 @@ fn blind_fusions_are_declined() {
     };
     assert_eq!(
         absorbing(("tanh", 1.0)),
-        "activation avgPool+conv batchNorm batchNorm+maxPool batchNorm+sum conv conv+batchNorm \
-         conv+batchNorm+sum conv+maxPool conv+sum linear linear+batchNorm linear+sum sum"
+        "activation averagedConv batchNorm conv foldedConv foldedLinear linear pooledBatchNorm \
+         pooledConv residualBatchNorm residualConv residualFoldedConv residualLinear sum"
     );
     assert_eq!(absorbing(("negativeSlope", -0.5)), "activation");
-    for kind in ["sum+maxPool", "sum+batchNorm", "conv+batchNorm+maxPool", "?"] {
+    for kind in ["pooledSum", "foldedSum", "?"] {
         assert_eq!(offer(kind, &[]), None, "{kind}");
     }
-    assert_eq!(offer("conv+sum", &[("kernelWidth", 3.0)]), None);
-    assert_eq!(offer("linear+sum", &[("int8", 1.0)]), None);
+    assert_eq!(offer("residualConv", &[("kernelWidth", 3.0)]), None);
+    assert!(offer("residualLinear", &[]).unwrap().needs.offers_int8);
     let pooled =
-        |width| offer("batchNorm+maxPool", &[("inputHeight", 65536.0), ("inputWidth", width)]);
+        |width| offer("pooledBatchNorm", &[("inputHeight", 65536.0), ("inputWidth", width)]);
     assert!(pooled(65535.0).is_some() && pooled(65536.0).is_none());
 }
 
 #[test]
 fn an_offer_makes_no_layer() {
-    assert!(offer("linear+batchNorm", &[("inputs", 2e9), ("outputs", 2e9)]).is_some());
+    assert!(offer("foldedLinear", &[("inputs", 2e9), ("outputs", 2e9)]).is_some());
 }
 
 #[test]

@@ -80,7 +80,7 @@ fn the_refusal_names_the_kernel_and_every_unread_option() {
 #[test]
 fn a_read_for_an_offer_or_another_layer_does_not_count() {
     let options = joined(&LINEAR, &[("eps", 0.5)]);
-    layer("linear+batchNorm", &options).unwrap();
+    layer("foldedLinear", &options).unwrap();
     assert!(engines::offer::<f32>("native", "linear", &options).unwrap().is_some());
     assert_eq!(unread_in(&layer("linear", &options).unwrap_err()), ["eps"]);
 }
@@ -89,8 +89,8 @@ fn a_read_for_an_offer_or_another_layer_does_not_count() {
 fn a_declined_layer_and_a_bad_value_are_not_reported_as_unread_options() {
     // The first two are declined before their sizes are read, and the last stops at its first.
     let cases = [
-        ("linear+sum", joined(&LINEAR, &[("int8", 1.0)]), "has no layer 'linear+sum'", false),
-        ("linear+maxPool", joined(&LINEAR, &[]), "has no layer 'linear+maxPool'", false),
+        ("residualConv", joined(&LINEAR, &[("groups", 2.0)]), "has no layer 'residualConv'", false),
+        ("pooledLinear", joined(&LINEAR, &[]), "has no layer 'pooledLinear'", false),
         ("linear", joined(&LINEAR, &[]).with("inputs", 0.0), "'inputs' must be above 0", true),
     ];
     for (kind, options, cause, is_offered) in cases {

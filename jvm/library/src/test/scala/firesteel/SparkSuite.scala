@@ -9,7 +9,7 @@ import org.apache.spark.ml.classification.{MultilayerPerceptronClassifier => Spa
 import org.apache.spark.ml.linalg.{Vector, Vectors}
 import org.apache.spark.sql.{DataFrame, SparkSession}
 
-import firesteel.ml.{MultilayerPerceptronClassifier, NetworkClassifier, Scoring}
+import firesteel.ml.{MultilayerPerceptronClassifier, NetworkClassifier, NeuralModel}
 import firesteel.ml.persistence.{FaultyFileSystem, WeightFiles}
 import firesteel.nn.{Linear, Sequential, Tanh}
 
@@ -64,7 +64,7 @@ abstract class SparkSuite extends Suite {
       .setStepSize(0.02)
 
   /** A model's weights and then its state. */
-  private[firesteel] def bits(model: Scoring[_, _]): Seq[Double] =
+  private[firesteel] def bits(model: NeuralModel[_, _]): Seq[Double] =
     (model.learned.weights.toDoubles ++ model.learned.state).toVector
 
   def saved(stage: org.apache.spark.ml.util.MLWritable): String = {

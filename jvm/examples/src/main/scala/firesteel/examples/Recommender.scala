@@ -10,7 +10,7 @@ import firesteel.nn._
 
 /**
  * A two-tower recommender beside Spark's ALS, on MovieLens 100k from GroupLens Research. Its
- * argument is the folder that `scripts/fetch_movielens.py` fills.
+ * argument is the folder that `scripts/download/fetch_movielens.py` fills.
  */
 object Recommender {
   // Users and movies are numbered from 1.

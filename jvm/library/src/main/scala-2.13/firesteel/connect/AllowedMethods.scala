@@ -6,6 +6,7 @@ import com.fasterxml.jackson.databind.JsonNode
 import org.apache.spark.ml.linalg.{Vector, Vectors}
 import org.apache.spark.sql.Dataset
 
+import firesteel.Json
 import firesteel.nn.Module
 import firesteel.nn.io.ModuleJson
 
@@ -60,9 +61,9 @@ private[connect] object AllowedMethods {
 
   /** Reads a vector from the JSON that Spark saves. Spark's own reader would reject NaN. */
   def vector(node: JsonNode): Vector = {
-    val values = Request.json.treeToValue(node.get("values"), classOf[Array[Double]])
+    val values = Json.mapper.treeToValue(node.get("values"), classOf[Array[Double]])
     if (node.has("indices")) {
-      val indices = Request.json.treeToValue(node.get("indices"), classOf[Array[Int]])
+      val indices = Json.mapper.treeToValue(node.get("indices"), classOf[Array[Int]])
       Vectors.sparse(node.get("size").asInt, indices, values)
     } else Vectors.dense(values)
   }
@@ -70,8 +71,8 @@ private[connect] object AllowedMethods {
   private val readers: Map[Class[_], JsonNode => AnyRef] = Map(
     classOf[String] -> (_.asText),
     classOf[Boolean] -> (node => Boolean.box(node.asBoolean)),
-    classOf[Int] -> (node => Request.json.treeToValue(node, classOf[Integer])),
-    classOf[Long] -> (node => Request.json.treeToValue(node, classOf[java.lang.Long])),
+    classOf[Int] -> (node => Json.mapper.treeToValue(node, classOf[Integer])),
+    classOf[Long] -> (node => Json.mapper.treeToValue(node, classOf[java.lang.Long])),
     classOf[Double] -> (node => Double.box(node.asDouble)),
     classOf[Vector] -> vector,
     classOf[Module] -> (node => ModuleJson.decode(node.toString)))

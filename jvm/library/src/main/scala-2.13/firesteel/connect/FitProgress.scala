@@ -7,6 +7,7 @@ import com.fasterxml.jackson.databind.node.ObjectNode
 import org.apache.spark.ml.{Estimator, PipelineStage, Transformer}
 import org.apache.spark.sql.Dataset
 
+import firesteel.Json
 import firesteel.ml._
 
 /**
@@ -26,7 +27,7 @@ private[connect] final class FitProgress private extends TrainingListener {
   private[firesteel] override def onProgress(reached: Double): Unit = epochs = reached
 
   private def since(reportsSeen: Int): ObjectNode = {
-    val all = Request.json.createObjectNode().put("epochs", epochs).put("total", total)
+    val all = Json.mapper.createObjectNode().put("epochs", epochs).put("total", total)
     val listed = all.putArray("reports")
     for (report <- reports.drop(reportsSeen)) {
       listed
@@ -54,14 +55,14 @@ private[connect] object FitProgress {
       serverClassLoader.getResource("firesteel/bridge/Build.class") != null,
       "To fit, the server needs Firesteel's jar from its start, not from addArtifact. Use --jars.")
     val watched = new FitProgress
-    estimator.asInstanceOf[Solving[_]].addListener(watched)
+    estimator.asInstanceOf[TrainingEstimator[_]].addListener(watched)
     running(id) = watched
     val model =
       try estimator.asInstanceOf[Estimator[_]].fit(dataset).asInstanceOf[Transformer]
       finally running -= id
     val serverModel = ServerModel(model)
     serverModel.facts.replace("progress", watched.since(0))
-    val fitted = model.asInstanceOf[Predicting[_, TrainingRecord]]
+    val fitted = model.asInstanceOf[FittedModel[_, TrainingRecord]]
     if (fitted.hasSummary) serverModel.facts.replace("record", record(fitted.training))
     serverModel
   }
@@ -76,7 +77,7 @@ private[connect] object FitProgress {
   /** The parts of a training summary that `evaluate` cannot compute again. */
   private def record(summary: TrainingRecord): JsonNode = {
     val history = summary.history
-    val all = Request.json
+    val all = Json.mapper
       .createObjectNode()
       .put("bestEpoch", summary.bestEpoch)
       .put("skippedRows", summary.skippedRows)

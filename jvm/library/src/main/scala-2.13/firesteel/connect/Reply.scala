@@ -7,6 +7,7 @@ import org.apache.spark.ml.linalg.Vector
 import org.apache.spark.sql.types.{BinaryType, StructType}
 import org.apache.spark.sql.{DataFrame, Dataset, Row, SparkSession}
 
+import firesteel.Json
 import firesteel.nn.Module
 import firesteel.nn.io.ModuleJson
 
@@ -15,7 +16,6 @@ import firesteel.nn.io.ModuleJson
  * return.
  */
 private[connect] object Reply {
-  import Request.json
 
   /** The bytes in one row of a reply, well below gRPC's limit on the size of a message. */
   private val RowBytes: Int = 1 << 20
@@ -26,14 +26,14 @@ private[connect] object Reply {
     case bytes: Array[Byte] =>
       val pieces = bytes.grouped(RowBytes).map(Row(_)).toSeq
       spark.createDataFrame(pieces.asJava, new StructType().add("piece", BinaryType))
-    case other => apply(spark, json.writeValueAsBytes(tree(other)))
+    case other => apply(spark, Json.pythonWriter.writeValueAsBytes(tree(other)))
   }
 
   def tree(value: Any): JsonNode = value match {
-    case null | () => json.nullNode
-    case vector: Vector => json.createObjectNode().putPOJO("vector", vector.toArray)
-    case steps: Array[Vector] => json.valueToTree[JsonNode](steps.map(_.toArray))
-    case module: Module => json.readTree(ModuleJson.encode(module))
-    case plain => json.valueToTree[JsonNode](plain)
+    case null | () => Json.mapper.nullNode
+    case vector: Vector => Json.mapper.createObjectNode().putPOJO("vector", vector.toArray)
+    case steps: Array[Vector] => Json.mapper.valueToTree[JsonNode](steps.map(_.toArray))
+    case module: Module => Json.pythonReader.readTree(ModuleJson.encode(module))
+    case plain => Json.mapper.valueToTree[JsonNode](plain)
   }
 }

@@ -2,11 +2,10 @@ package firesteel.connect
 
 import scala.jdk.CollectionConverters._
 
-import com.fasterxml.jackson.core.json.{JsonReadFeature, JsonWriteFeature}
-import com.fasterxml.jackson.databind.json.JsonMapper
-import com.fasterxml.jackson.databind.{JsonNode, ObjectMapper}
+import com.fasterxml.jackson.databind.JsonNode
 import org.apache.spark.ml.param.{Param, Params}
 
+import firesteel.Json
 import firesteel.bridge.Build
 
 /** A client's request, as JSON. `python/firesteel/_connect.py` writes it. */
@@ -26,15 +25,6 @@ private[connect] final class Request(fields: JsonNode) {
     throw new IllegalArgumentException(s"Firesteel has no action '$action' for Spark Connect.")
 }
 
-private[connect] object Request {
-
-  /** A mapper that reads and writes NaN and Infinity as Python's `json` module does. */
-  val json: ObjectMapper = JsonMapper
-    .builder()
-    .enable(JsonReadFeature.ALLOW_NON_NUMERIC_NUMBERS)
-    .disable(JsonWriteFeature.WRITE_NAN_AS_STRINGS)
-    .build()
-}
 
 /**
  * The one param of a proxy stage.
@@ -47,5 +37,5 @@ private[connect] trait HasRequest extends Params {
   final val requestText: Param[String] =
     new Param[String](this, "requestText", "The client's request, as JSON.")
 
-  protected final def parsedRequest: Request = new Request(Request.json.readTree($(requestText)))
+  protected final def parsedRequest: Request = new Request(Json.pythonReader.readTree($(requestText)))
 }

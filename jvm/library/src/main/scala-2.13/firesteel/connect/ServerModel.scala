@@ -13,6 +13,7 @@ import org.apache.spark.ml.util.MLWritable
 import org.apache.spark.sql.functions.not
 import org.apache.spark.sql.{Dataset, SparkSession}
 
+import firesteel.Json
 import firesteel.data.Columns
 import firesteel.ml._
 import firesteel.ml.params.StageParams
@@ -43,7 +44,7 @@ private[connect] final class ServerModel private (val model: Transformer, val fa
       case "graph" => PythonApi.graph(configured)
       case "safetensors" =>
         val bytes = new ByteArrayOutputStream
-        configured.asInstanceOf[Predicting[_, _]].scorer.write(bytes)
+        configured.asInstanceOf[FittedModel[_, _]].scorer.write(bytes)
         bytes.toByteArray
       case "toSpark" =>
         SparkModelProxy.describe(
@@ -54,7 +55,7 @@ private[connect] final class ServerModel private (val model: Transformer, val fa
 
   def save(spark: SparkSession, folder: File): Unit = {
     model.asInstanceOf[MLWritable].write.session(spark).save(ServerModel.modelIn(folder))
-    Request.json.writeValue(ServerModel.factsIn(folder), facts)
+    Json.pythonWriter.writeValue(ServerModel.factsIn(folder), facts)
   }
 
   /**
@@ -69,7 +70,7 @@ private[connect] final class ServerModel private (val model: Transformer, val fa
 
   private def trainingRows(configured: Transformer, dataset: Dataset[_]): Dataset[_] = {
     val params = configured.asInstanceOf[StageParams]
-    params.filled(params.validationIndicatorCol) match {
+    params.nonEmptyValue(params.validationIndicatorCol) match {
       case None => dataset
       case Some(name) =>
         dataset.filter(not(Columns.find(dataset.schema, name, "validationIndicatorCol").column))
@@ -81,7 +82,7 @@ private[connect] object ServerModel {
   def apply(model: Transformer): ServerModel = new ServerModel(model, Stages.describe(model))
 
   def load(spark: SparkSession, folder: File): ServerModel = {
-    val facts = Request.json.readTree(factsIn(folder)).asInstanceOf[ObjectNode]
+    val facts = Json.pythonReader.readValue(factsIn(folder), classOf[ObjectNode])
     val saved = Stages.load(spark, facts.get("class").asText, modelIn(folder))
     // Saving drops numThreads and engine, so the params are restored from the JSON instead.
     new ServerModel(Stages.withParams(saved.asInstanceOf[Transformer], facts), facts)

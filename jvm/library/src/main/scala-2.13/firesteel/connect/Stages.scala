@@ -13,13 +13,14 @@ import org.apache.spark.ml.param.{IntArrayParam, IntParam, LongParam, Param}
 import org.apache.spark.ml.util.{MLReader, MLWritable}
 import org.apache.spark.sql.SparkSession
 
+import firesteel.Json
+
 /**
  * Creates, describes, saves and loads stages for a client. A stage is described in JSON by its
  * class name, its uid, and its params in the form that Spark saves. Only the classes of
  * `firesteel.ml` can be named.
  */
 private[connect] object Stages {
-  import Request.json
 
   def make(described: JsonNode): PipelineStage = {
     val constructor = named(described.path("class").asText).getConstructor(classOf[String])
@@ -42,14 +43,14 @@ private[connect] object Stages {
   }
 
   def describe(stage: PipelineStage): ObjectNode = {
-    val all = json.createObjectNode().put("class", stage.getClass.getSimpleName)
+    val all = Json.mapper.createObjectNode().put("class", stage.getClass.getSimpleName)
     all.put("uid", stage.uid)
     val docs = all.putObject("docs")
     val values = all.putObject("paramMap")
     val defaults = all.putObject("defaultParamMap")
     for (name <- stage.params.map(_.name)) {
       val param = stage.getParam(name)
-      def encoded(value: Any): JsonNode = json.readTree(param.jsonEncode(value))
+      def encoded(value: Any): JsonNode = Json.pythonReader.readTree(param.jsonEncode(value))
       docs.put(name, param.doc)
       for (value <- stage.get(param)) values.replace(name, encoded(value))
       for (value <- stage.getDefault(param)) defaults.replace(name, encoded(value))
@@ -59,7 +60,7 @@ private[connect] object Stages {
 
   /** Sets the values and defaults in `described`, and clears the params that it lists under `unset`. */
   def withParams[S <: PipelineStage](stage: S, described: JsonNode): S = {
-    val metadata = json.createObjectNode().put("class", "").put("uid", stage.uid)
+    val metadata = Json.mapper.createObjectNode().put("class", "").put("uid", stage.uid)
     metadata.put("timestamp", 0).put("sparkVersion", SPARK_VERSION).putObject("paramMap")
     metadata.putObject("defaultParamMap")
     if (described.has("defaultParamMap")) {

@@ -11,7 +11,7 @@ import org.apache.spark.sql.types.StructType
 
 import firesteel.belief.BeliefColumnSetters
 import firesteel.data.{Columns, Examples}
-import firesteel.nn.io.Learned
+import firesteel.nn.io.NetworkWeights
 import firesteel.nn.runtime.Factors
 import firesteel.objective.Contrast
 import firesteel.task.NetworkSpec
@@ -25,7 +25,7 @@ abstract class BeliefEstimator[
     E <: BeliefEstimator[E, M],
     M <: BeliefModel[M]] private[firesteel] ()
     extends Estimator[M]
-    with Solving[E]
+    with TrainingEstimator[E]
     with BeliefColumnSetters[E]
     with DefaultParamsWritable {
 
@@ -39,7 +39,7 @@ abstract class BeliefEstimator[
 
   override def transformSchema(schema: StructType): StructType = {
     features(schema)
-    heldOut(schema)
+    validationFlag(schema)
     weightOf(schema)
     Columns.appended(schema, outputColumns.map(_.field))
   }
@@ -49,14 +49,14 @@ abstract class BeliefEstimator[
     val size = get(visibleSize).getOrElse(features(dataset.schema).flatSize(dataset))
     val complete: BeliefEstimator[E, M] = copy(ParamMap(visibleSize -> size))
     complete.updateDefaultStepSize()
-    val learned = complete.stack.machines.foldLeft(Option.empty[Learned]) { (below, machine) =>
+    val learned = complete.stack.machines.foldLeft(Option.empty[NetworkWeights]) { (below, machine) =>
       val forMachine: BeliefEstimator[E, M] = complete.copy(complete.paramsFor(machine, below))
       Some(forMachine.train(dataset, machine, below))
     }
     complete.copyValues(model(learned.get.copy(state = Array.emptyDoubleArray))).setParent(this)
   }
 
-  private[firesteel] def model(learned: Learned): M
+  private[firesteel] def model(learned: NetworkWeights): M
 
   /** The network that trains one machine, with those below it frozen. */
   private def networkFor(machine: Int): NetworkSpec = {
@@ -65,7 +65,7 @@ abstract class BeliefEstimator[
   }
 
   /** The params that differ between machines: the per-layer factors, and the checkpoint folder. */
-  private def paramsFor(machine: Int, below: Option[Learned]): ParamMap = {
+  private def paramsFor(machine: Int, below: Option[NetworkWeights]): ParamMap = {
     def names(top: Int): Seq[String] = networkFor(top).graph.parameters.map(_.name)
     val factors = Seq(stepSizeFactors, weightDecayFactors).map { param =>
       val all = Factors(param.name, $(param))
@@ -76,19 +76,19 @@ abstract class BeliefEstimator[
     // changes them. The folder's name therefore includes a hash of their weights.
     val suffix = below.fold("")(lower => "-" + Arrays.hashCode(lower.weights.toDoubles).toHexString)
     val folder =
-      filled(checkpointPath).map(path => checkpointPath -> s"$path/machine-$machine$suffix")
+      nonEmptyValue(checkpointPath).map(path => checkpointPath -> s"$path/machine-$machine$suffix")
     ParamMap(factors ++ folder: _*)
   }
 
   /** Trains one machine, and returns its weights together with those of the machines below. */
-  private def train(dataset: Dataset[_], machine: Int, below: Option[Learned]): Learned = {
+  private def train(dataset: Dataset[_], machine: Int, below: Option[NetworkWeights]): NetworkWeights = {
     val network = networkFor(machine)
     val objective = new Contrast
     val inputs = sources(dataset.schema, network.plan, inTraining = true)
     val examples = new Examples(inputs, Some(objective.targets), weightOf(dataset.schema), skips)
-    val flag = heldOut(dataset.schema)
-    def initialWeights: Learned = {
-      val random = Learned.drawn(network.graph, network.precision, $(seed))
+    val flag = validationFlag(dataset.schema)
+    def initialWeights: NetworkWeights = {
+      val random = NetworkWeights.initialised(network.graph, network.precision, $(seed))
       for (lower <- below) lower.weights.copyTo(0, random.weights, 0, lower.weights.length)
       random
     }

@@ -21,7 +21,7 @@ import firesteel.task.NetworkSpec
  */
 abstract class BeliefModel[M <: BeliefModel[M]] private[firesteel] ()
     extends Model[M]
-    with Predicting[M, Null]
+    with FittedModel[M, Null]
     with BeliefColumnSetters[M]
     with MLWritable {
 
@@ -64,7 +64,7 @@ abstract class BeliefModel[M <: BeliefModel[M]] private[firesteel] ()
   private def run(output: String, features: Vector, steps: Int, seed: Long): Vector = {
     val spec = scorer.spec.copy(module = stack.scoring(steps), emitted = Seq(output))
     val outputs = Scorer.checked(spec, Array(preparation(features))) { row =>
-      val network = Network.started(spec.start())(_.setLearned(learned))
+      val network = Network.started(spec.start())(_.loadValues(learned))
       try {
         network.reseed(seed)
         // The layers draw random numbers only in training mode.

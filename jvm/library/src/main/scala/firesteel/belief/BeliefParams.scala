@@ -116,12 +116,12 @@ private[firesteel] trait BeliefParams extends StageParams with HasFeaturesCol wi
   private[firesteel] final def outputColumns: Seq[OutputColumn] = {
     def vector(name: String, size: Option[Int], layer: String): OutputColumn =
       OutputColumn.plain(OutputColumn.vectorField(name, size), layer)
-    filled(outputCol).map(vector(_, Some(hiddenLayers.last), MachineStack.Hidden)).toSeq ++
-      filled(freeEnergyCol).map(name =>
+    nonEmptyValue(outputCol).map(vector(_, Some(hiddenLayers.last), MachineStack.Hidden)).toSeq ++
+      nonEmptyValue(freeEnergyCol).map(name =>
         OutputColumn.plain(
           StructField(name, DoubleType, nullable = false),
           MachineStack.FreeEnergy)) ++
-      filled(reconstructionCol).map(vector(_, get(visibleSize), MachineStack.Reconstruction))
+      nonEmptyValue(reconstructionCol).map(vector(_, get(visibleSize), MachineStack.Reconstruction))
   }
 }
 

@@ -6,7 +6,7 @@ import org.apache.spark.ml.util.{Identifiable, MLReadable, MLReader}
 
 import firesteel.belief.StackParams
 import firesteel.ml.persistence.SavedStage
-import firesteel.nn.io.Learned
+import firesteel.nn.io.NetworkWeights
 
 /**
  * A deep belief network: a stack of restricted Boltzmann machines, which are trained without
@@ -19,7 +19,7 @@ final class DeepBeliefNetwork(override val uid: String)
 
   def setHiddenSizes(value: Array[Int]): DeepBeliefNetwork = withParam(hiddenSizes, value)
 
-  private[firesteel] override def model(learned: Learned): DeepBeliefNetworkModel =
+  private[firesteel] override def model(learned: NetworkWeights): DeepBeliefNetworkModel =
     new DeepBeliefNetworkModel(uid, learned)
 }
 
@@ -34,7 +34,7 @@ object DeepBeliefNetwork extends MLReadable[DeepBeliefNetwork] {
 /** A trained [[DeepBeliefNetwork]]. */
 final class DeepBeliefNetworkModel private[firesteel] (
     override val uid: String,
-    private[firesteel] val learned: Learned)
+    private[firesteel] val learned: NetworkWeights)
     extends BeliefModel[DeepBeliefNetworkModel] with StackParams {
 
   /**

@@ -5,7 +5,7 @@ import org.apache.spark.ml.util.{Identifiable, MLReadable, MLReader}
 
 import firesteel.belief.OneMachineParams
 import firesteel.ml.persistence.SavedStage
-import firesteel.nn.io.Learned
+import firesteel.nn.io.NetworkWeights
 
 /**
  * A restricted Boltzmann machine, which learns features without labels. It has one layer of binary
@@ -24,7 +24,7 @@ final class RestrictedBoltzmannMachine(override val uid: String)
 
   def setHiddenSize(value: Int): RestrictedBoltzmannMachine = withParam(hiddenSize, value)
 
-  private[firesteel] override def model(learned: Learned): RestrictedBoltzmannMachineModel =
+  private[firesteel] override def model(learned: NetworkWeights): RestrictedBoltzmannMachineModel =
     new RestrictedBoltzmannMachineModel(uid, learned)
 }
 
@@ -39,7 +39,7 @@ object RestrictedBoltzmannMachine extends MLReadable[RestrictedBoltzmannMachine]
 /** A trained [[RestrictedBoltzmannMachine]]. */
 final class RestrictedBoltzmannMachineModel private[firesteel] (
     override val uid: String,
-    private[firesteel] val learned: Learned)
+    private[firesteel] val learned: NetworkWeights)
     extends BeliefModel[RestrictedBoltzmannMachineModel] with OneMachineParams {
 
   override def copy(extra: ParamMap): RestrictedBoltzmannMachineModel =

@@ -246,7 +246,7 @@ private[firesteel] final class Native private () {
       first: Array[Byte],
       second: Array[Byte],
       limit: Int,
-      keepsEnd: Boolean): Array[Int]
+      truncatesLeft: Boolean): Array[Int]
 }
 
 private[firesteel] object Native {

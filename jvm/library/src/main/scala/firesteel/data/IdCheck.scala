@@ -70,7 +70,7 @@ private[firesteel] object IdCheck {
       graph.idCount(input),
       length,
       graph.longest(input),
-      graph.nodes.exists(_.stepping.output == Steps.Of(input.name)) &&
+      graph.nodes.exists(_.stepMapping.output == Steps.Of(input.name)) &&
         !OutputSteps.isSequence(graph))
   }
 

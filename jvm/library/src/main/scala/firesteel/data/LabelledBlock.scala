@@ -25,15 +25,15 @@ private[firesteel] final case class Example(
  */
 private[firesteel] final class LabelledBlock(
     val inputs: IndexedSeq[HeapBlock],
-    val ownTargets: Option[RowBlock],
+    val separateTargets: Option[RowBlock],
     val weights: Array[Double])
     extends Serializable {
   def rows: Int = weights.length
-  def parts: Seq[HeapBlock] = inputs ++ ownTargets
+  def parts: Seq[HeapBlock] = inputs ++ separateTargets
   def bytes: Long = parts.map(_.bytes).sum + 8L * rows
 
   def targets(shape: Shape): RowBlock =
-    ownTargets.getOrElse(inputs.head.asInstanceOf[RowBlock].reshaped(shape))
+    separateTargets.getOrElse(inputs.head.asInstanceOf[RowBlock].reshaped(shape))
 
   /** The ids of the input at this position, which must hold ids. */
   def ids(position: Int): Array[Int] = inputs(position).asInstanceOf[IdTensor].ids

@@ -31,7 +31,7 @@ private[firesteel] final class BackgroundFit(estimator: Estimator[_], dataset: D
   private val task = new FutureTask[Any](() => {
     context.addJobTag(tag)
     val estimatorCopy = estimator.copy(ParamMap.empty)
-    estimatorCopy.asInstanceOf[Solving[_]].addListener(this)
+    estimatorCopy.asInstanceOf[TrainingEstimator[_]].addListener(this)
     estimatorCopy.fit(dataset)
   })
   private val thread = new Thread(task, "firesteel-fit")

@@ -57,7 +57,7 @@ private[firesteel] object PythonApi {
    * p`.
    */
   def graph(model: Transformer): String = {
-    val graph = model.asInstanceOf[Predicting[_, _]].spec.graph
+    val graph = model.asInstanceOf[FittedModel[_, _]].spec.graph
     def number(wire: Wire): Int = wire match {
       case Wire.FromInput(name) => -1 - graph.inputPosition(name)
       case Wire.FromNode(index) => index

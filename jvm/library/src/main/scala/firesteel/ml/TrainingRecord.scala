@@ -5,13 +5,13 @@ import java.util.Arrays
 import org.apache.spark.sql.types.{DoubleType, IntegerType, StructType}
 import org.apache.spark.sql.{DataFrame, Row}
 
-import firesteel.train.Solution
+import firesteel.train.TrainingResult
 
 /** The history of a fit, which every training summary includes. */
 private[firesteel] trait TrainingRecord {
   def predictions: DataFrame
 
-  private[firesteel] def solution: Solution
+  private[firesteel] def solution: TrainingResult
 
   /**
    * One row for each epoch or iteration, with the columns `epoch`, `loss`, `validationLoss`,
@@ -43,6 +43,6 @@ private[firesteel] trait TrainingRecord {
 }
 
 private[firesteel] object TrainingRecord {
-  def objectiveHistory(solution: Solution): Array[Double] =
+  def objectiveHistory(solution: TrainingResult): Array[Double] =
     (solution.initialLoss +: solution.epochs.map(_.loss)).toArray
 }

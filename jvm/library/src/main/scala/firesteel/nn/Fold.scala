@@ -1,6 +1,6 @@
 package firesteel.nn
 
-import firesteel.nn.io.Learned
+import firesteel.nn.io.NetworkWeights
 import firesteel.nn.plan.Node
 import firesteel.nn.tensors.Affine
 
@@ -14,7 +14,7 @@ private[firesteel] sealed trait Fold {
   def inverse: Fold
 
   /** Changes the weights in place. */
-  def applyTo(learned: Learned): Unit
+  def applyTo(learned: NetworkWeights): Unit
 }
 
 private[nn] object Fold {
@@ -23,7 +23,7 @@ private[nn] object Fold {
   final case class OfOutputs(node: Node, map: Affine) extends Fold {
     override def inverse: Fold = copy(map = map.inverse)
 
-    override def applyTo(learned: Learned): Unit = {
+    override def applyTo(learned: NetworkWeights): Unit = {
       val weights = learned.weights
       val matrix = node.weights.head
       val weightsPerChannel = matrix.shape.size / map.size
@@ -39,7 +39,7 @@ private[nn] object Fold {
   final case class OfTable(node: Node, map: Affine) extends Fold {
     override def inverse: Fold = copy(map = map.inverse)
 
-    override def applyTo(learned: Learned): Unit = {
+    override def applyTo(learned: NetworkWeights): Unit = {
       val table = learned.tables(node.table.get.index)
       for (index <- 0 until table.length) table(index) *= map.scales(index % map.size)
     }
@@ -49,7 +49,7 @@ private[nn] object Fold {
   final case class OfInputs(node: Node, map: Affine, bias: Option[Slice]) extends Fold {
     override def inverse: Fold = copy(map = map.inverse)
 
-    override def applyTo(learned: Learned): Unit = {
+    override def applyTo(learned: NetworkWeights): Unit = {
       val weights = learned.weights
       val matrix = node.weights.head
       for (row <- 0 until matrix.shape.channels) {

@@ -52,7 +52,7 @@ private[firesteel] final class Folding(graph: FlatGraph) {
    * The folds that apply `map` before a final activation such as `ReLU`. A shift cannot be folded
    * in after such a layer, but it can before.
    */
-  def beforeRamp(map: Affine): Option[Seq[Fold]] =
+  def beforeActivation(map: Affine): Option[Seq[Fold]] =
     lastLayer.filter(node => RectifierLike(kindOf(node)) && node.shape.size == map.size)
       .flatMap(node => after(node.sources.head, map))
 

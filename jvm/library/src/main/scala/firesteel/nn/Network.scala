@@ -6,9 +6,9 @@ import java.util.{Arrays, SplittableRandom}
 
 import firesteel.Messages
 import firesteel.bridge.{Native, NativeCache}
-import firesteel.nn.io.{Learned, SafetensorsReader}
+import firesteel.nn.io.{NetworkWeights, SafetensorsReader}
 import firesteel.nn.plan.{Input, Names, Plan, Report, Timings}
-import firesteel.nn.runtime.{Executor, Feeding, Memory, NativeTable, Pass, SharedWeights}
+import firesteel.nn.runtime.{Executor, InputValidator, Memory, NativeTable, Pass, SharedWeights}
 import firesteel.nn.tensors.{Values, Workspace}
 
 /**
@@ -33,7 +33,7 @@ final class Network private[firesteel] (
   private val graph = plan.graph
   private val memory = new Memory(plan, new Workspace(precision, numThreads))
   private val executor = new Executor(memory)
-  private val feeding = new Feeding(plan)
+  private val validator = new InputValidator(plan)
   private val flatWeights = new FlatView(memory)
   private val losses = new LossRunner(memory.workspace, plan.engine)
   private val outputSteps = new OutputSteps(plan)
@@ -86,7 +86,7 @@ final class Network private[firesteel] (
   def loadWeights(file: Path): Unit = call {
     val in = Files.newInputStream(file)
     val loaded =
-      try Learned.read(new SafetensorsReader(in, Files.size(file), file.toString), graph, precision)
+      try NetworkWeights.read(new SafetensorsReader(in, Files.size(file), file.toString), graph, precision)
       finally in.close()
     load(loaded)((table, values) => table.holdAll().load(values))
   }
@@ -124,7 +124,7 @@ final class Network private[firesteel] (
 
   /** Runs a network on a tensor for each of its inputs, by name, and gives all its outputs. */
   def forwardInputs(inputs: Map[String, Tensor], training: Boolean = false): Seq[NativeTensor] =
-    run(feeding.ordered(inputs), training)
+    run(validator.ordered(inputs), training)
 
   /**
    * Copies an output of the last forward pass to the heap, divided into the batch's rows. It is for
@@ -193,7 +193,7 @@ final class Network private[firesteel] (
   /** A forward pass on `inputs`, which are in the order of the plan's inputs. */
   private[firesteel] def run(inputs: IndexedSeq[Tensor], training: Boolean): Seq[NativeTensor] =
     call {
-      val checked = feeding.checked(inputs)
+      val checked = validator.checked(inputs)
       awaitingBackward = None
       if (training) memory.passSeed = random.nextLong()
       val pass = executor.forward(checked, training)
@@ -213,17 +213,17 @@ final class Network private[firesteel] (
     call(losses(loss, output, target, weights, None))
 
   /** A copy of the weights, the state and the embedding tables. */
-  private[firesteel] def learned: Learned = call {
-    Learned(memory.weights.readValues(0, plan.weightCount), state, memory.tables.map(_.weights))
+  private[firesteel] def learned: NetworkWeights = call {
+    NetworkWeights(memory.weights.readValues(0, plan.weightCount), state, memory.tables.map(_.weights))
   }
 
   /** Loads weights for scoring. Large tables stay on the heap, and each batch copies its rows. */
-  private[firesteel] def setLearned(learned: Learned): Unit = call(load(learned)(_.lend(_)))
+  private[firesteel] def loadValues(learned: NetworkWeights): Unit = call(load(learned)(_.lend(_)))
 
   /** The same for a new network that shares its dense weights with others. `dense` must outlive it. */
-  private[firesteel] def setLearned(learned: Learned, dense: SharedWeights): Unit = {
+  private[firesteel] def loadValues(learned: NetworkWeights, dense: SharedWeights): Unit = {
     memory.shared = Some(dense)
-    setLearned(learned)
+    loadValues(learned)
   }
 
   /** Seeds the random choices of the following passes, such as dropout's. */
@@ -254,7 +254,7 @@ final class Network private[firesteel] (
       case _ => target
     }
 
-  private def load(learned: Learned)(setTable: (NativeTable, Values) => Unit): Unit = {
+  private def load(learned: NetworkWeights)(setTable: (NativeTable, Values) => Unit): Unit = {
     checkLength("weights", plan.weightCount, learned.weights.length)
     val rounded = learned.in(precision)
     if (memory.shared.isEmpty) memory.weights.load(rounded.weights)

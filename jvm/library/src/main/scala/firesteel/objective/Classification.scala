@@ -60,7 +60,7 @@ private[firesteel] sealed abstract class Classification(logitLoss: Loss, output:
     var sum = 0.0
     for (row <- weights.indices) {
       val rowLogits = Arrays.copyOfRange(logits, row * width, (row + 1) * width)
-      sum += weights(row) * shareRight(rowLogits, labels, row)
+      sum += weights(row) * rowAccuracy(rowLogits, labels, row)
     }
     sum
   }
@@ -69,7 +69,7 @@ private[firesteel] sealed abstract class Classification(logitLoss: Loss, output:
    * The fraction of one row's labels that are predicted correctly. A row with NaN logits counts as
    * wrong, and its loss shows why.
    */
-  final def shareRight(logits: Array[Double], labels: Array[Double], row: Int): Double =
+  final def rowAccuracy(logits: Array[Double], labels: Array[Double], row: Int): Double =
     if (!hasProbabilities(logits)) 0.0
     else {
       val decided = choose(logits, None)

@@ -8,7 +8,7 @@ import org.apache.spark.storage.StorageLevel
 import firesteel.data.{Blocks, Example}
 import firesteel.ml.scoring.ModelWeights
 import firesteel.nn._
-import firesteel.nn.io.Learned
+import firesteel.nn.io.NetworkWeights
 import firesteel.nn.plan.{FlatGraph, Names}
 import firesteel.nn.tensors.Values
 import firesteel.pretrained.families.Family
@@ -91,7 +91,7 @@ private[firesteel] final class LinearProbe(
   }
 
   /** Writes weights into the head of `target` that make it compute the `fitted` regression. */
-  def writeHead(fitted: Learned, graph: FlatGraph, target: Values): Unit = {
+  def writeHead(fitted: NetworkWeights, graph: FlatGraph, target: Values): Unit = {
     def put(name: String, values: Array[Double]): Unit =
       target.put(graph.weights.slices.find(_.name == s"${Family.Head}.$name").get.offset, values)
     for (linear <- linearisation) {

@@ -4,7 +4,7 @@ import java.io.{IOException, OutputStream}
 
 import firesteel.nn.io.Safetensors.Flat
 import firesteel.nn._
-import firesteel.nn.io.{ImpossibleValues, Learned, Safetensors}
+import firesteel.nn.io.{WeightCheck, NetworkWeights, Safetensors}
 import firesteel.nn.plan.{FlatGraph, Names}
 import firesteel.pretrained.families.{Dinov2, Family}
 import firesteel.pretrained.files.{ModelFiles, ModelFolder, StoredTensors}
@@ -27,8 +27,8 @@ private[firesteel] object PretrainedWeights {
       family: Family,
       graph: FlatGraph,
       parts: Seq[String],
-      extras: Map[String, String]): Learned = {
-    val learned = Learned.drawn(graph, Precision.Float, seed = 0L, skipped = _ => true)
+      extras: Map[String, String]): NetworkWeights = {
+    val learned = NetworkWeights.initialised(graph, Precision.Float, seed = 0L, skipped = _ => true)
     def storedSlices(names: Seq[String])(stored: Slice => Seq[Slice]): Seq[Flat] =
       learned.vectors(graph).map { vector =>
         val selected = vector.slices.filter(slice => names.exists(Names.within(slice.name, _)))
@@ -63,11 +63,11 @@ private[firesteel] object PretrainedWeights {
           Seq(slice.copy(name = "linear" + slice.name.stripPrefix(name))))
       StoredTensors.using(folder, s"$path/")(_.fill(wanted))
     }
-    ImpossibleValues.refuse(learned, graph, Precision.Float, s"'${folder.model}'")
+    WeightCheck.checked(learned, graph, Precision.Float, s"'${folder.model}'")
   }
 
   /** Writes a backbone and its head in float, under the publisher's tensor names. */
-  def write(out: OutputStream, family: Family, graph: FlatGraph, learned: Learned): Unit = {
+  def write(out: OutputStream, family: Family, graph: FlatGraph, learned: NetworkWeights): Unit = {
     val keys = new KeyMap(family, family.prefix)
     val vectors = learned.vectors(graph).map { vector =>
       Flat(vector.slices.flatMap(keys.stored), vector.values.in(Precision.Float))

@@ -3,7 +3,7 @@ package firesteel.tabular
 import org.apache.spark.rdd.RDD
 
 import firesteel.data.Example
-import firesteel.nn.io.Learned
+import firesteel.nn.io.NetworkWeights
 import firesteel.tabular.statistics.{ColumnSurvey, DistinctSample}
 import firesteel.task.NetworkSpec
 
@@ -32,7 +32,7 @@ private[firesteel] object Calibration {
   def adjustments(
       validation: RDD[Example],
       spec: NetworkSpec,
-      learned: Learned,
+      learned: NetworkWeights,
       objective: EnsembleObjective,
       goal: NumberGoal,
       isForward: Boolean): IndexedSeq[Adjustment] = {

@@ -1,7 +1,7 @@
 package firesteel.tabular
 
 import firesteel.nn.Slice
-import firesteel.nn.io.Learned
+import firesteel.nn.io.NetworkWeights
 import firesteel.nn.plan.FlatGraph
 
 /** Changes a trained ensemble through its last layer, so that scoring costs nothing more. */
@@ -13,15 +13,15 @@ private[firesteel] final class EnsembleWeights(graph: FlatGraph, members: Int) {
   private val units: Int = bias.shape.size
 
   /** There is one of `adjustments` for each of a member's outputs. */
-  def adjusted(learned: Learned, adjustments: IndexedSeq[Adjustment]): Learned =
+  def adjusted(learned: NetworkWeights, adjustments: IndexedSeq[Adjustment]): NetworkWeights =
     changed(learned)(unit => adjustments(unit % adjustments.length))
 
   /** The mean becomes that of the other members. */
-  def withoutFirstMember(learned: Learned): Learned = changed(learned) { unit =>
+  def withoutFirstMember(learned: NetworkWeights): NetworkWeights = changed(learned) { unit =>
     Adjustment(scale = if (unit < units / members) 0 else members / (members - 1.0))
   }
 
-  private def changed(learned: Learned)(adjustmentOf: Int => Adjustment): Learned = {
+  private def changed(learned: NetworkWeights)(adjustmentOf: Int => Adjustment): NetworkWeights = {
     val (weights, width) = (learned.weights.copy, matrix.shape.size / units)
     for (unit <- 0 until units) {
       val Adjustment(scale, shift) = adjustmentOf(unit)

@@ -1,6 +1,6 @@
 package firesteel.tabular
 
-import firesteel.nn.io.Learned
+import firesteel.nn.io.NetworkWeights
 import firesteel.nn.plan.FlatGraph
 import firesteel.nn.tensors.Values
 
@@ -13,9 +13,9 @@ private[firesteel] object EntityRouting {
   /** Each trained ensemble comes with its own graph. */
   def joined(
       model: FlatGraph,
-      ofKnown: (FlatGraph, Learned),
-      ofNew: (FlatGraph, Learned)): Learned = {
-    def partOf(name: String): (FlatGraph, Learned) =
+      ofKnown: (FlatGraph, NetworkWeights),
+      ofNew: (FlatGraph, NetworkWeights)): NetworkWeights = {
+    def partOf(name: String): (FlatGraph, NetworkWeights) =
       if (name.startsWith(TableLayout.OfNew)) ofNew else ofKnown
     val precision = ofKnown._2.weights.precision
 
@@ -38,6 +38,6 @@ private[firesteel] object EntityRouting {
           precision)
       }
     }
-    Learned(weights, ofKnown._2.state, tables.toVector)
+    NetworkWeights(weights, ofKnown._2.state, tables.toVector)
   }
 }

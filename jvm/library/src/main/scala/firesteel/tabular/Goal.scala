@@ -67,7 +67,7 @@ private[firesteel] final class ClassGoal(val target: ClassTarget, givenWeights: 
   override def metric(mean: Double): Double = mean
 
   override def metricPart(output: Array[Double], label: Array[Double]): Double =
-    classification.shareRight(output, label, 0)
+    classification.rowAccuracy(output, label, 0)
 
   override def error(output: Array[Double], label: Vector): Double = {
     val shares = classification.probabilities(output)

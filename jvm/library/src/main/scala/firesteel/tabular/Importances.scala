@@ -7,15 +7,15 @@ import org.apache.spark.sql.functions.{lit, rand}
 
 import firesteel.data.{Example, Examples}
 import firesteel.nn.Network
-import firesteel.nn.io.Learned
+import firesteel.nn.io.NetworkWeights
 import firesteel.tabular.encoding.TableEncoding
-import firesteel.task.{KryoSafe, NetworkSpec, Shipped}
+import firesteel.task.{KryoSafe, NetworkSpec, KryoSafeBroadcast}
 
 /** By how much the mean error grows when a column's values are shuffled among the rows. */
 private[firesteel] final case class Importance(mean: Double, standardError: Double)
 
 /** Ranks a model's columns by permutation. Tasks divide the columns, and each scores one sample. */
-private[firesteel] final class Importances(spec: NetworkSpec, learned: Learned, goal: Goal) {
+private[firesteel] final class Importances(spec: NetworkSpec, learned: NetworkWeights, goal: Goal) {
   import Importances._
 
   /** By the names of `encoding`'s columns. */
@@ -44,7 +44,7 @@ private[firesteel] final class Importances(spec: NetworkSpec, learned: Learned, 
       context: SparkContext,
       sample: IndexedSeq[Example],
       parts: IndexedSeq[Seq[Part]]): IndexedSeq[Importance] = {
-    val shipped = Shipped.from(context, Work(spec, learned, goal, sample, parts))
+    val shipped = KryoSafeBroadcast.from(context, Work(spec, learned, goal, sample, parts))
     val tasks = context.parallelize(parts.indices, context.defaultParallelism.min(parts.length))
     try KryoSafe.collect(tasks.mapPartitions(shipped.value.importances(_)))
     finally shipped.destroy()
@@ -68,14 +68,14 @@ private object Importances {
 
   private final case class Work(
       spec: NetworkSpec,
-      learned: Learned,
+      learned: NetworkWeights,
       goal: Goal,
       sample: IndexedSeq[Example],
       parts: IndexedSeq[Seq[Part]]) {
 
     def importances(columns: Iterator[Int]): Iterator[Importance] = {
       val network = spec.startInTask()
-      network.setLearned(learned.in(spec.precision))
+      network.loadValues(learned.in(spec.precision))
       val usual = errors(network, sample.iterator)
       columns.map { column =>
         val shuffled = sample.indices.iterator.map { row =>

@@ -1,7 +1,7 @@
 package firesteel.tabular
 
 import firesteel.nn.Ensemble
-import firesteel.nn.io.Learned
+import firesteel.nn.io.NetworkWeights
 import firesteel.tabular.encoding.TableEncoding
 import firesteel.task.NetworkSpec
 
@@ -111,8 +111,8 @@ private[firesteel] object Recipe {
   private val OfTerms: Group = Group(0.04, decay = 2)
 
   /** It predicts the label's prior. A table's rows are small, and that of rare categories is 0. */
-  def initial(network: NetworkSpec, encoding: TableEncoding, goal: Goal, seed: Long): Learned = {
-    val learned = Learned.drawn(network.graph, network.precision, seed)
+  def initial(network: NetworkSpec, encoding: TableEncoding, goal: Goal, seed: Long): NetworkWeights = {
+    val learned = NetworkWeights.initialised(network.graph, network.precision, seed)
     val bias = network.graph.weights.savedSlices.last
     val priors = Array.tabulate(bias.shape.size)(at => goal.prior(at % goal.outputs))
     learned.weights.put(bias.offset, priors)

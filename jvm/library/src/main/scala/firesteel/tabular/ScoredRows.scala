@@ -4,8 +4,8 @@ import org.apache.spark.rdd.RDD
 
 import firesteel.data.{Blocks, Example}
 import firesteel.nn.Network
-import firesteel.nn.io.Learned
-import firesteel.task.{KryoSafe, NetworkSpec, Shipped}
+import firesteel.nn.io.NetworkWeights
+import firesteel.task.{KryoSafe, NetworkSpec, KryoSafeBroadcast}
 
 /** Runs a trained network over labelled rows. */
 private[firesteel] object ScoredRows {
@@ -22,13 +22,13 @@ private[firesteel] object ScoredRows {
     }
 
   /** What `summarise` makes of each task's rows and their outputs, in the partitions' order. */
-  def summaries[A](rows: RDD[Example], spec: NetworkSpec, learned: Learned)(
+  def summaries[A](rows: RDD[Example], spec: NetworkSpec, learned: NetworkWeights)(
       summarise: Iterator[(Example, Array[Double])] => A): Seq[A] = {
-    val weights = Shipped.from(rows.context, learned.in(spec.precision))
+    val weights = KryoSafeBroadcast.from(rows.context, learned.in(spec.precision))
     // Few tasks, since each starts a network.
     val job = rows.coalesce(rows.context.defaultParallelism).mapPartitions { examples =>
       val network = spec.startInTask()
-      network.setLearned(weights.value)
+      network.loadValues(weights.value)
       Iterator(KryoSafe(summarise(ScoredRows(network, spec, examples))))
     }
     try KryoSafe.collect(job).map(KryoSafe.open)

@@ -4,7 +4,7 @@ import org.apache.spark.sql.DataFrame
 
 import firesteel.data.{Example, Examples, ResolvedColumn}
 import firesteel.nn.Precision
-import firesteel.nn.io.Learned
+import firesteel.nn.io.NetworkWeights
 import firesteel.tabular.encoding.TableEncoding
 import firesteel.task.NetworkSpec
 import firesteel.train.CachedRows
@@ -36,7 +36,7 @@ private[firesteel] final class TableTraining(
 
   lazy val rows: CachedRows.Rows = objective.rows(folds, table, examples)(prepared)
 
-  def finished(trained: Learned): Learned = {
+  def finished(trained: NetworkWeights): NetworkWeights = {
     val weights = new EnsembleWeights(members.graph, layout.architecture.members)
     val calibrated = goal match {
       case numbers: NumberGoal if numbers.quantilesEach > 0 && folds.validates =>

@@ -5,7 +5,7 @@ import java.util.concurrent.atomic.AtomicInteger
 import org.apache.spark.TaskContext
 
 import firesteel.Cancellation
-import firesteel.nn.{Network, Trainee}
+import firesteel.nn.{Network, TrainableNetwork}
 
 /**
  * Permission for a task to use idle cores of its executor, which Spark has not reserved for it.
@@ -22,10 +22,10 @@ private[firesteel] final case class CoreGrant(threads: Int, executorCores: Int) 
   def start(spec: NetworkSpec, fitKey: AnyRef): TaskNetwork = {
     val reservedThreads = spec.threads
     val maxThreads = threads.max(reservedThreads)
-    val trainee =
-      IdleNetworks.take(fitKey, maxThreads).getOrElse(new Trainee(spec.startReceiving(maxThreads)))
+    val trainable =
+      IdleNetworks.take(fitKey, maxThreads).getOrElse(new TrainableNetwork(spec.startReceiving(maxThreads)))
     // A user-defined layer may keep any state and expects to be closed, so it is never reused.
-    val isReusable = trainee.network.plan.nodes.forall(_.signature.kernel.nonEmpty)
+    val isReusable = trainable.network.plan.nodes.forall(_.signature.kernel.nonEmpty)
     CoreGrant.running.incrementAndGet()
     // Spark 3.5.0 has no TaskContext.isFailed. Failure listeners run before completion listeners.
     var hasFailed = false
@@ -33,11 +33,11 @@ private[firesteel] final case class CoreGrant(threads: Int, executorCores: Int) 
     TaskContext.get().addTaskCompletionListener[Unit] { task =>
       CoreGrant.running.decrementAndGet()
       if (isReusable && !hasFailed && !task.isInterrupted())
-        IdleNetworks.leave(fitKey, maxThreads, trainee)
-      else trainee.network.close()
+        IdleNetworks.leave(fitKey, maxThreads, trainable)
+      else trainable.network.close()
     }
     new TaskNetwork(
-      trainee,
+      trainable,
       maxThreads,
       () => (executorCores / CoreGrant.running.get).max(reservedThreads))
   }
@@ -54,10 +54,10 @@ private[firesteel] object CoreGrant {
 
 /** A task's network, whose thread count follows the task's current share of the cores. */
 private[firesteel] final class TaskNetwork(
-    val trainee: Trainee,
+    val trainable: TrainableNetwork,
     maxThreads: Int,
     coreShare: () => Int) {
-  val network: Network = trainee.network
+  val network: Network = trainable.network
   private var threadsInUse: Int = 0
 
   def threads: Int = threadsInUse

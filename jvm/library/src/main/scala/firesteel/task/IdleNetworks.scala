@@ -2,7 +2,7 @@ package firesteel.task
 
 import java.util.concurrent.{CompletableFuture, TimeUnit}
 
-import firesteel.nn.Trainee
+import firesteel.nn.TrainableNetwork
 
 /**
  * An executor's cache of training networks, with their native memory and threads. A task leaves its
@@ -12,7 +12,7 @@ import firesteel.nn.Trainee
  * without use.
  */
 private[firesteel] object IdleNetworks {
-  private final class Idle(val fitKey: AnyRef, val threads: Int, val trainee: Trainee) {
+  private final class Idle(val fitKey: AnyRef, val threads: Int, val trainable: TrainableNetwork) {
     var isStale: Boolean = false
   }
 
@@ -23,14 +23,14 @@ private[firesteel] object IdleNetworks {
    * Removes and returns a cached network of this fit. If there is none, the caller is about to
    * allocate one, so all other cached networks are freed to make room.
    */
-  def take(fitKey: AnyRef, threads: Int): Option[Trainee] = synchronized {
+  def take(fitKey: AnyRef, threads: Int): Option[TrainableNetwork] = synchronized {
     val found = idle.find(entry => entry.fitKey == fitKey && entry.threads == threads)
     if (found.isEmpty) dropAll() else idle = idle.filterNot(found.contains)
-    found.map(_.trainee)
+    found.map(_.trainable)
   }
 
-  def leave(fitKey: AnyRef, threads: Int, trainee: Trainee): Unit = synchronized {
-    idle ::= new Idle(fitKey, threads, trainee)
+  def leave(fitKey: AnyRef, threads: Int, trainable: TrainableNetwork): Unit = synchronized {
+    idle ::= new Idle(fitKey, threads, trainable)
     if (!sweeping) sweepLater()
   }
 
@@ -41,7 +41,7 @@ private[firesteel] object IdleNetworks {
   private def free(shouldFree: Idle => Boolean): Unit = synchronized {
     val (freed, others) = idle.partition(shouldFree)
     idle = others
-    freed.foreach(_.trainee.network.close())
+    freed.foreach(_.trainable.network.close())
   }
 
   /** Frees the networks that have been idle since the previous sweep, a second ago. */

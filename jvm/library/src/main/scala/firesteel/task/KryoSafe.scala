@@ -55,7 +55,7 @@ private[firesteel] object BroadcastRef {
 
   /** In local mode the tasks share the driver's JVM, so a broadcast would only waste a second copy. */
   def apply[A <: AnyRef](context: SparkContext, value: A): BroadcastRef[A] =
-    if (context.isLocal) new Local(value) else Shipped.from(context, value)
+    if (context.isLocal) new Local(value) else KryoSafeBroadcast.from(context, value)
 
   /** Like [[KryoSafe.collect]], but in local mode the tasks pass their results by reference. */
   def collect[A](rdd: RDD[A]): Vector[A] =
@@ -86,13 +86,13 @@ private[firesteel] object BroadcastRef {
 }
 
 /** A Spark broadcast whose value is wrapped in [[KryoSafe]]. */
-private[firesteel] final case class Shipped[A](broadcast: Broadcast[KryoSafe.Of[A]])
+private[firesteel] final case class KryoSafeBroadcast[A](broadcast: Broadcast[KryoSafe.Of[A]])
     extends BroadcastRef[A] {
   override def value: A = KryoSafe.open(broadcast.value)
   override def destroy(): Unit = broadcast.destroy()
 }
 
-private[firesteel] object Shipped {
-  def from[A](context: SparkContext, value: A): Shipped[A] =
-    Shipped(context.broadcast(KryoSafe(value)))
+private[firesteel] object KryoSafeBroadcast {
+  def from[A](context: SparkContext, value: A): KryoSafeBroadcast[A] =
+    KryoSafeBroadcast(context.broadcast(KryoSafe(value)))
 }

@@ -2,7 +2,7 @@ package firesteel.train
 
 import java.util.Locale
 
-import firesteel.nn.io.Learned
+import firesteel.nn.io.NetworkWeights
 import firesteel.nn.tensors.Values
 import firesteel.task.NetworkSpec
 import firesteel.train.checkpoint.{Checkpoints, Snapshot}
@@ -28,10 +28,10 @@ private[train] final class Checkpointer(folder: Checkpoints, spec: NetworkSpec, 
    * The frozen weights, the initial layer state and the embedding tables of the checkpoint. The
    * solver restores the trained dense weights itself.
    */
-  def start: Option[Learned] = saved.map { snapshot =>
+  def start: Option[NetworkWeights] = saved.map { snapshot =>
     val blank = Values.zeros(spec.plan.weightCount, spec.precision)
     val frozen = snapshot.values("frozen").in(spec.precision)
-    Learned(
+    NetworkWeights(
       spec.plan.frozen.replaced(blank, frozen),
       snapshot.doubles("initialState"),
       snapshot.series("table"))

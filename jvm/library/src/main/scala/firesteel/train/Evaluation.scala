@@ -5,7 +5,7 @@ import scala.collection.mutable
 import firesteel.data.LabelledBlock
 import firesteel.nn.plan.TableRows
 import firesteel.nn.tensors.Values
-import firesteel.task.{CoreGrant, KryoSafe, Shipped}
+import firesteel.task.{CoreGrant, KryoSafe, KryoSafeBroadcast}
 
 /**
  * A mean loss, without the L2 penalty, and the validation metric. While tasks are still adding up
@@ -28,7 +28,7 @@ private[firesteel] final class Evaluation(fit: FitContext, data: TrainingData) {
       TableRows.gather(fit.tables(table.index), table.width, ids)
     }
     val broadcast =
-      Shipped.from(context, Evaluation.Weights(weights.in(spec.precision), state, rows))
+      KryoSafeBroadcast.from(context, Evaluation.Weights(weights.in(spec.precision), state, rows))
     val digests = data.partitions
     // Partitions are coalesced because each task has to start a network. The sums are still kept by
     // original partition, so the grouping does not change the result.
@@ -54,7 +54,7 @@ private object Evaluation {
   /** Takes blocks paired with their partition's index, and returns the sums of each partition. */
   private final class Task(
       problem: TrainingProblem,
-      weights: Shipped[Weights],
+      weights: KryoSafeBroadcast[Weights],
       mean: MeanWeights,
       cores: CoreGrant)
       extends (Iterator[(Int, LabelledBlock)] => Iterator[(Int, LossAndMetric)])
@@ -66,9 +66,9 @@ private object Evaluation {
     private def score(blocks: Iterator[(Int, LabelledBlock)]): Iterator[(Int, LossAndMetric)] = {
       val task = problem.start(cores)
       val network = task.network
-      val trainee = problem.load(task.trainee, weights.value.dense, weights.value.state)
+      val trainable = problem.load(task.trainable, weights.value.dense, weights.value.state)
       for ((table, rows) <- problem.spec.plan.trainedTables.zip(weights.value.rows)) {
-        trainee.holdRows(table, rows)
+        trainable.holdRows(table, rows)
       }
       val objective = problem.objective
       val sums = mutable.Map.empty[Int, LossAndMetric].withDefaultValue(LossAndMetric(0, 0))

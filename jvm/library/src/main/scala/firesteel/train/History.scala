@@ -1,6 +1,6 @@
 package firesteel.train
 
-import firesteel.nn.io.Learned
+import firesteel.nn.io.NetworkWeights
 import firesteel.nn.tensors.Values
 import firesteel.train.checkpoint.Snapshot
 
@@ -21,7 +21,7 @@ private[firesteel] final case class Epoch(
  */
 private[firesteel] final case class History(
     epochs: Vector[Epoch] = Vector.empty,
-    best: Option[Learned] = None,
+    best: Option[NetworkWeights] = None,
     prefersLater: Boolean = false) {
 
   /**
@@ -52,7 +52,7 @@ private[firesteel] final case class History(
     }
 
   /** Appends an epoch. `learned` is evaluated, and kept, only if that epoch is the best so far. */
-  def add(epoch: Epoch, learned: => Learned): History = {
+  def add(epoch: Epoch, learned: => NetworkWeights): History = {
     val longer = copy(epochs = epochs :+ epoch)
     if (longer.bestEpoch.contains(epoch.number)) longer.copy(best = Some(learned)) else longer
   }
@@ -92,7 +92,7 @@ private[firesteel] object History {
         column("rowsPerSecond")(at),
         column("seconds")(at))
     }
-    def best = Learned(
+    def best = NetworkWeights(
       snapshot.values("best.weights"),
       snapshot.doubles("best.state"),
       snapshot.series("best.table"))

@@ -4,7 +4,7 @@ import org.apache.spark.rdd.RDD
 
 import firesteel.data.LabelledBlock
 import firesteel.nn._
-import firesteel.nn.io.Learned
+import firesteel.nn.io.NetworkWeights
 import firesteel.nn.tensors.{Affine, HeapBlock, RowBlock, Values}
 import firesteel.objective.{Objective, ScaledRegression}
 
@@ -30,10 +30,10 @@ private[firesteel] final class Scaling private[train] (
    * Converts the initial weights in place. Weights that the user gave then compute the same
    * function on standardised rows, and random ones are already suited to those.
    */
-  def unfold(initial: Learned): Unit = initialFolds().foreach(_.applyTo(initial))
+  def unfold(initial: NetworkWeights): Unit = initialFolds().foreach(_.applyTo(initial))
 
   /** Converts trained weights, in place, so that they take and give the original units. */
-  def fold(trained: Learned): Learned = {
+  def fold(trained: NetworkWeights): NetworkWeights = {
     folds.foreach(_.applyTo(trained))
     trained
   }

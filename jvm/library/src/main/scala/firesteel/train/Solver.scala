@@ -22,7 +22,7 @@ private[firesteel] final class FitContext(
     val tables: IndexedSeq[Values],
     val cores: IdleCores,
     val memoryCheck: MemoryCheck,
-    val progress: Progress) {
+    val progress: ProgressReporter) {
   def data: TrainingData = rows.training
 
   def weights: Values = initialWeights

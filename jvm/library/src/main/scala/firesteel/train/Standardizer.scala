@@ -129,7 +129,7 @@ private[firesteel] final class Standardizer(
   private def startedAtMean(stats: VectorStats): Option[Folded] = {
     def started(map: Affine, folds: Seq[Fold]): Option[Folded] = {
       val means = new Affine(Array.fill(map.size)(1.0), map.inverse.shifts.map(-_))
-      folding.beforeRamp(means).map(Folded(map.unshifted, folds, _))
+      folding.beforeActivation(means).map(Folded(map.unshifted, folds, _))
     }
     val scaled = byLabel(stats)(label => label.deviation.max(label.mean.abs / 1024), _.mean)
     if (!isFresh) None

@@ -4,15 +4,15 @@ import scala.collection.mutable
 
 import firesteel.data.Blocks
 import firesteel.nn.Precision
-import firesteel.nn.io.Learned
+import firesteel.nn.io.NetworkWeights
 import firesteel.nn.tensors.Values
 import firesteel.objective.Objective
-import firesteel.task.{IdleCores, NetworkSpec, Shipped}
+import firesteel.task.{IdleCores, NetworkSpec, KryoSafeBroadcast}
 import firesteel.train.checkpoint.Checkpoints
 
 /** The result of a fit: the trained weights, and the history of training. */
-private[firesteel] final case class Solution(
-    learned: Learned,
+private[firesteel] final case class TrainingResult(
+    learned: NetworkWeights,
     initialLoss: Double,
     skippedRows: Long,
     epochs: Seq[Epoch] = Nil,
@@ -30,7 +30,7 @@ private[firesteel] final class Trainer(
     validates: Boolean,
     patience: Int,
     checkpoints: Option[Checkpoints],
-    progress: Progress,
+    progress: ProgressReporter,
     standardizer: Option[Standardizer] = None) {
   private val plan = spec.plan
   private val toClose = mutable.ArrayBuffer.empty[AutoCloseable]
@@ -45,7 +45,7 @@ private[firesteel] final class Trainer(
    * Runs the fit. `initial` is evaluated only after the memory check has passed, so the precision
    * of its dense weights is passed separately, as `initialPrecision`.
    */
-  def fit(rows: => CachedRows.Rows, initial: => Learned, initialPrecision: Precision): Solution =
+  def fit(rows: => CachedRows.Rows, initial: => NetworkWeights, initialPrecision: Precision): TrainingResult =
     try {
       val model =
         new ModelFootprint(spec, initialPrecision, !onlyEvaluates, validates && !onlyEvaluates)
@@ -64,15 +64,15 @@ private[firesteel] final class Trainer(
           memoryCheck.requireRoom(fit.data, Some(fit.data), fit.data.bytes)(_ => scoringFootprint)
           new Evaluation(fit, fit.data)(fit.weights, fit.state)
         }
-        Solution(start, scores.loss, cached.skipped.rows)
+        TrainingResult(start, scores.loss, cached.skipped.rows)
       } else {
         checkpointer.foreach(_.begin(fit, fit.data +: heldOut.toSeq, fit.problem.frozenWeights))
         val run = progress.describing("sizing the fit") {
           closeAtEnd(solver.start(fit, checkpointer.flatMap(_.saved)))
         }
         val history = train(fit, run, checkpointer, heldOut.map(new Evaluation(fit, _)))
-        val serverModel = history.best.getOrElse(Learned(run.result, run.state, trainedTables(fit)))
-        Solution(
+        val serverModel = history.best.getOrElse(NetworkWeights(run.result, run.state, trainedTables(fit)))
+        TrainingResult(
           cached.scaling.fold(withFrozen(start.copy(tables = fit.tables), serverModel)),
           cached.scaling.trainingLoss(run.initialLoss),
           cached.skipped.rows,
@@ -88,9 +88,9 @@ private[firesteel] final class Trainer(
    */
   private def prepared(
       rows: => CachedRows.Rows,
-      start: Learned,
+      start: NetworkWeights,
       isResumed: Boolean,
-      memoryCheck: MemoryCheck): (FitContext, Learned) = {
+      memoryCheck: MemoryCheck): (FitContext, NetworkWeights) = {
     val cores = closeAtEnd(new IdleCores(progress.context, spec))
     val cached = progress.describing("caching the rows")(cache(rows))
     if (!isResumed) cached.scaling.unfold(start)
@@ -129,7 +129,7 @@ private[firesteel] final class Trainer(
           scaling.trainingLoss(loss),
           scores.map(scaling.validation))
         history =
-          history.add(epoch, Learned(run.weights, run.state, trainedTables(fit).map(_.copy)))
+          history.add(epoch, NetworkWeights(run.weights, run.state, trainedTables(fit).map(_.copy)))
       }
       val isRequired = shouldStop || (ended.nonEmpty && solver.miniBatch)
       checkpointer.foreach(_.saveIfDue(run, history, isRequired))
@@ -163,7 +163,7 @@ private[firesteel] final class Trainer(
       tables: IndexedSeq[Values]): TrainingProblem = {
     val frozenTables =
       plan.graph.tables.filter(_.frozen).map(table => table.index -> tables(table.index))
-    val broadcast = Shipped.from(progress.context, FrozenWeights(frozenWeights, frozenTables.toMap))
+    val broadcast = KryoSafeBroadcast.from(progress.context, FrozenWeights(frozenWeights, frozenTables.toMap))
     closeAtEnd(new TrainingProblem(spec, scaling.objective, broadcast))
   }
 
@@ -171,14 +171,14 @@ private[firesteel] final class Trainer(
     plan.trainedTables.map(table => fit.tables(table.index))
 
   /** The complete model: the trained weights, with the frozen ones from `start`. */
-  private def withFrozen(start: Learned, trained: Learned): Learned = {
+  private def withFrozen(start: NetworkWeights, trained: NetworkWeights): NetworkWeights = {
     val tables = plan.graph.tables.map { table =>
       if (table.frozen) start.tables(table.index)
       else trained.tables(plan.trainedTables.indexOf(table))
     }
     val weights = if (plan.frozen.length == 0) trained.weights
     else plan.trained.replaced(start.weights, trained.weights)
-    Learned(weights, trained.state, tables)
+    NetworkWeights(weights, trained.state, tables)
   }
 
   private def scoringFootprint: Footprint =

@@ -172,7 +172,7 @@ private[firesteel] object TrainingData {
     val values = block.inputs.map(_.start(block.rows).toLong)
     val numbers = block.inputs.filterNot(_.isInstanceOf[IdTensor]).map(RowBlock.ofNumbers(_).values)
     val largest = numbers.foldLeft(0.0)(_ max largestOf(_))
-    Totals(weight, lossWeight, block.bytes, values, largest, block.ownTargets.isEmpty)
+    Totals(weight, lossWeight, block.bytes, values, largest, block.separateTargets.isEmpty)
   }
 
   private def largestOf(values: Values): Double = {

@@ -2,10 +2,10 @@ package firesteel.train
 
 import java.util.UUID
 
-import firesteel.nn.Trainee
+import firesteel.nn.TrainableNetwork
 import firesteel.nn.tensors.Values
 import firesteel.objective.Objective
-import firesteel.task.{CoreGrant, IdleNetworks, NetworkSpec, Shipped, TaskNetwork}
+import firesteel.task.{CoreGrant, IdleNetworks, NetworkSpec, KryoSafeBroadcast, TaskNetwork}
 
 /**
  * The weights that are not trained: the dense ones in one vector, and whole embedding tables by
@@ -20,7 +20,7 @@ private[firesteel] final case class FrozenWeights(weights: Values, tables: Map[I
 private[firesteel] final class TrainingProblem(
     val spec: NetworkSpec,
     val objective: Objective,
-    frozen: Shipped[FrozenWeights])
+    frozen: KryoSafeBroadcast[FrozenWeights])
     extends Serializable with AutoCloseable {
   private val key: UUID = UUID.randomUUID
 
@@ -33,23 +33,23 @@ private[firesteel] final class TrainingProblem(
    * Calls `begin`, and sets the trained dense weights. The caller still has to set the rows of
    * trained embedding tables.
    */
-  def load(trainee: Trainee, weights: Values, state: Array[Double]): Trainee = {
-    begin(trainee, state).setWeights(weights)
-    trainee
+  def load(trainable: TrainableNetwork, weights: Values, state: Array[Double]): TrainableNetwork = {
+    begin(trainable, state).setWeights(weights)
+    trainable
   }
 
   /**
    * Resets a network for a new task, and sets its layer state and any frozen weights. The caller
    * still has to set all trained weights.
    */
-  def begin(trainee: Trainee, state: Array[Double]): Trainee = {
-    if (!trainee.isUsed) {
-      trainee.setFrozen(frozen.value.weights)
+  def begin(trainable: TrainableNetwork, state: Array[Double]): TrainableNetwork = {
+    if (!trainable.isUsed) {
+      trainable.setFrozen(frozen.value.weights)
       for ((index, whole) <- frozen.value.tables)
-        trainee.setFrozenTable(spec.graph.tables(index), whole)
+        trainable.setFrozenTable(spec.graph.tables(index), whole)
     }
-    trainee.begin(state)
-    trainee
+    trainable.begin(state)
+    trainable
   }
 
   /** Runs on the driver. In local mode it also frees the networks that the tasks left behind. */

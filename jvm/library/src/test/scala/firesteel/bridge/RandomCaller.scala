@@ -27,8 +27,8 @@ private[bridge] final class RandomCaller(random: Random, handles: Handles) {
   private var optimiser = 0L
 
   private val kinds = RandomCaller.words(
-    "linear conv maxPool avgPool batchNorm batchNorm+maxPool conv+batchNorm linear+batchNorm " +
-      "avgPool+conv batchNorm+sum linear+sum conv+sum " +
+    "linear conv maxPool avgPool batchNorm pooledBatchNorm foldedConv foldedLinear " +
+      "averagedConv residualBatchNorm residualLinear residualConv " +
       "concat sum product dropout softmax gelu activation flatten localResponseNorm embedding " +
       "embeddingBag lstm gru neighbours boltzmann layerNorm attention firstAttention stepPooling ?")
   private val sides = RandomCaller.words("input output kernel stride padding dilation")

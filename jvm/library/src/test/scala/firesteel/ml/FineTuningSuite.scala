@@ -3,7 +3,7 @@ package firesteel.ml
 import firesteel.models
 import firesteel.{Passing, SparkSuite}
 import firesteel.nn._
-import firesteel.nn.io.Learned
+import firesteel.nn.io.NetworkWeights
 
 /** Starting from saved weights, and freezing layers. */
 class FineTuningSuite extends SparkSuite {
@@ -76,7 +76,7 @@ class FineTuningSuite extends SparkSuite {
     val gradients = Seq(Nil, Seq("1", "4", "6")).map { frozen =>
       val plan = Internals.plan(module, x.shape, false, frozen)
       using(new Network(module, plan, Precision.Double, 1, 0)) { running =>
-        running.setLearned(Learned.drawn(plan.graph, Precision.Double, 5))
+        running.loadValues(NetworkWeights.initialised(plan.graph, Precision.Double, 5))
         running.backward(running.forward(x, training = true).toDense)
         running.gradient
       }

@@ -12,15 +12,15 @@ import org.apache.spark.sql.{Column, DataFrame}
 import firesteel.SparkSuite
 import firesteel.ml.persistence.{Release, WeightFiles}
 import firesteel.nn._
-import firesteel.nn.io.Learned
+import firesteel.nn.io.NetworkWeights
 
 /** Named inputs and embedding tables in the estimators. */
 class TablesSuite extends SparkSuite {
   private lazy val data = Release.ratings(spark, 2).cache()
 
   private def towers() = Release.towers.setMaxIter(2)
-  private def tables(model: Scoring[_, _]) = model.learned.tables.map(_.toDoubles.toSeq)
-  private def all(model: Scoring[_, _]) = bits(model) ++ tables(model).flatten
+  private def tables(model: NeuralModel[_, _]) = model.learned.tables.map(_.toDoubles.toSeq)
+  private def all(model: NeuralModel[_, _]) = bits(model) ++ tables(model).flatten
   private def predictions(model: NetworkRegressionModel, rows: DataFrame) =
     column(model.transform(rows), "prediction")
 
@@ -135,7 +135,7 @@ class TablesSuite extends SparkSuite {
     val scores = predictions(model, rows.limit(2))
     assertClose(scores.map(_ + 1), Array(1.0, 2.0), 0.02)
     assert(model.predict(Vectors.dense(count - 3.0)) == scores(1))
-    val start = Learned.drawn(model.spec.graph, Precision.Float, seed = 0).tables.head
+    val start = NetworkWeights.initialised(model.spec.graph, Precision.Float, seed = 0).tables.head
     val trained = model.learned.tables.head
     assert((0 until count).filter(id => trained(id) != start(id) / 32) == Seq(count - 4, count - 3))
     assertRefused("'features'", "16777216 is a float")(

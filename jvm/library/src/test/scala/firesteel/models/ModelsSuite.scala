@@ -25,7 +25,7 @@ import firesteel.nn.{
   Sequential,
   Shape,
   Square,
-  Trainee
+  TrainableNetwork
 }
 import firesteel.nn.runtime.UpdateRule
 
@@ -70,8 +70,8 @@ class ModelsSuite extends NetworkChecks {
       val x = randomTensor(random, 16, Shape(2, 4, 4))
       val own = network.parameters.find(_.name == "0.own.weight").get.offset
       val before = network.weights(own)
-      val trainee = new Trainee(network)
-      val optimiser = new trainee.Updater(UpdateRule.sgd(momentum = 0.9))
+      val trainable = new TrainableNetwork(network)
+      val optimiser = new trainable.Updater(UpdateRule.sgd(momentum = 0.9))
       val losses = (1L to 80L).map { step =>
         network.forward(x, training = true)
         val labels = DenseTensor(16, Shape(1), Array.tabulate(16)(_ % 2.0))

@@ -2,7 +2,7 @@ package firesteel.nn
 
 import scala.util.Random
 
-import firesteel.docs.WritingALossPage.FocalLoss
+import manual.current.WritingALossPage.FocalLoss
 
 /** Losses that users write, on a running network. The focal loss is the manual's own. */
 class CustomLossSuite extends NetworkChecks {

@@ -3,7 +3,7 @@ package firesteel.nn
 import scala.util.Random
 
 import firesteel.Suite
-import firesteel.nn.io.Learned
+import firesteel.nn.io.NetworkWeights
 import firesteel.nn.plan.{Names, Plan}
 import firesteel.nn.tensors.Affine
 
@@ -31,16 +31,16 @@ class FoldingSuite extends Suite {
     val graph = graphOf(module, shape)
     val input = graph.inputs.head
     val values = Array.fill(6 * input.shape.size)(random.nextGaussian())
-    def run(learned: Learned, row: Array[Double]) =
+    def run(learned: NetworkWeights, row: Array[Double]) =
       using(new Network(module, new Plan(graph), Precision.Double, 1, 0L)) { network =>
-        network.setLearned(learned)
+        network.loadValues(learned)
         val block =
           if (input.isIds) IdTensor(2, shape, Array.tabulate(2 * shape.size)(_ % 5))
           else if (input.valueType.sequence) SequenceTensor(shape.size, row)
           else DenseTensor(6, shape, row)
         network.forward(block).toDense.values
       }
-    def drawn = Learned.drawn(graph, Precision.Double, 1L)
+    def drawn = NetworkWeights.initialised(graph, Precision.Double, 1L)
     val plain = run(drawn, values)
     val size = if (atInput) shape.size else graph.shapeOf(graph.outputsOf(Names.Whole).head).size
     maps(size).map { map =>

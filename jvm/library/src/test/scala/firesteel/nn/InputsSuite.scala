@@ -4,7 +4,7 @@ import scala.util.Random
 
 import firesteel.Firesteel
 import firesteel.bridge.Native
-import firesteel.nn.io.{Learned, ModuleJson}
+import firesteel.nn.io.{NetworkWeights, ModuleJson}
 import firesteel.nn.runtime.UpdateRule
 
 /** Ids, tables and named inputs in a running network. */
@@ -75,9 +75,9 @@ class InputsSuite extends NetworkChecks {
   test("a large table is scored from the heap, with native memory for a batch's rows alone") {
     val module = EmbeddingBag(1 << 20, 3, "max")
     val plan = Internals.plan(module, Shape(1), inputGradient = false)
-    val learned = Learned.drawn(plan.graph, Precision.Float, seed = 4)
+    val learned = NetworkWeights.initialised(plan.graph, Precision.Float, seed = 4)
     using(new Network(module, plan, Precision.Float, 1, 0)) { network =>
-      network.setLearned(learned)
+      network.loadValues(learned)
       for (size <- Seq(5, 0, 300, 2)) {
         val bags = Seq.fill(size)(Array.fill(1 + random.nextInt(3))(random.nextInt(9) << 16))
         val expected = for (bag <- bags; at <- 0 until 3) yield {
@@ -91,8 +91,8 @@ class InputsSuite extends NetworkChecks {
 
   test("steady steps on a table allocate nothing") {
     using(start()) { network =>
-      val trainee = new Trainee(network)
-      val updater = new trainee.Updater(UpdateRule.adam())
+      val trainable = new TrainableNetwork(network)
+      val updater = new trainable.Updater(UpdateRule.adam())
       val allocations = (1L to 3L).map { step =>
         network.forwardInputs(batch, training = true)
         network.backward(Loss.SquaredError, DenseTensor.zeros(3, Shape(1)))

@@ -6,7 +6,7 @@ import org.apache.spark.ml.param.ParamMap
 import org.apache.spark.sql.functions.expr
 
 import firesteel.SparkSuite
-import firesteel.docs.WritingALossPage.FocalLoss
+import manual.current.WritingALossPage.FocalLoss
 import firesteel.ml._
 import firesteel.nn._
 

@@ -10,7 +10,7 @@ import firesteel.SparkSuite
 import firesteel.ml.NetworkClassifier
 import firesteel.nn._
 
-/** Classification losses against what `scripts/objective_fixtures.py` recorded from PyTorch. */
+/** Classification losses against what `scripts/fixtures/objective_fixtures.py` recorded from PyTorch. */
 class LossParitySuite extends SparkSuite {
   private val tolerances = Seq(Precision.Double -> 1e-10, Precision.Float -> 2e-5)
   private val rows = 12

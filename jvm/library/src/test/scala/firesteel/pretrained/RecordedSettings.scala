@@ -11,7 +11,7 @@ import firesteel.Json
 import firesteel.ml.{ImageClassificationModel, TextClassificationModel, TextEmbedder}
 import firesteel.pretrained.files.Config
 
-/** The tiny models that `scripts/setting_fixtures.py` records, and ways to change their files. */
+/** The tiny models that `scripts/fixtures/setting_fixtures.py` records, and ways to change their files. */
 abstract class RecordedSettings extends PublishedSuite {
   val mapper = Json.mapper
   val recording = new Config(

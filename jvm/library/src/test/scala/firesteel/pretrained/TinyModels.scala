@@ -12,7 +12,7 @@ import firesteel.nn.tensors.Values
 import firesteel.pretrained.files.Config
 
 /**
- * A tiny model of each family, with what its own library gave. `scripts/family_fixtures.py` records
+ * A tiny model of each family, with what its own library gave. `scripts/fixtures/family_fixtures.py` records
  * them.
  */
 object TinyModels {

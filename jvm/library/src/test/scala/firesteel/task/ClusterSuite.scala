@@ -96,7 +96,7 @@ object ClusterJob {
         .setNumWorkers(2)
       assert(rounds.fit(data).summary.accuracy > 0.99)
 
-      val focal = rounds.setCustomLoss(firesteel.docs.WritingALossPage.FocalLoss(2))
+      val focal = rounds.setCustomLoss(manual.current.WritingALossPage.FocalLoss(2))
       focal.save(s"${args(0)}/focal")
       assert(NetworkClassifier.load(s"${args(0)}/focal").fit(data).summary.accuracy > 0.99)
 

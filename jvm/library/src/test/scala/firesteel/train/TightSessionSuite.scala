@@ -7,7 +7,7 @@ import org.apache.spark.sql.functions.{col, rand}
 import org.apache.spark.sql.{DataFrame, SparkSession}
 
 import firesteel.{Jvm, SparkSuite}
-import firesteel.ml.{MultilayerPerceptronClassifier, NetworkClassifier, NetworkRegressor, Scoring}
+import firesteel.ml.{MultilayerPerceptronClassifier, NetworkClassifier, NetworkRegressor, NeuralModel}
 import firesteel.ml.persistence.Release
 import firesteel.nn._
 import firesteel.nn.tensors.Heap
@@ -70,7 +70,7 @@ object StrictJob {
     .setMaxIter(1)
 
   def digests(spark: SparkSession, folder: String): Seq[Int] = {
-    def digest(model: Scoring[_, _], figures: Double*): Int = {
+    def digest(model: NeuralModel[_, _], figures: Double*): Int = {
       val all = model.learned.weights +: model.learned.tables
       (all.flatMap(_.toDoubles.toSeq) ++ figures).toList.hashCode
     }

@@ -13,12 +13,12 @@ import org.apache.spark.sql.{Column, DataFrame}
 import org.apache.spark.sql.functions._
 
 import firesteel.data.Columns
-import firesteel.train.Solution
+import firesteel.train.TrainingResult
 
 /** Spark's summary of a classifier on its training rows, with the history of the fit added. */
 final class ClassificationTrainingSummary private[firesteel] (
-    scored: Classified,
-    private[firesteel] val solution: Solution)
+    scored: ClassifiedRows,
+    private[firesteel] val solution: TrainingResult)
     extends FiresteelSummary(
       scored.predictions,
       scored.predictionCol,
@@ -28,7 +28,7 @@ final class ClassificationTrainingSummary private[firesteel] (
     with TrainingRecord
 
 /** A classifier's predictions, with column names in the form that Spark's summaries can read. */
-private[firesteel] final class Classified private (
+private[firesteel] final class ClassifiedRows private (
     val predictions: DataFrame,
     val predictionCol: String,
     val labelCol: String,
@@ -37,13 +37,13 @@ private[firesteel] final class Classified private (
     FiresteelShim.summary(predictions, predictionCol, labelCol, weightCol)
 }
 
-private[firesteel] object Classified {
+private[firesteel] object ClassifiedRows {
   def apply(
       scored: DataFrame,
       prediction: String,
       label: String,
       weight: Option[String],
-      skip: Boolean): Classified = {
+      skip: Boolean): ClassifiedRows = {
     var frame = scored
     // Spark's summaries parse column names, so a nested or dotted column is copied to a simple
     // name.
@@ -64,7 +64,7 @@ private[firesteel] object Classified {
       byLabel(frame, predicted, labelled, weightCol, skip)
     } else {
       if (skip) frame = frame.filter(isFinite(col(labelled)))
-      new Classified(frame, predicted, labelled, weightCol)
+      new ClassifiedRows(frame, predicted, labelled, weightCol)
     }
   }
 
@@ -74,7 +74,7 @@ private[firesteel] object Classified {
       prediction: String,
       label: String,
       weight: String,
-      skip: Boolean): Classified = {
+      skip: Boolean): ClassifiedRows = {
     val predictions = vector_to_array(col(prediction))
     val labels =
       if (frame.schema(label).dataType != VectorType) col(label).cast("array<double>")
@@ -85,7 +85,7 @@ private[firesteel] object Classified {
     val checked = when(isValid, labels).otherwise(raise_error(lit(refusal)))
     val names = Seq(unique("prediction"), unique("label"))
     val cases = valid.select(col("*"), inline(arrays_zip(predictions, checked)).as(names))
-    new Classified(cases, names.head, names.last, weight)
+    new ClassifiedRows(cases, names.head, names.last, weight)
   }
 
   private def unique(prefix: String): String = s"${prefix}_${UUID.randomUUID}"

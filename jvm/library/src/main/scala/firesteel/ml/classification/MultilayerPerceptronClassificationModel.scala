@@ -8,13 +8,13 @@ import org.apache.spark.ml.{classification => spark}
 
 import firesteel.ml.params.{BlockParams, MultilayerPerceptronParams}
 import firesteel.ml.persistence.{SavedStage, SparkWeights}
-import firesteel.nn.io.Learned
+import firesteel.nn.io.NetworkWeights
 import firesteel.objective.Classification
 
 /** A trained [[MultilayerPerceptronClassifier]]. */
 class MultilayerPerceptronClassificationModel private[firesteel] (
     override val uid: String,
-    private[firesteel] val learned: Learned)
+    private[firesteel] val learned: NetworkWeights)
     extends NeuralClassificationModel[MultilayerPerceptronClassificationModel]
     with MultilayerPerceptronParams
     with BlockParams {

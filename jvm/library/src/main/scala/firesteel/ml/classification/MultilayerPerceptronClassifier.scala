@@ -5,8 +5,8 @@ import org.apache.spark.ml.{classification => spark}
 
 import firesteel.ml.params.BlockParams
 import firesteel.ml.persistence.SavedStage
-import firesteel.nn.io.Learned
-import firesteel.train.fullbatch.Averaging
+import firesteel.nn.io.NetworkWeights
+import firesteel.train.fullbatch.LossAveraging
 
 /**
  * A drop-in replacement for Spark's classifier of the same name, which trains on native kernels. By
@@ -17,7 +17,7 @@ class MultilayerPerceptronClassifier(override val uid: String)
     extends NeuralClassifier[
       MultilayerPerceptronClassifier,
       MultilayerPerceptronClassificationModel]
-    with MultilayerPerceptronFitting[MultilayerPerceptronClassifier]
+    with MultilayerPerceptronEstimator[MultilayerPerceptronClassifier]
     with BlockParams {
 
   def this() = this(Identifiable.randomUID("mlpc"))
@@ -25,10 +25,10 @@ class MultilayerPerceptronClassifier(override val uid: String)
   def setBlockSize(value: Int): this.type = set(blockSize, value)
   def setLossAveraging(value: String): this.type = set(lossAveraging, value)
 
-  private[firesteel] override def averaging: Averaging =
-    if ($(lossAveraging) == "row") Averaging.ByRow else Averaging.ByBlock($(blockSize))
+  private[firesteel] override def averaging: LossAveraging =
+    if ($(lossAveraging) == "row") LossAveraging.ByRow else LossAveraging.ByBlock($(blockSize))
 
-  private[firesteel] override def model(learned: Learned): MultilayerPerceptronClassificationModel =
+  private[firesteel] override def model(learned: NetworkWeights): MultilayerPerceptronClassificationModel =
     new MultilayerPerceptronClassificationModel(uid, learned)
 }
 

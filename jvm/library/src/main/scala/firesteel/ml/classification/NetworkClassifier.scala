@@ -7,7 +7,7 @@ import org.apache.spark.ml.util.{Identifiable, MLReadable, MLReader}
 import firesteel.ml.params.NetworkParams
 import firesteel.ml.persistence.SavedStage
 import firesteel.nn.Network
-import firesteel.nn.io.Learned
+import firesteel.nn.io.NetworkWeights
 
 /**
  * A classifier that trains any network of `firesteel.nn` which ends in logits. Its inputs may be
@@ -15,7 +15,7 @@ import firesteel.nn.io.Learned
  */
 final class NetworkClassifier(override val uid: String)
     extends NeuralClassifier[NetworkClassifier, NetworkClassificationModel]
-    with NetworkFitting[NetworkClassifier] {
+    with NetworkEstimator[NetworkClassifier] {
 
   def this() = this(Identifiable.randomUID("netc"))
 
@@ -30,7 +30,7 @@ final class NetworkClassifier(override val uid: String)
   def toModel(running: Network): NetworkClassificationModel =
     withWeights(running)(_.modelOf(_)).setParent(this)
 
-  private[firesteel] override def model(learned: Learned): NetworkClassificationModel =
+  private[firesteel] override def model(learned: NetworkWeights): NetworkClassificationModel =
     new NetworkClassificationModel(uid, learned)
 }
 
@@ -46,7 +46,7 @@ object NetworkClassifier extends MLReadable[NetworkClassifier] {
 /** A trained [[NetworkClassifier]]. */
 class NetworkClassificationModel private[firesteel] (
     override val uid: String,
-    private[firesteel] val learned: Learned)
+    private[firesteel] val learned: NetworkWeights)
     extends NeuralClassificationModel[NetworkClassificationModel] with NetworkParams {
 
   // This applies to models saved before the param existed. Others get their estimator's default.

@@ -14,7 +14,7 @@ import org.apache.spark.sql.{DataFrame, Dataset}
 import firesteel.data.{Columns, ResolvedColumn}
 import firesteel.ml.params.{ClassificationParams, ClassificationSetters}
 import firesteel.ml.scoring.OutputColumn
-import firesteel.nn.io.Learned
+import firesteel.nn.io.NetworkWeights
 import firesteel.objective.{Classification, CustomObjective, Objective}
 
 /**
@@ -25,24 +25,24 @@ abstract class NeuralClassifier[
     E <: NeuralClassifier[E, M],
     M <: NeuralClassificationModel[M]] private[firesteel] ()
     extends ProbabilisticClassifier[Vector, E, M]
-    with Fitting[E]
+    with NeuralEstimator[E]
     with ClassificationSetters[E] {
 
-  private[firesteel] def model(learned: Learned): M
+  private[firesteel] def model(learned: NetworkWeights): M
 
   override def copy(extra: ParamMap): E = copied(extra).asStage
 
   override def transformSchema(schema: StructType): StructType = {
     checkInputs(schema)
     val several = Classification.hasSeveralLabels($(loss), labelColumn(schema))
-    val scores = Seq(rawPredictionCol, probabilityCol).flatMap(filled)
-    val prediction = filled(predictionCol).map(OutputColumn.predictionField(_, several))
+    val scores = Seq(rawPredictionCol, probabilityCol).flatMap(nonEmptyValue)
+    val prediction = nonEmptyValue(predictionCol).map(OutputColumn.predictionField(_, several))
     val added = scores.map(OutputColumn.vectorField(_, None)) ++ prediction ++ activationsField
     Columns.appended(schema, added)
   }
 
   override def fit(dataset: Dataset[_]): M = {
-    val complete: NeuralClassifier[E, M] = completed(dataset)
+    val complete: NeuralClassifier[E, M] = withInferredParams(dataset)
     complete.train(dataset).setParent(this)
   }
 
@@ -59,7 +59,7 @@ abstract class NeuralClassifier[
   }
 
   /** Creates a model with this estimator's params and these weights. */
-  private[firesteel] final def modelOf(learned: Learned): M = {
+  private[firesteel] final def modelOf(learned: NetworkWeights): M = {
     checkedObjective
     copyValues(model(learned))
   }
@@ -84,7 +84,7 @@ abstract class NeuralClassifier[
 /** A trained classifier. Any number of threads may score with it. */
 abstract class NeuralClassificationModel[M <: NeuralClassificationModel[M]] private[firesteel] ()
     extends ProbabilisticClassificationModel[Vector, M]
-    with Scoring[M, ClassificationTrainingSummary]
+    with NeuralModel[M, ClassificationTrainingSummary]
     with ClassificationParams
     with MLWritable {
 
@@ -124,18 +124,18 @@ abstract class NeuralClassificationModel[M <: NeuralClassificationModel[M]] priv
   private[firesteel] final override def predictions: Seq[OutputColumn] = {
     val classification = objective
     get(thresholds).foreach(classification.checkThresholds)
-    val raw = filled(rawPredictionCol).map(OutputColumn.rawScores(_, classification))
-    val probability = filled(probabilityCol).map(OutputColumn.probabilities(_, classification))
+    val raw = nonEmptyValue(rawPredictionCol).map(OutputColumn.rawScores(_, classification))
+    val probability = nonEmptyValue(probabilityCol).map(OutputColumn.probabilities(_, classification))
     val prediction =
-      filled(predictionCol).map(OutputColumn.decisions(_, classification, get(thresholds)))
+      nonEmptyValue(predictionCol).map(OutputColumn.decisions(_, classification, get(thresholds)))
     Seq(raw, probability, prediction).flatten
   }
 
-  private[firesteel] final def classified(dataset: Dataset[_]): Classified = {
+  private[firesteel] final def classified(dataset: Dataset[_]): ClassifiedRows = {
     requireRowOutput("evaluate")
-    val complete = copy(completing(probabilityCol, predictionCol))
-    val weight = filled(weightCol).filter(Columns.exists(dataset.schema, _))
-    Classified(complete.transform(dataset), complete.getPredictionCol, $(labelCol), weight, skips)
+    val complete = copy(namesForUnnamed(probabilityCol, predictionCol))
+    val weight = nonEmptyValue(weightCol).filter(Columns.exists(dataset.schema, _))
+    ClassifiedRows(complete.transform(dataset), complete.getPredictionCol, $(labelCol), weight, skips)
   }
 
   /**

@@ -4,7 +4,7 @@ import org.apache.spark.ml.param.shared.HasBlockSize
 import org.apache.spark.ml.param.Param
 
 /** The params that reproduce the objective of Spark's perceptron under `l-bfgs` and `gd`. */
-private[firesteel] trait BlockParams extends Declaring with HasBlockSize {
+private[firesteel] trait BlockParams extends ParamHelpers with HasBlockSize {
   setDefault(blockSize -> 128)
 
   final val lossAveraging: Param[String] = withDefault(

@@ -8,7 +8,7 @@ import firesteel.nn.io.ModuleJson
 import firesteel.task.NetworkSpec
 
 /** The params of every stage that runs a network, whether or not it also trains one. */
-private[firesteel] trait RunParams extends Declaring with HasHandleInvalid {
+private[firesteel] trait ComputeParams extends ParamHelpers with HasHandleInvalid {
   final val precision: Param[String] = withDefault(
     Precision.Float.name,
     new ChoiceParam(
@@ -76,7 +76,7 @@ private[firesteel] trait RunParams extends Declaring with HasHandleInvalid {
    * A param's value as a model or a checkpoint saves it, in JSON. Threads and engines are left out,
    * because they belong to one run on one cluster.
    */
-  private[firesteel] final def lasting(param: Param[Any], value: Any): Option[String] =
+  private[firesteel] final def savedJson(param: Param[Any], value: Any): Option[String] =
     value match {
       case _ if param == numThreads || param == engine => None
       case module: Module => Some(ModuleJson.encode(module, engines = false))
@@ -84,7 +84,7 @@ private[firesteel] trait RunParams extends Declaring with HasHandleInvalid {
     }
 }
 
-private[firesteel] trait ComputeSetters[S] extends RunParams with Setters[S] {
+private[firesteel] trait ComputeSetters[S] extends ComputeParams with Setters[S] {
   def setPrecision(value: String): S = withParam(precision, value)
   def setEngine(value: String): S = withParam(engine, value)
   def setNumThreads(value: Int): S = withParam(numThreads, value)

@@ -45,9 +45,9 @@ private[firesteel] trait LabelParams
 
   /** The output columns that a model of this label will add. */
   private[firesteel] final def classFields(label: TableColumn): Seq[StructField] = {
-    val scores = Seq(rawPredictionCol, probabilityCol).flatMap(filled)
+    val scores = Seq(rawPredictionCol, probabilityCol).flatMap(nonEmptyValue)
     scores.map(OutputColumn.vectorField(_, None)) ++
-      filled(predictionCol).map(OutputColumn.predictionField(_, label.kind.isList)) ++
-      filled(predictedLabelCol).map(StructField(_, label.found.dataType))
+      nonEmptyValue(predictionCol).map(OutputColumn.predictionField(_, label.kind.isList)) ++
+      nonEmptyValue(predictedLabelCol).map(StructField(_, label.found.dataType))
   }
 }

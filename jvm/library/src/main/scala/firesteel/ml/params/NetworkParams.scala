@@ -7,7 +7,7 @@ import firesteel.data.Preparation
 import firesteel.nn._
 import firesteel.nn.plan.{Input, InputUse, Names}
 
-/** Any network of `firesteel.nn`, and the rows that it takes. */
+/** The params that describe a network of `firesteel.nn`, its inputs and its initial weights. */
 private[firesteel] trait NetworkParams extends CustomLossParams with StandardizationParams {
   setDefault(
     solver -> "adam",
@@ -108,8 +108,8 @@ private[firesteel] trait NetworkParams extends CustomLossParams with Standardiza
       (names: Array[String]) => names.forall(_.stripSuffix(".").nonEmpty)))
   final def getFrozen: Array[String] = $(frozen)
 
-  private[firesteel] final override def formerlyOff: Seq[BooleanParam] =
-    super.formerlyOff :+ applyExifOrientation
+  private[firesteel] final override def flagsOffInOldCheckpoints: Seq[BooleanParam] =
+    super.flagsOffInOldCheckpoints :+ applyExifOrientation
 
   private[firesteel] final override def module: Module = {
     require(

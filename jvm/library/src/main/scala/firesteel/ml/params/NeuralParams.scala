@@ -91,7 +91,7 @@ private[firesteel] trait NeuralParams extends SupervisedParams with HasFeaturesC
 
   /** The same for one row, or for one step if the layer gives a sequence. */
   private[firesteel] final def activationsVector: Option[StructField] =
-    filled(outputLayer).map { layer =>
+    nonEmptyValue(outputLayer).map { layer =>
       require($(outputCol).nonEmpty, "outputLayer needs a name in outputCol.")
       OutputColumn.vectorField($(outputCol), if (isShaped) Some(sizeOf(layer)) else None)
     }

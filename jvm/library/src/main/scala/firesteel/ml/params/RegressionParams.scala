@@ -71,7 +71,7 @@ private[firesteel] trait RegressionParams extends NeuralParams with Standardizat
     val readsItself = $(labelCol).equalsIgnoreCase($(featuresCol)) && inputUses.exists(use =>
       !use.isNamed && !use.isIds)
     require(
-      readsItself || filled(reconstructionCol).isEmpty,
+      readsItself || nonEmptyValue(reconstructionCol).isEmpty,
       "reconstructionCol is for an autoencoder. Set labelCol to the same column as featuresCol.")
     readsItself
   }

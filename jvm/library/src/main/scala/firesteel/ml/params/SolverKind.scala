@@ -4,7 +4,7 @@ import org.apache.spark.ml.param.Param
 
 import firesteel.nn.runtime.{Factors, UpdateRule}
 import firesteel.train.{RoundSizes, Solver}
-import firesteel.train.fullbatch.{Averaging, FullBatch}
+import firesteel.train.fullbatch.{LossAveraging, FullBatch}
 import firesteel.train.rounds.{MiniBatchSolver, LearningRateSchedule}
 
 /**
@@ -20,7 +20,7 @@ private[firesteel] final case class SolverKind(
     stepSize: Double,
     countsEpochs: Boolean,
     reads: SolverParams => Seq[Param[_]],
-    build: (SolverParams, Averaging) => Solver)
+    build: (SolverParams, LossAveraging) => Solver)
 
 private[firesteel] object SolverKind {
   val DefaultStepSize: Double = 0.03
@@ -31,7 +31,7 @@ private[firesteel] object SolverKind {
    */
   val all: Seq[SolverKind] = Seq(
     fullBatch("l-bfgs", _ => Nil) { (stage, averaging) =>
-      FullBatch.QuasiNewton(stage.getMaxIter, stage.getTol, stage.getRegParam, averaging)
+      FullBatch.LbfgsSolver(stage.getMaxIter, stage.getTol, stage.getRegParam, averaging)
     },
     fullBatch("gd", stage => Seq(stage.stepSize)) { (stage, averaging) =>
       val stepSize = stage.chosenStepSize
@@ -52,7 +52,7 @@ private[firesteel] object SolverKind {
   def named(name: String): SolverKind = all.find(_.name == name).get
 
   private def fullBatch(name: String, specificParams: SolverParams => Seq[Param[_]])(
-      build: (SolverParams, Averaging) => Solver): SolverKind = {
+      build: (SolverParams, LossAveraging) => Solver): SolverKind = {
     def shared(stage: SolverParams): Seq[Param[_]] =
       Seq("tol", "blockSize", "lossAveraging").filter(stage.hasParam).map(stage.getParam)
     SolverKind(

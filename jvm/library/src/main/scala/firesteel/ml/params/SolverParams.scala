@@ -5,7 +5,7 @@ import org.apache.spark.ml.param.shared._
 
 /** The params of the optimizer, of its learning-rate schedule, and of distributed training. */
 private[firesteel] trait SolverParams
-    extends Declaring
+    extends ParamHelpers
     with HasSeed
     with HasMaxIter
     with HasTol

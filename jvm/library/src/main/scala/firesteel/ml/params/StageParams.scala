@@ -9,7 +9,7 @@ import firesteel.data.{Columns, ResolvedColumn}
 
 /** The params that every estimator and its model have. */
 private[firesteel] trait StageParams
-    extends RunParams
+    extends ComputeParams
     with SolverParams
     with HasWeightCol
     with HasValidationIndicatorCol {
@@ -34,7 +34,7 @@ private[firesteel] trait StageParams
 
   /** The column of row weights, if `weightCol` is set. It throws if that is missing or not numeric. */
   private[firesteel] final def weightOf(schema: StructType): Option[ResolvedColumn] =
-    filled(weightCol).map { name =>
+    nonEmptyValue(weightCol).map { name =>
       val found = Columns.find(schema, name, "weightCol")
       found.expect(found.isNumeric, "numeric")
     }
@@ -44,7 +44,7 @@ private[firesteel] trait StageParams
    * weights.
    */
   private[firesteel] final def weightIn(dataset: Dataset[_]): Option[ResolvedColumn] =
-    if (filled(weightCol).exists(Columns.exists(dataset.schema, _))) weightOf(dataset.schema)
+    if (nonEmptyValue(weightCol).exists(Columns.exists(dataset.schema, _))) weightOf(dataset.schema)
     else None
 }
 

@@ -19,6 +19,6 @@ private[firesteel] trait StandardizationParams extends NeuralParams {
 
   private[firesteel] final override def standardizes: Boolean = $(standardization)
 
-  private[firesteel] override def formerlyOff: Seq[BooleanParam] =
-    super.formerlyOff :+ standardization
+  private[firesteel] override def flagsOffInOldCheckpoints: Seq[BooleanParam] =
+    super.flagsOffInOldCheckpoints :+ standardization
 }

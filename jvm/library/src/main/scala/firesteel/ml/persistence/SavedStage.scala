@@ -15,7 +15,7 @@ import org.apache.spark.ml.util.MLReader
 import org.apache.spark.sql.SparkSession
 
 import firesteel.{Json, Messages}
-import firesteel.nn.io.{Learned, SafetensorsReader}
+import firesteel.nn.io.{NetworkWeights, SafetensorsReader}
 import firesteel.nn.plan.FlatGraph
 import firesteel.nn.tensors.Heap
 
@@ -51,13 +51,13 @@ private[firesteel] final class SavedStage private (val spark: SparkSession, requ
     else refuse(s"its metadata is damaged: it lacks $name. $Mend")
 
   /** Reads the weights. `graph` is the network that the saved params describe. */
-  def weights(graph: => FlatGraph): Learned = {
+  def weights(graph: => FlatGraph): NetworkWeights = {
     val described = withParamErrors(graph)
     val file = new Path(folder, WeightFiles.InModel)
     val length = lengthOf(WeightFiles.InModel)
     val in = new CheckedInputStream(files.open(file), new CRC32C)
     val learned =
-      try Learned.read(new SafetensorsReader(in, length, file.toString), described)
+      try NetworkWeights.read(new SafetensorsReader(in, length, file.toString), described)
       finally in.close()
     if (in.getChecksum.getValue != metadata.path(ChecksumKey).asLong(-1)) {
       refuse(s"its weights are damaged, or not those that were saved with it. $Mend")

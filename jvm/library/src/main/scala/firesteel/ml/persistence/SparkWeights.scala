@@ -3,7 +3,7 @@ package firesteel.ml.persistence
 import org.apache.spark.ml.classification.FiresteelShim
 
 import firesteel.nn.{Precision, Slice}
-import firesteel.nn.io.{ImpossibleValues, Learned}
+import firesteel.nn.io.{WeightCheck, NetworkWeights}
 import firesteel.nn.plan.FlatGraph
 import firesteel.nn.tensors.Values
 
@@ -17,7 +17,7 @@ import firesteel.nn.tensors.Values
 private[firesteel] object SparkWeights {
 
   /** The random initial weights that Spark's perceptron has for this seed. */
-  def initial(graph: FlatGraph, seed: Long): Learned = {
+  def initial(graph: FlatGraph, seed: Long): NetworkWeights = {
     val random = FiresteelShim.xorShiftRandom(seed)
     val weights = blank(graph).weights.toDoubles
     for (matrix <- matrices(graph)) {
@@ -41,20 +41,20 @@ private[firesteel] object SparkWeights {
       graph: FlatGraph,
       what: String,
       weights: Array[Double],
-      runsIn: Precision = Precision.Double): Learned = {
+      runsIn: Precision = Precision.Double): NetworkWeights = {
     require(
       weights.length == graph.weights.length,
       s"$what has ${weights.length} values, but these layers need ${graph.weights.length}.")
-    val state = Learned.drawn(graph, Precision.Float, 0L, graph.weights.slices.toSet).state
-    val learned = Learned(Values.of(transposed(weights, graph, _.shape.pixels)), state)
-    ImpossibleValues.refuse(learned, graph, runsIn, what.replaceFirst("^The", "the"))
+    val state = NetworkWeights.initialised(graph, Precision.Float, 0L, graph.weights.slices.toSet).state
+    val learned = NetworkWeights(Values.of(transposed(weights, graph, _.shape.pixels)), state)
+    WeightCheck.checked(learned, graph, runsIn, what.replaceFirst("^The", "the"))
   }
 
   def fromNetwork(graph: FlatGraph, weights: Values): Array[Double] =
     transposed(weights.toDoubles, graph, _.shape.channels)
 
-  private def blank(graph: FlatGraph): Learned =
-    Learned.drawn(graph, Precision.Double, 0L, matrices(graph).toSet)
+  private def blank(graph: FlatGraph): NetworkWeights =
+    NetworkWeights.initialised(graph, Precision.Double, 0L, matrices(graph).toSet)
 
   private def matrices(graph: FlatGraph): Seq[Slice] =
     graph.weights.slices.filter(_.shape.rank == 2)

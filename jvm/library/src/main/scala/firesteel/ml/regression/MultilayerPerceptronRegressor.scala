@@ -6,7 +6,7 @@ import org.apache.spark.ml.util.{Identifiable, MLReadable, MLReader}
 
 import firesteel.ml.params.MultilayerPerceptronParams
 import firesteel.ml.persistence.{SavedStage, SparkWeights}
-import firesteel.nn.io.Learned
+import firesteel.nn.io.NetworkWeights
 
 /**
  * A multilayer perceptron for regression. It has the hidden layers of
@@ -14,14 +14,14 @@ import firesteel.nn.io.Learned
  */
 final class MultilayerPerceptronRegressor(override val uid: String)
     extends NeuralRegressor[MultilayerPerceptronRegressor, MultilayerPerceptronRegressionModel]
-    with MultilayerPerceptronFitting[MultilayerPerceptronRegressor] {
+    with MultilayerPerceptronEstimator[MultilayerPerceptronRegressor] {
 
   def this() = this(Identifiable.randomUID("mlpr"))
 
   def setStandardization(value: Boolean): this.type = set(standardization, value)
 
   private[firesteel] override def model(
-      learned: Learned,
+      learned: NetworkWeights,
       predictsVectors: Boolean): MultilayerPerceptronRegressionModel =
     new MultilayerPerceptronRegressionModel(uid, learned, predictsVectors)
 }
@@ -38,7 +38,7 @@ object MultilayerPerceptronRegressor extends MLReadable[MultilayerPerceptronRegr
 /** A trained [[MultilayerPerceptronRegressor]]. */
 class MultilayerPerceptronRegressionModel private[firesteel] (
     override val uid: String,
-    private[firesteel] val learned: Learned,
+    private[firesteel] val learned: NetworkWeights,
     private[firesteel] val predictsVectors: Boolean)
     extends NeuralRegressionModel[MultilayerPerceptronRegressionModel]
     with MultilayerPerceptronParams {

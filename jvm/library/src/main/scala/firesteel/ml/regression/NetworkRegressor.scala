@@ -7,7 +7,7 @@ import org.apache.spark.ml.util.{Identifiable, MLReadable, MLReader}
 import firesteel.ml.params.NetworkParams
 import firesteel.ml.persistence.SavedStage
 import firesteel.nn.Network
-import firesteel.nn.io.Learned
+import firesteel.nn.io.NetworkWeights
 
 /**
  * A regressor that trains any network of `firesteel.nn` to predict a number, a vector, or its own
@@ -15,7 +15,7 @@ import firesteel.nn.io.Learned
  */
 final class NetworkRegressor(override val uid: String)
     extends NeuralRegressor[NetworkRegressor, NetworkRegressionModel]
-    with NetworkFitting[NetworkRegressor] {
+    with NetworkEstimator[NetworkRegressor] {
 
   def this() = this(Identifiable.randomUID("netr"))
 
@@ -32,7 +32,7 @@ final class NetworkRegressor(override val uid: String)
     withWeights(running)(_.modelOf(_)).setParent(this)
 
   private[firesteel] override def model(
-      learned: Learned,
+      learned: NetworkWeights,
       predictsVectors: Boolean): NetworkRegressionModel =
     new NetworkRegressionModel(uid, learned, predictsVectors)
 }
@@ -49,7 +49,7 @@ object NetworkRegressor extends MLReadable[NetworkRegressor] {
 /** A trained [[NetworkRegressor]]. */
 class NetworkRegressionModel private[firesteel] (
     override val uid: String,
-    private[firesteel] val learned: Learned,
+    private[firesteel] val learned: NetworkWeights,
     private[firesteel] val predictsVectors: Boolean)
     extends NeuralRegressionModel[NetworkRegressionModel] with NetworkParams {
 

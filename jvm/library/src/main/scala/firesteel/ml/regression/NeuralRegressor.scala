@@ -11,7 +11,7 @@ import firesteel.data.{Columns, Preparation, ResolvedColumn}
 import firesteel.ml.params.{RegressionSetters, RowErrorSetters}
 import firesteel.ml.regression.RowErrors
 import firesteel.ml.scoring.OutputColumn
-import firesteel.nn.io.Learned
+import firesteel.nn.io.NetworkWeights
 import firesteel.objective.Regression
 
 /**
@@ -23,10 +23,10 @@ abstract class NeuralRegressor[
     E <: NeuralRegressor[E, M],
     M <: NeuralRegressionModel[M]] private[firesteel] ()
     extends Regressor[Vector, E, M]
-    with Fitting[E]
+    with NeuralEstimator[E]
     with RegressionSetters[E] {
 
-  private[firesteel] def model(learned: Learned, predictsVectors: Boolean): M
+  private[firesteel] def model(learned: NetworkWeights, predictsVectors: Boolean): M
 
   override def copy(extra: ParamMap): E = copied(extra).asStage
 
@@ -35,15 +35,15 @@ abstract class NeuralRegressor[
     // A custom loss may take several outputs for a label that is one number.
     val vectors =
       hasVectorLabel(schema) || (userLoss.nonEmpty && isShaped && spec.outputShape.size > 1)
-    val prediction = filled(predictionCol).map(OutputColumn.predictionField(_, vectors))
+    val prediction = nonEmptyValue(predictionCol).map(OutputColumn.predictionField(_, vectors))
     val reconstruction =
-      if (isAutoencoder) filled(reconstructionCol).map(OutputColumn.vectorField(_, None)) else None
-    val error = filled(errorCol).map(RowErrors.field)
+      if (isAutoencoder) nonEmptyValue(reconstructionCol).map(OutputColumn.vectorField(_, None)) else None
+    val error = nonEmptyValue(errorCol).map(RowErrors.field)
     Columns.appended(schema, prediction.toSeq ++ reconstruction ++ activationsField ++ error)
   }
 
   override def fit(dataset: Dataset[_]): M = {
-    val complete: NeuralRegressor[E, M] = completed(dataset)
+    val complete: NeuralRegressor[E, M] = withInferredParams(dataset)
     complete.train(dataset).setParent(this)
   }
 
@@ -61,7 +61,7 @@ abstract class NeuralRegressor[
    * Creates a model with this estimator's params and these weights. There is no label to show the
    * prediction's type, so a single output becomes a number.
    */
-  private[firesteel] final def modelOf(learned: Learned): M =
+  private[firesteel] final def modelOf(learned: NetworkWeights): M =
     copyValues(model(learned, predictsVectors = spec.outputShape.size > 1))
 
   private def hasVectorLabel(schema: StructType): Boolean = !labelColumn(schema).exists(_.isNumeric)
@@ -70,7 +70,7 @@ abstract class NeuralRegressor[
 /** A trained regressor. Its prediction is a vector, unless its label was a number. */
 abstract class NeuralRegressionModel[M <: NeuralRegressionModel[M]] private[firesteel] ()
     extends RegressionModel[Vector, M]
-    with Scoring[M, RegressionTrainingSummary]
+    with NeuralModel[M, RegressionTrainingSummary]
     with RowErrorSetters[M]
     with MLWritable {
 
@@ -100,12 +100,12 @@ abstract class NeuralRegressionModel[M <: NeuralRegressionModel[M]] private[fire
   override def transform(dataset: Dataset[_]): DataFrame =
     labelForErrors(dataset.schema).fold(scored(dataset)) { label =>
       transformSchema(dataset.schema)
-      val complete: NeuralRegressionModel[M] = copy(completing(predictionCol))
+      val complete: NeuralRegressionModel[M] = copy(namesForUnnamed(predictionCol))
       val rows = complete.scored(dataset)
       val prediction = Columns.find(rows.schema, complete.getPredictionCol, "predictionCol")
       val errors = RowErrors.ofLabel(prediction.column, label, chosenLoss, labelSize, skips)
       val withErrors = rows.withColumn($(errorCol), errors)
-      if (filled(predictionCol).isEmpty) withErrors.drop(complete.getPredictionCol) else withErrors
+      if (nonEmptyValue(predictionCol).isEmpty) withErrors.drop(complete.getPredictionCol) else withErrors
     }
 
   def summary: RegressionTrainingSummary = trainingSummary
@@ -115,16 +115,16 @@ abstract class NeuralRegressionModel[M <: NeuralRegressionModel[M]] private[fire
   override def write: MLWriter = writer(Map(NeuralRegressionModel.VectorFlag -> predictsVectors))
 
   private[firesteel] final override def predictions: Seq[OutputColumn] = {
-    val prediction = filled(predictionCol).toSeq.map { name =>
+    val prediction = nonEmptyValue(predictionCol).toSeq.map { name =>
       OutputColumn.plain(OutputColumn.predictionField(name, predictsVectors, Some(numOutputs)))
     }
     def ofFeatures: Preparation = preparation(scorer.spec.graph.inputs.head)
     if (!isAutoencoder) prediction
-    else prediction ++ filled(reconstructionCol).map(RowErrors.reconstruction(_, ofFeatures))
+    else prediction ++ nonEmptyValue(reconstructionCol).map(RowErrors.reconstruction(_, ofFeatures))
   }
 
   private[firesteel] final override def afterActivations: Seq[OutputColumn] =
-    if (isAutoencoder) filled(errorCol).toSeq.map(RowErrors.ofFeatures(_, chosenLoss, numOutputs))
+    if (isAutoencoder) nonEmptyValue(errorCol).toSeq.map(RowErrors.ofFeatures(_, chosenLoss, numOutputs))
     else Nil
 
   private def labelSize: Int = chosenLoss.targetShape(scorer.spec.outputShape).size
@@ -134,7 +134,7 @@ abstract class NeuralRegressionModel[M <: NeuralRegressionModel[M]] private[fire
    * operator instead.
    */
   private def labelForErrors(schema: StructType): Option[ResolvedColumn] =
-    if (isAutoencoder || filled(errorCol).isEmpty) None
+    if (isAutoencoder || nonEmptyValue(errorCol).isEmpty) None
     else {
       requireRowOutput("errorCol")
       Some(Regression.checked(Columns.find(schema, $(labelCol), "labelCol, which errorCol needs,")))
@@ -142,8 +142,8 @@ abstract class NeuralRegressionModel[M <: NeuralRegressionModel[M]] private[fire
 
   private[firesteel] final def residuals(dataset: Dataset[_]): Residuals = {
     requireRowOutput("evaluate")
-    val complete = copy(completing(predictionCol))
-    if (!filled(weightCol).forall(Columns.exists(dataset.schema, _))) complete.clear(weightCol)
+    val complete = copy(namesForUnnamed(predictionCol))
+    if (!nonEmptyValue(weightCol).forall(Columns.exists(dataset.schema, _))) complete.clear(weightCol)
     val objective = objectiveFor(scorer.spec.outputShape, predictsVectors)
     val rows = complete.examples(dataset.schema, labelsOf(dataset.schema, objective))
     new Residuals(complete.transform(dataset), complete.getPredictionCol, $(labelCol), rows)

@@ -4,14 +4,14 @@ import org.apache.spark.sql.DataFrame
 
 import firesteel.data.{Columns, Examples, Source}
 import firesteel.task.KryoSafe
-import firesteel.train.Solution
+import firesteel.train.TrainingResult
 
 /**
  * A regressor's error metrics on a dataset, weighted by `weightCol`. For a vector label they are
  * averaged over its elements. All are computed in one Spark job, when the first is read.
  */
 class RegressionSummary private[firesteel] (residuals: Residuals) {
-  private lazy val totals: Errors = residuals.totals
+  private lazy val totals: ErrorSums = residuals.totals
 
   def predictions: DataFrame = residuals.predictions
   def predictionCol: String = residuals.predictionCol
@@ -32,7 +32,7 @@ class RegressionSummary private[firesteel] (residuals: Residuals) {
 /** The summary on the training rows, with the history of the fit added. */
 final class RegressionTrainingSummary private[firesteel] (
     residuals: Residuals,
-    private[firesteel] val solution: Solution)
+    private[firesteel] val solution: TrainingResult)
     extends RegressionSummary(residuals) with TrainingRecord {
 
   /** The loss at the start, and after each epoch or iteration. */
@@ -47,13 +47,13 @@ private[firesteel] final class Residuals(
     val labelCol: String,
     examples: Examples) {
 
-  def totals: Errors = {
+  def totals: ErrorSums = {
     val found = Columns.find(predictions.schema, predictionCol, "predictionCol")
     val predicted = Source.numberOrNumbers(found)
     val read = predicted.reader
     val rows = examples.beside(predictions, predicted.column) { (example, row, position) =>
       val label = example.target.getOrElse(example.inputs.head)
-      Errors.of(label.toArray, read(row, position).toArray, example.weight)
+      ErrorSums.of(label.toArray, read(row, position).toArray, example.weight)
     }
     val counted = rows.flatMap(_.toOption).filter(_.weight > 0)
     val sums = KryoSafe.collect(counted.mapPartitions(_.reduceLeftOption(_.add(_)).iterator))
@@ -69,7 +69,7 @@ private[firesteel] final class Residuals(
  * Weighted sums of the errors of some rows. `means` and `deviations` are the labels' means and
  * their summed squared deviations, which `add` pools exactly.
  */
-private[firesteel] final case class Errors(
+private[firesteel] final case class ErrorSums(
     rows: Long,
     weight: Double,
     squared: Double,
@@ -77,7 +77,7 @@ private[firesteel] final case class Errors(
     means: Array[Double],
     deviations: Double) {
 
-  def add(other: Errors): Errors = {
+  def add(other: ErrorSums): ErrorSums = {
     val share = other.weight / (weight + other.weight)
     val joined = means.clone()
     var gaps = 0.0
@@ -86,7 +86,7 @@ private[firesteel] final case class Errors(
       joined(at) += share * gap
       gaps += gap * gap
     }
-    Errors(
+    ErrorSums(
       rows + other.rows,
       weight + other.weight,
       squared + other.squared,
@@ -96,8 +96,8 @@ private[firesteel] final case class Errors(
   }
 }
 
-private[firesteel] object Errors {
-  def of(label: Array[Double], prediction: Array[Double], weight: Double): Errors = {
+private[firesteel] object ErrorSums {
+  def of(label: Array[Double], prediction: Array[Double], weight: Double): ErrorSums = {
     require(
       prediction.length == label.length,
       s"The network has ${prediction.length} outputs for a label of ${label.length} values, which " +
@@ -109,6 +109,6 @@ private[firesteel] object Errors {
       squared += error * error
       absolute += error.abs
     }
-    Errors(1L, weight, weight * squared, weight * absolute, label, 0.0)
+    ErrorSums(1L, weight, weight * squared, weight * absolute, label, 0.0)
   }
 }

@@ -36,10 +36,10 @@ private[firesteel] object RowErrors {
       labelSize: Int,
       skips: Boolean): Column = {
     val name = label.name
-    val error: UDF2[Any, Any, java.lang.Double] = (own, wanted) => {
+    val error: UDF2[Any, Any, java.lang.Double] = (predicted, actual) => {
       val found = for {
-        outputs <- numbers(own)
-        targets <- numbers(wanted) if !targets.exists(_.isNaN)
+        outputs <- numbers(predicted)
+        targets <- numbers(actual) if !targets.exists(_.isNaN)
         if !skips || targets.length == labelSize
       } yield {
         require(

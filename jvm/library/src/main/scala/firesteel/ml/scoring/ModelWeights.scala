@@ -6,7 +6,7 @@ import org.apache.spark.TaskContext
 
 import firesteel.bridge.NativeCache
 import firesteel.nn.Network
-import firesteel.nn.io.Learned
+import firesteel.nn.io.NetworkWeights
 import firesteel.nn.runtime.SharedWeights
 import firesteel.task.{BroadcastRef, IdleNetworks, NetworkSpec}
 
@@ -17,13 +17,13 @@ import firesteel.task.{BroadcastRef, IdleNetworks, NetworkSpec}
  * @param stays whether the shared copy is kept between jobs
  */
 private[firesteel] final class ModelWeights(
-    learned: BroadcastRef[Learned],
+    learned: BroadcastRef[NetworkWeights],
     cacheKey: Option[UUID],
     stays: Boolean = true)
     extends Serializable {
 
   /** Starts a network with its own copy of the weights. The caller closes it. */
-  def start(spec: NetworkSpec): Network = Network.started(spec.start())(_.setLearned(learned.value))
+  def start(spec: NetworkSpec): Network = Network.started(spec.start())(_.loadValues(learned.value))
 
   /** Starts a network that is closed, at the latest, when the present task ends. */
   def startInTask(spec: NetworkSpec): Network = {
@@ -40,7 +40,7 @@ private[firesteel] final class ModelWeights(
       leased
     }
     val network = spec.startInTask()
-    lease.fold(network.setLearned(weights))(shared => network.setLearned(weights, shared.value))
+    lease.fold(network.loadValues(weights))(shared => network.loadValues(weights, shared.value))
     network
   }
 }

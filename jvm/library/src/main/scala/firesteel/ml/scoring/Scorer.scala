@@ -8,8 +8,8 @@ import org.apache.spark.ml.linalg.Vector
 
 import firesteel.data.{Blocks, InputSources, InvalidRow}
 import firesteel.nn.{DenseTensor, Network, OutputSteps, Tensor}
-import firesteel.nn.io.Learned
-import firesteel.task.{BroadcastRef, NetworkSpec, Shipped}
+import firesteel.nn.io.NetworkWeights
+import firesteel.task.{BroadcastRef, NetworkSpec, KryoSafeBroadcast}
 
 /**
  * Scores with one trained network: single rows in this JVM, and datasets through a [[ScoringJob]].
@@ -19,10 +19,10 @@ import firesteel.task.{BroadcastRef, NetworkSpec, Shipped}
  */
 private[firesteel] final class Scorer(
     val spec: NetworkSpec,
-    learned: Learned,
+    learned: NetworkWeights,
     isResident: Boolean) {
   private val rounded = learned.in(spec.precision)
-  private val pool = new NetworkPool(() => Network.started(spec.start())(_.setLearned(rounded)))
+  private val pool = new NetworkPool(() => Network.started(spec.start())(_.loadValues(rounded)))
   private var shipped: Option[(SparkContext, ModelWeights)] = None
 
   /** Whether the network gives a vector for each step, and not one for each row. */
@@ -36,7 +36,7 @@ private[firesteel] final class Scorer(
   def write(out: OutputStream): Unit = rounded.write(out, spec.graph)
 
   /** The part of the network that these columns need. */
-  def giving(columns: Seq[OutputColumn]): NetworkSpec = {
+  def specFor(columns: Seq[OutputColumn]): NetworkSpec = {
     val layers = columns.flatMap(_.layers).distinct
     if (layers == spec.emitted) spec else spec.copy(emitted = layers)
   }
@@ -51,7 +51,7 @@ private[firesteel] final class Scorer(
       skip: Boolean,
       added: Seq[OutputColumn]): ScoringJob = {
     val skipped = if (skip) Some(context.longAccumulator("Firesteel skipped rows")) else None
-    new ScoringJob(giving(added), weightsIn(context), inputs.reader, skipped)
+    new ScoringJob(specFor(added), weightsIn(context), inputs.reader, skipped)
   }
 
   /** All of a model's transforms share one broadcast. Spark removes it when nothing refers to it. */
@@ -61,7 +61,7 @@ private[firesteel] final class Scorer(
       case _ =>
         val weights =
           if (isResident) new ModelWeights(BroadcastRef(context, rounded), Some(UUID.randomUUID))
-          else new ModelWeights(Shipped.from(context, rounded), None)
+          else new ModelWeights(KryoSafeBroadcast.from(context, rounded), None)
         shipped = Some(context -> weights)
         weights
     }

@@ -1,6 +1,6 @@
 package firesteel.nn
 
-import firesteel.nn.plan.{OnSteps, Operator, Scope, Signature, Wire}
+import firesteel.nn.plan.{SequenceMode, Operator, Scope, Signature, Wire}
 import firesteel.nn.tensors.Kernel
 
 /** Feeds its input to every branch, and joins their outputs along the channels. */
@@ -27,7 +27,7 @@ sealed abstract class Branches private[nn] (join: Module) extends Container {
 private[nn] sealed abstract class Join(val kind: String, val savedAs: String)
     extends Module
     with Operator {
-  final override def onSteps: OnSteps = OnSteps.Passes
+  final override def sequenceMode: SequenceMode = SequenceMode.Passes
 
   override def addTo(scope: Scope, inputs: Seq[Wire]): Seq[Wire] =
     if (inputs.length == 1) inputs else Seq(scope.add(this, inputs))

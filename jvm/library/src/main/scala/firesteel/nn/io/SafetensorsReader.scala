@@ -19,13 +19,13 @@ import firesteel.nn.io.Safetensors.Flat
  *
  * @param length the number of bytes in the stream
  * @param source names the stream in messages
- * @param mendOfDamage replaces the usual advice in the message about a damaged file
+ * @param damageAdvice replaces the usual advice in the message about a damaged file
  */
 private[firesteel] final class SafetensorsReader(
     stream: InputStream,
     length: Long,
     val source: String,
-    mendOfDamage: Option[String] = None) {
+    damageAdvice: Option[String] = None) {
   import SafetensorsReader._
 
   private val in = new DataInputStream(stream)
@@ -72,7 +72,7 @@ private[firesteel] final class SafetensorsReader(
     else Precision.Float
 
   /** Says why the file cannot fill `slice`, or gives `None` if it can. */
-  def misfit(slice: Slice): Option[String] = {
+  def mismatch(slice: Slice): Option[String] = {
     val sizes = numbers(slice.name, "shape")
     if (!header.has(slice.name)) Some(s"it lacks '${slice.name}'")
     else if (sizes == slice.shape.sizes.map(_.toLong)) None
@@ -150,7 +150,7 @@ private[firesteel] final class SafetensorsReader(
   def fail(problem: String): Nothing = throw new IOException(s"Cannot load '$source': $problem")
 
   def damaged(problem: String, advice: String = "Copy or save it again."): Nothing =
-    fail(s"$problem ${mendOfDamage.getOrElse(advice)}")
+    fail(s"$problem ${damageAdvice.getOrElse(advice)}")
 
   private def endsTooSoon: Nothing = damaged("it ends too soon.")
 
@@ -172,7 +172,7 @@ private[firesteel] final class SafetensorsReader(
 
   /** Finds a tensor's bytes, and checks them against its shape and the stream's length. */
   private def locate(slice: Slice): Stored = {
-    misfit(slice).foreach(problem => fail(s"$problem."))
+    mismatch(slice).foreach(problem => fail(s"$problem."))
     val name = slice.name
     val kind = header.path(name).path("dtype").asText
     val dtype = dtypes.getOrElse(

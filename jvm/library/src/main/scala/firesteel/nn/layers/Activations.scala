@@ -1,6 +1,6 @@
 package firesteel.nn
 
-import firesteel.nn.plan.{Fusion, OnSteps, Scope, Signature, Wire}
+import firesteel.nn.plan.{Fusion, SequenceMode, Scope, Signature, Wire}
 import firesteel.nn.tensors.Kernel
 
 /**
@@ -14,13 +14,13 @@ abstract class Activation private[nn] () extends NativeLayer {
 
   final override def outputShape(input: Shape): Shape = input
 
-  private[nn] final override def onSteps: OnSteps = OnSteps.Passes
+  private[nn] final override def sequenceMode: SequenceMode = SequenceMode.Passes
 
   private[nn] final override def nativeKernel(input: Shape): Kernel =
     Kernel(Fusion.Activation, options).over(input).sizes("size" -> input.size)
 
   private[nn] final override def signature(input: Shape): Signature =
-    super.signature(input).copy(absorbed = Some(Kernel(Fusion.Activation, options)))
+    super.signature(input).copy(fusedAs = Some(Kernel(Fusion.Activation, options)))
 }
 
 /** `y = 1 / (1 + exp(-x))`. */
@@ -64,14 +64,14 @@ sealed abstract class InputActivation private[nn] (kind: String, fusesForInferen
     extends NativeLayer {
   final override def outputShape(input: Shape): Shape = input
 
-  private[nn] final override def onSteps: OnSteps = OnSteps.Passes
+  private[nn] final override def sequenceMode: SequenceMode = SequenceMode.Passes
 
   private[nn] final override def nativeKernel(input: Shape): Kernel =
     Kernel(kind).sizes("size" -> input.size)
 
   private[nn] final override def signature(input: Shape): Signature = {
-    val absorbed = if (fusesForInference) Some(Kernel(Fusion.Curve).flags(kind -> true)) else None
-    super.signature(input).copy(absorbed = absorbed)
+    val fusedAs = if (fusesForInference) Some(Kernel(Fusion.Curve).flags(kind -> true)) else None
+    super.signature(input).copy(fusedAs = fusedAs)
   }
 }
 
@@ -97,7 +97,7 @@ final case class Hardswish() extends InputActivation("hardswish", fusesForInfere
 final case class Softmax() extends NativeLayer {
   override def outputShape(input: Shape): Shape = input
 
-  private[nn] override def onSteps: OnSteps = OnSteps.Passes
+  private[nn] override def sequenceMode: SequenceMode = SequenceMode.Passes
 
   private[nn] override def nativeKernel(input: Shape): Kernel = Kernel("softmax").over(input)
 }

@@ -1,6 +1,6 @@
 package firesteel.nn
 
-import firesteel.nn.plan.{OnSteps, Operator, Scope, Signature, Wire}
+import firesteel.nn.plan.{SequenceMode, Operator, Scope, Signature, Wire}
 import firesteel.nn.tensors.Kernel
 
 /**
@@ -48,7 +48,7 @@ private[firesteel] final case class FirstStepAttention(heads: Int, dropout: Doub
     def withProjection(step: Shape): Signature = attentionSignature(step).copy(
       kernel = Some(nativeKernel(step).copy(kind = "firstAttention")),
       parameters = inputProjection(step).parameters)
-    Seq(new Part("MultiheadAttention", OnSteps.Pools, withProjection))
+    Seq(new Part("MultiheadAttention", SequenceMode.Pools, withProjection))
   }
 }
 
@@ -81,16 +81,16 @@ sealed abstract class SelfAttention private[nn] () extends NativeLayer {
 
   private[nn] final override def addTo(scope: Scope, inputs: Seq[Wire]): Seq[Wire] = {
     val attended = beforeOutput.foldLeft(inputs)((wires, part) => Seq(scope.add(part, wires)))
-    val projection = new Part("Linear", OnSteps.Passes, outputProjection)
+    val projection = new Part("Linear", SequenceMode.Passes, outputProjection)
     scope.child("out_proj")(inner => Seq(inner.add(projection, attended)))
   }
 
   /** The operators before the output projection. */
   private[nn] def beforeOutput: Seq[Operator] = Seq(
-    new Part("Linear", OnSteps.Passes, inputProjection),
+    new Part("Linear", SequenceMode.Passes, inputProjection),
     new Part(
       "MultiheadAttention",
-      OnSteps.Reads,
+      SequenceMode.Reads,
       projected => attentionSignature(Shape(projected.size / 3))))
 
   private[nn] def attentionSignature(step: Shape): Signature =

@@ -41,7 +41,7 @@ final case class BatchNorm(
 
   private[nn] override def signature(input: Shape): Signature = {
     val folded = Kernel(Fusion.BatchNorm).reals("eps" -> eps)
-    super.signature(input).copy(absorbed = Some(folded), poolsMoments = keepsBatches)
+    super.signature(input).copy(fusedAs = Some(folded), poolsMoments = keepsBatches)
   }
 }
 

@@ -1,6 +1,6 @@
 package firesteel.nn
 
-import firesteel.nn.plan.{OnSteps, Scope, Signature, Wire}
+import firesteel.nn.plan.{SequenceMode, Scope, Signature, Wire}
 import firesteel.nn.tensors.Kernel
 
 /**
@@ -47,8 +47,8 @@ final case class Conv1d(
     def product(taps: Shape): Signature =
       Linear(channels, bias).signature(taps).copy(parameters =
         parameters(Shape(taps.size / kernel)))
-    val gathered = scope.add(new Part("Neighbours", OnSteps.Reads, gatherNeighbours), inputs)
-    Seq(scope.add(new Part("Conv1d", OnSteps.Passes, product, window), Seq(gathered)))
+    val gathered = scope.add(new Part("Neighbours", SequenceMode.Reads, gatherNeighbours), inputs)
+    Seq(scope.add(new Part("Conv1d", SequenceMode.Passes, product, window), Seq(gathered)))
   }
 
   private def window: Map[String, Int] =

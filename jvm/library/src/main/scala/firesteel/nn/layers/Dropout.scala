@@ -1,6 +1,6 @@
 package firesteel.nn
 
-import firesteel.nn.plan.{OnSteps, Signature}
+import firesteel.nn.plan.{SequenceMode, Signature}
 import firesteel.nn.tensors.Kernel
 
 /**
@@ -12,7 +12,7 @@ final case class Dropout(p: Double = 0.5) extends NativeLayer {
 
   override def outputShape(input: Shape): Shape = input
 
-  private[nn] override def onSteps: OnSteps = OnSteps.Passes
+  private[nn] override def sequenceMode: SequenceMode = SequenceMode.Passes
 
   private[nn] override def nativeKernel(input: Shape): Kernel =
     Kernel("dropout").sizes("size" -> input.size).reals("p" -> p)

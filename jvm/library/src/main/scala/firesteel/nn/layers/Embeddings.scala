@@ -1,6 +1,6 @@
 package firesteel.nn
 
-import firesteel.nn.plan.{OnSteps, Reading, Signature, TableShape}
+import firesteel.nn.plan.{SequenceMode, InputKind, Signature, TableShape}
 import firesteel.nn.tensors.Kernel
 
 /**
@@ -19,9 +19,9 @@ final case class Embedding(count: Int, width: Int, paddingIndex: Option[Int] = N
   override def outputShape(input: Shape): Shape =
     if (input == Shape(1)) Shape(width) else Shape(input.sizes :+ width: _*)
 
-  private[nn] override def reads: Reading = Reading.Ids
+  private[nn] override def reads: InputKind = InputKind.Ids
 
-  private[nn] override def onSteps: OnSteps = OnSteps.Passes
+  private[nn] override def sequenceMode: SequenceMode = SequenceMode.Passes
 
   private[nn] override def nativeKernel(input: Shape): Kernel =
     tableKernel("embedding").sizes("length" -> input.size)
@@ -48,7 +48,7 @@ final case class EmbeddingBag(
 
   override def outputShape(input: Shape): Shape = Shape(width)
 
-  private[nn] override def reads: Reading = Reading.IdSequences
+  private[nn] override def reads: InputKind = InputKind.IdSequences
 
   private[nn] override def nativeKernel(input: Shape): Kernel =
     tableKernel("embeddingBag").flags("mean" -> (mode == "mean"), "max" -> (mode == "max"))

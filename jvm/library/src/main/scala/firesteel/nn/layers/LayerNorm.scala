@@ -1,6 +1,6 @@
 package firesteel.nn
 
-import firesteel.nn.plan.{Fusion, OnSteps, Signature}
+import firesteel.nn.plan.{Fusion, SequenceMode, Signature}
 import firesteel.nn.tensors.Kernel
 
 /** The base of the layers that rescale a flat row, or each step of a sequence, and keep its size. */
@@ -10,7 +10,7 @@ sealed abstract class VectorLayer private[nn] () extends NativeLayer {
     input
   }
 
-  private[nn] final override def onSteps: OnSteps = OnSteps.Passes
+  private[nn] final override def sequenceMode: SequenceMode = SequenceMode.Passes
 }
 
 /** Normalises a row or a step to mean 0 and variance 1, and then applies `weight` and `bias`. */
@@ -23,7 +23,7 @@ final case class LayerNorm(eps: Double = 1e-5) extends VectorLayer {
   private[nn] override def nativeKernel(input: Shape): Kernel = norm.sizes("size" -> input.size)
 
   private[nn] override def signature(input: Shape): Signature =
-    super.signature(input).copy(absorbed = Some(norm))
+    super.signature(input).copy(fusedAs = Some(norm))
 
   private def norm: Kernel = Kernel(Fusion.LayerNorm).reals("eps" -> eps)
 }

@@ -1,7 +1,7 @@
 package firesteel.nn.layers
 
 import firesteel.nn.{Layer, LayerContext, NativeLayer, Shape, Tensor}
-import firesteel.nn.plan.{Node, OnSteps, Reading, Signature}
+import firesteel.nn.plan.{Node, SequenceMode, InputKind, Signature}
 import firesteel.nn.runtime.{JvmOperator, JvmRunner, Memory}
 
 /**
@@ -14,14 +14,14 @@ private[firesteel] final class LayerOperator(val layer: Layer) extends JvmOperat
   override def kind: String =
     layer.getClass.getName.split("[.$]").filterNot(_.forall(_.isDigit)).last
 
-  override def reads: Reading = layer match {
+  override def reads: InputKind = layer match {
     case native: NativeLayer => native.reads
-    case _ => Reading.Floats
+    case _ => InputKind.Floats
   }
 
-  override def onSteps: OnSteps = layer match {
-    case native: NativeLayer => native.onSteps
-    case _ => OnSteps.Refuses
+  override def sequenceMode: SequenceMode = layer match {
+    case native: NativeLayer => native.sequenceMode
+    case _ => SequenceMode.Refuses
   }
 
   override def bind(inputs: Seq[Shape]): Signature = {

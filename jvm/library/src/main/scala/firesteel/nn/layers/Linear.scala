@@ -1,6 +1,6 @@
 package firesteel.nn
 
-import firesteel.nn.plan.OnSteps
+import firesteel.nn.plan.SequenceMode
 import firesteel.nn.tensors.Kernel
 
 /**
@@ -18,7 +18,7 @@ final case class Linear(outputs: Int, bias: Boolean = true) extends NativeLayer 
   override def parameters(input: Shape): Seq[Parameter] =
     Parameter.affine(Shape(outputs, input.size), bias)
 
-  private[nn] override def onSteps: OnSteps = OnSteps.Passes
+  private[nn] override def sequenceMode: SequenceMode = SequenceMode.Passes
 
   private[nn] override def nativeKernel(input: Shape): Kernel =
     Kernel("linear").sizes("inputs" -> input.size, "outputs" -> outputs).flags("bias" -> bias)

@@ -1,6 +1,6 @@
 package firesteel.nn
 
-import firesteel.nn.plan.{OnSteps, Reading, Signature}
+import firesteel.nn.plan.{SequenceMode, InputKind, Signature}
 import firesteel.nn.tensors.Kernel
 
 /**
@@ -14,10 +14,10 @@ abstract class NativeLayer private[nn] () extends Layer {
   private[nn] def nativeKernel(input: Shape): Kernel
 
   /** Whether the layer takes numbers or ids. */
-  private[nn] def reads: Reading = Reading.Floats
+  private[nn] def reads: InputKind = InputKind.Floats
 
   /** What the layer does with a sequence. */
-  private[nn] def onSteps: OnSteps = OnSteps.Refuses
+  private[nn] def sequenceMode: SequenceMode = SequenceMode.Refuses
 
   /** All that the planner needs to know of the layer, for rows of this shape. */
   private[nn] def signature(input: Shape): Signature =

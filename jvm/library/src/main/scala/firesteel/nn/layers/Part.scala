@@ -1,6 +1,6 @@
 package firesteel.nn
 
-import firesteel.nn.plan.{OnSteps, Operator, Signature}
+import firesteel.nn.plan.{SequenceMode, Operator, Signature}
 
 /**
  * One operator of a layer that runs as several, such as one direction of one level of an LSTM.
@@ -10,7 +10,7 @@ import firesteel.nn.plan.{OnSteps, Operator, Signature}
  */
 private[firesteel] final class Part(
     override val kind: String,
-    override val onSteps: OnSteps,
+    override val sequenceMode: SequenceMode,
     signatureFor: Shape => Signature,
     val options: Map[String, Int] = Map.empty)
     extends Operator {

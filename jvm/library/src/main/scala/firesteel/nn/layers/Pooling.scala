@@ -18,7 +18,7 @@ final case class MaxPool2d(
     window.kernelOf(Fusion.MaxPool, input)
 
   private[nn] override def signature(input: Shape): Signature =
-    super.signature(input).copy(absorbed = Some(nativeKernel(input)))
+    super.signature(input).copy(fusedAs = Some(nativeKernel(input)))
 }
 
 /** Each window's mean. `countIncludePad` decides whether padding counts in the divisor. */

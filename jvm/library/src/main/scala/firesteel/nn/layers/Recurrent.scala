@@ -1,6 +1,6 @@
 package firesteel.nn
 
-import firesteel.nn.plan.{OnSteps, Operator, Scope, Signature, Wire}
+import firesteel.nn.plan.{SequenceMode, Operator, Scope, Signature, Wire}
 import firesteel.nn.tensors.Kernel
 
 /** PyTorch's `LSTM`, from a state of zeros. It gives the last layer's output at every step. */
@@ -63,7 +63,7 @@ sealed abstract class RecurrentLayer private[nn] (kind: String, gates: Int) exte
         if (layer > 0 && dropout > 0) Dropout(dropout).addTo(scope, below) else below
       val sweeps = directions.map { reversed =>
         val options = Map("layer" -> layer, "reversed" -> (if (reversed) 1 else 0))
-        scope.add(new Part(kind, OnSteps.Reads, sweep(layer, reversed), options), dropped)
+        scope.add(new Part(kind, SequenceMode.Reads, sweep(layer, reversed), options), dropped)
       }
       if (bidirectional) Seq(scope.add(RecurrentLayer.JoinDirections, sweeps)) else sweeps
     }
@@ -101,7 +101,7 @@ private[firesteel] object RecurrentLayer {
   /** Concatenates the two directions. It cannot use `Concat`, since containers depend on layers. */
   private object JoinDirections extends Operator {
     override def kind: String = "Concat"
-    override def onSteps: OnSteps = OnSteps.Passes
+    override def sequenceMode: SequenceMode = SequenceMode.Passes
 
     override def bind(inputs: Seq[Shape]): Signature = {
       val size = inputs.head.size

@@ -1,6 +1,6 @@
 package firesteel.nn
 
-import firesteel.nn.plan.{OnSteps, Signature}
+import firesteel.nn.plan.{SequenceMode, Signature}
 import firesteel.nn.tensors.Kernel
 
 /**
@@ -20,7 +20,7 @@ final case class PositionEmbedding(count: Int, paddingIndex: Int = -1) extends N
   override def parameters(input: Shape): Seq[Parameter] =
     Seq(Parameter("weight", Shape(count, input.size), Init.uniform(math.sqrt(3))))
 
-  private[nn] override def onSteps: OnSteps = OnSteps.Reads
+  private[nn] override def sequenceMode: SequenceMode = SequenceMode.Reads
 
   private[nn] override def nativeKernel(input: Shape): Kernel =
     Kernel("positions")
@@ -35,7 +35,7 @@ final case class PositionEmbedding(count: Int, paddingIndex: Int = -1) extends N
 sealed abstract class StepPooling private[nn] (mode: String, skipped: Int = 0) extends NativeLayer {
   final override def outputShape(input: Shape): Shape = input
 
-  private[nn] final override def onSteps: OnSteps = OnSteps.Pools
+  private[nn] final override def sequenceMode: SequenceMode = SequenceMode.Pools
 
   private[nn] final override def nativeKernel(input: Shape): Kernel =
     Kernel("stepPooling").sizes("width" -> input.size, "skipped" -> skipped).flags(mode -> true)

@@ -26,8 +26,8 @@ private[firesteel] final case class Node(
     table: Option[Table],
     frozen: Boolean,
     engine: Engine,
-    stepping: Stepping) {
-  def valueType: ValueType = ValueType(Element.Floats, shape, stepping.output)
+    stepMapping: StepMapping) {
+  def valueType: ValueType = ValueType(Element.Floats, shape, stepMapping.output)
   def wire: Wire = Wire.FromNode(index)
   def shape: Shape = signature.output
   def title: String = Names.title(name, operator)
@@ -88,7 +88,7 @@ private[firesteel] final class FlatGraph(
 
   /** The most steps that a row of this input may have. */
   def longest(input: Input): Int =
-    nodes.filter(_.stepping.bounds.contains(input.name)).map(
+    nodes.filter(_.stepMapping.bounds.contains(input.name)).map(
       _.signature.maxSteps).foldLeft(Int.MaxValue)(_ min _)
 
   def shapeOf(wire: Wire): Shape = typeOf(wire).shape
@@ -122,8 +122,8 @@ private[firesteel] final class FlatGraph(
     val inputShapes = placement.sources.map(shapeOf)
     try {
       val own = placement.operator.bind(inputShapes)
-      val stepping = Stepping.of(placement.operator, own, placement.sources.map(typeOf(_).steps))
-      node(placement, own.copy(kernel = own.kernel.map(stepping.applied)), stepping)
+      val stepMapping = StepMapping.of(placement.operator, own, placement.sources.map(typeOf(_).steps))
+      node(placement, own.copy(kernel = own.kernel.map(stepMapping.applied)), stepMapping)
     } catch {
       case cause: IllegalArgumentException =>
         throw new IllegalArgumentException(
@@ -136,7 +136,7 @@ private[firesteel] final class FlatGraph(
   private def node(
       placement: Placement,
       signature: Signature,
-      stepping: Stepping): Node = {
+      stepMapping: StepMapping): Node = {
     val path = placement.name
     val ownWeights = signature.parameters.toVector.map { parameter =>
       signature.sharedAs.fold(weights.add(path, parameter))(weights.share(_, parameter))
@@ -155,7 +155,7 @@ private[firesteel] final class FlatGraph(
       table,
       frozen = if (names.isEmpty) isFrozen(path) else names.forall(isFrozen),
       placement.engine,
-      stepping)
+      stepMapping)
   }
 
   private def nextTable(placement: Placement, size: TableShape): Table = {

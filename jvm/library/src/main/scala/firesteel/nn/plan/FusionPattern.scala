@@ -22,7 +22,7 @@ private[nn] object FusionPattern {
   final case class Candidate(matched: List[Node], next: Node, training: Boolean) {
 
     /** The options with which `next` joins another kernel, if it is of this kind. */
-    def fusedAs(kind: String): Option[Kernel] = next.signature.absorbed.filter(_.kind == kind)
+    def fusedAs(kind: String): Option[Kernel] = next.signature.fusedAs.filter(_.kind == kind)
   }
 
   /** One link of a chain. It gives the options that a layer adds, or `None` if it does not fit. */
@@ -61,16 +61,16 @@ private[nn] object FusionPattern {
 
   /** In order of preference. */
   val all: List[FusionPattern] = List(
-    forInference("conv+batchNorm+sum", Fusion.Conv, batchNorm, residual, anyActivation),
-    forInference("conv+sum", Fusion.Conv, residual, anyActivation),
-    forInference("conv+batchNorm", Fusion.Conv, batchNorm, anyActivation),
-    forInference("conv+maxPool", Fusion.Conv, anyActivation, maxPool("pool.")),
-    forInference("linear+sum", Fusion.Linear, residual, anyActivation),
-    forInference("linear+batchNorm", Fusion.Linear, batchNorm, anyActivation),
-    FusionPattern("batchNorm+sum", Fusion.BatchNorm, Seq(residual, anyActivation)),
-    FusionPattern("batchNorm+maxPool", Fusion.BatchNorm, Seq(anyActivation, maxPool(""))),
-    FusionPattern("avgPool+conv", Fusion.AvgPool, Seq(conv, anyActivation), firstPrefix = "pool."),
-    FusionPattern("sum+layerNorm", Fusion.Sum, Seq(layerNorm)))
+    forInference("residualFoldedConv", Fusion.Conv, batchNorm, residual, anyActivation),
+    forInference("residualConv", Fusion.Conv, residual, anyActivation),
+    forInference("foldedConv", Fusion.Conv, batchNorm, anyActivation),
+    forInference("pooledConv", Fusion.Conv, anyActivation, maxPool("pool.")),
+    forInference("residualLinear", Fusion.Linear, residual, anyActivation),
+    forInference("foldedLinear", Fusion.Linear, batchNorm, anyActivation),
+    FusionPattern("residualBatchNorm", Fusion.BatchNorm, Seq(residual, anyActivation)),
+    FusionPattern("pooledBatchNorm", Fusion.BatchNorm, Seq(anyActivation, maxPool(""))),
+    FusionPattern("averagedConv", Fusion.AvgPool, Seq(conv, anyActivation), firstPrefix = "pool."),
+    FusionPattern("residualLayerNorm", Fusion.Sum, Seq(layerNorm)))
 
   /** A layer's own kernel, which may still end in an activation. */
   def unfused(kind: String): FusionPattern =

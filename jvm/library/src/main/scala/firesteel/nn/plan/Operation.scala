@@ -68,7 +68,7 @@ private[plan] final class KernelSelector(val precision: Precision, followsEngine
       val built = if (group.head.runs(Fusion.MaxPool)) plain.sizes(inputGradient) else plain
       // A model's head has few rows, so it would lose accuracy in int8 and gain no time.
       val quantizes = precision == Precision.Int8 && offer.needs.offersInt8 &&
-        group.head.stepping.arriving != Steps.One
+        group.head.stepMapping.arriving != Steps.One
       val kernel = built
         .flags("int8" -> quantizes)
         .sizes("inputLayout" -> offer.inputLayout, "outputLayout" -> offer.outputLayout)

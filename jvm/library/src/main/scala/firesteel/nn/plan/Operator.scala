@@ -9,48 +9,48 @@ private[firesteel] trait Operator {
   /** Its name in messages and tables. */
   def kind: String
 
-  def reads: Reading = Reading.Floats
+  def reads: InputKind = InputKind.Floats
 
-  def onSteps: OnSteps = OnSteps.Refuses
+  def sequenceMode: SequenceMode = SequenceMode.Refuses
 
   /** Throws `IllegalArgumentException`, saying what it needs, if the shapes do not suit. */
   def bind(inputs: Seq[Shape]): Signature
 }
 
 /** What an operator does with a sequence. Its shapes are always those of one step. */
-private[firesteel] sealed trait OnSteps
+private[firesteel] sealed trait SequenceMode
 
-private[firesteel] object OnSteps {
+private[firesteel] object SequenceMode {
 
   /** It takes no sequence. */
-  case object Refuses extends OnSteps
+  case object Refuses extends SequenceMode
 
   /** It treats each step as a row of its own, as `Linear` does. */
-  case object Passes extends OnSteps
+  case object Passes extends SequenceMode
 
   /** It needs a sequence, and gives as many steps, as an LSTM does. */
-  case object Reads extends OnSteps
+  case object Reads extends SequenceMode
 
   /** It needs a sequence, and gives one vector. */
-  case object Pools extends OnSteps
+  case object Pools extends SequenceMode
 }
 
 /** The kind of input that an operator reads. */
-private[firesteel] sealed abstract class Reading(val element: Element)
+private[firesteel] sealed abstract class InputKind(val element: Element)
 
-private[firesteel] object Reading {
-  case object Floats extends Reading(Element.Floats)
-  case object Ids extends Reading(Element.Ids)
+private[firesteel] object InputKind {
+  case object Floats extends InputKind(Element.Floats)
+  case object Ids extends InputKind(Element.Ids)
 
   /** Any number of ids in each row. */
-  case object IdSequences extends Reading(Element.Ids)
+  case object IdSequences extends InputKind(Element.Ids)
 }
 
 /**
  * An operator on inputs of known shapes.
  *
  * @param kernel the native kernel, or `None` for a layer that runs in the JVM
- * @param absorbed the kind and the options with which it can be fused into the kernel before it
+ * @param fusedAs the kind and the options with which it can be fused into the kernel before it
  * @param random whether its training passes depend on the seed
  * @param poolsMoments whether its state is the means, the variances and the count of an epoch's
  *   values, which pool exactly across workers
@@ -66,7 +66,7 @@ private[firesteel] final case class Signature(
     parameters: Seq[Parameter] = Nil,
     state: Seq[Parameter] = Nil,
     table: Option[TableShape] = None,
-    absorbed: Option[Kernel] = None,
+    fusedAs: Option[Kernel] = None,
     random: Boolean = false,
     poolsMoments: Boolean = false,
     steps: Option[Int] = None,

@@ -33,7 +33,7 @@ private[firesteel] final class Plan(
   /** The distinct lengths of the sequences of numbers that it works on. */
   val sequences: Seq[Steps] = {
     val ofInputs = inputs.filterNot(_.isIds).map(_.valueType.steps)
-    (ofInputs ++ nodes.map(_.stepping.output)).distinct.filter(_ != Steps.One)
+    (ofInputs ++ nodes.map(_.stepMapping.output)).distinct.filter(_ != Steps.One)
   }
 
   /** The positions of inputs whose sequences are joined step by step. */
@@ -50,8 +50,8 @@ private[firesteel] final class Plan(
   def weightCount: Int = graph.weights.length
   def stateCount: Int = graph.state.length
 
-  lazy val frozen: Spans = new Spans(graph.weights.slices.filter(isFrozen))
-  lazy val trained: Spans = new Spans(graph.weights.slices.filterNot(isFrozen))
+  lazy val frozen: WeightRanges = new WeightRanges(graph.weights.slices.filter(isFrozen))
+  lazy val trained: WeightRanges = new WeightRanges(graph.weights.slices.filterNot(isFrozen))
   lazy val trainedTables: IndexedSeq[Table] = graph.tables.filterNot(_.frozen)
 
   /** Block sizes and other defaults follow from these, so that no result depends on the machine. */

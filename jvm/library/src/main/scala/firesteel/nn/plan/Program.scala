@@ -61,7 +61,7 @@ private[firesteel] final class Program private (
       val selected = selector.select(fusion.groups(node), produced(node.sources.head))
       val operation = if (inBFloat16(node.index)) selected.inBFloat16 else selected
       val sources = operation.group.sources.map(produced)
-      val bounds = node.stepping.bounds.map(name => boundsOf(produced(Wire.FromInput(name))))
+      val bounds = node.stepMapping.bounds.map(name => boundsOf(produced(Wire.FromInput(name))))
       val read = (sources ++ bounds.filterNot(sources.contains)).map { value =>
         converted(value, operation.inputFormat(value.shape))
       }

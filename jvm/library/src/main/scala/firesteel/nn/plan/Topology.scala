@@ -22,10 +22,10 @@ private[firesteel] final class Topology(
     val givesSteps = wantedAsSequences
     val inside = placements.zipWithIndex.flatMap { case (placement, index) =>
       val own = placement.operator.reads
-      val embedsSteps = own == Reading.Ids && givesSteps(Wire.FromNode(index))
-      placement.sources.map(_ -> (if (embedsSteps) Reading.IdSequences else own))
+      val embedsSteps = own == InputKind.Ids && givesSteps(Wire.FromNode(index))
+      placement.sources.map(_ -> (if (embedsSteps) InputKind.IdSequences else own))
     }
-    val reads = (inside ++ outputsOf(Names.Whole).map(_ -> Reading.Floats)).collect {
+    val reads = (inside ++ outputsOf(Names.Whole).map(_ -> InputKind.Floats)).collect {
       case (Wire.FromInput(name), reading) => name -> reading
     }
     val byName = reads.groupBy(_._1)
@@ -42,9 +42,9 @@ private[firesteel] final class Topology(
     def hasSteps(wire: Wire): Boolean = wire match {
       case Wire.FromInput(input) => inputs.exists(use => use.name == input && use.sequence)
       case Wire.FromNode(index) =>
-        val onSteps = placements(index).operator.onSteps
-        if (onSteps == OnSteps.Passes) hasSteps(placements(index).sources.head)
-        else onSteps == OnSteps.Reads
+        val sequenceMode = placements(index).operator.sequenceMode
+        if (sequenceMode == SequenceMode.Passes) hasSteps(placements(index).sources.head)
+        else sequenceMode == SequenceMode.Reads
     }
     outputsOf(name).exists(hasSteps)
   }
@@ -53,9 +53,9 @@ private[firesteel] final class Topology(
   private def wantedAsSequences: collection.Set[Wire] = {
     val wanted = mutable.Set.empty[Wire]
     for ((placement, index) <- placements.zipWithIndex.reverseIterator) {
-      val needsSteps = placement.operator.onSteps match {
-        case OnSteps.Refuses => false
-        case OnSteps.Passes => wanted(Wire.FromNode(index))
+      val needsSteps = placement.operator.sequenceMode match {
+        case SequenceMode.Refuses => false
+        case SequenceMode.Passes => wanted(Wire.FromNode(index))
         case _ => true
       }
       if (needsSteps) wanted ++= placement.sources
@@ -65,12 +65,12 @@ private[firesteel] final class Topology(
 
   private def checkIdsAreInputs(placement: Placement): Unit =
     require(
-      placement.operator.reads == Reading.Floats ||
+      placement.operator.reads == InputKind.Floats ||
         placement.sources.forall(_.isInstanceOf[Wire.FromInput]),
       s"${Names.title(placement.name, placement.operator)} takes ids, but gets another layer's " +
         "output. Feed it from an input, such as Graph.inputNamed.")
 
-  private def use(name: String, readings: Seq[Reading], isWantedAsSteps: Boolean): InputUse = {
+  private def use(name: String, readings: Seq[InputKind], isWantedAsSteps: Boolean): InputUse = {
     require(
       readings.forall(_.element == readings.head.element),
       s"${Names.inputTitle(name)} is read both as ids and as numbers. " +
@@ -79,7 +79,7 @@ private[firesteel] final class Topology(
     InputUse(
       name,
       element,
-      if (element == Element.Ids) readings.forall(_ == Reading.IdSequences) else isWantedAsSteps)
+      if (element == Element.Ids) readings.forall(_ == InputKind.IdSequences) else isWantedAsSteps)
   }
 
   private def refuseName(name: String): Nothing = {

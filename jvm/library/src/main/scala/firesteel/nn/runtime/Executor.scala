@@ -21,7 +21,7 @@ private[nn] final class Executor(val memory: Memory) extends AutoCloseable {
   @volatile
   private var current: Option[Pass] = None
 
-  val runners: Runners = new Runners(memory)
+  val runners: LayerInstances = new LayerInstances(memory)
 
   /** The timings of the training and the inference program, of those that have run. */
   def timings: Seq[Timings] = recorded.values.toVector

@@ -89,7 +89,7 @@ private[nn] final class Pass(executor: Executor, timings: Timings, inputs: Seq[T
     } else {
       Native.api.forward(
         runners.handle(operation),
-        if (node.stepping.seesRows) rows else stepsOf(node.stepping.arriving),
+        if (node.stepMapping.seesRows) rows else stepsOf(node.stepMapping.arriving),
         program.training,
         executor.memory.seedOf(node),
         step.inputs.map(handleOf).toArray,

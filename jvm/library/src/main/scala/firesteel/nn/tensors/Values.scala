@@ -79,7 +79,7 @@ private[firesteel] sealed abstract class Values extends Serializable {
 
   protected def array: AnyRef
 
-  protected final def writeReplace(): AnyRef = new ValuesInTransit(this)
+  protected final def writeReplace(): AnyRef = new SerializedValues(this)
 
   private[nn] def write(tensor: Long, offset: Int): Unit
   private[nn] def read(tensor: Long, offset: Int): Unit

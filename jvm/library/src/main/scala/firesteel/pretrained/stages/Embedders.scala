@@ -10,7 +10,7 @@ import org.apache.spark.sql.{DataFrame, Dataset, SparkSession}
 import firesteel.ml.params.ComputeSetters
 import firesteel.ml.scoring.OutputColumn
 import firesteel.nn.Module
-import firesteel.nn.io.Learned
+import firesteel.nn.io.NetworkWeights
 import firesteel.nn.plan.Report
 import firesteel.pretrained._
 import firesteel.pretrained.families.Family
@@ -22,7 +22,7 @@ import firesteel.pretrained.stages.{ImageInputParams, PretrainedStage, TextParam
  */
 sealed abstract class Embedder[S] private[firesteel] ()
     extends Transformer
-    with Transforming
+    with NetworkTransformer
     with ComputeSetters[S]
     with HasOutputCol
     with MLWritable {
@@ -39,7 +39,7 @@ sealed abstract class Embedder[S] private[firesteel] ()
   override def transformSchema(schema: StructType): StructType = scoredSchema(schema)
   override def transform(dataset: Dataset[_]): DataFrame = scored(dataset)
 
-  private[firesteel] final override def added: Seq[OutputColumn] = filled(outputCol).toSeq.map {
+  private[firesteel] final override def added: Seq[OutputColumn] = nonEmptyValue(outputCol).toSeq.map {
     name =>
       OutputColumn(StructField(name, ArrayType(FloatType, containsNull = false)), Embedder.toFloats)
   }
@@ -57,7 +57,7 @@ private object Embedder {
 final class TextEmbedder private (
     override val uid: String,
     private[firesteel] val modelSpec: TextModelSpec,
-    private[firesteel] val learned: Learned)
+    private[firesteel] val learned: NetworkWeights)
     extends Embedder[TextEmbedder]
     with TextParams
     with PretrainedStage[TextModelSpec] {
@@ -92,7 +92,7 @@ final class TextEmbedder private (
   private[firesteel] override def module: Module = modelSpec.embedder(promptFor(modelSpec))
 
   private[firesteel] override def promptFor(modelSpec: TextModelSpec): String =
-    get(prompt).getOrElse(SentenceModules.prompt(modelSpec.files, filled(promptName)))
+    get(prompt).getOrElse(SentenceModules.prompt(modelSpec.files, nonEmptyValue(promptName)))
 }
 
 object TextEmbedder extends MLReadable[TextEmbedder] {
@@ -129,7 +129,7 @@ object TextEmbedder extends MLReadable[TextEmbedder] {
 final class ImageEmbedder private (
     override val uid: String,
     private[firesteel] val modelSpec: ImageModelSpec,
-    private[firesteel] val learned: Learned)
+    private[firesteel] val learned: NetworkWeights)
     extends Embedder[ImageEmbedder]
     with ImageInputParams
     with PretrainedStage[ImageModelSpec] {

@@ -9,7 +9,7 @@ import org.apache.spark.sql.{DataFrame, Dataset}
 
 import firesteel.data.{Columns, Examples, Source}
 import firesteel.nn.Module
-import firesteel.nn.io.Learned
+import firesteel.nn.io.NetworkWeights
 import firesteel.pretrained._
 import firesteel.pretrained.families.Family
 import firesteel.pretrained.files.ModelFolder
@@ -32,7 +32,7 @@ abstract class FineTuner[
     E <: FineTuner[E, M],
     M <: PublishedClassificationModel[M]] private[firesteel] ()
     extends Estimator[M]
-    with Solving[E]
+    with TrainingEstimator[E]
     with FineTuningParams
     with DefaultParamsWritable {
 
@@ -51,17 +51,17 @@ abstract class FineTuner[
 
   override def transformSchema(schema: StructType): StructType = {
     require(
-      filled(baseModel).nonEmpty,
+      nonEmptyValue(baseModel).nonEmpty,
       "Set baseModel to the id or the folder of the model to start from.")
     checkInputs(schema)
-    heldOut(schema)
+    validationFlag(schema)
     weightOf(schema)
     Columns.appended(schema, classFields(labelIn(schema)))
   }
 
   override def fit(dataset: Dataset[_]): M = {
     transformSchema(dataset.schema)
-    val table = weighed(dataset)
+    val table = withoutZeroWeights(dataset)
     val label = labelIn(table.schema)
     val survey = TableSurvey.of(table, label, Nil)
     require(skips || survey.rowsWithoutLabel == 0, Target.missing(label.found.name))
@@ -82,7 +82,7 @@ abstract class FineTuner[
         PretrainedWeights.read(folder, base.family, graph, Seq(Family.Backbone), Map.empty))
     }
     val examples = examplesOf(start.modelSpec, table, target.source(label.found))
-    val isValidation = heldOut(table.schema)
+    val isValidation = validationFlag(table.schema)
     val rows =
       new FineTuningRows(
         table,
@@ -103,7 +103,7 @@ abstract class FineTuner[
       modelSpec: ModelSpec,
       table: DataFrame,
       labels: Source): Examples
-  private[firesteel] def model(modelSpec: ModelSpec, learned: Learned): M
+  private[firesteel] def model(modelSpec: ModelSpec, learned: NetworkWeights): M
 
   /** The layer that augments the training rows, if there is one. */
   private[firesteel] def augmentation(isFrozen: Boolean): Option[Module] = None

@@ -8,19 +8,19 @@ import org.apache.spark.sql.DataFrame
 import firesteel.ml.FineTuner
 import firesteel.ml.scoring.ModelWeights
 import firesteel.nn.{Precision, Sequential}
-import firesteel.nn.io.Learned
+import firesteel.nn.io.NetworkWeights
 import firesteel.nn.plan.{Fusion, Names}
 import firesteel.pretrained.{LinearProbe, ModelSpec}
 import firesteel.pretrained.families.Family
 import firesteel.task.{BroadcastRef, NetworkSpec}
 import firesteel.train._
-import firesteel.train.fullbatch.{Averaging, FullBatch}
+import firesteel.train.fullbatch.{LossAveraging, FullBatch}
 
 /**
  * The model from which fine-tuning starts. Its backbone has the published weights, and its new head
  * has zeros.
  */
-private[firesteel] final class InitialModel(val modelSpec: ModelSpec, val learned: Learned)
+private[firesteel] final class InitialModel(val modelSpec: ModelSpec, val learned: NetworkWeights)
 
 /**
  * The training data of a fine-tuning run.
@@ -83,7 +83,7 @@ private[firesteel] final class FineTuningRun(
     if (!scoring.plan.inputs.exists(_.isIds)) 1.0
     else math.sqrt(FewTexts / rows.count.toDouble).max(1.0).min(MaxStepSizeBoost)
 
-  def solve(): Solution =
+  def solve(): TrainingResult =
     if (!trainsOnlyHead) {
       val module = Sequential(augmentation.toSeq ++ modelSpec.parts(training = true): _*)
       // Batch norms are frozen, because small batches would spoil their running statistics.
@@ -105,14 +105,14 @@ private[firesteel] final class FineTuningRun(
    * The initial weights, with a head from a linear probe on a sample. The first gradients from a
    * random head would undo some of what the backbone has learned.
    */
-  private def initialWeights: Learned = {
+  private def initialWeights: NetworkWeights = {
     val fraction =
       MinProbeRows.max(ProbeRowsPerClass * modelSpec.head.outputs) / rows.count.toDouble
     fitProbe(if (fraction < 1) rows.table.sample(fraction, stage.getSeed) else rows.table) {
       (probe, network) =>
         val solver =
-          FullBatch.QuasiNewton(StartIterations, stage.getTol, probe.regParam, Averaging.ByRow)
-        val progress = new Progress(
+          FullBatch.LbfgsSolver(StartIterations, stage.getTol, probe.regParam, LossAveraging.ByRow)
+        val progress = new ProgressReporter(
           session.sparkContext,
           s"${stage.uid}'s head",
           solver,
@@ -129,7 +129,7 @@ private[firesteel] final class FineTuningRun(
    */
   private def fitProbe(table: DataFrame)(regress: (
       LinearProbe,
-      NetworkSpec) => Solution): Solution = {
+      NetworkSpec) => TrainingResult): TrainingResult = {
     val backbone = scoring.copy(emitted = Seq(Family.Backbone))
     val learned = BroadcastRef(session.sparkContext, start.learned.in(scoring.precision))
     val weights = new ModelWeights(learned, Some(UUID.randomUUID), stays = false)
@@ -180,15 +180,15 @@ private object FineTuningRun {
   /** The head's step size is this many times the backbone's. */
   private val HeadStepSizeFactor: Double = 3
 
-  private def zeros(network: NetworkSpec): Learned =
-    Learned.drawn(network.graph, Precision.Float, seed = 0L, skipped = _ => true)
+  private def zeros(network: NetworkSpec): NetworkWeights =
+    NetworkWeights.initialised(network.graph, Precision.Float, seed = 0L, skipped = _ => true)
 
   private def withDefaults(stage: FineTuner[_, _], values: ParamMap): FineTuner[_, _] = {
     val unset = values.toSeq.filterNot(pair => stage.isSet(pair.param))
     stage.copy(ParamMap(unset: _*)).asInstanceOf[FineTuner[_, _]]
   }
 
-  private object SilentObserver extends Observer {
+  private object SilentObserver extends ProgressObserver {
     override def advanced(epochs: Double): Unit = ()
     override def ended(epoch: Epoch, secondsLeft: Double): Unit = ()
   }

@@ -7,7 +7,7 @@ import org.apache.spark.sql.types.StructType
 import firesteel.data.{Examples, Source}
 import firesteel.ml.persistence.SavedStage
 import firesteel.nn.{Module, RandomCrop}
-import firesteel.nn.io.Learned
+import firesteel.nn.io.NetworkWeights
 import firesteel.pretrained.{ImageModelSpec, ModelSpec}
 import firesteel.pretrained.files.ModelFolder
 import firesteel.pretrained.stages.ImageFineTuningParams
@@ -42,7 +42,7 @@ final class ImageClassifier(override val uid: String)
 
   private[firesteel] override def model(
       modelSpec: ModelSpec,
-      learned: Learned): ImageClassificationModel =
+      learned: NetworkWeights): ImageClassificationModel =
     new ImageClassificationModel(uid, modelSpec.asInstanceOf[ImageModelSpec], learned)
 
   private[firesteel] override def augmentation(isFrozen: Boolean): Option[Module] =

@@ -6,12 +6,12 @@ import org.apache.spark.sql.Dataset
 import org.apache.spark.sql.types.{NullType, StringType, StructType}
 
 import firesteel.data._
-import firesteel.ml.params.{CountParam, RunParams}
+import firesteel.ml.params.{CountParam, ComputeParams}
 import firesteel.nn.Precision
 import firesteel.pretrained.{ImageModelSpec, ModelSpec, SentenceModules, TextModelSpec}
 
 /** The params that name a published model's input columns, and the reading of those columns. */
-private[firesteel] trait PretrainedParams[B <: ModelSpec] extends RunParams with HasInputCol {
+private[firesteel] trait PretrainedParams[B <: ModelSpec] extends ComputeParams with HasInputCol {
 
   /** Finds the input columns, and refuses one that is missing or has the wrong type. */
   private[firesteel] def inputsIn(schema: StructType): Seq[ResolvedColumn]
@@ -93,7 +93,7 @@ private[firesteel] trait TextPairParams extends TextParams {
   final def getPairCol: String = $(pairCol)
 
   private[firesteel] final override def textParams: Seq[Param[String]] =
-    inputCol +: filled(pairCol).map(_ => pairCol).toSeq
+    inputCol +: nonEmptyValue(pairCol).map(_ => pairCol).toSeq
 }
 
 /** The input params of a model of images. */

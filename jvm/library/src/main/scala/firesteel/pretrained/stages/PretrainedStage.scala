@@ -5,10 +5,10 @@ import org.apache.spark.sql.types.StructType
 import org.apache.spark.sql.{Dataset, SparkSession}
 
 import firesteel.data.InputSources
-import firesteel.ml.Transforming
+import firesteel.ml.NetworkTransformer
 import firesteel.ml.persistence.SavedStage
 import firesteel.nn.{Engine, Module, Precision}
-import firesteel.nn.io.Learned
+import firesteel.nn.io.NetworkWeights
 import firesteel.nn.plan.{FlatGraph, Plan}
 import firesteel.pretrained.{Format2Upgrade, ModelSpec}
 import firesteel.pretrained.files.{ModelFiles, ModelFolder}
@@ -18,7 +18,7 @@ import firesteel.task.NetworkSpec
  * What all the stages that run a published model share: how they score rows, and how they are
  * saved.
  */
-private[firesteel] trait PretrainedStage[B <: ModelSpec] extends Transforming
+private[firesteel] trait PretrainedStage[B <: ModelSpec] extends NetworkTransformer
     with PretrainedParams[B] {
   private[firesteel] def modelSpec: B
   private[firesteel] def module: Module
@@ -64,7 +64,7 @@ private[firesteel] object PretrainedStage {
    * no params set.
    */
   def reader[B <: ModelSpec, S <: PretrainedStage[B]](kind: Class[S])(specOfFiles: ModelFiles => B)(
-      make: (String, B, Learned) => S): MLReader[S] =
+      make: (String, B, NetworkWeights) => S): MLReader[S] =
     SavedStage.reader(kind) { saved =>
       val files = saved.attachment(FileName)(ModelFiles.unzipped(saved.path, _))
       val modelSpec =

@@ -10,11 +10,11 @@ import org.apache.spark.sql.types.{DoubleType, StructField, StructType}
 import org.apache.spark.sql.{DataFrame, Dataset, SparkSession}
 
 import firesteel.DurableFile
-import firesteel.ml.classification.Labelling
+import firesteel.ml.classification.TypedLabelModel
 import firesteel.ml.persistence.{SafeOverwrite, WeightFiles}
 import firesteel.ml.scoring.OutputColumn
 import firesteel.nn.Module
-import firesteel.nn.io.Learned
+import firesteel.nn.io.NetworkWeights
 import firesteel.objective.Classification
 import firesteel.pretrained._
 import firesteel.pretrained.families.Family
@@ -34,7 +34,7 @@ import firesteel.tabular.encoding.ClassTarget
 sealed abstract class PublishedClassificationModel[
     M <: PublishedClassificationModel[M]] private[firesteel] ()
     extends Model[M]
-    with Labelling[M]
+    with TypedLabelModel[M]
     with FineTuningParams
     with MLWritable {
 
@@ -121,14 +121,14 @@ sealed abstract class PublishedClassificationModel[
   private[firesteel] final override def added: Seq[OutputColumn] = {
     val scores = head.scores
     val columns =
-      (if (isRegression) valueColumns else classColumns) ++ filled(scoreCol).map(scoreColumn)
+      (if (isRegression) valueColumns else classColumns) ++ nonEmptyValue(scoreCol).map(scoreColumn)
     columns.map(column =>
       OutputColumn(column.field.copy(nullable = true), scores.andThen(column.value)))
   }
 
   private def valueColumns: Seq[OutputColumn] =
-    filled(rawPredictionCol).map(OutputColumn.rawScores(_, head.decider)).toSeq ++
-      filled(predictionCol).map(name => OutputColumn.plain(StructField(name, DoubleType)))
+    nonEmptyValue(rawPredictionCol).map(OutputColumn.rawScores(_, head.decider)).toSeq ++
+      nonEmptyValue(predictionCol).map(name => OutputColumn.plain(StructField(name, DoubleType)))
 
   private def scoreColumn(name: String): OutputColumn = {
     require(
@@ -141,7 +141,7 @@ sealed abstract class PublishedClassificationModel[
 }
 
 private object PublishedClassificationModel {
-  def weights(folder: ModelFolder, modelSpec: ModelSpec): Learned = {
+  def weights(folder: ModelFolder, modelSpec: ModelSpec): NetworkWeights = {
     val graph = PretrainedStage.graphOf(modelSpec.classifier(training = false), modelSpec)
     PretrainedWeights.read(
       folder,
@@ -156,7 +156,7 @@ private object PublishedClassificationModel {
 final class TextClassificationModel private[firesteel] (
     override val uid: String,
     private[firesteel] val modelSpec: TextModelSpec,
-    private[firesteel] val learned: Learned)
+    private[firesteel] val learned: NetworkWeights)
     extends PublishedClassificationModel[TextClassificationModel]
     with TextPairParams
     with PretrainedStage[TextModelSpec] {
@@ -203,7 +203,7 @@ object TextClassificationModel extends MLReadable[TextClassificationModel] {
 final class ImageClassificationModel private[firesteel] (
     override val uid: String,
     private[firesteel] val modelSpec: ImageModelSpec,
-    private[firesteel] val learned: Learned)
+    private[firesteel] val learned: NetworkWeights)
     extends PublishedClassificationModel[ImageClassificationModel]
     with ImageFineTuningParams
     with PretrainedStage[ImageModelSpec] {

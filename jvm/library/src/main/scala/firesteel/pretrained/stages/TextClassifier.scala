@@ -6,7 +6,7 @@ import org.apache.spark.sql.types.StructType
 
 import firesteel.data.{Examples, Source}
 import firesteel.ml.persistence.SavedStage
-import firesteel.nn.io.Learned
+import firesteel.nn.io.NetworkWeights
 import firesteel.pretrained.{ModelSpec, TextModelSpec}
 import firesteel.pretrained.files.ModelFolder
 import firesteel.pretrained.stages.TextPairParams
@@ -40,7 +40,7 @@ final class TextClassifier(override val uid: String)
 
   private[firesteel] override def model(
       modelSpec: ModelSpec,
-      learned: Learned): TextClassificationModel =
+      learned: NetworkWeights): TextClassificationModel =
     new TextClassificationModel(uid, modelSpec.asInstanceOf[TextModelSpec], learned)
 }
 

@@ -10,7 +10,7 @@ import firesteel.data.{Columns, InputSources, InvalidRow, Reader, Source}
 import firesteel.nn.Precision
 import firesteel.nn.plan.Input
 import firesteel.tabular.statistics.{ColumnKind, NumberKind, NumbersReader, TableColumn}
-import firesteel.task.Shipped
+import firesteel.task.KryoSafeBroadcast
 
 /**
  * How a table's row becomes the network's inputs. One input has every column's places and then
@@ -37,7 +37,7 @@ private[firesteel] final case class TableEncoding(columns: IndexedSeq[ColumnEnco
   private val firstTrends: Array[Int] = columns.scanLeft(0)(_ + _.trended).toArray
 
   @transient
-  private var shipped: (SparkContext, Shipped[TableEncoding]) = _
+  private var shipped: (SparkContext, KryoSafeBroadcast[TableEncoding]) = _
 
   /** Where the values of the column at this index lie, by input. No positions mean all of it. */
   def spansOf(column: Int): Map[String, Seq[Int]] = {
@@ -121,9 +121,9 @@ private[firesteel] final case class TableEncoding(columns: IndexedSeq[ColumnEnco
   }
 
   /** A vocabulary may be large, so executors get it once for all of a model's jobs. */
-  private def broadcast(context: SparkContext): Shipped[TableEncoding] = synchronized {
+  private def broadcast(context: SparkContext): KryoSafeBroadcast[TableEncoding] = synchronized {
     if (shipped == null || (shipped._1 ne context)) {
-      shipped = context -> Shipped.from(context, copy())
+      shipped = context -> KryoSafeBroadcast.from(context, copy())
     }
     shipped._2
   }
@@ -144,7 +144,7 @@ private final class RowCells(
     extends Serializable
 
 private final class SlotsReader(
-    shipped: Shipped[TableEncoding],
+    shipped: KryoSafeBroadcast[TableEncoding],
     column: Int,
     unseen: Option[UnseenCategories])
     extends Reader {
@@ -155,7 +155,7 @@ private final class SlotsReader(
     Vectors.dense(encoding.slots(row, position, unseen))
 }
 
-private final class CellsReader(shipped: Shipped[TableEncoding], cells: RowCells, isTrend: Boolean)
+private final class CellsReader(shipped: KryoSafeBroadcast[TableEncoding], cells: RowCells, isTrend: Boolean)
     extends Reader {
   @transient
   private lazy val encoding = shipped.value

@@ -4,24 +4,24 @@ import org.apache.spark.ml.param.ParamMap
 import org.apache.spark.ml.util.{MLReadable, MLReader}
 import org.apache.spark.sql.Dataset
 
-import firesteel.ml.classification.Labelling
+import firesteel.ml.classification.TypedLabelModel
 import firesteel.ml.persistence.SavedStage
 import firesteel.ml.scoring.OutputColumn
-import firesteel.nn.io.Learned
+import firesteel.nn.io.NetworkWeights
 import firesteel.objective.Classification
 import firesteel.tabular._
 import firesteel.tabular.encoding.ClassTarget
 import firesteel.tabular.stages.TabularClassifierParams
-import firesteel.train.Solution
+import firesteel.train.TrainingResult
 
 /** A trained [[TabularClassifier]]. */
 class TabularClassificationModel private[firesteel] (
     override val uid: String,
     learnedLayout: TableLayout,
-    private[firesteel] val learned: Learned)
+    private[firesteel] val learned: NetworkWeights)
     extends TabularModel[TabularClassificationModel](learnedLayout)
     with TabularClassifierParams
-    with Labelling[TabularClassificationModel] {
+    with TypedLabelModel[TabularClassificationModel] {
 
   def setRawPredictionCol(value: String): this.type = set(rawPredictionCol, value)
   def setProbabilityCol(value: String): this.type = set(probabilityCol, value)
@@ -38,7 +38,7 @@ class TabularClassificationModel private[firesteel] (
   private[firesteel] override def target: ClassTarget = layout.target.asInstanceOf[ClassTarget]
   private[firesteel] override def classification: Classification = goalOf(target).classification
 
-  private[firesteel] override def record(rows: Dataset[_], solution: Solution): Unit =
+  private[firesteel] override def record(rows: Dataset[_], solution: TrainingResult): Unit =
     training = summaryOf(rows, solution)
 
   private[firesteel] override def added: Seq[OutputColumn] = classColumns

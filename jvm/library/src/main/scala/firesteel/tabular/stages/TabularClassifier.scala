@@ -5,7 +5,7 @@ import org.apache.spark.sql.types.StructField
 
 import firesteel.data.ResolvedColumn
 import firesteel.ml.persistence.SavedStage
-import firesteel.nn.io.Learned
+import firesteel.nn.io.NetworkWeights
 import firesteel.tabular._
 import firesteel.tabular.encoding.{TableAnalysis, Target, Targets}
 import firesteel.tabular.stages.TabularClassifierParams
@@ -39,7 +39,7 @@ final class TabularClassifier(override val uid: String)
     classFields(label)
   private[firesteel] override def model(
       layout: TableLayout,
-      learned: Learned): TabularClassificationModel =
+      learned: NetworkWeights): TabularClassificationModel =
     new TabularClassificationModel(uid, layout, learned)
 }
 

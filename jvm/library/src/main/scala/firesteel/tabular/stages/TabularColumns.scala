@@ -7,12 +7,12 @@ import org.slf4j.LoggerFactory
 
 import firesteel.Messages
 import firesteel.data.{Columns, ResolvedColumn}
-import firesteel.ml.Solving
+import firesteel.ml.TrainingEstimator
 import firesteel.tabular.encoding.{OpenChoices, Target}
 import firesteel.tabular.statistics.{ColumnKind, DigitDates, InputChoice, TableColumn, TableSurvey}
 
 /** Finds the columns that a tabular estimator's params name, and surveys them. */
-private[firesteel] trait TabularColumns[E] extends Solving[E] with TabularParams {
+private[firesteel] trait TabularColumns[E] extends TrainingEstimator[E] with TabularParams {
 
   /** It refuses a type that this estimator cannot predict. */
   private[firesteel] def labelOf(found: ResolvedColumn): TableColumn
@@ -21,10 +21,10 @@ private[firesteel] trait TabularColumns[E] extends Solving[E] with TabularParams
     labelOf(Columns.find(schema, $(labelCol), "labelCol"))
 
   private[firesteel] final def groupIn(schema: StructType): Option[ResolvedColumn] =
-    filled(groupCol).map(Columns.find(schema, _, "groupCol"))
+    nonEmptyValue(groupCol).map(Columns.find(schema, _, "groupCol"))
 
   private[firesteel] final def timeIn(schema: StructType): Option[TableColumn] =
-    filled(timeCol).map { name =>
+    nonEmptyValue(timeCol).map { name =>
       val found = Columns.find(schema, name, "timeCol")
       val isOrdered = found.isNumeric || ColumnKind.isTime(found.dataType)
       found.expect(isOrdered, "date, timestamp or number", "It is the timeCol. Cast it.")
@@ -34,8 +34,8 @@ private[firesteel] trait TabularColumns[E] extends Solving[E] with TabularParams
   private[firesteel] final def inputsIn(
       schema: StructType,
       asFormat2: Boolean): IndexedSeq[TableColumn] = {
-    heldOut(schema)
-    val indicator = filled(validationIndicatorCol).flatMap(Columns.search(schema, _))
+    validationFlag(schema)
+    val indicator = nonEmptyValue(validationIndicatorCol).flatMap(Columns.search(schema, _))
     val label = labelIn(schema).found
     val categorical = categoricalIn(schema)
     val group = groupIn(schema).filterNot(found => categorical(found.path))
@@ -71,7 +71,7 @@ private[firesteel] trait TabularColumns[E] extends Solving[E] with TabularParams
       label: TableColumn,
       columns: IndexedSeq[TableColumn],
       asFormat2: Boolean): (IndexedSeq[TableColumn], TableSurvey) = {
-    val survey = TableSurvey.of(table, label, columns, heldOut(table.schema).getOrElse(lit(false)))
+    val survey = TableSurvey.of(table, label, columns, validationFlag(table.schema).getOrElse(lit(false)))
     require(skips || survey.rowsWithoutLabel == 0, Target.missing(label.found.name))
     require(
       survey.rows > 0,
@@ -86,7 +86,7 @@ private[firesteel] trait TabularColumns[E] extends Solving[E] with TabularParams
     inputs = !isSet(inputCols),
     texts = !isSet(textCols),
     split = $(validationSplit) == "auto" &&
-      Seq(validationIndicatorCol, groupCol, timeCol).forall(filled(_).isEmpty),
+      Seq(validationIndicatorCol, groupCol, timeCol).forall(nonEmptyValue(_).isEmpty),
     categoricalIn(schema),
     groupIn(schema).map(_.path))
 

@@ -7,21 +7,21 @@ import org.apache.spark.sql.types.{StructField, StructType}
 import org.apache.spark.sql.{DataFrame, Dataset}
 
 import firesteel.data.{Columns, ResolvedColumn}
-import firesteel.nn.io.Learned
+import firesteel.nn.io.NetworkWeights
 import firesteel.nn.plan.FlatGraph
 import firesteel.tabular._
 import firesteel.tabular.encoding.{Encodings, TableAnalysis, Target, Targets}
 import firesteel.tabular.stages.{TabularColumns, TabularParams}
 import firesteel.tabular.statistics.{ColumnKind, ColumnSurvey, Feature, TableColumn}
 import firesteel.task.NetworkSpec
-import firesteel.train.Solution
+import firesteel.train.TrainingResult
 
 /** Trains an ensemble on a table's own columns, with settings that follow from its size. */
 abstract class TabularEstimator[
     E <: TabularEstimator[E, M],
     M <: TabularModel[M]] private[firesteel] ()
     extends Estimator[M]
-    with Solving[E]
+    with TrainingEstimator[E]
     with TabularParams
     with TabularColumns[E]
     with DefaultParamsWritable {
@@ -48,8 +48,8 @@ abstract class TabularEstimator[
       "The tabular stages have no L2 penalty. Set weightDecay, not regParam.")
     val label = labelIn(schema)
     require(
-      (filled(groupCol) ++ filled(timeCol)).isEmpty ||
-        (filled(validationIndicatorCol).isEmpty && $(validationSplit) == "auto"),
+      (nonEmptyValue(groupCol) ++ nonEmptyValue(timeCol)).isEmpty ||
+        (nonEmptyValue(validationIndicatorCol).isEmpty && $(validationSplit) == "auto"),
       "groupCol and timeCol choose the validation rows, and so do validationIndicatorCol and " +
         "validationSplit. Set one kind, and not both.")
     timeIn(schema)
@@ -59,9 +59,9 @@ abstract class TabularEstimator[
 
   override def fit(dataset: Dataset[_]): M = {
     transformSchema(dataset.schema)
-    val table = weighed(dataset)
+    val table = withoutZeroWeights(dataset)
     val label = labelIn(table.schema)
-    val asFormat2 = resumesWithout(table.sparkSession, TabularEstimator.Reading._1)
+    val asFormat2 = resumesWithout(table.sparkSession, TabularEstimator.InputKind._1)
     val (columns, survey) =
       surveyed(table, label, withoutFolds(inputsIn(table.schema, asFormat2), asFormat2), asFormat2)
     val analysis =
@@ -72,7 +72,7 @@ abstract class TabularEstimator[
       if (survey.rowsWithoutLabel > 0) table.filter(Targets.isPresent(label)) else table
     val choice =
       new FoldChoice(labelled, analysis, timeIn(table.schema), $(ensembleSize), $(seed), info)
-    val folds = heldOut(table.schema).fold(choice.folds(groupIn(table.schema)))(Folds.flagged)
+    val folds = validationFlag(table.schema).fold(choice.folds(groupIn(table.schema)))(Folds.flagged)
     val encoding = Encodings.of(labelled, analysis, trended, goal.outputs, warn)
     val ofKnown = encoding.entity.map(_ => choice.ungrouped)
     // The member that validates on the latest rows is left out of the model.
@@ -82,7 +82,7 @@ abstract class TabularEstimator[
     val layout = TableLayout(encoding, target, recipe.architecture, names)
 
     val complete: TabularEstimator[E, M] = copy(chosen(recipe).put(inputCols, names.toArray))
-    def solved(by: TabularEstimator[E, M], part: TableLayout, split: Folds): Solution = {
+    def solved(by: TabularEstimator[E, M], part: TableLayout, split: Folds): TrainingResult = {
       val trainer: TabularEstimator[E, M] = by.copy(by.factors(recipe, part, goal))
       trainer.solve(table, label.found, part, goal, split, asFormat2)
     }
@@ -110,11 +110,11 @@ abstract class TabularEstimator[
       analysis: TableAnalysis): (Target, Seq[Feature])
 
   private[firesteel] def fieldsFor(label: TableColumn): Seq[StructField]
-  private[firesteel] def model(layout: TableLayout, learned: Learned): M
+  private[firesteel] def model(layout: TableLayout, learned: NetworkWeights): M
 
   /** For a second fit, which has no listeners and keeps its checkpoints apart. */
   private def unreported: TabularEstimator[E, M] = {
-    val paths = filled(checkpointPath).map(path => checkpointPath -> s"$path/known-entities")
+    val paths = nonEmptyValue(checkpointPath).map(path => checkpointPath -> s"$path/known-entities")
     val other: TabularEstimator[E, M] = copy(ParamMap(paths.toSeq: _*))
     other.removeListeners()
     other
@@ -152,7 +152,7 @@ abstract class TabularEstimator[
       layout: TableLayout,
       goal: Goal,
       folds: Folds,
-      asFormat2: Boolean): Solution = {
+      asFormat2: Boolean): TrainingResult = {
     val members = networkOf(layout, goal, averaged = false)
     val whole = networkOf(layout, goal, averaged = true)
     val weight = weightOf(table.schema)

@@ -12,18 +12,18 @@ import org.apache.spark.sql.{DataFrame, Dataset, Row}
 import firesteel.data.{Examples, InputSources}
 import firesteel.ml.persistence.SavedStage
 import firesteel.nn.Precision
-import firesteel.nn.io.Learned
+import firesteel.nn.io.NetworkWeights
 import firesteel.nn.plan.Plan
 import firesteel.tabular._
 import firesteel.tabular.stages.TabularParams
 import firesteel.task.NetworkSpec
-import firesteel.train.Solution
+import firesteel.train.TrainingResult
 
 /** A model of a table. It finds its columns by name. Any number of threads may score with it. */
 abstract class TabularModel[M <: TabularModel[M]] private[firesteel] (
     private[firesteel] val layout: TableLayout)
     extends Model[M]
-    with Predicting[M, TrainingRecord]
+    with FittedModel[M, TrainingRecord]
     with TabularParams
     with MLWritable {
 
@@ -67,7 +67,7 @@ abstract class TabularModel[M <: TabularModel[M]] private[firesteel] (
   private[firesteel] def layoutJson: String = LayoutJson.encode(layout)
 
   /** Makes the training summary. */
-  private[firesteel] def record(rows: Dataset[_], solution: Solution): Unit
+  private[firesteel] def record(rows: Dataset[_], solution: TrainingResult): Unit
 
   private[firesteel] final override def spec: NetworkSpec =
     specOf(
@@ -91,7 +91,7 @@ abstract class TabularModel[M <: TabularModel[M]] private[firesteel] (
 private[firesteel] object TabularModel {
 
   /** `make` gives a model without params. */
-  def load[M <: TabularModel[M]](saved: SavedStage)(make: (TableLayout, Learned) => M): M = {
+  def load[M <: TabularModel[M]](saved: SavedStage)(make: (TableLayout, NetworkWeights) => M): M = {
     val layout = saved.attachment(LayoutJson.FileName)(LayoutJson.decode)
     val described: TabularModel[M] = saved.restoreParams(make(layout, null))
     saved.restoreParams(make(layout, saved.weights(described.spec.graph)))

@@ -145,5 +145,5 @@ private[firesteel] trait TabularRegressorParams extends TabularParams {
   }
 
   private[firesteel] final def filledQuantilesCol: Option[String] =
-    if ($(quantileProbabilities).isEmpty) None else filled(quantilesCol)
+    if ($(quantileProbabilities).isEmpty) None else nonEmptyValue(quantilesCol)
 }

@@ -10,12 +10,12 @@ import firesteel.data.{Examples, InputSources, ResolvedColumn}
 import firesteel.ml.persistence.SavedStage
 import firesteel.ml.scoring.OutputColumn
 import firesteel.nn.Precision
-import firesteel.nn.io.Learned
+import firesteel.nn.io.NetworkWeights
 import firesteel.tabular._
 import firesteel.tabular.encoding.{TableAnalysis, Target, Targets, TrendFit}
 import firesteel.tabular.stages.TabularRegressorParams
 import firesteel.tabular.statistics.{ColumnSurvey, Feature, TableColumn}
-import firesteel.train.Solution
+import firesteel.train.TrainingResult
 
 /**
  * Learns a number, or a list of several, from a table as it is: strings, nulls, dates, ids and
@@ -42,7 +42,7 @@ final class TabularRegressor(override val uid: String)
       analysis: TableAnalysis): (Target, Seq[Feature]) = {
     val trends = TrendFit.of(
       analysis.sampleWithIdsAsCategories,
-      feature => feature.isTime || filled(timeCol).exists(_.equalsIgnoreCase(feature.name)))
+      feature => feature.isTime || nonEmptyValue(timeCol).exists(_.equalsIgnoreCase(feature.name)))
     val (levels, isMedian) = ($(quantileProbabilities).toVector, $(loss) == "absoluteError")
     Targets.quantities(
       label,
@@ -54,12 +54,12 @@ final class TabularRegressor(override val uid: String)
   }
 
   private[firesteel] override def fieldsFor(label: TableColumn): Seq[StructField] =
-    filled(predictionCol).toSeq.map(OutputColumn.predictionField(_, label.kind.isList)) ++
+    nonEmptyValue(predictionCol).toSeq.map(OutputColumn.predictionField(_, label.kind.isList)) ++
       filledQuantilesCol.map(OutputColumn.vectorField(_, None))
 
   private[firesteel] override def model(
       layout: TableLayout,
-      learned: Learned): TabularRegressionModel =
+      learned: NetworkWeights): TabularRegressionModel =
     new TabularRegressionModel(uid, layout, learned)
 }
 
@@ -76,7 +76,7 @@ object TabularRegressor extends MLReadable[TabularRegressor] {
 class TabularRegressionModel private[firesteel] (
     override val uid: String,
     learnedLayout: TableLayout,
-    private[firesteel] val learned: Learned)
+    private[firesteel] val learned: NetworkWeights)
     extends TabularModel[TabularRegressionModel](learnedLayout)
     with TabularRegressorParams {
 
@@ -95,13 +95,13 @@ class TabularRegressionModel private[firesteel] (
     s"TabularRegressionModel: uid=$uid, numOutputs=$numOutputs, " +
       s"numColumns=${layout.encoding.columns.length}"
 
-  private[firesteel] override def record(rows: Dataset[_], solution: Solution): Unit =
+  private[firesteel] override def record(rows: Dataset[_], solution: TrainingResult): Unit =
     training = new RegressionTrainingSummary(residuals(rows), solution)
 
   private[firesteel] override def added: Seq[OutputColumn] = {
     val own = goal
     val isList = own.target.isList
-    val prediction = filled(predictionCol).map { name =>
+    val prediction = nonEmptyValue(predictionCol).map { name =>
       OutputColumn(
         OutputColumn.predictionField(name, isList, Some(own.targets)),
         output => if (isList) Vectors.dense(own.prediction(output)) else own.prediction(output)(0))
@@ -116,7 +116,7 @@ class TabularRegressionModel private[firesteel] (
   private def goal: NumberGoal = goalOf(layout.target)
 
   private def residuals(dataset: Dataset[_]): Residuals = {
-    val complete = copy(completing(predictionCol))
+    val complete = copy(namesForUnnamed(predictionCol))
     val labels = goal.target.source(labelColumn(dataset))
     val noInputs = new InputSources(Nil, Nil, Precision.Double, aligned = Nil)
     val rows = new Examples(noInputs, Some(labels), weightIn(dataset), skips)

@@ -80,10 +80,10 @@ private[firesteel] final class Checkpoints(
       "Repeat that fit's call to resume it, or give this one a checkpointPath of its own. " +
       "A tuner such as CrossValidator makes many fits, so leave it unset there.")
 
-  private def open[A](file: Path, mendOfDamage: Option[String])(use: SafetensorsReader => A): A = {
+  private def open[A](file: Path, damageAdvice: Option[String])(use: SafetensorsReader => A): A = {
     val length = files.getFileStatus(file).getLen
     val in = files.open(file)
-    try use(new SafetensorsReader(in, length, file.toString, mendOfDamage))
+    try use(new SafetensorsReader(in, length, file.toString, damageAdvice))
     finally in.close()
   }
 

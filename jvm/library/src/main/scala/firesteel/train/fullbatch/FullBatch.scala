@@ -48,7 +48,7 @@ private[firesteel] sealed abstract class FullBatch(name: String) extends Solver 
 }
 
 private[firesteel] object FullBatch {
-  final case class QuasiNewton(maxIter: Int, tol: Double, regParam: Double, averaging: Averaging)
+  final case class LbfgsSolver(maxIter: Int, tol: Double, regParam: Double, averaging: LossAveraging)
       extends FullBatch("l-bfgs") {
     override protected def vectors: Int = 8 + 2 * maxIter.min(Lbfgs.Corrections)
 
@@ -61,7 +61,7 @@ private[firesteel] object FullBatch {
       tol: Double,
       stepSize: Double,
       regParam: Double,
-      averaging: Averaging)
+      averaging: LossAveraging)
       extends FullBatch("gd") {
     override protected def vectors: Int = 2
 

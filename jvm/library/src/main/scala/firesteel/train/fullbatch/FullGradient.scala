@@ -12,7 +12,7 @@ import firesteel.train._
  * The objective of the full-batch solvers: the loss over all rows, and its gradient. Each
  * evaluation is one Spark job.
  */
-private[firesteel] final class FullGradient(fit: FitContext, averaging: Averaging, regParam: Double)
+private[firesteel] final class FullGradient(fit: FitContext, averaging: LossAveraging, regParam: Double)
     extends DiffFunction[DenseVector[Double]] {
 
   override def calculate(point: DenseVector[Double]): (Double, DenseVector[Double]) = {
@@ -70,7 +70,7 @@ private final class PartitionGradient(
     problem: TrainingProblem,
     weights: BroadcastRef[Values],
     state: Array[Double],
-    averaging: Averaging,
+    averaging: LossAveraging,
     partitions: Array[PartitionDigest],
     mean: MeanWeights,
     cores: CoreGrant)
@@ -85,7 +85,7 @@ private final class PartitionGradient(
 
   private def sum(blocks: Iterator[LabelledBlock], rows: Long): PartialGradient = {
     val task = problem.start(cores)
-    val trainee = problem.load(task.trainee, weights.value, state)
+    val trainable = problem.load(task.trainable, weights.value, state)
     var position = 0L
     var weight = 0.0
     var loss = 0.0
@@ -109,12 +109,12 @@ private final class PartitionGradient(
       val sparse = valuesSinceFlush < block.inputs.map(_.shape.size.toLong).sum
       val due = PartitionGradient.RowsPerFlush * (if (sparse) 16 else 1)
       if (rowsSinceFlush >= due || position == rows) {
-        trainee.bankGradient()
+        trainable.accumulateGradient()
         rowsSinceFlush = 0
         valuesSinceFlush = 0
       }
     }
-    new PartialGradient(weight, loss, trainee.bankedGradient)
+    new PartialGradient(weight, loss, trainable.accumulatedGradient)
   }
 }
 

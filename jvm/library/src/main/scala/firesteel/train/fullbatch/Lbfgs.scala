@@ -14,7 +14,7 @@ import firesteel.train.checkpoint.Snapshot
  * replaced by faster loops that compute the same steps.
  */
 private[fullbatch] final class Lbfgs(
-    settings: FullBatch.QuasiNewton,
+    settings: FullBatch.LbfgsSolver,
     objective: DiffFunction[DenseVector[Double]],
     fit: FitContext,
     resumed: Option[Snapshot])

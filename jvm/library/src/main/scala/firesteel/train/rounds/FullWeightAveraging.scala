@@ -1,6 +1,6 @@
 package firesteel.train.rounds
 
-import firesteel.nn.Trainee
+import firesteel.nn.TrainableNetwork
 import firesteel.nn.tensors.Values
 import firesteel.task.BroadcastRef
 import firesteel.train.{FitContext, OrderedTreeReduce, ResultSizes, RoundSizes}
@@ -80,18 +80,18 @@ private[rounds] final class FullWeightAveraging(
     }
     val network = spec.start()
     try {
-      val trainee = fit.problem.load(new Trainee(network), next.weights, outcome.state)
-      val local = new LoadedEmbeddings(trainee, rows, Some(stepScaling.rule))
+      val trainable = fit.problem.load(new TrainableNetwork(network), next.weights, outcome.state)
+      val local = new LoadedEmbeddings(trainable, rows, Some(stepScaling.rule))
       val updater = local.updater.get
       updater.setMemory(next.optimizerState)
-      trainee.setGradient(gradients.replica.weights)
+      trainable.setGradient(gradients.replica.weights)
       for ((store, gradient) <- stores.zip(outcome.tables))
-        trainee.setRowGradient(store.table, gradient.scaleToMeanGradient(outcome.rows))
+        trainable.setRowGradient(store.table, gradient.scaleToMeanGradient(outcome.rows))
       val penalty =
         updater.step(
           solver.learningRate(round.firstStep, round.assignment.steps),
           round.firstStep + 1)
-      mean = trainee.weights
+      mean = trainable.weights
       next = Replica(mean, updater.memory)
       RoundResult(outcome, local.tables, penalty, mean.allFinite)
     } finally network.close()
@@ -111,19 +111,19 @@ private object FullWeightAveraging {
   }
 
   private final class Transport(start: BroadcastRef[Replica]) extends WorkerTransport[Result] {
-    override def load(trainee: Trainee, solver: Option[Trainee#Updater]): Unit = {
-      trainee.setWeights(start.value.weights)
+    override def load(trainable: TrainableNetwork, solver: Option[TrainableNetwork#Updater]): Unit = {
+      trainable.setWeights(start.value.weights)
       solver.foreach(_.setMemory(start.value.optimizerState))
     }
 
     override def results(
         worker: Int,
         outcome: WorkerResult,
-        trainee: Trainee,
-        solver: Option[Trainee#Updater]): Iterator[Result] = {
+        trainable: TrainableNetwork,
+        solver: Option[TrainableNetwork#Updater]): Iterator[Result] = {
       val replica = solver match {
-        case Some(updater) => Replica(trainee.weights, updater.memory)
-        case None => Replica(trainee.gradient, Values.zeros(0, trainee.network.precision))
+        case Some(updater) => Replica(trainable.weights, updater.memory)
+        case None => Replica(trainable.gradient, Values.zeros(0, trainable.network.precision))
       }
       Iterator(Result(outcome, replica))
     }

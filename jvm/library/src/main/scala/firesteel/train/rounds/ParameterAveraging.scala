@@ -4,7 +4,7 @@ import scala.reflect.ClassTag
 
 import org.apache.spark.rdd.RDD
 
-import firesteel.nn.Trainee
+import firesteel.nn.TrainableNetwork
 import firesteel.nn.tensors.Values
 import firesteel.train.checkpoint.Snapshot
 
@@ -28,14 +28,14 @@ private[rounds] trait ParameterAveraging {
 private[rounds] trait WorkerTransport[A] extends Serializable {
 
   /** Sets the dense weights and the optimizer state that the round starts from. */
-  def load(trainee: Trainee, solver: Option[Trainee#Updater]): Unit
+  def load(trainable: TrainableNetwork, solver: Option[TrainableNetwork#Updater]): Unit
 
   /** What the worker sends back once it has taken its steps. */
   def results(
       worker: Int,
       outcome: WorkerResult,
-      trainee: Trainee,
-      solver: Option[Trainee#Updater]): Iterator[A]
+      trainable: TrainableNetwork,
+      solver: Option[TrainableNetwork#Updater]): Iterator[A]
 }
 
 /** The Spark job of one round, before the transport of its weights has been chosen. */

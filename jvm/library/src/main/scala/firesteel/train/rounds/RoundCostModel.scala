@@ -103,7 +103,7 @@ private[firesteel] final class RoundCostModel(
     rounds
   }
 
-  private def stepsOf(node: Node): Double = node.stepping.output match {
+  private def stepsOf(node: Node): Double = node.stepMapping.output match {
     case Steps.One => 1.0
     case Steps.Fixed(count) => count.toDouble
     case Steps.Of(input) => meanSteps(input)

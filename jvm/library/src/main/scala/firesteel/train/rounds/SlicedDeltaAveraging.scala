@@ -6,7 +6,7 @@ import scala.util.Random
 import org.apache.spark.HashPartitioner
 import org.apache.spark.rdd.RDD
 
-import firesteel.nn.{Precision, Trainee}
+import firesteel.nn.{Precision, TrainableNetwork}
 import firesteel.nn.tensors.Values
 import firesteel.task.{BroadcastRef, ClusterSettings, KryoSafe}
 import firesteel.train.{FitContext, OrderedTreeReduce, RoundSizes}
@@ -165,18 +165,18 @@ private object SlicedDeltaAveraging {
       layout: SliceLayout,
       turn: Long)
       extends WorkerTransport[Piece] {
-    override def load(trainee: Trainee, solver: Option[Trainee#Updater]): Unit = {
-      solver.get.forgetAllButLastSlot()
+    override def load(trainable: TrainableNetwork, solver: Option[TrainableNetwork#Updater]): Unit = {
+      solver.get.zeroAllButLastSlot()
       // Each executor fetches the slices in a different order, so that it gets most of them from
       // other executors rather than from the driver.
-      Random.shuffle(start).foreach(_.value.load(trainee, solver.get))
+      Random.shuffle(start).foreach(_.value.load(trainable, solver.get))
     }
 
     override def results(
         worker: Int,
         outcome: WorkerResult,
-        trainee: Trainee,
-        solver: Option[Trainee#Updater]): Iterator[Piece] =
+        trainable: TrainableNetwork,
+        solver: Option[TrainableNetwork#Updater]): Iterator[Piece] =
       Iterator(Piece(NotASlice, worker, Left(outcome))) ++ start.indices.iterator.map { slice =>
         val weightSlice = start(slice).value
         val optimizerState = solver.filter(_ =>
@@ -184,7 +184,7 @@ private object SlicedDeltaAveraging {
         Piece(
           slice,
           worker,
-          Right(new SliceDelta(outcome.rows, weightSlice.deltaIn(trainee), optimizerState)))
+          Right(new SliceDelta(outcome.rows, weightSlice.deltaIn(trainable), optimizerState)))
       }
   }
 }

@@ -1,6 +1,6 @@
 package firesteel.train.rounds
 
-import firesteel.nn.Trainee
+import firesteel.nn.TrainableNetwork
 import firesteel.nn.tensors.Values
 import firesteel.train.rounds.BFloat16Array.inChunks
 
@@ -18,8 +18,8 @@ private[rounds] final class WeightSlice(
     extends Serializable {
   def length: Int = weights.length
 
-  def load(trainee: Trainee, solver: Trainee#Updater): Unit = {
-    trainee.setWeights(start, weights)
+  def load(trainable: TrainableNetwork, solver: TrainableNetwork#Updater): Unit = {
+    trainable.setWeights(start, weights)
     inChunks(optimizerState.length) { (at, values) =>
       optimizerState.read(at, values)
       solver.setLastSlot(start + at, Values.of(values))
@@ -27,16 +27,16 @@ private[rounds] final class WeightSlice(
   }
 
   /** How far a worker's weights have moved from this slice. */
-  def deltaIn(trainee: Trainee): BFloat16Array = {
+  def deltaIn(trainable: TrainableNetwork): BFloat16Array = {
     val step = new BFloat16Array(length)
     inChunks(length) { (at, values) =>
-      trainee.readWeights(start + at, Values.of(values))
+      trainable.readWeights(start + at, Values.of(values))
       step.putDifferences(at, values, weights.floats)
     }
     step
   }
 
-  def optimizerStateIn(solver: Trainee#Updater): BFloat16Array = {
+  def optimizerStateIn(solver: TrainableNetwork#Updater): BFloat16Array = {
     val latest = new BFloat16Array(optimizerState.length)
     inChunks(optimizerState.length) { (at, values) =>
       solver.readLastSlot(start + at, Values.of(values))

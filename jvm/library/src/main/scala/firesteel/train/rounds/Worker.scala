@@ -1,6 +1,6 @@
 package firesteel.train.rounds
 
-import firesteel.nn.Trainee
+import firesteel.nn.TrainableNetwork
 import firesteel.nn.plan.TableRows
 import firesteel.nn.runtime.UpdateRule
 import firesteel.nn.tensors.Values
@@ -30,10 +30,10 @@ private[rounds] final class Worker[A](
 
   override def apply(worker: Int, shards: Iterator[Shard]): Iterator[A] = {
     val task = round.problem.start(cores)
-    val trainee = round.problem.begin(task.trainee, state)
+    val trainable = round.problem.begin(task.trainable, state)
     val rowsAtStart = tableRows.lift(worker).fold(IndexedSeq.empty[EmbeddingRows])(_.value)
-    val local = new LoadedEmbeddings(trainee, rowsAtStart, stepScaling.map(_.rule))
-    transport.load(trainee, local.updater)
+    val local = new LoadedEmbeddings(trainable, rowsAtStart, stepScaling.map(_.rule))
+    transport.load(trainable, local.updater)
     if (round.startsEpoch) task.network.startEpoch()
 
     val batches = round.batches(worker, shards)
@@ -64,7 +64,7 @@ private[rounds] final class Worker[A](
       val tables = local.tables.map(AveragedEmbeddingRows.of(_, rows))
       val outcome =
         WorkerResult(rows, losses / rows.toDouble, firstLoss, task.network.state, tables)
-      transport.results(worker, outcome, trainee, local.updater)
+      transport.results(worker, outcome, trainable, local.updater)
     }
   }
 }
@@ -75,26 +75,26 @@ private[rounds] final class Worker[A](
  * gradients.
  */
 private[rounds] final class LoadedEmbeddings(
-    trainee: Trainee,
+    trainable: TrainableNetwork,
     rows: IndexedSeq[EmbeddingRows],
     rule: Option[UpdateRule]) {
-  private val rowsByTable = trainee.network.plan.trainedTables.zip(rows)
+  private val rowsByTable = trainable.network.plan.trainedTables.zip(rows)
 
   for ((table, embeddingRows) <- rowsByTable)
-    trainee.holdRows(table, new TableRows(embeddingRows.ids, embeddingRows.weights))
+    trainable.holdRows(table, new TableRows(embeddingRows.ids, embeddingRows.weights))
 
-  val updater: Option[Trainee#Updater] = rule.map(trainee.updater)
+  val updater: Option[TrainableNetwork#Updater] = rule.map(trainable.updater)
   for (solver <- updater; (table, embeddingRows) <- rowsByTable)
     solver.setRowMemory(table, embeddingRows.optimizerState)
 
   def tables: IndexedSeq[EmbeddingRows] = rowsByTable.map { case (table, embeddingRows) =>
     updater match {
       case Some(solver) =>
-        EmbeddingRows(embeddingRows.ids, trainee.rowWeights(table), solver.rowMemory(table))
+        EmbeddingRows(embeddingRows.ids, trainable.rowWeights(table), solver.rowMemory(table))
       case None =>
         EmbeddingRows(
           embeddingRows.ids,
-          trainee.rowGradient(table),
+          trainable.rowGradient(table),
           Values.zeros(0, embeddingRows.weights.precision))
     }
   }

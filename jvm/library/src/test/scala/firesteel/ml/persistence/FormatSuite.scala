@@ -27,7 +27,7 @@ import firesteel.ml.{
   NetworkRegressor,
   RestrictedBoltzmannMachine,
   RestrictedBoltzmannMachineModel,
-  Scoring,
+  NeuralModel,
   TabularClassificationModel,
   TabularClassifier,
   TabularRegressionModel,
@@ -294,7 +294,7 @@ class FormatSuite extends PublishedSuite {
 
   for ((name, reader) <- models.tail; file <- Seq("weights.safetensors", "metadata/part-00000")) {
     test(s"a $name with a damaged $file is refused, or has its own weights") {
-      def weights(path: String) = bits(reader.load(path).asInstanceOf[Scoring[_, _]])
+      def weights(path: String) = bits(reader.load(path).asInstanceOf[NeuralModel[_, _]])
       val path = copied(name)
       val expected = weights(s"${Release.folder(1)}/$name")
       fuzzFile(Paths.get(path, file))(assert(weights(path) == expected))

@@ -20,7 +20,7 @@ import firesteel.ml.{
   TabularRegressor,
   TextClassificationModel,
   TextClassifier,
-  Transforming
+  NetworkTransformer
 }
 import firesteel.nn._
 import firesteel.pretrained.TinyModels
@@ -200,7 +200,7 @@ object Release {
   def weightNames(tiny: String => String): String = {
     val models = TinyModels.OfText.map(kind => TextClassificationModel.pretrained(tiny(kind))) ++
       TinyModels.OfImages.map(kind => ImageClassificationModel.pretrained(tiny(kind)))
-    val graphs = models.map((model: Transforming) => model.spec.graph)
+    val graphs = models.map((model: NetworkTransformer) => model.spec.graph)
     graphs.map(_.parameters.map(_.name).mkString("", " ", "\n")).mkString
   }
 

@@ -7,7 +7,7 @@ import org.apache.spark.ml.param.ParamMap
 
 import firesteel.SparkSuite
 import firesteel.ml.{NetworkClassificationModel, NetworkClassifier}
-import firesteel.nn.io.Learned
+import firesteel.nn.io.NetworkWeights
 
 /** Saving is atomic: whenever it fails, a whole copy can still be loaded. */
 class SavingSuite extends SparkSuite {
@@ -49,7 +49,7 @@ class SavingSuite extends SparkSuite {
 
   test("a failure in saveWeights leaves a whole file, and it never replaces a folder") {
     survives(models(_).saveWeights(_)) { path =>
-      val read = WeightFiles.read(spark, path)(Learned.read(_, models.head.spec.plan.graph))
+      val read = WeightFiles.read(spark, path)(NetworkWeights.read(_, models.head.spec.plan.graph))
       models.map(bits).indexOf(read.weights.toDoubles.toVector)
     }
     val path = saved(models.head.copy(ParamMap.empty))

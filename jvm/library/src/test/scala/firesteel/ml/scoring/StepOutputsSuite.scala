@@ -162,7 +162,7 @@ class StepOutputsSuite extends SparkSuite {
     val sources = model.sourcesIn(spark.range(1).selectExpr("array(0) features"), plan)
     val job = model.scorer.job(spark.sparkContext, sources, skip = false, model.added)
     def scoreRowsOf(ids: Int) = using(job.spec.start()) { network =>
-      network.setLearned(model.learned)
+      network.loadValues(model.learned)
       val row = InternalRow(UnsafeArrayData.fromPrimitiveArray(new Array[Double](ids)))
       new BlockScorer(job, Array(0), network.run(_, training = false).map(_.toDense), () => ())
         .score(100, _ => row)

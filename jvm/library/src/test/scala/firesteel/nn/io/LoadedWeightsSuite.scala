@@ -14,9 +14,9 @@ class LoadedWeightsSuite extends SparkSuite {
   private val module = Sequential(Linear(4).named("body"), BatchNorm().named("bn"), Linear(3))
   private def estimator() = adam().setNetwork(module).setInputShape(Array(6)).setMaxIter(0)
   private lazy val graph = estimator().spec.graph
-  private def drawn = Learned.drawn(graph, Precision.Double, 7)
+  private def drawn = NetworkWeights.initialised(graph, Precision.Double, 7)
 
-  private def file(learned: Learned, rename: String => String = identity): String = {
+  private def file(learned: NetworkWeights, rename: String => String = identity): String = {
     val vectors = learned.vectors(graph).map { flat =>
       flat.copy(slices = flat.slices.map(slice => slice.copy(name = rename(slice.name))))
     }
@@ -34,7 +34,7 @@ class LoadedWeightsSuite extends SparkSuite {
         (network.weights ++ network.state).toVector
       })
 
-  private def spoilt(name: String, value: Double): Learned = {
+  private def spoilt(name: String, value: Double): NetworkWeights = {
     val learned = drawn
     for (flat <- learned.vectors(graph); slice <- flat.slices if slice.name == name) {
       flat.values(slice.offset + slice.shape.size - 1) = value
@@ -55,7 +55,7 @@ class LoadedWeightsSuite extends SparkSuite {
       val learned = spoilt(name, value)
       for (load <- waysIn) assertRefused(s"'$name'", rule)(load(file(learned)))
       using(Network(module, Shape(6), Precision.Double)) { network =>
-        network.setLearned(learned)
+        network.loadValues(learned)
         assertRefused(s"'$name'", rule)(estimator().setPrecision("float").toModel(network))
       }
     }
@@ -66,7 +66,7 @@ class LoadedWeightsSuite extends SparkSuite {
 
   test("a bad value in an embedding table or in Spark's perceptron is refused too") {
     val lookup = adam().setNetwork(Sequential(Embedding(3, 2).named("ids"))).setInputShape(Array(1))
-    val learned = Learned.drawn(lookup.spec.graph, Precision.Float, 0)
+    val learned = NetworkWeights.initialised(lookup.spec.graph, Precision.Float, 0)
     learned.tables.head(5) = Double.NaN
     val path = newPath()
     learned.save(Paths.get(path), lookup.spec.graph)

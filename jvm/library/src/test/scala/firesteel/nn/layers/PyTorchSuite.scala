@@ -37,7 +37,7 @@ import firesteel.nn.{
 import firesteel.nn.io.{Safetensors, SafetensorsReader}
 import firesteel.nn.tensors.Values
 
-/** Against what `scripts/make_fixtures.py` recorded from PyTorch. */
+/** Against what `scripts/fixtures/make_fixtures.py` recorded from PyTorch. */
 class PyTorchSuite extends NetworkChecks {
   private val image = Shape(3, 7, 6)
   private val tolerances = Seq(Precision.Double -> 1e-12, Precision.Float -> 2e-5)

@@ -13,7 +13,7 @@ import firesteel.ml.{NetworkRegressionModel, NetworkRegressor}
 import firesteel.ml.persistence.WeightFiles
 import firesteel.nn._
 
-/** Embeddings against what `scripts/table_fixtures.py` recorded from PyTorch. */
+/** Embeddings against what `scripts/fixtures/table_fixtures.py` recorded from PyTorch. */
 class TableParitySuite extends SparkSuite {
   private val tolerances = Seq(Precision.Double -> 1e-10, Precision.Float -> 2e-5)
   private val start = "tests/fixtures/towers_start.safetensors"

@@ -27,7 +27,7 @@ import firesteel.nn.{
   Sum,
   Tanh
 }
-import firesteel.nn.io.Learned
+import firesteel.nn.io.NetworkWeights
 
 /** Random networks, against their layers run one by one in double precision. */
 class ShapesSuite extends NetworkChecks {
@@ -81,14 +81,14 @@ class ShapesSuite extends NetworkChecks {
         def start(module: Module, precision: Precision, emitted: Seq[String]) = {
           val plan = Internals.plan(module, shape, true, frozen.take(layers.length), emitted)
           val network = new Network(module, plan, precision, 1 + random.nextInt(2), seed = 0)
-          network.setState(Learned.drawn(plan.graph, precision, 0).state)
+          network.setState(NetworkWeights.initialised(plan.graph, precision, 0).state)
           network
         }
         // A layer whose output is wanted is fused with no later one.
         val actual = start(placed(module), Precision.Float, Seq(""))
         val expected = start(module, Precision.Double, layers.indices.map(_.toString))
         def compare(rows: Int): Unit = {
-          val weights = Learned.drawn(actual.plan.graph, Precision.Float, random.nextLong()).weights
+          val weights = NetworkWeights.initialised(actual.plan.graph, Precision.Float, random.nextLong()).weights
           Seq(actual, expected).foreach(_.setWeights(weights.toDoubles))
           val x = randomTensor(random, rows, shape).map(_.toFloat.toDouble)
           for (training <- Seq(false, true)) {

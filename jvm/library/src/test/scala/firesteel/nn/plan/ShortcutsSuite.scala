@@ -34,7 +34,7 @@ import firesteel.nn.{
   Tanh,
   Tensor
 }
-import firesteel.nn.io.Learned
+import firesteel.nn.io.NetworkWeights
 import firesteel.nn.tensors.Values
 
 /** What the planner and the kernels leave out to save time or memory changes no result. */
@@ -108,8 +108,8 @@ class ShortcutsSuite extends NetworkChecks {
         val plan = Internals.plan(module, shape, true, emitted = emitted)
         assert(plan.training.steps.length == 1 + emitted.length)
         using(new Network(module, plan, Precision.Double, 1, 0)) { network =>
-          val drawn = Learned.drawn(plan.graph, Precision.Double, 0)
-          network.setLearned(drawn.copy(weights = Values.of(weights)))
+          val drawn = NetworkWeights.initialised(plan.graph, Precision.Double, 0)
+          network.loadValues(drawn.copy(weights = Values.of(weights)))
           val outputs = network.forwardAll(x, training = true).map(_.toDense)
           network.backward(outputs.init.map(_.map(_ => 0)) :+ outputs.last.map(_ + 2): _*)
           val spoilt = x.map(value => if (value == x.values(7)) Double.NaN else value)
@@ -140,7 +140,7 @@ class ShortcutsSuite extends NetworkChecks {
   private def assertSameApart(module: Module, shape: Shape, inputGradient: Boolean): Unit = {
     val x = randomTensor(random, 5, shape)
     def results(plan: Plan) = using(new Network(module, plan, Precision.Double, 2, 0)) { network =>
-      network.setLearned(Learned.drawn(plan.graph, Precision.Double, 0))
+      network.loadValues(NetworkWeights.initialised(plan.graph, Precision.Double, 0))
       val scores = network.forwardAll(x).last.toDense.values
       val outputs = network.forwardAll(x, training = true).map(_.toDense)
       network.backward(outputs.init.map(_.map(_ => 0)) :+ outputs.last.map(_ + 2): _*)
@@ -244,7 +244,7 @@ class ShortcutsSuite extends NetworkChecks {
       val replayed = plan.training.buffers.backward.flatMap(_.replays).map(_.step.nodes.head.name)
       assert(replayed == (if (emitted.length == 1) Seq("3.1.0", "0") else Nil))
       using(new Network(module, plan, Precision.Double, 2, 0)) { network =>
-        network.setLearned(Learned.drawn(plan.graph, Precision.Double, 0))
+        network.loadValues(NetworkWeights.initialised(plan.graph, Precision.Double, 0))
         val outputs = network.forwardAll(x, training = true).map(_.toDense)
         network.backward(outputs.head +: outputs.tail.map(_.map(_ => 0)): _*)
         network.gradient

@@ -4,7 +4,7 @@ import org.apache.spark.ml.linalg.Vector
 
 import firesteel.ml.{ImageClassificationModel, ImageEmbedder, TextClassificationModel, TextEmbedder}
 import firesteel.nn._
-import firesteel.nn.io.Learned
+import firesteel.nn.io.NetworkWeights
 import firesteel.nn.plan.Plan
 import firesteel.pretrained.{KeyMap, ModelSpec, PublishedSuite, TinyModels}
 
@@ -22,13 +22,13 @@ class FamiliesSuite extends PublishedSuite {
   private def assertGradients(
       kind: String,
       modelSpec: ModelSpec,
-      learned: Learned,
+      learned: NetworkWeights,
       inputs: Map[String, Tensor]) = {
     val module = modelSpec.classifier(training = false)
     val norms = Module.graph(module, modelSpec.shapes).nodes.filter(_.runs("batchNorm")).map(_.name)
     val plan = new Plan(Module.graph(module, modelSpec.shapes, norms))
     using(new Network(module, plan, Precision.Double, 2, 0L)) { network =>
-      network.setLearned(learned)
+      network.loadValues(learned)
       val rows = network.forwardInputs(inputs, training = true).head.rows
       network.backward(
         Loss.CrossEntropy,

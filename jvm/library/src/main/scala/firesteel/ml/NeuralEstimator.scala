@@ -10,17 +10,17 @@ import firesteel.data.Source
 import firesteel.ml.params.ScoringSetters
 import firesteel.ml.persistence.SavedStage
 import firesteel.nn.Precision
-import firesteel.nn.io.Learned
+import firesteel.nn.io.NetworkWeights
 import firesteel.nn.plan.Node
 import firesteel.objective.Objective
 import firesteel.task.NetworkSpec
-import firesteel.train.{Progress, Solution, Standardizer}
+import firesteel.train.{ProgressReporter, TrainingResult, Standardizer}
 
 /**
  * What the perceptron and network estimators share. Unlike the tabular and pretrained stages, their
  * params describe the whole network.
  */
-private[firesteel] trait Fitting[E] extends Solving[E] with ScoringSetters[E]
+private[firesteel] trait NeuralEstimator[E] extends TrainingEstimator[E] with ScoringSetters[E]
     with DefaultParamsWritable {
 
   override def write: MLWriter = paramWriter
@@ -31,7 +31,7 @@ private[firesteel] trait Fitting[E] extends Solving[E] with ScoringSetters[E]
   private[firesteel] def initial(
       network: NetworkSpec,
       dataset: Dataset[_],
-      progress: Progress): Learned
+      progress: ProgressReporter): NetworkWeights
 
   /** If the user gave initial weights, a function that finds the layers which those weights cover. */
   private[firesteel] def givenLayers(
@@ -44,13 +44,13 @@ private[firesteel] trait Fitting[E] extends Solving[E] with ScoringSetters[E]
   /** The params that the user left unset and that `dataset` decides, such as the input's shape. */
   private[firesteel] def inferred(dataset: Dataset[_]): ParamMap
 
-  private[firesteel] final def copied(extra: ParamMap): Fitting[E] = copyAs[Fitting[E]](extra)
+  private[firesteel] final def copied(extra: ParamMap): NeuralEstimator[E] = copyAs[NeuralEstimator[E]](extra)
 
   /**
    * A copy with every param that the data or a checkpoint decides. The schema is checked again,
    * because more can be checked once the network has a shape.
    */
-  private[firesteel] final def completed(dataset: Dataset[_]): E = {
+  private[firesteel] final def withInferredParams(dataset: Dataset[_]): E = {
     transformSchema(dataset.schema)
     val other = copied(inferred(dataset) ++ flagsFromCheckpoint(dataset))
     other.transformSchema(dataset.schema)
@@ -62,14 +62,14 @@ private[firesteel] trait Fitting[E] extends Solving[E] with ScoringSetters[E]
    * Reads a saved model's weights. It first loads the model's params into this estimator, which
    * must be a new one, to find the network that the weights belong to.
    */
-  private[firesteel] final def weightsOf(saved: SavedStage): Learned =
+  private[firesteel] final def weightsOf(saved: SavedStage): NetworkWeights =
     saved.weights(saved.restoreParams(this).spec.graph)
 
   private[firesteel] final def checkInputs(schema: StructType): Unit = {
     inputColumns(schema)
     weightOf(schema)
     require(
-      heldOut(schema).nonEmpty || !isChanged(patience),
+      validationFlag(schema).nonEmpty || !isChanged(patience),
       "patience needs validation rows. Set validationIndicatorCol.")
   }
 
@@ -77,10 +77,10 @@ private[firesteel] trait Fitting[E] extends Solving[E] with ScoringSetters[E]
   private[firesteel] final def solve(
       dataset: Dataset[_],
       objective: Objective,
-      labels: Option[Source]): Solution = {
+      labels: Option[Source]): TrainingResult = {
     val network = spec.copy(frozen = frozenNames)
     val rows = examples(dataset.schema, labels)
-    val flag = heldOut(dataset.schema)
+    val flag = validationFlag(dataset.schema)
     val standardizer =
       if (!standardizes || $(maxIter) == 0) None
       else Some(new Standardizer(network, objective, givenLayers(network, dataset)))
@@ -93,7 +93,7 @@ private[firesteel] trait Fitting[E] extends Solving[E] with ScoringSetters[E]
   /** When a fit resumes, flags that were off when it began stay off, unless the user has set them. */
   private def flagsFromCheckpoint(dataset: Dataset[_]): ParamMap = {
     val off =
-      formerlyOff.filter(flag => !isSet(flag) && resumesWithout(dataset.sparkSession, flag.name))
+      flagsOffInOldCheckpoints.filter(flag => !isSet(flag) && resumesWithout(dataset.sparkSession, flag.name))
     ParamMap(off.map(_ -> false): _*)
   }
 }

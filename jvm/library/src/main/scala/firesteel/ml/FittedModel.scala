@@ -16,8 +16,8 @@ import firesteel.nn.plan.Report
  * @tparam M the model's own class
  * @tparam S the class of its training summary
  */
-private[firesteel] trait Predicting[M, S >: Null] extends StageParams
-    with ComputeSetters[M] with Transforming {
+private[firesteel] trait FittedModel[M, S >: Null] extends StageParams
+    with ComputeSetters[M] with NetworkTransformer {
 
   /** The training summary. It is null in a copied, loaded or deserialised model. */
   @transient
@@ -44,7 +44,7 @@ private[firesteel] trait Predicting[M, S >: Null] extends StageParams
    * Generates a name for each of these output columns whose name is empty, because a summary needs
    * the columns.
    */
-  private[firesteel] final def completing(columns: Param[String]*): ParamMap = {
+  private[firesteel] final def namesForUnnamed(columns: Param[String]*): ParamMap = {
     // The scorer is created now, so that the copy which gets these names shares it.
     scorer
     val names = ParamMap.empty

@@ -8,7 +8,7 @@ import firesteel.nn.tensors.Values
  * Refuses loaded values that would make every score NaN: those that are not finite, and negative
  * variances.
  */
-private[firesteel] object ImpossibleValues {
+private[firesteel] object WeightCheck {
 
   /**
    * Returns `learned` if it passes.
@@ -16,7 +16,7 @@ private[firesteel] object ImpossibleValues {
    * @param precision the precision that the network will run in
    * @param source where the values came from, for the message
    */
-  def refuse(learned: Learned, graph: FlatGraph, precision: Precision, source: String): Learned = {
+  def checked(learned: NetworkWeights, graph: FlatGraph, precision: Precision, source: String): NetworkWeights = {
     for (vector <- learned.vectors(graph); slice <- vector.slices) {
       val isVariance = s".${slice.name}".endsWith(".running_var")
       val least = if (isVariance) 0.0 else Double.NegativeInfinity

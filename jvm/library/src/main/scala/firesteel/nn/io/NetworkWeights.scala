@@ -20,14 +20,14 @@ import firesteel.nn.io.Safetensors.Flat
  * @param state what layers update by themselves, such as batch norm's running moments
  * @param tables one for each embedding layer
  */
-private[firesteel] final case class Learned(
+private[firesteel] final case class NetworkWeights(
     weights: Values,
     state: Array[Double],
     tables: IndexedSeq[Values] = Vector.empty) {
 
   /** Converts to a precision. Arrays that have it already are shared, not copied. */
-  def in(precision: Precision): Learned =
-    Learned(weights.in(precision), state, tables.map(_.in(precision)))
+  def in(precision: Precision): NetworkWeights =
+    NetworkWeights(weights.in(precision), state, tables.map(_.in(precision)))
 
   /** Whether these values have the sizes that the network needs. */
   def fits(graph: FlatGraph): Boolean =
@@ -58,20 +58,20 @@ private[firesteel] final case class Learned(
   }
 }
 
-private[firesteel] object Learned {
+private[firesteel] object NetworkWeights {
 
   /**
    * The random initial values that a `Network` has for this seed. Tensors that `skipped` selects
    * stay zero, for the caller to fill.
    */
-  def drawn(
+  def initialised(
       graph: FlatGraph,
       precision: Precision,
       seed: Long,
-      skipped: Slice => Boolean = _ => false): Learned = {
+      skipped: Slice => Boolean = _ => false): NetworkWeights = {
     val count = graph.parameters.map(_.shape.size.toLong).sum
     Heap.require(count * precision.bytes, s"A network of $count weights")
-    val learned = Learned(
+    val learned = NetworkWeights(
       Values.zeros(graph.weights.length, precision),
       Values.zeros(graph.state.length, Precision.Double).toDoubles,
       graph.tables.map(table => Values.zeros(table.length, precision)))
@@ -92,14 +92,14 @@ private[firesteel] object Learned {
   def read(
       file: SafetensorsReader,
       graph: FlatGraph,
-      runsIn: Precision = Precision.Double): Learned = {
+      runsIn: Precision = Precision.Double): NetworkWeights = {
     val slices = savedWeights(graph) ++ graph.state.savedSlices
     file.unwrap(slices.map(_.name))
     file.expectExactly(slices)
     val precision = file.precisionOf(savedWeights(graph).map(_.name))
-    val learned = drawn(graph, precision, 0L, slices.toSet)
+    val learned = initialised(graph, precision, 0L, slices.toSet)
     file.fill(learned.vectors(graph))
-    ImpossibleValues.refuse(learned, graph, runsIn, s"'${file.source}'")
+    WeightCheck.checked(learned, graph, runsIn, s"'${file.source}'")
   }
 
   /**
@@ -113,30 +113,30 @@ private[firesteel] object Learned {
       graph: FlatGraph,
       precision: Precision,
       seed: Long,
-      warn: String => Unit): Learned = {
+      warn: String => Unit): NetworkWeights = {
     val saved = savedTensors(graph)
     def tensors(node: Node): Seq[Slice] = tensorsOf(node, saved)
-    def misfit(node: Node): Option[String] = tensors(node).flatMap(file.misfit).headOption
+    def mismatch(node: Node): Option[String] = tensors(node).flatMap(file.mismatch).headOption
 
     val body = layersIn(file, graph)
     val head = graph.nodes.filter(tensors(_).nonEmpty).drop(body.length)
-    val isNewHead = body.nonEmpty && head.forall(node => !node.frozen && misfit(node).nonEmpty)
+    val isNewHead = body.nonEmpty && head.forall(node => !node.frozen && mismatch(node).nonEmpty)
     if (head.nonEmpty && !isNewHead) {
       val prefix = TensorNames.otherPrefix(file.names, tensors(head.head).map(_.name))
       file.fail(
-        s"${misfit(head.head).get}. Only a network's last layers may differ from the file, " +
+        s"${mismatch(head.head).get}. Only a network's last layers may differ from the file, " +
           s"and those must not be frozen. ${prefix.getOrElse("")}".trim)
     }
 
     val loaded = body.flatMap(tensors).toSet
-    val learned = drawn(graph, precision, seed, loaded)
+    val learned = initialised(graph, precision, seed, loaded)
     file.fill(learned.vectors(graph).map(flat => flat.copy(slices = flat.slices.filter(loaded))))
     if (head.nonEmpty) {
       warn(s"does not fit ${Messages.listed(head.map(_.name))}, which starts afresh")
     }
     val unused = file.names.diff(saved.toSeq.map(_.name)).sorted
     if (unused.nonEmpty) warn(s"has ${Messages.listed(unused)}, for which the network has no place")
-    ImpossibleValues.refuse(learned, graph, precision, s"'${file.source}'")
+    WeightCheck.checked(learned, graph, precision, s"'${file.source}'")
   }
 
   /** The layers that `pretrained` takes from this file. */
@@ -144,7 +144,7 @@ private[firesteel] object Learned {
     val saved = savedTensors(graph)
     file.unwrap(saved.toSeq.map(_.name))
     val holders = graph.nodes.filter(tensorsOf(_, saved).nonEmpty)
-    holders.takeWhile(tensorsOf(_, saved).forall(file.misfit(_).isEmpty))
+    holders.takeWhile(tensorsOf(_, saved).forall(file.mismatch(_).isEmpty))
   }
 
   private def tensorsOf(node: Node, saved: Set[Slice]): Seq[Slice] =

@@ -7,27 +7,27 @@ import firesteel.nn.tensors.Values
  * Some ranges of a network's weight vector, such as the trained or the frozen ones. Their values
  * are sent between the driver and the tasks packed end to end.
  */
-private[firesteel] final class Spans(val slices: Seq[Slice]) {
+private[firesteel] final class WeightRanges(val slices: Seq[Slice]) {
 
   /** The slices, with neighbours joined into one. */
-  val parts: Seq[Spans.Part] = slices.foldLeft(Vector.empty[Spans.Part]) { (earlier, slice) =>
+  val parts: Seq[WeightRanges.Part] = slices.foldLeft(Vector.empty[WeightRanges.Part]) { (earlier, slice) =>
     val size = slice.shape.size
     earlier.lastOption match {
       case Some(last) if last.start + last.length == slice.offset =>
         earlier.init :+ last.copy(length = last.length + size)
-      case Some(last) => earlier :+ Spans.Part(slice.offset, size, last.packedAt + last.length)
-      case None => Vector(Spans.Part(slice.offset, size, 0))
+      case Some(last) => earlier :+ WeightRanges.Part(slice.offset, size, last.packedAt + last.length)
+      case None => Vector(WeightRanges.Part(slice.offset, size, 0))
     }
   }
 
   val length: Int = parts.map(_.length).sum
 
   /** The parts that hold `count` packed values from `first` on. `packedAt` counts from `first`. */
-  def within(first: Int, count: Int): Seq[Spans.Part] =
+  def within(first: Int, count: Int): Seq[WeightRanges.Part] =
     parts.filter(part => part.packedAt < first + count && part.packedAt + part.length > first).map {
       part =>
         val from = part.packedAt.max(first)
-        Spans.Part(
+        WeightRanges.Part(
           part.start + from - part.packedAt,
           (part.packedAt + part.length).min(first + count) - from,
           from - first)
@@ -52,6 +52,6 @@ private[firesteel] final class Spans(val slices: Seq[Slice]) {
     }
 }
 
-private[firesteel] object Spans {
+private[firesteel] object WeightRanges {
   final case class Part(start: Int, length: Int, packedAt: Int)
 }

@@ -40,7 +40,8 @@ fn a_product_adds_its_shortcut_before_its_activation<T: Real>(isa: Isa, rng: &mu
             let options = if kind == "linear" { &options[..3] } else { &options[1..] };
             let rectified = [options, &[("relu", 1.0)]].concat();
             let mut alone = Rig::<T>::new(isa, 1, kind, options);
-            let mut summed = Rig::<T>::new(isa, threads, &format!("{kind}+sum"), &rectified);
+            let fused = if kind == "linear" { "residualLinear" } else { "residualConv" };
+            let mut summed = Rig::<T>::new(isa, threads, fused, &rectified);
             let sizes = alone.layer.sizes();
             let lens = [sizes.weights, rows * sizes.inputs[0], rows * sizes.output];
             let [weights, x, shortcut] = lens.map(|len| random(rng, len));

@@ -13,12 +13,12 @@ import firesteel.data.Columns
 import firesteel.ml.params.{FitSetters, LossParam, ModuleParam}
 import firesteel.ml.persistence.{StageWriter, WeightFiles}
 import firesteel.nn.{LossJson, Precision}
-import firesteel.nn.io.{Learned, ModuleJson}
+import firesteel.nn.io.{NetworkWeights, ModuleJson}
 import firesteel.objective.Objective
 import firesteel.task.NetworkSpec
 import firesteel.train._
 import firesteel.train.checkpoint.{Checkpoints, CheckpointSettings}
-import firesteel.train.fullbatch.Averaging
+import firesteel.train.fullbatch.LossAveraging
 
 /**
  * The base of every estimator. It turns the params into a run of the [[Trainer]], and keeps the
@@ -26,7 +26,7 @@ import firesteel.train.fullbatch.Averaging
  *
  * @tparam E the estimator's own class, which its setters return
  */
-private[firesteel] trait Solving[E] extends FitSetters[E] {
+private[firesteel] trait TrainingEstimator[E] extends FitSetters[E] {
 
   /** Null in a deserialised estimator. */
   @transient
@@ -43,30 +43,30 @@ private[firesteel] trait Solving[E] extends FitSetters[E] {
 
   private[firesteel] final def removeListeners(): Unit = listeners = null
 
-  private[firesteel] def averaging: Averaging = Averaging.ByRow
+  private[firesteel] def averaging: LossAveraging = LossAveraging.ByRow
 
   private[firesteel] final def paramWriter: MLWriter =
     new StageWriter(this, (param, value) => Some(param.jsonEncode(value)))
 
-  private[firesteel] final def copyAs[C <: Solving[E]](extra: ParamMap): C = {
+  private[firesteel] final def copyAs[C <: TrainingEstimator[E]](extra: ParamMap): C = {
     val other = defaultCopy[C](extra)
-    (other: Solving[E]).listeners = listeners
+    (other: TrainingEstimator[E]).listeners = listeners
     other
   }
 
   /** The rows that are not flagged for validation. */
   private[firesteel] final def trainingRows(dataset: Dataset[_]): DataFrame =
-    heldOut(dataset.schema).fold(dataset.toDF())(flag => dataset.toDF().filter(not(flag)))
+    validationFlag(dataset.schema).fold(dataset.toDF())(flag => dataset.toDF().filter(not(flag)))
 
   /** Leaves out the rows of weight 0, so that they do not contribute a class or a category either. */
-  private[firesteel] final def weighed(dataset: Dataset[_]): DataFrame =
+  private[firesteel] final def withoutZeroWeights(dataset: Dataset[_]): DataFrame =
     weightOf(dataset.schema).fold(dataset.toDF()) { weight =>
       dataset.toDF().filter(!(weight.column <=> 0))
     }
 
   /** Whether there is a checkpoint to resume from, and that checkpoint lacks this setting. */
   private[firesteel] final def resumesWithout(session: SparkSession, setting: String): Boolean =
-    filled(checkpointPath).exists { path =>
+    nonEmptyValue(checkpointPath).exists { path =>
       Checkpoints.latestSettings(path, WeightFiles.fileSystem(session, path)).exists(!_(setting))
     }
 
@@ -85,10 +85,10 @@ private[firesteel] trait Solving[E] extends FitSetters[E] {
       moreSettings: Map[String, String] = Map.empty,
       standardizer: Option[Standardizer] = None)(
       rows: => CachedRows.Rows,
-      initial: Progress => Learned): Solution = {
+      initial: ProgressReporter => NetworkWeights): TrainingResult = {
     val chosenSolver = solverKind.build(this, averaging)
     val progress =
-      new Progress(session.sparkContext, uid, chosenSolver, objective.metricName, observer)
+      new ProgressReporter(session.sparkContext, uid, chosenSolver, objective.metricName, observer)
     if (ignoredParams.nonEmpty) {
       progress.warn(s"${$(solver)}, as it is set up, ignores ${ignoredParams.mkString(", ")}")
     }
@@ -98,7 +98,7 @@ private[firesteel] trait Solving[E] extends FitSetters[E] {
     for (param <- params.collect { case custom: LossParam => custom }; loss <- get(param)) {
       for (cause <- Try(param.jsonEncode(loss)).failed) progress.warn(cause.getMessage)
     }
-    val checkpoints = filled(checkpointPath).map { path =>
+    val checkpoints = nonEmptyValue(checkpointPath).map { path =>
       new Checkpoints(
         path,
         WeightFiles.fileSystem(session, path),
@@ -119,7 +119,7 @@ private[firesteel] trait Solving[E] extends FitSetters[E] {
 
   private def currentListeners: Vector[TrainingListener] = Option(listeners).getOrElse(Vector.empty)
 
-  private def observer: Observer = new Observer {
+  private def observer: ProgressObserver = new ProgressObserver {
     override def advanced(epochs: Double): Unit = currentListeners.foreach(_.onProgress(epochs))
 
     override def ended(epoch: Epoch, secondsLeft: Double): Unit =
@@ -127,8 +127,8 @@ private[firesteel] trait Solving[E] extends FitSetters[E] {
   }
 
   /** The column that flags validation rows. A null is an error, because it could mean either. */
-  private[firesteel] final def heldOut(schema: StructType): Option[Column] =
-    filled(validationIndicatorCol).map { name =>
+  private[firesteel] final def validationFlag(schema: StructType): Option[Column] =
+    nonEmptyValue(validationIndicatorCol).map { name =>
       val found = Columns.find(schema, name, "validationIndicatorCol")
       val flag = found.expect(found.dataType == BooleanType, "boolean").column
       val refusal = s"The validationIndicatorCol '$name' is null in a row. Make it true or false."
@@ -138,11 +138,11 @@ private[firesteel] trait Solving[E] extends FitSetters[E] {
   /** What a checkpoint must match to be resumed: every setting that affects the trained weights. */
   private def settings(chosenSolver: Solver, more: Map[String, String]): CheckpointSettings = {
     var values = more ++ Map("estimator" -> getClass.getName, "stepSize" -> chosenStepSize.toString)
-    if (filled(validationIndicatorCol).nonEmpty) values += "validationIndicatorCol" -> "set"
+    if (nonEmptyValue(validationIndicatorCol).nonEmpty) values += "validationIndicatorCol" -> "set"
     if (chosenSolver.dependsOnMaxIter) values += "maxIter" -> $(maxIter).toString
     for (param <- params if affectsWeights(param) && isChanged(param)) {
       val any = getParam(param.name)
-      for (text <- lasting(any, $(any))) {
+      for (text <- savedJson(any, $(any))) {
         values += param.name -> (if (param.name == "initialWeights") DigestUtils.sha512Hex(text)
                                  else text)
       }

@@ -1,7 +1,7 @@
 package firesteel.nn
 
 import firesteel.bridge.Native
-import firesteel.nn.plan.{Spans, Table, TableRows}
+import firesteel.nn.plan.{WeightRanges, Table, TableRows}
 import firesteel.nn.runtime.{Memory, NativeTable, Optimiser, UpdateRule}
 import firesteel.nn.tensors.{Storage, Values}
 
@@ -12,7 +12,7 @@ import firesteel.nn.tensors.{Storage, Values}
  * A vector of dense values here covers only the weights that are trained, with the frozen ones left
  * out. The values of an embedding table cover only the rows that the network currently holds.
  */
-private[firesteel] final class Trainee(val network: Network) {
+private[firesteel] final class TrainableNetwork(val network: Network) {
   private val plan = network.plan
   private lazy val totals: Storage =
     network.withMemory(_.workspace.storage(Precision.Double).reserve(plan.weightCount))
@@ -72,12 +72,12 @@ private[firesteel] final class Trainee(val network: Network) {
    * Adds the dense gradient to a total in double precision, and zeroes it. This keeps a sum over
    * very many rows accurate in a float network.
    */
-  def bankGradient(): Unit = network.withMemory { memory =>
+  def accumulateGradient(): Unit = network.withMemory { memory =>
     hasTotals = true
     Native.api.drain(memory.workspace.id, memory.gradient.id, totals.id, plan.weightCount)
   }
 
-  def bankedGradient: Values = read(_ => totals)
+  def accumulatedGradient: Values = read(_ => totals)
 
   /**
    * An optimiser on this network. Create it after the tables hold their rows.
@@ -91,7 +91,7 @@ private[firesteel] final class Trainee(val network: Network) {
     def memory: Values = locked(optimiser.denseMemory)
     def setMemory(values: Values): Unit = locked(optimiser.setDenseMemory(values))
 
-    def forgetAllButLastSlot(): Unit = locked(optimiser.dense.zero(lastSlot))
+    def zeroAllButLastSlot(): Unit = locked(optimiser.dense.zero(lastSlot))
     def setLastSlot(at: Int, values: Values): Unit =
       locked(values.write(optimiser.dense.id, lastSlot + at))
     def readLastSlot(at: Int, target: Values): Unit =
@@ -121,7 +121,7 @@ private[firesteel] final class Trainee(val network: Network) {
     }
   }
 
-  private def write(storage: Memory => Storage, spans: Spans, packed: Values): Unit =
+  private def write(storage: Memory => Storage, spans: WeightRanges, packed: Values): Unit =
     network.withMemory { memory =>
       for (part <- spans.parts) {
         packed.slice(part.packedAt, part.length).write(storage(memory).id, part.start)

@@ -23,7 +23,7 @@ private[nn] trait JvmRunner extends AutoCloseable {
 }
 
 /** The layer instances of one network, native or in the JVM. Each is made by its first forward pass. */
-private[nn] final class Runners(memory: Memory) extends AutoCloseable {
+private[nn] final class LayerInstances(memory: Memory) extends AutoCloseable {
 
   /** Training and inference share a handle, unless they fuse its layer differently. */
   private val handles = mutable.Map.empty[(Int, Kernel), Long]

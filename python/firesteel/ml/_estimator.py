@@ -10,15 +10,15 @@ from pyspark.sql import DataFrame
 from pyspark.sql.utils import is_remote
 
 from firesteel import _connect, _jar
-from firesteel.ml import _params, _progress, _served
+from firesteel.ml import _params, _progress, _remote
 from firesteel.ml._background_fit import ClassicFit, RemoteFit
-from firesteel.ml._scoring import NetworkScoring, Scoring
+from firesteel.ml._model import NetworkModel, FittedModel
 from firesteel.ml._stage import Stage, solver_fact
 from firesteel.ml._values import AnyPath, toPath
 from firesteel.nn._module import Json
 
-F = TypeVar("F", bound="Fitting")
-M = TypeVar("M", bound=NetworkScoring)
+F = TypeVar("F", bound="TrainingEstimator")
+M = TypeVar("M", bound=NetworkModel)
 
 
 @functools.lru_cache(maxsize=32)
@@ -27,7 +27,7 @@ def _remote_defaults(kind: str, session_id: str) -> Any:
     return _connect.ask({"action": "params", "stage": {"class": kind, "uid": kind}})
 
 
-class Fitting(Stage, _params.TrainingSetters, _params.ScoringSetters):
+class TrainingEstimator(Stage, _params.TrainingSetters, _params.ScoringSetters):
     """The base of every estimator. It runs the JVM's fit, with a progress bar and listeners."""
 
     _create_model: Callable[[Any], Any]
@@ -39,7 +39,7 @@ class Fitting(Stage, _params.TrainingSetters, _params.ScoringSetters):
             defaults = _remote_defaults(
                 self._jvm_class_name(), _connect.active_session().session_id
             )
-            _served.apply_description(self, defaults | {"uid": self.uid})
+            _remote.apply_description(self, defaults | {"uid": self.uid})
         else:
             self._java_obj = getattr(_jar.jvm().ml, self._jvm_class_name())(self.uid)
             self._transfer_params_from_java()
@@ -71,9 +71,9 @@ class Fitting(Stage, _params.TrainingSetters, _params.ScoringSetters):
             else ClassicFit(self._to_java(), dataset)
         )
         jvm_model = _progress.follow(fit, unit, self._listeners)
-        model: Scoring = self._wrap_model(jvm_model)
-        if model._served is not None and "record" in jvm_model.facts:
-            model._remote_summary = _served.RemoteSummary(jvm_model, model, dataset, training=True)
+        model: FittedModel = self._wrap_model(jvm_model)
+        if model._remote is not None and "record" in jvm_model.facts:
+            model._remote_summary = _remote.RemoteSummary(jvm_model, model, dataset, training=True)
         return model
 
     def _wrap_model(self, jvm_model: Any) -> Any:
@@ -87,7 +87,7 @@ class Fitting(Stage, _params.TrainingSetters, _params.ScoringSetters):
         return self._copyValues(model)._set(**completed)
 
     def _description(self) -> Json:
-        return _served.describe_stage(self, self._jvm_class_name())
+        return _remote.describe_stage(self, self._jvm_class_name())
 
     def _save_remote(self, request: Json, session: Any) -> None:
         _connect.ask(request | {"stage": self._description()}, rows=session.range(0))
@@ -95,16 +95,16 @@ class Fitting(Stage, _params.TrainingSetters, _params.ScoringSetters):
     @classmethod
     def _load_remote(cls: type[F], request: Json, session: Any) -> F:
         stage = cls()
-        _served.apply_description(stage, _connect.ask(request, rows=session.range(0)))
+        _remote.apply_description(stage, _connect.ask(request, rows=session.range(0)))
         return stage
 
 
-class PerceptronEstimator(Fitting, _params.ActivationSetters, _params.PerceptronSetters):
+class PerceptronEstimator(TrainingEstimator, _params.ActivationSetters, _params.PerceptronSetters):
     """The base of the two perceptron estimators."""
 
 
-class NetworkFitting(
-    Fitting, _params.ActivationSetters, _params.NetworkSetters, _params.ImageSetters, Generic[M]
+class NetworkEstimator(
+    TrainingEstimator, _params.ActivationSetters, _params.NetworkSetters, _params.ImageSetters, Generic[M]
 ):
     """The base of the two network estimators."""
 
@@ -114,8 +114,8 @@ class NetworkFitting(
         ``path`` is a safetensors file or a saved model, on any Hadoop file system.
         """
         if is_remote():
-            request = _served.call_request("toModel", toPath(path)) | {"stage": self._description()}
-            jvm_model = _served.make(request, _connect.active_session())
+            request = _remote.call_request("toModel", toPath(path)) | {"stage": self._description()}
+            jvm_model = _remote.make(request, _connect.active_session())
         else:
             jvm_model = self._to_java().toModel(toPath(path))
         model: M = self._wrap_model(jvm_model)

@@ -6,17 +6,17 @@ import org.apache.spark.sql.Dataset
 import firesteel.ml.params.MultilayerPerceptronSetters
 import firesteel.ml.persistence.SparkWeights
 import firesteel.nn.Precision
-import firesteel.nn.io.Learned
+import firesteel.nn.io.NetworkWeights
 import firesteel.nn.plan.Node
 import firesteel.task.NetworkSpec
-import firesteel.train.Progress
+import firesteel.train.ProgressReporter
 
 /**
  * What the two perceptron estimators share. For a given seed, they start from the same weights as
  * Spark's perceptron.
  */
-private[firesteel] trait MultilayerPerceptronFitting[E]
-    extends Fitting[E]
+private[firesteel] trait MultilayerPerceptronEstimator[E]
+    extends NeuralEstimator[E]
     with MultilayerPerceptronSetters[E] {
 
   private[firesteel] final override def inferred(dataset: Dataset[_]): ParamMap = ParamMap.empty
@@ -31,7 +31,7 @@ private[firesteel] trait MultilayerPerceptronFitting[E]
   private[firesteel] final override def initial(
       network: NetworkSpec,
       dataset: Dataset[_],
-      progress: Progress): Learned =
+      progress: ProgressReporter): NetworkWeights =
     get(initialWeights).map(_.toArray) match {
       case None => SparkWeights.initial(network.graph, $(seed))
       case Some(chosen) =>

@@ -9,7 +9,7 @@ import firesteel.nn.tensors.{Kernel, Steps}
  * @param seesRows whether its kernel must know where each row ends. If not, it gets the steps of
  *   all rows as one tall matrix
  */
-private[firesteel] final case class Stepping(arriving: Steps, output: Steps, seesRows: Boolean) {
+private[firesteel] final case class StepMapping(arriving: Steps, output: Steps, seesRows: Boolean) {
 
   /** The input whose ids tell the kernel where each row's steps lie. */
   def bounds: Option[String] = arriving match {
@@ -24,27 +24,27 @@ private[firesteel] final case class Stepping(arriving: Steps, output: Steps, see
   }
 }
 
-private[firesteel] object Stepping {
+private[firesteel] object StepMapping {
 
   /** Throws `IllegalArgumentException`, saying what the operator needs, if `inputs` do not suit. */
-  def of(operator: Operator, signature: Signature, inputs: Seq[Steps]): Stepping = {
+  def of(operator: Operator, signature: Signature, inputs: Seq[Steps]): StepMapping = {
     val first = inputs.head
-    operator.onSteps match {
-      case OnSteps.Refuses =>
+    operator.sequenceMode match {
+      case SequenceMode.Refuses =>
         require(
-          operator.reads == Reading.IdSequences || inputs.forall(_ == Steps.One),
+          operator.reads == InputKind.IdSequences || inputs.forall(_ == Steps.One),
           "It takes no sequence; put MeanOverSteps or LastStep before it.")
-        Stepping(first, signature.steps.fold[Steps](Steps.One)(Steps.Fixed), seesRows = true)
-      case OnSteps.Passes =>
+        StepMapping(first, signature.steps.fold[Steps](Steps.One)(Steps.Fixed), seesRows = true)
+      case SequenceMode.Passes =>
         require(
           inputs.forall(_ == first) || inputs.forall(_.isInstanceOf[Steps.Of]),
           "Its inputs must all be sequences of one length, or none may be.")
-        Stepping(first, first, seesRows = operator.reads != Reading.Floats)
+        StepMapping(first, first, seesRows = operator.reads != InputKind.Floats)
       case mixesSteps =>
         require(
           first != Steps.One,
           "It needs a sequence: an input, or an Embedding of one, that only such layers read.")
-        Stepping(first, if (mixesSteps == OnSteps.Pools) Steps.One else first, seesRows = true)
+        StepMapping(first, if (mixesSteps == SequenceMode.Pools) Steps.One else first, seesRows = true)
     }
   }
 }

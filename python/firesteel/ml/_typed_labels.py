@@ -11,7 +11,7 @@ from pyspark.ml.classification import MultilayerPerceptronClassificationSummary
 from pyspark.sql import DataFrame
 
 from firesteel.ml import _params
-from firesteel.ml._scoring import Scoring
+from firesteel.ml._model import FittedModel
 from firesteel.ml._summaries import ClassificationSummary, ClassificationTrainingSummary
 
 # Parsers of a class's name, by the prefix of the label's SQL type. Any other type is an integer.
@@ -24,7 +24,7 @@ _LABEL_READERS: dict[str, Callable[[str], Any]] = {
 }
 
 
-class Labelling(Scoring, _params.ClassWeightParams, _params.ClassOutputSetters):
+class TypedLabelModel(FittedModel, _params.ClassWeightParams, _params.ClassOutputSetters):
     """A classification model that predicts classes in the label's own type."""
 
     @property

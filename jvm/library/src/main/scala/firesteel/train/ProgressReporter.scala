@@ -8,7 +8,7 @@ import org.slf4j.{Logger, LoggerFactory}
 import firesteel.task.IdleCores
 
 /** Receives a fit's progress, on the thread that runs the fit. */
-private[firesteel] trait Observer {
+private[firesteel] trait ProgressObserver {
   def advanced(epochs: Double): Unit
   def ended(epoch: Epoch, secondsLeft: Double): Unit
 }
@@ -19,12 +19,12 @@ private[firesteel] trait Observer {
  * @param uid the estimator's uid, which starts each message
  * @param metric the name of the validation metric
  */
-private[firesteel] final class Progress(
+private[firesteel] final class ProgressReporter(
     val context: SparkContext,
     uid: String,
     solver: Solver,
     metric: String,
-    observer: Observer) {
+    observer: ProgressObserver) {
   val unit: String = if (solver.miniBatch) "epoch" else "iteration"
   private val tag: String = s"firesteel-${UUID.randomUUID}"
   private var status: String = "starting"
@@ -44,7 +44,7 @@ private[firesteel] final class Progress(
    * the caller has set.
    */
   def describing[A](activity: String)(jobs: => A): A = {
-    val previous = context.getLocalProperty(Progress.DescriptionKey)
+    val previous = context.getLocalProperty(ProgressReporter.DescriptionKey)
     val description = s"${IdleCores.JobMark}$uid: $activity"
     context.setJobDescription(if (previous == null) description else s"$previous - $description")
     context.addJobTag(tag)
@@ -99,11 +99,11 @@ private[firesteel] final class Progress(
     observer.ended(epoch, left)
   }
 
-  def info(message: String): Unit = Progress.log.info(s"$uid: $message")
-  def warn(message: String): Unit = Progress.log.warn(s"$uid: $message")
+  def info(message: String): Unit = ProgressReporter.log.info(s"$uid: $message")
+  def warn(message: String): Unit = ProgressReporter.log.warn(s"$uid: $message")
 }
 
-private object Progress {
+private object ProgressReporter {
   private val DescriptionKey: String = "spark.job.description"
   private val log: Logger = LoggerFactory.getLogger("firesteel.train")
 }

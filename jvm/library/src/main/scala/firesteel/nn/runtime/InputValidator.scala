@@ -7,7 +7,7 @@ import firesteel.nn.{IdTensor, NativeTensor, Ragged, SequenceTensor, Tensor}
 import firesteel.nn.plan.{Input, Plan}
 
 /** Checks the tensors that a pass is given against a network's inputs. */
-private[nn] final class Feeding(plan: Plan) {
+private[nn] final class InputValidator(plan: Plan) {
   private val idCounts: IndexedSeq[Int] =
     plan.inputs.map(input => if (input.isIds) plan.graph.idCount(input) else 0)
 

@@ -9,20 +9,20 @@ import org.apache.spark.sql.types.{StringType, StructField}
 import org.apache.spark.sql.{Column, Dataset}
 
 import firesteel.data.{Columns, ResolvedColumn}
-import firesteel.ml.{ClassificationTrainingSummary, Classified, Predicting, TrainingRecord}
+import firesteel.ml.{ClassificationTrainingSummary, ClassifiedRows, FittedModel, TrainingRecord}
 import firesteel.ml.params.LabelParams
 import firesteel.ml.scoring.OutputColumn
 import firesteel.objective.Classification
 import firesteel.tabular.LayoutJson
 import firesteel.tabular.encoding.{Classes, ClassTarget, Flags, Target}
-import firesteel.train.Solution
+import firesteel.train.TrainingResult
 
 /**
  * What the tabular and pretrained classification models share. Their labels may have any type, such
  * as strings, and they predict classes in that type.
  */
-private[firesteel] trait Labelling[M <: Model[M] with LabelParams]
-    extends Predicting[M, TrainingRecord]
+private[firesteel] trait TypedLabelModel[M <: Model[M] with LabelParams]
+    extends FittedModel[M, TrainingRecord]
     with LabelParams { this: Model[M] =>
 
   // These three overrides are for Py4J, which finds the methods of a class's direct traits, but not
@@ -72,21 +72,21 @@ private[firesteel] trait Labelling[M <: Model[M] with LabelParams]
 
   private[firesteel] final def summaryOf(
       rows: Dataset[_],
-      solution: Solution): ClassificationTrainingSummary =
+      solution: TrainingResult): ClassificationTrainingSummary =
     new ClassificationTrainingSummary(classified(rows), solution)
 
   private[firesteel] final def classColumns: Seq[OutputColumn] = {
     val objective = classification
     val limits = thresholdsFor(target)
     val asLabel = target.labelOf
-    val predictedLabel = filled(predictedLabelCol).map { name =>
+    val predictedLabel = nonEmptyValue(predictedLabelCol).map { name =>
       OutputColumn(
         StructField(name, target.dataType),
         logits => asLabel(objective.decide(logits, limits)))
     }
-    val raw = filled(rawPredictionCol).map(OutputColumn.rawScores(_, objective))
-    val probability = filled(probabilityCol).map(OutputColumn.probabilities(_, objective))
-    val prediction = filled(predictionCol).map(OutputColumn.decisions(_, objective, limits))
+    val raw = nonEmptyValue(rawPredictionCol).map(OutputColumn.rawScores(_, objective))
+    val probability = nonEmptyValue(probabilityCol).map(OutputColumn.probabilities(_, objective))
+    val prediction = nonEmptyValue(predictionCol).map(OutputColumn.decisions(_, objective, limits))
     val numbered = target match {
       case one: Classes if one.predictions != one.names.indices.map(_.toDouble) =>
         val classes = new NumberedClasses(one)
@@ -100,8 +100,8 @@ private[firesteel] trait Labelling[M <: Model[M] with LabelParams]
   }
 
   /** Scores the rows, and converts the label to the number that Spark's summaries need. */
-  private def classified(dataset: Dataset[_]): Classified = {
-    val complete = (this: Model[M]).copy(completing(probabilityCol, predictionCol))
+  private def classified(dataset: Dataset[_]): ClassifiedRows = {
+    val complete = (this: Model[M]).copy(namesForUnnamed(probabilityCol, predictionCol))
     val all = complete.transform(dataset)
     val decision = Columns.find(all.schema, complete.getPredictionCol, "predictionCol")
     val scored = if (decision.field.nullable) all.filter(decision.column.isNotNull) else all
@@ -114,8 +114,8 @@ private[firesteel] trait Labelling[M <: Model[M] with LabelParams]
         val indexed = scored.withColumn(
           index,
           if (isIndex) label.column.cast("double") else indexOf(one, label))
-        Classified(indexed, complete.getPredictionCol, index, weight, skips)
-      case _ => Classified(scored, complete.getPredictionCol, $(labelCol), weight, skips)
+        ClassifiedRows(indexed, complete.getPredictionCol, index, weight, skips)
+      case _ => ClassifiedRows(scored, complete.getPredictionCol, $(labelCol), weight, skips)
     }
   }
 

@@ -7,17 +7,17 @@ import firesteel.data.InputColumn
 import firesteel.ml.params.NetworkSetters
 import firesteel.ml.persistence.WeightFiles
 import firesteel.nn._
-import firesteel.nn.io.{ImpossibleValues, Learned}
+import firesteel.nn.io.{WeightCheck, NetworkWeights}
 import firesteel.nn.plan.{InputUse, Names, Node}
 import firesteel.nn.tensors.Steps
 import firesteel.task.NetworkSpec
-import firesteel.train.Progress
+import firesteel.train.ProgressReporter
 
 /**
  * What `NetworkClassifier` and `NetworkRegressor` share: inferring the inputs' shapes, creating the
  * initial weights, and building a model without a fit.
  */
-private[firesteel] trait NetworkFitting[E] extends Fitting[E] with NetworkSetters[E] {
+private[firesteel] trait NetworkEstimator[E] extends NeuralEstimator[E] with NetworkSetters[E] {
 
   private[firesteel] final override def inferred(dataset: Dataset[_]): ParamMap = {
     require(
@@ -33,55 +33,55 @@ private[firesteel] trait NetworkFitting[E] extends Fitting[E] with NetworkSetter
   private[firesteel] final override def initial(
       layers: NetworkSpec,
       dataset: Dataset[_],
-      progress: Progress): Learned =
-    filled(initialWeightsPath) match {
+      progress: ProgressReporter): NetworkWeights =
+    nonEmptyValue(initialWeightsPath) match {
       case None =>
-        withSmallTables(Learned.drawn(layers.graph, layers.precision, $(seed)), layers.graph.nodes)
+        withSmallTables(NetworkWeights.initialised(layers.graph, layers.precision, $(seed)), layers.graph.nodes)
       case Some(path) =>
         def warn(fact: String): Unit = progress.warn(s"'$path' $fact")
         WeightFiles.read(dataset.sparkSession, path) { file =>
-          val learned = Learned.pretrained(file, layers.graph, layers.precision, $(seed), warn)
-          withSmallTables(learned, layers.graph.nodes.diff(Learned.layersIn(file, layers.graph)))
+          val learned = NetworkWeights.pretrained(file, layers.graph, layers.precision, $(seed), warn)
+          withSmallTables(learned, layers.graph.nodes.diff(NetworkWeights.layersIn(file, layers.graph)))
         }
     }
 
   private[firesteel] final override def givenLayers(
       layers: NetworkSpec,
       dataset: Dataset[_]): Option[() => Seq[Node]] =
-    filled(initialWeightsPath).map { path => () =>
-      WeightFiles.read(dataset.sparkSession, path)(Learned.layersIn(_, layers.graph))
+    nonEmptyValue(initialWeightsPath).map { path => () =>
+      WeightFiles.read(dataset.sparkSession, path)(NetworkWeights.layersIn(_, layers.graph))
     }
 
   /**
    * Calls `make` with a copy of this estimator that has every shape, and the weights of a file or a
    * saved model.
    */
-  private[firesteel] final def withWeights[M](path: String)(make: (E, Learned) => M): M = {
+  private[firesteel] final def withWeights[M](path: String)(make: (E, NetworkWeights) => M): M = {
     val complete = copied(paramsWith { use =>
       require(use.isNamed || use.isIds, "Set inputShape: with no data, it cannot be inferred.")
       Shape(1)
     })
     val learned = WeightFiles.read(SparkSession.active, path) { file =>
-      Learned.read(file, complete.spec.graph, complete.spec.precision)
+      NetworkWeights.read(file, complete.spec.graph, complete.spec.precision)
     }
     make(complete.asStage, learned)
   }
 
   /** Calls `make` with the module, the shapes and the current weights of a running network. */
-  private[firesteel] final def withWeights[M](running: Network)(make: (E, Learned) => M): M = {
+  private[firesteel] final def withWeights[M](running: Network)(make: (E, NetworkWeights) => M): M = {
     val shapes = running.inputShapes
     require(
       get(network).forall(_ == running.module) &&
         rowShapes.forall { case (name, shape) => shapes.get(name).contains(shape) },
       "The running network has another module or other shapes than this estimator. Leave network, " +
         "inputShape and inputShapes unset.")
-    val described = copied(ParamMap(network -> running.module)).asInstanceOf[NetworkFitting[E]]
+    val described = copied(ParamMap(network -> running.module)).asInstanceOf[NetworkEstimator[E]]
     if (!isSet(precision)) described.setPrecision(running.precision.name)
     val complete = described.copied(described.paramsWith(use => shapes(use.name)))
     val layers = complete.spec
     make(
       complete.asStage,
-      ImpossibleValues.refuse(running.learned, layers.graph, layers.precision, "the network"))
+      WeightCheck.checked(running.learned, layers.graph, layers.precision, "the network"))
   }
 
   /**
@@ -89,8 +89,8 @@ private[firesteel] trait NetworkFitting[E] extends Fitting[E] with NetworkSetter
    * few to get rid of standard normal noise. A table that embeds a sequence keeps its size, to
    * match the position embeddings that are added to it.
    */
-  private def withSmallTables(learned: Learned, drawn: Seq[Node]): Learned = {
-    for (node <- drawn if node.stepping.output == Steps.One; table <- node.table) {
+  private def withSmallTables(learned: NetworkWeights, drawn: Seq[Node]): NetworkWeights = {
+    for (node <- drawn if node.stepMapping.output == Steps.One; table <- node.table) {
       val values = learned.tables(table.index)
       for (at <- 0 until values.length) values(at) /= 32
     }

@@ -12,7 +12,7 @@ import firesteel.nn.OutputSteps
 import firesteel.nn.plan.Plan
 
 /** What the perceptron and network models share. Their params describe the whole network. */
-private[firesteel] trait Scoring[M, S >: Null] extends Predicting[M, S] with ScoringSetters[M] {
+private[firesteel] trait NeuralModel[M, S >: Null] extends FittedModel[M, S] with ScoringSetters[M] {
 
   // These three overrides are for Py4J, which finds the methods of a class's direct traits, but not
   // those of the traits' parents.
@@ -33,16 +33,16 @@ private[firesteel] trait Scoring[M, S >: Null] extends Predicting[M, S] with Sco
   private[firesteel] final def featureCount: Int = scorer.spec.graph.inputs.map(_.shape.size).sum
 
   /** The network's output for one row of its only input. */
-  private[firesteel] final def output(own: Scorer, features: Vector): Array[Double] = {
-    require(!own.givesSteps, "The model gives an output for each step. Use predictSteps.")
-    allOutputs(own, features)
+  private[firesteel] final def output(rowScorer: Scorer, features: Vector): Array[Double] = {
+    require(!rowScorer.givesSteps, "The model gives an output for each step. Use predictSteps.")
+    allOutputs(rowScorer, features)
   }
 
   /** The same for a network that gives a sequence: its output at each step. */
   private[firesteel] final def stepOutputs(features: Vector): Array[Array[Double]] = {
-    val own = scorer
-    require(own.givesSteps, "The model gives one output for a row, and no steps. Use predict.")
-    allOutputs(own, features).grouped(own.spec.outputShape.size).toArray
+    val rowScorer = scorer
+    require(rowScorer.givesSteps, "The model gives one output for a row, and no steps. Use predict.")
+    allOutputs(rowScorer, features).grouped(rowScorer.spec.outputShape.size).toArray
   }
 
   private[firesteel] final def requireRowOutput(feature: String): Unit =
@@ -50,15 +50,15 @@ private[firesteel] trait Scoring[M, S >: Null] extends Predicting[M, S] with Sco
       !scorer.givesSteps,
       s"$feature needs one output for each row, but the model gives one for each step.")
 
-  private def allOutputs(own: Scorer, features: Vector): Array[Double] = {
-    val graph = own.spec.graph
+  private def allOutputs(rowScorer: Scorer, features: Vector): Array[Double] = {
+    val graph = rowScorer.spec.graph
     require(
       graph.inputs.length == 1,
       s"The model has the inputs ${Messages.listed(graph.inputs.map(_.name))}. Use transform.")
     val input = graph.inputs.head
     val check: Vector => Vector =
       if (input.isIds) IdCheck.of(graph, input)(_) else preparation(input)(_)
-    own.score(Array(check(features)))
+    rowScorer.score(Array(check(features)))
   }
 
   private[firesteel] final override def added: Seq[OutputColumn] = {

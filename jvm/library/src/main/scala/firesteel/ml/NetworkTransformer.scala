@@ -8,10 +8,10 @@ import org.slf4j.LoggerFactory
 
 import firesteel.data.{Columns, InputSources}
 import firesteel.ml.operator.AppendedColumns
-import firesteel.ml.params.RunParams
+import firesteel.ml.params.ComputeParams
 import firesteel.ml.persistence.StageWriter
 import firesteel.ml.scoring.{OutputColumn, Scorer}
-import firesteel.nn.io.Learned
+import firesteel.nn.io.NetworkWeights
 import firesteel.nn.plan.Plan
 import firesteel.task.NetworkSpec
 
@@ -19,7 +19,7 @@ import firesteel.task.NetworkSpec
  * The base of every stage that has a trained network: it implements `transform`, `copy` and saving.
  * Any number of threads may score with one instance.
  */
-private[firesteel] trait Transforming extends RunParams {
+private[firesteel] trait NetworkTransformer extends ComputeParams {
 
   /** Null until it is first used, and in a deserialised stage. */
   @transient
@@ -31,7 +31,7 @@ private[firesteel] trait Transforming extends RunParams {
    */
   private[firesteel] def isResident: Boolean = false
 
-  private[firesteel] def learned: Learned
+  private[firesteel] def learned: NetworkWeights
 
   private[firesteel] def spec: NetworkSpec
 
@@ -47,7 +47,7 @@ private[firesteel] trait Transforming extends RunParams {
   /** Implements `transformSchema`. */
   private[firesteel] final def scoredSchema(schema: StructType): StructType = {
     val columns = added
-    checkColumns(schema, if (columns.isEmpty) spec.plan else scorer.giving(columns).plan)
+    checkColumns(schema, if (columns.isEmpty) spec.plan else scorer.specFor(columns).plan)
     Columns.appended(schema, columns.map(_.field))
   }
 
@@ -55,7 +55,7 @@ private[firesteel] trait Transforming extends RunParams {
   private[firesteel] final def scored(dataset: Dataset[_]): DataFrame =
     if (scoredSchema(dataset.schema).length > dataset.schema.length) {
       val columns = added
-      val sources = sourcesIn(dataset, scorer.giving(columns).plan)
+      val sources = sourcesIn(dataset, scorer.specFor(columns).plan)
       val job = scorer.job(dataset.sparkSession.sparkContext, sources, skips, columns)
       AppendedColumns(dataset, sources.columns, job, columns)
     } else {
@@ -73,12 +73,12 @@ private[firesteel] trait Transforming extends RunParams {
       attachments: Map[String, Array[Byte]] = Map.empty): MLWriter = {
     val weights = matchingLearned
     val graph = spec.graph
-    new StageWriter(this, lasting, Some(weights.write(_, graph)), flags, attachments)
+    new StageWriter(this, savedJson, Some(weights.write(_, graph)), flags, attachments)
   }
 
   /** Copies the params to `other`. It must have the same weights, because it shares their broadcast. */
-  private[firesteel] final def copiedTo[C <: Transforming](other: C, extra: ParamMap): C = {
-    (other: Transforming).cachedScorer = if (isResident) scorer else synchronized(cachedScorer)
+  private[firesteel] final def copiedTo[C <: NetworkTransformer](other: C, extra: ParamMap): C = {
+    (other: NetworkTransformer).cachedScorer = if (isResident) scorer else synchronized(cachedScorer)
     copyValues(other, extra)
   }
 
@@ -91,7 +91,7 @@ private[firesteel] trait Transforming extends RunParams {
   }
 
   /** The weights, after checking that the params still describe the network that they belong to. */
-  private def matchingLearned: Learned = {
+  private def matchingLearned: NetworkWeights = {
     val graph = spec.graph
     def has: Long = (learned.weights +: learned.tables).map(_.length.toLong).sum
     def described: Long = graph.parameters.map(_.shape.size.toLong).sum

@@ -10,7 +10,7 @@ import firesteel.nn.Module
 import firesteel.nn.io.ModuleJson
 
 /** Helpers for the traits that declare params. */
-private[firesteel] trait Declaring extends Params {
+private[firesteel] trait ParamHelpers extends Params {
 
   /**
    * Sets a param's default and returns the param, so that the default stands beside its
@@ -22,14 +22,14 @@ private[firesteel] trait Declaring extends Params {
   }
 
   /** A string param's value, or `None` if it is unset or empty. */
-  private[firesteel] final def filled(param: Param[String]): Option[String] =
+  private[firesteel] final def nonEmptyValue(param: Param[String]): Option[String] =
     get(param).orElse(getDefault(param)).filter(_.nonEmpty)
 
   /**
    * The flags that default to true now, but were off in an earlier release whose checkpoints can
    * still be resumed.
    */
-  private[firesteel] def formerlyOff: Seq[BooleanParam] = Nil
+  private[firesteel] def flagsOffInOldCheckpoints: Seq[BooleanParam] = Nil
 
   /**
    * Whether a param differs from its original default. A checkpoint leaves out the params that do
@@ -37,7 +37,7 @@ private[firesteel] trait Declaring extends Params {
    */
   private[firesteel] final def isChanged(param: Param[_]): Boolean = {
     val any = getParam(param.name)
-    if (formerlyOff.contains(param)) $(any) == true
+    if (flagsOffInOldCheckpoints.contains(param)) $(any) == true
     else isSet(any) && get(any).map(any.jsonEncode) != getDefault(any).map(any.jsonEncode)
   }
 }

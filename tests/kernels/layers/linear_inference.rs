@@ -28,7 +28,7 @@ fn int8_adds_a_residual_and_gives_the_same_bits_on_every_instruction_set() {
     let expected = Vec::from_iter(sums);
     for isa in tested_isas() {
         let options = [("inputs", 1100.0), ("outputs", 133.0), ("bias", 1.0), ("int8", 1.0)];
-        let mut rig = Rig::<f32>::new(isa, 1, "linear+sum", &options);
+        let mut rig = Rig::<f32>::new(isa, 1, "residualLinear", &options);
         rig.set_weights(&weights);
         assert!(rig.forward(&[&x, &residual], false) == expected, "on {}", isa.name());
     }

@@ -5,7 +5,7 @@ import java.io.{ObjectInputStream, ObjectOutputStream}
 import firesteel.nn.Precision
 
 /** Stands in for [[Values]] in Java serialisation, which would move them a byte at a time. */
-private[nn] final class ValuesInTransit(
+private[nn] final class SerializedValues(
     @transient
     private var values: Values)
     extends Serializable {

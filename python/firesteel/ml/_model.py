@@ -11,23 +11,23 @@ from pyspark.ml.wrapper import JavaTransformer
 from pyspark.sql import DataFrame, SparkSession
 
 from firesteel.ml import _params, _rows
-from firesteel.ml._served import RemoteModel, RemoteSummary, make
+from firesteel.ml._remote import RemoteModel, RemoteSummary, make
 from firesteel.ml._stage import Stage
 from firesteel.ml._summaries import Summary
 from firesteel.ml._values import AnyPath, toPath
 from firesteel.nn import Module
 from firesteel.nn._module import Json, Table
 
-T = TypeVar("T", bound="Transforming")
-M = TypeVar("M", bound="Scoring")
+T = TypeVar("T", bound="NetworkTransformer")
+M = TypeVar("M", bound="FittedModel")
 R = TypeVar("R", bound=Summary)
 
 
-class Transforming(Stage, JavaTransformer, _params.ScoringSetters):
+class NetworkTransformer(Stage, JavaTransformer, _params.ScoringSetters):
     """The base of every stage that has a trained network."""
 
     # None in a classic session.
-    _served: RemoteModel | None = None
+    _remote: RemoteModel | None = None
 
     def describe(self) -> str:
         """A table of the network's steps, and the memory that a batch needs."""
@@ -38,7 +38,7 @@ class Transforming(Stage, JavaTransformer, _params.ScoringSetters):
         """Wraps a model of the JVM, or of a Spark Connect server."""
         if isinstance(jvm_model, RemoteModel):
             model = cls()
-            model._served = jvm_model
+            model._remote = jvm_model
             jvm_model.initialise(model)
         else:
             model = cls(jvm_model)
@@ -46,21 +46,21 @@ class Transforming(Stage, JavaTransformer, _params.ScoringSetters):
         return model
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
-        if self._served is not None:
-            return self._served.frame(self, "transform", dataset)
+        if self._remote is not None:
+            return self._remote.frame(self, "transform", dataset)
         scored: DataFrame = super()._transform(dataset)
         return scored
 
     def _call_java(self, name: str, *args: Any) -> Any:
         """Calls a method of the JVM's model, after sending it the current params."""
-        if self._served is not None:
-            return self._served.call(self, name, *args)
+        if self._remote is not None:
+            return self._remote.call(self, name, *args)
         self._transfer_params_to_java()
         return super()._call_java(name, *args)
 
     def _save_remote(self, request: Json, session: Any) -> None:
-        assert self._served is not None
-        self._served.ask(self, request)
+        assert self._remote is not None
+        self._remote.ask(self, request)
 
     @classmethod
     def _load_remote(cls: type[T], request: Json, session: Any) -> T:
@@ -70,7 +70,7 @@ class Transforming(Stage, JavaTransformer, _params.ScoringSetters):
         printer.text(f"{self!r}\n{self.describe()}")
 
 
-class Scoring(Transforming, _params.TrainingParams):
+class FittedModel(NetworkTransformer, _params.TrainingParams):
     """The base of the models that an estimator returns."""
 
     # None in a classic session.
@@ -79,7 +79,7 @@ class Scoring(Transforming, _params.TrainingParams):
     @property
     def hasSummary(self) -> bool:
         """True for a model that ``fit`` returned, and not for a copy or a loaded one."""
-        if self._served is not None:
+        if self._remote is not None:
             return self._remote_summary is not None
         return bool(self._java_obj.hasSummary())
 
@@ -101,12 +101,12 @@ class Scoring(Transforming, _params.TrainingParams):
         return kind._of(self._remote_summary or self._java_obj.summary())
 
     def _evaluation(self, kind: type[R], dataset: DataFrame) -> R:
-        if self._served is not None:
-            return kind._of(RemoteSummary(self._served, self, dataset, training=False))
+        if self._remote is not None:
+            return kind._of(RemoteSummary(self._remote, self, dataset, training=False))
         return kind._of(self._call_java("evaluate", dataset))
 
 
-class FeatureScoring(Scoring, _params.ActivationSetters):
+class NeuralModel(FittedModel, _params.ActivationSetters):
     """The base of the perceptron and network models."""
 
     _output_name: str
@@ -128,7 +128,7 @@ class FeatureScoring(Scoring, _params.ActivationSetters):
         return {self.getOrDefault("featuresCol"): None}
 
     def _predict(self, method: str, column: str, row: Any, gives_steps: bool = False) -> Any:
-        """The JVM's `method` for bare numbers, and otherwise what transform puts in `column`."""
+        """Scores one row: plain numbers by the JVM's `method`, and any other by ``transform``."""
         values = _rows.read(row, self._input_shapes())
         if isinstance(values, Vector):
             return self._call_java(method, values)
@@ -140,7 +140,7 @@ class FeatureScoring(Scoring, _params.ActivationSetters):
         params |= {column: _rows.OUTPUT, "handleInvalid": "error"}
         if self.hasParam("thresholds"):
             params["thresholds"] = None
-        session = SparkSession.active() if self._served is None else self._served.model_ref.session
+        session = SparkSession.active() if self._remote is None else self._remote.model_ref.session
         scored = self.copy()._set(**params)._transform(_rows.frame(session, values))
         result = scored.select(_rows.OUTPUT).collect()[0][0]
         if gives_steps and not isinstance(result, list):
@@ -150,7 +150,7 @@ class FeatureScoring(Scoring, _params.ActivationSetters):
         return result
 
 
-class PerceptronModel(FeatureScoring, _params.PerceptronParams):
+class PerceptronModel(NeuralModel, _params.PerceptronParams):
     @property
     def weights(self) -> Vector:
         """All weights in Spark's order: each layer's matrix, input by input, then its biases."""
@@ -158,7 +158,7 @@ class PerceptronModel(FeatureScoring, _params.PerceptronParams):
         return flat
 
 
-class NetworkScoring(FeatureScoring, _params.NetworkParams, _params.ImageSetters):
+class NetworkModel(NeuralModel, _params.NetworkParams, _params.ImageSetters):
     # The column that holds what predictSteps gives.
     _steps_column: str
 
