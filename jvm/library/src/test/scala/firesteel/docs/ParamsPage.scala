@@ -1,6 +1,6 @@
 package firesteel.docs
 
-import java.lang.reflect.ParameterizedType
+import java.lang.reflect.{Constructor, ParameterizedType}
 import java.nio.file.{Files, Path, Paths}
 
 import scala.reflect.runtime.{currentMirror, universe}
@@ -18,22 +18,28 @@ object ParamsPage {
 
   /** The stages in the page's order, each with a link to the page that explains it. */
   private val stages: Seq[Stage] = Seq(
-    "[Raw tables](tables.md)" -> Seq(classOf[TabularClassifier], classOf[TabularRegressor]),
-    "[Published models](pretrained.md)" -> Seq(
+    explainedIn("[Raw tables](tables.md)", classOf[TabularClassifier], classOf[TabularRegressor]),
+    explainedIn(
+      "[Published models](pretrained.md)",
       classOf[TextEmbedder],
       classOf[ImageEmbedder],
       classOf[TextClassifier],
       classOf[ImageClassifier]),
-    "[Moving from Spark](moving-from-spark.md)" -> Seq(classOf[MultilayerPerceptronClassifier]),
-    "[Training](training.md)" -> Seq(
+    explainedIn(
+      "[Moving from Spark](moving-from-spark.md)",
+      classOf[MultilayerPerceptronClassifier]),
+    explainedIn(
+      "[Training](training.md)",
       classOf[MultilayerPerceptronRegressor],
       classOf[NetworkClassifier],
       classOf[NetworkRegressor]),
-    "[Belief networks](belief-networks.md)" -> Seq(
+    explainedIn(
+      "[Belief networks](belief-networks.md)",
       classOf[RestrictedBoltzmannMachine],
-      classOf[DeepBeliefNetwork])).flatMap { case (guide, classes) =>
-    classes.map(new Stage(_, guide))
-  }
+      classOf[DeepBeliefNetwork])).flatten
+
+  private def explainedIn(guide: String, classes: Class[_]*): Seq[Stage] =
+    classes.map(stageClass => new Stage(stageClass, guide))
 
   private val estimators = stages.filter(_.isEstimator)
 
@@ -64,16 +70,18 @@ object ParamsPage {
        |`maxIter=5`. The types are Scala's: in Python an `Array` is a list, and a `Map` is a dict.
        |
        |An estimator has the params in its own section and the [params of every estimator]($SharedLink).
-       |If you know a param's name, the [index](#index) tells you which stages have it.
+       |The section ends with the model that the estimator fits, which is also where to find the models
+       |that `pretrained` returns. If you know a param's name, the [index](#index) tells you which stages have it.
        |
-       |A param whose default is *unset* is optional, or is chosen by `fit`, unless it says what to train:
-       |`layers`, `network` and `baseModel` are required. The estimators for [raw tables](tables.md) and for
+       |You must set `layers`, `network` or `baseModel` if your estimator has it. Any other param whose default is
+       |*unset* is optional, or is chosen by `fit`. The estimators for [raw tables](tables.md) and for
        |[fine-tuning](pretrained.md) choose several settings from the data and the model, as their pages describe.
        |In fine-tuning that includes `stepSize`, whatever default is shown here.""".stripMargin
 
   private def contents: String = table(
     Seq("Stage", "Its model", "Explained in"),
-    stages.map(stage => Seq(stage.link, stage.model.fold("")(model => code(model.name)), stage.guide)))
+    stages.map(stage =>
+      Seq(stage.link, stage.model.fold("")(model => code(model.name)), stage.guide)))
 
   private def shared: String = {
     val rows = sharedParams.map { param =>
@@ -91,7 +99,10 @@ object ParamsPage {
         Seq(
           paramTable(stage.params.filterNot(param => sharedNames(param.name))),
           s"It also has the [params of every estimator]($SharedLink), with these defaults: " +
-            defaults.map(param => s"${code(param.name)} = ${param.default}").mkString("", ", ", "."))
+            defaults.map(param => s"${code(param.name)} = ${param.default}").mkString(
+              "",
+              ", ",
+              "."))
       } else Seq(paramTable(stage.params))
     val heading = Seq(s"## ${stage.name}", s"This stage is explained in ${stage.guide}.")
     (heading ++ body ++ stage.model.map(modelSection(stage, _))).mkString("\n\n")
@@ -143,7 +154,7 @@ object ParamsPage {
 
     /** A stage declares its params without reading its weights, so nulls can stand in for those. */
     private val instance: PipelineStage = {
-      val constructor = stageClass.getDeclaredConstructors
+      val constructor: Constructor[_] = stageClass.getDeclaredConstructors
         .filter(_.getParameterTypes.headOption.contains(classOf[String]))
         .minBy(_.getParameterCount)
       val others = constructor.getParameterTypes.toSeq.tail.map { parameter =>
@@ -153,7 +164,8 @@ object ParamsPage {
       constructor.newInstance(Seq[AnyRef](name) ++ others: _*).asInstanceOf[PipelineStage]
     }
 
-    val params: Seq[ParamRow] = instance.params.toSeq.map(param => row(instance.getParam(param.name)))
+    val params: Seq[ParamRow] =
+      instance.params.toSeq.map(param => row(instance.getParam(param.name)))
 
     /** An estimator names its model's class among the type arguments of its superclass. */
     lazy val model: Option[Stage] =
