@@ -1,4 +1,4 @@
-"""A tuner's grid over any of our params is saved, and comes back equal."""
+"""Tuners such as ``CrossValidator`` save and load a grid over any of Firesteel's params."""
 
 import copy
 import math
@@ -19,7 +19,7 @@ NETWORKS = [
 ]
 
 
-class InPython(Transformer, DefaultParamsReadable, DefaultParamsWritable):
+class PythonOnlyStage(Transformer, DefaultParamsReadable, DefaultParamsWritable):
     """With this in its pipeline, a tuner is saved by Python and not by the JVM."""
 
     def _transform(self, dataset):
@@ -46,47 +46,49 @@ def network_grid(estimator, folder):
     )
 
 
-def tuner_of(kind, estimator, grid):
+def make_tuner(tuner_class, estimator, grid):
     evaluator = MulticlassClassificationEvaluator()
-    return kind(estimator=estimator, estimatorParamMaps=grid, evaluator=evaluator)
+    return tuner_class(estimator=estimator, estimatorParamMaps=grid, evaluator=evaluator)
 
 
 @pytest.mark.parametrize(
-    ("kind", "others"),
-    [(CrossValidator, None), (TrainValidationSplit, []), (CrossValidator, [InPython()])],
+    ("tuner_class", "other_stages"),
+    [(CrossValidator, None), (TrainValidationSplit, []), (CrossValidator, [PythonOnlyStage()])],
     ids=["alone", "in a pipeline", "beside a Python stage"],
 )
-def test_a_grid_comes_back_equal(spark, tmp_path, kind, others):
+def test_a_saved_grid_loads_unchanged(spark, tmp_path, tuner_class, other_stages):
     network, perceptron = ml.NetworkClassifier(), ml.MultilayerPerceptronRegressor()
     grid, estimator = network_grid(network, tmp_path), network
-    if others is not None:
-        estimator = Pipeline(stages=[*others, network, perceptron])
+    if other_stages is not None:
+        estimator = Pipeline(stages=[*other_stages, network, perceptron])
         vectors = [Vectors.dense(1, 2), Vectors.sparse(2, {1: 3})]
-        grid += [{perceptron.initialWeights: each, perceptron.layers: [1, 1]} for each in vectors]
-    tuner_of(kind, estimator, grid).save(str(tmp_path / "tuner"))
+        grid += [
+            {perceptron.initialWeights: vector, perceptron.layers: [1, 1]} for vector in vectors
+        ]
+    make_tuner(tuner_class, estimator, grid).save(str(tmp_path / "tuner"))
 
-    loaded = kind.load(str(tmp_path / "tuner")).getEstimatorParamMaps()
+    loaded = tuner_class.load(str(tmp_path / "tuner")).getEstimatorParamMaps()
     assert loaded == grid
     first = loaded[0][network.network]
     assert isinstance(first, nn.Sequential) and repr(first) == repr(NETWORKS[0])
     assert first.describe([6]) == NETWORKS[0].describe([6]) and hash(first) == hash(NETWORKS[0])
     assert type(network.copy(loaded[0]).getNetwork()) is nn.Sequential
-    if others is not None:
+    if other_stages is not None:
         assert perceptron.copy(loaded[-1]).getInitialWeights() == Vectors.dense(0, 3)
 
 
 def test_a_tuner_within_a_pipeline_keeps_its_grid(spark, tmp_path):
     estimator = ml.NetworkClassifier()
     grid = network_grid(estimator, tmp_path)
-    Pipeline(stages=[tuner_of(CrossValidator, estimator, grid)]).save(str(tmp_path / "pipeline"))
+    Pipeline(stages=[make_tuner(CrossValidator, estimator, grid)]).save(str(tmp_path / "pipeline"))
     (loaded,) = Pipeline.load(str(tmp_path / "pipeline")).getStages()
     assert loaded.getEstimatorParamMaps() == grid
 
 
-def test_a_tuners_network_is_copied_as_any_other(spark):
+def test_a_network_from_a_grid_can_be_pickled_copied_and_renamed(spark):
     estimator = ml.NetworkClassifier()
-    tuner = tuner_of(CrossValidator, estimator, [{estimator.network: NETWORKS[0]}])
-    held = tuner.getEstimatorParamMaps()[0][estimator.network]
-    assert pickle.loads(pickle.dumps(held)) == copy.deepcopy(held) == NETWORKS[0]
-    assert held.named("other") == NETWORKS[0].named("other") != held
-    assert estimator.setNetwork(held.named("other")).getNetwork() == NETWORKS[0].named("other")
+    tuner = make_tuner(CrossValidator, estimator, [{estimator.network: NETWORKS[0]}])
+    network = tuner.getEstimatorParamMaps()[0][estimator.network]
+    assert pickle.loads(pickle.dumps(network)) == copy.deepcopy(network) == NETWORKS[0]
+    assert network.named("other") == NETWORKS[0].named("other") != network
+    assert estimator.setNetwork(network.named("other")).getNetwork() == NETWORKS[0].named("other")

@@ -1,4 +1,4 @@
-"""A two-tower model, with a column for each of its inputs, goes wherever a model can."""
+"""A model that reads several columns can be fitted, saved, tuned and resumed like any other."""
 
 import numpy as np
 import pytest
@@ -24,8 +24,10 @@ def towers():
 
 
 def classifier(**params):
-    usual = {"network": towers(), "inputShapes": {"price": [2]}, "loss": "binaryCrossEntropy"}
-    return ml.NetworkClassifier(**usual | {"maxIter": 8, "batchSize": 8, "stepSize": 0.05} | params)
+    defaults = {"network": towers(), "inputShapes": {"price": [2]}, "loss": "binaryCrossEntropy"}
+    return ml.NetworkClassifier(
+        **defaults | {"maxIter": 8, "batchSize": 8, "stepSize": 0.05} | params
+    )
 
 
 @pytest.fixture(scope="module")
@@ -54,39 +56,39 @@ def assert_same_scores(actual, expected, data):
     np.testing.assert_array_equal(*scores)
 
 
-def test_it_learns_from_the_columns_that_its_inputs_name(model, clicks):
+def test_the_model_learns_from_the_columns_that_its_inputs_name(model, clicks):
     assert model.numClasses == 2 and model.evaluate(clicks).accuracy > 0.95
     assert sorted(model.getInputCols()) == ["price", "tags", "user"]
 
 
-def test_a_model_keeps_the_shapes_that_were_left_out(spark, clicks, model, tmp_path):
+def test_a_model_records_the_input_shapes_that_fit_inferred(spark, clicks, model, tmp_path):
     rows = spark.range(8, numPartitions=1).selectExpr(
         "array(id / 8, 1d) as a", "array(1d, id / 4, 2d) as b", "double(id % 2) as label"
     )
     joined = Graph.concat(Graph.inputNamed("a"), Graph.inputNamed("b"))
     network = Graph(joined.into(nn.Linear(1)))
-    partial, whole = (
+    inferred, explicit = (
         ml.NetworkRegressor(network=network, inputShapes=shapes, maxIter=1, seed=1).fit(rows)
         for shapes in ({"a": [2]}, {"a": [2], "b": [3]})
     )
-    assert partial.getInputShapes() == {"a": [2], "b": [3]}
-    scores = (column(each.transform(rows), "prediction") for each in (partial, whole))
+    assert inferred.getInputShapes() == {"a": [2], "b": [3]}
+    scores = (column(each.transform(rows), "prediction") for each in (inferred, explicit))
     np.testing.assert_array_equal(*scores)
 
     model.saveWeights(tmp_path / "weights")
-    made = classifier().toModel(tmp_path / "weights")
-    assert made.getInputShapes() == {"price": [2], "user": [1]}
-    assert_same_scores(made, model, clicks)
+    from_weights = classifier().toModel(tmp_path / "weights")
+    assert from_weights.getInputShapes() == {"price": [2], "user": [1]}
+    assert_same_scores(from_weights, model, clicks)
 
 
-def test_its_network_is_the_jvms_and_displays_as_its_table(model):
+def test_the_network_comes_back_from_the_jvm_and_displays_as_a_table(model):
     assert model.getNetwork() == towers()
     assert not model.isDefined(model.inputShape)
     assert pretty(model.getNetwork()) == towers().describe({"price": [2]})
     assert towers().describe({"price": [2]}) != towers().describe({})
 
 
-def test_it_is_saved_and_loaded_in_a_pipeline(model, clicks, tmp_path):
+def test_the_model_is_saved_and_loaded_in_a_pipeline(model, clicks, tmp_path):
     Pipeline(stages=[classifier()]).save(str(tmp_path / "pipeline"))
     Pipeline.load(str(tmp_path / "pipeline")).fit(clicks).save(str(tmp_path / "model"))
     (loaded,) = PipelineModel.load(str(tmp_path / "model")).stages
@@ -98,13 +100,13 @@ def test_weights_become_a_model_without_a_fit(model, clicks, tmp_path):
     model.saveWeights(tmp_path / "weights.safetensors")
     model.save(str(tmp_path / "model"))
     for path in (tmp_path / "weights.safetensors", str(tmp_path / "model")):
-        made = classifier(predictionCol="liked").toModel(path)
-        assert type(made) is ml.NetworkClassificationModel and not made.hasSummary
-        assert made.getPredictionCol() == "liked"
-        assert_same_scores(made, model, clicks)
+        from_weights = classifier(predictionCol="liked").toModel(path)
+        assert type(from_weights) is ml.NetworkClassificationModel and not from_weights.hasSummary
+        assert from_weights.getPredictionCol() == "liked"
+        assert_same_scores(from_weights, model, clicks)
 
 
-def test_a_tuner_finds_that_the_tables_must_learn(clicks, tmp_path):
+def test_a_tuner_prefers_the_step_size_factors_that_let_the_embeddings_learn(clicks, tmp_path):
     estimator = classifier()
     factors = [{"users": 1e-6, "bag": 1e-6}, {"users": 2}]
     tuner = TrainValidationSplit(

@@ -1,4 +1,4 @@
-"""``predict`` and its kin take one row in any form, and give what ``transform`` gives."""
+"""``predict`` and the other methods for one row take it in any form, and match ``transform``."""
 
 import array
 import io
@@ -28,7 +28,7 @@ def model(blobs):
     return ml.NetworkClassifier(network=network, inputShape=[1, 2, 3], maxIter=0).fit(blobs)
 
 
-def test_numbers_in_any_container(spark, model):
+def test_numbers_give_the_same_scores_in_any_container(spark, model):
     given = spark.createDataFrame([(Vectors.dense(NUMBERS),)], ["features"])
     scored = model.transform(given).first()
     assert_predicts(model, NUMBERS, scored)
@@ -48,7 +48,7 @@ def test_numbers_in_any_container(spark, model):
         np.testing.assert_allclose(model.predictRaw(row), scored.rawPrediction, atol=1e-5)
 
 
-def test_a_row_of_columns_ignores_what_only_transform_applies(model):
+def test_predict_on_a_row_ignores_thresholds_and_handle_invalid(model):
     best = int(model.predict(NUMBERS))
     thresholds = [1.0 if index == best else 1e-9 for index in range(3)]
     other = model.copy().setThresholds(thresholds).setPredictionCol("").setHandleInvalid("skip")
@@ -78,13 +78,14 @@ def test_a_wrong_row_is_refused_with_the_cause(model, row, error, message):
         model.predict(row)
 
 
-def test_an_image_as_bytes_or_as_sparks_struct(spark, tmp_path):
+def test_an_image_can_be_bytes_or_sparks_struct(spark, tmp_path):
     pixels = np.random.default_rng(3).integers(256, size=(2, 4, 3), dtype=np.uint8)
     file = io.BytesIO()
     Image.fromarray(pixels).save(file, "png")
     (tmp_path / "a.png").write_bytes(file.getvalue())
     files = spark.read.format("binaryFile").load(str(tmp_path))
-    mirror = ml.NetworkRegressor(
+    # This network only flattens its input, so its prediction is the pixels that it was given.
+    identity = ml.NetworkRegressor(
         network=nn.Flatten(),
         featuresCol="content",
         labelCol="content",
@@ -93,13 +94,13 @@ def test_an_image_as_bytes_or_as_sparks_struct(spark, tmp_path):
     ).fit(files)
     struct = spark.read.format("image").load(str(tmp_path)).first().image
     for row in (file.getvalue(), file.getbuffer(), files.first(), struct):
-        seen = 255 * mirror.predictVector(row).toArray().reshape(3, 2, 4)
-        np.testing.assert_allclose(seen.transpose(1, 2, 0), pixels, atol=1e-3)
+        decoded = 255 * identity.predictVector(row).toArray().reshape(3, 2, 4)
+        np.testing.assert_allclose(decoded.transpose(1, 2, 0), pixels, atol=1e-3)
     with pytest.raises(ValueError, match=r"24 outputs\. Use predictVector"):
-        mirror.predict(file.getvalue())
+        identity.predict(file.getvalue())
 
 
-def test_named_inputs_as_a_dict_or_a_row(spark):
+def test_named_inputs_can_be_a_dict_or_a_row(spark):
     rows = spark.range(4).selectExpr(
         "id as user", "array(id, 2L) as tags", "array(id / 2, 1d) as features", "id % 2 as label"
     )
@@ -113,8 +114,8 @@ def test_named_inputs_as_a_dict_or_a_row(spark):
     with pytest.raises(Exception, match="'tags' does not exist"):
         towers.predict({"user": 3, "features": [1.5, 1]})
 
-    alone = nn.Graph(user.into(nn.Linear(1)))
-    regressor = ml.NetworkRegressor(network=alone, maxIter=0).fit(rows)
+    one_input = nn.Graph(user.into(nn.Linear(1)))
+    regressor = ml.NetworkRegressor(network=one_input, maxIter=0).fit(rows)
     expected = regressor.transform(rows).collect()[2].prediction
     assert regressor.predict(2) == regressor.predict({"user": 2}) == pytest.approx(expected)
     assert list(regressor.predictVector({"user": 2})) == pytest.approx([expected])

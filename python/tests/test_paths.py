@@ -1,4 +1,4 @@
-"""Wherever a path is taken, any ``os.PathLike`` is."""
+"""Every method and param that takes a path accepts any ``os.PathLike``."""
 
 import os
 
@@ -7,8 +7,8 @@ import pytest
 from firesteel import ml, nn
 
 
-class Place:
-    """No ``pathlib.Path``, and no ``str`` of it is the path."""
+class CustomPath:
+    """A path that is not a ``pathlib.Path``, and that ``str()`` does not convert."""
 
     def __init__(self, path, encode=os.fspath):
         self.path = encode(path)
@@ -18,33 +18,35 @@ class Place:
 
 
 @pytest.mark.parametrize(
-    "like", [lambda path: path, lambda path: Place(path, os.fsencode)], ids=["Path", "bytes"]
+    "as_path_like",
+    [lambda path: path, lambda path: CustomPath(path, os.fsencode)],
+    ids=["Path", "bytes"],
 )
-def test_every_path(blobs, tmp_path, like):
-    def place(name):
-        return like(tmp_path / f"é {name}")
+def test_every_path_argument_takes_a_path_like(blobs, tmp_path, as_path_like):
+    def path_to(name):
+        return as_path_like(tmp_path / f"é {name}")
 
     estimator = ml.NetworkClassifier(network=nn.Linear(3), inputShape=[6], maxIter=1)
-    model = estimator.copy({estimator.checkpointPath: place("checkpoint")}).fit(blobs)
+    model = estimator.copy({estimator.checkpointPath: path_to("checkpoint")}).fit(blobs)
     assert model.getCheckpointPath() == str(tmp_path / "é checkpoint")
-    model.save(place("model"))
-    model.write().overwrite().save(place("model"))
-    model.saveWeights(place("weights"))
-    model.to_onnx(place("onnx"))
-    estimator.setInitialWeightsPath(place("weights")).setMaxIter(0).save(place("estimator"))
+    model.save(path_to("model"))
+    model.write().overwrite().save(path_to("model"))
+    model.saveWeights(path_to("weights"))
+    model.to_onnx(path_to("onnx"))
+    estimator.setInitialWeightsPath(path_to("weights")).setMaxIter(0).save(path_to("estimator"))
     with pytest.raises(Exception, match="already exists"):
-        model.save(place("model"))
+        model.save(path_to("model"))
 
     names = {"checkpoint", "model", "weights", "onnx", "estimator"}
     assert {path.name for path in tmp_path.iterdir()} == {f"é {name}" for name in names}
-    for again in (
-        ml.NetworkClassificationModel.load(place("model")),
-        estimator.toModel(place("weights")),
-        ml.NetworkClassifier.read().load(place("estimator")).fit(blobs),
+    for restored in (
+        ml.NetworkClassificationModel.load(path_to("model")),
+        estimator.toModel(path_to("weights")),
+        ml.NetworkClassifier.read().load(path_to("estimator")).fit(blobs),
     ):
-        assert again.predictRaw(range(6)) == model.predictRaw(range(6))
+        assert restored.predictRaw(range(6)) == model.predictRaw(range(6))
 
 
-def test_what_is_no_path_is_refused_by_name(spark):
+def test_a_value_that_is_not_a_path_is_refused_with_the_params_name(spark):
     with pytest.raises(TypeError, match=r"checkpointPath.*PathLike"):
         ml.NetworkRegressor(checkpointPath=3)

@@ -5,7 +5,8 @@ from pyspark.sql import functions
 from firesteel import ml, nn
 
 
-def test_a_python_filter_before_transform_keeps_rows_from_a_filter_after_it(spark):
+def test_rows_that_a_python_filter_drops_are_not_scored(spark):
+    """Spark pushes a filter on the prediction below the UDF, where the null row would fail."""
     features = "if(id = 7, null, array(id % 3, 1)) as features"
     rows = spark.range(20).selectExpr("id", features, "id % 2 as label")
     model = ml.NetworkClassifier(network=nn.Linear(2), maxIter=0).fit(rows.filter("id != 7"))

@@ -1,4 +1,4 @@
-"""Two towers on real ratings: MovieLens 100k, from GroupLens Research."""
+"""Recommenders learn from real ratings: MovieLens 100k, from GroupLens Research."""
 
 import pytest
 from pyspark.ml.evaluation import RegressionEvaluator
@@ -8,18 +8,18 @@ from conftest import ROOT
 from firesteel import ml, nn
 from firesteel.nn import Graph
 
-FOLDER = ROOT / "target" / "movielens"
+MOVIELENS = ROOT / "target" / "movielens"
 WIDTH = 16
 
 
 def ratings(spark):
-    assert FOLDER.is_dir(), "Run `make target/movielens` first."
+    assert MOVIELENS.is_dir(), "Run `make target/movielens` first."
 
     def read(name, schema):
-        return spark.read.csv(str(FOLDER / f"{name}.csv"), schema, header=True)
+        return spark.read.csv(str(MOVIELENS / f"{name}.csv"), schema, header=True)
 
-    listed = functions.sort_array(functions.collect_list("genre")).alias("genres")
-    genres = read("genres", "movie int, genre int").groupBy("movie").agg(listed)
+    genre_list = functions.sort_array(functions.collect_list("genre")).alias("genres")
+    genres = read("genres", "movie int, genre int").groupBy("movie").agg(genre_list)
     return read("ratings", "user int, movie int, rating double").join(genres, "movie")
 
 
@@ -32,12 +32,12 @@ def towers():
 
 
 @pytest.mark.heavy
-def test_two_towers_and_untuned_factors_beat_each_movies_mean_rating(spark):
+def test_recommenders_beat_predicting_each_movies_mean_rating(spark):
     held_out = functions.expr("pmod(xxhash64(user, movie, 1L), 5) = 0")
     everything = ratings(spark).localCheckpoint()
     train = everything.filter(~held_out)
-    means = train.groupBy("movie").agg(functions.avg("rating").alias("mean"))
-    test = everything.filter(held_out).join(means, "movie")
+    movie_means = train.groupBy("movie").agg(functions.avg("rating").alias("mean"))
+    test = everything.filter(held_out).join(movie_means, "movie")
 
     regressor = ml.NetworkRegressor(
         network=towers(),
@@ -56,6 +56,7 @@ def test_two_towers_and_untuned_factors_beat_each_movies_mean_rating(spark):
     baseline = RegressionEvaluator(labelCol="rating", predictionCol="mean").evaluate(scored)
     assert error < baseline - 0.08
 
+    # Plain matrix factorisation must beat the baseline too, with every param at its default.
     user, movie = (
         Graph.inputNamed(name).into(nn.Embedding(1683, WIDTH)) for name in ("user", "movie")
     )

@@ -1,4 +1,4 @@
-"""Progress, interrupts, plots and tables."""
+"""What a user sees of a fit: listeners, the progress bar, interrupts, plots and displays."""
 
 import io
 import os
@@ -22,7 +22,8 @@ class Terminal(io.StringIO):
 
 
 @pytest.fixture(scope="module")
-def validated(blobs):
+def validated_fit(blobs):
+    """A model that was fitted with validation rows, and the reports that its listener got."""
     reports = []
     estimator = ml.NetworkClassifier(
         network=NETWORK, maxIter=4, stepSize=0.05, validationIndicatorCol="held"
@@ -32,13 +33,13 @@ def validated(blobs):
     ), reports
 
 
-def test_a_listener_hears_the_history(validated):
-    model, reports = validated
-    heard = [(report.epoch, report.loss, report.validationMetric) for report in reports]
-    assert heard == [
+def test_a_listener_gets_the_same_reports_as_the_history(validated_fit):
+    model, reports = validated_fit
+    reported = [(report.epoch, report.loss, report.validationMetric) for report in reports]
+    assert reported == [
         (row.epoch, row.loss, row.validationMetric) for row in model.summary.history.collect()
     ]
-    assert len(heard) == 4
+    assert len(reported) == 4
 
 
 def test_a_summary_is_of_the_training_rows_and_the_params_of_the_fit(blobs):
@@ -53,15 +54,15 @@ def test_a_summary_is_of_the_training_rows_and_the_params_of_the_fit(blobs):
     assert model.evaluate(rows).predictions.columns[-1] == "other"
 
 
-def test_a_listener_hears_a_fit_that_runs_and_can_end_it(blobs):
-    def enough(report):
+def test_an_exception_from_a_listener_ends_a_running_fit(blobs):
+    def stop(report):
         raise TimeoutError(report.epoch)
 
     with pytest.raises(TimeoutError, match="1"):
-        ml.NetworkClassifier(network=NETWORK, maxIter=10**6).addListener(enough).fit(blobs)
+        ml.NetworkClassifier(network=NETWORK, maxIter=10**6).addListener(stop).fit(blobs)
 
 
-def test_a_bar_shows_in_a_terminal_and_not_in_a_log(blobs, monkeypatch):
+def test_a_progress_bar_shows_in_a_terminal_and_not_in_a_log(blobs, monkeypatch):
     for stream, shows in ((Terminal(), True), (io.StringIO(), False)):
         monkeypatch.setattr(sys, "stderr", stream)
         ml.NetworkClassifier(network=NETWORK, maxIter=3).fit(blobs)
@@ -71,7 +72,7 @@ def test_a_bar_shows_in_a_terminal_and_not_in_a_log(blobs, monkeypatch):
 
 @pytest.mark.classic("it counts what the JVM holds")
 @pytest.mark.parametrize("handler", ["pyspark's", signal.default_int_handler])
-def test_an_interrupt_ends_a_long_job_and_frees_all(spark, blobs, handler):
+def test_an_interrupt_cancels_a_long_job_and_frees_its_memory(spark, blobs, handler):
     context, firesteel = spark.sparkContext, spark._jvm.firesteel.Firesteel
     spark._jvm.firesteel.bridge.NativeCache.dropIdle()  # Earlier tests' models.
     cached = context._jsc.getPersistentRDDs().size()
@@ -100,8 +101,8 @@ def test_an_interrupt_ends_a_long_job_and_frees_all(spark, blobs, handler):
     pytest.fail("The job is still running.")
 
 
-def test_a_summary_plots_its_curves(validated, blobs):
-    summary = validated[0].summary
+def test_a_summary_plots_its_curves(validated_fit, blobs):
+    summary = validated_fit[0].summary
     losses, metric = summary.plot().axes
     drawn = [list(line.get_ydata()) for line in (*losses.lines[:2], metric.lines[0])]
     assert drawn == [
@@ -109,14 +110,14 @@ def test_a_summary_plots_its_curves(validated, blobs):
         for name in ("loss", "validationLoss", "validationMetric")
     ]
     assert (metric.get_ylabel(), losses.lines[2].get_xdata()[0]) == ("Accuracy", summary.bestEpoch)
-    (alone,) = (
+    (only_axes,) = (
         ml.MultilayerPerceptronRegressor(layers=[6, 1], maxIter=2).fit(blobs).summary.plot().axes
     )
-    assert (len(alone.lines), alone.get_xlabel()) == (1, "Iteration")
+    assert (len(only_axes.lines), only_axes.get_xlabel()) == (1, "Iteration")
 
 
-def test_a_network_displays_as_its_table(validated):
-    model, table = validated[0], NETWORK.describe([6])
+def test_a_network_displays_as_its_table(validated_fit):
+    model, table = validated_fit[0], NETWORK.describe([6])
     assert "Linear + ReLU" in table and repr(table) == str(table)
     assert pretty(model.getNetwork()) == table == model.describe()
     assert pretty(model) == f"{model!r}\n{table}"
