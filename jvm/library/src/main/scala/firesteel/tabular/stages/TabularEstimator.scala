@@ -61,7 +61,7 @@ abstract class TabularEstimator[
     transformSchema(dataset.schema)
     val table = withoutZeroWeights(dataset)
     val label = labelIn(table.schema)
-    val asFormat2 = resumesWithout(table.sparkSession, TabularEstimator.InputKind._1)
+    val asFormat2 = resumesWithout(table.sparkSession, TabularEstimator.Reading._1)
     val (columns, survey) =
       surveyed(table, label, withoutFolds(inputsIn(table.schema, asFormat2), asFormat2), asFormat2)
     val analysis =
