@@ -115,7 +115,7 @@ def as_onnx_takes_it(rows, source):
         ["␀" if item is None else item for item in ([None] if cell is None else cell)]
         for cell in cells
     ]
-    return np.array([own + ["␄"] * (3 - len(own)) for own in lists], object)
+    return np.array([items + ["␄"] * (3 - len(items)) for items in lists], object)
 
 
 @pytest.mark.parametrize(
@@ -173,9 +173,32 @@ def test_onnx_has_trends_effects_prose_and_indexed_categories(spark, tmp_path, l
     ).fit(rows.filter("id < 600").withColumn("label", F.expr(label)))
     layout = model._layout()
     (quantity,) = layout["target"]["quantities"]
-    assert len(quantity["slopes"]) == 2 and quantity["isRelative"] == (label != "sum")
+    trend = quantity["trend"]
+    assert len(trend["slopes"]) == 2 and trend["isRelative"] == (label != "sum")
     assert model.getTextCols() == ["note"] and layout["columns"][0]["isEntity"]
     new = rows.filter("id >= 550").withColumn(
         "person", F.expr("if(id % 5 = 0, 'x', lower(person))")
     )
+    assert_onnx_agrees(model, new, ["prediction", "quantiles"], tmp_path)
+
+
+@pytest.mark.parametrize("name", ["concat('s', id % 30)", "100.5 + pmod(xxhash64(id % 30), 999)"])
+def test_onnx_has_slopes_by_category_drift_and_known_entities(spark, tmp_path, name):
+    rows = spark.range(0, 6000, 1, 1).selectExpr(
+        "id",
+        f"double({name}) as shop" if name[0].isdigit() else f"{name} as shop",
+        "concat('k', pmod(xxhash64(id % 30, 1), 20)) as chain",
+        "date_add(date'2024-01-01', int(id / 30)) as day",
+        "pmod(xxhash64(id % 30, 2), 50) + (pmod(xxhash64(id % 30, 1), 20) - 5) * id / 3000"
+        f" + {noise(1)} as label",
+    )
+    estimator = TabularRegressor(
+        inputCols=["shop", "chain", "day"], quantileProbabilities=[0.1, 0.9], **SMALL
+    )
+    model = estimator.fit(rows.filter("id < 4500"))
+    layout = model._layout()
+    (quantity,) = layout["target"]["quantities"]
+    assert quantity["drift"] and any(each["byCategory"] for each in quantity["trend"]["slopes"])
+    assert any(each.get("isEntity") for each in layout["columns"])
+    new = rows.filter("id >= 4400 and id % 7 = 0").replace("k3", "new").replace("s4", "new")
     assert_onnx_agrees(model, new, ["prediction", "quantiles"], tmp_path)

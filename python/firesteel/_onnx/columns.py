@@ -1,4 +1,7 @@
-"""A table's encoding as ONNX operators, from its raw columns to the network's inputs."""
+"""Writes a table's encoding as ONNX operators, from its raw columns to the network's inputs.
+
+It mirrors Scala's ``firesteel.tabular.encoding``, and reads the JSON that ``LayoutJson`` writes.
+"""
 
 from typing import Any
 
@@ -8,7 +11,7 @@ from onnx import TensorProto, ValueInfoProto, helper
 from firesteel._onnx.builder import Builder, Value
 from firesteel.nn._module import Json
 
-# ONNX's strings have no null, and its rows have one length.
+# ONNX strings cannot be null, and all rows of a tensor have one length. These stand in.
 NULL = "\N{SYMBOL FOR NULL}"
 PADDING = "\N{SYMBOL FOR END OF TRANSMISSION}"
 
@@ -18,7 +21,7 @@ _LISTS = ("numbers", "strings", "codes", "text")
 
 
 def declared(columns: list[Json]) -> list[ValueInfoProto]:
-    """A vector's numbers, and the categories inside it, share one input."""
+    """The graph's inputs. A column with several encodings has one input, typed by the first."""
     by_name: dict[str, ValueInfoProto] = {}
     for column in columns:
         by_name.setdefault(column["name"], _declared(column))
@@ -26,7 +29,7 @@ def declared(columns: list[Json]) -> list[ValueInfoProto]:
 
 
 def _declared(column: Json) -> ValueInfoProto:
-    name, is_inside = column["name"], "position" in column
+    name, is_inside = column["name"], column.get("position") is not None
     length: Any = len(column["parts"]) if "parts" in column else f"{name}_length"
     shape = ["rows", length] if column["kind"] in _LISTS or is_inside else ["rows"]
     element = TensorProto.DOUBLE if "parts" in column or is_inside else TensorProto.STRING
@@ -34,23 +37,30 @@ def _declared(column: Json) -> ValueInfoProto:
 
 
 def encoded(graph: Builder, columns: list[Json]) -> dict[str, Value]:
-    """By the names of the network's inputs."""
+    """The network's inputs, by name."""
     inputs: dict[str, Value] = {}
     places: list[str] = []
     plain: list[str] = []
     trend: list[str] = []
+    numeric = {column["name"] for column in columns if "parts" in column}
     for column in columns:
         if "parts" in column:
             cells = _cells(graph, column)
             places += _places(graph, cells, column["parts"])
             plain.append(_plain(graph, cells, column["parts"]))
             trend += _trend(graph, cells, column["parts"])
+            continue
+        if "terms" in column:
+            plain.append(_term_scores(graph, column))
+            continue
+        is_number = column.get("position") is not None or column["name"] in numeric
+        slots = _slots_of_numbers(graph, column) if is_number else _slots(graph, column)
+        if column["isTrendOnly"]:
+            trend.append(graph.add("Cast", slots, to=TensorProto.DOUBLE))
         elif column["hasTable"]:
-            inputs[f"ids{len(inputs)}"] = Value(
-                _slots(graph, column), [1], column["kind"] in _LISTS
-            )
+            inputs[f"ids{len(inputs)}"] = Value(slots, [1], column["kind"] in _LISTS)
         else:
-            plain.append(_one_hot(graph, column))
+            plain.append(_one_hot(graph, slots, column))
     for name, parts in (("numbers", places + plain), ("trend", trend)):
         if parts:
             joined = graph.add("Concat", *parts, axis=1)
@@ -59,7 +69,7 @@ def encoded(graph: Builder, columns: list[Json]) -> dict[str, Value]:
 
 
 def _cells(graph: Builder, column: Json) -> str:
-    """A row's numbers. A time has its phases after it."""
+    """A row's numbers. A time is followed by its phase in each of its cycles."""
     if column["kind"] in _LISTS:
         return str(column["name"])
     value = graph.reshape(column["name"], [1])
@@ -74,14 +84,24 @@ def _bounded(graph: Builder, value: str, least: float = -_LARGEST, most: float =
     return graph.add("Clip", value, graph.doubles(least), graph.doubles(most))
 
 
+def _scales(parts: list[Json], key: str, default: float) -> list[float]:
+    """A constant number has no scale, and gets the default."""
+    return [part["scale"][key] if part.get("scale") else default for part in parts]
+
+
+def _is_input(part: Json) -> bool:
+    return bool(part.get("scale")) and not part["isTrendOnly"]
+
+
 def _filled(graph: Builder, cells: str, parts: list[Json]) -> str:
-    medians = graph.doubles([part.get("median", 0) for part in parts])
+    medians = graph.doubles(_scales(parts, "median", 0))
     return _bounded(graph, graph.add("Where", graph.add("IsNaN", cells), medians, cells))
 
 
 def _places(graph: Builder, cells: str, parts: list[Json]) -> list[str]:
-    """A place is the mean, over the intervals between the knots, of how much of each is passed."""
-    embedded = {at: part["knots"] for at, part in enumerate(parts) if part.get("knots")}
+    """Each number's rank: the mean, over the gaps between its knots, of the share it has passed."""
+    inputs = {at: part["scale"]["knots"] for at, part in enumerate(parts) if _is_input(part)}
+    embedded = {at: knots for at, knots in inputs.items() if knots}
     filled = _filled(graph, cells, parts) if embedded else ""
     places = []
     for at, knots in embedded.items():
@@ -92,9 +112,10 @@ def _places(graph: Builder, cells: str, parts: list[Json]) -> list[str]:
 
 
 def _plain(graph: Builder, cells: str, parts: list[Json]) -> str:
-    medians = graph.doubles([part.get("median", 0) for part in parts])
-    spreads = graph.doubles([part.get("spread", 1) for part in parts])
-    ranges = np.array([part.get("trendRange", (-_LARGEST, _LARGEST)) for part in parts])
+    """Each number's bounded distance from its median, and the flags of missing numbers."""
+    medians = graph.doubles(_scales(parts, "median", 0))
+    spreads = graph.doubles(_scales(parts, "spread", 1))
+    ranges = np.array([_range(part) or (-_LARGEST, _LARGEST) for part in parts])
     raised = graph.add("Max", _filled(graph, cells, parts), graph.doubles(ranges[:, 0]))
     centred = graph.add("Sub", graph.add("Min", raised, graph.doubles(ranges[:, 1])), medians)
     distance = _bounded(graph, graph.add("Div", centred, spreads))
@@ -104,15 +125,20 @@ def _plain(graph: Builder, cells: str, parts: list[Json]) -> str:
     order = [
         position
         for at, part in enumerate(parts)
-        for position, is_used in ((at, "median" in part), (len(parts) + at, part["flagsMissing"]))
+        for position, is_used in ((at, _is_input(part)), (len(parts) + at, part["flagsMissing"]))
         if is_used
     ]
     return graph.columns(graph.add("Concat", sizes, flags, axis=1), order)
 
 
+def _range(part: Json) -> tuple[float, float] | None:
+    ends = part.get("trendRange")
+    return (ends["least"], ends["greatest"]) if ends else None
+
+
 def _trend(graph: Builder, cells: str, parts: list[Json]) -> list[str]:
     """Where each number that a trend follows lies in its training range, which is 0 to 1."""
-    ranges = {at: part["trendRange"] for at, part in enumerate(parts) if "trendRange" in part}
+    ranges = {at: ends for at, part in enumerate(parts) if (ends := _range(part))}
     if not ranges:
         return []
     least, greatest = np.array(list(ranges.values())).T
@@ -121,26 +147,36 @@ def _trend(graph: Builder, cells: str, parts: list[Json]) -> list[str]:
     return [_bounded(graph, graph.add("Div", above, graph.doubles(greatest - least)), -10, 11)]
 
 
-def _slots_inside(graph: Builder, column: Json) -> str:
-    """Of a category that is one of a vector's numbers."""
-    number = graph.columns(column["name"], [column["position"]])
+def _slots_of_numbers(graph: Builder, column: Json) -> str:
+    """The slots of a category that arrives as a double: in a vector, or as an amount too."""
+    position = column.get("position")
+    name = column["name"]
+    number = graph.reshape(name, [1]) if position is None else graph.columns(name, [position])
     code = graph.add("Where", graph.add("IsNaN", number), graph.doubles(_NO_CODE), number)
-    codes = [_NO_CODE if key is None else int(key) for key in column["categories"]]
+    codes = [float(_NO_CODE if key is None else key) for key in column["categories"]]
+    # ONNX looks up whole numbers and single-precision floats, but not doubles.
+    if all(each.is_integer() for each in codes):
+        keys = {int(each): slot for slot, each in enumerate(codes, 1)}
+        return _looked_up(graph, graph.add("Cast", code, to=TensorProto.INT64), "int64s", keys)
+    floats = {float(np.float32(each)): slot for slot, each in enumerate(codes, 1)}
+    return _looked_up(graph, graph.add("Cast", code, to=TensorProto.FLOAT), "floats", floats)
+
+
+def _looked_up(graph: Builder, values: str, key_type: str, slots: dict[Any, int]) -> str:
+    """A value that is not among the keys gets slot 0."""
     return graph.add(
         "LabelEncoder",
-        graph.add("Cast", code, to=TensorProto.INT64),
+        values,
         domain="ai.onnx.ml",
-        keys_int64s=codes,
-        values_int64s=list(range(1, 1 + len(codes))),
+        values_int64s=list(slots.values()),
         default_int64=0,
+        **{f"keys_{key_type}": list(slots)},
     )
 
 
 def _slots(graph: Builder, column: Json) -> str:
-    """With the shape ``[rows, length]``. Padding has -1."""
-    if "position" in column:
-        return _slots_inside(graph, column)
-    slots = {NULL if key is None else key: 1 + at for at, key in enumerate(column["categories"])}
+    """The slots of strings, with the shape ``[rows, length]``. Padding has slot -1."""
+    slots = {NULL if key is None else key: slot for slot, key in enumerate(column["categories"], 1)}
     # ONNX cannot normalise a string, so the graph knows each category's normal spelling too.
     if column["matchesSpellings"]:
         for key, slot in list(slots.items()):
@@ -148,22 +184,30 @@ def _slots(graph: Builder, column: Json) -> str:
     is_list = column["kind"] in _LISTS
     if is_list:
         slots[PADDING] = -1
-    found = graph.add(
-        "LabelEncoder",
-        column["name"],
-        domain="ai.onnx.ml",
-        keys_strings=list(slots),
-        values_int64s=list(slots.values()),
-        default_int64=0,
-    )
+    found = _looked_up(graph, column["name"], "strings", slots)
     return found if is_list else graph.reshape(found, [1])
 
 
-def _one_hot(graph: Builder, column: Json) -> str:
-    # One more -1 spares the reduction an axis of length 0.
-    slots = graph.add(
-        "Pad", _slots(graph, column), graph.integers([0, 0, 0, 1]), graph.integers(-1)
-    )
+def _padded(graph: Builder, slots: str) -> str:
+    """With one more padding slot in each row, so that no reduction has an axis of length 0."""
+    return graph.add("Pad", slots, graph.integers([0, 0, 0, 1]), graph.integers(-1))
+
+
+def _term_scores(graph: Builder, column: Json) -> str:
+    """The mean score of a text's terms. Unknown terms score 0, and padding does not count."""
+    known = {term: slot for slot, term in enumerate(column["terms"], 1)}
+    slots = _padded(graph, _looked_up(graph, column["name"], "strings", {**known, PADDING: -1}))
+    # The first row is for unknown terms. The last is for padding, whose slot -1 counts from the end.
+    table = np.pad(np.reshape(column["scores"], (-1, column["width"])), ((1, 1), (0, 0)))
+    scores = graph.add("Cast", graph.add("Gather", graph.constant(table), slots), to=TensorProto.DOUBLE)
+    is_term = graph.add("Cast", graph.add("Greater", slots, graph.integers(-1)), to=TensorProto.DOUBLE)
+    along_terms = graph.integers([1])
+    count = graph.add("Max", graph.add("ReduceSum", is_term, along_terms), graph.doubles(1))
+    return graph.add("Div", graph.add("ReduceSum", scores, along_terms, keepdims=0), count)
+
+
+def _one_hot(graph: Builder, slots: str, column: Json) -> str:
+    slots = _padded(graph, slots)
     known = graph.integers(range(0 if column["hasRare"] else 1, len(column["categories"]) + 1))
     matches = graph.add("Equal", graph.add("Unsqueeze", slots, graph.integers([2])), known)
     ones = graph.add("Cast", matches, to=TensorProto.DOUBLE)

@@ -1,4 +1,7 @@
-"""A table regressor's outputs as ONNX operators, from the network's scores to the label's unit."""
+"""Writes the last step of a table's regressor as ONNX operators: from scores to the label's unit.
+
+It mirrors Scala's ``NumberGoal``, ``Quantity``, ``Warp`` and ``Trend``.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +9,8 @@ from dataclasses import dataclass, replace
 from statistics import NormalDist
 
 import numpy as np
-from onnx import helper
+from numpy.typing import ArrayLike
+from onnx import TensorProto, helper
 
 from firesteel._onnx.builder import Builder, Value
 from firesteel.nn._module import Json
@@ -16,21 +20,25 @@ _MAX_EXPONENT = 300
 
 
 def decoded(graph: Builder, outputs: Value, target: Json) -> dict[str, Value]:
-    """The outputs are each target's score, then each one's quantiles, then the trend input."""
+    """``outputs`` holds each target's score, then each one's quantiles, then the trend input."""
     count, levels = len(target["quantities"]), target["levels"]
     places = range(count * (1 + len(levels)), outputs.shape[0])
     predictions, quantiles = [], []
     for at, quantity in enumerate(target["quantities"]):
-        trend = _trend(graph, graph.columns(outputs.name, places), quantity) if places else None
+        trend = _trend(graph, graph.columns(outputs.name, places), quantity["trend"]) if places else None
         score = graph.columns(outputs.name, [at])
         point = _detrended(graph, score, quantity, target["isPointWarped"])
         predictions.append(_restored(graph, point, quantity, trend, [0]))
         if levels:
-            trend = _stopped(graph, trend, point, quantity) if trend else None
+            trend = _stopped(graph, trend, point, quantity["trend"]) if trend else None
             first = count + at * len(levels)
             scores = graph.columns(outputs.name, range(first, first + len(levels)))
-            rising = _detrended(graph, _sorted(graph, scores, len(levels)), quantity, warped=True)
+            scores = _sorted(graph, scores, len(levels))
             deviations = [NormalDist().inv_cdf(level) for level in levels]
+            if drift := quantity.get("drift"):
+                widening = _drift(graph, graph.columns(outputs.name, [places[drift["input"]]]), drift)
+                scores = graph.add("Add", scores, graph.add("Mul", widening, graph.doubles(deviations)))
+            rising = _detrended(graph, scores, quantity, warped=True)
             quantiles.append(_restored(graph, rising, quantity, trend, deviations))
 
     shape = [count] if target["isList"] else []
@@ -43,26 +51,48 @@ def decoded(graph: Builder, outputs: Value, target: Json) -> dict[str, Value]:
 
 @dataclass(frozen=True)
 class _Trend:
-    """What lies within the training ranges, what leaving them adds, and that one's deviation."""
+    """A trend's value within the training ranges, what it adds outside, and that part's error."""
 
     level: str
     beyond: str
     spread: str
 
 
-def _trend(graph: Builder, places: str, quantity: Json) -> _Trend:
+def _trend(graph: Builder, places: str, trend: Json) -> _Trend:
     def total(values: str, key: str, power: int = 1) -> str:
-        slopes = np.array([[each[key]] for each in quantity["slopes"]]) ** power
+        slopes = np.array([[each[key]] for each in trend["slopes"]]) ** power
         return graph.add("MatMul", values, graph.doubles(slopes))
 
     inside = graph.add("Clip", places, graph.doubles(0), graph.doubles(1))
+    from_end = graph.add("Sub", inside, graph.doubles(1))
     distances = graph.add("Sub", places, inside)
+    squares = graph.add("Mul", distances, distances)
     before, after = (graph.add(side, distances, graph.doubles(0)) for side in ("Min", "Max"))
-    return _Trend(
-        total(graph.add("Sub", inside, graph.doubles(1)), "inside"),
-        graph.add("Add", total(before, "below"), total(after, "above")),
-        graph.add("Sqrt", total(graph.add("Mul", distances, distances), "uncertainty", 2)),
-    )
+    level = total(from_end, "inside")
+    beyond = graph.add("Add", total(before, "below"), total(after, "above"))
+    variance = total(squares, "uncertainty", 2)
+
+    def plus(start: str, values: str, at: int, by_slot: ArrayLike, slots: str) -> str:
+        factors = graph.add("Gather", graph.doubles(by_slot), slots)
+        return graph.add("Add", start, graph.add("Mul", graph.columns(values, [at]), factors))
+
+    for at, slopes in enumerate(trend["slopes"]):
+        for added in slopes["byCategory"]:
+            slots = graph.add("Cast", graph.columns(places, [added["input"]]), to=TensorProto.INT64)
+            if added["isInside"]:
+                level = plus(level, from_end, at, added["offsets"], slots)
+            beyond = plus(beyond, distances, at, added["offsets"], slots)
+            variance = plus(variance, squares, at, np.square(added["errors"]), slots)
+    return _Trend(level, beyond, graph.add("Sqrt", variance))
+
+
+def _drift(graph: Builder, place: str, drift: Json) -> str:
+    """By how much an interval widens at this place in time. It is 0 inside the training period."""
+    zero, half = graph.doubles(0), graph.doubles(0.5)
+    distance = graph.add("Sub", graph.add("Abs", graph.add("Sub", place, half)), half)
+    growth = graph.add("Pow", graph.add("Max", distance, zero), graph.doubles(drift["power"]))
+    widening = graph.add("Mul", growth, graph.doubles(drift["width"]))
+    return graph.add("Where", graph.add("Greater", distance, zero), widening, zero)
 
 
 def _sorted(graph: Builder, values: str, count: int) -> str:
@@ -81,7 +111,7 @@ def _detrended(graph: Builder, scores: str, quantity: Json, warped: bool) -> str
     def bounded(values: str, limit: float) -> str:
         return graph.add("Clip", values, graph.doubles(-limit), graph.doubles(limit))
 
-    if not warped or "warp" not in quantity:
+    if not warped or not quantity.get("warp"):
         return scaled(scores, quantity["deviation"], quantity["mean"])
     warp = quantity["warp"]
     exponent = scaled(bounded(scores, _MAX_SCORE), warp["deviation"], warp["mean"])
@@ -90,16 +120,16 @@ def _detrended(graph: Builder, scores: str, quantity: Json, warped: bool) -> str
     return scaled(twice_sinh, warp["width"] / 2, warp["origin"])
 
 
-def _within(graph: Builder, values: str, quantity: Json, low: str, high: str) -> str:
-    return graph.add("Clip", values, graph.doubles(quantity[low]), graph.doubles(quantity[high]))
+def _within(graph: Builder, values: str, fields: Json, low: str, high: str) -> str:
+    return graph.add("Clip", values, graph.doubles(fields[low]), graph.doubles(fields[high]))
 
 
-def _stopped(graph: Builder, trend: _Trend, point: str, quantity: Json) -> _Trend:
-    """It ends where the prediction meets a limit."""
-    if quantity["isRelative"]:
+def _stopped(graph: Builder, trend: _Trend, point: str, fields: Json) -> _Trend:
+    """Cuts the trend off where the prediction meets the floor or the ceiling."""
+    if fields["isRelative"]:
         return trend
-    value = _within(graph, graph.add("Add", point, trend.level), quantity, "floor", "ceiling")
-    end = _within(graph, graph.add("Add", value, trend.beyond), quantity, "floor", "ceiling")
+    value = _within(graph, graph.add("Add", point, trend.level), fields, "floor", "ceiling")
+    end = _within(graph, graph.add("Add", value, trend.beyond), fields, "floor", "ceiling")
     return replace(trend, beyond=graph.add("Sub", end, value))
 
 
@@ -111,7 +141,7 @@ def _restored(
     zero, one = graph.doubles(0), graph.doubles(1)
     margin = graph.add("Mul", trend.spread, graph.doubles(deviations))
     beyond = graph.add("Add", trend.beyond, margin)
-    if quantity["isRelative"]:
+    if quantity["trend"]["isRelative"]:
         inside = graph.add("Mul", detrended, graph.add("Exp", trend.level))
         growth = graph.add("Add", one, graph.add("Max", beyond, zero))
         factor = graph.add("Div", growth, graph.add("Sub", one, graph.add("Min", beyond, zero)))
@@ -119,8 +149,8 @@ def _restored(
     else:
         inside = graph.add("Add", detrended, trend.level)
         continued = graph.add("Add", inside, beyond)
-    continued = _within(graph, continued, quantity, "floor", "ceiling")
-    if any(slopes["inside"] for slopes in quantity["slopes"]):
+    continued = _within(graph, continued, quantity["trend"], "floor", "ceiling")
+    if quantity["trend"]["hasLevel"]:
         return continued
     among_labels = _within(graph, inside, quantity, "least", "greatest")
     return graph.add("Where", graph.add("Greater", trend.spread, zero), continued, among_labels)

@@ -4,43 +4,70 @@ import org.apache.spark.rdd.RDD
 
 import firesteel.data.Example
 import firesteel.nn.io.Learned
+import firesteel.tabular.encoding.Drift
 import firesteel.tabular.statistics.{ColumnSurvey, DistinctSample}
 import firesteel.task.NetworkSpec
 
-/** An output becomes `scale` times itself, plus `shift`. */
+/** A linear correction: an output becomes `scale` times itself, plus `shift`. */
 private[firesteel] final case class Adjustment(scale: Double = 1, shift: Double = 0)
 
 /**
- * Split conformal calibration: each quantile moves until its share of the validation rows lies
- * below it. A network's own are too close together, since it has seen the rows that it fits.
+ * The corrections that make a regressor's quantiles hold on new rows.
+ *
+ * @param adjustments one for each of a member's outputs
+ * @param drifts for each target, how its intervals widen outside the period of training
+ */
+private[firesteel] final case class Calibration(
+    adjustments: IndexedSeq[Adjustment],
+    drifts: IndexedSeq[Option[Drift]])
+
+/**
+ * Split conformal calibration: each quantile is moved until its share of the held-out rows lies
+ * below it. A network's raw quantiles are too close together, because it has seen the rows it fits.
  */
 private[firesteel] object Calibration {
   private val SampledRows: Int = 1 << 14
 
-  /** The rows that a third must have beyond its quantile, to be calibrated by itself. */
+  /** The rows that a third of the sample needs beyond a quantile, to be calibrated by itself. */
   private val LeastInTail: Double = 15
 
-  /** A validation row's predicted quantile, and by how much its label lies above that. */
-  private final case class Miss(predicted: Double, error: Double, weight: Double)
+  /** With fewer held-out rows inside the period of training, the later rows calibrate all. */
+  private val LeastInside: Int = 20
 
   /**
-   * One for each of a member's outputs.
+   * One held-out row at one quantile.
    *
-   * @param isForward whether the `validation` rows are later ones. Their drift then widens the
-   *   intervals on both sides, since the next period's may go the other way.
+   * @param error by how much its label lies above the `predicted` quantile
+   * @param time its place in the period of training, from 0 to 1
    */
-  def adjustments(
-      validation: RDD[Example],
+  private final case class Miss(
+      predicted: Double,
+      error: Double,
+      weight: Double,
+      time: Double,
+      isValidation: Boolean)
+
+  /**
+   * @param heldOut the validation rows and, with forward folds, the others that the first member has
+   *   not seen. Each has the trend input as its last input.
+   * @param isForward whether the validation rows are the latest ones
+   * @param timeInput where the trend input holds the time, if it does
+   */
+  def of(
+      heldOut: RDD[Example],
       spec: NetworkSpec,
       learned: Learned,
       objective: EnsembleObjective,
       goal: NumberGoal,
-      isForward: Boolean): IndexedSeq[Adjustment] = {
-    val parts = ScoredRows.summaries(validation, spec, learned) { rows =>
+      isForward: Boolean,
+      timeInput: Option[Int]): Calibration = {
+    val parts = ScoredRows.summaries(heldOut, spec, learned) { rows =>
       val sample = new DistinctSample[Array[Double]](SampledRows)
       for ((row, outputs) <- rows) {
         val target = row.target.get.toArray
-        val values = objective.chosenMean(outputs, 0, target) ++ goal.observed(target) :+ row.weight
+        val time = timeInput.fold(0.0)(row.inputs.last(_))
+        val values = objective.chosenMean(outputs, 0, target) ++ goal.observed(target) ++
+          Array(row.weight, time, if (row.heldOut) 1.0 else 0.0)
         sample.add(ColumnSurvey.hashOf(values))(values)
       }
       sample
@@ -49,20 +76,57 @@ private[firesteel] object Calibration {
     val rows = parts.head.items
     def misses(output: Int): IndexedSeq[Miss] = rows.map { row =>
       val (predicted, observed) = (row.value(output), row.value(goal.outputs + output))
-      Miss(predicted, observed - predicted, row.value.last * row.count.toDouble)
+      val facts = row.value.takeRight(3)
+      Miss(predicted, observed - predicted, facts(0) * row.count.toDouble, facts(1), facts(2) > 0)
     }
-    val ofQuantiles = (0 until goal.targets).flatMap { target =>
-      val each = goal.target.levels.zipWithIndex.map { case (level, at) =>
-        misses(goal.targets + target * goal.quantilesEach + at) -> level
-      }
-      if (!isForward) each.map((straightened _).tupled)
-      else symmetric(each.map((quantile _).tupled), goal.normalScores).map(Adjustment(1, _))
+    val byTarget = (0 until goal.targets).map { target =>
+      val byLevel =
+        goal.target.levels.indices.map(at => misses(goal.targets + target * goal.quantilesEach + at))
+      if (isForward) forward(byLevel, goal, timeInput)
+      else byLevel.zip(goal.target.levels).map((linearAdjustment _).tupled) -> None
     }
-    Vector.fill(goal.targets)(Adjustment()) ++ ofQuantiles
+    Calibration(
+      Vector.fill(goal.targets)(Adjustment()) ++ byTarget.flatMap(_._1),
+      byTarget.map(_._2))
   }
 
-  /** Weight decay pulls outputs to the middle, so the lowest and the highest third may differ. */
-  private def straightened(misses: IndexedSeq[Miss], level: Double): Adjustment = {
+  /**
+   * The earlier rows calibrate the period of training. The latest rows then show how much wider a
+   * forecast must be, and whether that grows with its horizon.
+   */
+  private def forward(
+      byLevel: IndexedSeq[IndexedSeq[Miss]],
+      goal: NumberGoal,
+      timeInput: Option[Int]): (IndexedSeq[Adjustment], Option[Drift]) = {
+    val (levels, scores) = (goal.target.levels, goal.normalScores)
+    val later = byLevel.map(_.filter(_.isValidation))
+    val start = later.head.map(_.time).reduce(_ min _)
+    val earlier = byLevel.map(_.filter(_.time < start))
+    if (earlier.head.length < LeastInside) {
+      val width = symmetricWidth(later.zip(levels).map((quantile _).tupled), scores)
+      scores.map(score => Adjustment(1, score * width)) -> None
+    } else {
+      val adjustments = earlier.zip(levels).map((linearAdjustment _).tupled)
+      val end = earlier.head.map(_.time).reduce(_ max _)
+      val left = later.zip(adjustments).map { case (misses, Adjustment(scale, shift)) =>
+        misses.map(miss => miss.copy(error = miss.error - (scale - 1) * miss.predicted - shift))
+      }
+      val candidates = Seq(0, 0.5).map { power =>
+        def growth(miss: Miss): Double = math.pow(miss.time - end, power)
+        val scaled = left.map(_.map(miss => miss.copy(error = miss.error / growth(miss))))
+        val width = symmetricWidth(scaled.zip(levels).map((quantile _).tupled), scores)
+        val pinballLosses = for (at <- levels.indices; miss <- left(at)) yield {
+          val error = miss.error - scores(at) * width * growth(miss)
+          miss.weight * error * (if (error > 0) levels(at) else levels(at) - 1)
+        }
+        Drift(timeInput.get, width, power) -> pinballLosses.sum
+      }
+      adjustments -> Some(candidates.sortWith(_._2 < _._2).head._1)
+    }
+  }
+
+  /** Weight decay pulls outputs to the middle, so low and high ones may need different shifts. */
+  private def linearAdjustment(misses: IndexedSeq[Miss], level: Double): Adjustment = {
     val (sorted, third) = (misses.sortWith(_.predicted < _.predicted), misses.length / 3)
     val slope =
       if (third * level.min(1 - level) < LeastInTail) 0
@@ -82,14 +146,16 @@ private[firesteel] object Calibration {
     sorted(totals.indexWhere(_ >= level * totals.last)).error
   }
 
-  /** Shifts in proportion to the levels' normal `scores`, as large as the worse side needs. */
-  private def symmetric(shifts: Seq[Double], scores: Seq[Double]): Seq[Double] = {
+  /**
+   * The multiple of the levels' normal `scores` that gives the `shifts` of the side that needs more.
+   * Both sides widen by it, because the next period may drift the other way.
+   */
+  private def symmetricWidth(shifts: Seq[Double], scores: Seq[Double]): Double = {
     val sides = shifts.zip(scores).filter(_._2.abs > 0.1).groupBy(_._2 > 0).values
     val widths = sides.map { side =>
-      side.map { case (shift, score) => shift * score }.sum / side.map(pair =>
-        pair._2 * pair._2).sum
+      val products = side.map { case (shift, score) => shift * score }
+      products.sum / side.map { case (_, score) => score * score }.sum
     }
-    val width = widths.foldLeft(0.0)(_ max _)
-    scores.map(_ * width)
+    widths.foldLeft(0.0)(_ max _)
   }
 }

@@ -3,6 +3,7 @@ package firesteel.tabular
 import java.util.Arrays
 
 import org.apache.spark.ml.linalg.Vectors
+import org.apache.spark.rdd.RDD
 import org.apache.spark.sql.Dataset
 
 import firesteel.data.{Example, Examples, LabelledBlock, ResolvedColumn, Source}
@@ -73,6 +74,17 @@ private[firesteel] final class EnsembleObjective private (
         case (Left(cause), _) => Seq(Left(cause))
       }
     }
+  }
+
+  /**
+   * Those of the `rows` that some member has not trained on, with targets that name that member.
+   * They are the validation rows and, with forward folds, the rows that are hidden from the first.
+   */
+  def unseen(rows: RDD[Example]): RDD[Example] = rows.flatMap { row =>
+    val target = row.target.get.toArray
+    if (row.heldOut) Some(row)
+    else if (!hasNoisyValidation || target.last != shared.allBut(0)) None
+    else Some(row.copy(target = Some(Vectors.dense(target.init :+ shared.only(0)))))
   }
 
   private def inFold(example: Example, fold: Long): Seq[Example] = {

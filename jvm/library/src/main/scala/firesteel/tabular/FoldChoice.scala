@@ -5,51 +5,59 @@ import org.apache.spark.sql.{Column, DataFrame}
 import firesteel.Messages
 import firesteel.data.ResolvedColumn
 import firesteel.tabular.encoding.TableAnalysis
-import firesteel.tabular.statistics.{
-  Buckets,
-  Entity,
-  Feature,
-  Histogram,
-  NumberSurvey,
-  TableColumn,
-  TableSurvey
-}
+import firesteel.tabular.statistics.{Buckets, Entity, Feature, Histogram, NumberSurvey, TableColumn, TableSurvey}
 
-/** Chooses a table's folds: as the user's columns say, else as its rows depend on each other. */
+/**
+ * Chooses a table's folds: by the user's `groupCol` and `timeCol`, or else by the entities or the
+ * drift that the analysis has found, or else at random.
+ *
+ * @param hasQuantiles whether forward folds must also hold out earlier rows, to calibrate on
+ */
 private[firesteel] final class FoldChoice(
     table: DataFrame,
     analysis: TableAnalysis,
     time: Option[TableColumn],
     members: Int,
     seed: Long,
+    hasQuantiles: Boolean,
     report: String => Unit) {
 
-  def folds(group: Option[ResolvedColumn]): Folds = {
+  /** The folds of the ensemble that `history` reports. */
+  def reported(group: Option[ResolvedColumn]): Folds = {
     val byGroup = group.map(found => grouped(Seq(found.column), leastGroups = 0))
-    byTime(byGroup).orElse(byGroup).orElse(analysis.entity.map(byEntity)).getOrElse(ungrouped)
+    def found: Option[Folds] = analysis.entity.filterNot(_.returns).map(byEntity)
+    byTime(byGroup).orElse(byGroup).orElse(found).getOrElse(ungrouped)
   }
 
-  /** For the ensemble that scores the entities which training saw. */
+  /** The folds of a second ensemble for new entities, where the known ones are taken to return. */
+  def besideReturning: Option[Folds] =
+    analysis.entity.filter(_.returns).map(entity => grouped(entity.columns, entity.count))
+
+  /** The folds of an ensemble for the entities that training saw, or of a table without any. */
   def ungrouped: Folds =
     byTime(None)
-      .orElse(analysis.time.map(byDrift))
+      .orElse(analysis.driftingTime.map(byDrift))
       .getOrElse(Folds.random(analysis.survey, members, seed))
 
+  private def calibration: Option[RandomFolds] =
+    if (hasQuantiles) Some(Folds.forCalibration(analysis.survey, seed)) else None
+
   private def byTime(groups: Option[Folds]): Option[Folds] =
-    time.map(column => Folds.forward(column, timesIn(column), groups))
+    time.map(column => Folds.forward(column, timesIn(column), groups, calibration))
 
   private def byEntity(entity: Entity): Folds = {
-    report(
-      s"rows that agree in ${Messages.listed(entity.key.map(_.name).distinct)} have similar " +
-        "labels, so validation keeps them together. Set groupCol or validationSplit to change that.")
-    grouped(entity.key.map(_.selected), entity.count)
+    val names = Messages.listed(entity.key.map(_.name).distinct)
+    val rows = if (entity.links.isEmpty) s"rows that agree in $names" else s"rows that seem to be one entity at each $names"
+    report(s"$rows have similar labels, so validation keeps them together. Set groupCol or " +
+        "validationSplit to change that.")
+    grouped(entity.columns, entity.count)
   }
 
   private def byDrift(time: Feature): Folds = {
     report(
       s"the label drifts with '${time.name}', so validation uses the latest rows. Set timeCol or " +
         "validationSplit to change that.")
-    Folds.forward(time.column, time.buckets.get, None)
+    Folds.forward(time.column, time.buckets.get, None, calibration)
   }
 
   private def grouped(key: Seq[Column], leastGroups: Double): Folds =

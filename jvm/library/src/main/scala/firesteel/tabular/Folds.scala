@@ -4,7 +4,7 @@ import org.apache.spark.sql.catalyst.expressions.XXH64
 import org.apache.spark.sql.functions._
 import org.apache.spark.sql.{Column, Dataset}
 
-import firesteel.tabular.statistics.{Buckets, TableColumn, TableSurvey}
+import firesteel.tabular.statistics.{Buckets, TableColumn, TableSurvey, Vocabulary}
 
 /**
  * Which rows each member of the ensemble validates on. A member trains on all other rows.
@@ -17,16 +17,30 @@ private[firesteel] final case class Folds(
     fold: Column,
     atRandom: Option[RandomFolds] = None,
     isForward: Boolean = false,
-    validates: Boolean = true)
+    validates: Boolean = true) {
 
-/** Rows fall into `count` folds by their index, and so whatever the partitions are. */
-private[firesteel] final class RandomFolds(count: Long, seed: Long, partitionStarts: Array[Long])
+  /**
+   * A row's fold for the out-of-fold term scores of `text`, or -1 if its label must not count. The
+   * rows of a group share a fold, and so do the latest rows. Otherwise equal texts do.
+   */
+  def textFold(text: TableColumn): Column = {
+    val key = coalesce(when(fold =!= Folds.Shared, fold), xxhash64(text.found.column))
+    when(fold === Folds.HeldOut, -1).otherwise(pmod(key, lit(Vocabulary.FoldCount))).cast("int")
+  }
+}
+
+/**
+ * Deals rows into `count` folds by a hash of their index, whatever the partitions are.
+ *
+ * @param renumbered turns the number that a row has drawn into its fold
+ */
+private[firesteel] final class RandomFolds(count: Long, seed: Long, partitionStarts: Array[Long], renumbered: Long => Long = identity)
     extends Serializable {
   def of(partition: Int): Iterator[Long] = {
     // Adaptive execution may cut the rows anew. The folds are then no less random.
     val start =
       if (partition < partitionStarts.length) partitionStarts(partition) else partition.toLong << 32
-    Iterator.iterate(start)(_ + 1).map(index => Math.floorMod(XXH64.hashLong(index, seed), count))
+    Iterator.iterate(start)(_ + 1).map(index => renumbered(Math.floorMod(XXH64.hashLong(index, seed), count)))
   }
 }
 
@@ -90,8 +104,9 @@ private[firesteel] object Folds {
    * groups that it has not seen either.
    *
    * @param times the whole table's values of `time`
+   * @param calibration without groups, picks the earlier rows that calibrate quantiles
    */
-  def forward(time: TableColumn, times: Buckets, groups: Option[Folds]): Folds = {
+  def forward(time: TableColumn, times: Buckets, groups: Option[Folds], calibration: Option[RandomFolds] = None): Folds = {
     require(
       times.varies,
       s"The timeCol '${time.found.name}' has one value in all rows, so none are the latest. Unset it.")
@@ -102,8 +117,13 @@ private[firesteel] object Folds {
       val isNewGroup = folds.fold % 4 <=> 0
       when(isLatest && isNewGroup, 0L).when(isLatest || isNewGroup, Hidden)
     }
-    Folds(fold.otherwise(Shared), isForward = true)
+    if (groups.isEmpty && calibration.nonEmpty) Folds(fold, calibration, isForward = true)
+    else Folds(fold.otherwise(Shared), isForward = true)
   }
+
+  /** Hides a random eighth of the rows from the first member, so that they can calibrate quantiles. */
+  def forCalibration(survey: TableSurvey, seed: Long): RandomFolds =
+    new RandomFolds(LeastFolds, seed, survey.partitionStarts, drawn => if (drawn == 0) Hidden else Shared)
 
   /** Together the members validate on a quarter of the `units`, but on 4,096 where there are. */
   private def count(units: Double, members: Int): Long = {

@@ -140,8 +140,10 @@ private[firesteel] final class NumberGoal(val target: Quantities, point: Loss) e
       val first = targets + at * quantilesEach
       val scores = Arrays.copyOfRange(modelOutput, first, first + quantilesEach)
       Arrays.sort(scores)
+      val widening = quantity.drift.fold(0.0)(_.at(modelOutput, outputs))
       Array.tabulate(quantilesEach) { level =>
-        quantity.restored(quantity.fromWarped(scores(level)), trend, normalScores(level))
+        val score = scores(level) + widening * normalScores(level)
+        quantity.restored(quantity.fromWarped(score), trend, normalScores(level))
       }
     }
 

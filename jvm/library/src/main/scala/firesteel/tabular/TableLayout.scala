@@ -33,7 +33,13 @@ private[firesteel] final case class TableLayout(
     def having(columns: IndexedSeq[ColumnEncoding]): TableLayout = copy(TableEncoding(columns))
     val plain =
       encoding.columns.map(column => if (column eq id) id.copy(isEntity = false) else column)
-    (having(plain), having(encoding.columns.filter(_ ne id)))
+    // A new entity has no slope of its own either.
+    val withoutId = encoding.columns.filter(_ ne id).map {
+      case slopes: CategoryEncoding if slopes.isTrendOnly && slopes.name == id.name && slopes.position == id.position =>
+        slopes.copy(categories = Vector.empty)
+      case other => other
+    }
+    (having(plain), having(withoutId))
   }
 
   /** Of the inputs of `module(_, averaged)`. */

@@ -87,6 +87,51 @@ class TabularValidationSuite extends SparkSuite {
       sales(0 until 40)).learned.weights.toDoubles === model.learned.weights.toDoubles)
   }
 
+  for (id <- Seq("concat('s', number) as shop", "number as shop", "income as area")) {
+    test(s"shops with many rows, known by $id, get wide intervals only if they are new") {
+      def sales(first: Int, count: Int, visits: Range) = people(first, count, visits).selectExpr(
+        Seq(id, "reading", "pmod(xxhash64(number), 100) / 10 + 3 * reading + " +
+          "pmod(xxhash64(visit, number, 2), 100) / 100 as label") ++
+          Seq("band").filter(_ => id.contains("area")): _*)
+      val estimator = regressor.setEnsembleSize(4).setQuantileProbabilities(Array(0.1, 0.9))
+      val model = estimator.setMaxIter(5).fit(sales(0, 60, 0 until 110))
+      assert(reported(model, "validationMetric") < 0.6)
+      val known = RawTables.scored(model, sales(0, 60, 200 until 210), "quantiles")
+      assert(mean(known, "abs(prediction - label)") < 0.4 && mean(known, "p[1] - p[0]") < 1.5)
+      val strangers = RawTables.scored(model, sales(1000, 400, 0 until 2), "quantiles")
+      assert(mean(strangers, "int(label between p[0] and p[1])") > 0.65)
+      // The shops' own levels have a standard deviation of 2.9.
+      assert(math.sqrt(mean(strangers, "pow(prediction - label, 2)")) < 3.7)
+    }
+  }
+
+  test("a panel without a key is validated on new entities, and independent rows are not") {
+    def states(first: Int, count: Int, entity: String = "number") = {
+      val traits = (1 to 4).map { at =>
+        s"pmod(xxhash64($entity, $at), 1000) * (1 + visit / 20) + reading * 9 as trait$at"
+      }
+      people(first, count, 0 until 8).selectExpr(
+        traits :+ "1990 + visit as year" :+ s"pmod(xxhash64($entity), 100) / 29 as label": _*)
+        .withColumn("label", expr("label + pmod(xxhash64(trait1), 100) / 300"))
+    }
+    val model = regressor.setEnsembleSize(4).setMaxIter(20).fit(states(0, 120))
+    val truth = model.evaluate(states(1000, 300)).rootMeanSquaredError
+    assert(truth < 1.15 && (reported(model, "validationMetric") / truth - 1).abs < 0.2)
+    val lines = logged("firesteel.ml")(regressor.setMaxIter(0).fit(states(0, 120, "number, visit")))
+    assert(!lines.exists(_.contains("keeps them together")))
+  }
+
+  test("a numbered day whose rows share their noise keeps its trend") {
+    val rows = RawTables.of(spark, 1950)(
+      "int(id / 5) as t",
+      s"${noise(1)} as x",
+      s"int(id / 5) / 2 + pmod(xxhash64(int(id / 5)), 21) + 9 * ${noise(1)} + ${normal(2)} as label")
+    val model = regressor.fit(rows.filter("t < 300"))
+    // The days' noise has a standard deviation of 6, and a flat forecast would miss by 26.
+    assert(model.evaluate(rows.filter("t >= 300")).rootMeanSquaredError < 8)
+    assert(model.evaluate(rows.filter("t < 300")).rootMeanSquaredError < 4)
+  }
+
   test("copies of a row share a fold") {
     val rows =
       RawTables.of(spark, 500)(s"${noise(1)} as x", s"${noise(2)} as y", s"${normal(3)} as label")

@@ -1,17 +1,11 @@
 package firesteel.tabular.encoding
 
+import com.fasterxml.jackson.annotation.{JsonIgnore, JsonIgnoreProperties, JsonIncludeProperties}
 import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.unsafe.types.UTF8String
 
 import firesteel.data.InvalidRow
-import firesteel.tabular.statistics.{
-  CategoryKind,
-  ColumnKind,
-  FrequentCategories,
-  NumberKind,
-  NumbersReader,
-  Spelling
-}
+import firesteel.tabular.statistics.{CategoryKind, ColumnKind, FrequentCategories, NumberKind, NumbersReader, Spelling}
 
 /** How one column of a table reaches the network. */
 private[firesteel] sealed trait ColumnEncoding extends Serializable {
@@ -32,22 +26,33 @@ private[firesteel] sealed trait ColumnEncoding extends Serializable {
  * One of a cell's numbers: its scale, unless it was constant, and whether it was ever missing.
  *
  * @param trendRange if a trend follows it, the range beyond which the network sees no change
+ * @param isTrendOnly whether the trend alone reads it, and the network does not
  */
 private[firesteel] final case class NumberPart(
     scale: Option[NumberScale],
     flagsMissing: Boolean,
-    trendRange: Option[NumberRange] = None)
+    trendRange: Option[NumberRange] = None,
+    isTrendOnly: Boolean = false) {
+
+  /** The scale, if the network reads this number. */
+  @JsonIgnore
+  def inputScale: Option[NumberScale] = if (isTrendOnly) None else scale
+}
 
 /** @param isSized whether every list had as many numbers, which all must then have */
+@JsonIgnoreProperties(value = Array("places", "plain", "trended", "periods"), allowGetters = true)
 private[firesteel] final case class NumberEncoding(
     name: String,
     kind: NumberKind,
     parts: IndexedSeq[NumberPart],
     isSized: Boolean)
     extends ColumnEncoding {
-  override val places: Int = parts.count(_.scale.exists(_.isEmbedded))
-  override val plain: Int = parts.count(_.scale.nonEmpty) + parts.count(_.flagsMissing)
+  override val places: Int = parts.count(_.inputScale.exists(_.isEmbedded))
+  override val plain: Int = parts.count(_.inputScale.nonEmpty) + parts.count(_.flagsMissing)
   override val trended: Int = parts.count(_.trendRange.nonEmpty)
+
+  /** The cycles of a time. They are saved for the export to ONNX. */
+  val periods: Seq[Double] = kind.periods
 
   /** A missing number counts as the median. `cell` is null for a null. */
   def write(cell: Array[Double], row: Array[Double], firstPlace: Int, firstPlain: Int): Unit = {
@@ -60,8 +65,8 @@ private[firesteel] final case class NumberEncoding(
     var at = 0
     while (at < parts.length) {
       val part = parts(at)
-      if (part.scale.nonEmpty) {
-        val scale = part.scale.get
+      if (part.inputScale.nonEmpty) {
+        val scale = part.inputScale.get
         val stated = numberAt(cell, at)
         val number = if (part.trendRange.isEmpty) stated else part.trendRange.get.nearest(stated)
         if (scale.isEmbedded) {
@@ -102,7 +107,9 @@ private[firesteel] final case class NumberEncoding(
  * @param position for a category inside a vector, where it lies
  * @param matchesSpellings whether an unknown string may be another spelling of a known one
  * @param isEntity whether it names the rows' groups, and so chooses between two ensembles
+ * @param isTrendOnly whether the slot goes to the trend, to choose a slope, and not to the network
  */
+@JsonIncludeProperties(Array("name", "kind", "categories", "hasRare", "hasTable", "position", "matchesSpellings", "isEntity", "isTrendOnly"))
 private[firesteel] final case class CategoryEncoding(
     name: String,
     kind: CategoryKind,
@@ -111,7 +118,8 @@ private[firesteel] final case class CategoryEncoding(
     hasTable: Boolean,
     position: Option[Int] = None,
     matchesSpellings: Boolean = false,
-    isEntity: Boolean = false)
+    isEntity: Boolean = false,
+    isTrendOnly: Boolean = false)
     extends ColumnEncoding {
   private val nullSlot: Int = categories.indexOf(null) + 1
 
@@ -119,13 +127,7 @@ private[firesteel] final case class CategoryEncoding(
   private val firstSlot: Int = if (hasRare) 0 else 1
 
   @transient
-  private lazy val slotOf: java.util.Map[UTF8String, Integer] = {
-    val slots = new java.util.HashMap[UTF8String, Integer](2 * categories.length)
-    for (at <- categories.indices if categories(at) != null) {
-      slots.put(UTF8String.fromString(categories(at)), at + 1)
-    }
-    slots
-  }
+  private lazy val slotOf: java.util.Map[UTF8String, Integer] = CategoryEncoding.slotsOf(categories)
 
   /** Of several spellings, the most frequent wins. */
   @transient
@@ -137,7 +139,8 @@ private[firesteel] final case class CategoryEncoding(
   def slotCount: Int = 1 + categories.length
 
   override def places: Int = 0
-  override def plain: Int = if (hasTable) 0 else slotCount - firstSlot
+  override def plain: Int = if (hasTable || isTrendOnly) 0 else slotCount - firstSlot
+  override def trended: Int = if (isTrendOnly) 1 else 0
 
   /** A cell's slots, as doubles, in which ids travel. */
   def slots(row: InternalRow, position: Int, unseen: Option[UnseenCategories]): Array[Double] = {
@@ -173,4 +176,52 @@ private[firesteel] final case class CategoryEncoding(
     else if (!matchesSpellings || category.numBytes > FrequentCategories.MaxBytes) 0
     else slotOfSpelling.getOrElse(Spelling.normalised(category.toString), 0).toDouble
   }
+}
+
+private[firesteel] object CategoryEncoding {
+
+  /** Maps each value but null to its position plus 1, in the form in which Spark holds strings. */
+  private[encoding] def slotsOf(values: IndexedSeq[String]): java.util.Map[UTF8String, Integer] = {
+    val slots = new java.util.HashMap[UTF8String, Integer](2 * values.length)
+    for (at <- values.indices if values(at) != null) slots.put(UTF8String.fromString(values(at)), at + 1)
+    slots
+  }
+}
+
+/**
+ * Encodes a text as the mean of its terms' naive Bayes scores, which `Vocabulary` has counted. A term
+ * that is not among the `terms` scores 0.
+ *
+ * @param scores `width` scores for each term in turn
+ * @param outOfFold the scores that the training rows of each fold read. A model does not keep them.
+ */
+@JsonIncludeProperties(Array("name", "kind", "terms", "width", "scores"))
+private[firesteel] final case class TermScores(
+    name: String,
+    kind: CategoryKind,
+    terms: IndexedSeq[String],
+    width: Int,
+    scores: Array[Float],
+    outOfFold: IndexedSeq[Array[Float]] = Vector.empty)
+    extends ColumnEncoding {
+  override def places: Int = 0
+  override def plain: Int = width
+
+  @transient
+  private lazy val slotOf: java.util.Map[UTF8String, Integer] = CategoryEncoding.slotsOf(terms)
+
+  /** `cell` is a struct of the text's terms and of the row's fold, which is -1 outside training. */
+  def write(cell: InternalRow, row: Array[Double], firstPlain: Int): Unit =
+    if (!cell.isNullAt(0)) {
+      val (text, fold) = (cell.getArray(0), cell.getInt(1))
+      val table = if (fold < 0) scores else outOfFold(fold)
+      val count = text.numElements()
+      for (index <- 0 until count) {
+        val slot = slotOf.get(text.getUTF8String(index))
+        if (slot != null) {
+          val first = (slot.intValue - 1) * width
+          for (at <- 0 until width) row(firstPlain + at) += table(first + at).toDouble / count
+        }
+      }
+    }
 }

@@ -1,63 +1,64 @@
 package firesteel.tabular.encoding
 
-import org.apache.spark.sql.Dataset
+import org.apache.spark.sql.{Column, Dataset}
 
 import firesteel.Messages
-import firesteel.tabular.statistics.{
-  CategoryKind,
-  CategorySurvey,
-  ColumnKind,
-  Counted,
-  Feature,
-  FrequentCategories,
-  NumberKind,
-  NumberSurvey,
-  TableColumn,
-  Vocabulary
-}
+import firesteel.tabular.statistics.{CategoryKind, CategorySurvey, ColumnKind, Counted, CountedTerms, Feature, FrequentCategories, NumberKind, NumberSurvey, TableColumn, Vocabulary}
 
-/** Decides each column's encoding, from the two passes over a table. */
-private[firesteel] object Encodings {
+/**
+ * Decides how each column is encoded. It makes the second pass over the table, which counts the
+ * categories, and one more for each text column.
+ *
+ * @param labelled the rows that the analysis took in
+ */
+private[firesteel] final class Encodings(labelled: Dataset[_], analysis: TableAnalysis) {
+  import Encodings._
 
-  /** With more, a column's categories are embedded, and not one-hot. */
-  private val MaxOneHot: Int = 16
+  private val columns = analysis.columns
 
-  /** The quantiles between which a number's place is found. */
-  private val Knots: Int = 65
+  /** A category or a term that is in fewer rows counts as rare. */
+  private val leastCount = if (analysis.rows < 1000) 2 else 3
 
-  /** With more outputs, the gates of an entity's two ensembles would outgrow its embedding. */
-  private val MaxGated: Int = 64
+  private lazy val frequent: Map[TableColumn, Seq[Counted]] = {
+    val categorical = columns.filter { column =>
+      column.kind.isInstanceOf[CategoryKind] && column.kind != ColumnKind.Prose
+    }
+    categorical.zip(FrequentCategories.of(labelled, categorical, leastCount)).toMap
+  }
+
+  /** The frequent values of those `features` that are plain categories. */
+  def categoriesOf(features: Seq[Feature]): Map[Feature, Seq[String]] = features.collect {
+    case feature if !feature.column.kind.isList && frequent.contains(feature.column) =>
+      feature -> frequent(feature.column).map(_.value).distinct
+  }.toMap
 
   /**
-   * `labelled` has the rows that the analysis took in.
-   *
-   * @param trended the numbers that a trend follows
-   * @param outputs those of one member of the ensemble
+   * @param outputs the number of outputs of one member of the ensemble
+   * @param textFold gives each row's fold, for the out-of-fold scores of a text column's terms
    */
-  def of(
-      labelled: Dataset[_],
-      analysis: TableAnalysis,
-      trended: Seq[Feature],
+  def encoding(
+      trends: Trends,
       outputs: Int,
+      textFold: TableColumn => Column,
       warn: String => Unit): TableEncoding = {
-    val columns = analysis.columns
-    val categorical = columns.indices.filter { at =>
-      columns(at).kind.isInstanceOf[CategoryKind] && columns(at).kind != ColumnKind.Prose
-    }
-    val leastCount = if (analysis.rows < 1000) 2 else 3
-    val frequent =
-      categorical.zip(FrequentCategories.of(labelled, categorical.map(columns), leastCount)).toMap
-    lazy val vocabulary = new Vocabulary(labelled, analysis.label, analysis.survey.label)
-    val all = columns.indices.map { at =>
-      def counted: Seq[Counted] = frequent.getOrElse(at, vocabulary.of(columns(at), leastCount))
-      (columns(at).kind, analysis.surveys(at)) match {
-        case (_: NumberKind, survey: NumberSurvey) =>
-          numbers(columns(at), survey, analysis, trended)
-        case (_, survey: CategorySurvey) => categories(columns(at), counted, survey.items, analysis)
-        case _ => categories(columns(at), counted, analysis.rows, analysis)
+    lazy val vocabulary = new Vocabulary(labelled, analysis.label, analysis.survey.label, textFold)
+    val all = columns.flatMap { column =>
+      (column.kind, analysis.surveyOf(column)) match {
+        case (ColumnKind.Prose, _) => text(column, vocabulary.of(column, leastCount))
+        case (kind: NumberKind, survey: NumberSurvey) => numbers(column, kind, survey, trends).toSeq
+        case (_, survey) =>
+          val items = survey match {
+            case strings: CategorySurvey => strings.items
+            case _ => analysis.rows
+          }
+          categories(column, frequent(column), items).toSeq ++ slopeSlots(column, trends)
       }
     }
-    val used = all.flatten.map(_.name).toSet
+    val forNetwork = all.filter {
+      case category: CategoryEncoding => !category.isTrendOnly
+      case _ => true
+    }
+    val used = forNetwork.map(_.name).toSet
     val unused = columns.map(_.found.name).distinct.filterNot(used)
     def cause: String =
       s"Each of these is constant, or has no category that is in $leastCount rows: " +
@@ -66,9 +67,8 @@ private[firesteel] object Encodings {
       used.nonEmpty,
       s"No column can tell rows apart. $cause Add rows or columns, or cast strings to numbers.")
     if (unused.nonEmpty) warn(s"Some columns are left out. $cause")
-    val encodings = all.flatten
-    val hasTwoEnsembles = encodings.length > 1 && outputs <= MaxGated
-    TableEncoding(encodings.map {
+    val hasTwoEnsembles = forNetwork.length > 1 && outputs <= MaxGatedOutputs
+    TableEncoding(all.map {
       case category: CategoryEncoding if !hasTwoEnsembles => category.copy(isEntity = false)
       case other => other
     })
@@ -76,52 +76,94 @@ private[firesteel] object Encodings {
 
   private def numbers(
       column: TableColumn,
+      kind: NumberKind,
       survey: NumberSurvey,
-      analysis: TableAnalysis,
-      trended: Seq[Feature]): Option[ColumnEncoding] = {
-    val kind = column.kind.asInstanceOf[NumberKind]
+      trends: Trends): Option[ColumnEncoding] = {
     val knots = if (survey.size > NumberSurvey.MaxEmbeddedList) 0 else Knots
     val all = survey.buckets
-    val nominal = TableColumn.nominalPositions(column, analysis.columns)
-    val followed = trended.filter(_.column.found eq column.found).map(_.position.getOrElse(0)).toSet
+    val nominal = TableColumn.nominalPositions(column, columns)
+    val followed = trends.features.collect {
+      case feature if feature.isNumber && (feature.column.found eq column.found) =>
+        feature.position.getOrElse(0) -> feature
+    }.toMap
     def isPartialCycle(at: Int): Boolean = !analysis.asFormat2 &&
       kind.periods.lift(at - 1).exists(period =>
         all.head.size > 0 && all.head.range < NumberKind.LeastCycles * period)
     val parts = all.zipWithIndex.map { case (buckets, at) =>
-      // The phases of a time are missing together with it.
+      // The phases of a time are missing when it is, so they need no flags of their own.
       val mayFlag = at == 0 || kind.isList
       if (nominal(at) || isPartialCycle(at)) NumberPart(None, flagsMissing = false)
       else NumberPart(
         NumberScale.of(buckets, knots),
         mayFlag && buckets.size > 0 && buckets.total < analysis.rows,
-        if (followed(at)) Some(NumberRange.of(buckets)) else None)
+        followed.get(at).map(_ => NumberRange.of(buckets)),
+        followed.get(at).exists(trends.trendOnly))
     }
     Some(NumberEncoding(column.found.name, kind, parts, survey.hasOneSize)).filter(_.plain > 0)
   }
 
+  /** The most frequent terms form a bag that the network embeds, and all terms are scored. */
+  private def text(column: TableColumn, counted: CountedTerms): Seq[ColumnEncoding] = {
+    val embedded = (analysis.rows / RowsPerEmbeddedTerm).max(MaxOneHot.toLong).min(MaxEmbeddedTerms)
+    val scores = TermScores(
+      column.found.name,
+      ColumnKind.Prose,
+      counted.terms.map(_.value),
+      counted.width,
+      counted.scores,
+      counted.outOfFold)
+    categories(column, counted.terms.take(embedded.toInt), analysis.rows).toSeq.flatMap { bag =>
+      Seq[ColumnEncoding](bag, scores)
+    }
+  }
+
+  /** @param items how many values the column has in all, counting each element of a list */
   private def categories(
       column: TableColumn,
-      frequent: Seq[Counted],
-      items: Long,
-      analysis: TableAnalysis): Option[ColumnEncoding] = {
-    val kind = column.kind.asInstanceOf[CategoryKind]
-    // Bytes that are no UTF-8 may have become one text.
-    val values = frequent.map(_.value).distinct.toVector
-    val hasRare = kind == ColumnKind.Prose || frequent.map(_.count).sum < items
-    val tells = values.length > 1 || (values.nonEmpty && (hasRare || kind.isList))
+      counted: Seq[Counted],
+      items: Long): Option[CategoryEncoding] = {
+    // Different bytes that are no valid UTF-8 may have become one string.
+    val values = counted.map(_.value).distinct.toVector
+    val hasRare = column.kind == ColumnKind.Prose || counted.map(_.count).sum < items
+    val isInformative = values.length > 1 || (values.nonEmpty && (hasRare || column.kind.isList))
     val isEntity = analysis.entityId.contains(column)
-    val hasTable = values.length > MaxOneHot || isEntity
-    val isSpelt = (kind == ColumnKind.Text || kind == ColumnKind.TextList) && !analysis.asFormat2
-    val name = column.found.name
-    if (!tells) None
-    else Some(CategoryEncoding(
-      name,
-      kind,
-      values,
-      hasRare,
-      hasTable,
-      column.position,
-      isSpelt,
-      isEntity))
+    val encoding = slots(column, values)
+      .copy(hasRare = hasRare, hasTable = values.length > MaxOneHot || isEntity, isEntity = isEntity)
+    Some(encoding).filter(_ => isInformative)
   }
+
+  /** For a column whose categories have slopes of their own, the slots that the trend reads. */
+  private def slopeSlots(column: TableColumn, trends: Trends): Option[CategoryEncoding] =
+    trends.categories.collectFirst {
+      case (feature, values) if feature.column == column =>
+        slots(column, values).copy(isTrendOnly = true)
+    }
+
+  private def slots(column: TableColumn, values: IndexedSeq[String]): CategoryEncoding = {
+    val hasSpellings = column.kind == ColumnKind.Text || column.kind == ColumnKind.TextList
+    CategoryEncoding(
+      column.found.name,
+      column.kind.asInstanceOf[CategoryKind],
+      values,
+      hasRare = false,
+      hasTable = false,
+      column.position,
+      matchesSpellings = hasSpellings && !analysis.asFormat2)
+  }
+}
+
+private object Encodings {
+
+  /** A column with more categories is embedded, and not one-hot encoded. */
+  private val MaxOneHot: Int = 16
+
+  /** The number of quantiles between which a number's rank is interpolated. */
+  private val Knots: Int = 65
+
+  /** With more outputs, the gates between an entity's two ensembles would outgrow its embedding. */
+  private val MaxGatedOutputs: Int = 64
+
+  /** With more embedded terms than this allows, the network would learn its rows by heart. */
+  private val RowsPerEmbeddedTerm: Long = 20
+  private val MaxEmbeddedTerms: Long = 1 << 15
 }

@@ -2,6 +2,8 @@ package firesteel.tabular.encoding
 
 import java.util.Arrays
 
+import com.fasterxml.jackson.annotation.JsonIgnore
+
 import firesteel.tabular.statistics.{Buckets, NumbersReader}
 
 /**
@@ -9,11 +11,8 @@ import firesteel.tabular.statistics.{Buckets, NumbersReader}
  *
  * @param knots rising values, which lie evenly from place 0 to place 1; none without an embedding
  */
-private[firesteel] final class NumberScale(
-    val median: Double,
-    val spread: Double,
-    val knots: Array[Double])
-    extends Serializable {
+private[firesteel] final case class NumberScale(median: Double, spread: Double, knots: Array[Double]) {
+  @JsonIgnore
   def isEmbedded: Boolean = knots.nonEmpty
 
   /** Its distance from the median, bent smoothly to stay within 3. */
@@ -58,7 +57,7 @@ private[firesteel] object NumberScale {
       val knots = if (maxKnots == 0) Array.emptyDoubleArray else knotsOf(buckets, maxKnots)
       // Between two values, a place tells no more than a size.
       val kept = if (knots.length > 2) knots else Array.emptyDoubleArray
-      Some(new NumberScale(buckets.quantile(0.5), spread, kept))
+      Some(NumberScale(buckets.quantile(0.5), spread, kept))
     }
 
   /** A value that many rows share counts for less, so that it leaves knots for the rest. */

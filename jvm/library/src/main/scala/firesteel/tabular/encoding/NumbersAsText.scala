@@ -2,13 +2,7 @@ package firesteel.tabular.encoding
 
 import firesteel.Messages
 import firesteel.data.ResolvedColumn
-import firesteel.tabular.statistics.{
-  CategorySurvey,
-  Similarity,
-  StringFormat,
-  StringFormats,
-  TableColumn
-}
+import firesteel.tabular.statistics.{CategorySurvey, Similarity, StringFormat, StringFormats, TableColumn}
 
 /** Refuses numbers and times that arrive as strings, since as categories they lose their order. */
 private[firesteel] object NumbersAsText {

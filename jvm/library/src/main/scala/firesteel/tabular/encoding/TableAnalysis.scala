@@ -1,44 +1,32 @@
 package firesteel.tabular.encoding
 
-import firesteel.tabular.statistics.{
-  CategoryKind,
-  CategorySurvey,
-  ColumnKind,
-  ColumnSurvey,
-  Entity,
-  EntitySearch,
-  Estimate,
-  Feature,
-  LabelLeaks,
-  LabelSimilarity,
-  RowGroups,
-  RowSample,
-  Spelling,
-  TableColumn,
-  TableSurvey,
-  Terms
-}
+import firesteel.tabular.statistics.{CategoryKind, CategorySurvey, ColumnKind, ColumnSurvey, Entity, EntitySearch, Estimate, Feature, LabelLeaks, LabelSimilarity, PanelSearch, RowGroups, RowSample, Spelling, TableColumn, TableSurvey, Terms}
 
 /**
- * What the user has left to the fit.
+ * Which decisions the user's params leave to the fit, and the columns that they name.
  *
- * @param inputs whether it may leave out columns that give the label away
+ * @param inputs whether the fit may leave out columns that give the label away
  * @param texts whether it may read strings as prose
- * @param split whether it may validate by group or by time
+ * @param split whether it may choose to validate by group or by time
  * @param categorical the paths of the columns in `categoricalCols`
  * @param group the path of the `groupCol`
+ * @param time the path of the `timeCol`
+ * @param predictsSpread whether the model gives probabilities or quantiles, and not only a number
  */
 private[firesteel] final case class OpenChoices(
     inputs: Boolean,
     texts: Boolean,
     split: Boolean,
     categorical: Set[Seq[String]],
-    group: Option[Seq[String]])
+    group: Option[Seq[String]],
+    time: Option[Seq[String]],
+    predictsSpread: Boolean)
 
 /**
- * What a table's first pass says of how to read it, and of how its rows depend on each other.
+ * The conclusions from the first pass over a table: which columns to read and as what, and whether
+ * the rows depend on each other through entities or through time.
  *
- * @param asFormat2 whether to read it as a fit that wrote a checkpoint of format 2 did
+ * @param asFormat2 whether to read the table as the release that wrote checkpoints of format 2 did
  */
 private[firesteel] final class TableAnalysis(
     val label: TableColumn,
@@ -49,37 +37,41 @@ private[firesteel] final class TableAnalysis(
     warn: String => Unit) {
   val rows: Long = survey.rows
 
-  private val whole: RowSample = {
+  /** What identifies a column, whichever kind it is read as. */
+  private def keyOf(column: TableColumn): (Seq[String], Option[Int]) =
+    column.found.path -> column.position
+
+  private val surveys = surveyed.map(keyOf).zip(survey.columns).toMap
+
+  def surveyOf(column: TableColumn): ColumnSurvey = surveys(keyOf(column))
+
+  private val wholeSample: RowSample = {
     val all = survey.sample(surveyed)
     if (asFormat2) all.copy(features = Vector.empty) else all
   }
 
-  /** How many values a column of strings has, apart from their spelling. */
-  private def spellingsIn(column: TableColumn): Option[Int] =
-    survey.columns(surveyed.indexOf(column)) match {
-      case seen: CategorySurvey if column.kind == ColumnKind.Text && seen.sample.share == 1 =>
-        Some(seen.sample.items.map(item => Spelling.normalised(item.value)).distinct.length)
-      case _ => None
-    }
-
-  private val kept: IndexedSeq[Int] = {
-    val recodings = if (open.inputs) LabelLeaks.recodings(whole, spellingsIn) else Nil
-    if (recodings.nonEmpty) warn(LabelLeaks.warning(recodings))
-    surveyed.indices.filterNot(at => recodings.contains(surveyed(at)))
+  /** How many values a column of strings has if their spelling is ignored, where that is known. */
+  private def distinctStringsIn(column: TableColumn): Option[Int] = surveyOf(column) match {
+    case seen: CategorySurvey if column.kind == ColumnKind.Text && seen.sample.share == 1 =>
+      Some(seen.sample.items.map(item => Spelling.normalised(item.value)).distinct.length)
+    case _ => None
   }
 
-  val sample: RowSample = whole.keeping(kept.map(surveyed))
+  private val kept: IndexedSeq[TableColumn] = {
+    val leaks = if (open.inputs) LabelLeaks.in(wholeSample, label, distinctStringsIn) else Nil
+    if (leaks.nonEmpty) warn(LabelLeaks.warning(leaks))
+    surveyed.filterNot(leaks.contains)
+  }
 
-  /** One for each of the `columns`. */
-  val surveys: IndexedSeq[ColumnSurvey] = kept.map(survey.columns)
+  private val sample: RowSample = wholeSample.keeping(kept)
 
   private lazy val similarity = new LabelSimilarity(sample)
 
-  private val strings: Seq[(TableColumn, CategorySurvey)] =
-    kept.map(surveyed).zip(surveys).collect {
-      case (column @ TableColumn(found, ColumnKind.Text, _), seen: CategorySurvey)
-          if !asFormat2 && !open.categorical(found.path) => column -> seen
-    }
+  /** The columns of strings that the user has not declared to be categories. */
+  private val strings: Seq[(TableColumn, CategorySurvey)] = kept.zip(kept.map(surveyOf)).collect {
+    case (column @ TableColumn(found, ColumnKind.Text, _), seen: CategorySurvey)
+        if !asFormat2 && !open.categorical(found.path) => column -> seen
+  }
 
   NumbersAsText.check(
     strings,
@@ -88,46 +80,76 @@ private[firesteel] final class TableAnalysis(
 
   private val drift: Option[(Feature, Estimate)] = {
     val times = if (open.split) sample.features.filter(_.isTime) else Nil
-    val drifts = times.map(feature => feature -> similarity.of(feature.groups).autocorrelation)
-    drifts.filter(_._2.exceeds(0.1)).sortWith(_._2.value > _._2.value).headOption
+    def strongest(drifts: Seq[(Feature, Estimate)]): Option[(Feature, Estimate)] =
+      drifts.sortWith(_._2.value > _._2.value).headOption
+    val overall = times.map(time => time -> similarity.of(time.groups).autocorrelation)
+    strongest(overall.filter(_._2.exceeds(0.1))).orElse(strongest(for {
+      time <- times.take(4)
+      series <- sample.features.filter(one => !one.isNumber && one.groups.count <= sample.size / 30).take(8)
+      within <- similarity.driftWithin(series, time)
+    } yield time -> within))
   }
 
-  /** The time along which the label drifts. */
-  val time: Option[Feature] = drift.map(_._1)
+  /** The date or timestamp along which the label was found to drift. */
+  val driftingTime: Option[Feature] = drift.map(_._1)
 
-  /** The entities whose rows must share a fold, unless time matters more. */
+  /** Whether `feature` is a date, a timestamp or the `timeCol`. */
+  def isTime(feature: Feature): Boolean = feature.isTime || isTimeCol(feature)
+
+  private def isTimeCol(feature: Feature): Boolean = open.time.contains(feature.column.found.path)
+
+  /** The entities that repeat in the rows, unless time matters more. */
   val entity: Option[Entity] =
     if (!open.split) None
-    else new EntitySearch(sample, similarity).strongest.orElse(entityInResiduals).filter { found =>
-      drift.forall { case (feature, by) =>
-        !found.key.contains(feature) && found.strength > by.value
+    else {
+      val search = new EntitySearch(sample, similarity)
+      def isNoTime(found: Entity): Boolean = !driftingTime.exists(found.key.contains)
+      def outweighsTime(found: Entity): Boolean = drift.forall(_._2.value < found.strength)
+      search.withFewRows.orElse(entityInResiduals).filter(isNoTime).filter(outweighsTime).orElse {
+        val returning = search.withManyRows.filter(isNoTime)
+        if (returning.nonEmpty) returning.filter(needsSecondEnsemble)
+        else new PanelSearch(sample, similarity).entity.filter(outweighsTime)
       }
     }
 
-  /** Other columns may explain so much of a number that its entities' share seems small. */
+  /** Other columns may explain so much of a number that its entities' share of it seems small. */
   private def entityInResiduals: Option[Entity] =
     if (sample.hasClasses || sample.size == 0 || drift.nonEmpty) None
     else {
       val residuals = sample.copy(labels = Vector(AdditiveModel.residuals(sample)))
-      new EntitySearch(
-        residuals,
-        new LabelSimilarity(residuals)).strongest.filter(_.strength >= 0.3)
+      val search = new EntitySearch(residuals, new LabelSimilarity(residuals))
+      search.withFewRows.filter(_.strength >= 0.3)
     }
 
+  /**
+   * An unknown category reads the zero vector, towards which all embeddings decay, and so gets a
+   * typical entity's number. That says nothing of the spread among entities, and it fails if the
+   * network can also recognise them by other columns.
+   */
+  private def needsSecondEnsemble(returning: Entity): Boolean =
+    open.predictsSpread || returning.hasFingerprint || returning.id.exists(_.isNumber)
+
   private def namesGroups(column: TableColumn): Boolean =
-    entity.exists(_.id.exists(id =>
-      (id.found eq column.found) && id.position == column.position)) ||
+    entity.flatMap(_.id).exists(id => keyOf(id.column) == keyOf(column)) ||
       open.group.contains(column.found.path)
 
+  /**
+   * Whether the number that names the entities also means an amount, as a shop's area does, or an
+   * order that the label follows, as the number of a week does.
+   */
+  private val idIsAmount: Boolean = entity.flatMap(_.id).exists { id =>
+    id.isNumber && (!id.isSerialNumber(sample.share) || similarity.followsOrder(id.groups))
+  }
+
+  /** The columns to read. An id that is also an amount is there twice, as a number and as a code. */
   val columns: IndexedSeq[TableColumn] = {
     val prose = strings.collect {
       case (column, seen) if open.texts && Terms.areProse(seen) => column
     }
-    kept.map(surveyed).map { column =>
-      if (prose.contains(column)) column.copy(kind = ColumnKind.Prose)
-      else if (column.kind == ColumnKind.Number && namesGroups(column))
-        column.copy(kind = ColumnKind.Code)
-      else column
+    kept.flatMap { column =>
+      if (prose.contains(column)) Seq(column.copy(kind = ColumnKind.Prose))
+      else if (column.kind != ColumnKind.Number || !namesGroups(column)) Seq(column)
+      else Seq(column).filter(_ => idIsAmount) :+ column.copy(kind = ColumnKind.Code)
     }
   }
 
@@ -136,9 +158,14 @@ private[firesteel] final class TableAnalysis(
     namesGroups(column) && column.kind.isInstanceOf[CategoryKind] && !column.kind.isList
   }
 
-  /** For trends, which an id does not have. */
-  def sampleWithIdsAsCategories: RowSample = sample.copy(features = sample.features.map { feature =>
-    if (!entityId.exists(id => (id.found eq feature.column.found) && id.position.isEmpty)) feature
-    else new Feature(feature.column, None, feature.values, None)
+  /** The sample from which trends are fit. In it, a number that is only an id is a category. */
+  lazy val trendSample: RowSample = sample.copy(features = sample.features.map { feature =>
+    entityId.filter(id => feature.isNumber && !idIsAmount && keyOf(id) == keyOf(feature.column))
+      .fold(feature)(new Feature(_, None, feature.values, None))
   })
+
+  /** The input along which forward folds would run. */
+  def forecastTime: Option[Feature] = driftingTime.orElse {
+    trendSample.features.find(feature => isTimeCol(feature) && feature.buckets.exists(_.varies))
+  }
 }

@@ -2,14 +2,15 @@ package firesteel.tabular.encoding
 
 import org.apache.spark.SparkContext
 import org.apache.spark.ml.linalg.{Vector, Vectors}
+import org.apache.spark.sql.Column
 import org.apache.spark.sql.catalyst.InternalRow
-import org.apache.spark.sql.functions.struct
+import org.apache.spark.sql.functions.{lit, struct}
 import org.apache.spark.sql.types.StructType
 
 import firesteel.data.{Columns, InputSources, InvalidRow, Reader, Source}
 import firesteel.nn.Precision
 import firesteel.nn.plan.Input
-import firesteel.tabular.statistics.{ColumnKind, NumberKind, NumbersReader, TableColumn}
+import firesteel.tabular.statistics.{NumberKind, NumbersReader, TableColumn}
 import firesteel.task.Shipped
 
 /**
@@ -60,19 +61,37 @@ private[firesteel] final case class TableEncoding(columns: IndexedSeq[ColumnEnco
     TableColumn(Columns.find(schema, column.name, "input column"), column.kind, position)
   }
 
-  /** `precision` is what the values must fit in. */
+  /** This encoding without the term scores that only training reads. */
+  def forScoring: TableEncoding = TableEncoding(columns.map {
+    case scores: TermScores => scores.copy(outOfFold = Vector.empty)
+    case other => other
+  })
+
+  /**
+   * The Spark columns and the readers that feed the network's `inputs`.
+   *
+   * @param precision the type that the values must fit in
+   * @param countsUnseen whether to count the categories that have no slot
+   * @param textFold in training, gives the fold whose out-of-fold term scores a row reads
+   */
   def sources(
       context: SparkContext,
       schema: StructType,
       inputs: Seq[Input],
       precision: Precision,
-      countsUnseen: Boolean = false): InputSources = {
+      countsUnseen: Boolean = false,
+      textFold: TableColumn => Column = _ => lit(-1)): InputSources = {
     val found = find(schema)
     val encoding = broadcast(context)
     val spans = columns.indices.map(spansOf)
-    def counter(at: Int): Option[UnseenCategories] = columns(at).kind match {
-      case _: NumberKind | ColumnKind.Prose => None
-      case _ => if (countsUnseen) Some(new UnseenCategories(columns(at).name, context)) else None
+    def counter(at: Int): Option[UnseenCategories] = columns(at) match {
+      case category: CategoryEncoding if countsUnseen && !category.isProse && !category.isTrendOnly =>
+        Some(new UnseenCategories(category.name, context))
+      case _ => None
+    }
+    def cell(at: Int): Column = columns(at) match {
+      case _: TermScores => struct(found(at).selected.as("terms"), textFold(found(at)).as("fold"))
+      case _ => found(at).selected
     }
     val all = inputs.map { input =>
       val indices = columns.indices.filter(spans(_).contains(input.name)).toArray
@@ -86,7 +105,7 @@ private[firesteel] final case class TableEncoding(columns: IndexedSeq[ColumnEnco
             new NumbersReader(column.name, kind, column.dataType)
           case _ => null
         }
-        val cells = struct(indices.toSeq.map(at => found(at).selected.as(s"cell$at")): _*)
+        val cells = struct(indices.toSeq.map(at => cell(at).as(s"cell$at")): _*)
         val row = new RowCells(indices, readers, indices.map(counter))
         Source(cells, new CellsReader(encoding, row, isTrend = input.name == TrendInput))
       }
@@ -104,6 +123,7 @@ private[firesteel] final case class TableEncoding(columns: IndexedSeq[ColumnEnco
           number.write(cells.readers(cell)(struct, cell), row, firstPlaces(at), firstPlains(at))
         case category: CategoryEncoding =>
           category.write(category.slots(struct, cell, cells.unseen(cell)), row, firstPlains(at))
+        case scores: TermScores => scores.write(struct.getStruct(cell, 2), row, firstPlains(at))
       }
       cell += 1
     }
@@ -114,8 +134,13 @@ private[firesteel] final case class TableEncoding(columns: IndexedSeq[ColumnEnco
     val row = new Array[Double](trended)
     for (cell <- cells.columns.indices) {
       val at = cells.columns(cell)
-      val number = columns(at).asInstanceOf[NumberEncoding]
-      number.writeTrend(cells.readers(cell)(struct, cell), row, firstTrends(at))
+      columns(at) match {
+        case number: NumberEncoding =>
+          number.writeTrend(cells.readers(cell)(struct, cell), row, firstTrends(at))
+        case category: CategoryEncoding =>
+          row(firstTrends(at)) = category.slots(struct, cell, unseen = None)(0)
+        case _: TermScores =>
+      }
     }
     row
   }

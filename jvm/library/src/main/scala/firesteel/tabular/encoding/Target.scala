@@ -1,18 +1,13 @@
 package firesteel.tabular.encoding
 
+import com.fasterxml.jackson.annotation.JsonProperty
 import org.apache.spark.ml.linalg.Vectors
 import org.apache.spark.sql.catalyst.expressions.{Cast, Literal}
 import org.apache.spark.sql.catalyst.CatalystTypeConverters
 import org.apache.spark.sql.types.{ArrayType, DataType}
 
 import firesteel.data.{InvalidRow, Reader, ResolvedColumn, Source}
-import firesteel.tabular.statistics.{
-  CategoryKind,
-  ClassSurvey,
-  ColumnKind,
-  NumberKind,
-  NumbersReader
-}
+import firesteel.tabular.statistics.{CategoryKind, ClassSurvey, ColumnKind, NumberKind, NumbersReader}
 
 /** What a table's label was found to be, and how it reaches the loss. */
 private[firesteel] sealed trait Target extends Serializable {
@@ -118,7 +113,8 @@ private[firesteel] final case class Quantity(
     least: Double,
     greatest: Double,
     warp: Option[Warp] = None,
-    trend: Trend = Trend.Flat) {
+    trend: Trend = Trend.Flat,
+    drift: Option[Drift] = None) {
   def standard(detrended: Double): Double = (detrended - mean) / deviation
   def fromStandard(score: Double): Double = mean + deviation * score
 
@@ -144,10 +140,13 @@ private[firesteel] final case class Quantity(
  */
 private[firesteel] final case class Quantities(
     isList: Boolean,
-    each: IndexedSeq[Quantity],
+    @JsonProperty("quantities") each: IndexedSeq[Quantity],
     levels: Seq[Double],
     isPointWarped: Boolean = false)
     extends Target {
+
+  def withDrifts(drifts: Seq[Option[Drift]]): Quantities =
+    copy(each = each.zip(drifts).map { case (quantity, drift) => quantity.copy(drift = drift) })
 
   override def source(label: ResolvedColumn): Source =
     Target.numbers(label, if (isList) ColumnKind.NumberList else ColumnKind.Number, each.length)

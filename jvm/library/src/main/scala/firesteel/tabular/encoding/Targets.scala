@@ -8,17 +8,7 @@ import org.apache.spark.sql.types._
 
 import firesteel.Messages
 import firesteel.data.{ResolvedColumn, Source}
-import firesteel.tabular.statistics.{
-  Buckets,
-  CategoryKind,
-  ClassSurvey,
-  ColumnKind,
-  ColumnSurvey,
-  NumbersReader,
-  NumberSurvey,
-  Spelling,
-  TableColumn
-}
+import firesteel.tabular.statistics.{Buckets, CategoryKind, ClassSurvey, ColumnKind, ColumnSurvey, NumbersReader, NumberSurvey, Spelling, TableColumn}
 
 /** Finds what a label is, and refuses one from which nothing can be learned. */
 private[firesteel] object Targets {

@@ -1,28 +1,37 @@
 package firesteel.tabular.encoding
 
-import firesteel.tabular.statistics.{Buckets, Feature, Histogram, NumberKind, RowGroups, RowSample}
+import firesteel.tabular.statistics.{Buckets, Feature, NumberKind, RowGroups}
 
 /**
- * The trends of a table's targets.
+ * What the sample says of one target's trend. Slopes are per training range of their number.
  *
- * @param features the numbers that any of them follows, in the order of their slopes
- * @param detrended for each target with a level, its sampled labels without that
+ * @param shape a trend without slopes, which says whether it is relative and where it stops
+ * @param byCategory for a number and a category, the slopes of that category's groups of rows
+ * @param seasonal the times whose whole effect is a line and a season
  */
-private[firesteel] final case class Trends(
-    features: IndexedSeq[Feature] = Vector.empty,
-    each: IndexedSeq[Trend] = Vector.empty,
-    detrended: IndexedSeq[Option[Buckets]] = Vector.empty)
+private final case class TargetTrend(
+    shape: Trend = Trend.Flat,
+    slopes: Map[Feature, Slopes] = Map.empty,
+    byCategory: Seq[(Feature, Feature, GroupSlopesFit)] = Nil,
+    seasonal: Set[Feature] = Set.empty)
 
-/** Finds the slopes with which a label goes on beyond each number's training range. */
-private[firesteel] final class TrendFit private (
+/**
+ * Finds the slopes with which a label continues beyond each number's training range, by fitting an
+ * [[AdditiveModel]] to the sample.
+ *
+ * @param categories the features whose categories may have slopes of their own
+ */
+private final class TrendFit(
     features: IndexedSeq[Feature],
+    categories: Set[Feature],
     allLabels: Array[Double],
     isTime: Feature => Boolean) {
   import TrendFit._
 
-  /** A label far beyond all others would decide every slope. */
-  private val rows: Array[Int] = {
-    val some = allLabels.take(MaxRows)
+  /** The rows to fit, without labels so far from all others that they would decide every slope. */
+  val rows: Array[Int] = {
+    val needsAll = features.exists(_.isNumber) && categories.exists(_.groups.count > MaxRows / 16)
+    val some = if (needsAll) allLabels else allLabels.take(MaxRows)
     val sorted = some.clone()
     java.util.Arrays.sort(sorted)
     val (low, high) = (sorted(some.length / 20), sorted(some.length - 1 - some.length / 20))
@@ -30,22 +39,27 @@ private[firesteel] final class TrendFit private (
   }
   private val labels: Array[Double] = rows.map(allLabels)
 
-  /** The slopes by feature, and a trend that has all else. */
-  def result: (Map[Feature, Slopes], Trend) =
-    if (labels.length < MinRows || labels.min == labels.max) (Map.empty, Trend.Flat)
+  // The fits of the label and of its logarithm share these terms.
+  private lazy val candidates: IndexedSeq[(Feature, AdditiveTerm)] =
+    features.flatMap(feature => termOf(feature).map(feature -> _))
+  private lazy val seasons: Map[Feature, Seq[(Double, AdditiveTerm)]] =
+    features.map(feature => feature -> seasonsOf(feature)).toMap
+
+  def result: TargetTrend =
+    if (labels.length < MinRows || labels.min == labels.max) TargetTrend()
     else {
       val additive = new Fitted(labels)
       // Box and Cox's comparison: the logarithm's error counts at the labels' geometric mean.
       val logs = if (allLabels.min > 0) Some(labels.map(math.log)) else None
       val relative = logs.map(all => new Fitted(all) -> math.exp(2 * all.sum / all.length))
         .collect { case (fitted, unit) if fitted.noise * unit < 0.9 * additive.noise => fitted }
-      val trend =
-        limited(Trend.Flat.copy(isRelative = relative.nonEmpty), math.sqrt(additive.noise))
-      (relative.getOrElse(additive).slopes(relative.nonEmpty), trend)
+      val shape =
+        withLimits(Trend.Flat.copy(isRelative = relative.nonEmpty), math.sqrt(additive.noise))
+      relative.getOrElse(additive).trend(shape)
     }
 
-  /** Noise would have carried labels past a limit that they come so close to, unless it is real. */
-  private def limited(trend: Trend, noise: Double): Trend = {
+  /** Noisy labels that come close to a value such as 0, but never pass it, have a real limit there. */
+  private def withLimits(trend: Trend, noise: Double): Trend = {
     val (least, greatest) = (allLabels.min, allLabels.max)
     def isPiledUp(label: Double): Boolean =
       allLabels.count(_ == label) >= 5.max(allLabels.length / 50)
@@ -59,47 +73,109 @@ private[firesteel] final class TrendFit private (
     }
   }
 
+  /** The additive model of `targets`, which are the labels or their logarithms. */
   private final class Fitted(targets: Array[Double]) {
-    private val total = AdditiveModel.fit(Nil, targets)
+    private val totalVariance = AdditiveModel.fit(Nil, targets).noise
 
-    private val terms: Seq[(Feature, AdditiveTerm)] = {
-      val candidates = features.flatMap(feature => termOf(feature).map(feature -> _))
-      val left = candidates.map { case (feature, term) =>
-        val alone = AdditiveModel.fit(Seq(term), targets, maxSweeps = 1)
-        java.util.Arrays.fill(term.fitted, 0.0)
-        if (isTime(feature)) 0.0 else alone
+    /** The times, and then the features that explain the most by themselves. */
+    private val chosen: IndexedSeq[(Feature, AdditiveTerm)] = {
+      val unexplained = candidates.map { case (feature, term) =>
+        if (isTime(feature)) 0.0 else AdditiveModel.fit(Seq(term), targets, maxSweeps = 1).noise
       }
-      candidates.indices.sortWith(left(_) < left(_)).take(MaxTerms).map(candidates)
+      candidates.indices.sortWith(unexplained(_) < unexplained(_)).take(MaxTerms).map(candidates)
+    }
+    private val seasonTerms = chosen.flatMap { case (feature, _) => seasons(feature).map(_._2) }
+    private val commonTerms = chosen.map(_._2) ++ seasonTerms
+
+    private val common: AdditiveModel = {
+      // A curve in time that could bend from the start would take a share of the season.
+      val straight = chosen.map {
+        case (feature, curve: Curve) if feature.isTime => curve.straight
+        case (_, term) => term
+      }
+      val start =
+        if (!chosen.exists(_._1.isTime)) Nil
+        else AdditiveModel.fit(straight ++ seasonTerms, targets, maxSweeps = 100).fits
+      AdditiveModel.fit(commonTerms, targets, start)
     }
 
-    val noise: Double = {
-      val all = terms.map(_._2) ++ terms.map(_._1).flatMap(seasonsOf)
-      // A curve that could bend from the start would take a share of the season.
-      val times = terms.collect { case (feature, curve: Curve) if feature.isTime => curve }
-      times.foreach(_.mayBend = false)
-      if (times.nonEmpty) AdditiveModel.fit(all, targets, maxSweeps = 100)
-      times.foreach(_.mayBend = true)
-      AdditiveModel.fit(all, targets)
+    private val groupings: Seq[(Feature, RowGroups)] = chosen.collect {
+      case (category, means: GroupMeans) if categories(category) => category -> means.groups
     }
 
-    def slopes(isRelative: Boolean): Map[Feature, Slopes] = {
-      val curves = terms.collect {
-        case (feature, curve: Curve) if curve.isSignificant && isTrusted(feature, curve) =>
-          feature -> curve
+    /** Each number and category that could have slopes, because the groups span the number's range. */
+    private val pairs: Seq[(Feature, Feature, GroupSlopes)] = for {
+      (number, _) <- curves(common).filter { case (feature, curve) => isTrusted(feature, curve) }
+      if groupings.nonEmpty
+      places = placesOf(number)
+      spread = AdditiveModel.fit(Nil, places).noise * places.length
+      (category, groups) <- groupings
+      term = new GroupSlopes(places, groups)
+      if term.spreadWithinGroups >= spread / 4
+    } yield (number, category, term)
+
+    /** The pairs whose slopes are real, the strongest first, and the model with them. */
+    private val (sloped, model) = withSlopes(Nil, common)
+
+    def noise: Double = model.noise
+
+    @scala.annotation.tailrec
+    private def withSlopes(
+        taken: Seq[(Feature, Feature, GroupSlopes)],
+        current: AdditiveModel): (Seq[(Feature, Feature, GroupSlopes)], AdditiveModel) = {
+      val open = if (taken.length == MaxCategorySlopes) Nil else pairs.diff(taken)
+      val gains = open.map(pair => pair -> pair._3.fit(current.residuals, current.noise).gain)
+      gains.filter(_._2 > 0).sortWith(_._2 > _._2).headOption match {
+        case None => (taken, current)
+        case Some((best, _)) =>
+          val more = taken :+ best
+          withSlopes(more, AdditiveModel.fit(commonTerms ++ more.map(_._3), targets, current.fits))
       }
-      val isMostlyLinear =
-        !isRelative && curves.map(_._2).filter(_.isLinear).map(_.explained).sum >= 0.9 * total
-      curves.map { case (feature, curve) =>
-        // Left in the label, a trend in time would be learned in part as the season's.
-        val isRemoved =
-          curve.holdsInTails && (if (isTime(feature)) isSteady(curve)
-                                 else isMostlyLinear && curve.isLinear)
-        val slopes = slopesOf(curve, isRemoved, feature.buckets.get)
-        feature -> (if (isTime(feature) && hasOnlySteps(feature, targets))
-                      Slopes(uncertainty = slopes.uncertainty)
-                    else slopes)
+    }
+
+    private def curves(of: AdditiveModel): Seq[(Feature, CurveFit)] =
+      chosen.map(_._1).zip(of.fits).collect { case (feature, curve: CurveFit) => feature -> curve }
+
+    def trend(shape: Trend): TargetTrend = {
+      val followed = curves(model).filter { case (feature, curve) =>
+        curve.isSignificant && isTrusted(feature, curve)
+      }
+      val isMostlyLinear = !shape.isRelative &&
+        followed.map(_._2).filter(_.isLinear).map(_.explained).sum >= 0.9 * totalVariance
+      val ofCurves = followed.map { case (feature, curve) =>
+        // If a trend in time stayed in the label, the network would learn part of it as a season.
+        val mayRemove = if (isTime(feature)) isSteady(curve) else isMostlyLinear && curve.isLinear
+        val slopes = slopesOf(curve, mayRemove && curve.holdsInTails, feature.buckets.get)
+        val isStepwise = isTime(feature) && hasOnlySteps(feature, targets)
+        feature -> (if (isStepwise) Slopes(uncertainty = slopes.uncertainty) else slopes)
+      }
+      val ofSeasons = curves(model).flatMap { case (time, curve) =>
+        trendBesideShortSeason(time, curve).map(time -> _)
       }.toMap
+      val byCategory = sloped.zip(model.fits.drop(commonTerms.length)).collect {
+        case ((number, category, _), fit: GroupSlopesFit) => (number, category, fit)
+      }
+      TargetTrend(shape, ofCurves.toMap ++ ofSeasons, byCategory, ofSeasons.keySet)
     }
+
+    private def trendBesideShortSeason(time: Feature, curve: CurveFit): Option[Slopes] = {
+      val range = time.buckets.get.range
+      val short = seasons(time).filter(range / _._1 < ShortSeason.EnoughCycles)
+      short.headOption.flatMap { case (period, _) =>
+        val parts = curve +: short.map(season => model.fits(commonTerms.indexOf(season._2)))
+        val overTime = Array.tabulate(rows.length) { row =>
+          model.residuals(row) + parts.map(_.values(row)).sum
+        }
+        ShortSeason.trend(placesOf(time), period / range, overTime, groupings.map(_._2))
+      }
+    }
+  }
+
+  /** Where each row lies in the number's training range, from 0 to 1. */
+  private def placesOf(number: Feature): Array[Double] = {
+    val (range, places) = (NumberRange.of(number.buckets.get), new Array[Double](rows.length))
+    for (at <- rows.indices) places(at) = range.place(number.filled(rows(at)))
+    places
   }
 
   private def termOf(feature: Feature): Option[AdditiveTerm] = {
@@ -123,80 +199,68 @@ private[firesteel] final class TrendFit private (
     changes.length > 4 && isStill(changes.last) && 3 * changes.count(isStill) >= 2 * changes.length
   }
 
-  /** A turn is no trend to take out. */
-  private def isSteady(curve: Curve): Boolean =
-    curve.isLinear || curve.slopes.forall(slope => slope / curve.slope > 0.1)
+  /** Whether the curve keeps one direction. One that turns has no trend to take out of the label. */
+  private def isSteady(curve: CurveFit): Boolean =
+    curve.isLinear || curve.pieceSlopes.forall(slope => slope / curve.slope > 0.1)
 
-  /** Two waves for each cycle that the network sees, and its finer shape once it has repeated. */
-  private def seasonsOf(feature: Feature): Seq[AdditiveTerm] =
-    feature.periods.zip(Seq(24, 7, 24).takeRight(feature.periods.length)).flatMap {
+  /**
+   * The terms of a time's seasons, each with its period. A cycle that the network sees has two
+   * harmonics. Once it has repeated, it also has a mean for each hour, weekday or half month.
+   */
+  private def seasonsOf(time: Feature): Seq[(Double, AdditiveTerm)] =
+    time.periods.zip(Seq(24, 7, 24).takeRight(time.periods.length)).flatMap {
       case (period, parts) =>
-        val cycles = feature.buckets.get.range / period
-        val phases =
-          rows.map(feature.filled).map(value => value / period - math.floor(value / period))
-        val waves = for (turns <- 1 to 2; shift <- Seq(0, 0.25) if cycles >= NumberKind.LeastCycles)
-          yield new Harmonic(phases.map(phase => math.sin(2 * math.Pi * (turns * phase + shift))))
-        def steps =
-          new GroupMeans(RowGroups.of(phases.map(phase => math.floor(phase * parts + 1e-6))))
-        if (cycles >= 1.9) waves :+ steps else waves
+        val cycles = time.buckets.filter(_.varies).fold(0.0)(_.range / period)
+        val values = rows.map(time.filled)
+        def part(value: Double): Double =
+          math.floor((value / period - math.floor(value / period)) * parts + 1e-6)
+        val waves: Seq[AdditiveTerm] =
+          if (cycles < NumberKind.LeastCycles) Nil
+          else Harmonic.waves(values, period, count = 2).map(new Harmonic(_))
+        val terms =
+          if (cycles < ShortSeason.EnoughCycles) waves
+          else waves :+ new GroupMeans(RowGroups.of(values.map(part)))
+        terms.map(period -> _)
     }
 
   /**
-   * A column with values far from all others will have more, and they are often errors. It has a
-   * trend only if one line runs through those too.
+   * A column with values far from all others will have more of them, and they are often errors. It
+   * has a trend only if one line runs through those values too.
    */
-  private def isTrusted(feature: Feature, curve: Curve): Boolean = {
-    val (all, sampled) = (feature.buckets.get, rows.map(feature.filled))
+  private def isTrusted(feature: Feature, curve: CurveFit): Boolean = {
+    val all = feature.buckets.get
+    lazy val sampled = rows.map(feature.filled)
     val (low, high) = (curve.knots.head, curve.knots.last)
     val reach = (high - low) * 0.75
     (low - all.least <= reach && all.greatest - high <= reach) ||
     (curve.isLinear && curve.holdsInTails && all.range <= 2 * (sampled.max - sampled.min))
   }
 
-  private def slopesOf(curve: Curve, isRemoved: Boolean, all: Buckets): Slopes = {
-    // A curve goes on only if its last two pieces agree on the direction.
-    def outer(pieces: Seq[Double]): Double =
-      if (curve.isLinear) curve.slope else if (pieces(0) * pieces(1) > 0) pieces(0) else 0
-    val (below, above) = (outer(curve.slopes), outer(curve.slopes.reverse))
-    // From the mean absolute deviation, so that one short and steep piece does not decide it.
-    val gaps = curve.slopes.indices.map(at => curve.width(at) * (curve.slopes(at) - above).abs)
-    val deviation = math.sqrt(math.Pi / 2) * gaps.sum / (curve.knots.last - curve.knots.head)
+  /** @param isRemoved whether the line is taken out of the label before the network sees it */
+  private def slopesOf(curve: CurveFit, isRemoved: Boolean, all: Buckets): Slopes = {
+    val (knots, pieces) = (curve.knots, curve.pieceSlopes)
+    // A bent curve continues only if its two outermost pieces agree on the direction.
+    def outer(inwards: Seq[Double]): Double =
+      if (curve.isLinear) curve.slope else if (inwards(0) * inwards(1) > 0) inwards(0) else 0
+    val (below, above) = (outer(pieces), outer(pieces.reverse))
+    // This uses the mean absolute deviation, so that one short and steep piece does not decide it.
+    val gaps = pieces.indices.map(at => (knots(at + 1) - knots(at)) * (pieces(at) - above).abs)
+    val deviation = math.sqrt(math.Pi / 2) * gaps.sum / (knots.last - knots.head)
     val uncertainty = deviation.max(LeastUncertainty * curve.slope.abs)
     val inside = if (isRemoved) curve.slope else 0
     Slopes(inside * all.range, below * all.range, above * all.range, uncertainty * all.range)
   }
 }
 
-private[firesteel] object TrendFit {
+private object TrendFit {
   private val MinRows: Int = 10
+
+  /** More of the sample is used only to give each of many categories enough rows. */
   private val MaxRows: Int = 4096
-  private val MaxFeatures: Int = 256
   private val MaxTerms: Int = 32
+  private val MaxCategorySlopes: Int = 4
   private val Periods: Int = 12
 
-  /** As a share of the slope. Even a perfect line is less sure where it was never seen. */
+  /** A share of the slope. Even a perfect line is less certain where it was never seen. */
   private val LeastUncertainty: Double = 0.02
-
-  def of(sample: RowSample, isTime: Feature => Boolean): Trends = {
-    val candidates = sample.features.sortBy(!isTime(_)).take(MaxFeatures)
-    val fits = sample.labels.map(new TrendFit(candidates, _, isTime).result)
-    val features = sample.features.filter(feature => fits.exists(_._1.contains(feature)))
-    val each = fits.map { case (slopes, trend) =>
-      trend.copy(slopes = features.map(slopes.getOrElse(_, Slopes())))
-    }
-    val ranges = features.map(feature => NumberRange.of(feature.buckets.get))
-    def detrended(trend: Trend, labels: Array[Double]): Buckets = {
-      val histogram = new Histogram(2048)
-      for (row <- labels.indices) {
-        val places =
-          Array.tabulate(features.length)(at => ranges(at).place(features(at).filled(row)))
-        histogram.add(trend.removed(labels(row), trend.at(places, 0).level))
-      }
-      histogram.buckets
-    }
-    val residuals = each.zip(sample.labels).map { case (trend, labels) =>
-      if (trend.hasLevel) Some(detrended(trend, labels)) else None
-    }
-    Trends(features, each, residuals)
-  }
 }

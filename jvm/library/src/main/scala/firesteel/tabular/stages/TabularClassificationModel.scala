@@ -33,7 +33,7 @@ class TabularClassificationModel private[firesteel] (
 
   override def toString: String =
     s"TabularClassificationModel: uid=$uid, numClasses=$numClasses, " +
-      s"numColumns=${layout.encoding.columns.length}"
+      s"numColumns=${layout.encoding.columns.map(_.name).distinct.length}"
 
   private[firesteel] override def target: ClassTarget = layout.target.asInstanceOf[ClassTarget]
   private[firesteel] override def classification: Classification = goalOf(target).classification

@@ -7,9 +7,9 @@ import firesteel.data.ResolvedColumn
 import firesteel.ml.persistence.SavedStage
 import firesteel.nn.io.Learned
 import firesteel.tabular._
-import firesteel.tabular.encoding.{TableAnalysis, Target, Targets}
+import firesteel.tabular.encoding.{Encodings, TableAnalysis, Target, Targets, Trends}
 import firesteel.tabular.stages.TabularClassifierParams
-import firesteel.tabular.statistics.{ColumnSurvey, Feature, TableColumn}
+import firesteel.tabular.statistics.{ColumnSurvey, TableColumn}
 
 /**
  * Learns classes from a table as it is: strings, nulls, dates, ids and unscaled numbers. The label
@@ -33,7 +33,10 @@ final class TabularClassifier(override val uid: String)
   private[firesteel] override def targetOf(
       label: TableColumn,
       survey: ColumnSurvey,
-      analysis: TableAnalysis): (Target, Seq[Feature]) = Targets.classes(label, survey) -> Nil
+      analysis: TableAnalysis,
+      encodings: Encodings): (Target, Trends) = Targets.classes(label, survey) -> Trends()
+
+  private[ml] override def predictsSpread: Boolean = true
 
   private[firesteel] override def fieldsFor(label: TableColumn): Seq[StructField] =
     classFields(label)

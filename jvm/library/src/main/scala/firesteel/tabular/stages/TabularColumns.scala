@@ -82,13 +82,15 @@ private[firesteel] trait TabularColumns[E] extends Solving[E] with TabularParams
     else surveyed(table, label, dated, asFormat2)
   }
 
-  private[firesteel] final def openChoices(schema: StructType): OpenChoices = OpenChoices(
+  private[firesteel] final def openChoices(schema: StructType, predictsSpread: Boolean): OpenChoices = OpenChoices(
     inputs = !isSet(inputCols),
     texts = !isSet(textCols),
     split = $(validationSplit) == "auto" &&
       Seq(validationIndicatorCol, groupCol, timeCol).forall(filled(_).isEmpty),
     categoricalIn(schema),
-    groupIn(schema).map(_.path))
+    groupIn(schema).map(_.path),
+    timeIn(schema).map(_.found.path),
+    predictsSpread)
 
   private[firesteel] final def info(message: String): Unit =
     LoggerFactory.getLogger("firesteel.ml").info(s"$uid: $message")

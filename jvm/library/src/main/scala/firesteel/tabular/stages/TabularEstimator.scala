@@ -4,17 +4,17 @@ import org.apache.spark.ml.Estimator
 import org.apache.spark.ml.param.ParamMap
 import org.apache.spark.ml.util.{DefaultParamsWritable, MLWriter}
 import org.apache.spark.sql.types.{StructField, StructType}
-import org.apache.spark.sql.{DataFrame, Dataset}
+import org.apache.spark.sql.Dataset
 
-import firesteel.data.{Columns, ResolvedColumn}
+import firesteel.data.Columns
 import firesteel.nn.io.Learned
-import firesteel.nn.plan.FlatGraph
+
 import firesteel.tabular._
-import firesteel.tabular.encoding.{Encodings, TableAnalysis, Target, Targets}
+import firesteel.tabular.encoding.{Encodings, Quantities, TableAnalysis, Target, Targets, Trends}
 import firesteel.tabular.stages.{TabularColumns, TabularParams}
-import firesteel.tabular.statistics.{ColumnKind, ColumnSurvey, Feature, TableColumn}
+import firesteel.tabular.statistics.{ColumnKind, ColumnSurvey, TableColumn}
 import firesteel.task.NetworkSpec
-import firesteel.train.Solution
+
 
 /** Trains an ensemble on a table's own columns, with settings that follow from its size. */
 abstract class TabularEstimator[
@@ -64,57 +64,77 @@ abstract class TabularEstimator[
     val asFormat2 = resumesWithout(table.sparkSession, TabularEstimator.Reading._1)
     val (columns, survey) =
       surveyed(table, label, withoutFolds(inputsIn(table.schema, asFormat2), asFormat2), asFormat2)
-    val analysis =
-      new TableAnalysis(label, columns, survey, openChoices(table.schema), asFormat2, warn)
-    val (target, trended) = targetOf(label, survey.label, analysis)
-    val goal = goalOf(target)
+    val choices = openChoices(table.schema, predictsSpread)
+    val analysis = new TableAnalysis(label, columns, survey, choices, asFormat2, warn)
     val labelled =
       if (survey.rowsWithoutLabel > 0) table.filter(Targets.isPresent(label)) else table
-    val choice =
-      new FoldChoice(labelled, analysis, timeIn(table.schema), $(ensembleSize), $(seed), info)
-    val folds = heldOut(table.schema).fold(choice.folds(groupIn(table.schema)))(Folds.flagged)
-    val encoding = Encodings.of(labelled, analysis, trended, goal.outputs, warn)
-    val ofKnown = encoding.entity.map(_ => choice.ungrouped)
+    val encodings = new Encodings(labelled, analysis)
+    val (target, trends) = targetOf(label, survey.label, analysis, encodings)
+    val goal = goalOf(target)
+    val timeInput = analysis.forecastTime.map(trends.features.indexOf(_)).filter(_ >= 0)
+
+    val choice = new FoldChoice(labelled, analysis, timeIn(table.schema), $(ensembleSize), $(seed), predictsSpread && timeInput.nonEmpty, info)
+    val folds = heldOut(table.schema).fold(choice.reported(groupIn(table.schema)))(Folds.flagged)
+    val encoding = encodings.encoding(trends, goal.outputs, folds.textFold, warn)
+    val secondFolds = encoding.entity.map(_ => choice.besideReturning.getOrElse(choice.ungrouped))
     // The member that validates on the latest rows is left out of the model.
-    val members = $(ensembleSize).max(if ((ofKnown.toSeq :+ folds).exists(_.isForward)) 2 else 1)
-    val recipe = new Recipe(survey.rows, encoding, goal, members)
+    val isForward = (secondFolds.toSeq :+ folds).exists(_.isForward)
+    val recipe = new Recipe(survey.rows, encoding, goal, $(ensembleSize).max(if (isForward) 2 else 1))
     val names = analysis.columns.map(_.found.name).distinct
     val layout = TableLayout(encoding, target, recipe.architecture, names)
 
     val complete: TabularEstimator[E, M] = copy(chosen(recipe).put(inputCols, names.toArray))
-    def solved(by: TabularEstimator[E, M], part: TableLayout, split: Folds): Solution = {
+    val rows = TrainingTable(table, label.found, weightOf(table.schema), skips, folds.textFold, timeInput)
+    def trained(by: TabularEstimator[E, M], part: TableLayout, split: Folds): TrainedEnsemble = {
       val trainer: TabularEstimator[E, M] = by.copy(by.factors(recipe, part, goal))
-      trainer.solve(table, label.found, part, goal, split, asFormat2)
+      trainer.train(rows, part, goal, split, asFormat2)
     }
-    val solution = layout.branches.fold(solved(complete, layout, folds)) { case (known, fresh) =>
-      val reported = solved(complete, fresh, folds)
-      val second = solved(complete.unreported, known, ofKnown.get)
-      def graphOf(part: TableLayout): FlatGraph = networkOf(part, goal, averaged = true).graph
-      reported.copy(learned = EntityRouting.joined(
-        graphOf(layout),
-        graphOf(known) -> second.learned,
-        graphOf(fresh) -> reported.learned))
+    val ensemble = layout.branches.fold(trained(complete, layout, folds)) { case (known, fresh) =>
+      val returns = analysis.entity.exists(_.returns)
+      val first = trained(complete, if (returns) known else fresh, folds)
+      val second = trained(
+        complete.unreported(if (returns) "new-entities" else "known-entities"),
+        if (returns) fresh else known,
+        secondFolds.get)
+      val (ofKnown, ofNew) = if (returns) (first, second) else (second, first)
+      val (id, other) = (encoding.entity.get.name, if (returns) "new" else "known")
+      info(s"a second ensemble scores the $other values of '$id'.${second.validationNote}")
+      val learned = EntityRouting.joined(
+        networkOf(layout, goal, averaged = true).graph,
+        ofKnown.graph -> ofKnown.solution.learned,
+        ofNew.graph -> ofNew.solution.learned)
+      first.copy(solution = first.solution.copy(learned = learned), drifts = ofKnown.drifts)
     }
+
+    val calibrated = target match {
+      case numbers: Quantities if ensemble.drifts.nonEmpty => numbers.withDrifts(ensemble.drifts)
+      case _ => target
+    }
+    val finished = layout.copy(encoding.forScoring, calibrated)
     val texts = analysis.columns.filter(_.kind == ColumnKind.Prose).map(_.found.name).toArray
     val fitted = complete
-      .copyValues(model(layout, solution.learned), ParamMap(textCols -> texts))
+      .copyValues(model(finished, ensemble.solution.learned), ParamMap(textCols -> texts))
       .setParent(this)
-    fitted.record(trainingRows(table), solution)
+    fitted.record(trainingRows(table), ensemble.solution)
     fitted
   }
 
-  /** With the numbers that its trends follow. */
-  private[firesteel] def targetOf(
+  /** Whether the model gives probabilities or quantiles, and not only one number for each target. */
+  private[ml] def predictsSpread: Boolean
+
+  /** Describes the label, and finds its trends. */
+  private[ml] def targetOf(
       label: TableColumn,
       survey: ColumnSurvey,
-      analysis: TableAnalysis): (Target, Seq[Feature])
+      analysis: TableAnalysis,
+      encodings: Encodings): (Target, Trends)
 
   private[firesteel] def fieldsFor(label: TableColumn): Seq[StructField]
   private[firesteel] def model(layout: TableLayout, learned: Learned): M
 
-  /** For a second fit, which has no listeners and keeps its checkpoints apart. */
-  private def unreported: TabularEstimator[E, M] = {
-    val paths = filled(checkpointPath).map(path => checkpointPath -> s"$path/known-entities")
+  /** A copy for a second fit, which has no listeners and keeps its checkpoints in `folder`. */
+  private def unreported(folder: String): TabularEstimator[E, M] = {
+    val paths = filled(checkpointPath).map(path => checkpointPath -> s"$path/$folder")
     val other: TabularEstimator[E, M] = copy(ParamMap(paths.toSeq: _*))
     other.removeListeners()
     other
@@ -146,22 +166,19 @@ abstract class TabularEstimator[
       weightDecayFactors -> product(decays, $(weightDecayFactors)))
   }
 
-  private def solve(
-      table: DataFrame,
-      label: ResolvedColumn,
+  private def train(
+      table: TrainingTable,
       layout: TableLayout,
       goal: Goal,
       folds: Folds,
-      asFormat2: Boolean): Solution = {
+      asFormat2: Boolean): TrainedEnsemble = {
     val members = networkOf(layout, goal, averaged = false)
     val whole = networkOf(layout, goal, averaged = true)
-    val weight = weightOf(table.schema)
-    val training =
-      new TableTraining(table, layout, goal, folds, members, whole, label, weight, skips)
+    val training = new TableTraining(table, layout, goal, folds, members, whole)
     val marks = if (asFormat2) Map.empty[String, String] else Map(TabularEstimator.Reading)
     val solution =
       run(
-        table.sparkSession,
+ table.rows.sparkSession,
         members,
         training.objective,
         folds.validates,
@@ -169,7 +186,8 @@ abstract class TabularEstimator[
         marks)(
         training.rows,
         _ => Recipe.initial(members, layout.encoding, goal, $(seed)))
-    solution.copy(learned = training.finished(solution.learned))
+    val (learned, drifts) = training.finished(solution.learned)
+    TrainedEnsemble(whole.graph, solution.copy(learned = learned), drifts)
   }
 }
 

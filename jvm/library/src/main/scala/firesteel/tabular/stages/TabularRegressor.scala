@@ -12,9 +12,9 @@ import firesteel.ml.scoring.OutputColumn
 import firesteel.nn.Precision
 import firesteel.nn.io.Learned
 import firesteel.tabular._
-import firesteel.tabular.encoding.{TableAnalysis, Target, Targets, TrendFit}
+import firesteel.tabular.encoding.{Encodings, TableAnalysis, Target, Targets, Trends}
 import firesteel.tabular.stages.TabularRegressorParams
-import firesteel.tabular.statistics.{ColumnSurvey, Feature, TableColumn}
+import firesteel.tabular.statistics.{ColumnSurvey, TableColumn}
 import firesteel.train.Solution
 
 /**
@@ -39,19 +39,17 @@ final class TabularRegressor(override val uid: String)
   private[firesteel] override def targetOf(
       label: TableColumn,
       survey: ColumnSurvey,
-      analysis: TableAnalysis): (Target, Seq[Feature]) = {
-    val trends = TrendFit.of(
-      analysis.sampleWithIdsAsCategories,
-      feature => feature.isTime || filled(timeCol).exists(_.equalsIgnoreCase(feature.name)))
+      analysis: TableAnalysis,
+      encodings: Encodings): (Target, Trends) = {
+    val sample = analysis.trendSample
+    // Intervals widen with the distance in time, even if the label has no trend in it.
+    val time = analysis.forecastTime.filter(_ => predictsSpread)
+    val trends = Trends.of(sample, encodings.categoriesOf(sample.features), analysis.isTime, time)
     val (levels, isMedian) = ($(quantileProbabilities).toVector, $(loss) == "absoluteError")
-    Targets.quantities(
-      label,
-      survey,
-      levels,
-      isMedian,
-      !analysis.asFormat2,
-      trends) -> trends.features
+    Targets.quantities(label, survey, levels, isMedian, !analysis.asFormat2, trends) -> trends
   }
+
+  private[ml] override def predictsSpread: Boolean = $(quantileProbabilities).nonEmpty
 
   private[firesteel] override def fieldsFor(label: TableColumn): Seq[StructField] =
     filled(predictionCol).toSeq.map(OutputColumn.predictionField(_, label.kind.isList)) ++
@@ -93,7 +91,7 @@ class TabularRegressionModel private[firesteel] (
 
   override def toString: String =
     s"TabularRegressionModel: uid=$uid, numOutputs=$numOutputs, " +
-      s"numColumns=${layout.encoding.columns.length}"
+      s"numColumns=${layout.encoding.columns.map(_.name).distinct.length}"
 
   private[firesteel] override def record(rows: Dataset[_], solution: Solution): Unit =
     training = new RegressionTrainingSummary(residuals(rows), solution)

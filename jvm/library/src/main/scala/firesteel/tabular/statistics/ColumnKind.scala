@@ -1,5 +1,8 @@
 package firesteel.tabular.statistics
 
+import com.fasterxml.jackson.annotation.JsonValue
+import com.fasterxml.jackson.databind.annotation.JsonDeserialize
+import com.fasterxml.jackson.databind.util.StdConverter
 import org.apache.spark.ml.linalg.SQLDataTypes.VectorType
 import org.apache.spark.sql.Column
 import org.apache.spark.sql.functions._
@@ -13,9 +16,13 @@ import firesteel.data.ResolvedColumn
  * @param name as it is saved
  * @param wanted the types that it takes, for messages
  */
+@JsonDeserialize(converter = classOf[KindByName])
 private[firesteel] sealed abstract class ColumnKind(val name: String, val wanted: String)
     extends Serializable {
   def isList: Boolean = false
+
+  @JsonValue
+  final def savedName: String = name
 
   protected def takes(dataType: DataType): Boolean
 
@@ -34,6 +41,13 @@ private[firesteel] sealed abstract class ColumnKind(val name: String, val wanted
       found.expect(suits, s"$wanted, as it was in training,", "Cast it.")
       plain(found.column, found.dataType)
     }
+}
+
+/** Finds the kind that a saved model names. */
+private final class KindByName extends StdConverter[String, ColumnKind] {
+  override def convert(name: String): ColumnKind = ColumnKind.all.find(_.name == name).getOrElse {
+    throw new IllegalArgumentException(s"There is no kind of column '$name'.")
+  }
 }
 
 /** @param periods a scalar gives itself, and its place in each of these cycles */

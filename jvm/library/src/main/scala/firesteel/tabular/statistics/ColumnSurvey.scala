@@ -106,7 +106,7 @@ private[firesteel] object NumberSurvey {
  * string of digits is its number.
  */
 private[firesteel] final class CategorySurvey(kind: CategoryKind) extends ColumnSurvey {
-  import CategorySurvey._
+  import CategorySurvey.{digestOfString, SampledLength, SampledStrings}
   import ColumnSurvey.{digestOf, hashOf}
 
   private var count: Long = 0
@@ -137,8 +137,7 @@ private[firesteel] final class CategorySurvey(kind: CategoryKind) extends Column
       count += 1
       if (text.numBytes > 0) strings += 1
       if (kind == ColumnKind.Text) sample.add(hash)(text.substring(0, SampledLength).toString)
-      val number = wholeNumber(text)
-      digest(at) = if (number >= 0) number.toDouble else digestOf(hash)
+      digest(at) = digestOfString(text, hash)
     }
 
   override def addAll(other: ColumnSurvey): Unit = {
@@ -149,12 +148,21 @@ private[firesteel] final class CategorySurvey(kind: CategoryKind) extends Column
   }
 }
 
-private object CategorySurvey {
+private[firesteel] object CategorySurvey {
   private val SampledStrings: Int = 128
   private val SampledLength: Int = 100
 
   /** A double holds every number of so many. */
   private val MaxDigits: Int = 15
+
+  /** The value that stands for `category` in a [[RowSample]]. It is NaN for null. */
+  def digestOf(category: String): Double = Option(UTF8String.fromString(category))
+    .fold(Double.NaN)(text => digestOfString(text, ColumnSurvey.hashOf(text)))
+
+  private def digestOfString(text: UTF8String, hash: Long): Double = {
+    val number = wholeNumber(text)
+    if (number >= 0) number.toDouble else ColumnSurvey.digestOf(hash)
+  }
 
   /** -1 for anything but digits without a leading zero. */
   private def wholeNumber(text: UTF8String): Long =

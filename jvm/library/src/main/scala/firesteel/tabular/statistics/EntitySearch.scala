@@ -2,19 +2,31 @@ package firesteel.tabular.statistics
 
 import scala.annotation.tailrec
 
+import org.apache.spark.sql.Column
+
 /**
- * Something that has several rows in a table, such as a person.
+ * A kind of thing that has several rows in a table, such as a person.
  *
- * @param key the features that are equal in its rows
- * @param id a column of categories or serial numbers that names it, if there is one
- * @param count about how many the table has
+ * @param key the features that are equal in one entity's rows or, with `links`, the panel's period
+ * @param id a feature that names each entity by itself, if there is one
+ * @param count about how many entities the table has
  * @param strength the share of the label's variance that random folds would leak
+ * @param returns whether each has so many rows that new rows are most likely of the same entities
+ * @param hasFingerprint whether columns other than the id tell the entities apart too
+ * @param links for a panel without a key, the column that gives each row's entity
  */
 private[firesteel] final case class Entity(
     key: Seq[Feature],
-    id: Option[TableColumn],
+    id: Option[Feature],
     count: Double,
-    strength: Double)
+    strength: Double,
+    returns: Boolean = false,
+    hasFingerprint: Boolean = false,
+    links: Option[Column] = None) {
+
+  /** The columns that are equal in one entity's rows. */
+  def columns: Seq[Column] = links.fold(key.map(_.selected))(Seq(_))
+}
 
 /**
  * Looks for entities whose rows would give each other's labels away across random folds. They need
@@ -26,41 +38,54 @@ private[firesteel] final class EntitySearch(sample: RowSample, similarity: Label
   private val features = sample.features.take(MaxFeatures).filter(_.groups.count > 1)
   private val hasCopies = sample.counts.exists(_ > 1)
 
-  /** A search starts from a column whose groups share their labels, or one of many values. */
-  def strongest: Option[Entity] = {
+  /** The search starts from the columns whose groups share their labels, and those of many values. */
+  private val found: Seq[Entity] = {
     val repeating = features.filter { feature =>
       repeatedShare(feature.groups) >= MinLeak && !isMostlyOneValue(feature)
     }
-    val effects = repeating.map(feature => feature -> similarity.of(feature.groups).groupEffect)
-    val alike = effects.filter(_._2.exceeds(MinLeak)).sortWith(_._2.value > _._2.value).map(_._1)
+    val measured = repeating.map(feature => feature -> similarity.of(feature.groups)).toMap
+    def effect(feature: Feature): Estimate = measured(feature).groupEffect
+    val alike = repeating.filter(effect(_).exceeds(MinLeak)).sortWith(effect(_).value > effect(_).value)
     val seeds = (alike.take(Seeds) ++ repeating.sortBy(-_.groups.count).take(Seeds)).distinct
-    val found = seeds.flatMap(seed => refined(Seq(seed), seed.groups))
-    // Of two keys for one entity, the id is the better.
-    found.reduceOption { (best, next) =>
-      def merit(entity: Entity): Double = entity.strength * (if (entity.id.isEmpty) 1 else 1.25)
-      if (merit(next) > merit(best)) next else best
-    }
+    seeds.flatMap(seed => refined(Seq(seed), seed.groups, measured(seed), Nil))
   }
 
-  /** Adds the column that most often agrees with `key`, until the groups are entities. */
+  /** The strongest entity that has so few rows that new rows are likely to be of new entities. */
+  def withFewRows: Option[Entity] = strongest(found.filterNot(_.returns))
+
+  /** The strongest entity that has more rows, and that one column names. */
+  def withManyRows: Option[Entity] = strongest(found.filter(_.returns))
+
+  /** Of two keys for one entity, the id is the better. */
+  private def strongest(entities: Seq[Entity]): Option[Entity] = entities.reduceOption { (best, next) =>
+    def merit(entity: Entity): Double = entity.strength * (if (entity.id.isEmpty) 1 else 1.25)
+    if (merit(next) > merit(best)) next else best
+  }
+
+  /**
+   * Adds the column that most often agrees with `key`, until the groups are entities with few rows.
+   *
+   * @param coarser the entities that shorter keys have given
+   */
   @tailrec
-  private def refined(key: Seq[Feature], groups: RowGroups): Option[Entity] = {
+  private def refined(key: Seq[Feature], groups: RowGroups, alike: Similarity, coarser: Seq[Entity]): Seq[Entity] = {
     val others = features.filterNot(key.contains).map(new Agreement(_, groups))
-    val found = entity(key, groups, others.filter(_.isConstant).map(_.feature))
+    val entities = coarser ++ entity(key, groups, alike, others.filter(_.isConstant).map(_.feature))
     val related = others.filter(_.isAboveChance)
-    if (found.nonEmpty || related.isEmpty || key.length == MaxKey) found
+    if (entities.exists(!_.returns) || related.isEmpty || key.length == MaxKey) entities
     else {
       val next = related.maxBy(_.zScore).feature
-      // Neighbouring groups then differ in the seed alone, and only a little.
-      refined(key :+ next, next.groups.splitBy(groups))
+      // In this order, neighbouring groups differ in the first column alone, and only a little.
+      val finer = next.groups.splitBy(groups)
+      refined(key :+ next, finer, similarity.of(finer), entities)
     }
   }
 
   private def entity(
       key: Seq[Feature],
       groups: RowGroups,
+      alike: Similarity,
       constant: Seq[Feature]): Option[Entity] = {
-    val alike = similarity.of(groups)
     val leak = alike.groupEffect.copy(value = alike.groupEffect.value * repeatedShare(groups))
     // Columns of few values meet in every combination, and new rows will have those too.
     val isSparse = groups.collisionRate >= 3 * key.map(_.groups.collisionRate).product || {
@@ -74,18 +99,34 @@ private[firesteel] final class EntitySearch(sample: RowSample, similarity: Label
       val hasFingerprint = (attributes.length > 1 || id.nonEmpty) &&
         attributes.map(_.groups).reduceOption(_.splitBy(_)).exists(_.count >= groups.count / 2)
       val hasOneLabel = alike.withinGroups <= (if (sample.hasClasses) 0.02 else 1e-9)
-      val maxRows =
-        if (hasOneLabel) Double.PositiveInfinity
-        else if (hasFingerprint) (if (leak.value >= 0.5) 100.0 else 30.0)
-        else if (id.isEmpty) 30.0
-        else 15.0
+      val rows = rowsEach(groups)
+      val maxIdentified = if (leak.value >= 0.5) 100.0 else 30.0
+      val hasFewRows = hasOneLabel || rows <= (if (id.isEmpty) 30 else 15) ||
+        (rows <= maxIdentified && (hasFingerprint || (id.nonEmpty && hasSteadyNumber(groups, traits))))
       // The network can learn a curve through so few values of one number.
       val minCount = if (id.nonEmpty || hasFingerprint || hasOneLabel) 20 else 100
       val hasOtherInputs = features.length > 1 || (id.isEmpty && groups.count >= 100)
-      if (rowsEach(groups) > maxRows || groups.count < minCount || !hasOtherInputs) None
-      else Some(Entity(id.fold(key)(Seq(_)), id.map(_.column), groups.count.toDouble, leak.value))
+      val (count, strength) = (groups.count.toDouble, leak.value)
+      if (groups.count < minCount || !hasOtherInputs) None
+      else if (hasFewRows) Some(Entity(id.fold(key)(Seq(_)), id, count, strength))
+      else {
+        // Without an id, any number that differs from entity to entity can say which ones are known.
+        val name = id.orElse(traits.find { feature =>
+          feature.column.kind == ColumnKind.Number && feature.groups.count >= 0.9 * groups.count
+        })
+        name.map(by => Entity(Seq(by), name, count, strength, returns = true, hasFingerprint))
+      }
     }
   }
+
+  /** Whether some number hardly changes within a group, as a state's population does. */
+  private def hasSteadyNumber(groups: RowGroups, apartFrom: Seq[Feature]): Boolean =
+    features.diff(apartFrom).exists { feature =>
+      feature.isNumber && feature.groups.count >= groups.count && {
+        val asLabel = sample.copy(labels = Vector(feature.filled), hasClasses = false)
+        new LabelSimilarity(asLabel).of(groups).withinGroups <= 0.1
+      }
+    }
 
   /** All rows with that value would share one fold. Missing values are spread over all. */
   private def isMostlyOneValue(feature: Feature): Boolean =
@@ -96,10 +137,7 @@ private[firesteel] final class EntitySearch(sample: RowSample, similarity: Label
 
   private def isIdOf(groups: RowGroups)(feature: Feature): Boolean =
     !feature.column.kind.isList && feature.groups.count >= 0.9 * groups.count &&
-      feature.buckets.forall { all =>
-        feature.column.kind == ColumnKind.Number && all.lows.forall(_.isWhole) &&
-        all.range < 2 * feature.groups.count / sample.share
-      }
+      (!feature.isNumber || feature.isSerialNumber(sample.share))
 
   /** About what share of the table's rows has another in its group, and that group is not huge. */
   private def repeatedShare(groups: RowGroups): Double = {
@@ -151,5 +189,5 @@ private object EntitySearch {
   private val HugeShare: Double = 0.1
 
   /** Below this share of the label's variance, random folds are close to the truth. */
-  private val MinLeak: Double = 0.1
+  val MinLeak: Double = 0.1
 }

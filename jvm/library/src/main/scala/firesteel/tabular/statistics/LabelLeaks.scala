@@ -2,6 +2,9 @@ package firesteel.tabular.statistics
 
 import scala.collection.mutable
 
+import org.apache.commons.math3.stat.correlation.PearsonsCorrelation
+import org.apache.spark.ml.attribute.{Attribute, BinaryAttribute, NominalAttribute}
+
 import firesteel.Messages
 
 /** Finds columns that must not be inputs unless the user names them. */
@@ -12,18 +15,23 @@ private[firesteel] object LabelLeaks {
   private val MinRows: Int = 10
   private val MaxSpellings: Int = 8
 
+  /** With fewer values, a column may rise with the label by chance. */
+  private val MinValues: Int = 20
+
   /**
    * The columns that are the label under another name. Where only numbers are there to learn from,
    * the label may simply follow from them.
    *
    * @param valuesIn how many values a column has, if several of its strings may spell one
    */
-  def recodings(sample: RowSample, valuesIn: TableColumn => Option[Int]): Seq[TableColumn] = {
+  def in(sample: RowSample, label: TableColumn, valuesIn: TableColumn => Option[Int]): Seq[TableColumn] = {
     val classes = RowGroups.of(sample.labels.head)
     val hasRows = sample.counts.sum >= MinRows.max(MinRowsPerClass * classes.count)
+    val isBinned = hasBins(label)
     def recodes(feature: Feature): Boolean =
       if (!sample.hasClasses) feature.isNumber && sample.labels.exists(isCopy(feature.values, _))
-      else hasRows && pairsOff(feature.values, classes, valuesIn(feature.column))
+      else hasRows && (pairsOff(feature.values, classes, valuesIn(feature.column)) ||
+ (isBinned && feature.isNumber && isCutInto(classes, feature)))
     val found = if (classes.count > 1) sample.features.filter(recodes) else Nil
     if (found.length == sample.features.length) {
       require(
@@ -39,8 +47,64 @@ private[firesteel] object LabelLeaks {
         s"Element ${inLists.head.position.get} of the column '${inLists.head.name}' is the label " +
           "under another name, and would give the answer away. Assemble the column without it " +
           "or, if it is known before the label is, name the columns in inputCols.")
+      if (!sample.hasClasses) refuseTransforms(sample.copy(features = sample.features.diff(found)))
       found.map(_.column)
     }
+  }
+
+  /**
+   * Refuses a number of which the label is a rising or falling function, as `log(price)` is of
+   * `price`. It may be the label's source or its true cause, and only the user can know which.
+   */
+  private def refuseTransforms(sample: RowSample): Unit = for (label <- sample.labels) {
+    val values = RowGroups.of(label)
+    val (sources, others) = sample.features.partition { feature =>
+      values.count >= MinValues && feature.isNumber && isCutInto(values, feature)
+    }
+    // A total that only ever grows is such a function of its time, and of every other such total.
+    val isSeries = sources.exists { feature =>
+      feature.isTime || (feature.isSerialNumber(sample.share) && values.count == sample.size)
+    }
+    // A straight line beside columns that say nothing of the label leaves nothing else to learn.
+    def isOnlyRule: Boolean = sources.forall(source =>
+      new PearsonsCorrelation().correlation(source.filled, label).abs > 1 - 1e-9) && {
+      val similarity = new LabelSimilarity(sample.copy(labels = Vector(label)))
+      others.map(other => similarity.of(other.groups)).forall { alike =>
+        !alike.autocorrelation.exceeds(0.02) && !alike.groupEffect.exceeds(0.02)
+      }
+    }
+    require(
+      sources.isEmpty || others.forall(_.groups.count == 1) || isSeries || isOnlyRule,
+      s"The label rises or falls exactly with ${Messages.listed(sources.map(_.name).distinct)}, so " +
+        "it seems to be computed from that, which would give the answer away. Drop that column or, " +
+        "if it is known before the label is, name the columns to learn from in inputCols.")
+  }
+
+  /** Whether Spark's metadata says that a `Binarizer` or a `Bucketizer` has made the label. */
+  private def hasBins(label: TableColumn): Boolean = label.found.isNumeric &&
+    (Attribute.fromStructField(label.found.field) match {
+      case nominal: NominalAttribute => nominal.isOrdinal.contains(true)
+      case other => other.isInstanceOf[BinaryAttribute]
+    })
+
+  /**
+   * Whether each group of labels is one range of the `number`. Where there are many groups, the
+   * ranges must also lie in the labels' order, or in its reverse.
+   */
+  private def isCutInto(labels: RowGroups, number: Feature): Boolean = {
+    val lows = Array.fill(labels.count)(Double.PositiveInfinity)
+    val highs = Array.fill(labels.count)(Double.NegativeInfinity)
+    for (row <- number.values.indices) if (!number.values(row).isNaN) {
+      val group = labels.ofRow(row)
+      lows(group) = math.min(lows(group), number.values(row))
+      highs(group) = math.max(highs(group), number.values(row))
+    }
+    val present = lows.indices.filter(group => lows(group) <= highs(group))
+    def isRising(order: IndexedSeq[Int]): Boolean =
+      (1 until order.length).forall(at => highs(order(at - 1)) < lows(order(at)))
+    present.length >= 0.8 * labels.count && (
+      if (labels.count < MinValues) isRising(present.sortWith(lows(_) < lows(_)))
+      else isRising(present) || isRising(present.reverse))
   }
 
   def warning(recodings: Seq[TableColumn]): String =

@@ -1,5 +1,7 @@
 package firesteel.tabular.statistics
 
+import org.apache.commons.math3.stat.correlation.PearsonsCorrelation
+
 /** A mean, and how many standard errors it lies above zero. */
 private[firesteel] final case class Estimate(value: Double, zScore: Double) {
   def exceeds(least: Double): Boolean = value >= least && zScore >= Estimate.Significant
@@ -77,15 +79,44 @@ private[firesteel] final class LabelSimilarity(sample: RowSample) {
         within.add(inside, rows.min(MaxWeight))
       }
     }
-    Similarity(effect.result, correlation.result, within.result.value)
+    Similarity(withLargeGroups(effect.result, groups), correlation.result, within.result.value)
   }
+
+  /**
+   * A few large groups give few terms, which scatter widely if the groups do differ. Chance alone
+   * would keep their mean within √(3 / groups) / rows of 0, and this allows for twice that.
+   */
+  private def withLargeGroups(effect: Estimate, groups: RowGroups): Estimate = {
+    val rows = groups.sizes.sorted.lift(groups.count / 4).getOrElse(0)
+    if (rows < 10) effect
+    else effect.copy(zScore = effect.zScore.max(effect.value * rows * math.sqrt(groups.count / 12.0)))
+  }
+
+  /**
+   * The autocorrelation along `time` within each group of a `category`, if it is at least a fifth of
+   * what varies within them. Shops may each drift their own way while their mean stands still.
+   */
+  def driftWithin(category: Feature, time: Feature): Option[Estimate] = {
+    def along(times: RowGroups): Estimate = of(category.groups.splitBy(times)).autocorrelation
+    val (inOrder, shuffled) = (along(time.groups), along(time.shuffledGroups))
+    val gain = inOrder.value - shuffled.value
+    val error = math.hypot(inOrder.value / inOrder.zScore, shuffled.value / shuffled.zScore)
+    Some(Estimate(gain, gain / error)).filter(_.exceeds(0.2 * (1 - shuffled.value)))
+  }
+
+  /** Whether the label goes with the order of the `groups`, through a trend or a smooth curve. */
+  def followsOrder(groups: RowGroups): Boolean =
+    of(groups).autocorrelation.exceeds(0.01) || new Moments(groups.ofRow, groups.count).means.exists { mean =>
+      val correlation = new PearsonsCorrelation().correlation(mean, mean.indices.map(_.toDouble).toArray)
+      Estimate(correlation.abs, correlation.abs * math.sqrt(groups.count.toDouble)).exceeds(0.1)
+    }
 
   private final class Moments(ofRow: Array[Int], count: Int) {
     val rows: Array[Double] = new Array(count)
     val variances: Array[Double] = new Array(count)
     for (row <- ofRow.indices) rows(ofRow(row)) += sample.counts(row).toDouble
 
-    private val means: Array[Array[Double]] = scores.toArray.map { score =>
+    val means: Array[Array[Double]] = scores.toArray.map { score =>
       val mean = new Array[Double](count)
       def share(row: Int): Double = sample.counts(row).toDouble / rows(ofRow(row))
       for (row <- ofRow.indices) mean(ofRow(row)) += share(row) * score(row)

@@ -25,6 +25,11 @@ private[firesteel] final class Feature(
 
   def isTime: Boolean = periods.nonEmpty
 
+  /** Whether it holds whole numbers with few gaps. The sample has this `share` of the table's rows. */
+  def isSerialNumber(share: Double): Boolean = buckets.exists { all =>
+    column.kind == ColumnKind.Number && all.lows.forall(_.isWhole) && all.range < 2 * groups.count / share
+  }
+
   /** A number's values, with its median for the missing ones. */
   lazy val filled: Array[Double] = {
     val median = buckets.filter(_.size > 0).fold(0.0)(_.quantile(0.5))
@@ -33,8 +38,10 @@ private[firesteel] final class Feature(
     all
   }
 
-  /** Numbers come in rising order. Categories come in a random one. */
-  lazy val groups: RowGroups = RowGroups.of(if (isNumber) values else values.map(scrambled))
+  /** The rows grouped by value. Numbers come in rising order, and categories in a random one. */
+  lazy val groups: RowGroups = if (isNumber) RowGroups.of(values) else shuffledGroups
+
+  lazy val shuffledGroups: RowGroups = RowGroups.of(values.map(scrambled))
 
   private def scrambled(value: Double): Double =
     ColumnSurvey.digestOf(ColumnSurvey.hashOf(Array(value)))

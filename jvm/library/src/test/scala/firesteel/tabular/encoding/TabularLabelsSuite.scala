@@ -3,7 +3,7 @@ package firesteel.tabular.encoding
 import org.apache.spark.ml.Pipeline
 import org.apache.spark.ml.classification.LogisticRegression
 import org.apache.spark.ml.evaluation.MulticlassClassificationEvaluator
-import org.apache.spark.ml.feature.{StringIndexer, VectorAssembler}
+import org.apache.spark.ml.feature.{Binarizer, Bucketizer, StringIndexer, VectorAssembler}
 import org.apache.spark.ml.functions.array_to_vector
 import org.apache.spark.ml.tuning.{CrossValidator, ParamGridBuilder, TrainValidationSplit}
 import org.apache.spark.sql.functions._
@@ -72,7 +72,10 @@ class TabularLabelsSuite extends SparkSuite {
   }
 
   test("neither a season nor a step is continued as a trend") {
-    assert(forecastError(440, "100 + 30 * sin(id / 58.13)", "day") < 6)
+    assert(forecastError(370, "100 + 30 * sin(id / 58.13)", "day") < 2)
+    assert(forecastError(500, "100 + id / 10 + 30 * cos(id / 58.13)", "day") < 2)
+    // Growth that bends is no season, which would fall back by 100 as the year repeats.
+    assert(forecastError(370, "100 + id * id / 1300", "day") < 25)
     // A line through the step would miss by 20.
     assert(forecastError(730, s"if(id > 400, 150, 100) + 3 * ${normal(3)}", "day") < 10)
   }
@@ -106,6 +109,38 @@ class TabularLabelsSuite extends SparkSuite {
     val isPast = col("day") < lit("2023-02-01")
     val later = regressor.fit(all.filter(isPast)).transform(all.filter(!isPast))
     assert(mean(later, "abs(prediction / label - 1)") < 0.1)
+  }
+
+  /** Eight shops, each with 300 days to train on and 90 to forecast. */
+  private def shops(time: String, label: String) = {
+    val all = table(8 * 390)("int(id / 8) as t", "id % 8 as s", s"${normal(1)} as luck")
+      .selectExpr("t", s"$time as day", "concat('shop', s) as shop", s"$label as label")
+    (all.filter("t < 300").drop("t"), all.filter("t >= 300"))
+  }
+
+  for (time <- Seq("date_add(date'2022-01-01', t)", "t")) {
+    test(s"shops with opposite trends in $time each keep theirs, and a new shop gets neither") {
+      val (past, later) = shops(time, "500 + (s - 3.5) * t / 6 + 5 * luck")
+      val model = TabularRegressionModel.load(saved(interval.fit(past)))
+      val forecast = scored(model, later, "quantiles")
+      // A flat forecast would miss by 20.
+      assert(model.evaluate(later).rootMeanSquaredError < 8)
+      assert(mean(forecast, isCovered) >= 0.8 && mean(forecast, "p[1] - p[0]") < 50)
+      val ofNewShop = model.transform(later.withColumn("shop", lit("new")))
+      def at(day: Int) = mean(ofNewShop.filter(s"t = $day"), "prediction")
+      assert((at(389) - at(300)).abs < 15)
+    }
+  }
+
+  test("shops that only wander get no slopes, and intervals that are wide only in the future") {
+    val steps = "aggregate(sequence(0, t), 0d, (sum, at) -> sum + pmod(xxhash64(s, at), 7) - 3)"
+    val (past, later) = shops("date_add(date'2022-01-01', t)", s"500 + 40 * s + $steps + luck")
+    val model = interval.fit(past.localCheckpoint())
+    val trend = model.layout.target.asInstanceOf[Quantities].each.head.trend
+    assert(trend.slopes.forall(_.byCategory.isEmpty))
+    val (inside, forecast) = (scored(model, past, "quantiles"), scored(model, later, "quantiles"))
+    assert(mean(forecast, isCovered) >= 0.75 && mean(inside, isCovered) >= 0.8)
+    assert(mean(inside, "p[1] - p[0]") < 0.7 * mean(forecast, "p[1] - p[0]"))
   }
 
   test("a typing error in a number that follows no line does not run away") {
@@ -230,6 +265,29 @@ class TabularLabelsSuite extends SparkSuite {
     assertRefused("Element 1", "'all'")(classifier.fit(assembled.transform(indexed)))
     val copied = rows.selectExpr("churn", "x as price", "x as label")
     assert(regressor.setMaxIter(0).fit(copied).getInputCols.toSeq == Seq("churn"))
+  }
+
+  test("the input of a Binarizer or a Bucketizer that made the label is no input") {
+    val rows = table(300)(s"${noise(1)} as x", s"${noise(2)} as spend")
+    val binarizer = new Binarizer().setInputCol("spend").setOutputCol("label").setThreshold(0.7)
+    val bucketizer =
+      new Bucketizer().setInputCol("spend").setOutputCol("label").setSplits(Array(0, 0.2, 0.5, 1))
+    for (stage <- Seq(binarizer, bucketizer)) {
+      assert(classifier.setMaxIter(0).fit(stage.transform(rows)).getInputCols.toSeq == Seq("x"))
+    }
+  }
+
+  test("a number from which the label was computed is refused, but a plain rule or series is not") {
+    val rows = table(300)("id", s"${noise(1)} as x", s"${noise(2)} as z", s"1 + 9 * ${noise(1)} + ${noise(3)} as price")
+    def estimator = regressor.setMaxIter(0)
+    for (label <- Seq("ln(price)", "1 / price", "round(sqrt(price), 2)", "100 * price")) {
+      val labelled = rows.selectExpr("x", "price", s"$label as label")
+      assertRefused("'price'", "inputCols")(estimator.fit(labelled))
+      assert(estimator.setInputCols(Array("x", "price")).fit(labelled).getInputCols.length == 2)
+    }
+    for (columns <- Seq(Seq("x", "z", "2 * x as label"), Seq("id", "z", "id * id + z as label"))) {
+      assert(estimator.fit(rows.selectExpr(columns: _*)).getInputCols.length == 2)
+    }
   }
 
   test("a tuner's foldCol is no input") {

@@ -44,6 +44,28 @@ class TabularStringsSuite extends SparkSuite {
     assertRefused("isNew", "string", "textCols")(texts(classifier.setTextCols(Array("isNew"))))
   }
 
+  test("rare terms count, for any kind of label, and noise words leave the history honest") {
+    // Each of 400 telling words is in a few rows, and far too rare to be embedded.
+    val rows = table(4000)(
+      s"int(${noise(1)} * 400) as topic",
+      s"concat_ws(' ', ${word(2)}, ${word(3)}, ${word(4)}) as filler",
+      s"${noise(5)} as luck",
+      "id >= 3000 as isNew")
+      .selectExpr("*", "concat(filler, ' ', translate(string(topic), '0123456789', 'abcdefghij')) as text")
+    def fitted(label: String) = {
+      val labelled = rows.selectExpr("text", s"$label as label", "isNew")
+      (labelled.filter("!isNew").drop("isNew"), labelled.filter("isNew"))
+    }
+    for ((label, least) <- Seq("topic % 2" -> 0.95, "topic % 40" -> 0.8)) {
+      val (past, later) = fitted(label)
+      assert(classifier.fit(past).evaluate(later).accuracy > least, label)
+    }
+    val (amounts, laterAmounts) = fitted("topic % 8")
+    assert(regressor.setMaxIter(5).fit(amounts).evaluate(laterAmounts).r2 > 0.8)
+    val ofNoise = classifier.fit(fitted("luck < 0.5")._1)
+    assert(column(ofNoise.summary.history, "validationLoss").forall(_ > 0.68))
+  }
+
   test("terms are runs of letters and digits, or single characters where there are no spaces") {
     assert(Terms.of("So-so, so SO!").toSeq == Seq("so", "so so"))
     assert(Terms.words("Cafe\u0301 x2 很好ok") == Seq("café", "x2", "很", "好", "ok"))

@@ -1,0 +1,70 @@
+package firesteel.tabular.encoding
+
+import org.apache.commons.math3.linear.{ArrayRealVector, MatrixUtils, SingularValueDecomposition}
+
+import firesteel.tabular.statistics.RowGroups
+
+/**
+ * Tells a season from a trend when the rows hold fewer than two of its cycles.
+ *
+ * The network could then learn the season as a curve in time, which stays flat in a forecast. If a
+ * line and a smooth season explain all that the label does over time, the line becomes the trend,
+ * and the network is shown only the position in the cycle.
+ */
+private object ShortSeason {
+
+  /** From so many cycles on, the network tells a season from a trend by itself. */
+  val EnoughCycles: Double = 1.9
+
+  /** A least-squares fit whose first two terms are a constant and a line. */
+  private final case class Fit(slope: Double, slopeError: Double, residuals: Array[Double]) {
+    val squares: Double = residuals.map(value => value * value).sum
+  }
+
+  /**
+   * The trend beside the season, or None if the two do not explain the `targets`.
+   *
+   * @param places each row's time, from 0 to 1
+   * @param period the season's length in that unit
+   * @param categories groupings of the rows, none of which may have a course of its own
+   */
+  def trend(
+      places: Array[Double],
+      period: Double,
+      targets: Array[Double],
+      categories: Seq[RowGroups]): Option[Slopes] = {
+    val powers = (0 to 3).map(power => places.map(place => math.pow(place - 0.5, power.toDouble)))
+    def periods(count: Int): RowGroups = RowGroups.of(places.map(at => math.floor(at * count)))
+    val cells = periods(48) +: categories.map(_.splitBy(periods(12)))
+    // Within one cycle, a line and a few waves can also mimic growth that merely bends.
+    val cubic = leastSquares(powers, targets)
+    Iterator(1, 2, 4)
+      .map(count => leastSquares(powers.take(2) ++ Harmonic.waves(places, period, count), targets))
+      .find(fit => !cells.exists(isAutocorrelated(fit.residuals, _)))
+      .filter(fit => cubic.squares > fit.squares * (1 + 25.0 / targets.length))
+      .map { fit =>
+        val slope = if (fit.slope.abs > 3 * fit.slopeError) fit.slope else 0
+        Slopes(slope, slope, slope, uncertainty = fit.slopeError)
+      }
+  }
+
+  private def leastSquares(basis: Seq[Array[Double]], targets: Array[Double]): Fit = {
+    val terms = MatrixUtils.createRealMatrix(basis.toArray)
+    val inverse =
+      new SingularValueDecomposition(terms.multiply(terms.transpose)).getSolver.getInverse
+    val weights = inverse.operate(terms.operate(targets))
+    val residuals = new ArrayRealVector(targets).subtract(new ArrayRealVector(terms.preMultiply(weights)))
+    val noise = residuals.dotProduct(residuals) / targets.length
+    Fit(weights(1), math.sqrt(noise * inverse.getEntry(1, 1)), residuals.toArray)
+  }
+
+  /** Whether the mean residual of each cell resembles that of the next, beyond chance. */
+  private def isAutocorrelated(residuals: Array[Double], cells: RowGroups): Boolean = {
+    val means = new Array[Double](cells.count)
+    for (row <- residuals.indices) {
+      means(cells.ofRow(row)) += residuals(row) / cells.sizes(cells.ofRow(row))
+    }
+    val products = means.indices.tail.map(at => means(at - 1) * means(at)).sum
+    products > (2 / math.sqrt(cells.count.toDouble)).max(0.1) * means.map(mean => mean * mean).sum
+  }
+}
