@@ -197,10 +197,14 @@ def _term_scores(graph: Builder, column: Json) -> str:
     """The mean score of a text's terms. Unknown terms score 0, and padding does not count."""
     known = {term: slot for slot, term in enumerate(column["terms"], 1)}
     slots = _padded(graph, _looked_up(graph, column["name"], "strings", {**known, PADDING: -1}))
-    # The first row is for unknown terms. The last is for padding, whose slot -1 counts from the end.
+    # The first row is for unknown terms. The last is for padding, whose slot is -1.
     table = np.pad(np.reshape(column["scores"], (-1, column["width"])), ((1, 1), (0, 0)))
-    scores = graph.add("Cast", graph.add("Gather", graph.constant(table), slots), to=TensorProto.DOUBLE)
-    is_term = graph.add("Cast", graph.add("Greater", slots, graph.integers(-1)), to=TensorProto.DOUBLE)
+    scores = graph.add(
+        "Cast", graph.add("Gather", graph.constant(table), slots), to=TensorProto.DOUBLE
+    )
+    is_term = graph.add(
+        "Cast", graph.add("Greater", slots, graph.integers(-1)), to=TensorProto.DOUBLE
+    )
     along_terms = graph.integers([1])
     count = graph.add("Max", graph.add("ReduceSum", is_term, along_terms), graph.doubles(1))
     return graph.add("Div", graph.add("ReduceSum", scores, along_terms, keepdims=0), count)

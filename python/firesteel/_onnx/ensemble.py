@@ -1,4 +1,7 @@
-"""A table's ensemble as ONNX operators. Hidden values have the shape ``[members, rows, width]``."""
+"""Writes a table's ``Ensemble`` layer as ONNX operators.
+
+All members are computed at once, so hidden values have the shape ``[members, rows, width]``.
+"""
 
 from typing import Any
 
@@ -10,12 +13,12 @@ from firesteel._onnx.builder import Builder, Step
 
 
 def ensemble(graph: Builder, step: Step) -> str:
-    """The members' mean."""
+    """Adds the layer, and returns the name of its members' mean output."""
     first = graph.tensor(step, "weight0") * graph.tensor(step, "scale")[:, None]
     sums = graph.constant(graph.tensor(step, "bias0")[:, None])
     for features, size in _features(graph, step):
-        own, first = first[..., :size], first[..., size:]
-        sums = graph.add("Add", sums, _product(graph, features, own))
+        weight, first = first[..., :size], first[..., size:]
+        sums = graph.add("Add", sums, _product(graph, features, weight))
     for layer in range(1, step.options["depth"] + 1):
         values = graph.add("Mul", sums, graph.add("Sigmoid", sums))
         bias = graph.constant(graph.tensor(step, f"bias{layer}")[:, None])
@@ -28,7 +31,7 @@ def _product(graph: Builder, values: str, weight: NDArray[Any]) -> str:
 
 
 def _features(graph: Builder, step: Step) -> list[tuple[str, int]]:
-    """The parts of what the first layer reads, each with its size."""
+    """The first layer's inputs, each with its size: embedded numbers, plain values, embeddings."""
     (row,), sizes = step.inputs, step.options
     places, plain, tables = sizes["places"], sizes["plain"], sizes["tables"]
     parts = []
@@ -44,12 +47,14 @@ def _features(graph: Builder, step: Step) -> list[tuple[str, int]]:
 
 
 def _by_member(graph: Builder, value: str, row_shape: list[int]) -> tuple[str, int]:
+    """Gives each member its own slice of every column's embedding, and returns its size too."""
     count, members, width = row_shape
     turned = graph.add("Transpose", graph.reshape(value, row_shape), perm=[2, 0, 1, 3])
     return graph.add("Reshape", turned, graph.integers([members, -1, count * width])), count * width
 
 
 def _embedded(graph: Builder, step: Step, places: str) -> str:
+    """Embeds each number's rank, by interpolating between the two nearest knots."""
     curves = _summed_levels(graph, step)
     count, knots = curves.shape[:2]
     position = graph.add("Mul", places, graph.constant(knots - 1))
@@ -64,7 +69,7 @@ def _embedded(graph: Builder, step: Step, places: str) -> str:
 
 
 def _summed_levels(graph: Builder, step: Step) -> NDArray[Any]:
-    """On the finest knots, with the shape ``[places, knots, members, width]``."""
+    """Sums an embedding's levels on the finest knots, as ``[places, knots, members, width]``."""
     levels = [graph.tensor(step, f"level{level}") for level in range(step.options["levels"])]
     finest = np.linspace(0, 1, levels[-1].shape[1])
 

@@ -25,7 +25,11 @@ def decoded(graph: Builder, outputs: Value, target: Json) -> dict[str, Value]:
     places = range(count * (1 + len(levels)), outputs.shape[0])
     predictions, quantiles = [], []
     for at, quantity in enumerate(target["quantities"]):
-        trend = _trend(graph, graph.columns(outputs.name, places), quantity["trend"]) if places else None
+        trend = (
+            _trend(graph, graph.columns(outputs.name, places), quantity["trend"])
+            if places
+            else None
+        )
         score = graph.columns(outputs.name, [at])
         point = _detrended(graph, score, quantity, target["isPointWarped"])
         predictions.append(_restored(graph, point, quantity, trend, [0]))
@@ -36,8 +40,12 @@ def decoded(graph: Builder, outputs: Value, target: Json) -> dict[str, Value]:
             scores = _sorted(graph, scores, len(levels))
             deviations = [NormalDist().inv_cdf(level) for level in levels]
             if drift := quantity.get("drift"):
-                widening = _drift(graph, graph.columns(outputs.name, [places[drift["input"]]]), drift)
-                scores = graph.add("Add", scores, graph.add("Mul", widening, graph.doubles(deviations)))
+                widening = _drift(
+                    graph, graph.columns(outputs.name, [places[drift["input"]]]), drift
+                )
+                scores = graph.add(
+                    "Add", scores, graph.add("Mul", widening, graph.doubles(deviations))
+                )
             rising = _detrended(graph, scores, quantity, warped=True)
             quantiles.append(_restored(graph, rising, quantity, trend, deviations))
 

@@ -40,7 +40,7 @@ def _probabilities(graph: Builder, outputs: Value, target: Json) -> dict[str, Va
     if count == 2:
         logits = graph.add("Mul", logits, graph.doubles([0, 1]))
     shares = graph.add("Softmax", logits, axis=1)
-    # A number that was no class has no output, and the probability 0.
+    # A number that was not a class in training has no logit, and gets the probability 0.
     spread = [[name == listed for listed in target["listed"]] for name in target["classes"]]
     if len(target["listed"]) > count:
         shares = graph.add("MatMul", shares, graph.doubles(spread))

@@ -1,4 +1,4 @@
-"""The stages that take a table's columns as they are."""
+"""The classifier and the regressor that read a DataFrame's columns without preprocessing."""
 
 from __future__ import annotations
 
@@ -28,19 +28,21 @@ _folds.install()
 
 
 class TabularModel(Scoring, JavaModel, _params.TableParams):
+    """The base of the models that score raw tables."""
+
     _error_name: str
 
     def featureImportances(self, dataset: DataFrame, maxRows: int = 10000) -> DataFrame:
-        """A row for each input ``column``, the most important first.
+        """Returns a row for each input ``column``, the most important first.
 
         Its ``importance`` is by how much the mean log loss or squared error grows when its values
-        are shuffled among up to ``maxRows`` random rows. ``standardError`` says how far that is
-        to be trusted.
+        are shuffled among up to ``maxRows`` random rows. ``standardError`` is the standard
+        error of that growth.
         """
         if self._served is None:
             ranked: DataFrame = self._call_java("featureImportances", dataset, maxRows)
             return ranked
-        # The server would measure again for each query of its answer.
+        # The rows are collected, or a Connect server would measure again for each query of them.
         rows = self._served.frame(self, "featureImportances", dataset, maxRows).collect()
         schema = "column string, importance double, standardError double"
         return dataset.sparkSession.createDataFrame(rows, schema)
@@ -48,14 +50,14 @@ class TabularModel(Scoring, JavaModel, _params.TableParams):
     def plotFeatureImportances(
         self, dataset: DataFrame, maxRows: int = 10000, maxColumns: int = 30
     ) -> Figure:
-        """Draws the first of ``featureImportances``. It needs ``matplotlib``."""
+        """Draws the ``maxColumns`` most important columns. It needs ``matplotlib``."""
         from firesteel import _plot
 
         ranked = self.featureImportances(dataset, maxRows).collect()
         return _plot.importances(ranked[:maxColumns], self._error_name)
 
     def to_onnx(self, path: AnyPath) -> None:
-        """Writes the model, from its raw columns on, to a local ONNX file. It needs ``onnx``.
+        """Writes the model and its encoding of columns to a local ONNX file. It needs ``onnx``.
 
         The graph has an input for each column that the model reads. It gives a classifier's
         ``probability``, or a regressor's ``prediction`` and any ``quantiles``.

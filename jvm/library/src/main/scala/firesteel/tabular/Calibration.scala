@@ -48,8 +48,8 @@ private[firesteel] object Calibration {
       isValidation: Boolean)
 
   /**
-   * @param heldOut the validation rows and, with forward folds, the others that the first member has
-   *   not seen. Each has the trend input as its last input.
+   * @param heldOut the validation rows and, with forward folds, the others that the first member
+   *   has not seen. Each has the trend input as its last input.
    * @param isForward whether the validation rows are the latest ones
    * @param timeInput where the trend input holds the time, if it does
    */
@@ -81,7 +81,8 @@ private[firesteel] object Calibration {
     }
     val byTarget = (0 until goal.targets).map { target =>
       val byLevel =
-        goal.target.levels.indices.map(at => misses(goal.targets + target * goal.quantilesEach + at))
+        goal.target.levels.indices.map(at =>
+          misses(goal.targets + target * goal.quantilesEach + at))
       if (isForward) forward(byLevel, goal, timeInput)
       else byLevel.zip(goal.target.levels).map((linearAdjustment _).tupled) -> None
     }
@@ -147,8 +148,8 @@ private[firesteel] object Calibration {
   }
 
   /**
-   * The multiple of the levels' normal `scores` that gives the `shifts` of the side that needs more.
-   * Both sides widen by it, because the next period may drift the other way.
+   * The multiple of the levels' normal `scores` that gives the `shifts` of the side that needs
+   * more. Both sides widen by it, because the next period may drift the other way.
    */
   private def symmetricWidth(shifts: Seq[Double], scores: Seq[Double]): Double = {
     val sides = shifts.zip(scores).filter(_._2.abs > 0.1).groupBy(_._2 > 0).values

@@ -11,12 +11,17 @@ import firesteel.nn.{Loss, NativeTensor, Network, Shape}
 import firesteel.objective.Objective
 import firesteel.train.CachedRows
 
-/** Trains each member towards the goal by itself. A row's target also says which members see it. */
+/**
+ * The training objective of a table's ensemble, in which each member has a loss of its own.
+ *
+ * All members read the same batches, but each trains and validates on other folds. So the last
+ * number of a row's target says which members count that row.
+ */
 private[firesteel] final class EnsembleObjective private (
     goal: Goal,
-    shared: Loss.OfMembers,
+    ensembleLoss: Loss.OfMembers,
     override val hasNoisyValidation: Boolean)
-    extends Objective(shared, Shape(shared.members * goal.outputs)) {
+    extends Objective(ensembleLoss, Shape(ensembleLoss.members * goal.outputs)) {
 
   def this(goal: Goal, members: Int, folds: Folds) =
     this(goal, Loss.OfMembers(goal.loss, members, goal.metricTargets), folds.isForward)
@@ -47,18 +52,19 @@ private[firesteel] final class EnsembleObjective private (
     sum
   }
 
-  /** The mean output of the members that a row's `target` names. */
+  /** The mean output of the members that the row's `target` selects. */
   def chosenMean(outputs: Array[Double], row: Int, target: Array[Double]): Array[Double] = {
-    val members = shared.chosenBy(target(target.length - 1))
+    val members = ensembleLoss.chosenBy(target(target.length - 1))
     val mean = new Array[Double](goal.outputs)
     for (member <- members; at <- mean.indices) {
-      mean(at) += outputs((row * shared.members + member) * mean.length + at) / members.length
+      mean(at) += outputs((row * ensembleLoss.members + member) * mean.length + at) / members.length
     }
     mean
   }
 
   /**
-   * A row for training, for validation, or one for each.
+   * Reads the table as examples. A row that one member validates on and the others train on gives
+   * two examples, one for each use.
    *
    * @param prepared gives an example the ensemble's inputs and the loss's target
    */
@@ -83,21 +89,21 @@ private[firesteel] final class EnsembleObjective private (
   def unseen(rows: RDD[Example]): RDD[Example] = rows.flatMap { row =>
     val target = row.target.get.toArray
     if (row.heldOut) Some(row)
-    else if (!hasNoisyValidation || target.last != shared.allBut(0)) None
-    else Some(row.copy(target = Some(Vectors.dense(target.init :+ shared.only(0)))))
+    else if (!hasNoisyValidation || target.last != ensembleLoss.allBut(0)) None
+    else Some(row.copy(target = Some(Vectors.dense(target.init :+ ensembleLoss.only(0)))))
   }
 
   private def inFold(example: Example, fold: Long): Seq[Example] = {
     def use(choice: Double, heldOut: Boolean): Example = example.copy(
       target = example.target.map(target => Vectors.dense(target.toArray :+ choice)),
       heldOut = heldOut)
-    if (fold == Folds.HeldOut) Seq(use(shared.together, heldOut = true))
-    else if (fold == Folds.Hidden) Seq(use(shared.allBut(0), heldOut = false))
-    else if (fold >= shared.members) Seq(use(shared.every, heldOut = false))
+    if (fold == Folds.HeldOut) Seq(use(ensembleLoss.together, heldOut = true))
+    else if (fold == Folds.Hidden) Seq(use(ensembleLoss.allBut(0), heldOut = false))
+    else if (fold >= ensembleLoss.members) Seq(use(ensembleLoss.every, heldOut = false))
     else {
-      val validation = use(shared.only(fold.toInt), heldOut = true)
-      if (shared.members == 1) Seq(validation)
-      else Seq(use(shared.allBut(fold.toInt), heldOut = false), validation)
+      val validation = use(ensembleLoss.only(fold.toInt), heldOut = true)
+      if (ensembleLoss.members == 1) Seq(validation)
+      else Seq(use(ensembleLoss.allBut(fold.toInt), heldOut = false), validation)
     }
   }
 }

@@ -4,19 +4,22 @@ import firesteel.nn.Slice
 import firesteel.nn.io.Learned
 import firesteel.nn.plan.FlatGraph
 
-/** Changes a trained ensemble through its last layer, so that scoring costs nothing more. */
+/**
+ * Applies linear corrections to a trained ensemble by changing its last layer, so that they cost
+ * nothing when it scores.
+ */
 private[firesteel] final class EnsembleWeights(graph: FlatGraph, members: Int) {
   private val matrix: Slice = graph.weights.savedSlices.init.last
   private val bias: Slice = graph.weights.savedSlices.last
 
-  /** All members' outputs together. */
+  /** The number of outputs of all members together. */
   private val units: Int = bias.shape.size
 
-  /** There is one of `adjustments` for each of a member's outputs. */
+  /** Applies the `adjustments`, one for each output, to every member. */
   def adjusted(learned: Learned, adjustments: IndexedSeq[Adjustment]): Learned =
     changed(learned)(unit => adjustments(unit % adjustments.length))
 
-  /** The mean becomes that of the other members. */
+  /** Silences the first member, and scales the others so that the model gives their mean. */
   def withoutFirstMember(learned: Learned): Learned = changed(learned) { unit =>
     Adjustment(scale = if (unit < units / members) 0 else members / (members - 1.0))
   }

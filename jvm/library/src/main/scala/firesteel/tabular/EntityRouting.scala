@@ -5,12 +5,16 @@ import firesteel.nn.plan.FlatGraph
 import firesteel.nn.tensors.Values
 
 /**
- * Joins two trained ensembles into one model. The one that reads an entity's id answers for the
- * entities that training saw, and the one that was validated on new entities for all others.
+ * Joins two trained ensembles into one model. The ensemble that reads an entity's id scores the
+ * entities that training saw, and the ensemble that was validated on new entities scores all
+ * others.
+ *
+ * Each ensemble's output is multiplied by a gate, which is an embedding of the id that holds only
+ * zeros and ones. So the model is an ordinary network, and needs no special case in scoring.
  */
 private[firesteel] object EntityRouting {
 
-  /** Each trained ensemble comes with its own graph. */
+  /** Copies the weights of both ensembles, each given with its own graph, into the `model`'s. */
   def joined(
       model: FlatGraph,
       ofKnown: (FlatGraph, Learned),
@@ -31,7 +35,7 @@ private[firesteel] object EntityRouting {
       val name = table.slice.name.stripPrefix(TableLayout.OfNew)
       graph.tables.find(_.slice.name == name).map(source =>
         learned.tables(source.index)).getOrElse {
-        // A gate. Row 0 is that of every id without a slot.
+        // This is a gate. Its row 0 is read by every id that training did not see.
         val isForNew = name != table.slice.name
         Values(
           Array.tabulate(table.length)(at => if ((at < table.width) == isForNew) 1.0 else 0.0),

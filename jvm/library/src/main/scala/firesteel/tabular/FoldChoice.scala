@@ -5,7 +5,15 @@ import org.apache.spark.sql.{Column, DataFrame}
 import firesteel.Messages
 import firesteel.data.ResolvedColumn
 import firesteel.tabular.encoding.TableAnalysis
-import firesteel.tabular.statistics.{Buckets, Entity, Feature, Histogram, NumberSurvey, TableColumn, TableSurvey}
+import firesteel.tabular.statistics.{
+  Buckets,
+  Entity,
+  Feature,
+  Histogram,
+  NumberSurvey,
+  TableColumn,
+  TableSurvey
+}
 
 /**
  * Chooses a table's folds: by the user's `groupCol` and `timeCol`, or else by the entities or the
@@ -47,9 +55,10 @@ private[firesteel] final class FoldChoice(
 
   private def byEntity(entity: Entity): Folds = {
     val names = Messages.listed(entity.key.map(_.name).distinct)
-    val rows = if (entity.links.isEmpty) s"rows that agree in $names" else s"rows that seem to be one entity at each $names"
+    val rows = if (entity.links.isEmpty) s"rows that agree in $names"
+    else s"rows that seem to be one entity at each $names"
     report(s"$rows have similar labels, so validation keeps them together. Set groupCol or " +
-        "validationSplit to change that.")
+      "validationSplit to change that.")
     grouped(entity.columns, entity.count)
   }
 

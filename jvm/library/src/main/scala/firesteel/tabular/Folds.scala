@@ -7,11 +7,13 @@ import org.apache.spark.sql.{Column, Dataset}
 import firesteel.tabular.statistics.{Buckets, TableColumn, TableSurvey, Vocabulary}
 
 /**
- * Which rows each member of the ensemble validates on. A member trains on all other rows.
+ * Says which rows each member of the ensemble validates on. A member trains on all other rows.
  *
- * @param fold a row's fold: a member's number, a greater one, or one of the constants
+ * @param fold each row's fold. Member n validates on fold n, and all members train on a fold that
+ *   has no member. It may also be `Folds.HeldOut` or `Folds.Hidden`.
  * @param atRandom gives a fold to each row for which `fold` is null
  * @param isForward whether the first member validates on rows later than those that it trains on
+ * @param validates whether there are any validation rows
  */
 private[firesteel] final case class Folds(
     fold: Column,
@@ -34,36 +36,42 @@ private[firesteel] final case class Folds(
  *
  * @param renumbered turns the number that a row has drawn into its fold
  */
-private[firesteel] final class RandomFolds(count: Long, seed: Long, partitionStarts: Array[Long], renumbered: Long => Long = identity)
+private[firesteel] final class RandomFolds(
+    count: Long,
+    seed: Long,
+    partitionStarts: Array[Long],
+    renumbered: Long => Long = identity)
     extends Serializable {
   def of(partition: Int): Iterator[Long] = {
     // Adaptive execution may cut the rows anew. The folds are then no less random.
     val start =
       if (partition < partitionStarts.length) partitionStarts(partition) else partition.toLong << 32
-    Iterator.iterate(start)(_ + 1).map(index => renumbered(Math.floorMod(XXH64.hashLong(index, seed), count)))
+    Iterator.iterate(start)(_ + 1).map(index =>
+      renumbered(Math.floorMod(XXH64.hashLong(index, seed), count)))
   }
 }
 
 private[firesteel] object Folds {
 
-  /** No member trains on the row, and together they validate on it. */
+  /** The fold of rows that no member trains on. The whole ensemble validates on them. */
   val HeldOut: Long = -1
 
-  /** The first member neither trains nor validates on the row. */
+  /** The fold of rows that the first member neither trains nor validates on. */
   val Hidden: Long = -2
 
-  /** Every member trains on the row. */
+  /** The fold of rows that every member trains on. */
   private val Shared: Long = Long.MaxValue
 
   private val LeastFolds: Long = 8
 
-  /** Fewer rows would choose an epoch by chance. */
+  /** With fewer validation rows the best epoch would be chosen by chance, so there are none. */
   private val LeastValidated: Int = 20
   private val MostValidated: Double = 65536
 
-  /** Up to so many groups are dealt out in turn, since hashing could leave a fold empty. */
+  /** Up to this many groups are dealt out in turn, because hashing could leave a fold empty. */
   private val FewGroups: Int = 512
 
+  /** Folds that follow the user's `validationIndicatorCol`. */
   def flagged(isHeldOut: Column): Folds = Folds(when(isHeldOut, HeldOut).otherwise(Shared))
 
   def random(survey: TableSurvey, members: Int, seed: Long): Folds = {
@@ -74,9 +82,10 @@ private[firesteel] object Folds {
   }
 
   /**
-   * A row that lacks the first column of the `key` is in no group.
+   * Folds that keep together the rows that agree in all columns of `key`. A row whose first such
+   * column is null gets a random fold.
    *
-   * @param leastGroups how many groups the table is known to have
+   * @param leastGroups how many groups the table is known to have at least
    */
   def grouped(
       table: Dataset[_],
@@ -100,13 +109,17 @@ private[firesteel] object Folds {
   }
 
   /**
-   * The first member validates on the latest fifth of the rows. With `groups`, those must be of
-   * groups that it has not seen either.
+   * Folds in which the first member validates on the latest fifth of the rows, and the others train
+   * on all rows. With `groups`, it validates only on groups that it has not seen either.
    *
-   * @param times the whole table's values of `time`
+   * @param times the distribution of `time` in the whole table
    * @param calibration without groups, picks the earlier rows that calibrate quantiles
    */
-  def forward(time: TableColumn, times: Buckets, groups: Option[Folds], calibration: Option[RandomFolds] = None): Folds = {
+  def forward(
+      time: TableColumn,
+      times: Buckets,
+      groups: Option[Folds],
+      calibration: Option[RandomFolds] = None): Folds = {
     require(
       times.varies,
       s"The timeCol '${time.found.name}' has one value in all rows, so none are the latest. Unset it.")
@@ -123,11 +136,18 @@ private[firesteel] object Folds {
 
   /** Hides a random eighth of the rows from the first member, so that they can calibrate quantiles. */
   def forCalibration(survey: TableSurvey, seed: Long): RandomFolds =
-    new RandomFolds(LeastFolds, seed, survey.partitionStarts, drawn => if (drawn == 0) Hidden else Shared)
+    new RandomFolds(
+      LeastFolds,
+      seed,
+      survey.partitionStarts,
+      drawn => if (drawn == 0) Hidden else Shared)
 
-  /** Together the members validate on a quarter of the `units`, but on 4,096 where there are. */
-  private def count(units: Double, members: Int): Long = {
-    val validated = (units / 4).max(units.min(4096)).min(MostValidated)
-    math.ceil(members * units / validated).toLong.max(LeastFolds)
+  /**
+   * The number of folds for this many rows or groups. Together the members validate on a quarter of
+   * them, but on at least 4,096 if there are that many.
+   */
+  private def count(rowsOrGroups: Double, members: Int): Long = {
+    val validated = (rowsOrGroups / 4).max(rowsOrGroups.min(4096)).min(MostValidated)
+    math.ceil(members * rowsOrGroups / validated).toLong.max(LeastFolds)
   }
 }

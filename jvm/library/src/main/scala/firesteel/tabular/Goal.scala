@@ -9,33 +9,39 @@ import firesteel.nn.{Loss, Shape}
 import firesteel.objective.Classification
 import firesteel.tabular.encoding.{ClassTarget, Flags, Quantities, Quantity, Target, TrendValue}
 
-/** What one member of the ensemble gives for a row, and how that is judged against its target. */
+/**
+ * The prediction task of a table's model: what one member of the ensemble outputs for a row, and
+ * the loss and the metric that judge those outputs.
+ */
 private[firesteel] sealed abstract class Goal extends Serializable {
   def target: Target
   def loss: Loss
 
-  /** The outputs that suit a row of which nothing is known. */
+  /** The outputs for a row of which nothing is known. Training starts from them. */
   def prior: IndexedSeq[Double]
 
   final def outputs: Int = prior.length
 
-  /** How many rows say as much about the label as one row of even classes does. */
+  /** How many rows tell as much about the label as one row would if the classes were balanced. */
   def dilution: Double = 1
 
-  /** What the loss takes for a row's label, and then the `metricTargets`. */
+  /** Turns a row's label into the values that the loss takes, followed by the `metricTargets`. */
   def targetOf(label: Vector, trendInput: Array[Double]): Vector = label
 
-  /** How many of a target's values are for the metric alone. */
+  /** How many values at the end of a target are read by the metric, and not by the loss. */
   def metricTargets: Int = 0
 
   def metricName: String
+
+  /** One row's term of the metric. `metric` is applied to the mean of these. */
   def metricPart(output: Array[Double], target: Array[Double]): Double
   def metric(mean: Double): Double
 
-  /** A row's log loss or squared error, by which columns are ranked. */
+  /** A row's log loss or squared error, by which feature importances are measured. */
   def error(modelOutput: Array[Double], label: Vector): Double
 }
 
+/** Classification, with one class for each row or with several labels. The outputs are logits. */
 private[firesteel] final class ClassGoal(val target: ClassTarget, givenWeights: Seq[Double])
     extends Goal {
   private val classWeights: Seq[Double] = target.perClass(givenWeights)
@@ -71,9 +77,9 @@ private[firesteel] final class ClassGoal(val target: ClassTarget, givenWeights: 
 
   override def error(output: Array[Double], label: Vector): Double = {
     val shares = classification.probabilities(output)
-    def surprise(share: Double): Double = -math.log(share.max(ClassGoal.LeastShare))
-    if (!hasSeveralLabels) surprise(shares(label(0).toInt))
-    else shares.indices.map(at => surprise((1 - label(at) - shares(at)).abs)).sum / outputs
+    def logLoss(share: Double): Double = -math.log(share.max(ClassGoal.LeastShare))
+    if (!hasSeveralLabels) logLoss(shares(label(0).toInt))
+    else shares.indices.map(at => logLoss((1 - label(at) - shares(at)).abs)).sum / outputs
   }
 }
 
@@ -82,8 +88,9 @@ private object ClassGoal {
 }
 
 /**
- * A member gives each target's score, and then each one's quantiles. The model gives the members'
- * mean, and after that its trend input.
+ * Regression, with optional quantiles. A member outputs a score for each target, and then each
+ * target's quantiles, all on a standardised scale. The model outputs the members' mean followed by
+ * its trend input, from which this class restores the label's own unit.
  */
 private[firesteel] final class NumberGoal(val target: Quantities, point: Loss) extends Goal {
   val targets: Int = target.each.length
@@ -95,12 +102,15 @@ private[firesteel] final class NumberGoal(val target: Quantities, point: Loss) e
 
   override val prior: IndexedSeq[Double] = scala.Vector.fill(targets * (1 + quantilesEach))(0.0)
 
-  /** A mean needs the labels as they are, and quantiles beside it their warped scores. */
+  /** Whether the loss needs each label twice: as it is for the mean, and warped for the quantiles. */
   private val separateTargets: Boolean =
     quantilesEach > 0 && !target.isPointWarped && target.each.exists(_.warp.nonEmpty)
   private val lossTargets: Int = if (separateTargets) 2 * targets else targets
 
-  /** The standard scores and the trend's levels, where the loss's targets do not give the labels. */
+  /**
+   * If the labels cannot be restored from the loss's targets, the metric also gets each label's
+   * standard score and its trend's level.
+   */
   override val metricTargets: Int =
     if (target.isPointWarped || target.each.exists(_.trend.hasLevel)) 2 * targets else 0
 
@@ -129,7 +139,7 @@ private[firesteel] final class NumberGoal(val target: Quantities, point: Loss) e
     quantity.restored(detrendedPoint(modelOutput, at), quantity.trend.at(modelOutput, outputs))
   }
 
-  /** Sorting fixes quantiles that cross, and never makes their loss worse. */
+  /** Each target's quantiles. Sorting fixes any that cross, and never makes their loss worse. */
   def quantiles(modelOutput: Array[Double]): Array[Double] =
     Array.range(0, targets).flatMap { at =>
       val quantity = target.each(at)
@@ -164,19 +174,19 @@ private[firesteel] final class NumberGoal(val target: Quantities, point: Loss) e
     meanSquare(at => predicted(at) - label(at))
   }
 
-  /** What the loss compares each output with. */
+  /** For each of a member's outputs, the value in the target that the loss compares it with. */
   def observed(scores: Array[Double]): Array[Double] = Array.tabulate(outputs) { at =>
-    scores(if (at < targets) at else lossTargets - targets + ownerOf(at))
+    scores(if (at < targets) at else lossTargets - targets + targetOfQuantile(at))
   }
 
-  /** The target of a quantile's output. */
-  private def ownerOf(output: Int): Int = (output - targets) / quantilesEach
+  /** The target to which a quantile's output belongs. */
+  private def targetOfQuantile(output: Int): Int = (output - targets) / quantilesEach
 
   private def detrendedPoint(output: Array[Double], at: Int): Double =
     if (target.isPointWarped) target.each(at).fromWarped(output(at))
     else target.each(at).fromStandard(output(at))
 
-  /** It keeps a level within a float's range. */
+  /** The unit in which a trend's level travels, which keeps it within a float's range. */
   private def levelUnit(quantity: Quantity): Double =
     if (quantity.trend.isRelative) 1 else quantity.deviation
 

@@ -14,11 +14,14 @@ import firesteel.task.{KryoSafe, NetworkSpec, Shipped}
 /** By how much the mean error grows when a column's values are shuffled among the rows. */
 private[firesteel] final case class Importance(mean: Double, standardError: Double)
 
-/** Ranks a model's columns by permutation. Tasks divide the columns, and each scores one sample. */
+/**
+ * Measures permutation importances. The tasks divide the columns among them, and all score the same
+ * sample of rows.
+ */
 private[firesteel] final class Importances(spec: NetworkSpec, learned: Learned, goal: Goal) {
   import Importances._
 
-  /** By the names of `encoding`'s columns. */
+  /** The importance of each of the `encoding`'s columns, by name. */
   def of(
       encoding: TableEncoding,
       table: Dataset[_],
@@ -26,7 +29,7 @@ private[firesteel] final class Importances(spec: NetworkSpec, learned: Learned, 
       maxRows: Int,
       seed: Long): Map[String, Importance] = {
     val limit = (MaxSampleValues / (encoding.places + encoding.plain).max(1)).min(maxRows)
-    // In a random order, so that a row's neighbour is any other row, however the table is sorted.
+    // The order is random, so that a row's neighbour is any other row, however the table is sorted.
     val chosen = table.toDF().orderBy(rand(seed)).limit(limit)
     val valid = examples.of(chosen, lit(false)).flatMap(_.toOption).filter(_.weight > 0)
     val sample = KryoSafe.collect(valid)
@@ -44,7 +47,7 @@ private[firesteel] final class Importances(spec: NetworkSpec, learned: Learned, 
       context: SparkContext,
       sample: IndexedSeq[Example],
       parts: IndexedSeq[Seq[Part]]): IndexedSeq[Importance] = {
-    val shipped = Shipped.from(context, Work(spec, learned, goal, sample, parts))
+    val shipped = Shipped.from(context, ShuffleJob(spec, learned, goal, sample, parts))
     val tasks = context.parallelize(parts.indices, context.defaultParallelism.min(parts.length))
     try KryoSafe.collect(tasks.mapPartitions(shipped.value.importances(_)))
     finally shipped.destroy()
@@ -53,10 +56,10 @@ private[firesteel] final class Importances(spec: NetworkSpec, learned: Learned, 
 
 private object Importances {
 
-  /** The driver holds the sample. */
+  /** The limit on the sample's values, which the driver holds. */
   private val MaxSampleValues: Int = 1 << 24
 
-  /** Where a column lies: at these positions of an input or, with none, in the whole of it. */
+  /** Where a column's values lie: at the `span` of an input or, if that is empty, in all of it. */
   private final case class Part(input: Int, span: Array[Int]) {
     def swapped(row: Example, other: Example): Example = {
       val theirs = other.inputs(input)
@@ -66,7 +69,7 @@ private object Importances {
     }
   }
 
-  private final case class Work(
+  private final case class ShuffleJob(
       spec: NetworkSpec,
       learned: Learned,
       goal: Goal,
@@ -82,7 +85,7 @@ private object Importances {
           val other = sample((row + 1) % sample.length)
           parts(column).foldLeft(sample(row))((changed, part) => part.swapped(changed, other))
         }
-        summary(errors(network, shuffled).zip(usual).map { case (own, base) => own - base })
+        summary(errors(network, shuffled).zip(usual).map { case (error, base) => error - base })
       }
     }
 

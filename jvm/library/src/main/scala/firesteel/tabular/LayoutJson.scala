@@ -5,7 +5,17 @@ import com.fasterxml.jackson.databind.node.ObjectNode
 import org.apache.spark.sql.types.DataType
 
 import firesteel.Json.mapper
-import firesteel.tabular.encoding.{CategoryEncoding, Classes, ColumnEncoding, Flags, NumberEncoding, Quantities, TableEncoding, Target, TermScores}
+import firesteel.tabular.encoding.{
+  CategoryEncoding,
+  Classes,
+  ColumnEncoding,
+  Flags,
+  NumberEncoding,
+  Quantities,
+  TableEncoding,
+  Target,
+  TermScores
+}
 import firesteel.tabular.statistics.CategoryKind
 
 /**

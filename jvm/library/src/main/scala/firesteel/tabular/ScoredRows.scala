@@ -7,10 +7,10 @@ import firesteel.nn.Network
 import firesteel.nn.io.Learned
 import firesteel.task.{KryoSafe, NetworkSpec, Shipped}
 
-/** Runs a trained network over labelled rows. */
+/** Runs a trained network over labelled rows, for calibration and for feature importances. */
 private[firesteel] object ScoredRows {
 
-  /** Each row with its outputs. */
+  /** Pairs each row with the network's outputs for it. */
   def apply(
       network: Network,
       spec: NetworkSpec,
@@ -21,11 +21,11 @@ private[firesteel] object ScoredRows {
       group.iterator.zip(outputs.grouped(spec.outputShape.size))
     }
 
-  /** What `summarise` makes of each task's rows and their outputs, in the partitions' order. */
+  /** Scores the rows on the executors, and returns one summary for each task, in their order. */
   def summaries[A](rows: RDD[Example], spec: NetworkSpec, learned: Learned)(
       summarise: Iterator[(Example, Array[Double])] => A): Seq[A] = {
     val weights = Shipped.from(rows.context, learned.in(spec.precision))
-    // Few tasks, since each starts a network.
+    // Each task must build the network, so there are no more tasks than cores.
     val job = rows.coalesce(rows.context.defaultParallelism).mapPartitions { examples =>
       val network = spec.startInTask()
       network.setLearned(weights.value)

@@ -7,9 +7,12 @@ import firesteel.tabular.encoding.TableEncoding.{NumbersInput, TrendInput}
 /**
  * The sizes of a table's network.
  *
- * @param numberWidth the values that a member makes of each embedded number
- * @param categoryWidth the values that a member looks up for each embedded category
- * @param levels the resolutions at which numbers are embedded
+ * @param members the networks in the ensemble
+ * @param width the units in each hidden layer
+ * @param depth the hidden layers
+ * @param numberWidth the size of each number's embedding, in each member
+ * @param categoryWidth the size of each category's embedding, in each member
+ * @param levels the number of resolutions at which numbers are embedded
  */
 private[firesteel] final case class Architecture(
     members: Int,
@@ -20,7 +23,13 @@ private[firesteel] final case class Architecture(
     levels: Int,
     dropout: Double)
 
-/** All that a table's model has learned, apart from its weights. */
+/**
+ * Everything that a table's model has learned apart from its weights: how it encodes columns, what
+ * its label is, and the sizes of its network. It builds that network.
+ *
+ * In its methods, `averaged` chooses between the network that scores, which gives the members'
+ * mean, and the one that trains, which gives each member's outputs.
+ */
 private[firesteel] final case class TableLayout(
     encoding: TableEncoding,
     target: Target,
@@ -28,21 +37,22 @@ private[firesteel] final case class TableLayout(
     inputCols: IndexedSeq[String]) {
   private val numbers: Int = encoding.places + encoding.plain
 
-  /** The layouts of the two ensembles of a model with an entity: for known ones, and for new. */
+  /** If a column names entities, the layouts of the ensembles for known entities and for new ones. */
   def branches: Option[(TableLayout, TableLayout)] = encoding.entity.map { id =>
     def having(columns: IndexedSeq[ColumnEncoding]): TableLayout = copy(TableEncoding(columns))
     val plain =
       encoding.columns.map(column => if (column eq id) id.copy(isEntity = false) else column)
     // A new entity has no slope of its own either.
     val withoutId = encoding.columns.filter(_ ne id).map {
-      case slopes: CategoryEncoding if slopes.isTrendOnly && slopes.name == id.name && slopes.position == id.position =>
+      case slopes: CategoryEncoding
+          if slopes.isTrendOnly && slopes.name == id.name && slopes.position == id.position =>
         slopes.copy(categories = Vector.empty)
       case other => other
     }
     (having(plain), having(withoutId))
   }
 
-  /** Of the inputs of `module(_, averaged)`. */
+  /** The shapes of the network's inputs, apart from bags, which have any length. */
   def shapes(averaged: Boolean): Map[String, Shape] = {
     val ofIds = encoding.tabled.indices.filterNot(encoding.tabled(_).kind.isList)
     val ofEnsemble = ofIds.map(TableEncoding.idsInput(_) -> 1) :+ (NumbersInput -> numbers)
@@ -50,7 +60,7 @@ private[firesteel] final case class TableLayout(
     sizes.collect { case (name, size) if size > 0 => name -> Shape(size) }.toMap
   }
 
-  /** It gives the members' mean or, for training, each member's outputs. */
+  /** The layer that holds the members. */
   def ensemble(outputs: Int, averaged: Boolean): Ensemble = Ensemble(
     members = architecture.members,
     places = encoding.places,
@@ -65,7 +75,10 @@ private[firesteel] final case class TableLayout(
     dropout = architecture.dropout,
     averaged = averaged)
 
-  /** With an entity, its id opens the gate of one ensemble. The model passes its trend input on. */
+  /**
+   * The whole network. If a column names entities, its value opens the gate of one of two
+   * ensembles. The network that scores also passes its trend input on, after its outputs.
+   */
   def module(outputs: Int, averaged: Boolean): Module = {
     val numbersInput = if (numbers > 0) Seq(Graph.inputNamed(NumbersInput)) else Nil
     val ids = encoding.tabled.zipWithIndex.map { case (column, at) =>

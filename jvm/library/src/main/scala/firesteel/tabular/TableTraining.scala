@@ -33,12 +33,16 @@ private[firesteel] final case class TrainingTable(
  * @param graph the network that scores with the solution's weights
  * @param drifts one for each target, or none if the model has no quantiles
  */
-private[firesteel] final case class TrainedEnsemble(graph: FlatGraph, solution: Solution, drifts: Seq[Option[Drift]]) {
+private[firesteel] final case class TrainedEnsemble(
+    graph: FlatGraph,
+    solution: Solution,
+    drifts: Seq[Option[Drift]]) {
 
   /** A sentence for the log with the validation metric of the best epoch, if there is one. */
   def validationNote: String = {
     val best = solution.epochs.filter(epoch => solution.bestEpoch.contains(epoch.number))
-    best.flatMap(_.validation).map(scores => f" Its validationMetric is ${scores.metric}%.4g.").mkString
+    best.flatMap(_.validation).map(scores =>
+      f" Its validationMetric is ${scores.metric}%.4g.").mkString
   }
 }
 
@@ -78,10 +82,18 @@ private[firesteel] final class TableTraining(
       case numbers: NumberGoal if numbers.quantilesEach > 0 && folds.validates =>
         val all = objective.rows(folds, table.rows, examples)(prepared(keepsTrendInput = true))
         val heldOut = objective.unseen(all.flatMap(_.toOption))
-        Some(Calibration.of(heldOut, members, trained, objective, numbers, folds.isForward, table.timeInput))
+        Some(Calibration.of(
+          heldOut,
+          members,
+          trained,
+          objective,
+          numbers,
+          folds.isForward,
+          table.timeInput))
       case _ => None
     }
-    val calibrated = calibration.fold(trained)(found => weights.adjusted(trained, found.adjustments))
+    val calibrated =
+      calibration.fold(trained)(found => weights.adjusted(trained, found.adjustments))
     // With forward folds the first member has not seen the latest rows, so the model leaves it out.
     val learned = if (folds.isForward) weights.withoutFirstMember(calibrated) else calibrated
     learned -> calibration.toSeq.flatMap(_.drifts)

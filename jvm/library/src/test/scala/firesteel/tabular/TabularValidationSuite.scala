@@ -90,8 +90,11 @@ class TabularValidationSuite extends SparkSuite {
   for (id <- Seq("concat('s', number) as shop", "number as shop", "income as area")) {
     test(s"shops with many rows, known by $id, get wide intervals only if they are new") {
       def sales(first: Int, count: Int, visits: Range) = people(first, count, visits).selectExpr(
-        Seq(id, "reading", "pmod(xxhash64(number), 100) / 10 + 3 * reading + " +
-          "pmod(xxhash64(visit, number, 2), 100) / 100 as label") ++
+        Seq(
+          id,
+          "reading",
+          "pmod(xxhash64(number), 100) / 10 + 3 * reading + " +
+            "pmod(xxhash64(visit, number, 2), 100) / 100 as label") ++
           Seq("band").filter(_ => id.contains("area")): _*)
       val estimator = regressor.setEnsembleSize(4).setQuantileProbabilities(Array(0.1, 0.9))
       val model = estimator.setMaxIter(5).fit(sales(0, 60, 0 until 110))

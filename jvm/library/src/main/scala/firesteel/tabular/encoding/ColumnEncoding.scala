@@ -5,26 +5,39 @@ import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.unsafe.types.UTF8String
 
 import firesteel.data.InvalidRow
-import firesteel.tabular.statistics.{CategoryKind, ColumnKind, FrequentCategories, NumberKind, NumbersReader, Spelling}
+import firesteel.tabular.statistics.{
+  CategoryKind,
+  ColumnKind,
+  FrequentCategories,
+  NumberKind,
+  NumbersReader,
+  Spelling
+}
 
-/** How one column of a table reaches the network. */
+/** How one column of a table is turned into inputs of the network. */
 private[firesteel] sealed trait ColumnEncoding extends Serializable {
   def name: String
   def kind: ColumnKind
 
-  /** How many places it gives, each of which the network embeds. */
+  /**
+   * How many places it gives. A place is a number's rank among the training rows, from 0 to 1,
+   * which the network embeds.
+   */
   def places: Int
 
-  /** How many values it gives that the network takes as they are. */
+  /** How many plain values it gives, which the network reads as they are. */
   def plain: Int
 
-  /** How many of its numbers a trend follows. */
+  /** How many values it gives to the trend input. */
   def trended: Int = 0
 }
 
 /**
- * One of a cell's numbers: its scale, unless it was constant, and whether it was ever missing.
+ * The encoding of one number in a cell: a column's only number, an element of a list, or a phase of
+ * a time.
  *
+ * @param scale None if the number was constant in training
+ * @param flagsMissing whether it was ever missing in training, and so has an input that says so
  * @param trendRange if a trend follows it, the range beyond which the network sees no change
  * @param isTrendOnly whether the trend alone reads it, and the network does not
  */
@@ -39,7 +52,11 @@ private[firesteel] final case class NumberPart(
   def inputScale: Option[NumberScale] = if (isTrendOnly) None else scale
 }
 
-/** @param isSized whether every list had as many numbers, which all must then have */
+/**
+ * The encoding of a column of numbers, times or lists of numbers.
+ *
+ * @param isSized whether all lists had one length in training, which every row must then have
+ */
 @JsonIgnoreProperties(value = Array("places", "plain", "trended", "periods"), allowGetters = true)
 private[firesteel] final case class NumberEncoding(
     name: String,
@@ -54,7 +71,10 @@ private[firesteel] final case class NumberEncoding(
   /** The cycles of a time. They are saved for the export to ONNX. */
   val periods: Seq[Double] = kind.periods
 
-  /** A missing number counts as the median. `cell` is null for a null. */
+  /**
+   * Writes the cell's places and plain values into `row`. A missing number counts as the median,
+   * and `cell` is null if the column is.
+   */
   def write(cell: Array[Double], row: Array[Double], firstPlace: Int, firstPlain: Int): Unit = {
     InvalidRow.unless(
       cell == null || !isSized || cell.length == parts.length,
@@ -100,16 +120,26 @@ private[firesteel] final case class NumberEncoding(
 }
 
 /**
- * Slot 0 is for all that is rare or new. Then come the `categories`, of which one may be null.
+ * The encoding of a column of categories, or of lists of them. Each value has a slot. Slot 0 is for
+ * all that are rare or new, and the `categories` follow from slot 1 on. One of them may be null.
  *
  * @param hasRare whether any training row had slot 0
- * @param hasTable whether a slot names a row of an embedding table, and not a plain value
- * @param position for a category inside a vector, where it lies
+ * @param hasTable whether a slot is looked up in an embedding, and not one-hot encoded
+ * @param position for a category inside a vector, its index there
  * @param matchesSpellings whether an unknown string may be another spelling of a known one
  * @param isEntity whether it names the rows' groups, and so chooses between two ensembles
  * @param isTrendOnly whether the slot goes to the trend, to choose a slope, and not to the network
  */
-@JsonIncludeProperties(Array("name", "kind", "categories", "hasRare", "hasTable", "position", "matchesSpellings", "isEntity", "isTrendOnly"))
+@JsonIncludeProperties(Array(
+  "name",
+  "kind",
+  "categories",
+  "hasRare",
+  "hasTable",
+  "position",
+  "matchesSpellings",
+  "isEntity",
+  "isTrendOnly"))
 private[firesteel] final case class CategoryEncoding(
     name: String,
     kind: CategoryKind,
@@ -123,13 +153,13 @@ private[firesteel] final case class CategoryEncoding(
     extends ColumnEncoding {
   private val nullSlot: Int = categories.indexOf(null) + 1
 
-  /** Weights that no row has trained would only add noise, so such a slot has no value. */
+  /** If no row had slot 0, its weights would stay untrained and only add noise, so it has no input. */
   private val firstSlot: Int = if (hasRare) 0 else 1
 
   @transient
   private lazy val slotOf: java.util.Map[UTF8String, Integer] = CategoryEncoding.slotsOf(categories)
 
-  /** Of several spellings, the most frequent wins. */
+  /** The slots by normalised spelling. Where categories share one, the most frequent wins. */
   @transient
   private lazy val slotOfSpelling: Map[String, Int] =
     categories.indices.reverse.filter(categories(_) != null)
@@ -142,7 +172,7 @@ private[firesteel] final case class CategoryEncoding(
   override def plain: Int = if (hasTable || isTrendOnly) 0 else slotCount - firstSlot
   override def trended: Int = if (isTrendOnly) 1 else 0
 
-  /** A cell's slots, as doubles, in which ids travel. */
+  /** The slots of a cell's values. They are doubles, as all values of an `Example` are. */
   def slots(row: InternalRow, position: Int, unseen: Option[UnseenCategories]): Array[Double] = {
     val all = slotsIn(row, position)
     if (unseen.nonEmpty) for (at <- all.indices) if (all(at) == 0) unseen.get.count()
@@ -161,7 +191,7 @@ private[firesteel] final case class CategoryEncoding(
       all
     }
 
-  /** A one for each of the slots, among zeros. */
+  /** One-hot encodes the `slots` into `row`, which must hold zeros. */
   def write(slots: Array[Double], row: Array[Double], firstPlain: Int): Unit = {
     var at = 0
     while (at < slots.length) {
@@ -183,14 +213,15 @@ private[firesteel] object CategoryEncoding {
   /** Maps each value but null to its position plus 1, in the form in which Spark holds strings. */
   private[encoding] def slotsOf(values: IndexedSeq[String]): java.util.Map[UTF8String, Integer] = {
     val slots = new java.util.HashMap[UTF8String, Integer](2 * values.length)
-    for (at <- values.indices if values(at) != null) slots.put(UTF8String.fromString(values(at)), at + 1)
+    for (at <- values.indices if values(at) != null)
+      slots.put(UTF8String.fromString(values(at)), at + 1)
     slots
   }
 }
 
 /**
- * Encodes a text as the mean of its terms' naive Bayes scores, which `Vocabulary` has counted. A term
- * that is not among the `terms` scores 0.
+ * Encodes a text as the mean of its terms' naive Bayes scores, which `Vocabulary` has counted. A
+ * term that is not among the `terms` scores 0.
  *
  * @param scores `width` scores for each term in turn
  * @param outOfFold the scores that the training rows of each fold read. A model does not keep them.

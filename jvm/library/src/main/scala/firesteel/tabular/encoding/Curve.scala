@@ -7,7 +7,8 @@ package firesteel.tabular.encoding
  * @param pieceSlopes the slope of each piece between two knots
  * @param explained the variance that the curve explains
  * @param isSignificant whether that is more than chance would explain
- * @param holdsInTails whether the outermost rows follow the curve's extension, and not its end values
+ * @param holdsInTails whether the outermost rows follow the curve's extension, and not its end
+ *   values
  */
 private final class CurveFit(
     values: Array[Double],
@@ -21,9 +22,9 @@ private final class CurveFit(
     extends TermFit(values)
 
 /**
- * The term of an [[AdditiveModel]] for one number. It is a straight line or, where that fits clearly
- * worse, straight pieces between the number's quartiles. The lowest and the highest hundredth of
- * the rows may be typing errors, so they do not shape it.
+ * The term of an [[AdditiveModel]] for one number. It is a straight line or, where that fits
+ * clearly worse, straight pieces between the number's quartiles. The lowest and the highest
+ * hundredth of the rows may be typing errors, so they do not shape it.
  */
 private final class Curve private (values: Array[Double], knots: Array[Double])
     extends AdditiveTerm {
@@ -69,7 +70,8 @@ private final class Curve private (values: Array[Double], knots: Array[Double])
     for (row <- values.indices) {
       result(row) = shape(values(row), row)
       if (!isInner(values(row))) {
-        gainInTails += (result(row) - clamped(row)) * (2 * targets(row) - result(row) - clamped(row))
+        gainInTails += (result(row) - clamped(row)) * (2 * targets(row) - result(row) - clamped(
+          row))
       }
     }
     val holdsInTails = gainInTails >= -byChance
@@ -123,7 +125,10 @@ private object Curve {
   /** A sum of squares that noise alone seldom reaches, in units of its variance. */
   private val Significant: Double = 16
 
-  /** None where nearly all `values` are one of two, unless those are years. They have no NaN. */
+  /**
+   * A curve over `values`, which must not hold NaN. There is none if nearly all rows have one of
+   * two values, unless those are years.
+   */
   def over(values: Array[Double]): Option[Curve] = {
     val sorted = values.clone()
     java.util.Arrays.sort(sorted)

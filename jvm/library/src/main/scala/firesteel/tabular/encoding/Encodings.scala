@@ -3,7 +3,19 @@ package firesteel.tabular.encoding
 import org.apache.spark.sql.{Column, Dataset}
 
 import firesteel.Messages
-import firesteel.tabular.statistics.{CategoryKind, CategorySurvey, ColumnKind, Counted, CountedTerms, Feature, FrequentCategories, NumberKind, NumberSurvey, TableColumn, Vocabulary}
+import firesteel.tabular.statistics.{
+  CategoryKind,
+  CategorySurvey,
+  ColumnKind,
+  ValueCount,
+  CountedTerms,
+  Feature,
+  FrequentCategories,
+  NumberKind,
+  NumberSurvey,
+  TableColumn,
+  Vocabulary
+}
 
 /**
  * Decides how each column is encoded. It makes the second pass over the table, which counts the
@@ -19,7 +31,7 @@ private[firesteel] final class Encodings(labelled: Dataset[_], analysis: TableAn
   /** A category or a term that is in fewer rows counts as rare. */
   private val leastCount = if (analysis.rows < 1000) 2 else 3
 
-  private lazy val frequent: Map[TableColumn, Seq[Counted]] = {
+  private lazy val frequent: Map[TableColumn, Seq[ValueCount]] = {
     val categorical = columns.filter { column =>
       column.kind.isInstanceOf[CategoryKind] && column.kind != ColumnKind.Prose
     }
@@ -120,7 +132,7 @@ private[firesteel] final class Encodings(labelled: Dataset[_], analysis: TableAn
   /** @param items how many values the column has in all, counting each element of a list */
   private def categories(
       column: TableColumn,
-      counted: Seq[Counted],
+      counted: Seq[ValueCount],
       items: Long): Option[CategoryEncoding] = {
     // Different bytes that are no valid UTF-8 may have become one string.
     val values = counted.map(_.value).distinct.toVector
@@ -128,7 +140,10 @@ private[firesteel] final class Encodings(labelled: Dataset[_], analysis: TableAn
     val isInformative = values.length > 1 || (values.nonEmpty && (hasRare || column.kind.isList))
     val isEntity = analysis.entityId.contains(column)
     val encoding = slots(column, values)
-      .copy(hasRare = hasRare, hasTable = values.length > MaxOneHot || isEntity, isEntity = isEntity)
+      .copy(
+        hasRare = hasRare,
+        hasTable = values.length > MaxOneHot || isEntity,
+        isEntity = isEntity)
     Some(encoding).filter(_ => isInformative)
   }
 

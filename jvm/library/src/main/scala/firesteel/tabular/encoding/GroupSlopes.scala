@@ -56,7 +56,8 @@ private final class GroupSlopes(values: Array[Double], val groups: RowGroups) ex
       }
     }
     val variance = if (agreement > 0) agreement / weights else 0
-    val wandering = if (agreement > 0) ((wholeSquares - sampling) / weights - variance).max(0) else 0
+    val wandering =
+      if (agreement > 0) ((wholeSquares - sampling) / weights - variance).max(0) else 0
     val (offsets, errors) = (new Array[Double](groups.count), new Array[Double](groups.count))
     var gain = 0.0
     for (group <- offsets.indices if variance > 0) {

@@ -7,20 +7,27 @@ import com.fasterxml.jackson.annotation.JsonIgnore
 import firesteel.tabular.statistics.{Buckets, NumbersReader}
 
 /**
- * The two ways in which a network sees a number: by its size, and by its place among the others.
+ * The two ways in which the network sees a number: by its scaled size, and by its place, which is
+ * its rank among the training rows.
  *
- * @param knots rising values, which lie evenly from place 0 to place 1; none without an embedding
+ * @param spread the interquartile range or, where that is 0, the whole range
+ * @param knots rising values whose places are evenly spaced from 0 to 1. There are none if the
+ *   number is not embedded.
  */
-private[firesteel] final case class NumberScale(median: Double, spread: Double, knots: Array[Double]) {
+private[firesteel] final case class NumberScale(
+    median: Double,
+    spread: Double,
+    knots: Array[Double]) {
   @JsonIgnore
   def isEmbedded: Boolean = knots.nonEmpty
 
-  /** Its distance from the median, bent smoothly to stay within 3. */
+  /** The distance from the median in units of `spread`, squashed smoothly to stay within ±3. */
   def size(value: Double): Double = {
     val distance = NumbersReader.bounded((value - median) / spread)
     distance / math.sqrt(1 + distance * distance / 9)
   }
 
+  /** The value's rank from 0 to 1, interpolated between the knots. */
   def place(value: Double): Double = {
     val last = knots.length - 1
     if (value <= knots(0)) 0.0
@@ -37,7 +44,10 @@ private[firesteel] final case class NumberScale(median: Double, spread: Double, 
 private[firesteel] final case class NumberRange(least: Double, greatest: Double) {
   def nearest(value: Double): Double = math.max(least, math.min(greatest, value))
 
-  /** From 0 to 1 inside. A trend ends ten ranges away, where a value is most likely an error. */
+  /**
+   * Scales the range to run from 0 to 1. The result stops ten ranges away, where a value is most
+   * likely an error.
+   */
   def place(value: Double): Double =
     math.max(-10.0, math.min(11.0, (value - least) / (greatest - least)))
 }
@@ -48,7 +58,7 @@ private[firesteel] object NumberRange {
 
 private[firesteel] object NumberScale {
 
-  /** None for a constant. */
+  /** The scale of a number with this distribution, or None if it is constant. */
   def of(buckets: Buckets, maxKnots: Int): Option[NumberScale] =
     if (!buckets.varies) None
     else {
@@ -60,7 +70,10 @@ private[firesteel] object NumberScale {
       Some(NumberScale(buckets.quantile(0.5), spread, kept))
     }
 
-  /** A value that many rows share counts for less, so that it leaves knots for the rest. */
+  /**
+   * The quantiles that serve as knots. A value that many rows share counts for less, so that it
+   * leaves knots for the other values.
+   */
   private def knotsOf(buckets: Buckets, count: Int): Array[Double] = {
     val ends = (buckets.lows ++ buckets.highs).distinct
     if (ends.length <= count) ends.sorted(Rising)

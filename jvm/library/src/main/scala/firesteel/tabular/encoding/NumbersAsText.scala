@@ -2,14 +2,21 @@ package firesteel.tabular.encoding
 
 import firesteel.Messages
 import firesteel.data.ResolvedColumn
-import firesteel.tabular.statistics.{CategorySurvey, Similarity, StringFormat, StringFormats, TableColumn}
+import firesteel.tabular.statistics.{
+  CategorySurvey,
+  Similarity,
+  StringFormat,
+  StringFormats,
+  TableColumn
+}
 
 /** Refuses numbers and times that arrive as strings, since as categories they lose their order. */
 private[firesteel] object NumbersAsText {
 
-  /** So few values, each in several rows, lose nothing as categories. */
+  /** A column with this few values, each in several rows, loses nothing if it is read as categories. */
   private val FewValues: Int = 16
 
+  /** The advice for a column of strings that must be numbers. */
   def fix(example: ResolvedColumn): String =
     s"Cast with try_cast(${example.reference} AS DOUBLE), or read the file with inferSchema."
 
@@ -40,8 +47,8 @@ private[firesteel] object NumbersAsText {
   }
 
   /**
-   * Digits may be ids or postcodes. They are amounts if the label follows their order, or if words
-   * among them explain why the column is one of strings.
+   * Whether strings of digits are ids or postcodes, and not amounts. They are amounts if the label
+   * follows their order, or if a few words among them explain why the column is one of strings.
    */
   private def areCodes(values: Seq[String], alike: => Similarity): Boolean =
     values.exists(_.matches("""0\d+""")) || {

@@ -53,7 +53,8 @@ private object ShortSeason {
     val inverse =
       new SingularValueDecomposition(terms.multiply(terms.transpose)).getSolver.getInverse
     val weights = inverse.operate(terms.operate(targets))
-    val residuals = new ArrayRealVector(targets).subtract(new ArrayRealVector(terms.preMultiply(weights)))
+    val residuals =
+      new ArrayRealVector(targets).subtract(new ArrayRealVector(terms.preMultiply(weights)))
     val noise = residuals.dotProduct(residuals) / targets.length
     Fit(weights(1), math.sqrt(noise * inverse.getEntry(1, 1)), residuals.toArray)
   }

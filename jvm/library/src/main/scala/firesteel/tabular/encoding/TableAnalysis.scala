@@ -1,6 +1,24 @@
 package firesteel.tabular.encoding
 
-import firesteel.tabular.statistics.{CategoryKind, CategorySurvey, ColumnKind, ColumnSurvey, Entity, EntitySearch, Estimate, Feature, LabelLeaks, LabelSimilarity, PanelSearch, RowGroups, RowSample, Spelling, TableColumn, TableSurvey, Terms}
+import firesteel.tabular.statistics.{
+  CategoryKind,
+  CategorySurvey,
+  ColumnKind,
+  ColumnSurvey,
+  Entity,
+  EntitySearch,
+  Estimate,
+  Feature,
+  LabelLeaks,
+  LabelSimilarity,
+  PanelSearch,
+  RowGroups,
+  RowSample,
+  Spelling,
+  TableColumn,
+  TableSurvey,
+  Terms
+}
 
 /**
  * Which decisions the user's params leave to the fit, and the columns that they name.
@@ -85,7 +103,8 @@ private[firesteel] final class TableAnalysis(
     val overall = times.map(time => time -> similarity.of(time.groups).autocorrelation)
     strongest(overall.filter(_._2.exceeds(0.1))).orElse(strongest(for {
       time <- times.take(4)
-      series <- sample.features.filter(one => !one.isNumber && one.groups.count <= sample.size / 30).take(8)
+      series <-
+        sample.features.filter(one => !one.isNumber && one.groups.count <= sample.size / 30).take(8)
       within <- similarity.driftWithin(series, time)
     } yield time -> within))
   }

@@ -14,9 +14,13 @@ import firesteel.tabular.statistics.{NumberKind, NumbersReader, TableColumn}
 import firesteel.task.Shipped
 
 /**
- * How a table's row becomes the network's inputs. One input has every column's places and then
- * every column's plain values. Each column with an embedding table has an input of its own, and the
- * numbers that a trend follows share another. Columns that told nothing in training are left out.
+ * How a table's row becomes the network's inputs, of which there are three kinds:
+ *
+ *   - `numbers` has every column's places, and then every column's plain values.
+ *   - `ids0`, `ids1` and so on each have the slots of one column that has an embedding.
+ *   - `trend` has the numbers and the slots that a regressor's [[Trend]] reads.
+ *
+ * A column may have several encodings. One that told nothing in training has none.
  */
 private[firesteel] final case class TableEncoding(columns: IndexedSeq[ColumnEncoding]) {
   import TableEncoding._
@@ -40,7 +44,10 @@ private[firesteel] final case class TableEncoding(columns: IndexedSeq[ColumnEnco
   @transient
   private var shipped: (SparkContext, Shipped[TableEncoding]) = _
 
-  /** Where the values of the column at this index lie, by input. No positions mean all of it. */
+  /**
+   * For the encoding at this index, the positions of its values in each input. An empty list stands
+   * for the whole input.
+   */
   def spansOf(column: Int): Map[String, Seq[Int]] = {
     def span(firsts: Array[Int]): Seq[Int] = firsts(column) until firsts(column + 1)
     columns(column) match {
@@ -52,7 +59,10 @@ private[firesteel] final case class TableEncoding(columns: IndexedSeq[ColumnEnco
     }
   }
 
-  /** It refuses a column that is missing, or of another kind than in training. */
+  /**
+   * Finds each encoding's column. It refuses one that is missing, or of another kind than in
+   * training.
+   */
   def find(schema: StructType): IndexedSeq[TableColumn] = columns.map { column =>
     val position = column match {
       case category: CategoryEncoding => category.position
@@ -85,7 +95,8 @@ private[firesteel] final case class TableEncoding(columns: IndexedSeq[ColumnEnco
     val encoding = broadcast(context)
     val spans = columns.indices.map(spansOf)
     def counter(at: Int): Option[UnseenCategories] = columns(at) match {
-      case category: CategoryEncoding if countsUnseen && !category.isProse && !category.isTrendOnly =>
+      case category: CategoryEncoding
+          if countsUnseen && !category.isProse && !category.isTrendOnly =>
         Some(new UnseenCategories(category.name, context))
       case _ => None
     }
@@ -145,7 +156,7 @@ private[firesteel] final case class TableEncoding(columns: IndexedSeq[ColumnEnco
     row
   }
 
-  /** A vocabulary may be large, so executors get it once for all of a model's jobs. */
+  /** A vocabulary may be large, so the executors get the encoding once for all of a model's jobs. */
   private def broadcast(context: SparkContext): Shipped[TableEncoding] = synchronized {
     if (shipped == null || (shipped._1 ne context)) {
       shipped = context -> Shipped.from(context, copy())
@@ -161,13 +172,20 @@ private[firesteel] object TableEncoding {
   def idsInput(table: Int): String = s"ids$table"
 }
 
-/** The cells of a struct: each one's column, its reader or null for a category, and its counter. */
+/**
+ * Describes the fields of the struct that feeds one input.
+ *
+ * @param columns the index of each field's encoding
+ * @param readers the reader of each field of numbers, and null for other fields
+ * @param unseen the counter of each field's unseen categories, if they are counted
+ */
 private final class RowCells(
     val columns: Array[Int],
     val readers: Array[NumbersReader],
     val unseen: Array[Option[UnseenCategories]])
     extends Serializable
 
+/** Reads the input of one column that has an embedding. */
 private final class SlotsReader(
     shipped: Shipped[TableEncoding],
     column: Int,
@@ -180,12 +198,13 @@ private final class SlotsReader(
     Vectors.dense(encoding.slots(row, position, unseen))
 }
 
+/** Reads the input `numbers` or, with `isTrend`, the trend input. */
 private final class CellsReader(shipped: Shipped[TableEncoding], cells: RowCells, isTrend: Boolean)
     extends Reader {
   @transient
   private lazy val encoding = shipped.value
 
-  /** The optimiser tries expressions on nulls. */
+  /** The struct is null only when Spark's optimiser tries the expression on nulls. */
   override def apply(row: InternalRow, position: Int): Vector = {
     InvalidRow.unless(!row.isNullAt(position), "The row is null.")
     val struct = row.getStruct(position, cells.columns.length)

@@ -7,21 +7,28 @@ import org.apache.spark.sql.catalyst.CatalystTypeConverters
 import org.apache.spark.sql.types.{ArrayType, DataType}
 
 import firesteel.data.{InvalidRow, Reader, ResolvedColumn, Source}
-import firesteel.tabular.statistics.{CategoryKind, ClassSurvey, ColumnKind, NumberKind, NumbersReader}
+import firesteel.tabular.statistics.{
+  CategoryKind,
+  ClassSurvey,
+  ColumnKind,
+  NumberKind,
+  NumbersReader
+}
 
-/** What a table's label was found to be, and how it reaches the loss. */
+/** Describes a model's label as training found it, and reads that label from a row. */
 private[firesteel] sealed trait Target extends Serializable {
 
-  /** It gives a row's class index, its flags, or its numbers in their own unit. */
+  /** Reads a row's class index, its 0 or 1 for each label, or its numbers in their own unit. */
   def source(label: ResolvedColumn): Source
 }
 
+/** The label of a classifier. */
 private[firesteel] sealed trait ClassTarget extends Target {
 
-  /** The label's own. */
+  /** The Spark type of the label column. */
   def dataType: DataType
 
-  /** How common each class or label was. */
+  /** The share of the training rows that had each class or label. */
   def shares: IndexedSeq[Double]
 
   /** Whether the classes are whole numbers that stand for themselves in `prediction`. */
@@ -30,11 +37,17 @@ private[firesteel] sealed trait ClassTarget extends Target {
   /** Turns a decision into a value of `dataType`. */
   def labelOf: Array[Double] => Any
 
-  /** A param's value for each class, given those or one for each position of `probability`. */
+  /**
+   * Picks a param's value for each class. The user may give one for each class, or one for each
+   * position of `probability`.
+   */
   def perClass(values: Seq[Double]): Seq[Double] = values
 }
 
-/** One class for each row. `names` are the classes as `kind` reads them, in their own order. */
+/**
+ * A label with one class for each row. `names` are the sorted classes, as the strings that `kind`
+ * reads.
+ */
 private[firesteel] final case class Classes(
     kind: CategoryKind,
     dataType: DataType,
@@ -43,7 +56,7 @@ private[firesteel] final case class Classes(
     override val predictsNumbers: Boolean = false)
     extends ClassTarget {
 
-  /** What `prediction` has for each class. */
+  /** The value of the `prediction` column for each class. */
   def predictions: IndexedSeq[Double] =
     if (predictsNumbers) names.map(_.toDouble) else names.indices.map(_.toDouble)
 
@@ -58,7 +71,7 @@ private[firesteel] final case class Classes(
   def listed: IndexedSeq[String] =
     if (positions == names.indices) names else (0 to positions.last).map(_.toString)
 
-  /** Those, in the label's own type. */
+  /** The `listed` names, in the label's own type. */
   def labels: IndexedSeq[Any] = listed.map(Target.typed(_, dataType))
 
   override def perClass(values: Seq[Double]): Seq[Double] =
@@ -84,7 +97,7 @@ private[firesteel] final case class Classes(
   }
 }
 
-/** Several labels for each row, each 0 or 1. */
+/** A label of multi-label classification: a list with a 0 or a 1 for each label. */
 private[firesteel] final case class Flags(
     dataType: DataType,
     shares: IndexedSeq[Double],
@@ -102,10 +115,12 @@ private[firesteel] final case class Flags(
 }
 
 /**
- * One target's least and greatest label, and how its labels reach the losses.
+ * One target of a regressor, and the transforms between its labels and the network's scores.
  *
- * @param mean with `deviation`, makes a detrended label the standard score that `squaredError` sees
- * @param warp makes it what the losses of the median and of other quantiles see
+ * @param mean with `deviation`, standardises a detrended label for `squaredError`
+ * @param least the least label in training, as `greatest` is the greatest
+ * @param warp transforms a detrended label for the losses of the median and of other quantiles
+ * @param drift widens the quantiles outside the period of training
  */
 private[firesteel] final case class Quantity(
     mean: Double,
@@ -122,9 +137,10 @@ private[firesteel] final case class Quantity(
   def fromWarped(score: Double): Double = warp.fold(fromStandard(score))(_.inverse(score))
 
   /**
-   * Where no trend applies, a prediction stays among the labels that were seen.
+   * Adds the trend back to a `detrended` value. Where no trend applies, the result stays within the
+   * range of the training labels.
    *
-   * @param deviations how many of the trend's standard deviations to add
+   * @param deviations how many standard errors of the trend to add, as a quantile needs
    */
   def restored(detrended: Double, at: TrendValue, deviations: Double = 0): Double = {
     val value = trend.restored(detrended, at.level)
@@ -134,9 +150,10 @@ private[firesteel] final case class Quantity(
 }
 
 /**
- * One number for each row, or a list of several. Each also has quantiles at the `levels`.
+ * The label of a regressor: one number for each row, or a list of several.
  *
- * @param isPointWarped whether the prediction itself is a warped score, as a median may be
+ * @param levels the probabilities of the quantiles that are predicted for each target
+ * @param isPointWarped whether the prediction itself is learned as a warped score, as a median is
  */
 private[firesteel] final case class Quantities(
     isList: Boolean,

@@ -8,9 +8,19 @@ import org.apache.spark.sql.types._
 
 import firesteel.Messages
 import firesteel.data.{ResolvedColumn, Source}
-import firesteel.tabular.statistics.{Buckets, CategoryKind, ClassSurvey, ColumnKind, ColumnSurvey, NumbersReader, NumberSurvey, Spelling, TableColumn}
+import firesteel.tabular.statistics.{
+  Buckets,
+  CategoryKind,
+  ClassSurvey,
+  ColumnKind,
+  ColumnSurvey,
+  NumbersReader,
+  NumberSurvey,
+  Spelling,
+  TableColumn
+}
 
-/** Finds what a label is, and refuses one from which nothing can be learned. */
+/** Builds the [[Target]] of a label column, and refuses a label from which nothing can be learned. */
 private[firesteel] object Targets {
   def ofClassifier(label: ResolvedColumn): TableColumn = {
     val kind = label.dataType match {
@@ -35,17 +45,17 @@ private[firesteel] object Targets {
     TableColumn(label, if (isList) ColumnKind.NumberList else ColumnKind.Number)
   }
 
-  /** Whether a row has a whole label, as [[TableSurvey]] decides it. */
+  /** Whether a row has a complete label. It must agree with how `TableSurvey` decides that. */
   def isPresent(label: TableColumn): Column = {
     def isFinite(number: Column): Column =
       coalesce(abs(number) < Double.PositiveInfinity, lit(false))
-    val own = label.selected
+    val values = label.selected
     label.kind match {
-      case _: CategoryKind => own.isNotNull
-      case ColumnKind.Number => isFinite(own)
+      case _: CategoryKind => values.isNotNull
+      case ColumnKind.Number => isFinite(values)
       case _ if label.found.dataType == VectorType =>
-        when(own.isNotNull, forall(vector_to_array(own), isFinite(_)))
-      case _ => forall(own, isFinite(_))
+        when(values.isNotNull, forall(vector_to_array(values), isFinite(_)))
+      case _ => forall(values, isFinite(_))
     }
   }
 
@@ -53,7 +63,7 @@ private[firesteel] object Targets {
     case counted: ClassSurvey => oneOf(label, counted)
     case _ =>
       val all = listed(label, survey)
-      for (own <- all; value <- own.lows ++ own.highs) {
+      for (flag <- all; value <- flag.lows ++ flag.highs) {
         require(
           value == 0 || value == 1,
           s"The labelCol '${label.found.name}' has the value $value in a list. Give each row a 0 " +
@@ -62,7 +72,11 @@ private[firesteel] object Targets {
       Flags(label.found.dataType, all.map(_.mean))
   }
 
-  /** `warps` says whether medians and other quantiles are learned as warped scores. */
+  /**
+   * Describes a regressor's label.
+   *
+   * @param warps whether medians and other quantiles are learned as warped scores
+   */
   def quantities(
       label: TableColumn,
       survey: ColumnSurvey,
@@ -75,7 +89,7 @@ private[firesteel] object Targets {
         all.least.abs.max(all.greatest.abs) < NumbersReader.Largest,
         s"The labelCol '${label.found.name}' reaches ${NumbersReader.Largest}. Scale it down.")
       val detrended = trends.detrended.lift(at).flatten.getOrElse(all)
-      // What a perfect line leaves is only rounding.
+      // A perfect line leaves only rounding error, which must not be scaled up.
       val deviation = detrended.deviation.max(1e-3 * all.deviation)
       val needsWarp = warps && (predictsMedian || levels.nonEmpty)
       val leastRange = if (detrended eq all) 0 else 1e-3 * (all.quantile(0.75) - all.quantile(0.25))
@@ -117,7 +131,10 @@ private[firesteel] object Targets {
     Classes(kind, label.found.dataType, names, shares, predictsNumbers = kind == ColumnKind.Code)
   }
 
-  /** Single letters that differ in case alone are classes of their own. */
+  /**
+   * Refuses one class in several spellings, and a class that looks like a missing value. Single
+   * letters that differ only in case are different classes.
+   */
   private def checkSpellings(column: String, names: Seq[String]): Unit = {
     val alike = names.groupBy(Spelling.normalised).values.toSeq.sortBy(_.head)
       .filter(spellings => spellings.length > 1 && spellings.exists(_.length != 1))

@@ -98,8 +98,8 @@ private[firesteel] final case class Trend(
     else math.max(value, 0.0) * (if (beyond > 0) 1 + beyond else 1 / (1 - beyond)))
 
   /**
-   * Cuts the trend off where the `detrended` prediction meets the floor or the ceiling. Otherwise it
-   * would push the whole interval against that limit, and leave it no width.
+   * Cuts the trend off where the `detrended` prediction meets the floor or the ceiling. Otherwise
+   * it would push the whole interval against that limit, and leave it no width.
    */
   def stopped(at: TrendValue, detrended: Double): TrendValue =
     if (isRelative) at
@@ -117,8 +117,8 @@ private[firesteel] object Trend {
 
 /**
  * How much wider a target's intervals get outside the period of training, because the label drifts.
- * At a distance d from that period, a quantile's score moves by `width` × d^`power` times its level's
- * normal score.
+ * At a distance d from that period, a quantile's score moves by `width` × d^`power` times its
+ * level's normal score.
  *
  * @param input where the trend input holds the row's time
  * @param power 0.5 for a label that wanders ever further, and 0 for one that stays near its level

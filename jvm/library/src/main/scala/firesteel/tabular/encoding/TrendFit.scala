@@ -1,5 +1,7 @@
 package firesteel.tabular.encoding
 
+import scala.annotation.tailrec
+
 import firesteel.tabular.statistics.{Buckets, Feature, NumberKind, RowGroups}
 
 /**
@@ -8,12 +10,14 @@ import firesteel.tabular.statistics.{Buckets, Feature, NumberKind, RowGroups}
  * @param shape a trend without slopes, which says whether it is relative and where it stops
  * @param byCategory for a number and a category, the slopes of that category's groups of rows
  * @param seasonal the times whose whole effect is a line and a season
+ * @param rows the sampled rows that were fitted
  */
 private final case class TargetTrend(
     shape: Trend = Trend.Flat,
     slopes: Map[Feature, Slopes] = Map.empty,
     byCategory: Seq[(Feature, Feature, GroupSlopesFit)] = Nil,
-    seasonal: Set[Feature] = Set.empty)
+    seasonal: Set[Feature] = Set.empty,
+    rows: Array[Int] = Array.emptyIntArray)
 
 /**
  * Finds the slopes with which a label continues beyond each number's training range, by fitting an
@@ -29,7 +33,7 @@ private final class TrendFit(
   import TrendFit._
 
   /** The rows to fit, without labels so far from all others that they would decide every slope. */
-  val rows: Array[Int] = {
+  private val rows: Array[Int] = {
     val needsAll = features.exists(_.isNumber) && categories.exists(_.groups.count > MaxRows / 16)
     val some = if (needsAll) allLabels else allLabels.take(MaxRows)
     val sorted = some.clone()
@@ -119,7 +123,7 @@ private final class TrendFit(
 
     def noise: Double = model.noise
 
-    @scala.annotation.tailrec
+    @tailrec
     private def withSlopes(
         taken: Seq[(Feature, Feature, GroupSlopes)],
         current: AdditiveModel): (Seq[(Feature, Feature, GroupSlopes)], AdditiveModel) = {
@@ -155,7 +159,7 @@ private final class TrendFit(
       val byCategory = sloped.zip(model.fits.drop(commonTerms.length)).collect {
         case ((number, category, _), fit: GroupSlopesFit) => (number, category, fit)
       }
-      TargetTrend(shape, ofCurves.toMap ++ ofSeasons, byCategory, ofSeasons.keySet)
+      TargetTrend(shape, ofCurves.toMap ++ ofSeasons, byCategory, ofSeasons.keySet, rows)
     }
 
     private def trendBesideShortSeason(time: Feature, curve: CurveFit): Option[Slopes] = {

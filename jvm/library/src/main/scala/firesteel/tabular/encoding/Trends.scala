@@ -1,6 +1,15 @@
 package firesteel.tabular.encoding
 
-import firesteel.tabular.statistics.{Buckets, CategorySurvey, Feature, Histogram, RowGroups, RowSample}
+import java.lang.Double.doubleToLongBits
+
+import firesteel.tabular.statistics.{
+  Buckets,
+  CategorySurvey,
+  Feature,
+  Histogram,
+  RowGroups,
+  RowSample
+}
 
 /**
  * The trends of all of a table's targets, and what they need of the encoding.
@@ -33,22 +42,22 @@ private[firesteel] object Trends {
       isTime: Feature => Boolean,
       required: Option[Feature]): Trends = {
     val candidates = sample.features.sortBy(!isTime(_)).take(MaxFeatures)
-    val fits = sample.labels.map(new TrendFit(candidates, frequent.keySet, _, isTime))
-    val results = fits.map(_.result)
+    val results = sample.labels.map(new TrendFit(candidates, frequent.keySet, _, isTime).result)
     val pairs = results.flatMap(_.byCategory)
     val used = (results.flatMap(_.slopes.keys) ++ pairs.map(_._1) ++ pairs.map(_._2)).toSet
     val features = sample.features.filter(used ++ required)
 
-    // The sample holds the digests of categories, and not their strings.
+    // The sample holds digests of categories. Null's is NaN, so they are compared by their bits.
+    def bitsOf(category: String): Long = doubleToLongBits(CategorySurvey.digestOf(category))
     val categories = features.filterNot(_.isNumber).map { feature =>
-      val sampled = feature.values.map(Double.box).toSet
-      feature -> frequent(feature).filter(value => sampled(CategorySurvey.digestOf(value))).toVector
+      val sampled = feature.values.map(doubleToLongBits).toSet
+      feature -> frequent(feature).filter(value => sampled(bitsOf(value))).toVector
     }.toMap
     val inputs = features.map { feature =>
-      categories.get(feature).fold(feature.filled.map(NumberRange.of(feature.buckets.get).place)) {
-        values =>
-          val slotOf = values.map(value => CategorySurvey.digestOf(value).toString).zipWithIndex.toMap
-          feature.values.map(digest => slotOf.getOrElse(digest.toString, -1) + 1.0)
+      if (feature.isNumber) feature.filled.map(NumberRange.of(feature.buckets.get).place)
+      else {
+        val indexOf = categories(feature).map(bitsOf).zipWithIndex.toMap
+        feature.values.map(digest => indexOf.getOrElse(doubleToLongBits(digest), -1) + 1.0)
       }
     }
 
@@ -63,10 +72,10 @@ private[firesteel] object Trends {
       }
       CategorySlopes(input, offsets, errors, isInside = isTime(number))
     }
-    val each = fits.zip(results).map { case (fit, result) =>
+    val each = results.map { result =>
       result.shape.copy(slopes = features.map { feature =>
         val byCategory = result.byCategory.collect { case (`feature`, category, slopes) =>
-          bySlot(fit.rows, feature, category, slopes)
+          bySlot(result.rows, feature, category, slopes)
         }
         result.slopes.getOrElse(feature, Slopes()).copy(byCategory = byCategory.toVector)
       })

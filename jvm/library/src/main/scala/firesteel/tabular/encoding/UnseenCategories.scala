@@ -5,8 +5,8 @@ import org.apache.spark.{SparkContext, TaskContext}
 import org.slf4j.LoggerFactory
 
 /**
- * Counts the values of a column that the model has no slot for: in the Spark UI, and in the log as
- * each task ends. Each task has a copy of its own.
+ * Counts the values of a column that the model has no slot for. The total is shown in the Spark UI,
+ * and each task, which has its own copy of this object, logs its count when it ends.
  */
 private[firesteel] final class UnseenCategories(column: String, context: SparkContext)
     extends Serializable {

@@ -5,8 +5,9 @@ import org.apache.commons.math3.util.FastMath.asinh
 import firesteel.tabular.statistics.{Buckets, NumbersReader}
 
 /**
- * A rising transform of a label: linear within `width` of `origin`, logarithmic beyond, and then
- * standardised. It keeps medians and other quantiles, so outliers and skew cannot swamp those.
+ * A robust transform of a label: the inverse hyperbolic sine, which is linear within `width` of
+ * `origin` and logarithmic beyond, followed by standardisation. It is monotonic, so it keeps
+ * medians and other quantiles, while outliers and skew can no longer dominate their loss.
  */
 private[firesteel] final case class Warp(
     origin: Double,
@@ -26,13 +27,14 @@ private[firesteel] object Warp {
   private val MaxScore: Double = 1e4
   private val MaxExponent: Double = 300
 
-  /** The gain in log likelihood for each row that a curved transform must bring. */
+  /** A curved transform must raise the mean log likelihood by this much to beat a straight one. */
   private val MinGain: Double = 0.1
 
   /**
-   * The one that makes the labels most nearly normal. The outer hundredths play no part.
+   * Chooses the transform that makes the labels most nearly normal. The lowest and the highest
+   * hundredth of them play no part.
    *
-   * @param leastRange differences below this are only rounding
+   * @param leastRange a range of labels below this is taken for rounding error
    */
   def of(labels: Buckets, leastRange: Double): Warp = {
     val weights = labels.counts.map(_.toDouble)
@@ -61,7 +63,10 @@ private[firesteel] object Warp {
     Warp(origin, width, mean, math.sqrt(variance))
   }
 
-  /** The mean logarithm of its slope, which is what varies of a standard score's likelihood. */
+  /**
+   * The mean logarithm of the transform's slope. The scores are standardised, so this is the only
+   * part of their normal log likelihood that differs between transforms.
+   */
   private def likelihood(points: Array[Double])(warp: Warp): Double =
     -points.map { point =>
       math.log(warp.deviation * math.hypot(warp.width, point - warp.origin))

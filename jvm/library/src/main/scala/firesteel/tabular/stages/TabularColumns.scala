@@ -14,7 +14,7 @@ import firesteel.tabular.statistics.{ColumnKind, DigitDates, InputChoice, TableC
 /** Finds the columns that a tabular estimator's params name, and surveys them. */
 private[firesteel] trait TabularColumns[E] extends Solving[E] with TabularParams {
 
-  /** It refuses a type that this estimator cannot predict. */
+  /** Decides how the label is read, and refuses a type that this estimator cannot predict. */
   private[firesteel] def labelOf(found: ResolvedColumn): TableColumn
 
   private[firesteel] final def labelIn(schema: StructType): TableColumn =
@@ -52,6 +52,7 @@ private[firesteel] trait TabularColumns[E] extends Solving[E] with TabularParams
   private def categoricalIn(schema: StructType): Set[Seq[String]] =
     $(categoricalCols).flatMap(Columns.search(schema, _)).map(_.path).toSet
 
+  /** Leaves out a cross-validation's fold column, unless the user has named the inputs. */
   private[firesteel] final def withoutFolds(
       columns: IndexedSeq[TableColumn],
       asFormat2: Boolean): IndexedSeq[TableColumn] = {
@@ -65,7 +66,10 @@ private[firesteel] trait TabularColumns[E] extends Solving[E] with TabularParams
     }
   }
 
-  /** It surveys again if some numbers turn out to be dates. */
+  /**
+   * Makes the first pass over the table. If some numbers turn out to be dates, it surveys again
+   * with them as dates.
+   */
   private[firesteel] final def surveyed(
       table: DataFrame,
       label: TableColumn,
@@ -82,7 +86,9 @@ private[firesteel] trait TabularColumns[E] extends Solving[E] with TabularParams
     else surveyed(table, label, dated, asFormat2)
   }
 
-  private[firesteel] final def openChoices(schema: StructType, predictsSpread: Boolean): OpenChoices = OpenChoices(
+  private[firesteel] final def openChoices(
+      schema: StructType,
+      predictsSpread: Boolean): OpenChoices = OpenChoices(
     inputs = !isSet(inputCols),
     texts = !isSet(textCols),
     split = $(validationSplit) == "auto" &&

@@ -15,8 +15,11 @@ import firesteel.tabular.stages.{TabularColumns, TabularParams}
 import firesteel.tabular.statistics.{ColumnKind, ColumnSurvey, TableColumn}
 import firesteel.task.NetworkSpec
 
-
-/** Trains an ensemble on a table's own columns, with settings that follow from its size. */
+/**
+ * The base of [[TabularClassifier]] and [[TabularRegressor]]. Its `fit` surveys the table, chooses
+ * the validation folds and each column's encoding, and trains an ensemble of small networks with
+ * settings that follow from the table's size.
+ */
 abstract class TabularEstimator[
     E <: TabularEstimator[E, M],
     M <: TabularModel[M]] private[firesteel] ()
@@ -73,37 +76,36 @@ abstract class TabularEstimator[
     val goal = goalOf(target)
     val timeInput = analysis.forecastTime.map(trends.features.indexOf(_)).filter(_ >= 0)
 
-    val choice = new FoldChoice(labelled, analysis, timeIn(table.schema), $(ensembleSize), $(seed), predictsSpread && timeInput.nonEmpty, info)
+    val choice = new FoldChoice(
+      labelled,
+      analysis,
+      timeIn(table.schema),
+      $(ensembleSize),
+      $(seed),
+      predictsSpread && timeInput.nonEmpty,
+      info)
     val folds = heldOut(table.schema).fold(choice.reported(groupIn(table.schema)))(Folds.flagged)
     val encoding = encodings.encoding(trends, goal.outputs, folds.textFold, warn)
     val secondFolds = encoding.entity.map(_ => choice.besideReturning.getOrElse(choice.ungrouped))
     // The member that validates on the latest rows is left out of the model.
     val isForward = (secondFolds.toSeq :+ folds).exists(_.isForward)
-    val recipe = new Recipe(survey.rows, encoding, goal, $(ensembleSize).max(if (isForward) 2 else 1))
+    val settings =
+      new Hyperparameters(survey.rows, encoding, goal, $(ensembleSize).max(if (isForward) 2 else 1))
     val names = analysis.columns.map(_.found.name).distinct
-    val layout = TableLayout(encoding, target, recipe.architecture, names)
+    val layout = TableLayout(encoding, target, settings.architecture, names)
 
-    val complete: TabularEstimator[E, M] = copy(chosen(recipe).put(inputCols, names.toArray))
-    val rows = TrainingTable(table, label.found, weightOf(table.schema), skips, folds.textFold, timeInput)
+    val complete: TabularEstimator[E, M] =
+      copy(defaultParams(settings).put(inputCols, names.toArray))
+    val rows =
+      TrainingTable(table, label.found, weightOf(table.schema), skips, folds.textFold, timeInput)
     def trained(by: TabularEstimator[E, M], part: TableLayout, split: Folds): TrainedEnsemble = {
-      val trainer: TabularEstimator[E, M] = by.copy(by.factors(recipe, part, goal))
+      val trainer: TabularEstimator[E, M] = by.copy(by.factors(settings, part, goal))
       trainer.train(rows, part, goal, split, asFormat2)
     }
-    val ensemble = layout.branches.fold(trained(complete, layout, folds)) { case (known, fresh) =>
-      val returns = analysis.entity.exists(_.returns)
-      val first = trained(complete, if (returns) known else fresh, folds)
-      val second = trained(
-        complete.unreported(if (returns) "new-entities" else "known-entities"),
-        if (returns) fresh else known,
-        secondFolds.get)
-      val (ofKnown, ofNew) = if (returns) (first, second) else (second, first)
-      val (id, other) = (encoding.entity.get.name, if (returns) "new" else "known")
-      info(s"a second ensemble scores the $other values of '$id'.${second.validationNote}")
-      val learned = EntityRouting.joined(
-        networkOf(layout, goal, averaged = true).graph,
-        ofKnown.graph -> ofKnown.solution.learned,
-        ofNew.graph -> ofNew.solution.learned)
-      first.copy(solution = first.solution.copy(learned = learned), drifts = ofKnown.drifts)
+    val ensemble = secondFolds.fold(trained(complete, layout, folds)) { otherFolds =>
+      trainedForEntities(layout, goal, knownFirst = analysis.entity.exists(_.returns))(
+        first = trained(complete, _, folds),
+        second = (part, folder) => trained(complete.unreported(folder), part, otherFolds))
     }
 
     val calibrated = target match {
@@ -117,6 +119,27 @@ abstract class TabularEstimator[
       .setParent(this)
     fitted.record(trainingRows(table), ensemble.solution)
     fitted
+  }
+
+  /**
+   * Trains one ensemble for known entities and one for new ones, and joins them. The history is
+   * that of the `first`. The `second` is also given the name of a folder for its checkpoints.
+   */
+  private def trainedForEntities(layout: TableLayout, goal: Goal, knownFirst: Boolean)(
+      first: TableLayout => TrainedEnsemble,
+      second: (TableLayout, String) => TrainedEnsemble): TrainedEnsemble = {
+    val (forKnown, forNew) = layout.branches.get
+    val (id, others) = (layout.encoding.entity.get.name, if (knownFirst) "new" else "known")
+    val reported = first(if (knownFirst) forKnown else forNew)
+    val other = second(if (knownFirst) forNew else forKnown, s"$others-entities")
+    info(s"a second ensemble scores the $others values of '$id'.${other.validationNote}")
+    val (ofKnown, ofNew) = if (knownFirst) (reported, other) else (other, reported)
+    val graph = networkOf(layout, goal, averaged = true).graph
+    val learned = EntityRouting.joined(
+      graph,
+      ofKnown.graph -> ofKnown.solution.learned,
+      ofNew.graph -> ofNew.solution.learned)
+    TrainedEnsemble(graph, reported.solution.copy(learned = learned), ofKnown.drifts)
   }
 
   /** Whether the model gives probabilities or quantiles, and not only one number for each target. */
@@ -143,26 +166,30 @@ abstract class TabularEstimator[
   private def networkOf(layout: TableLayout, goal: Goal, averaged: Boolean): NetworkSpec =
     specOf(layout.module(goal.outputs, averaged), layout.shapes(averaged))
 
-  /** The recipe's value for each param that the user has left to it. */
-  private def chosen(recipe: Recipe): ParamMap = {
-    val epochs = get(maxIter).getOrElse(recipe.epochs)
+  /** The default for each of these params that the user has not set. */
+  private def defaultParams(settings: Hyperparameters): ParamMap = {
+    val epochs = get(maxIter).getOrElse(settings.epochs)
     val all = ParamMap(
       maxIter -> epochs,
-      batchSize -> recipe.batchSize,
-      patience -> recipe.patience(epochs),
-      weightDecay -> recipe.weightDecay,
-      numWorkers -> recipe.workers)
+      batchSize -> settings.batchSize,
+      patience -> settings.patience(epochs),
+      weightDecay -> settings.weightDecay,
+      numWorkers -> settings.workers)
     ParamMap(all.toSeq.filterNot(pair => isSet(pair.param)): _*)
   }
 
-  /** The user's factors multiply the recipe's. */
-  private def factors(recipe: Recipe, layout: TableLayout, goal: Goal): ParamMap = {
-    def product(own: Map[String, Double], users: Map[String, Double]): Map[String, Double] =
-      own ++ users.map { case (name, factor) => name -> factor * own.getOrElse(name, 1.0) }
+  /** The factors of each parameter's step size and decay. The user's factors multiply the defaults. */
+  private def factors(settings: Hyperparameters, layout: TableLayout, goal: Goal): ParamMap = {
+    def product(defaults: Map[String, Double], users: Map[String, Double]): Map[String, Double] =
+      defaults ++ users.map { case (name, factor) =>
+        name -> factor * defaults.getOrElse(name, 1.0)
+      }
     val ensemble = layout.ensemble(goal.outputs, averaged = false)
-    val decays = recipe.decayFactors(ensemble, layout.encoding, chosenStepSize * $(weightDecay))
+    val decays = settings.decayFactors(ensemble, layout.encoding, chosenStepSize * $(weightDecay))
     ParamMap(
-      stepSizeFactors -> product(recipe.stepFactors(ensemble, layout.encoding), $(stepSizeFactors)),
+      stepSizeFactors -> product(
+        settings.stepFactors(ensemble, layout.encoding),
+        $(stepSizeFactors)),
       weightDecayFactors -> product(decays, $(weightDecayFactors)))
   }
 
@@ -178,14 +205,14 @@ abstract class TabularEstimator[
     val marks = if (asFormat2) Map.empty[String, String] else Map(TabularEstimator.Reading)
     val solution =
       run(
- table.rows.sparkSession,
+        table.rows.sparkSession,
         members,
         training.objective,
         folds.validates,
         members.precision,
         marks)(
         training.rows,
-        _ => Recipe.initial(members, layout.encoding, goal, $(seed)))
+        _ => Hyperparameters.initial(members, layout.encoding, goal, $(seed)))
     val (learned, drifts) = training.finished(solution.learned)
     TrainedEnsemble(whole.graph, solution.copy(learned = learned), drifts)
   }
@@ -193,6 +220,9 @@ abstract class TabularEstimator[
 
 private object TabularEstimator {
 
-  /** A checkpoint without this setting resumes on its table as format 2 read it. */
+  /**
+   * A setting that checkpoints hold. One without it is of format 2, and its fit resumes with the
+   * table read as that release read it.
+   */
   private val Reading: (String, String) = "tableReading" -> "3"
 }

@@ -19,7 +19,10 @@ import firesteel.tabular.stages.TabularParams
 import firesteel.task.NetworkSpec
 import firesteel.train.Solution
 
-/** A model of a table. It finds its columns by name. Any number of threads may score with it. */
+/**
+ * The base of the models that score raw tables. It finds its input columns by name. Any number of
+ * threads may score with one model.
+ */
 abstract class TabularModel[M <: TabularModel[M]] private[firesteel] (
     private[firesteel] val layout: TableLayout)
     extends Model[M]
@@ -35,22 +38,23 @@ abstract class TabularModel[M <: TabularModel[M]] private[firesteel] (
   override def write: MLWriter =
     writer(attachments = Map(LayoutJson.FileName -> layoutJson.getBytes(UTF_8)))
 
-  /** As the other `featureImportances`, on up to 10,000 rows. */
+  /** The permutation importances of the input columns, measured on up to 10,000 rows. */
   def featureImportances(dataset: Dataset[_]): DataFrame = featureImportances(dataset, 10000)
 
   /**
-   * A row for each input `column`, the most important first. Its `importance` is by how much the
-   * mean log loss or squared error grows when its values are shuffled among up to `maxRows` random
-   * rows. `standardError` says how far that is to be trusted.
+   * Returns a row for each input `column`, the most important first. Its `importance` is by how
+   * much the mean log loss or squared error grows when the column's values are shuffled among up to
+   * `maxRows` random rows. `standardError` is the standard error of that growth.
    */
   def featureImportances(dataset: Dataset[_], maxRows: Int): DataFrame = {
     require(maxRows > 1, s"maxRows must be 2 or more, but got $maxRows.")
-    val own = scorer.spec
+    val network = scorer.spec
     val labels = layout.target.source(labelColumn(dataset))
     val context = dataset.sparkSession.sparkContext
-    val inputs = layout.encoding.sources(context, dataset.schema, own.plan.inputs, Precision.Double)
+    val inputs =
+      layout.encoding.sources(context, dataset.schema, network.plan.inputs, Precision.Double)
     val rows = new Examples(inputs, Some(labels), weightIn(dataset), skips)
-    val byName = new Importances(own, learned, goalOf(layout.target))
+    val byName = new Importances(network, learned, goalOf(layout.target))
       .of(layout.encoding, dataset, rows, maxRows, $(seed))
     val all = layout.inputCols.map { name =>
       val found = byName.getOrElse(name, Importance(0, 0))
@@ -66,7 +70,7 @@ abstract class TabularModel[M <: TabularModel[M]] private[firesteel] (
 
   private[firesteel] def layoutJson: String = LayoutJson.encode(layout)
 
-  /** Makes the training summary. */
+  /** Stores the training summary of the fit that made this model. */
   private[firesteel] def record(rows: Dataset[_], solution: Solution): Unit
 
   private[firesteel] final override def spec: NetworkSpec =
@@ -90,7 +94,10 @@ abstract class TabularModel[M <: TabularModel[M]] private[firesteel] (
 
 private[firesteel] object TabularModel {
 
-  /** `make` gives a model without params. */
+  /**
+   * Loads a saved model. `make` builds one without params. It is called twice, because the weights
+   * can be read only once the params have given the network's shape.
+   */
   def load[M <: TabularModel[M]](saved: SavedStage)(make: (TableLayout, Learned) => M): M = {
     val layout = saved.attachment(LayoutJson.FileName)(LayoutJson.decode)
     val described: TabularModel[M] = saved.restoreParams(make(layout, null))

@@ -22,9 +22,9 @@ private[firesteel] trait TabularParams extends SupervisedParams {
     solver -> "adam",
     seed -> 0L,
     stepSize -> SolverKind.named("adam").stepSize,
-    beta2 -> Recipe.Beta2,
+    beta2 -> Hyperparameters.Beta2,
     schedule -> "cosine",
-    warmupFraction -> Recipe.WarmupFraction)
+    warmupFraction -> Hyperparameters.WarmupFraction)
 
   // These, and maxIter, follow from the table.
   Seq(batchSize, patience, weightDecay).foreach(FiresteelShim.clearDefault(this, _))
@@ -81,7 +81,7 @@ private[firesteel] trait TabularParams extends SupervisedParams {
   final def getValidationSplit: String = $(validationSplit)
 
   final val ensembleSize: IntParam = withDefault(
-    Recipe.Members,
+    Hyperparameters.Members,
     new CountParam(
       this,
       "ensembleSize",

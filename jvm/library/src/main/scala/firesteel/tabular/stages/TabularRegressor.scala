@@ -97,16 +97,17 @@ class TabularRegressionModel private[firesteel] (
     training = new RegressionTrainingSummary(residuals(rows), solution)
 
   private[firesteel] override def added: Seq[OutputColumn] = {
-    val own = goal
-    val isList = own.target.isList
+    val task = goal
+    val isList = task.target.isList
     val prediction = filled(predictionCol).map { name =>
       OutputColumn(
-        OutputColumn.predictionField(name, isList, Some(own.targets)),
-        output => if (isList) Vectors.dense(own.prediction(output)) else own.prediction(output)(0))
+        OutputColumn.predictionField(name, isList, Some(task.targets)),
+        output =>
+          if (isList) Vectors.dense(task.prediction(output)) else task.prediction(output)(0))
     }
     val quantiles = filledQuantilesCol.map { name =>
-      val field = OutputColumn.vectorField(name, Some(own.targets * own.quantilesEach))
-      OutputColumn(field, output => Vectors.dense(own.quantiles(output)))
+      val field = OutputColumn.vectorField(name, Some(task.targets * task.quantilesEach))
+      OutputColumn(field, output => Vectors.dense(task.quantiles(output)))
     }
     prediction.toSeq ++ quantiles
   }

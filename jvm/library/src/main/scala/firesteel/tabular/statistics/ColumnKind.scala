@@ -11,10 +11,11 @@ import org.apache.spark.sql.types._
 import firesteel.data.ResolvedColumn
 
 /**
- * What a column of a table means, whichever of several types it has.
+ * How a column of a table is read, such as a number, a date or a category. One kind takes several
+ * Spark types, so a model that was trained on integers also scores doubles.
  *
- * @param name as it is saved
- * @param wanted the types that it takes, for messages
+ * @param name the name under which a model saves it
+ * @param wanted the types that it takes, as error messages name them
  */
 @JsonDeserialize(converter = classOf[KindByName])
 private[firesteel] sealed abstract class ColumnKind(val name: String, val wanted: String)
@@ -26,10 +27,13 @@ private[firesteel] sealed abstract class ColumnKind(val name: String, val wanted
 
   protected def takes(dataType: DataType): Boolean
 
-  /** As a double or a string, or a list of those. */
+  /** Converts a column of a type that this kind takes to a double, a string, or a list of those. */
   protected def plain(column: Column, dataType: DataType): Column
 
-  /** A column of nothing but nulls may have no type or, from a CSV file, be one of strings. */
+  /**
+   * The converted column. One with nothing but nulls is accepted even if it has no type or, as from
+   * a CSV file, is typed as strings.
+   */
   final def select(found: ResolvedColumn): Column =
     if (!takes(found.dataType) && found.dataType.isInstanceOf[StringType]) {
       val refusal = s"Column ${found.name} must be of type $wanted, as it was in training, but " +
@@ -50,7 +54,11 @@ private final class KindByName extends StdConverter[String, ColumnKind] {
   }
 }
 
-/** @param periods a scalar gives itself, and its place in each of these cycles */
+/**
+ * A kind that is read as numbers.
+ *
+ * @param periods for a time, the lengths of its cycles. It gives its value and its phase in each.
+ */
 private[firesteel] sealed abstract class NumberKind(
     name: String,
     wanted: String,
@@ -59,10 +67,14 @@ private[firesteel] sealed abstract class NumberKind(
 
 private[firesteel] object NumberKind {
 
-  /** With less of a cycle in the rows, its phase would repeat their trend in the next one. */
+  /**
+   * The part of a cycle that the rows must span for its phase to be an input. With less, the
+   * network would take a trend for a season, and repeat it in the next cycle.
+   */
   val LeastCycles: Double = 0.8
 }
 
+/** A kind that is read as strings, each of which names a category. */
 private[firesteel] sealed abstract class CategoryKind(name: String, wanted: String)
     extends ColumnKind(name, wanted)
 
@@ -76,7 +88,7 @@ private[firesteel] object ColumnKind {
     protected def plain(column: Column, dataType: DataType): Column = column.cast(DoubleType)
   }
 
-  /** In days since 1970. */
+  /** A date, read as days since 1970. */
   case object Date extends NumberKind("date", "date", Seq(DaysInWeek, DaysInYear)) {
     protected def takes(dataType: DataType): Boolean = isTime(dataType)
     protected def plain(column: Column, dataType: DataType): Column =
@@ -93,7 +105,7 @@ private[firesteel] object ColumnKind {
     }
   }
 
-  /** In seconds since 1970. */
+  /** A timestamp, read as seconds since 1970. */
   sealed abstract class Seconds(name: String)
       extends NumberKind(name, name, Seq(1.0, DaysInWeek, DaysInYear).map(_ * SecondsInDay)) {
     protected final def takes(dataType: DataType): Boolean = isTime(dataType)
@@ -104,7 +116,10 @@ private[firesteel] object ColumnKind {
       column.cast(TimestampType).cast(DoubleType)
   }
 
-  /** From its fields, so that the session's time zone plays no part. */
+  /**
+   * A timestamp without a time zone. It is computed from its fields, so that the session's time
+   * zone plays no part.
+   */
   case object WallClock extends Seconds("timestamp_ntz") {
     protected def plain(column: Column, dataType: DataType): Column = {
       val time = column.cast(TimestampNTZType)
@@ -137,7 +152,7 @@ private[firesteel] object ColumnKind {
     protected def plain(column: Column, dataType: DataType): Column = column.cast(StringType)
   }
 
-  /** A number that names a category. It has one text in every numeric type. */
+  /** A number that names a category. Equal numbers give the same string, whatever their type. */
   case object Code extends CategoryKind("code", "numeric") {
     private val LargestLong: Double = 9.2e18
 
@@ -161,7 +176,7 @@ private[firesteel] object ColumnKind {
     override def isList: Boolean = true
 
     protected def takes(dataType: DataType): Boolean =
-      elementOf(dataType).exists(own => own.isInstanceOf[StringType] || own == NullType)
+      elementOf(dataType).exists(element => element.isInstanceOf[StringType] || element == NullType)
 
     protected def plain(column: Column, dataType: DataType): Column =
       column.cast(ArrayType(StringType))
@@ -171,7 +186,7 @@ private[firesteel] object ColumnKind {
     override def isList: Boolean = true
 
     protected def takes(dataType: DataType): Boolean =
-      elementOf(dataType).exists(own => Code.takes(own) || own == NullType)
+      elementOf(dataType).exists(element => Code.takes(element) || element == NullType)
 
     protected def plain(column: Column, dataType: DataType): Column =
       transform(
@@ -203,7 +218,7 @@ private[firesteel] object ColumnKind {
       CodeList,
       Prose)
 
-  /** It refuses a column of a type that tables do not take. */
+  /** The kind that suits a column's type. It refuses a type that the tabular stages do not take. */
   def of(found: ResolvedColumn, isCategorical: Boolean): ColumnKind = {
     val candidates = found.dataType match {
       case _ if isCategorical => Seq(Text, Flag, Code, TextList, CodeList)
@@ -212,18 +227,18 @@ private[firesteel] object ColumnKind {
       case TimestampNTZType => Seq(WallClock)
       case _ => Seq(Number, Date, NumberList, Text, Flag, TextList)
     }
-    val kind = candidates.find((own: ColumnKind) => own.takes(found.dataType))
+    val kind = candidates.find((candidate: ColumnKind) => candidate.takes(found.dataType))
     val isUntyped = found.dataType == NullType
     if (isCategorical) {
-      val mend = "Cast it to string, or take it out of categoricalCols."
-      found.expect(kind.nonEmpty || isUntyped, "number, string, boolean or array of those", mend)
+      val fix = "Cast it to string, or take it out of categoricalCols."
+      found.expect(kind.nonEmpty || isUntyped, "number, string, boolean or array of those", fix)
     } else {
-      val mend =
+      val fix =
         if (found.dataType.isInstanceOf[StructType])
           s"Name its fields in inputCols, as in '${found.name}.field', or drop it."
         else "Cast it, drop it, or name the other columns in inputCols."
       val wanted = "number, string, boolean, date, timestamp, vector or array of numbers or strings"
-      found.expect(kind.nonEmpty || isUntyped, wanted, mend)
+      found.expect(kind.nonEmpty || isUntyped, wanted, fix)
     }
     kind.getOrElse(Number)
   }

@@ -8,16 +8,25 @@ import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.catalyst.expressions.XXH64
 import org.apache.spark.unsafe.types.UTF8String
 
-/** What one pass learns of a column, in bounded memory. It does not depend on the rows' order. */
+/**
+ * The statistics that one pass gathers about a column. They take bounded memory, and do not depend
+ * on the order of the rows.
+ *
+ * A survey also reduces each cell to a digest: one or more doubles that stand for it in the
+ * [[RowSample]]. A number is its own digest, and a string's is its hash.
+ */
 private[firesteel] sealed trait ColumnSurvey extends Serializable {
 
-  /** How many values stand for a cell in the [[RowSample]]. */
+  /** The number of doubles in a cell's digest. */
   def digestSize: Int = 1
 
-  /** It writes those values from `at` on, where `digest` holds NaN. Equal cells give equal ones. */
+  /**
+   * Counts the cell at `position`, and writes its digest into `digest` from `at` on. Those places
+   * hold NaN before, which stands for a missing value.
+   */
   def add(row: InternalRow, position: Int, digest: Array[Double], at: Int): Unit
 
-  /** `other` is of the same column. */
+  /** Merges another survey of the same column into this one. */
   def addAll(other: ColumnSurvey): Unit
 }
 
@@ -34,13 +43,13 @@ private[firesteel] object ColumnSurvey {
     hash
   }
 
-  /** Negative, which tells it from a string of digits. */
+  /** A hash as a digest. It is negative, so that it never equals the digest of a string of digits. */
   def digestOf(hash: Long): Double = -1.0 - (hash >>> 12).toDouble
 }
 
 /**
- * A histogram for each of a cell's numbers. A list's digest is its hash and then, if
- * `samplesElements`, its first numbers.
+ * Keeps a histogram for each of a cell's numbers. The digest of a list is its hash, followed by its
+ * first numbers if `samplesElements` is set.
  */
 private[firesteel] final class NumberSurvey(
     val reader: NumbersReader,
@@ -54,7 +63,7 @@ private[firesteel] final class NumberSurvey(
   override val digestSize: Int =
     if (isList && samplesElements) 1 + NumberSurvey.MaxEmbeddedList else 1
 
-  /** The most numbers that a cell had. */
+  /** The greatest number of numbers that any cell had. */
   def size: Int = histograms.length
   def hasOneSize: Boolean = shortest == size
   def leastSize: Int = shortest
@@ -95,15 +104,15 @@ private[firesteel] final class NumberSurvey(
 
 private[firesteel] object NumberSurvey {
 
-  /** A longer list is most likely an embedding already. Its numbers are only scaled. */
+  /** A longer list is most likely an embedding already, so its numbers are scaled but not ranked. */
   val MaxEmbeddedList: Int = 32
 
   private val CoarseCapacity: Int = 128
 }
 
 /**
- * Counts a column's categories all together, and keeps a sample of its strings. The digest of a
- * string of digits is its number.
+ * Counts a column's values, and keeps a sample of its distinct strings. The digest of a string of
+ * digits is its number, so that its order can be tested.
  */
 private[firesteel] final class CategorySurvey(kind: CategoryKind) extends ColumnSurvey {
   import CategorySurvey.{digestOfString, SampledLength, SampledStrings}
@@ -114,7 +123,7 @@ private[firesteel] final class CategorySurvey(kind: CategoryKind) extends Column
 
   val sample: DistinctSample[String] = new DistinctSample(SampledStrings)
 
-  /** A null counts as one, and so does each element of a list. */
+  /** The number of values in the column. A null counts as one, and so does each element of a list. */
   def items: Long = count
 
   /** The estimated share of the non-empty strings that are in no other row. */
@@ -152,7 +161,7 @@ private[firesteel] object CategorySurvey {
   private val SampledStrings: Int = 128
   private val SampledLength: Int = 100
 
-  /** A double holds every number of so many. */
+  /** A double holds every whole number with this many digits exactly. */
   private val MaxDigits: Int = 15
 
   /** The value that stands for `category` in a [[RowSample]]. It is NaN for null. */
@@ -164,7 +173,7 @@ private[firesteel] object CategorySurvey {
     if (number >= 0) number.toDouble else ColumnSurvey.digestOf(hash)
   }
 
-  /** -1 for anything but digits without a leading zero. */
+  /** The number that `text` spells, or -1 unless it is only digits without a leading zero. */
   private def wholeNumber(text: UTF8String): Long =
     if (text.numBytes == 0 || text.numBytes > MaxDigits) -1
     else {

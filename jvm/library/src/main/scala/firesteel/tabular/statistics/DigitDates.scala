@@ -5,10 +5,13 @@ import java.time.YearMonth
 /** Recognises dates that are written as whole numbers, such as 20240131 or 202401. */
 private[firesteel] object DigitDates {
 
-  /** Fewer amounts could all look like dates by chance. */
+  /** With fewer distinct values, plain amounts could all look like dates by chance. */
   private val LeastValues: Int = 10
 
-  /** `column` as one of dates, if all of its values are. As numbers, they would jump at New Year. */
+  /**
+   * Returns `column` as one of dates if all of its values are dates, and unchanged otherwise. Read
+   * as numbers, such dates would jump at the end of each month and year.
+   */
   def recognised(column: TableColumn, survey: ColumnSurvey): TableColumn = survey match {
     case numbers: NumberSurvey if column.kind == ColumnKind.Number && numbers.size > 0 =>
       val all = numbers.buckets.head

@@ -22,7 +22,7 @@ private[firesteel] final class DistinctSample[A](capacity: Int) extends Serializ
     for ((hash, item) <- other.byHash) add(hash, item.count, item.value)
   }
 
-  /** In a random order. */
+  /** The sampled values, in a random order. */
   def items: IndexedSeq[Sampled[A]] = {
     trim()
     sortedHashes.toVector.map(byHash)

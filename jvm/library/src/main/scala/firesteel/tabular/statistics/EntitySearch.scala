@@ -45,7 +45,8 @@ private[firesteel] final class EntitySearch(sample: RowSample, similarity: Label
     }
     val measured = repeating.map(feature => feature -> similarity.of(feature.groups)).toMap
     def effect(feature: Feature): Estimate = measured(feature).groupEffect
-    val alike = repeating.filter(effect(_).exceeds(MinLeak)).sortWith(effect(_).value > effect(_).value)
+    val alike =
+      repeating.filter(effect(_).exceeds(MinLeak)).sortWith(effect(_).value > effect(_).value)
     val seeds = (alike.take(Seeds) ++ repeating.sortBy(-_.groups.count).take(Seeds)).distinct
     seeds.flatMap(seed => refined(Seq(seed), seed.groups, measured(seed), Nil))
   }
@@ -57,10 +58,11 @@ private[firesteel] final class EntitySearch(sample: RowSample, similarity: Label
   def withManyRows: Option[Entity] = strongest(found.filter(_.returns))
 
   /** Of two keys for one entity, the id is the better. */
-  private def strongest(entities: Seq[Entity]): Option[Entity] = entities.reduceOption { (best, next) =>
-    def merit(entity: Entity): Double = entity.strength * (if (entity.id.isEmpty) 1 else 1.25)
-    if (merit(next) > merit(best)) next else best
-  }
+  private def strongest(entities: Seq[Entity]): Option[Entity] =
+    entities.reduceOption { (best, next) =>
+      def merit(entity: Entity): Double = entity.strength * (if (entity.id.isEmpty) 1 else 1.25)
+      if (merit(next) > merit(best)) next else best
+    }
 
   /**
    * Adds the column that most often agrees with `key`, until the groups are entities with few rows.
@@ -68,7 +70,11 @@ private[firesteel] final class EntitySearch(sample: RowSample, similarity: Label
    * @param coarser the entities that shorter keys have given
    */
   @tailrec
-  private def refined(key: Seq[Feature], groups: RowGroups, alike: Similarity, coarser: Seq[Entity]): Seq[Entity] = {
+  private def refined(
+      key: Seq[Feature],
+      groups: RowGroups,
+      alike: Similarity,
+      coarser: Seq[Entity]): Seq[Entity] = {
     val others = features.filterNot(key.contains).map(new Agreement(_, groups))
     val entities = coarser ++ entity(key, groups, alike, others.filter(_.isConstant).map(_.feature))
     val related = others.filter(_.isAboveChance)
@@ -81,6 +87,12 @@ private[firesteel] final class EntitySearch(sample: RowSample, similarity: Label
     }
   }
 
+  /**
+   * The entity that `groups` stand for, if their rows share their labels and new rows could belong
+   * to new groups.
+   *
+   * @param constant the other features that are constant within each group
+   */
   private def entity(
       key: Seq[Feature],
       groups: RowGroups,
@@ -102,7 +114,9 @@ private[firesteel] final class EntitySearch(sample: RowSample, similarity: Label
       val rows = rowsEach(groups)
       val maxIdentified = if (leak.value >= 0.5) 100.0 else 30.0
       val hasFewRows = hasOneLabel || rows <= (if (id.isEmpty) 30 else 15) ||
-        (rows <= maxIdentified && (hasFingerprint || (id.nonEmpty && hasSteadyNumber(groups, traits))))
+        (rows <= maxIdentified && (hasFingerprint || (id.nonEmpty && hasSteadyNumber(
+          groups,
+          traits))))
       // The network can learn a curve through so few values of one number.
       val minCount = if (id.nonEmpty || hasFingerprint || hasOneLabel) 20 else 100
       val hasOtherInputs = features.length > 1 || (id.isEmpty && groups.count >= 100)
@@ -110,7 +124,7 @@ private[firesteel] final class EntitySearch(sample: RowSample, similarity: Label
       if (groups.count < minCount || !hasOtherInputs) None
       else if (hasFewRows) Some(Entity(id.fold(key)(Seq(_)), id, count, strength))
       else {
-        // Without an id, any number that differs from entity to entity can say which ones are known.
+        // Without an id, a number that differs between entities can say which ones are known.
         val name = id.orElse(traits.find { feature =>
           feature.column.kind == ColumnKind.Number && feature.groups.count >= 0.9 * groups.count
         })
@@ -128,7 +142,10 @@ private[firesteel] final class EntitySearch(sample: RowSample, similarity: Label
       }
     }
 
-  /** All rows with that value would share one fold. Missing values are spread over all. */
+  /**
+   * Such a feature is no key, because a third of the rows would share one fold. Missing values do
+   * not count, since their rows are spread over all folds.
+   */
   private def isMostlyOneValue(feature: Feature): Boolean =
     feature.values.indices.exists { row =>
       val equal = feature.groups.sizes(feature.groups.ofRow(row))
@@ -139,7 +156,10 @@ private[firesteel] final class EntitySearch(sample: RowSample, similarity: Label
     !feature.column.kind.isList && feature.groups.count >= 0.9 * groups.count &&
       (!feature.isNumber || feature.isSerialNumber(sample.share))
 
-  /** About what share of the table's rows has another in its group, and that group is not huge. */
+  /**
+   * Estimates the share of the table's rows that are in a group with others. Huge groups do not
+   * count.
+   */
   private def repeatedShare(groups: RowGroups): Double = {
     var repeated = 0.0
     for (row <- 0 until sample.size) {
@@ -150,7 +170,10 @@ private[firesteel] final class EntitySearch(sample: RowSample, similarity: Label
     (repeated / sample.size.max(1)).min(1)
   }
 
-  /** The mean rows of an entity in the table. A huge group, such as the nulls, is no entity. */
+  /**
+   * Estimates an entity's mean number of rows in the whole table. A huge group, such as the nulls,
+   * is no entity.
+   */
   private def rowsEach(groups: RowGroups): Double = {
     val sizes = groups.ofRow.map(groups.sizes)
     java.util.Arrays.sort(sizes)
@@ -160,7 +183,10 @@ private[firesteel] final class EntitySearch(sample: RowSample, similarity: Label
     copies * (1 + (ordinary.map(_.toDouble).sum / ordinary.length - 1) / sample.share)
   }
 
-  /** How often `feature` is equal in two rows of one group. */
+  /**
+   * Measures how often `feature` is equal in two rows of one group, against how often it would be
+   * by chance.
+   */
   private final class Agreement(val feature: Feature, groups: RowGroups) {
     private var (pairs, equal) = (0.0, 0.0)
     for (row <- 0 until sample.size) {
@@ -188,6 +214,9 @@ private object EntitySearch {
   private val MaxKey: Int = 5
   private val HugeShare: Double = 0.1
 
-  /** Below this share of the label's variance, random folds are close to the truth. */
+  /**
+   * If groups share less of the label's variance than this, random folds report nearly the true
+   * error.
+   */
   val MinLeak: Double = 0.1
 }

@@ -4,26 +4,27 @@ import org.apache.spark.sql.functions._
 import org.apache.spark.sql.{Column, Dataset}
 
 /** A category, or null, and how often it occurs. */
-private[firesteel] final case class Counted(value: String, count: Long)
+private[firesteel] final case class ValueCount(value: String, count: Long)
 
 /**
- * The second pass over a table. Spark's aggregation spills, and ties are broken by value, so it
- * needs little memory and is exact whatever the partitions are.
+ * Finds each column's frequent categories, in the second pass over a table. Spark's aggregation
+ * spills to disk and ties are broken by value, so the result is exact for any size and any
+ * partitioning.
  */
 private[firesteel] object FrequentCategories {
 
-  /** Of all columns together. The others count as rare. */
+  /** The limit on the categories of all columns together. Less frequent ones count as rare. */
   val MaxCategories: Int = 1 << 20
 
-  /** A longer one is a text, and counts as rare. */
+  /** A longer string is taken for a text, and counts as rare. */
   val MaxBytes: Int = 1000
 
-  /** For each column, the most frequent first. */
+  /** Each column's categories that occur at least `leastCount` times, the most frequent first. */
   def of(
       table: Dataset[_],
       columns: IndexedSeq[TableColumn],
       leastCount: Int,
-      limit: Int = MaxCategories): IndexedSeq[Seq[Counted]] =
+      limit: Int = MaxCategories): IndexedSeq[Seq[ValueCount]] =
     if (columns.isEmpty) Vector.empty
     else {
       val (lists, singles) = columns.indices.partition(columns(_).kind.isList)
@@ -44,7 +45,8 @@ private[firesteel] object FrequentCategories {
       // Collected as a frame, each partition would send the driver up to `limit` rows.
       val byColumn = counted.rdd.collect().toVector.groupBy(_.getInt(0))
       columns.indices.map { at =>
-        byColumn.getOrElse(at, Vector.empty).map(row => Counted(row.getString(1), row.getLong(2)))
+        byColumn.getOrElse(at, Vector.empty).map(row =>
+          ValueCount(row.getString(1), row.getLong(2)))
       }
     }
 

@@ -3,43 +3,45 @@ package firesteel.tabular.statistics
 import java.util.Arrays
 
 /**
- * Counts numbers in at most `capacity` buckets. A bucket holds those that share their leading bits,
- * and as many bits count as leave room. So the result follows from the numbers alone, not from
- * their order or from how they were merged, and it is exact while few of them differ.
+ * Counts numbers in at most `capacity` buckets. A bucket holds the numbers that share their leading
+ * bits, and as many bits are kept as the capacity allows. So the result does not depend on the
+ * numbers' order or on how histograms were merged, and it is exact while there are few distinct
+ * numbers.
  */
 private[firesteel] final class Histogram(capacity: Int) extends Serializable {
-  private var settled: Buckets = Buckets.of(Array.emptyDoubleArray)
-  private var waiting: Array[Double] = Array.emptyDoubleArray
-  private var waitingCount: Int = 0
+  private var counted: Buckets = Buckets.of(Array.emptyDoubleArray)
+  private var buffered: Array[Double] = Array.emptyDoubleArray
+  private var bufferedCount: Int = 0
 
-  /** It must not be NaN. */
+  /** Counts a number, which must not be NaN. */
   def add(value: Double): Unit = {
-    if (waitingCount == waiting.length) {
-      if (waitingCount >= 2 * capacity) settle()
-      else waiting = Arrays.copyOf(waiting, (2 * waitingCount).max(16))
+    if (bufferedCount == buffered.length) {
+      if (bufferedCount >= 2 * capacity) flush()
+      else buffered = Arrays.copyOf(buffered, (2 * bufferedCount).max(16))
     }
-    waiting(waitingCount) = value + 0.0 // Zero has one sign.
-    waitingCount += 1
+    buffered(bufferedCount) = value + 0.0 // Zero has one sign.
+    bufferedCount += 1
   }
 
-  def addAll(other: Histogram): Unit = settled = buckets.merged(other.buckets, capacity)
+  def addAll(other: Histogram): Unit = counted = buckets.merged(other.buckets, capacity)
 
   def buckets: Buckets = {
-    settle()
-    waiting = Array.emptyDoubleArray
-    settled
+    flush()
+    buffered = Array.emptyDoubleArray
+    counted
   }
 
-  private def settle(): Unit = if (waitingCount > 0) {
-    settled = settled.merged(Buckets.of(Arrays.copyOf(waiting, waitingCount)), capacity)
-    waitingCount = 0
+  private def flush(): Unit = if (bufferedCount > 0) {
+    counted = counted.merged(Buckets.of(Arrays.copyOf(buffered, bufferedCount)), capacity)
+    bufferedCount = 0
   }
 }
 
 /**
- * Rising ranges, each from the least to the greatest number in it.
+ * The contents of a [[Histogram]]: buckets in rising order, each with its least number, its
+ * greatest number and its count.
  *
- * @param droppedBits the trailing bits in which the numbers of a bucket may differ
+ * @param droppedBits the trailing bits in which the numbers of one bucket may differ
  */
 private[firesteel] final class Buckets private (
     val lows: Array[Double],
@@ -64,8 +66,8 @@ private[firesteel] final class Buckets private (
   def quantile(share: Double): Double = at(counts.map(_.toDouble), Array(share)).head
 
   /**
-   * The values below which these rising shares of the buckets' `weights` lie. A bucket's weight is
-   * spread evenly over its range.
+   * The weighted quantiles at the `shares`, which must rise. Each bucket has one of the `weights`,
+   * which is spread evenly over its range.
    */
   def at(weights: Array[Double], shares: Array[Double]): Array[Double] = {
     val whole = weights.sum
@@ -82,22 +84,25 @@ private[firesteel] final class Buckets private (
   }
 
   private[tabular] def merged(other: Buckets, capacity: Int): Buckets = {
-    val both = Buckets.room(size + other.size, droppedBits.max(other.droppedBits))
-    var own = 0
+    val both = Buckets.allocate(size + other.size, droppedBits.max(other.droppedBits))
+    var ours = 0
     var theirs = 0
-    while (own + theirs < both.size) {
-      if (theirs == other.size || (own < size && lows(own) <= other.lows(theirs))) {
-        both.take(own + theirs, this, own)
-        own += 1
+    while (ours + theirs < both.size) {
+      if (theirs == other.size || (ours < size && lows(ours) <= other.lows(theirs))) {
+        both.take(ours + theirs, this, ours)
+        ours += 1
       } else {
-        both.take(own + theirs, other, theirs)
+        both.take(ours + theirs, other, theirs)
         theirs += 1
       }
     }
     both.joined(capacity)
   }
 
-  /** Joins the neighbours that differ in dropped bits alone, and drops as few more as it must. */
+  /**
+   * Joins neighbouring buckets that differ only in dropped bits, and drops as few more bits as it
+   * takes to fit the `capacity`.
+   */
   private def joined(capacity: Int): Buckets = {
     val differing = new Array[Int](size)
     val byBits = new Array[Int](java.lang.Long.SIZE + 1)
@@ -109,7 +114,7 @@ private[firesteel] final class Buckets private (
     var bits = droppedBits
     while (left(bits) > capacity) bits += 1
 
-    val fewer = Buckets.room(left(bits), bits)
+    val fewer = Buckets.allocate(left(bits), bits)
     var place = -1
     for (bucket <- 0 until size) {
       if (bucket == 0 || differing(bucket) > bits) place += 1
@@ -136,7 +141,7 @@ private[firesteel] final class Buckets private (
 
 private object Buckets {
 
-  /** One for each value. It sorts them in place. */
+  /** Makes one bucket for each value. It sorts the array in place. */
   def of(values: Array[Double]): Buckets = {
     Arrays.sort(values)
     val counts = new Array[Long](values.length)
@@ -144,7 +149,7 @@ private object Buckets {
     new Buckets(values, values, counts, droppedBits = 0)
   }
 
-  private def room(size: Int, droppedBits: Int): Buckets =
+  private def allocate(size: Int, droppedBits: Int): Buckets =
     new Buckets(new Array(size), new Array(size), new Array(size), droppedBits)
 
   /** How many trailing bits must be dropped for the two to be equal. */

@@ -10,21 +10,22 @@ import firesteel.data.{Columns, ResolvedColumn}
 private[firesteel] object InputChoice {
   val MaxColumns: Int = 4096
 
-  /** PySpark's tuners split by a random column, and leave it in the rows. */
+  /** PySpark's tuners split the rows by a random column with such a name, and leave it in them. */
   private val TunersColumn: String = "(CrossValidator|TrainValidationSplit)_[0-9a-f]+_rand"
 
   /**
-   * A tuner does not tell its estimator which column is its `foldCol`. The Python package marks it
-   * with this key, and otherwise its name must tell.
+   * A tuner does not tell its estimator which column is its `foldCol`. The Python package puts this
+   * key into that column's metadata. In Scala the column is recognised only by its name.
    */
   private val FoldMark: String = "firesteel.foldCol"
   private val FoldName: String = "(?i)((cv|k)[_ ]?)?fold[_ ]?(id|col|no|num|number|index|idx)?"
 
   /**
-   * Without `named`, they are all but `others`.
+   * The input columns: those that are `named` or, if none are, all but the `others`.
    *
-   * @param texts the columns of prose
-   * @param readsMetadata whether Spark's nominal attributes make categories
+   * @param categorical the names in `categoricalCols`
+   * @param texts the names in `textCols`
+   * @param readsMetadata whether Spark's nominal attributes turn numbers into categories
    */
   def apply(
       schema: StructType,
@@ -39,7 +40,7 @@ private[firesteel] object InputChoice {
       others.exists(_.path == column.path) || column.name.matches(TunersColumn)
     val found = named.fold(all.filterNot(isOther)) { names =>
       val each = names.map(Columns.find(schema, _, "input column"))
-      each.map(_.path).distinct.map(each.map(own => own.path -> own).toMap)
+      each.map(_.path).distinct.map(each.map(column => column.path -> column).toMap)
     }
     val paths = found.map(_.path)
     require(
@@ -80,13 +81,16 @@ private[firesteel] object InputChoice {
     }
   }
 
-  /** Whether it holds the numbers of a cross-validation's folds. */
+  /** Whether a column holds the fold numbers of a cross-validation. */
   def isFoldColumn(column: TableColumn): Boolean =
     column.found.field.metadata.contains(FoldMark) ||
       (column.found.name.matches(FoldName) &&
         Seq(ByteType, ShortType, IntegerType, LongType).contains(column.found.dataType))
 
-  /** An indexer's output is a category, alone or inside a vector. Buckets keep their order. */
+  /**
+   * Reads an indexer's output as a category, alone or inside a vector. A `Bucketizer`'s output is
+   * ordered, and stays a number.
+   */
   private def withMetadata(column: TableColumn): Seq[TableColumn] = {
     def isCategory(attribute: Attribute): Boolean = attribute match {
       case nominal: NominalAttribute => !nominal.isOrdinal.contains(true)

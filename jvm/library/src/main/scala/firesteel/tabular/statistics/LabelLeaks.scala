@@ -7,7 +7,7 @@ import org.apache.spark.ml.attribute.{Attribute, BinaryAttribute, NominalAttribu
 
 import firesteel.Messages
 
-/** Finds columns that must not be inputs unless the user names them. */
+/** Finds the columns that give the label away, which are inputs only if the user names them. */
 private[firesteel] object LabelLeaks {
 
   /** With fewer rows of each class, a column may match the label by chance. */
@@ -19,19 +19,23 @@ private[firesteel] object LabelLeaks {
   private val MinValues: Int = 20
 
   /**
-   * The columns that are the label under another name. Where only numbers are there to learn from,
-   * the label may simply follow from them.
+   * The columns to leave out, because they are the label under another name. If all columns are
+   * such numbers, the label simply follows from them and none is left out.
    *
-   * @param valuesIn how many values a column has, if several of its strings may spell one
+   * @param valuesIn the number of a column's values if their spelling is ignored, where that is
+   *   known
    */
-  def in(sample: RowSample, label: TableColumn, valuesIn: TableColumn => Option[Int]): Seq[TableColumn] = {
+  def in(
+      sample: RowSample,
+      label: TableColumn,
+      valuesIn: TableColumn => Option[Int]): Seq[TableColumn] = {
     val classes = RowGroups.of(sample.labels.head)
     val hasRows = sample.counts.sum >= MinRows.max(MinRowsPerClass * classes.count)
     val isBinned = hasBins(label)
     def recodes(feature: Feature): Boolean =
       if (!sample.hasClasses) feature.isNumber && sample.labels.exists(isCopy(feature.values, _))
       else hasRows && (pairsOff(feature.values, classes, valuesIn(feature.column)) ||
- (isBinned && feature.isNumber && isCutInto(classes, feature)))
+        (isBinned && feature.isNumber && isCutInto(classes, feature)))
     val found = if (classes.count > 1) sample.features.filter(recodes) else Nil
     if (found.length == sample.features.length) {
       require(
@@ -75,9 +79,10 @@ private[firesteel] object LabelLeaks {
     }
     require(
       sources.isEmpty || others.forall(_.groups.count == 1) || isSeries || isOnlyRule,
-      s"The label rises or falls exactly with ${Messages.listed(sources.map(_.name).distinct)}, so " +
-        "it seems to be computed from that, which would give the answer away. Drop that column or, " +
-        "if it is known before the label is, name the columns to learn from in inputCols.")
+      "The label rises or falls exactly with " +
+        s"${Messages.listed(sources.map(_.name).distinct)}, so it seems to be computed from " +
+        "that, which would give the answer away. Drop that column or, if it is known before the " +
+        "label is, name the columns to learn from in inputCols.")
   }
 
   /** Whether Spark's metadata says that a `Binarizer` or a `Bucketizer` has made the label. */
@@ -108,14 +113,14 @@ private[firesteel] object LabelLeaks {
   }
 
   def warning(recodings: Seq[TableColumn]): String =
-    s"These columns are the label under another name, and are left out: " +
+    "These columns are the label under another name, and are left out: " +
       s"${Messages.listed(recodings.map(_.found.name))}. To learn from one, name it in inputCols."
 
-  /** A cast to float keeps it a copy. */
+  /** Whether `values` equal the label, up to the rounding of a cast to float. */
   private def isCopy(values: Array[Double], label: Array[Double]): Boolean =
     values.indices.forall(row => (values(row) - label(row)).abs <= 1e-7 * label(row).abs)
 
-  /** Whether each value has one class, and each class one value. A few may be missing. */
+  /** Whether values and classes match one to one. A few of the values may be missing. */
   private def pairsOff(
       values: Array[Double],
       classes: RowGroups,

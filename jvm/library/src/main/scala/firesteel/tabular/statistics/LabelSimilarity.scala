@@ -2,16 +2,17 @@ package firesteel.tabular.statistics
 
 import org.apache.commons.math3.stat.correlation.PearsonsCorrelation
 
-/** A mean, and how many standard errors it lies above zero. */
+/** An estimated statistic, with the number of standard errors by which it lies above zero. */
 private[firesteel] final case class Estimate(value: Double, zScore: Double) {
   def exceeds(least: Double): Boolean = value >= least && zScore >= Estimate.Significant
 }
 
 private object Estimate {
 
-  /** Many columns are tested, so chance must seldom reach it. */
+  /** The z-score that counts as significant. It is high, because many columns are tested. */
   private val Significant: Double = 3.5
 
+  /** Accumulates a weighted mean and its standard error. */
   final class Mean {
     private var (weights, sum) = (0.0, 0.0)
     private var (squaredWeights, weightedSum, weightedSquares) = (0.0, 0.0, 0.0)
@@ -37,10 +38,10 @@ private object Estimate {
 }
 
 /**
- * How alike the labels of some grouping's rows are, in shares of the label's variance.
+ * How the label depends on one grouping of the rows. All three are shares of the label's variance.
  *
- * @param groupEffect what rows of one group share beyond what they share with the next group's
- * @param autocorrelation what rows of neighbouring groups share
+ * @param groupEffect what the rows of a group share with each other, but not with the next group
+ * @param autocorrelation what the rows of neighbouring groups share
  * @param withinGroups what varies within a group
  */
 private[firesteel] final case class Similarity(
@@ -48,7 +49,11 @@ private[firesteel] final case class Similarity(
     autocorrelation: Estimate,
     withinGroups: Double)
 
-/** Measures how a label depends on groupings of a sample's rows. Numbers count by their ranks. */
+/**
+ * Measures how a label depends on groupings of a sample's rows, by comparing the distances between
+ * labels within and between groups, as a variogram does. Numeric labels count by their ranks, and
+ * classes by indicators.
+ */
 private[firesteel] final class LabelSimilarity(sample: RowSample) {
   import LabelSimilarity._
 
@@ -60,7 +65,7 @@ private[firesteel] final class LabelSimilarity(sample: RowSample) {
       Vector.tabulate(count)(at => classes.ofRow.map(of => if (of % MaxScores == at) 1.0 else 0.0))
     }
 
-  /** The mean squared distance between two rows. */
+  /** The mean squared distance between the labels of any two rows. */
   private val usualDistance: Double = {
     val whole = new Moments(new Array[Int](sample.size), 1)
     (2 * whole.variances(0)).max(Double.MinPositiveValue)
@@ -89,12 +94,13 @@ private[firesteel] final class LabelSimilarity(sample: RowSample) {
   private def withLargeGroups(effect: Estimate, groups: RowGroups): Estimate = {
     val rows = groups.sizes.sorted.lift(groups.count / 4).getOrElse(0)
     if (rows < 10) effect
-    else effect.copy(zScore = effect.zScore.max(effect.value * rows * math.sqrt(groups.count / 12.0)))
+    else
+      effect.copy(zScore = effect.zScore.max(effect.value * rows * math.sqrt(groups.count / 12.0)))
   }
 
   /**
-   * The autocorrelation along `time` within each group of a `category`, if it is at least a fifth of
-   * what varies within them. Shops may each drift their own way while their mean stands still.
+   * The autocorrelation along `time` within each group of a `category`, if it is at least a fifth
+   * of what varies within them. Shops may each drift their own way while their mean stands still.
    */
   def driftWithin(category: Feature, time: Feature): Option[Estimate] = {
     def along(times: RowGroups): Estimate = of(category.groups.splitBy(times)).autocorrelation
@@ -106,8 +112,11 @@ private[firesteel] final class LabelSimilarity(sample: RowSample) {
 
   /** Whether the label goes with the order of the `groups`, through a trend or a smooth curve. */
   def followsOrder(groups: RowGroups): Boolean =
-    of(groups).autocorrelation.exceeds(0.01) || new Moments(groups.ofRow, groups.count).means.exists { mean =>
-      val correlation = new PearsonsCorrelation().correlation(mean, mean.indices.map(_.toDouble).toArray)
+    of(groups).autocorrelation.exceeds(0.01) || new Moments(
+      groups.ofRow,
+      groups.count).means.exists { mean =>
+      val correlation =
+        new PearsonsCorrelation().correlation(mean, mean.indices.map(_.toDouble).toArray)
       Estimate(correlation.abs, correlation.abs * math.sqrt(groups.count.toDouble)).exceeds(0.1)
     }
 
@@ -127,7 +136,10 @@ private[firesteel] final class LabelSimilarity(sample: RowSample) {
       mean
     }
 
-    /** The mean squared distance between a row of each. */
+    /**
+     * The mean squared distance between the label of a row in one group and that of a row in the
+     * other.
+     */
     def distance(first: Int, second: Int): Double = {
       var sum = variances(first) + variances(second)
       for (at <- means.indices) {
@@ -142,6 +154,9 @@ private[firesteel] final class LabelSimilarity(sample: RowSample) {
 private object LabelSimilarity {
   private val MaxScores: Int = 16
 
-  /** One huge group, such as that of the nulls, must not decide alone. */
+  /**
+   * A group counts for at most this many rows, so that a huge one, such as the nulls, cannot decide
+   * alone.
+   */
   private val MaxWeight: Double = 20
 }

@@ -6,13 +6,16 @@ import org.apache.spark.sql.types.DataType
 
 import firesteel.data.{InvalidRow, StoredVector}
 
-/** Reads the numbers of one cell, as its kind selects it. NaN stands for a missing one. */
+/**
+ * Reads the numbers of one cell of a column that its `kind` has selected. NaN stands for a missing
+ * number.
+ */
 private[firesteel] final class NumbersReader(column: String, kind: NumberKind, dataType: DataType)
     extends Serializable {
   private val periods: Array[Double] = kind.periods.toArray
   private val isVector: Boolean = dataType == VectorType
 
-  /** Null for a null. */
+  /** The cell's numbers, or null if the cell is null. A time is followed by its phases. */
   def apply(row: InternalRow, position: Int): Array[Double] =
     if (row.isNullAt(position)) null
     else if (!kind.isList) withPhases(row.getDouble(position))
@@ -53,7 +56,7 @@ private[firesteel] final class NumbersReader(column: String, kind: NumberKind, d
 private[firesteel] object NumbersReader {
   val MaxListSize: Int = 4096
 
-  /** Beyond this, and at infinity, all numbers count as this. Its square is still finite. */
+  /** Larger numbers, and infinity, count as this one. Its square is still finite. */
   val Largest: Double = 1e150
 
   def bounded(value: Double): Double = math.max(-Largest, math.min(Largest, value))

@@ -6,15 +6,17 @@ import org.apache.spark.sql.functions.{array, coalesce, lit, udf}
 /**
  * Finds the entities of a panel that has no key, such as states that are measured once a year.
  *
- * In independent rows, a row's nearest neighbour is as likely to lie in its own period as in the one
- * before. In a panel it lies in the one before, because that is the same entity a little earlier.
- * Linking each row to that neighbour gives the entities. The sample must hold the whole table.
+ * In independent rows, a row's nearest neighbour is as likely to lie in its own period as in the
+ * one before. In a panel it lies in the one before, because that is the same entity a little
+ * earlier. Linking each row to that neighbour gives the entities. The sample must hold the whole
+ * table.
  */
 private[firesteel] final class PanelSearch(sample: RowSample, similarity: LabelSimilarity) {
   import PanelSearch._
 
   private val features = sample.features
-    .filter(feature => feature.groups.count > 1 && (feature.isNumber || !feature.column.kind.isList))
+    .filter(feature =>
+      feature.groups.count > 1 && (feature.isNumber || !feature.column.kind.isList))
     .take(MaxFeatures)
 
   def entity: Option[Entity] =
@@ -70,7 +72,12 @@ private[firesteel] final class PanelSearch(sample: RowSample, similarity: LabelS
         val groups = linked(sharpened(sharpened(plain)))
         val effect = similarity.of(groups).groupEffect
         if (!effect.exceeds(EntitySearch.MinLeak)) None
-        else Some(Entity(Seq(period), None, groups.count.toDouble, effect.value, links = Some(lookUp(groups))))
+        else Some(Entity(
+          Seq(period),
+          None,
+          groups.count.toDouble,
+          effect.value,
+          links = Some(lookUp(groups))))
       }
     }
 
@@ -99,8 +106,9 @@ private[firesteel] final class PanelSearch(sample: RowSample, similarity: LabelS
       if (isNumber(at)) difference else math.min(difference, 1.0)
     }
 
-    private def meanGaps(pairs: Seq[(Int, Int)]): Array[Double] = Array.tabulate(traits.length) { at =>
-      pairs.map { case (first, second) => gap(first, second, at) }.sum / pairs.length
+    private def meanGaps(pairs: Seq[(Int, Int)]): Array[Double] = Array.tabulate(traits.length) {
+      at =>
+        pairs.map { case (first, second) => gap(first, second, at) }.sum / pairs.length
     }
 
     private def distance(first: Int, second: Int, weights: Array[Double]): Double = {

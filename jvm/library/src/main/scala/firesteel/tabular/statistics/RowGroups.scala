@@ -21,7 +21,7 @@ private[firesteel] final class RowGroups private (val ofRow: Array[Int], val cou
     pairs / (ofRow.length * (ofRow.length - 1.0)).max(1)
   }
 
-  /** For each row an earlier one of its group, or -1. */
+  /** For each row, the previous row of its group, or -1 if it is the first. */
   lazy val partners: Array[Int] = {
     val latest = Array.fill(count)(-1)
     val all = new Array[Int](ofRow.length)
@@ -32,13 +32,14 @@ private[firesteel] final class RowGroups private (val ofRow: Array[Int], val cou
     all
   }
 
+  /** Splits each group by the groups of `other`. The parts of one group stay next to each other. */
   def splitBy(other: RowGroups): RowGroups = {
     val both = new Array[Double](ofRow.length)
     for (row <- both.indices) both(row) = ofRow(row).toDouble * other.count + other.ofRow(row)
     RowGroups.of(both)
   }
 
-  /** From 0 to 1. Equal values share their mean rank. */
+  /** Each row's rank, from 0 to 1. Equal values share their mean rank. */
   def ranks: Array[Double] = {
     val starts = sizes.scanLeft(0)(_ + _)
     val all = new Array[Double](ofRow.length)
@@ -49,7 +50,7 @@ private[firesteel] final class RowGroups private (val ofRow: Array[Int], val cou
 
 private[firesteel] object RowGroups {
 
-  /** NaN is a value like any other, and the last. */
+  /** Groups rows by their `values`. All NaNs form one group, which is the last. */
   def of(values: Array[Double]): RowGroups = {
     val sorted = values.clone()
     Arrays.sort(sorted)

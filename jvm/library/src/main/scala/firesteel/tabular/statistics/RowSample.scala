@@ -3,10 +3,11 @@ package firesteel.tabular.statistics
 import org.apache.spark.sql.Column
 
 /**
- * One value for each sampled row: a column's, or that of a `position` in its lists. NaN stands for
- * a missing one.
+ * One column of a [[RowSample]], or one `position` of a column of lists.
  *
- * @param buckets of the whole table, if the values are numbers and not the digests of categories
+ * @param values a value for each sampled row, with NaN for a missing one. A category is represented
+ *   by its digest, which [[ColumnSurvey]] describes.
+ * @param buckets for a number, its distribution in the whole table
  */
 private[firesteel] final class Feature(
     val column: TableColumn,
@@ -27,7 +28,8 @@ private[firesteel] final class Feature(
 
   /** Whether it holds whole numbers with few gaps. The sample has this `share` of the table's rows. */
   def isSerialNumber(share: Double): Boolean = buckets.exists { all =>
-    column.kind == ColumnKind.Number && all.lows.forall(_.isWhole) && all.range < 2 * groups.count / share
+    column.kind == ColumnKind.Number && all.lows.forall(
+      _.isWhole) && all.range < 2 * groups.count / share
   }
 
   /** A number's values, with its median for the missing ones. */
@@ -48,11 +50,12 @@ private[firesteel] final class Feature(
 }
 
 /**
- * A random sample of a table's distinct rows, on the driver.
+ * A random sample of a table's distinct rows, held on the driver. Entities, drift and trends are
+ * looked for in it.
  *
- * @param labels the label's numbers, or one with the digests of its classes
- * @param counts how often the table has each row
- * @param share of the table's distinct rows that are in the sample
+ * @param labels the values of each numeric target or, for classes, one array of their digests
+ * @param counts how many copies of each row the table has
+ * @param share the share of the table's distinct rows that are in the sample
  */
 private[firesteel] final case class RowSample(
     features: IndexedSeq[Feature],
@@ -70,7 +73,12 @@ private[firesteel] final case class RowSample(
 
 private[firesteel] object RowSample {
 
-  /** `surveys` are the label's and then the columns', each with where its digest starts. */
+  /**
+   * Builds the sample from the rows' digests.
+   *
+   * @param surveys the label's and then the columns', each with the index at which its digest
+   *   starts
+   */
   def apply(
       digests: DistinctSample[Array[Double]],
       surveys: IndexedSeq[(ColumnSurvey, Int)],

@@ -4,15 +4,15 @@ import java.text.Normalizer
 import java.util.Locale
 import java.util.regex.Pattern
 
-/** The ways in which people and programs write one string. */
+/** Recognises different spellings of one string, and the strings that stand for a missing value. */
 private[firesteel] object Spelling {
   private val Spaces: Pattern = Pattern.compile("""[\s\p{Z}\x{FEFF}\x{200B}]+""")
 
-  /** What files write for a value that they lack. */
+  /** The strings that files commonly hold for a missing value. */
   private val Placeholders: Set[String] =
     Set("", "?", "na", "n.a.", "n/a", "#n/a", "<na>", "nan", "null", "\\n")
 
-  /** Without case, outer spaces, repeated spaces and Unicode's choice of forms. */
+  /** The string in lower case and in Unicode's composed form, without outer or repeated spaces. */
   def normalised(text: String): String = {
     val composed = Normalizer.normalize(text, Normalizer.Form.NFC)
     Spaces.matcher(composed).replaceAll(" ").trim.toUpperCase(Locale.ROOT).toLowerCase(Locale.ROOT)

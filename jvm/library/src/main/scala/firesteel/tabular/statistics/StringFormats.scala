@@ -7,10 +7,11 @@ import java.util.{Currency, Locale}
 import scala.util.matching.Regex
 
 /**
- * How a column's strings stand for numbers or times.
+ * The format in which a column's strings hold numbers or times.
  *
- * @param casts SQL that reads them, given the column. There are several where that is ambiguous.
- * @param areDigits whether they are plain whole numbers, as ids and postcodes are too
+ * @param casts each gives the SQL that parses a column. There are several if the format is
+ *   ambiguous.
+ * @param areDigits whether the strings are plain whole numbers, as ids and postcodes are too
  */
 private[firesteel] final case class StringFormat(
     isTime: Boolean,
@@ -21,7 +22,10 @@ private[firesteel] final case class StringFormat(
 /** Recognises numbers and times among strings, and finds the SQL that reads them. */
 private[firesteel] object StringFormats {
 
-  /** `strings` are distinct. A header, a few typos and words such as "unknown" change nothing. */
+  /**
+   * The format of these distinct `strings`, if they are numbers or times. A header, a few typing
+   * errors and words such as "unknown" are tolerated.
+   */
   def of(strings: Seq[String]): Option[StringFormat] = {
     val present = strings.filterNot(Spelling.isPlaceholder).map(_.trim)
     val (withDigits, words) = present.partition(_.exists(_.isDigit))
@@ -29,12 +33,12 @@ private[firesteel] object StringFormats {
     else ofTimes(withDigits).orElse(ofNumbers(withDigits))
   }
 
-  /** A telephone number may start with a plus. */
+  /** Plain digits. A telephone number may start with a plus. */
   val Digits: String = """\+?\d+"""
 
   private def isMost(count: Int, strings: Seq[String]): Boolean = count >= 0.9 * strings.length
 
-  /** A sign or a currency before the digits, and a unit after them. */
+  /** Matches digits, with an optional sign or currency before them and an optional unit after them. */
   private lazy val Amount: Regex = {
     val codes = Currency.getAvailableCurrencies.toArray.map(_.toString).sorted.mkString("|")
     val prefix =
@@ -91,7 +95,7 @@ private[firesteel] object StringFormats {
   private val IsoDate = """\d{4}-\d\d?(-\d\d?)?"""
   private val IsoTime = """\d{4}-\d\d-\d\d[T ]\d\d?:\d\d(:\d\d(\.\d+)?)? ?(Z|UTC|[-+][\d:]{2,5})?"""
 
-  /** Two numbers that a separator, or a month's name, lies between or before. */
+  /** Matches strings with a separator between two digits, or with a month's name. */
   private val TimeLike =
     """(?i).*(\d[-/:]\d|\d\.\d+\.\d|jan|feb|mar|apr|may|ju[nl]|aug|sep|oct|nov|dec).*"""
 
@@ -139,7 +143,7 @@ private[firesteel] object StringFormats {
     ("(?i)(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6}|" +
       "st|nd|rd|th|[ap]m|[tzqw]|utc|(?-i:[A-Z]{2,3}T)|at|of|[年月日]")
 
-  /** A year, and beside it only small numbers and the words of dates. */
+  /** Whether `text` has one year and, apart from that, only small numbers and the words of dates. */
   private def isDate(text: String): Boolean = {
     val parts = """\d+|\p{L}+""".r.findAllIn(text.replaceAll(
       """(?<=:\d\d)\.\d+| ?[-+]\d{4}$(?<=:.{2,16})""",

@@ -9,19 +9,21 @@ import org.apache.spark.sql.types.DoubleType
 import firesteel.data.ResolvedColumn
 
 /**
- * A column of a table at hand, and how it is read.
+ * A column of a DataFrame, together with the kind that it is read as.
  *
- * @param position for a category inside a vector, where it lies
+ * @param found the column in the DataFrame's schema
+ * @param position for a category inside a vector, its index there
  */
 private[firesteel] final case class TableColumn(
     found: ResolvedColumn,
     kind: ColumnKind,
     position: Option[Int] = None) {
 
+  /** The expression that gives the column's values in the form that its kind reads. */
   val selected: Column =
     position.fold(kind.select(found))(at => ColumnKind.Code.plain(element(at), DoubleType))
 
-  /** Of a list of numbers. Null beyond its end. */
+  /** One element of a list of numbers. It is null beyond the list's end. */
   def element(at: Int): Column = {
     val list = ColumnKind.NumberList.select(found)
     get(

@@ -12,7 +12,10 @@ import org.apache.spark.sql.{Column, Dataset}
 import firesteel.Cancellation
 import firesteel.task.KryoSafe
 
-/** The first pass over a table. A row without a label is counted, and plays no other part. */
+/**
+ * The first pass over a table. It gathers each column's statistics and a random sample of the rows.
+ * A row without a label is counted, and plays no other part.
+ */
 private[firesteel] final class TableSurvey private (
     val label: ColumnSurvey,
     val columns: IndexedSeq[ColumnSurvey])
@@ -39,11 +42,11 @@ private[firesteel] final class TableSurvey private (
     (0L to partitions).scanLeft(0L)(_ + rowsByPartition.getOrElse(_, 0L)).toArray
   }
 
-  /** `inputs` are the columns that were surveyed. */
+  /** The sampled rows. `inputs` must be the columns that were surveyed. */
   def sample(inputs: IndexedSeq[TableColumn]): RowSample =
     RowSample(digests, surveys.toVector.zip(digestStarts), inputs)
 
-  /** A row is its label, its cells, and whether it is for validation. */
+  /** `row` holds the label, then the cells, and then whether it is a validation row. */
   private def add(row: InternalRow): Unit = {
     val partition = TaskContext.getPartitionId().toLong
     rowsByPartition(partition) = rowsByPartition.getOrElse(partition, 0L) + 1
@@ -74,7 +77,10 @@ private[firesteel] final class TableSurvey private (
     }
   }
 
-  /** After each column, so that the refusal comes before the histograms fill the heap. */
+  /**
+   * Checks the limit after each column, so that a table is refused before its histograms fill the
+   * heap.
+   */
   private def countNumbers(position: Int): Unit = surveys(position) match {
     case survey: NumberSurvey if position > 0 =>
       numbers += survey.size
@@ -95,7 +101,7 @@ private[firesteel] final class TableSurvey private (
 private[firesteel] object TableSurvey {
   val MaxNumbers: Int = 1 << 14
 
-  /** The buckets of one number, and of all that have so many. */
+  /** The most buckets in one number's histogram. `AllBuckets` limits all histograms together. */
   private val Capacity: Int = 2048
   private val AllBuckets: Int = 1 << 20
 
@@ -103,13 +109,16 @@ private[firesteel] object TableSurvey {
   private val MinSampledRows: Int = 256
   private val MaxSampledRows: Int = 1 << 14
 
-  /** The lists whose elements are in the sample, and not only their hashes. */
+  /** The sample holds the elements of this many list columns, and only the hashes of further ones. */
   private val SampledLists: Int = 8
 
-  /** The surveys that one task, or the driver, merges. */
+  /** About how many partial surveys one task, or the driver, merges. */
   private val FanIn: Double = 16
 
-  /** The rows that are `heldOut` stay out of the sample, from which the label's trends are fit. */
+  /**
+   * Surveys a table. Rows that are `heldOut` stay out of the sample, because the label's trends are
+   * fit to that.
+   */
   def of(
       table: Dataset[_],
       label: TableColumn,

@@ -6,15 +6,15 @@ import java.util.Locale
 
 import scala.collection.mutable
 
-/** Turns free text into a bag of words and word pairs. */
+/** Turns free text into its terms, which are its words and its pairs of neighbouring words. */
 private[firesteel] object Terms {
 
-  /** These put no spaces between words, so each character counts as one. */
+  /** These scripts put no spaces between words, so each of their characters counts as a word. */
   private val Unspaced: Set[Character.UnicodeScript] =
     Set(HAN, HIRAGANA, KATAKANA, THAI, LAO, KHMER, MYANMAR)
   private val FirstUnspaced: Int = 0x0e00
 
-  /** Each term once. Null for a null. */
+  /** The distinct terms of `text`, or null if it is null. */
   def of(text: String): Array[String] =
     if (text == null) null
     else {
@@ -25,7 +25,7 @@ private[firesteel] object Terms {
       terms.toArray(Array.empty[String])
     }
 
-  /** The runs of letters and digits, in lower case. */
+  /** The words of `text`, which are its runs of letters and digits, in lower case. */
   def words(text: String): IndexedSeq[String] = {
     val plain = Normalizer.normalize(text, Normalizer.Form.NFC).toLowerCase(Locale.ROOT)
     val found = mutable.ArrayBuffer.empty[String]
@@ -61,7 +61,7 @@ private[firesteel] object Terms {
     lengths.sum >= 1.5 * lengths.length && survey.uniqueShare >= 0.1
   }
 
-  /** An emoji is a word too. */
+  /** Whether a character is a word by itself, as one of an unspaced script or an emoji is. */
   private def standsAlone(point: Int): Boolean =
     Unspaced(
       Character.UnicodeScript.of(point)) || Character.getType(point) == Character.OTHER_SYMBOL

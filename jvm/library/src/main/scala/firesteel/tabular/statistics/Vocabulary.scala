@@ -11,7 +11,7 @@ import org.apache.spark.sql.{Column, Dataset, Row}
  * @param outOfFold for each fold, the scores as the rows of all other folds give them
  */
 private[firesteel] final case class CountedTerms(
-    terms: IndexedSeq[Counted],
+    terms: IndexedSeq[ValueCount],
     width: Int,
     scores: Array[Float],
     outOfFold: IndexedSeq[Array[Float]])
@@ -84,7 +84,8 @@ private[firesteel] final class Vocabulary(
     val plain = scores(leftOut = -1)
 
     // If the terms of a text were independent, their mean score would then have a variance of 1.
-    val squares = plain.indices.map(at => terms(at / width)._1.count * math.pow(plain(at).toDouble, 2))
+    val squares =
+      plain.indices.map(at => terms(at / width)._1.count * math.pow(plain(at).toDouble, 2))
     val (uses, rows) = (terms.map(_._1.count).sum.toDouble, everyRow.map(_._1.count).sum.toDouble)
     val unit = if (squares.sum > 0) (uses * math.sqrt(width / rows / squares.sum)).toFloat else 1f
     val outOfFold = Vector.tabulate(FoldCount)(scores(_).map(_ * unit))
@@ -95,13 +96,15 @@ private[firesteel] final class Vocabulary(
   private def scored(terms: Seq[Array[Long]], all: Array[Long], leftOut: Int): Array[Float] = {
     def total(cells: Array[Long], outcome: Int): Double = {
       var sum = 0.0
-      for (fold <- 0 until FoldCount) if (fold != leftOut) sum += cells(fold * (width + 1) + outcome).toDouble
+      for (fold <- 0 until FoldCount)
+        if (fold != leftOut) sum += cells(fold * (width + 1) + outcome).toDouble
       sum
     }
     val shares = Array.tabulate(width)(total(all, _) / total(all, width).max(1))
     terms.toArray.flatMap { cells =>
       val rows = total(cells, width)
-      Array.tabulate(width)(at => math.log((total(cells, at) + 1) / (rows * shares(at) + 1)).toFloat)
+      Array.tabulate(width)(at =>
+        math.log((total(cells, at) + 1) / (rows * shares(at) + 1)).toFloat)
     }
   }
 }
@@ -118,10 +121,10 @@ private[firesteel] object Vocabulary {
   private val EveryRow: String = ""
 
   /** Each term with the counts in all of its cells. */
-  private def collected(terms: Dataset[Row], width: Int): IndexedSeq[(Counted, Array[Long])] =
+  private def collected(terms: Dataset[Row], width: Int): IndexedSeq[(ValueCount, Array[Long])] =
     terms.rdd.map { term =>
       val cells = new Array[Long](FoldCount * (width + 1))
       for (cell <- term.getSeq[Row](2)) cells(cell.getLong(0).toInt) = cell.getLong(1)
-      Counted(term.getString(0), term.getLong(1)) -> cells
+      ValueCount(term.getString(0), term.getLong(1)) -> cells
     }.collect().toVector
 }

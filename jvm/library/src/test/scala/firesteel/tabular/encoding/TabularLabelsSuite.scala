@@ -278,7 +278,11 @@ class TabularLabelsSuite extends SparkSuite {
   }
 
   test("a number from which the label was computed is refused, but a plain rule or series is not") {
-    val rows = table(300)("id", s"${noise(1)} as x", s"${noise(2)} as z", s"1 + 9 * ${noise(1)} + ${noise(3)} as price")
+    val rows = table(300)(
+      "id",
+      s"${noise(1)} as x",
+      s"${noise(2)} as z",
+      s"1 + 9 * ${noise(1)} + ${noise(3)} as price")
     def estimator = regressor.setMaxIter(0)
     for (label <- Seq("ln(price)", "1 / price", "round(sqrt(price), 2)", "100 * price")) {
       val labelled = rows.selectExpr("x", "price", s"$label as label")

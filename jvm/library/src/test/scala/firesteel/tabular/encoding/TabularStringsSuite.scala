@@ -51,7 +51,9 @@ class TabularStringsSuite extends SparkSuite {
       s"concat_ws(' ', ${word(2)}, ${word(3)}, ${word(4)}) as filler",
       s"${noise(5)} as luck",
       "id >= 3000 as isNew")
-      .selectExpr("*", "concat(filler, ' ', translate(string(topic), '0123456789', 'abcdefghij')) as text")
+      .selectExpr(
+        "*",
+        "concat(filler, ' ', translate(string(topic), '0123456789', 'abcdefghij')) as text")
     def fitted(label: String) = {
       val labelled = rows.selectExpr("text", s"$label as label", "isNew")
       (labelled.filter("!isNew").drop("isNew"), labelled.filter("isNew"))

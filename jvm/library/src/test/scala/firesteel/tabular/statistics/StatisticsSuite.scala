@@ -75,14 +75,16 @@ class StatisticsSuite extends SparkSuite {
       "if(id < 30, 'a', if(id < 40, null, string(id))) as text",
       "array(id % 6, 9) as codes")
     def found(limit: Int) = FrequentCategories.of(table, columnsOf(table), 2, limit)
-    val common = Seq(Counted("a", 30), Counted(null, 10))
-    assert(found(5) == Seq(common, Seq(Counted("9", 60), Counted("0", 10), Counted("1", 10))))
+    val common = Seq(ValueCount("a", 30), ValueCount(null, 10))
+    assert(found(5) == Seq(
+      common,
+      Seq(ValueCount("9", 60), ValueCount("0", 10), ValueCount("1", 10))))
     assert(found(100).map(_.length) == Seq(2, 7))
   }
 
   test("a code has one text in every numeric type") {
     val types = Seq("tinyint", "bigint", "float", "double", "decimal(9, 2)")
-    val table = spark.range(1).selectExpr(types.map(own => s"cast(-12 as $own) as `$own`"): _*)
+    val table = spark.range(1).selectExpr(types.map(name => s"cast(-12 as $name) as `$name`"): _*)
     assert(table.select(columnsOf(table).map(_.selected): _*).head().toSeq == types.map(_ => "-12"))
   }
 }

@@ -1,0 +1,142 @@
+package firesteel.tabular
+
+import firesteel.nn.Ensemble
+import firesteel.nn.io.Learned
+import firesteel.tabular.encoding.TableEncoding
+import firesteel.task.NetworkSpec
+
+/**
+ * The default network sizes and solver settings for a table with this many `rows`. Neither the
+ * network nor the batch grows beyond a few thousand rows, so a task's memory does not either.
+ */
+private[firesteel] final class Hyperparameters(
+    rows: Long,
+    encoding: TableEncoding,
+    goal: Goal,
+    members: Int) {
+  import Hyperparameters._
+
+  private val size = rows.toDouble
+
+  /**
+   * How strongly the numbers' embeddings are regularised. With many numbers, or with a label that
+   * is nearly always the same, they could otherwise learn single rows by heart.
+   */
+  private val regularisation: Double =
+    ((encoding.places / PlacesWithoutPenalty).max(1) * math.sqrt(
+      goal.dilution)).min(MaxRegularisation)
+
+  val architecture: Architecture = Architecture(
+    members,
+    width = 96,
+    depth = 3,
+    numberWidth = if (regularisation >= 16) 4 else 8,
+    categoryWidth = 8,
+    levels = if (regularisation >= 16) 2 else if (regularisation >= 4) 3 else 4,
+    dropout = 0.1)
+
+  /** A batch grows where a class is rare, so that it holds a few rows of that class. */
+  val batchSize: Int = (size / 16).max(32).min(64 * goal.dilution.max(4).min(16)).toInt
+  val epochs: Int = math.ceil(6000 / math.sqrt(size)).max(4).min(64).toInt
+
+  /** Patience is long, because the loss may stand still until the step size has fallen. */
+  def patience(epochs: Int): Int = (epochs / 2).max(4)
+
+  /** A larger table has more steps in an epoch, so each step must decay the weights less. */
+  val weightDecay: Double = (1.5 / math.sqrt(size)).min(0.06)
+
+  /**
+   * A single worker takes every step itself, and spreads the members over its executor's idle
+   * cores. For large tables, 0 leaves the number to the trainer.
+   */
+  val workers: Int = if (rows < 500000) 1 else 0
+
+  /** The factor by which each parameter's step size differs from `stepSize`. */
+  def stepFactors(ensemble: Ensemble, inputs: TableEncoding): Map[String, Double] =
+    factors(ensemble, inputs).map { case (name, factor) => name -> BaseStepFactor * factor.step }
+
+  /**
+   * The factor of the weight decay for each parameter. The solver multiplies a decay by its
+   * parameter's step size, so these are divided by the step's factor.
+   *
+   * @param decayPerStep the step size times the weight decay
+   */
+  def decayFactors(
+      ensemble: Ensemble,
+      inputs: TableEncoding,
+      decayPerStep: Double): Map[String, Double] =
+    factors(ensemble, inputs).map { case (name, factor) =>
+      name -> factor.decay.min(MaxDecayPerStep / (BaseStepFactor * decayPerStep)) / factor.step
+    }
+
+  /**
+   * The factors for each parameter. The finer levels of a number's embedding learn more slowly and
+   * decay faster, so they keep only the detail that many rows agree on.
+   */
+  private def factors(ensemble: Ensemble, inputs: TableEncoding): Map[String, Factors] = {
+    val curves = ensemble.usedLevels.map { level =>
+      Ensemble.level(level) -> Factors(
+        0.2 / (1 << level),
+        decay = regularisation * (2 << 2 * level))
+    }
+    val layers = (0 to ensemble.depth).flatMap { layer =>
+      Seq(
+        Ensemble.weight(layer) -> Factors(
+          1 / math.sqrt(ensemble.inputsOf(layer).toDouble),
+          decay = 1),
+        Ensemble.bias(layer) -> Factors(0.1, decay = 0))
+    }
+    val dense = (curves ++ layers).toMap + (Ensemble.Scale -> Factors(0.5, decay = 1))
+    val tables =
+      inputs.tabled.zipWithIndex.map { case (column, at) =>
+        s"${TableLayout.Table}$at" -> (if (column.isProse) OfTerms else OfCategories)
+      }
+    dense.map { case (name, factor) => s"${TableLayout.Ensemble}.$name" -> factor } ++ tables
+  }
+}
+
+private[firesteel] object Hyperparameters {
+  val Beta2: Double = 0.95
+  val WarmupFraction: Double = 0.1
+  val Members: Int = 8
+
+  /** The multiple of Adam's usual step size that suits a weight which is the only input of its sum. */
+  private val BaseStepFactor: Double = 60
+
+  /** The greatest share of a weight that one step's decay takes. Above 1 it would flip the sign. */
+  private val MaxDecayPerStep: Double = 0.5
+
+  /** With more embedded numbers than this, each embedding decays faster. */
+  private val PlacesWithoutPenalty: Double = 8
+  private val MaxRegularisation: Double = 32
+
+  private val InitialCategoryScale: Double = 0.1
+  private val InitialTermScale: Double = 0.01
+
+  private final case class Factors(step: Double, decay: Double)
+
+  private val OfCategories: Factors = Factors(0.2, decay = 2)
+
+  /** A text's terms together soon tell its row from all others, so each term learns slowly. */
+  private val OfTerms: Factors = Factors(0.04, decay = 2)
+
+  /**
+   * The weights that training starts from, which predict the label's prior. Embeddings start small,
+   * and that of rare categories starts at 0.
+   */
+  def initial(network: NetworkSpec, encoding: TableEncoding, goal: Goal, seed: Long): Learned = {
+    val learned = Learned.drawn(network.graph, network.precision, seed)
+    val bias = network.graph.weights.savedSlices.last
+    val priors = Array.tabulate(bias.shape.size)(at => goal.prior(at % goal.outputs))
+    learned.weights.put(bias.offset, priors)
+    for (table <- network.graph.tables) {
+      val values = learned.tables(table.index)
+      val spread =
+        if (encoding.tabled(table.index).isProse) InitialTermScale else InitialCategoryScale
+      for (at <- 0 until values.length) {
+        values(at) = if (at < table.width) 0 else spread * values(at)
+      }
+    }
+    learned
+  }
+}
