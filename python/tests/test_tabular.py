@@ -182,14 +182,16 @@ def test_onnx_has_trends_effects_prose_and_indexed_categories(spark, tmp_path, l
     assert_onnx_agrees(model, new, ["prediction", "quantiles"], tmp_path)
 
 
-@pytest.mark.parametrize("name", ["concat('s', id % 30)", "100.5 + pmod(xxhash64(id % 30), 999)"])
+@pytest.mark.parametrize(
+    "name", ["concat('s', id % 30)", "0.5d + pmod(xxhash64(id % 30), 999)", "id % 30 * 37"]
+)
 def test_onnx_has_slopes_by_category_drift_and_known_entities(spark, tmp_path, name):
     rows = spark.range(0, 6000, 1, 1).selectExpr(
         "id",
-        f"double({name}) as shop" if name[0].isdigit() else f"{name} as shop",
+        f"{name} as shop",
         "concat('k', pmod(xxhash64(id % 30, 1), 20)) as chain",
         "date_add(date'2024-01-01', int(id / 30)) as day",
-        "pmod(xxhash64(id % 30, 2), 50) + (pmod(xxhash64(id % 30, 1), 20) - 5) * id / 3000"
+        "pmod(xxhash64(id % 30, 2), 50) + pmod(xxhash64(id % 30, 1), 20) * id / 2000 + id % 30 * id / 9000"
         f" + {noise(1)} as label",
     )
     estimator = TabularRegressor(

@@ -7,13 +7,13 @@ import firesteel.tabular.statistics.{
   CategoryKind,
   CategorySurvey,
   ColumnKind,
-  ValueCount,
   CountedTerms,
   Feature,
   FrequentCategories,
   NumberKind,
   NumberSurvey,
   TableColumn,
+  ValueCount,
   Vocabulary
 }
 
@@ -57,7 +57,11 @@ private[firesteel] final class Encodings(labelled: Dataset[_], analysis: TableAn
     val all = columns.flatMap { column =>
       (column.kind, analysis.surveyOf(column)) match {
         case (ColumnKind.Prose, _) => text(column, vocabulary.of(column, leastCount))
-        case (kind: NumberKind, survey: NumberSurvey) => numbers(column, kind, survey, trends).toSeq
+        case (kind: NumberKind, survey: NumberSurvey) =>
+          // A whole number that the network reads as an amount may be a category to the trend.
+          val code = Some(column).filter(_.kind == ColumnKind.Number).map(_.copy(kind =
+            ColumnKind.Code)).filterNot(columns.contains)
+          numbers(column, kind, survey, trends).toSeq ++ code.flatMap(slopeSlots(_, trends))
         case (_, survey) =>
           val items = survey match {
             case strings: CategorySurvey => strings.items

@@ -40,7 +40,14 @@ private final class GroupSlopes(values: Array[Double], val groups: RowGroups) ex
   /** The sum of the number's squared distances from its mean in each group. */
   def spreadWithinGroups: Double = whole.squares.sum
 
-  override def fit(targets: Array[Double], noise: Double): GroupSlopesFit = {
+  /** It fits each group's mean too, because a number that is read as a category has no such term. */
+  override def fit(targets: Array[Double], modelNoise: Double): GroupSlopesFit = {
+    val fitted = new GroupMeans(groups).fit(targets, modelNoise).values
+    var withinGroups = 0.0
+    for (row <- fitted.indices)
+      withinGroups += (targets(row) - fitted(row)) * (targets(row) - fitted(row))
+    val noise =
+      modelNoise.min(withinGroups / (targets.length - groups.count)).max(1e-8 * modelNoise)
     val (slopes, ofHalves) = (whole.slopes(targets), halves.slopes(targets))
     var weights, agreement, halfSquares, wholeSquares, sampling, compared = 0.0
     for (group <- 0 until groups.count) {
@@ -66,8 +73,7 @@ private final class GroupSlopes(values: Array[Double], val groups: RowGroups) ex
       errors(group) = math.sqrt(variance * (1 - trust))
       gain += offsets(group) * offsets(group) * whole.squares(group)
     }
-    val fitted = new Array[Double](values.length)
-    for (row <- fitted.indices) fitted(row) = offsets(groups.ofRow(row)) * whole.centred(row)
+    for (row <- fitted.indices) fitted(row) += offsets(groups.ofRow(row)) * whole.centred(row)
 
     // The t-test of a correlation, here that between the halves' slopes.
     val squared = math.pow(agreement / halfSquares, 2)

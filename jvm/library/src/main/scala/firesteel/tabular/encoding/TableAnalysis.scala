@@ -104,10 +104,14 @@ private[firesteel] final class TableAnalysis(
     strongest(overall.filter(_._2.exceeds(0.1))).orElse(strongest(for {
       time <- times.take(4)
       series <-
-        sample.features.filter(one => !one.isNumber && one.groups.count <= sample.size / 30).take(8)
+        sample.features.filter(isSeriesName).take(8)
       within <- similarity.driftWithin(series, time)
     } yield time -> within))
   }
+
+  /** Whether the feature could name many series with many rows each, as a shop does. */
+  private def isSeriesName(feature: Feature): Boolean =
+    if (feature.isNumber) feature.mayBeCode else feature.groups.count <= sample.size / 30
 
   /** The date or timestamp along which the label was found to drift. */
   val driftingTime: Option[Feature] = drift.map(_._1)
@@ -179,8 +183,9 @@ private[firesteel] final class TableAnalysis(
 
   /** The sample from which trends are fit. In it, a number that is only an id is a category. */
   lazy val trendSample: RowSample = sample.copy(features = sample.features.map { feature =>
-    entityId.filter(id => feature.isNumber && !idIsAmount && keyOf(id) == keyOf(feature.column))
-      .fold(feature)(new Feature(_, None, feature.values, None))
+    val isId =
+      feature.isNumber && !idIsAmount && entityId.map(keyOf).contains(keyOf(feature.column))
+    if (isId) feature.asCode else feature
   })
 
   /** The input along which forward folds would run. */

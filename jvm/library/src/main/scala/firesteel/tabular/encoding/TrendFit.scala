@@ -24,10 +24,12 @@ private final case class TargetTrend(
  * [[AdditiveModel]] to the sample.
  *
  * @param categories the features whose categories may have slopes of their own
+ * @param codes whole numbers read as categories, which may have slopes in a time or a serial number
  */
 private final class TrendFit(
     features: IndexedSeq[Feature],
     categories: Set[Feature],
+    codes: Seq[Feature],
     allLabels: Array[Double],
     isTime: Feature => Boolean) {
   import TrendFit._
@@ -42,6 +44,9 @@ private final class TrendFit(
     some.indices.filter(row => (some(row) - (low + high) / 2).abs <= 10 * (high - low)).toArray
   }
   private val labels: Array[Double] = rows.map(allLabels)
+
+  private lazy val codeGroups: Seq[(Feature, RowGroups)] =
+    codes.map(code => code -> RowGroups.of(rows.map(code.values)))
 
   // The fits of the label and of its logarithm share these terms.
   private lazy val candidates: IndexedSeq[(Feature, AdditiveTerm)] =
@@ -110,10 +115,12 @@ private final class TrendFit(
     /** Each number and category that could have slopes, because the groups span the number's range. */
     private val pairs: Seq[(Feature, Feature, GroupSlopes)] = for {
       (number, _) <- curves(common).filter { case (feature, curve) => isTrusted(feature, curve) }
-      if groupings.nonEmpty
+      all =
+        groupings ++ (if (isTime(number) || number.isSerialNumber(share = 1)) codeGroups else Nil)
+      if all.nonEmpty
       places = placesOf(number)
       spread = AdditiveModel.fit(Nil, places).noise * places.length
-      (category, groups) <- groupings
+      (category, groups) <- all
       term = new GroupSlopes(places, groups)
       if term.spreadWithinGroups >= spread / 4
     } yield (number, category, term)

@@ -29,6 +29,7 @@ private[firesteel] final case class Trends(
 
 private[firesteel] object Trends {
   private val MaxFeatures: Int = 256
+  private val MaxCodes: Int = 8
 
   /**
    * Fits each target's trend, and joins them over one trend input.
@@ -42,16 +43,29 @@ private[firesteel] object Trends {
       isTime: Feature => Boolean,
       required: Option[Feature]): Trends = {
     val candidates = sample.features.sortBy(!isTime(_)).take(MaxFeatures)
-    val results = sample.labels.map(new TrendFit(candidates, frequent.keySet, _, isTime).result)
+    // A number such as a shop's may also be a category that has slopes.
+    val codes = candidates.filter(number => number.mayBeCode && !isTime(number)).take(MaxCodes)
+    val codeOf = codes.map(number => number -> number.asCode).toMap
+    val results =
+      sample.labels.map(new TrendFit(
+        candidates,
+        frequent.keySet,
+        codes.map(codeOf),
+        _,
+        isTime).result)
     val pairs = results.flatMap(_.byCategory)
     val used = (results.flatMap(_.slopes.keys) ++ pairs.map(_._1) ++ pairs.map(_._2)).toSet
-    val features = sample.features.filter(used ++ required)
+    val features =
+      sample.features.flatMap(one => one +: codeOf.get(one).toSeq).filter(used ++ required)
 
     // The sample holds digests of categories. Null's is NaN, so they are compared by their bits.
     def bitsOf(category: String): Long = doubleToLongBits(CategorySurvey.digestOf(category))
     val categories = features.filterNot(_.isNumber).map { feature =>
       val sampled = feature.values.map(doubleToLongBits).toSet
-      feature -> frequent(feature).filter(value => sampled(bitsOf(value))).toVector
+      def numbers: Seq[String] =
+        feature.values.filterNot(_.isNaN).map(_.toLong.toString).distinct.toVector
+      feature -> frequent.getOrElse(feature, numbers).filter(value =>
+        sampled(bitsOf(value))).toVector
     }.toMap
     val inputs = features.map { feature =>
       if (feature.isNumber) feature.filled.map(NumberRange.of(feature.buckets.get).place)

@@ -32,6 +32,14 @@ private[firesteel] final class Feature(
       _.isWhole) && all.range < 2 * groups.count / share
   }
 
+  /** Whether it holds whole numbers that each recur in many rows, as the numbers of shops do. */
+  def mayBeCode: Boolean = column.kind == ColumnKind.Number && buckets.exists { all =>
+    all.varies && all.least >= 0 && all.greatest < 1e15 && all.lows.forall(_.isWhole)
+  } && groups.count <= values.length / 30
+
+  /** This number, read as a category. */
+  def asCode: Feature = new Feature(column.copy(kind = ColumnKind.Code), None, values, None)
+
   /** A number's values, with its median for the missing ones. */
   lazy val filled: Array[Double] = {
     val median = buckets.filter(_.size > 0).fold(0.0)(_.quantile(0.5))

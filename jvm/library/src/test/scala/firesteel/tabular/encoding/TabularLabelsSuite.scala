@@ -132,6 +132,15 @@ class TabularLabelsSuite extends SparkSuite {
     }
   }
 
+  test("shops that are known only by a number keep their own trends too") {
+    val (past, later) = shops(
+      "date_add(date'2022-01-01', t)",
+      "500 + pmod(xxhash64(s), 900) + (pmod(s * 3, 8) - 3.5) * t / 6 + 5 * luck")
+    val number = expr("int(right(shop, 1))")
+    val model = regressor.fit(past.withColumn("shop", number))
+    assert(model.evaluate(later.withColumn("shop", number)).rootMeanSquaredError < 10)
+  }
+
   test("shops that only wander get no slopes, and intervals that are wide only in the future") {
     val steps = "aggregate(sequence(0, t), 0d, (sum, at) -> sum + pmod(xxhash64(s, at), 7) - 3)"
     val (past, later) = shops("date_add(date'2022-01-01', t)", s"500 + 40 * s + $steps + luck")
