@@ -16,7 +16,7 @@ from firesteel import _jar
 from firesteel._onnx import layers, sequences
 from firesteel._onnx.builder import Builder, Step, Value
 from firesteel._onnx.storage import initializers
-from firesteel.ml._model import NeuralModel, FittedModel
+from firesteel.ml._model import FittedModel, NeuralModel
 from firesteel.nn._module import Json
 
 _OPSETS = {"": 17, "ai.onnx.ml": 2}

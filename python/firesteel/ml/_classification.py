@@ -13,7 +13,7 @@ from pyspark.sql.utils import is_remote
 from firesteel import _jar
 from firesteel.ml import _keywords, _params, _spark_model
 from firesteel.ml._estimator import NetworkEstimator, PerceptronEstimator
-from firesteel.ml._model import NeuralModel, NetworkModel, PerceptronModel
+from firesteel.ml._model import NetworkModel, NeuralModel, PerceptronModel
 from firesteel.ml._summaries import ClassificationSummary, ClassificationTrainingSummary
 
 if TYPE_CHECKING:

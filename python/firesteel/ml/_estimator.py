@@ -12,7 +12,7 @@ from pyspark.sql.utils import is_remote
 from firesteel import _connect, _jar
 from firesteel.ml import _params, _progress, _remote
 from firesteel.ml._background_fit import ClassicFit, RemoteFit
-from firesteel.ml._model import NetworkModel, FittedModel
+from firesteel.ml._model import FittedModel, NetworkModel
 from firesteel.ml._stage import Stage, solver_fact
 from firesteel.ml._values import AnyPath, toPath
 from firesteel.nn._module import Json
@@ -104,7 +104,11 @@ class PerceptronEstimator(TrainingEstimator, _params.ActivationSetters, _params.
 
 
 class NetworkEstimator(
-    TrainingEstimator, _params.ActivationSetters, _params.NetworkSetters, _params.ImageSetters, Generic[M]
+    TrainingEstimator,
+    _params.ActivationSetters,
+    _params.NetworkSetters,
+    _params.ImageSetters,
+    Generic[M],
 ):
     """The base of the two network estimators."""
 

@@ -12,8 +12,8 @@ from pyspark.sql.utils import is_remote
 from firesteel import _connect, _jar
 from firesteel.ml import _environment, _keywords, _params, _remote
 from firesteel.ml._estimator import TrainingEstimator
-from firesteel.ml._typed_labels import TypedLabelModel
 from firesteel.ml._model import NetworkTransformer
+from firesteel.ml._typed_labels import TypedLabelModel
 from firesteel.ml._values import AnyPath, toPath
 
 if TYPE_CHECKING:

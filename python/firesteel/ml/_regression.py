@@ -10,7 +10,7 @@ from pyspark.sql import DataFrame
 
 from firesteel.ml import _keywords, _params
 from firesteel.ml._estimator import NetworkEstimator, PerceptronEstimator
-from firesteel.ml._model import NeuralModel, NetworkModel, PerceptronModel
+from firesteel.ml._model import NetworkModel, NeuralModel, PerceptronModel
 from firesteel.ml._summaries import RegressionSummary, RegressionTrainingSummary
 
 if TYPE_CHECKING:

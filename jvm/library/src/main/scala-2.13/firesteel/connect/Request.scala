@@ -25,7 +25,6 @@ private[connect] final class Request(fields: JsonNode) {
     throw new IllegalArgumentException(s"Firesteel has no action '$action' for Spark Connect.")
 }
 
-
 /**
  * The one param of a proxy stage.
  *
@@ -37,5 +36,6 @@ private[connect] trait HasRequest extends Params {
   final val requestText: Param[String] =
     new Param[String](this, "requestText", "The client's request, as JSON.")
 
-  protected final def parsedRequest: Request = new Request(Json.pythonReader.readTree($(requestText)))
+  protected final def parsedRequest: Request =
+    new Request(Json.pythonReader.readTree($(requestText)))
 }

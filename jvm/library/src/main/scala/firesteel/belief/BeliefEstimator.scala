@@ -49,10 +49,11 @@ abstract class BeliefEstimator[
     val size = get(visibleSize).getOrElse(features(dataset.schema).flatSize(dataset))
     val complete: BeliefEstimator[E, M] = copy(ParamMap(visibleSize -> size))
     complete.updateDefaultStepSize()
-    val learned = complete.stack.machines.foldLeft(Option.empty[NetworkWeights]) { (below, machine) =>
-      val forMachine: BeliefEstimator[E, M] = complete.copy(complete.paramsFor(machine, below))
-      Some(forMachine.train(dataset, machine, below))
-    }
+    val learned =
+      complete.stack.machines.foldLeft(Option.empty[NetworkWeights]) { (below, machine) =>
+        val forMachine: BeliefEstimator[E, M] = complete.copy(complete.paramsFor(machine, below))
+        Some(forMachine.train(dataset, machine, below))
+      }
     complete.copyValues(model(learned.get.copy(state = Array.emptyDoubleArray))).setParent(this)
   }
 
@@ -81,7 +82,10 @@ abstract class BeliefEstimator[
   }
 
   /** Trains one machine, and returns its weights together with those of the machines below. */
-  private def train(dataset: Dataset[_], machine: Int, below: Option[NetworkWeights]): NetworkWeights = {
+  private def train(
+      dataset: Dataset[_],
+      machine: Int,
+      below: Option[NetworkWeights]): NetworkWeights = {
     val network = networkFor(machine)
     val objective = new Contrast
     val inputs = sources(dataset.schema, network.plan, inTraining = true)

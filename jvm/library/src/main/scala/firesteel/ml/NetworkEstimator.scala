@@ -36,12 +36,17 @@ private[firesteel] trait NetworkEstimator[E] extends NeuralEstimator[E] with Net
       progress: ProgressReporter): NetworkWeights =
     nonEmptyValue(initialWeightsPath) match {
       case None =>
-        withSmallTables(NetworkWeights.initialised(layers.graph, layers.precision, $(seed)), layers.graph.nodes)
+        withSmallTables(
+          NetworkWeights.initialised(layers.graph, layers.precision, $(seed)),
+          layers.graph.nodes)
       case Some(path) =>
         def warn(fact: String): Unit = progress.warn(s"'$path' $fact")
         WeightFiles.read(dataset.sparkSession, path) { file =>
-          val learned = NetworkWeights.pretrained(file, layers.graph, layers.precision, $(seed), warn)
-          withSmallTables(learned, layers.graph.nodes.diff(NetworkWeights.layersIn(file, layers.graph)))
+          val learned =
+            NetworkWeights.pretrained(file, layers.graph, layers.precision, $(seed), warn)
+          withSmallTables(
+            learned,
+            layers.graph.nodes.diff(NetworkWeights.layersIn(file, layers.graph)))
         }
     }
 
@@ -68,7 +73,9 @@ private[firesteel] trait NetworkEstimator[E] extends NeuralEstimator[E] with Net
   }
 
   /** Calls `make` with the module, the shapes and the current weights of a running network. */
-  private[firesteel] final def withWeights[M](running: Network)(make: (E, NetworkWeights) => M): M = {
+  private[firesteel] final def withWeights[M](running: Network)(make: (
+      E,
+      NetworkWeights) => M): M = {
     val shapes = running.inputShapes
     require(
       get(network).forall(_ == running.module) &&

@@ -78,7 +78,8 @@ private[firesteel] trait NetworkTransformer extends ComputeParams {
 
   /** Copies the params to `other`. It must have the same weights, because it shares their broadcast. */
   private[firesteel] final def copiedTo[C <: NetworkTransformer](other: C, extra: ParamMap): C = {
-    (other: NetworkTransformer).cachedScorer = if (isResident) scorer else synchronized(cachedScorer)
+    (other: NetworkTransformer).cachedScorer =
+      if (isResident) scorer else synchronized(cachedScorer)
     copyValues(other, extra)
   }
 

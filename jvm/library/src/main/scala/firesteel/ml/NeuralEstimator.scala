@@ -44,7 +44,8 @@ private[firesteel] trait NeuralEstimator[E] extends TrainingEstimator[E] with Sc
   /** The params that the user left unset and that `dataset` decides, such as the input's shape. */
   private[firesteel] def inferred(dataset: Dataset[_]): ParamMap
 
-  private[firesteel] final def copied(extra: ParamMap): NeuralEstimator[E] = copyAs[NeuralEstimator[E]](extra)
+  private[firesteel] final def copied(extra: ParamMap): NeuralEstimator[E] =
+    copyAs[NeuralEstimator[E]](extra)
 
   /**
    * A copy with every param that the data or a checkpoint decides. The schema is checked again,
@@ -93,7 +94,8 @@ private[firesteel] trait NeuralEstimator[E] extends TrainingEstimator[E] with Sc
   /** When a fit resumes, flags that were off when it began stay off, unless the user has set them. */
   private def flagsFromCheckpoint(dataset: Dataset[_]): ParamMap = {
     val off =
-      flagsOffInOldCheckpoints.filter(flag => !isSet(flag) && resumesWithout(dataset.sparkSession, flag.name))
+      flagsOffInOldCheckpoints.filter(flag =>
+        !isSet(flag) && resumesWithout(dataset.sparkSession, flag.name))
     ParamMap(off.map(_ -> false): _*)
   }
 }

@@ -12,7 +12,8 @@ import firesteel.nn.OutputSteps
 import firesteel.nn.plan.Plan
 
 /** What the perceptron and network models share. Their params describe the whole network. */
-private[firesteel] trait NeuralModel[M, S >: Null] extends FittedModel[M, S] with ScoringSetters[M] {
+private[firesteel] trait NeuralModel[M, S >: Null] extends FittedModel[M, S]
+    with ScoringSetters[M] {
 
   // These three overrides are for Py4J, which finds the methods of a class's direct traits, but not
   // those of the traits' parents.
@@ -41,7 +42,9 @@ private[firesteel] trait NeuralModel[M, S >: Null] extends FittedModel[M, S] wit
   /** The same for a network that gives a sequence: its output at each step. */
   private[firesteel] final def stepOutputs(features: Vector): Array[Array[Double]] = {
     val rowScorer = scorer
-    require(rowScorer.givesSteps, "The model gives one output for a row, and no steps. Use predict.")
+    require(
+      rowScorer.givesSteps,
+      "The model gives one output for a row, and no steps. Use predict.")
     allOutputs(rowScorer, features).grouped(rowScorer.spec.outputShape.size).toArray
   }
 

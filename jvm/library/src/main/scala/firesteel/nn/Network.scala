@@ -86,7 +86,10 @@ final class Network private[firesteel] (
   def loadWeights(file: Path): Unit = call {
     val in = Files.newInputStream(file)
     val loaded =
-      try NetworkWeights.read(new SafetensorsReader(in, Files.size(file), file.toString), graph, precision)
+      try NetworkWeights.read(
+          new SafetensorsReader(in, Files.size(file), file.toString),
+          graph,
+          precision)
       finally in.close()
     load(loaded)((table, values) => table.holdAll().load(values))
   }
@@ -214,7 +217,10 @@ final class Network private[firesteel] (
 
   /** A copy of the weights, the state and the embedding tables. */
   private[firesteel] def learned: NetworkWeights = call {
-    NetworkWeights(memory.weights.readValues(0, plan.weightCount), state, memory.tables.map(_.weights))
+    NetworkWeights(
+      memory.weights.readValues(0, plan.weightCount),
+      state,
+      memory.tables.map(_.weights))
   }
 
   /** Loads weights for scoring. Large tables stay on the heap, and each batch copies its rows. */

@@ -23,7 +23,9 @@ private[firesteel] final case class CoreGrant(threads: Int, executorCores: Int) 
     val reservedThreads = spec.threads
     val maxThreads = threads.max(reservedThreads)
     val trainable =
-      IdleNetworks.take(fitKey, maxThreads).getOrElse(new TrainableNetwork(spec.startReceiving(maxThreads)))
+      IdleNetworks.take(
+        fitKey,
+        maxThreads).getOrElse(new TrainableNetwork(spec.startReceiving(maxThreads)))
     // A user-defined layer may keep any state and expects to be closed, so it is never reused.
     val isReusable = trainable.network.plan.nodes.forall(_.signature.kernel.nonEmpty)
     CoreGrant.running.incrementAndGet()

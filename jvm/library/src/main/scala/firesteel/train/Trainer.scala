@@ -45,7 +45,10 @@ private[firesteel] final class Trainer(
    * Runs the fit. `initial` is evaluated only after the memory check has passed, so the precision
    * of its dense weights is passed separately, as `initialPrecision`.
    */
-  def fit(rows: => CachedRows.Rows, initial: => NetworkWeights, initialPrecision: Precision): TrainingResult =
+  def fit(
+      rows: => CachedRows.Rows,
+      initial: => NetworkWeights,
+      initialPrecision: Precision): TrainingResult =
     try {
       val model =
         new ModelFootprint(spec, initialPrecision, !onlyEvaluates, validates && !onlyEvaluates)
@@ -71,7 +74,8 @@ private[firesteel] final class Trainer(
           closeAtEnd(solver.start(fit, checkpointer.flatMap(_.saved)))
         }
         val history = train(fit, run, checkpointer, heldOut.map(new Evaluation(fit, _)))
-        val serverModel = history.best.getOrElse(NetworkWeights(run.result, run.state, trainedTables(fit)))
+        val serverModel =
+          history.best.getOrElse(NetworkWeights(run.result, run.state, trainedTables(fit)))
         TrainingResult(
           cached.scaling.fold(withFrozen(start.copy(tables = fit.tables), serverModel)),
           cached.scaling.trainingLoss(run.initialLoss),
@@ -163,7 +167,8 @@ private[firesteel] final class Trainer(
       tables: IndexedSeq[Values]): TrainingProblem = {
     val frozenTables =
       plan.graph.tables.filter(_.frozen).map(table => table.index -> tables(table.index))
-    val broadcast = KryoSafeBroadcast.from(progress.context, FrozenWeights(frozenWeights, frozenTables.toMap))
+    val broadcast =
+      KryoSafeBroadcast.from(progress.context, FrozenWeights(frozenWeights, frozenTables.toMap))
     closeAtEnd(new TrainingProblem(spec, scaling.objective, broadcast))
   }
 

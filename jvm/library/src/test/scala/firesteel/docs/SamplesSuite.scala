@@ -38,9 +38,11 @@ abstract class ManualSamples(root: Path, pages: Seq[(String, () => AnyRef)]) ext
 class ReleasedSamplesSuite
     extends ManualSamples(Paths.get("target/released-manual"), manual.released.Pages.all) {
   test("the layer that the released manual writes has true gradients, and trains") {
-    val example = manual.released.WritingALayerPage.Example
-    assertGradients(example.module, Shape(3), 6, new Random(1))
-    assert(example.train() < 0.005)
+    // It is found by name, so that the tests also compile before that manual has been extracted.
+    val example = Class.forName("manual.released.WritingALayerPage$Example$")
+    def member(name: String) = example.getMethod(name).invoke(example.getField("MODULE$").get(null))
+    assertGradients(member("module").asInstanceOf[firesteel.nn.Module], Shape(3), 6, new Random(1))
+    assert(member("train").asInstanceOf[Double] < 0.005)
   }
 }
 

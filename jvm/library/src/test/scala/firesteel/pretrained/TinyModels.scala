@@ -12,8 +12,8 @@ import firesteel.nn.tensors.Values
 import firesteel.pretrained.files.Config
 
 /**
- * A tiny model of each family, with what its own library gave. `scripts/fixtures/family_fixtures.py` records
- * them.
+ * A tiny model of each family, with what its own library gave.
+ * `scripts/fixtures/family_fixtures.py` records them.
  */
 object TinyModels {
   private val all =

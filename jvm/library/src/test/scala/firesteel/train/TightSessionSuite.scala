@@ -7,7 +7,12 @@ import org.apache.spark.sql.functions.{col, rand}
 import org.apache.spark.sql.{DataFrame, SparkSession}
 
 import firesteel.{Jvm, SparkSuite}
-import firesteel.ml.{MultilayerPerceptronClassifier, NetworkClassifier, NetworkRegressor, NeuralModel}
+import firesteel.ml.{
+  MultilayerPerceptronClassifier,
+  NetworkClassifier,
+  NetworkRegressor,
+  NeuralModel
+}
 import firesteel.ml.persistence.Release
 import firesteel.nn._
 import firesteel.nn.tensors.Heap

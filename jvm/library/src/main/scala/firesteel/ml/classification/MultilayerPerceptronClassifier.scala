@@ -28,7 +28,8 @@ class MultilayerPerceptronClassifier(override val uid: String)
   private[firesteel] override def averaging: LossAveraging =
     if ($(lossAveraging) == "row") LossAveraging.ByRow else LossAveraging.ByBlock($(blockSize))
 
-  private[firesteel] override def model(learned: NetworkWeights): MultilayerPerceptronClassificationModel =
+  private[firesteel] override def model(learned: NetworkWeights)
+      : MultilayerPerceptronClassificationModel =
     new MultilayerPerceptronClassificationModel(uid, learned)
 }
 

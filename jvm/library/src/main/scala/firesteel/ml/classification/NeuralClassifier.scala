@@ -125,7 +125,8 @@ abstract class NeuralClassificationModel[M <: NeuralClassificationModel[M]] priv
     val classification = objective
     get(thresholds).foreach(classification.checkThresholds)
     val raw = nonEmptyValue(rawPredictionCol).map(OutputColumn.rawScores(_, classification))
-    val probability = nonEmptyValue(probabilityCol).map(OutputColumn.probabilities(_, classification))
+    val probability =
+      nonEmptyValue(probabilityCol).map(OutputColumn.probabilities(_, classification))
     val prediction =
       nonEmptyValue(predictionCol).map(OutputColumn.decisions(_, classification, get(thresholds)))
     Seq(raw, probability, prediction).flatten
@@ -135,7 +136,12 @@ abstract class NeuralClassificationModel[M <: NeuralClassificationModel[M]] priv
     requireRowOutput("evaluate")
     val complete = copy(namesForUnnamed(probabilityCol, predictionCol))
     val weight = nonEmptyValue(weightCol).filter(Columns.exists(dataset.schema, _))
-    ClassifiedRows(complete.transform(dataset), complete.getPredictionCol, $(labelCol), weight, skips)
+    ClassifiedRows(
+      complete.transform(dataset),
+      complete.getPredictionCol,
+      $(labelCol),
+      weight,
+      skips)
   }
 
   /**

@@ -45,7 +45,8 @@ private[firesteel] object SparkWeights {
     require(
       weights.length == graph.weights.length,
       s"$what has ${weights.length} values, but these layers need ${graph.weights.length}.")
-    val state = NetworkWeights.initialised(graph, Precision.Float, 0L, graph.weights.slices.toSet).state
+    val state =
+      NetworkWeights.initialised(graph, Precision.Float, 0L, graph.weights.slices.toSet).state
     val learned = NetworkWeights(Values.of(transposed(weights, graph, _.shape.pixels)), state)
     WeightCheck.checked(learned, graph, runsIn, what.replaceFirst("^The", "the"))
   }

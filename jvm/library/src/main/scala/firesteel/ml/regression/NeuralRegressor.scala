@@ -37,7 +37,8 @@ abstract class NeuralRegressor[
       hasVectorLabel(schema) || (userLoss.nonEmpty && isShaped && spec.outputShape.size > 1)
     val prediction = nonEmptyValue(predictionCol).map(OutputColumn.predictionField(_, vectors))
     val reconstruction =
-      if (isAutoencoder) nonEmptyValue(reconstructionCol).map(OutputColumn.vectorField(_, None)) else None
+      if (isAutoencoder) nonEmptyValue(reconstructionCol).map(OutputColumn.vectorField(_, None))
+      else None
     val error = nonEmptyValue(errorCol).map(RowErrors.field)
     Columns.appended(schema, prediction.toSeq ++ reconstruction ++ activationsField ++ error)
   }
@@ -105,7 +106,8 @@ abstract class NeuralRegressionModel[M <: NeuralRegressionModel[M]] private[fire
       val prediction = Columns.find(rows.schema, complete.getPredictionCol, "predictionCol")
       val errors = RowErrors.ofLabel(prediction.column, label, chosenLoss, labelSize, skips)
       val withErrors = rows.withColumn($(errorCol), errors)
-      if (nonEmptyValue(predictionCol).isEmpty) withErrors.drop(complete.getPredictionCol) else withErrors
+      if (nonEmptyValue(predictionCol).isEmpty) withErrors.drop(complete.getPredictionCol)
+      else withErrors
     }
 
   def summary: RegressionTrainingSummary = trainingSummary
@@ -124,7 +126,8 @@ abstract class NeuralRegressionModel[M <: NeuralRegressionModel[M]] private[fire
   }
 
   private[firesteel] final override def afterActivations: Seq[OutputColumn] =
-    if (isAutoencoder) nonEmptyValue(errorCol).toSeq.map(RowErrors.ofFeatures(_, chosenLoss, numOutputs))
+    if (isAutoencoder)
+      nonEmptyValue(errorCol).toSeq.map(RowErrors.ofFeatures(_, chosenLoss, numOutputs))
     else Nil
 
   private def labelSize: Int = chosenLoss.targetShape(scorer.spec.outputShape).size
@@ -143,7 +146,8 @@ abstract class NeuralRegressionModel[M <: NeuralRegressionModel[M]] private[fire
   private[firesteel] final def residuals(dataset: Dataset[_]): Residuals = {
     requireRowOutput("evaluate")
     val complete = copy(namesForUnnamed(predictionCol))
-    if (!nonEmptyValue(weightCol).forall(Columns.exists(dataset.schema, _))) complete.clear(weightCol)
+    if (!nonEmptyValue(weightCol).forall(Columns.exists(dataset.schema, _)))
+      complete.clear(weightCol)
     val objective = objectiveFor(scorer.spec.outputShape, predictsVectors)
     val rows = complete.examples(dataset.schema, labelsOf(dataset.schema, objective))
     new Residuals(complete.transform(dataset), complete.getPredictionCol, $(labelCol), rows)

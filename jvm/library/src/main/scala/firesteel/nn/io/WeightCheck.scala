@@ -16,7 +16,11 @@ private[firesteel] object WeightCheck {
    * @param precision the precision that the network will run in
    * @param source where the values came from, for the message
    */
-  def checked(learned: NetworkWeights, graph: FlatGraph, precision: Precision, source: String): NetworkWeights = {
+  def checked(
+      learned: NetworkWeights,
+      graph: FlatGraph,
+      precision: Precision,
+      source: String): NetworkWeights = {
     for (vector <- learned.vectors(graph); slice <- vector.slices) {
       val isVariance = s".${slice.name}".endsWith(".running_var")
       val least = if (isVariance) 0.0 else Double.NegativeInfinity

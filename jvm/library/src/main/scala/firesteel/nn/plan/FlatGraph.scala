@@ -122,7 +122,8 @@ private[firesteel] final class FlatGraph(
     val inputShapes = placement.sources.map(shapeOf)
     try {
       val own = placement.operator.bind(inputShapes)
-      val stepMapping = StepMapping.of(placement.operator, own, placement.sources.map(typeOf(_).steps))
+      val stepMapping =
+        StepMapping.of(placement.operator, own, placement.sources.map(typeOf(_).steps))
       node(placement, own.copy(kernel = own.kernel.map(stepMapping.applied)), stepMapping)
     } catch {
       case cause: IllegalArgumentException =>

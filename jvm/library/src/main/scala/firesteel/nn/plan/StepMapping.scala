@@ -44,7 +44,10 @@ private[firesteel] object StepMapping {
         require(
           first != Steps.One,
           "It needs a sequence: an input, or an Embedding of one, that only such layers read.")
-        StepMapping(first, if (mixesSteps == SequenceMode.Pools) Steps.One else first, seesRows = true)
+        StepMapping(
+          first,
+          if (mixesSteps == SequenceMode.Pools) Steps.One else first,
+          seesRows = true)
     }
   }
 }

@@ -10,15 +10,17 @@ import firesteel.nn.tensors.Values
 private[firesteel] final class WeightRanges(val slices: Seq[Slice]) {
 
   /** The slices, with neighbours joined into one. */
-  val parts: Seq[WeightRanges.Part] = slices.foldLeft(Vector.empty[WeightRanges.Part]) { (earlier, slice) =>
-    val size = slice.shape.size
-    earlier.lastOption match {
-      case Some(last) if last.start + last.length == slice.offset =>
-        earlier.init :+ last.copy(length = last.length + size)
-      case Some(last) => earlier :+ WeightRanges.Part(slice.offset, size, last.packedAt + last.length)
-      case None => Vector(WeightRanges.Part(slice.offset, size, 0))
+  val parts: Seq[WeightRanges.Part] =
+    slices.foldLeft(Vector.empty[WeightRanges.Part]) { (earlier, slice) =>
+      val size = slice.shape.size
+      earlier.lastOption match {
+        case Some(last) if last.start + last.length == slice.offset =>
+          earlier.init :+ last.copy(length = last.length + size)
+        case Some(last) =>
+          earlier :+ WeightRanges.Part(slice.offset, size, last.packedAt + last.length)
+        case None => Vector(WeightRanges.Part(slice.offset, size, 0))
+      }
     }
-  }
 
   val length: Int = parts.map(_.length).sum
 

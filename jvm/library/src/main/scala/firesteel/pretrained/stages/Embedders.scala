@@ -39,10 +39,13 @@ sealed abstract class Embedder[S] private[firesteel] ()
   override def transformSchema(schema: StructType): StructType = scoredSchema(schema)
   override def transform(dataset: Dataset[_]): DataFrame = scored(dataset)
 
-  private[firesteel] final override def added: Seq[OutputColumn] = nonEmptyValue(outputCol).toSeq.map {
-    name =>
-      OutputColumn(StructField(name, ArrayType(FloatType, containsNull = false)), Embedder.toFloats)
-  }
+  private[firesteel] final override def added: Seq[OutputColumn] =
+    nonEmptyValue(outputCol).toSeq.map {
+      name =>
+        OutputColumn(
+          StructField(name, ArrayType(FloatType, containsNull = false)),
+          Embedder.toFloats)
+    }
 }
 
 private object Embedder {

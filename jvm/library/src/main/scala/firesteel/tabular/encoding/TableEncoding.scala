@@ -2,20 +2,25 @@ package firesteel.tabular.encoding
 
 import org.apache.spark.SparkContext
 import org.apache.spark.ml.linalg.{Vector, Vectors}
+import org.apache.spark.sql.Column
 import org.apache.spark.sql.catalyst.InternalRow
-import org.apache.spark.sql.functions.struct
+import org.apache.spark.sql.functions.{lit, struct}
 import org.apache.spark.sql.types.StructType
 
 import firesteel.data.{Columns, InputSources, InvalidRow, Reader, Source}
 import firesteel.nn.Precision
 import firesteel.nn.plan.Input
-import firesteel.tabular.statistics.{ColumnKind, NumberKind, NumbersReader, TableColumn}
+import firesteel.tabular.statistics.{NumberKind, NumbersReader, TableColumn}
 import firesteel.task.KryoSafeBroadcast
 
 /**
- * How a table's row becomes the network's inputs. One input has every column's places and then
- * every column's plain values. Each column with an embedding table has an input of its own, and the
- * numbers that a trend follows share another. Columns that told nothing in training are left out.
+ * How a table's row becomes the network's inputs, of which there are three kinds:
+ *
+ *   - `numbers` has every column's places, and then every column's plain values.
+ *   - `ids0`, `ids1` and so on each have the slots of one column that has an embedding.
+ *   - `trend` has the numbers and the slots that a regressor's [[Trend]] reads.
+ *
+ * A column may have several encodings. One that told nothing in training has none.
  */
 private[firesteel] final case class TableEncoding(columns: IndexedSeq[ColumnEncoding]) {
   import TableEncoding._
@@ -39,7 +44,10 @@ private[firesteel] final case class TableEncoding(columns: IndexedSeq[ColumnEnco
   @transient
   private var shipped: (SparkContext, KryoSafeBroadcast[TableEncoding]) = _
 
-  /** Where the values of the column at this index lie, by input. No positions mean all of it. */
+  /**
+   * For the encoding at this index, the positions of its values in each input. An empty list stands
+   * for the whole input.
+   */
   def spansOf(column: Int): Map[String, Seq[Int]] = {
     def span(firsts: Array[Int]): Seq[Int] = firsts(column) until firsts(column + 1)
     columns(column) match {
@@ -51,7 +59,10 @@ private[firesteel] final case class TableEncoding(columns: IndexedSeq[ColumnEnco
     }
   }
 
-  /** It refuses a column that is missing, or of another kind than in training. */
+  /**
+   * Finds each encoding's column. It refuses one that is missing, or of another kind than in
+   * training.
+   */
   def find(schema: StructType): IndexedSeq[TableColumn] = columns.map { column =>
     val position = column match {
       case category: CategoryEncoding => category.position
@@ -60,19 +71,38 @@ private[firesteel] final case class TableEncoding(columns: IndexedSeq[ColumnEnco
     TableColumn(Columns.find(schema, column.name, "input column"), column.kind, position)
   }
 
-  /** `precision` is what the values must fit in. */
+  /** This encoding without the term scores that only training reads. */
+  def forScoring: TableEncoding = TableEncoding(columns.map {
+    case scores: TermScores => scores.copy(outOfFold = Vector.empty)
+    case other => other
+  })
+
+  /**
+   * The Spark columns and the readers that feed the network's `inputs`.
+   *
+   * @param precision the type that the values must fit in
+   * @param countsUnseen whether to count the categories that have no slot
+   * @param textFold in training, gives the fold whose out-of-fold term scores a row reads
+   */
   def sources(
       context: SparkContext,
       schema: StructType,
       inputs: Seq[Input],
       precision: Precision,
-      countsUnseen: Boolean = false): InputSources = {
+      countsUnseen: Boolean = false,
+      textFold: TableColumn => Column = _ => lit(-1)): InputSources = {
     val found = find(schema)
     val encoding = broadcast(context)
     val spans = columns.indices.map(spansOf)
-    def counter(at: Int): Option[UnseenCategories] = columns(at).kind match {
-      case _: NumberKind | ColumnKind.Prose => None
-      case _ => if (countsUnseen) Some(new UnseenCategories(columns(at).name, context)) else None
+    def counter(at: Int): Option[UnseenCategories] = columns(at) match {
+      case category: CategoryEncoding
+          if countsUnseen && !category.isProse && !category.isTrendOnly =>
+        Some(new UnseenCategories(category.name, context))
+      case _ => None
+    }
+    def cell(at: Int): Column = columns(at) match {
+      case _: TermScores => struct(found(at).selected.as("terms"), textFold(found(at)).as("fold"))
+      case _ => found(at).selected
     }
     val all = inputs.map { input =>
       val indices = columns.indices.filter(spans(_).contains(input.name)).toArray
@@ -86,7 +116,7 @@ private[firesteel] final case class TableEncoding(columns: IndexedSeq[ColumnEnco
             new NumbersReader(column.name, kind, column.dataType)
           case _ => null
         }
-        val cells = struct(indices.toSeq.map(at => found(at).selected.as(s"cell$at")): _*)
+        val cells = struct(indices.toSeq.map(at => cell(at).as(s"cell$at")): _*)
         val row = new RowCells(indices, readers, indices.map(counter))
         Source(cells, new CellsReader(encoding, row, isTrend = input.name == TrendInput))
       }
@@ -104,6 +134,7 @@ private[firesteel] final case class TableEncoding(columns: IndexedSeq[ColumnEnco
           number.write(cells.readers(cell)(struct, cell), row, firstPlaces(at), firstPlains(at))
         case category: CategoryEncoding =>
           category.write(category.slots(struct, cell, cells.unseen(cell)), row, firstPlains(at))
+        case scores: TermScores => scores.write(struct.getStruct(cell, 2), row, firstPlains(at))
       }
       cell += 1
     }
@@ -114,13 +145,18 @@ private[firesteel] final case class TableEncoding(columns: IndexedSeq[ColumnEnco
     val row = new Array[Double](trended)
     for (cell <- cells.columns.indices) {
       val at = cells.columns(cell)
-      val number = columns(at).asInstanceOf[NumberEncoding]
-      number.writeTrend(cells.readers(cell)(struct, cell), row, firstTrends(at))
+      columns(at) match {
+        case number: NumberEncoding =>
+          number.writeTrend(cells.readers(cell)(struct, cell), row, firstTrends(at))
+        case category: CategoryEncoding =>
+          row(firstTrends(at)) = category.slots(struct, cell, unseen = None)(0)
+        case _: TermScores =>
+      }
     }
     row
   }
 
-  /** A vocabulary may be large, so executors get it once for all of a model's jobs. */
+  /** A vocabulary may be large, so the executors get the encoding once for all of a model's jobs. */
   private def broadcast(context: SparkContext): KryoSafeBroadcast[TableEncoding] = synchronized {
     if (shipped == null || (shipped._1 ne context)) {
       shipped = context -> KryoSafeBroadcast.from(context, copy())
@@ -136,13 +172,20 @@ private[firesteel] object TableEncoding {
   def idsInput(table: Int): String = s"ids$table"
 }
 
-/** The cells of a struct: each one's column, its reader or null for a category, and its counter. */
+/**
+ * Describes the fields of the struct that feeds one input.
+ *
+ * @param columns the index of each field's encoding
+ * @param readers the reader of each field of numbers, and null for other fields
+ * @param unseen the counter of each field's unseen categories, if they are counted
+ */
 private final class RowCells(
     val columns: Array[Int],
     val readers: Array[NumbersReader],
     val unseen: Array[Option[UnseenCategories]])
     extends Serializable
 
+/** Reads the input of one column that has an embedding. */
 private final class SlotsReader(
     shipped: KryoSafeBroadcast[TableEncoding],
     column: Int,
@@ -155,12 +198,16 @@ private final class SlotsReader(
     Vectors.dense(encoding.slots(row, position, unseen))
 }
 
-private final class CellsReader(shipped: KryoSafeBroadcast[TableEncoding], cells: RowCells, isTrend: Boolean)
+/** Reads the input `numbers` or, with `isTrend`, the trend input. */
+private final class CellsReader(
+    shipped: KryoSafeBroadcast[TableEncoding],
+    cells: RowCells,
+    isTrend: Boolean)
     extends Reader {
   @transient
   private lazy val encoding = shipped.value
 
-  /** The optimiser tries expressions on nulls. */
+  /** The struct is null only when Spark's optimiser tries the expression on nulls. */
   override def apply(row: InternalRow, position: Int): Vector = {
     InvalidRow.unless(!row.isNullAt(position), "The row is null.")
     val struct = row.getStruct(position, cells.columns.length)

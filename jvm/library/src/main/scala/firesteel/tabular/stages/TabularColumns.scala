@@ -14,7 +14,7 @@ import firesteel.tabular.statistics.{ColumnKind, DigitDates, InputChoice, TableC
 /** Finds the columns that a tabular estimator's params name, and surveys them. */
 private[firesteel] trait TabularColumns[E] extends TrainingEstimator[E] with TabularParams {
 
-  /** It refuses a type that this estimator cannot predict. */
+  /** Decides how the label is read, and refuses a type that this estimator cannot predict. */
   private[firesteel] def labelOf(found: ResolvedColumn): TableColumn
 
   private[firesteel] final def labelIn(schema: StructType): TableColumn =
@@ -52,6 +52,7 @@ private[firesteel] trait TabularColumns[E] extends TrainingEstimator[E] with Tab
   private def categoricalIn(schema: StructType): Set[Seq[String]] =
     $(categoricalCols).flatMap(Columns.search(schema, _)).map(_.path).toSet
 
+  /** Leaves out a cross-validation's fold column, unless the user has named the inputs. */
   private[firesteel] final def withoutFolds(
       columns: IndexedSeq[TableColumn],
       asFormat2: Boolean): IndexedSeq[TableColumn] = {
@@ -65,13 +66,17 @@ private[firesteel] trait TabularColumns[E] extends TrainingEstimator[E] with Tab
     }
   }
 
-  /** It surveys again if some numbers turn out to be dates. */
+  /**
+   * Makes the first pass over the table. If some numbers turn out to be dates, it surveys again
+   * with them as dates.
+   */
   private[firesteel] final def surveyed(
       table: DataFrame,
       label: TableColumn,
       columns: IndexedSeq[TableColumn],
       asFormat2: Boolean): (IndexedSeq[TableColumn], TableSurvey) = {
-    val survey = TableSurvey.of(table, label, columns, validationFlag(table.schema).getOrElse(lit(false)))
+    val survey =
+      TableSurvey.of(table, label, columns, validationFlag(table.schema).getOrElse(lit(false)))
     require(skips || survey.rowsWithoutLabel == 0, Target.missing(label.found.name))
     require(
       survey.rows > 0,
@@ -82,13 +87,17 @@ private[firesteel] trait TabularColumns[E] extends TrainingEstimator[E] with Tab
     else surveyed(table, label, dated, asFormat2)
   }
 
-  private[firesteel] final def openChoices(schema: StructType): OpenChoices = OpenChoices(
+  private[firesteel] final def openChoices(
+      schema: StructType,
+      predictsSpread: Boolean): OpenChoices = OpenChoices(
     inputs = !isSet(inputCols),
     texts = !isSet(textCols),
     split = $(validationSplit) == "auto" &&
       Seq(validationIndicatorCol, groupCol, timeCol).forall(nonEmptyValue(_).isEmpty),
     categoricalIn(schema),
-    groupIn(schema).map(_.path))
+    groupIn(schema).map(_.path),
+    timeIn(schema).map(_.found.path),
+    predictsSpread)
 
   private[firesteel] final def info(message: String): Unit =
     LoggerFactory.getLogger("firesteel.ml").info(s"$uid: $message")

@@ -4,19 +4,22 @@ import org.apache.spark.ml.Estimator
 import org.apache.spark.ml.param.ParamMap
 import org.apache.spark.ml.util.{DefaultParamsWritable, MLWriter}
 import org.apache.spark.sql.types.{StructField, StructType}
-import org.apache.spark.sql.{DataFrame, Dataset}
+import org.apache.spark.sql.Dataset
 
-import firesteel.data.{Columns, ResolvedColumn}
+import firesteel.data.Columns
 import firesteel.nn.io.NetworkWeights
-import firesteel.nn.plan.FlatGraph
-import firesteel.tabular._
-import firesteel.tabular.encoding.{Encodings, TableAnalysis, Target, Targets}
-import firesteel.tabular.stages.{TabularColumns, TabularParams}
-import firesteel.tabular.statistics.{ColumnKind, ColumnSurvey, Feature, TableColumn}
-import firesteel.task.NetworkSpec
-import firesteel.train.TrainingResult
 
-/** Trains an ensemble on a table's own columns, with settings that follow from its size. */
+import firesteel.tabular._
+import firesteel.tabular.encoding.{Encodings, Quantities, TableAnalysis, Target, Targets, Trends}
+import firesteel.tabular.stages.{TabularColumns, TabularParams}
+import firesteel.tabular.statistics.{ColumnKind, ColumnSurvey, TableColumn}
+import firesteel.task.NetworkSpec
+
+/**
+ * The base of [[TabularClassifier]] and [[TabularRegressor]]. Its `fit` surveys the table, chooses
+ * the validation folds and each column's encoding, and trains an ensemble of small networks with
+ * settings that follow from the table's size.
+ */
 abstract class TabularEstimator[
     E <: TabularEstimator[E, M],
     M <: TabularModel[M]] private[firesteel] ()
@@ -64,57 +67,98 @@ abstract class TabularEstimator[
     val asFormat2 = resumesWithout(table.sparkSession, TabularEstimator.Reading._1)
     val (columns, survey) =
       surveyed(table, label, withoutFolds(inputsIn(table.schema, asFormat2), asFormat2), asFormat2)
-    val analysis =
-      new TableAnalysis(label, columns, survey, openChoices(table.schema), asFormat2, warn)
-    val (target, trended) = targetOf(label, survey.label, analysis)
-    val goal = goalOf(target)
+    val choices = openChoices(table.schema, predictsSpread)
+    val analysis = new TableAnalysis(label, columns, survey, choices, asFormat2, warn)
     val labelled =
       if (survey.rowsWithoutLabel > 0) table.filter(Targets.isPresent(label)) else table
-    val choice =
-      new FoldChoice(labelled, analysis, timeIn(table.schema), $(ensembleSize), $(seed), info)
-    val folds = validationFlag(table.schema).fold(choice.folds(groupIn(table.schema)))(Folds.flagged)
-    val encoding = Encodings.of(labelled, analysis, trended, goal.outputs, warn)
-    val ofKnown = encoding.entity.map(_ => choice.ungrouped)
-    // The member that validates on the latest rows is left out of the model.
-    val members = $(ensembleSize).max(if ((ofKnown.toSeq :+ folds).exists(_.isForward)) 2 else 1)
-    val recipe = new Recipe(survey.rows, encoding, goal, members)
-    val names = analysis.columns.map(_.found.name).distinct
-    val layout = TableLayout(encoding, target, recipe.architecture, names)
+    val encodings = new Encodings(labelled, analysis)
+    val (target, trends) = targetOf(label, survey.label, analysis, encodings)
+    val goal = goalOf(target)
+    val timeInput = analysis.forecastTime.map(trends.features.indexOf(_)).filter(_ >= 0)
 
-    val complete: TabularEstimator[E, M] = copy(chosen(recipe).put(inputCols, names.toArray))
-    def solved(by: TabularEstimator[E, M], part: TableLayout, split: Folds): TrainingResult = {
-      val trainer: TabularEstimator[E, M] = by.copy(by.factors(recipe, part, goal))
-      trainer.solve(table, label.found, part, goal, split, asFormat2)
+    val choice = new FoldChoice(
+      labelled,
+      analysis,
+      timeIn(table.schema),
+      $(ensembleSize),
+      $(seed),
+      predictsSpread && timeInput.nonEmpty,
+      info)
+    val folds =
+      validationFlag(table.schema).fold(choice.reported(groupIn(table.schema)))(Folds.flagged)
+    val encoding = encodings.encoding(trends, goal.outputs, folds.textFold, warn)
+    val secondFolds = encoding.entity.map(_ => choice.besideReturning.getOrElse(choice.ungrouped))
+    // The member that validates on the latest rows is left out of the model.
+    val isForward = (secondFolds.toSeq :+ folds).exists(_.isForward)
+    val settings =
+      new Hyperparameters(survey.rows, encoding, goal, $(ensembleSize).max(if (isForward) 2 else 1))
+    val names = analysis.columns.map(_.found.name).distinct
+    val layout = TableLayout(encoding, target, settings.architecture, names)
+
+    val complete: TabularEstimator[E, M] =
+      copy(defaultParams(settings).put(inputCols, names.toArray))
+    val rows =
+      TrainingTable(table, label.found, weightOf(table.schema), skips, folds.textFold, timeInput)
+    def trained(by: TabularEstimator[E, M], part: TableLayout, split: Folds): TrainedEnsemble = {
+      val trainer: TabularEstimator[E, M] = by.copy(by.factors(settings, part, goal))
+      trainer.train(rows, part, goal, split, asFormat2)
     }
-    val solution = layout.branches.fold(solved(complete, layout, folds)) { case (known, fresh) =>
-      val reported = solved(complete, fresh, folds)
-      val second = solved(complete.unreported, known, ofKnown.get)
-      def graphOf(part: TableLayout): FlatGraph = networkOf(part, goal, averaged = true).graph
-      reported.copy(learned = EntityRouting.joined(
-        graphOf(layout),
-        graphOf(known) -> second.learned,
-        graphOf(fresh) -> reported.learned))
+    val ensemble = secondFolds.fold(trained(complete, layout, folds)) { otherFolds =>
+      trainedForEntities(layout, goal, knownFirst = analysis.entity.exists(_.returns))(
+        first = trained(complete, _, folds),
+        second = (part, folder) => trained(complete.unreported(folder), part, otherFolds))
     }
+
+    val calibrated = target match {
+      case numbers: Quantities if ensemble.drifts.nonEmpty => numbers.withDrifts(ensemble.drifts)
+      case _ => target
+    }
+    val finished = layout.copy(encoding.forScoring, calibrated)
     val texts = analysis.columns.filter(_.kind == ColumnKind.Prose).map(_.found.name).toArray
     val fitted = complete
-      .copyValues(model(layout, solution.learned), ParamMap(textCols -> texts))
+      .copyValues(model(finished, ensemble.solution.learned), ParamMap(textCols -> texts))
       .setParent(this)
-    fitted.record(trainingRows(table), solution)
+    fitted.record(trainingRows(table), ensemble.solution)
     fitted
   }
 
-  /** With the numbers that its trends follow. */
-  private[firesteel] def targetOf(
+  /**
+   * Trains one ensemble for known entities and one for new ones, and joins them. The history is
+   * that of the `first`. The `second` is also given the name of a folder for its checkpoints.
+   */
+  private def trainedForEntities(layout: TableLayout, goal: Goal, knownFirst: Boolean)(
+      first: TableLayout => TrainedEnsemble,
+      second: (TableLayout, String) => TrainedEnsemble): TrainedEnsemble = {
+    val (forKnown, forNew) = layout.branches.get
+    val (id, others) = (layout.encoding.entity.get.name, if (knownFirst) "new" else "known")
+    val reported = first(if (knownFirst) forKnown else forNew)
+    val other = second(if (knownFirst) forNew else forKnown, s"$others-entities")
+    info(s"a second ensemble scores the $others values of '$id'.${other.validationNote}")
+    val (ofKnown, ofNew) = if (knownFirst) (reported, other) else (other, reported)
+    val graph = networkOf(layout, goal, averaged = true).graph
+    val learned = EntityRouting.joined(
+      graph,
+      ofKnown.graph -> ofKnown.solution.learned,
+      ofNew.graph -> ofNew.solution.learned)
+    TrainedEnsemble(graph, reported.solution.copy(learned = learned), ofKnown.drifts)
+  }
+
+  /** Whether the model gives probabilities or quantiles, and not only one number for each target. */
+  private[ml] def predictsSpread: Boolean
+
+  /** Describes the label, and finds its trends. */
+  private[ml] def targetOf(
       label: TableColumn,
       survey: ColumnSurvey,
-      analysis: TableAnalysis): (Target, Seq[Feature])
+      analysis: TableAnalysis,
+      encodings: Encodings): (Target, Trends)
 
   private[firesteel] def fieldsFor(label: TableColumn): Seq[StructField]
   private[firesteel] def model(layout: TableLayout, learned: NetworkWeights): M
 
-  /** For a second fit, which has no listeners and keeps its checkpoints apart. */
-  private def unreported: TabularEstimator[E, M] = {
-    val paths = nonEmptyValue(checkpointPath).map(path => checkpointPath -> s"$path/known-entities")
+  /** A copy for a second fit, which has no listeners and keeps its checkpoints in `folder`. */
+  private def unreported(folder: String): TabularEstimator[E, M] = {
+    val paths = nonEmptyValue(checkpointPath).map(path => checkpointPath -> s"$path/$folder")
     val other: TabularEstimator[E, M] = copy(ParamMap(paths.toSeq: _*))
     other.removeListeners()
     other
@@ -123,58 +167,63 @@ abstract class TabularEstimator[
   private def networkOf(layout: TableLayout, goal: Goal, averaged: Boolean): NetworkSpec =
     specOf(layout.module(goal.outputs, averaged), layout.shapes(averaged))
 
-  /** The recipe's value for each param that the user has left to it. */
-  private def chosen(recipe: Recipe): ParamMap = {
-    val epochs = get(maxIter).getOrElse(recipe.epochs)
+  /** The default for each of these params that the user has not set. */
+  private def defaultParams(settings: Hyperparameters): ParamMap = {
+    val epochs = get(maxIter).getOrElse(settings.epochs)
     val all = ParamMap(
       maxIter -> epochs,
-      batchSize -> recipe.batchSize,
-      patience -> recipe.patience(epochs),
-      weightDecay -> recipe.weightDecay,
-      numWorkers -> recipe.workers)
+      batchSize -> settings.batchSize,
+      patience -> settings.patience(epochs),
+      weightDecay -> settings.weightDecay,
+      numWorkers -> settings.workers)
     ParamMap(all.toSeq.filterNot(pair => isSet(pair.param)): _*)
   }
 
-  /** The user's factors multiply the recipe's. */
-  private def factors(recipe: Recipe, layout: TableLayout, goal: Goal): ParamMap = {
-    def product(own: Map[String, Double], users: Map[String, Double]): Map[String, Double] =
-      own ++ users.map { case (name, factor) => name -> factor * own.getOrElse(name, 1.0) }
+  /** The factors of each parameter's step size and decay. The user's factors multiply the defaults. */
+  private def factors(settings: Hyperparameters, layout: TableLayout, goal: Goal): ParamMap = {
+    def product(defaults: Map[String, Double], users: Map[String, Double]): Map[String, Double] =
+      defaults ++ users.map { case (name, factor) =>
+        name -> factor * defaults.getOrElse(name, 1.0)
+      }
     val ensemble = layout.ensemble(goal.outputs, averaged = false)
-    val decays = recipe.decayFactors(ensemble, layout.encoding, chosenStepSize * $(weightDecay))
+    val decays = settings.decayFactors(ensemble, layout.encoding, chosenStepSize * $(weightDecay))
     ParamMap(
-      stepSizeFactors -> product(recipe.stepFactors(ensemble, layout.encoding), $(stepSizeFactors)),
+      stepSizeFactors -> product(
+        settings.stepFactors(ensemble, layout.encoding),
+        $(stepSizeFactors)),
       weightDecayFactors -> product(decays, $(weightDecayFactors)))
   }
 
-  private def solve(
-      table: DataFrame,
-      label: ResolvedColumn,
+  private def train(
+      table: TrainingTable,
       layout: TableLayout,
       goal: Goal,
       folds: Folds,
-      asFormat2: Boolean): TrainingResult = {
+      asFormat2: Boolean): TrainedEnsemble = {
     val members = networkOf(layout, goal, averaged = false)
     val whole = networkOf(layout, goal, averaged = true)
-    val weight = weightOf(table.schema)
-    val training =
-      new TableTraining(table, layout, goal, folds, members, whole, label, weight, skips)
+    val training = new TableTraining(table, layout, goal, folds, members, whole)
     val marks = if (asFormat2) Map.empty[String, String] else Map(TabularEstimator.Reading)
     val solution =
       run(
-        table.sparkSession,
+        table.rows.sparkSession,
         members,
         training.objective,
         folds.validates,
         members.precision,
         marks)(
         training.rows,
-        _ => Recipe.initial(members, layout.encoding, goal, $(seed)))
-    solution.copy(learned = training.finished(solution.learned))
+        _ => Hyperparameters.initial(members, layout.encoding, goal, $(seed)))
+    val (learned, drifts) = training.finished(solution.learned)
+    TrainedEnsemble(whole.graph, solution.copy(learned = learned), drifts)
   }
 }
 
 private object TabularEstimator {
 
-  /** A checkpoint without this setting resumes on its table as format 2 read it. */
+  /**
+   * A setting that checkpoints hold. One without it is of format 2, and its fit resumes with the
+   * table read as that release read it.
+   */
   private val Reading: (String, String) = "tableReading" -> "3"
 }

@@ -12,9 +12,9 @@ import firesteel.ml.scoring.OutputColumn
 import firesteel.nn.Precision
 import firesteel.nn.io.NetworkWeights
 import firesteel.tabular._
-import firesteel.tabular.encoding.{TableAnalysis, Target, Targets, TrendFit}
+import firesteel.tabular.encoding.{Encodings, TableAnalysis, Target, Targets, Trends}
 import firesteel.tabular.stages.TabularRegressorParams
-import firesteel.tabular.statistics.{ColumnSurvey, Feature, TableColumn}
+import firesteel.tabular.statistics.{ColumnSurvey, TableColumn}
 import firesteel.train.TrainingResult
 
 /**
@@ -39,19 +39,17 @@ final class TabularRegressor(override val uid: String)
   private[firesteel] override def targetOf(
       label: TableColumn,
       survey: ColumnSurvey,
-      analysis: TableAnalysis): (Target, Seq[Feature]) = {
-    val trends = TrendFit.of(
-      analysis.sampleWithIdsAsCategories,
-      feature => feature.isTime || nonEmptyValue(timeCol).exists(_.equalsIgnoreCase(feature.name)))
+      analysis: TableAnalysis,
+      encodings: Encodings): (Target, Trends) = {
+    val sample = analysis.trendSample
+    // Intervals widen with the distance in time, even if the label has no trend in it.
+    val time = analysis.forecastTime.filter(_ => predictsSpread)
+    val trends = Trends.of(sample, encodings.categoriesOf(sample.features), analysis.isTime, time)
     val (levels, isMedian) = ($(quantileProbabilities).toVector, $(loss) == "absoluteError")
-    Targets.quantities(
-      label,
-      survey,
-      levels,
-      isMedian,
-      !analysis.asFormat2,
-      trends) -> trends.features
+    Targets.quantities(label, survey, levels, isMedian, !analysis.asFormat2, trends) -> trends
   }
+
+  private[ml] override def predictsSpread: Boolean = $(quantileProbabilities).nonEmpty
 
   private[firesteel] override def fieldsFor(label: TableColumn): Seq[StructField] =
     nonEmptyValue(predictionCol).toSeq.map(OutputColumn.predictionField(_, label.kind.isList)) ++
@@ -93,22 +91,23 @@ class TabularRegressionModel private[firesteel] (
 
   override def toString: String =
     s"TabularRegressionModel: uid=$uid, numOutputs=$numOutputs, " +
-      s"numColumns=${layout.encoding.columns.length}"
+      s"numColumns=${layout.encoding.columns.map(_.name).distinct.length}"
 
   private[firesteel] override def record(rows: Dataset[_], solution: TrainingResult): Unit =
     training = new RegressionTrainingSummary(residuals(rows), solution)
 
   private[firesteel] override def added: Seq[OutputColumn] = {
-    val own = goal
-    val isList = own.target.isList
+    val task = goal
+    val isList = task.target.isList
     val prediction = nonEmptyValue(predictionCol).map { name =>
       OutputColumn(
-        OutputColumn.predictionField(name, isList, Some(own.targets)),
-        output => if (isList) Vectors.dense(own.prediction(output)) else own.prediction(output)(0))
+        OutputColumn.predictionField(name, isList, Some(task.targets)),
+        output =>
+          if (isList) Vectors.dense(task.prediction(output)) else task.prediction(output)(0))
     }
     val quantiles = filledQuantilesCol.map { name =>
-      val field = OutputColumn.vectorField(name, Some(own.targets * own.quantilesEach))
-      OutputColumn(field, output => Vectors.dense(own.quantiles(output)))
+      val field = OutputColumn.vectorField(name, Some(task.targets * task.quantilesEach))
+      OutputColumn(field, output => Vectors.dense(task.quantiles(output)))
     }
     prediction.toSeq ++ quantiles
   }

@@ -2,19 +2,31 @@ package firesteel.tabular.statistics
 
 import scala.annotation.tailrec
 
+import org.apache.spark.sql.Column
+
 /**
- * Something that has several rows in a table, such as a person.
+ * A kind of thing that has several rows in a table, such as a person.
  *
- * @param key the features that are equal in its rows
- * @param id a column of categories or serial numbers that names it, if there is one
- * @param count about how many the table has
+ * @param key the features that are equal in one entity's rows or, with `links`, the panel's period
+ * @param id a feature that names each entity by itself, if there is one
+ * @param count about how many entities the table has
  * @param strength the share of the label's variance that random folds would leak
+ * @param returns whether each has so many rows that new rows are most likely of the same entities
+ * @param hasFingerprint whether columns other than the id tell the entities apart too
+ * @param links for a panel without a key, the column that gives each row's entity
  */
 private[firesteel] final case class Entity(
     key: Seq[Feature],
-    id: Option[TableColumn],
+    id: Option[Feature],
     count: Double,
-    strength: Double)
+    strength: Double,
+    returns: Boolean = false,
+    hasFingerprint: Boolean = false,
+    links: Option[Column] = None) {
+
+  /** The columns that are equal in one entity's rows. */
+  def columns: Seq[Column] = links.fold(key.map(_.selected))(Seq(_))
+}
 
 /**
  * Looks for entities whose rows would give each other's labels away across random folds. They need
@@ -26,41 +38,66 @@ private[firesteel] final class EntitySearch(sample: RowSample, similarity: Label
   private val features = sample.features.take(MaxFeatures).filter(_.groups.count > 1)
   private val hasCopies = sample.counts.exists(_ > 1)
 
-  /** A search starts from a column whose groups share their labels, or one of many values. */
-  def strongest: Option[Entity] = {
+  /** The search starts from the columns whose groups share their labels, and those of many values. */
+  private val found: Seq[Entity] = {
     val repeating = features.filter { feature =>
       repeatedShare(feature.groups) >= MinLeak && !isMostlyOneValue(feature)
     }
-    val effects = repeating.map(feature => feature -> similarity.of(feature.groups).groupEffect)
-    val alike = effects.filter(_._2.exceeds(MinLeak)).sortWith(_._2.value > _._2.value).map(_._1)
+    val measured = repeating.map(feature => feature -> similarity.of(feature.groups)).toMap
+    def effect(feature: Feature): Estimate = measured(feature).groupEffect
+    val alike =
+      repeating.filter(effect(_).exceeds(MinLeak)).sortWith(effect(_).value > effect(_).value)
     val seeds = (alike.take(Seeds) ++ repeating.sortBy(-_.groups.count).take(Seeds)).distinct
-    val found = seeds.flatMap(seed => refined(Seq(seed), seed.groups))
-    // Of two keys for one entity, the id is the better.
-    found.reduceOption { (best, next) =>
+    seeds.flatMap(seed => refined(Seq(seed), seed.groups, measured(seed), Nil))
+  }
+
+  /** The strongest entity that has so few rows that new rows are likely to be of new entities. */
+  def withFewRows: Option[Entity] = strongest(found.filterNot(_.returns))
+
+  /** The strongest entity that has more rows, and that one column names. */
+  def withManyRows: Option[Entity] = strongest(found.filter(_.returns))
+
+  /** Of two keys for one entity, the id is the better. */
+  private def strongest(entities: Seq[Entity]): Option[Entity] =
+    entities.reduceOption { (best, next) =>
       def merit(entity: Entity): Double = entity.strength * (if (entity.id.isEmpty) 1 else 1.25)
       if (merit(next) > merit(best)) next else best
     }
-  }
 
-  /** Adds the column that most often agrees with `key`, until the groups are entities. */
+  /**
+   * Adds the column that most often agrees with `key`, until the groups are entities with few rows.
+   *
+   * @param coarser the entities that shorter keys have given
+   */
   @tailrec
-  private def refined(key: Seq[Feature], groups: RowGroups): Option[Entity] = {
+  private def refined(
+      key: Seq[Feature],
+      groups: RowGroups,
+      alike: Similarity,
+      coarser: Seq[Entity]): Seq[Entity] = {
     val others = features.filterNot(key.contains).map(new Agreement(_, groups))
-    val found = entity(key, groups, others.filter(_.isConstant).map(_.feature))
+    val entities = coarser ++ entity(key, groups, alike, others.filter(_.isConstant).map(_.feature))
     val related = others.filter(_.isAboveChance)
-    if (found.nonEmpty || related.isEmpty || key.length == MaxKey) found
+    if (entities.exists(!_.returns) || related.isEmpty || key.length == MaxKey) entities
     else {
       val next = related.maxBy(_.zScore).feature
-      // Neighbouring groups then differ in the seed alone, and only a little.
-      refined(key :+ next, next.groups.splitBy(groups))
+      // In this order, neighbouring groups differ in the first column alone, and only a little.
+      val finer = next.groups.splitBy(groups)
+      refined(key :+ next, finer, similarity.of(finer), entities)
     }
   }
 
+  /**
+   * The entity that `groups` stand for, if their rows share their labels and new rows could belong
+   * to new groups.
+   *
+   * @param constant the other features that are constant within each group
+   */
   private def entity(
       key: Seq[Feature],
       groups: RowGroups,
+      alike: Similarity,
       constant: Seq[Feature]): Option[Entity] = {
-    val alike = similarity.of(groups)
     val leak = alike.groupEffect.copy(value = alike.groupEffect.value * repeatedShare(groups))
     // Columns of few values meet in every combination, and new rows will have those too.
     val isSparse = groups.collisionRate >= 3 * key.map(_.groups.collisionRate).product || {
@@ -74,20 +111,41 @@ private[firesteel] final class EntitySearch(sample: RowSample, similarity: Label
       val hasFingerprint = (attributes.length > 1 || id.nonEmpty) &&
         attributes.map(_.groups).reduceOption(_.splitBy(_)).exists(_.count >= groups.count / 2)
       val hasOneLabel = alike.withinGroups <= (if (sample.hasClasses) 0.02 else 1e-9)
-      val maxRows =
-        if (hasOneLabel) Double.PositiveInfinity
-        else if (hasFingerprint) (if (leak.value >= 0.5) 100.0 else 30.0)
-        else if (id.isEmpty) 30.0
-        else 15.0
+      val rows = rowsEach(groups)
+      val maxIdentified = if (leak.value >= 0.5) 100.0 else 30.0
+      val hasFewRows = hasOneLabel || rows <= (if (id.isEmpty) 30 else 15) ||
+        (rows <= maxIdentified && (hasFingerprint || (id.nonEmpty && hasSteadyNumber(
+          groups,
+          traits))))
       // The network can learn a curve through so few values of one number.
       val minCount = if (id.nonEmpty || hasFingerprint || hasOneLabel) 20 else 100
       val hasOtherInputs = features.length > 1 || (id.isEmpty && groups.count >= 100)
-      if (rowsEach(groups) > maxRows || groups.count < minCount || !hasOtherInputs) None
-      else Some(Entity(id.fold(key)(Seq(_)), id.map(_.column), groups.count.toDouble, leak.value))
+      val (count, strength) = (groups.count.toDouble, leak.value)
+      if (groups.count < minCount || !hasOtherInputs) None
+      else if (hasFewRows) Some(Entity(id.fold(key)(Seq(_)), id, count, strength))
+      else {
+        // Without an id, a number that differs between entities can say which ones are known.
+        val name = id.orElse(traits.find { feature =>
+          feature.column.kind == ColumnKind.Number && feature.groups.count >= 0.9 * groups.count
+        })
+        name.map(by => Entity(Seq(by), name, count, strength, returns = true, hasFingerprint))
+      }
     }
   }
 
-  /** All rows with that value would share one fold. Missing values are spread over all. */
+  /** Whether some number hardly changes within a group, as a state's population does. */
+  private def hasSteadyNumber(groups: RowGroups, apartFrom: Seq[Feature]): Boolean =
+    features.diff(apartFrom).exists { feature =>
+      feature.isNumber && feature.groups.count >= groups.count && {
+        val asLabel = sample.copy(labels = Vector(feature.filled), hasClasses = false)
+        new LabelSimilarity(asLabel).of(groups).withinGroups <= 0.1
+      }
+    }
+
+  /**
+   * Such a feature is no key, because a third of the rows would share one fold. Missing values do
+   * not count, since their rows are spread over all folds.
+   */
   private def isMostlyOneValue(feature: Feature): Boolean =
     feature.values.indices.exists { row =>
       val equal = feature.groups.sizes(feature.groups.ofRow(row))
@@ -96,12 +154,12 @@ private[firesteel] final class EntitySearch(sample: RowSample, similarity: Label
 
   private def isIdOf(groups: RowGroups)(feature: Feature): Boolean =
     !feature.column.kind.isList && feature.groups.count >= 0.9 * groups.count &&
-      feature.buckets.forall { all =>
-        feature.column.kind == ColumnKind.Number && all.lows.forall(_.isWhole) &&
-        all.range < 2 * feature.groups.count / sample.share
-      }
+      (!feature.isNumber || feature.isSerialNumber(sample.share))
 
-  /** About what share of the table's rows has another in its group, and that group is not huge. */
+  /**
+   * Estimates the share of the table's rows that are in a group with others. Huge groups do not
+   * count.
+   */
   private def repeatedShare(groups: RowGroups): Double = {
     var repeated = 0.0
     for (row <- 0 until sample.size) {
@@ -112,7 +170,10 @@ private[firesteel] final class EntitySearch(sample: RowSample, similarity: Label
     (repeated / sample.size.max(1)).min(1)
   }
 
-  /** The mean rows of an entity in the table. A huge group, such as the nulls, is no entity. */
+  /**
+   * Estimates an entity's mean number of rows in the whole table. A huge group, such as the nulls,
+   * is no entity.
+   */
   private def rowsEach(groups: RowGroups): Double = {
     val sizes = groups.ofRow.map(groups.sizes)
     java.util.Arrays.sort(sizes)
@@ -122,7 +183,10 @@ private[firesteel] final class EntitySearch(sample: RowSample, similarity: Label
     copies * (1 + (ordinary.map(_.toDouble).sum / ordinary.length - 1) / sample.share)
   }
 
-  /** How often `feature` is equal in two rows of one group. */
+  /**
+   * Measures how often `feature` is equal in two rows of one group, against how often it would be
+   * by chance.
+   */
   private final class Agreement(val feature: Feature, groups: RowGroups) {
     private var (pairs, equal) = (0.0, 0.0)
     for (row <- 0 until sample.size) {
@@ -150,6 +214,9 @@ private object EntitySearch {
   private val MaxKey: Int = 5
   private val HugeShare: Double = 0.1
 
-  /** Below this share of the label's variance, random folds are close to the truth. */
-  private val MinLeak: Double = 0.1
+  /**
+   * If groups share less of the label's variance than this, random folds report nearly the true
+   * error.
+   */
+  val MinLeak: Double = 0.1
 }

@@ -48,7 +48,11 @@ private[firesteel] sealed abstract class FullBatch(name: String) extends Solver 
 }
 
 private[firesteel] object FullBatch {
-  final case class LbfgsSolver(maxIter: Int, tol: Double, regParam: Double, averaging: LossAveraging)
+  final case class LbfgsSolver(
+      maxIter: Int,
+      tol: Double,
+      regParam: Double,
+      averaging: LossAveraging)
       extends FullBatch("l-bfgs") {
     override protected def vectors: Int = 8 + 2 * maxIter.min(Lbfgs.Corrections)
 

@@ -12,7 +12,10 @@ import firesteel.train._
  * The objective of the full-batch solvers: the loss over all rows, and its gradient. Each
  * evaluation is one Spark job.
  */
-private[firesteel] final class FullGradient(fit: FitContext, averaging: LossAveraging, regParam: Double)
+private[firesteel] final class FullGradient(
+    fit: FitContext,
+    averaging: LossAveraging,
+    regParam: Double)
     extends DiffFunction[DenseVector[Double]] {
 
   override def calculate(point: DenseVector[Double]): (Double, DenseVector[Double]) = {

@@ -111,7 +111,9 @@ private object FullWeightAveraging {
   }
 
   private final class Transport(start: BroadcastRef[Replica]) extends WorkerTransport[Result] {
-    override def load(trainable: TrainableNetwork, solver: Option[TrainableNetwork#Updater]): Unit = {
+    override def load(
+        trainable: TrainableNetwork,
+        solver: Option[TrainableNetwork#Updater]): Unit = {
       trainable.setWeights(start.value.weights)
       solver.foreach(_.setMemory(start.value.optimizerState))
     }

@@ -165,7 +165,9 @@ private object SlicedDeltaAveraging {
       layout: SliceLayout,
       turn: Long)
       extends WorkerTransport[Piece] {
-    override def load(trainable: TrainableNetwork, solver: Option[TrainableNetwork#Updater]): Unit = {
+    override def load(
+        trainable: TrainableNetwork,
+        solver: Option[TrainableNetwork#Updater]): Unit = {
       solver.get.zeroAllButLastSlot()
       // Each executor fetches the slices in a different order, so that it gets most of them from
       // other executors rather than from the driver.

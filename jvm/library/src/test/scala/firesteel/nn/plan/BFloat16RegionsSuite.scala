@@ -5,7 +5,7 @@ import scala.util.Random
 import firesteel.{Jvm, Suite}
 import firesteel.nn._
 import firesteel.nn.tensors.ElementType
-import firesteel.pretrained.families.Encoder
+import firesteel.pretrained.families.EncoderConfig
 
 /** Activations in bfloat16. They are emulated in a second JVM, so that any x86 CPU tests them. */
 class BFloat16RegionsSuite extends Suite {
@@ -52,7 +52,7 @@ class BFloat16RegionsSuite extends Suite {
 /** Prints each network's element types, and its relative error against the same in double. */
 object EncoderJob {
   private def layers(depth: Int, normsFirst: Boolean = false) =
-    Encoder(22, depth, 2, 70, GELU(), 1e-5, 0, 0, normsFirst, scalesBranches = normsFirst)
+    EncoderConfig(22, depth, 2, 70, GELU(), 1e-5, 0, 0, normsFirst, scalesBranches = normsFirst)
       .pooled(Seq(PooledSteps("mean")), training = false)
 
   private val embedding = Seq(Embedding(50, 22), PositionEmbedding(40))

@@ -88,7 +88,10 @@ class ShapesSuite extends NetworkChecks {
         val actual = start(placed(module), Precision.Float, Seq(""))
         val expected = start(module, Precision.Double, layers.indices.map(_.toString))
         def compare(rows: Int): Unit = {
-          val weights = NetworkWeights.initialised(actual.plan.graph, Precision.Float, random.nextLong()).weights
+          val weights = NetworkWeights.initialised(
+            actual.plan.graph,
+            Precision.Float,
+            random.nextLong()).weights
           Seq(actual, expected).foreach(_.setWeights(weights.toDoubles))
           val x = randomTensor(random, rows, shape).map(_.toFloat.toDouble)
           for (training <- Seq(false, true)) {
