@@ -3,17 +3,17 @@ package firesteel.tabular.encoding
 import firesteel.tabular.statistics.{RowGroups, RowSample}
 
 /** One feature's part in an [[AdditiveModel]]. It holds the feature's values, and no results. */
-private trait AdditiveTerm {
+private[encoding] trait AdditiveTerm {
 
   /** Fits `targets`. `noise` is the variance that the whole model has left unexplained so far. */
   def fit(targets: Array[Double], noise: Double): TermFit
 }
 
 /** The result of fitting one term. `values` has the term's prediction for each row. */
-private class TermFit(val values: Array[Double])
+private[encoding] class TermFit(val values: Array[Double])
 
 /** The mean of each group of rows. */
-private final class GroupMeans(val groups: RowGroups) extends AdditiveTerm {
+private[encoding] final class GroupMeans(val groups: RowGroups) extends AdditiveTerm {
   override def fit(targets: Array[Double], noise: Double): TermFit = {
     val sums = new Array[Double](groups.count)
     for (row <- targets.indices) sums(groups.ofRow(row)) += targets(row)
@@ -27,7 +27,7 @@ private final class GroupMeans(val groups: RowGroups) extends AdditiveTerm {
 }
 
 /** A multiple of one sine wave of a season. */
-private final class Harmonic(wave: Array[Double]) extends AdditiveTerm {
+private[encoding] final class Harmonic(wave: Array[Double]) extends AdditiveTerm {
   private val squares = wave.map(value => value * value).sum.max(1e-9 * wave.length)
 
   override def fit(targets: Array[Double], noise: Double): TermFit = {
@@ -39,7 +39,7 @@ private final class Harmonic(wave: Array[Double]) extends AdditiveTerm {
   }
 }
 
-private object Harmonic {
+private[encoding] object Harmonic {
 
   /** The sine and the cosine of `values` over the `period`, and of its first `count` fractions. */
   def waves(values: Array[Double], period: Double, count: Int): Seq[Array[Double]] =
@@ -55,12 +55,12 @@ private object Harmonic {
  * @param residuals what the model leaves of each row's label
  * @param noise the variance of the residuals, but always above 0 if the label varies
  */
-private final class AdditiveModel(
+private[encoding] final class AdditiveModel(
     val fits: IndexedSeq[TermFit],
     val residuals: Array[Double],
     val noise: Double)
 
-private object AdditiveModel {
+private[encoding] object AdditiveModel {
   private val MaxTerms: Int = 32
   private val FewValues: Int = 16
 

@@ -10,7 +10,7 @@ package firesteel.tabular.encoding
  * @param holdsInTails whether the outermost rows follow the curve's extension, and not its end
  *   values
  */
-private final class CurveFit(
+private[encoding] final class CurveFit(
     values: Array[Double],
     val knots: Array[Double],
     val slope: Double,
@@ -26,7 +26,7 @@ private final class CurveFit(
  * clearly worse, straight pieces between the number's quartiles. The lowest and the highest
  * hundredth of the rows may be typing errors, so they do not shape it.
  */
-private final class Curve private (values: Array[Double], knots: Array[Double])
+private[encoding] final class Curve private (values: Array[Double], knots: Array[Double])
     extends AdditiveTerm {
   private val pieces = knots.length - 1
   private val inner = values.indices.filter(row => isInner(values(row))).toArray
@@ -120,7 +120,7 @@ private final class Curve private (values: Array[Double], knots: Array[Double])
   }
 }
 
-private object Curve {
+private[encoding] object Curve {
 
   /** A sum of squares that noise alone seldom reaches, in units of its variance. */
   private val Significant: Double = 16

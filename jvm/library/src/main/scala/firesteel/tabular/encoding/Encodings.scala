@@ -102,13 +102,15 @@ private[firesteel] final class Encodings(labelled: Dataset[_], analysis: TableAn
       case feature if feature.isNumber && (feature.column.found eq column.found) =>
         feature.position.getOrElse(0) -> feature
     }.toMap
-    def isPartialCycle(at: Int): Boolean = !analysis.asFormat2 &&
-      kind.periods.lift(at - 1).exists(period =>
-        all.head.size > 0 && all.head.range < NumberKind.LeastCycles * period)
+    val absent = trends.absentSeasons.filter(_._1.column == column).map(_._2)
+    def isIdlePhase(at: Int): Boolean = !analysis.asFormat2 && kind.periods.lift(at - 1).exists {
+      period =>
+        absent(period) || (all.head.size > 0 && all.head.range < NumberKind.LeastCycles * period)
+    }
     val parts = all.zipWithIndex.map { case (buckets, at) =>
       // The phases of a time are missing when it is, so they need no flags of their own.
       val mayFlag = at == 0 || kind.isList
-      if (nominal(at) || isPartialCycle(at)) NumberPart(None, flagsMissing = false)
+      if (nominal(at) || isIdlePhase(at)) NumberPart(None, flagsMissing = false)
       else NumberPart(
         NumberScale.of(buckets, knots),
         mayFlag && buckets.size > 0 && buckets.total < analysis.rows,

@@ -10,7 +10,7 @@ import firesteel.tabular.statistics.RowGroups
  * @param deviation the standard deviation of the true offsets, and so the error for a new group
  * @param gain the sum of squares that the offsets explain, or 0 if they may well be chance
  */
-private final class GroupSlopesFit(
+private[encoding] final class GroupSlopesFit(
     values: Array[Double],
     val offsets: Array[Double],
     val errors: Array[Double],
@@ -25,7 +25,8 @@ private final class GroupSlopesFit(
  * A group that merely wanders also has a slope in its rows, but that slope does not last. So the
  * variance of the true slopes is taken from how well the two halves of each group's range agree.
  */
-private final class GroupSlopes(values: Array[Double], val groups: RowGroups) extends AdditiveTerm {
+private[encoding] final class GroupSlopes(values: Array[Double], val groups: RowGroups)
+    extends AdditiveTerm {
   import GroupSlopes._
 
   private val whole = new Lines(values, groups.ofRow, groups.count)
@@ -83,7 +84,7 @@ private final class GroupSlopes(values: Array[Double], val groups: RowGroups) ex
   }
 }
 
-private object GroupSlopes {
+private[encoding] object GroupSlopes {
   private val MinT: Double = 3
 
   /** The least share of the unexplained variance that the slopes must explain. */

@@ -9,9 +9,47 @@ import firesteel.tabular.statistics.RowGroups
  *
  * The network could then learn the season as a curve in time, which stays flat in a forecast. If a
  * line and a smooth season explain all that the label does over time, the line becomes the trend,
- * and the network is shown only the position in the cycle.
+ * and the network is shown only the position in the cycle. If a line alone explains it, the network
+ * is not shown that position, since with both it learns effects that cancel only in training.
+ *
+ * @param places each row's time, from 0 to 1
+ * @param targets what the other columns leave of each row's label
+ * @param categories groupings of the rows, none of which may have a course of its own
  */
-private object ShortSeason {
+private[encoding] final class ShortSeason(
+    places: Array[Double],
+    targets: Array[Double],
+    categories: Seq[RowGroups]) {
+  import ShortSeason._
+
+  private val powers =
+    (0 to 3).map(power => places.map(place => math.pow(place - 0.5, power.toDouble)))
+  private val cells = periods(48) +: categories.map(_.splitBy(periods(12)))
+
+  /** Whether a line explains the targets, so that there is no season. */
+  def isAbsent: Boolean = explains(leastSquares(powers.take(2), targets))
+
+  /** The trend beside a season of this `period`, or None if the two do not explain the targets. */
+  def trend(period: Double): Option[Slopes] = {
+    // Within one cycle, a line and a few waves can also mimic growth that merely bends.
+    val cubic = leastSquares(powers, targets)
+    Iterator(1, 2, 4)
+      .map(count => leastSquares(powers.take(2) ++ Harmonic.waves(places, period, count), targets))
+      .find(explains)
+      .filter(fit => cubic.squares > fit.squares * (1 + 25.0 / targets.length))
+      .map { fit =>
+        val slope = if (fit.slope.abs > 3 * fit.slopeError) fit.slope else 0
+        Slopes(slope, slope, slope, uncertainty = fit.slopeError)
+      }
+  }
+
+  private def periods(count: Int): RowGroups =
+    RowGroups.of(places.map(at => math.floor(at * count)))
+
+  private def explains(fit: Fit): Boolean = !cells.exists(isAutocorrelated(fit.residuals, _))
+}
+
+private[encoding] object ShortSeason {
 
   /** From so many cycles on, the network tells a season from a trend by itself. */
   val EnoughCycles: Double = 1.9
@@ -19,33 +57,6 @@ private object ShortSeason {
   /** A least-squares fit whose first two terms are a constant and a line. */
   private final case class Fit(slope: Double, slopeError: Double, residuals: Array[Double]) {
     val squares: Double = residuals.map(value => value * value).sum
-  }
-
-  /**
-   * The trend beside the season, or None if the two do not explain the `targets`.
-   *
-   * @param places each row's time, from 0 to 1
-   * @param period the season's length in that unit
-   * @param categories groupings of the rows, none of which may have a course of its own
-   */
-  def trend(
-      places: Array[Double],
-      period: Double,
-      targets: Array[Double],
-      categories: Seq[RowGroups]): Option[Slopes] = {
-    val powers = (0 to 3).map(power => places.map(place => math.pow(place - 0.5, power.toDouble)))
-    def periods(count: Int): RowGroups = RowGroups.of(places.map(at => math.floor(at * count)))
-    val cells = periods(48) +: categories.map(_.splitBy(periods(12)))
-    // Within one cycle, a line and a few waves can also mimic growth that merely bends.
-    val cubic = leastSquares(powers, targets)
-    Iterator(1, 2, 4)
-      .map(count => leastSquares(powers.take(2) ++ Harmonic.waves(places, period, count), targets))
-      .find(fit => !cells.exists(isAutocorrelated(fit.residuals, _)))
-      .filter(fit => cubic.squares > fit.squares * (1 + 25.0 / targets.length))
-      .map { fit =>
-        val slope = if (fit.slope.abs > 3 * fit.slopeError) fit.slope else 0
-        Slopes(slope, slope, slope, uncertainty = fit.slopeError)
-      }
   }
 
   private def leastSquares(basis: Seq[Array[Double]], targets: Array[Double]): Fit = {

@@ -10,13 +10,15 @@ import firesteel.tabular.statistics.{Buckets, Feature, NumberKind, RowGroups}
  * @param shape a trend without slopes, which says whether it is relative and where it stops
  * @param byCategory for a number and a category, the slopes of that category's groups of rows
  * @param seasonal the times whose whole effect is a line and a season
+ * @param absentSeasons the times and periods of short cycles that have no effect
  * @param rows the sampled rows that were fitted
  */
-private final case class TargetTrend(
+private[encoding] final case class TargetTrend(
     shape: Trend = Trend.Flat,
     slopes: Map[Feature, Slopes] = Map.empty,
     byCategory: Seq[(Feature, Feature, GroupSlopesFit)] = Nil,
     seasonal: Set[Feature] = Set.empty,
+    absentSeasons: Set[(Feature, Double)] = Set.empty,
     rows: Array[Int] = Array.emptyIntArray)
 
 /**
@@ -26,7 +28,7 @@ private final case class TargetTrend(
  * @param categories the features whose categories may have slopes of their own
  * @param codes whole numbers read as categories, which may have slopes in a time or a serial number
  */
-private final class TrendFit(
+private[encoding] final class TrendFit(
     features: IndexedSeq[Feature],
     categories: Set[Feature],
     codes: Seq[Feature],
@@ -160,24 +162,39 @@ private final class TrendFit(
         val isStepwise = isTime(feature) && hasOnlySteps(feature, targets)
         feature -> (if (isStepwise) Slopes(uncertainty = slopes.uncertainty) else slopes)
       }
-      val ofSeasons = curves(model).flatMap { case (time, curve) =>
-        trendBesideShortSeason(time, curve).map(time -> _)
+      val (absent, present) =
+        curves(model).flatMap((shortSeasonOf _).tupled(_)).partition(_._3.isAbsent)
+      val ofSeasons = present.flatMap { case (time, period, season) =>
+        season.trend(period / time.buckets.get.range).map(time -> _)
       }.toMap
+      val absentSeasons = absent.map { case (time, period, _) => time -> period }.toSet
       val byCategory = sloped.zip(model.fits.drop(commonTerms.length)).collect {
         case ((number, category, _), fit: GroupSlopesFit) => (number, category, fit)
       }
-      TargetTrend(shape, ofCurves.toMap ++ ofSeasons, byCategory, ofSeasons.keySet, rows)
+      TargetTrend(
+        shape,
+        ofCurves.toMap ++ ofSeasons,
+        byCategory,
+        ofSeasons.keySet,
+        absentSeasons,
+        rows)
     }
 
-    private def trendBesideShortSeason(time: Feature, curve: CurveFit): Option[Slopes] = {
+    /** If the rows hold too few cycles of one of this time's seasons, the time, its period and it. */
+    private def shortSeasonOf(
+        time: Feature,
+        curve: CurveFit): Option[(Feature, Double, ShortSeason)] = {
       val range = time.buckets.get.range
       val short = seasons(time).filter(range / _._1 < ShortSeason.EnoughCycles)
-      short.headOption.flatMap { case (period, _) =>
+      short.headOption.map { case (period, _) =>
         val parts = curve +: short.map(season => model.fits(commonTerms.indexOf(season._2)))
         val overTime = Array.tabulate(rows.length) { row =>
           model.residuals(row) + parts.map(_.values(row)).sum
         }
-        ShortSeason.trend(placesOf(time), period / range, overTime, groupings.map(_._2))
+        (
+          time,
+          period,
+          new ShortSeason(placesOf(time), overTime, (groupings ++ codeGroups).map(_._2)))
       }
     }
   }
@@ -263,7 +280,7 @@ private final class TrendFit(
   }
 }
 
-private object TrendFit {
+private[encoding] object TrendFit {
   private val MinRows: Int = 10
 
   /** More of the sample is used only to give each of many categories enough rows. */

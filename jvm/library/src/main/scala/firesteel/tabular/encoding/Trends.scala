@@ -17,6 +17,7 @@ import firesteel.tabular.statistics.{
  * @param features the numbers and categories that any trend reads, in the order of the trend input
  * @param categories for each such category, the values that have slots from 1 on
  * @param trendOnly the times that the network sees only through their seasons
+ * @param absentSeasons the times and periods of the cycles that the network is not shown
  * @param each one trend for each target
  * @param detrended for each target whose trend is taken out, what is left of its sampled labels
  */
@@ -24,6 +25,7 @@ private[firesteel] final case class Trends(
     features: IndexedSeq[Feature] = Vector.empty,
     categories: Map[Feature, IndexedSeq[String]] = Map.empty,
     trendOnly: Set[Feature] = Set.empty,
+    absentSeasons: Set[(Feature, Double)] = Set.empty,
     each: IndexedSeq[Trend] = Vector.empty,
     detrended: IndexedSeq[Option[Buckets]] = Vector.empty)
 
@@ -105,6 +107,8 @@ private[firesteel] object Trends {
     val residuals = each.zip(sample.labels).map { case (trend, labels) =>
       if (trend.hasLevel) Some(detrended(trend, labels)) else None
     }
-    Trends(features, categories, results.map(_.seasonal).reduce(_ & _), each, residuals)
+    val trendOnly = results.map(_.seasonal).reduce(_ & _)
+    val absentSeasons = results.map(_.absentSeasons).reduce(_ & _)
+    Trends(features, categories, trendOnly, absentSeasons, each, residuals)
   }
 }
