@@ -191,8 +191,8 @@ def test_onnx_has_slopes_by_category_drift_and_known_entities(spark, tmp_path, n
         f"{name} as shop",
         "concat('k', pmod(xxhash64(id % 30, 1), 20)) as chain",
         "date_add(date'2024-01-01', int(id / 30)) as day",
-        "pmod(xxhash64(id % 30, 2), 50) + pmod(xxhash64(id % 30, 1), 20) * id / 2000 + id % 30 * id / 9000"
-        f" + {noise(1)} as label",
+        "pmod(xxhash64(id % 30, 2), 50) + pmod(xxhash64(id % 30, 1), 20) * id / 2000"
+        f" + id % 30 * id / 9000 + {noise(1)} as label",
     )
     estimator = TabularRegressor(
         inputCols=["shop", "chain", "day"], quantileProbabilities=[0.1, 0.9], **SMALL
