@@ -51,15 +51,15 @@ class BFloat16RegionsSuite extends Suite {
 
 /** Prints each network's element types, and its relative error against the same in double. */
 object EncoderJob {
-  private def layers(depth: Int, normsFirst: Boolean = false) =
-    EncoderConfig(22, depth, 2, 70, GELU(), 1e-5, 0, 0, normsFirst, scalesBranches = normsFirst)
+  private def layers(depth: Int, preNorm: Boolean = false) =
+    EncoderConfig(22, depth, 2, 70, GELU(), 1e-5, 0, 0, preNorm, layerScale = preNorm)
       .pooled(Seq(PooledSteps("mean")), training = false)
 
   private val embedding = Seq(Embedding(50, 22), PositionEmbedding(40))
 
   val networks: Map[String, Seq[Module]] = Map(
     "postNorm" -> (embedding ++ layers(2)),
-    "preNorm" -> (embedding ++ layers(2, normsFirst = true)),
+    "preNorm" -> (embedding ++ layers(2, preNorm = true)),
     "numbers" -> (Linear(22) +: layers(1)),
     "interrupted" -> (embedding ++ Seq(layers(1).head.named("a"), Mish()) ++ layers(1)),
     "perStep" -> (embedding :+ layers(1).head :+ Linear(3)),
