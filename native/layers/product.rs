@@ -42,9 +42,9 @@ impl<T: Real> Layer<T> for Product {
         for (index, gradient) in pass.input_gradients.iter_mut().enumerate() {
             let Some(gradient) = gradient else { continue };
             // Dividing the output by this input would fail where it is zero.
-            let own = std::mem::replace(&mut factors[index], pass.output_gradient);
+            let factor = std::mem::replace(&mut factors[index], pass.output_gradient);
             multiply(&workspace.cpu, &factors, gradient);
-            factors[index] = own;
+            factors[index] = factor;
         }
         Ok(())
     }

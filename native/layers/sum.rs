@@ -68,7 +68,7 @@ impl<T: Real> Layer<T> for Sum {
         let (dy, activation) = (&*pass.output_gradient, self.activation);
         let y = if activation == Activation::Identity { dy } else { kept(pass.output)? };
         let targets: PerInput<_> =
-            pass.input_gradients.iter_mut().flatten().map(|own| SharedSlice::new(own)).collect();
+            pass.input_gradients.iter_mut().flatten().map(|dx| SharedSlice::new(dx)).collect();
         cpu.for_each(pieces(0..dy.len(), cpu.items_per_thread(dy.len(), ELEMENT_WORK)), |part| {
             with_simd!(cpu.isa, T, |s| specialise!(activation, |known| for stretch in
                 pieces(part, STRETCH)

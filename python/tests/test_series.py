@@ -12,8 +12,8 @@ LENGTHS = [3, 1, 6, 2]
 def rows(spark):
     random = np.random.default_rng(0)
     values = [
-        (random.normal(5, 2, (own, 2)).tolist(), random.integers(0, 4, own).tolist(), float(own))
-        for own in LENGTHS
+        (random.normal(5, 2, (length, 2)).tolist(), random.integers(0, 4, length).tolist(), float(length))
+        for length in LENGTHS
     ]
     return spark.createDataFrame(
         values, "features array<array<double>>, kind array<int>, label double"

@@ -22,8 +22,8 @@ fn a_frame_is_the_centre_of_the_scaled_picture() {
         let mut expected = vec![];
         for (colour, y, x) in (0..3 * 9 * 11).map(|at| (at / 99, at / 11 % 9, at % 11)) {
             let across = |line: &[u8]| {
-                let own = line[colour..].iter().step_by(3).map(|&byte| f64::from(byte));
-                scaled(&Vec::from_iter(own), 15, x + 2)
+                let plane = line[colour..].iter().step_by(3).map(|&byte| f64::from(byte));
+                scaled(&Vec::from_iter(plane), 15, x + 2)
             };
             let column = Vec::from_iter(bytes.chunks(3 * width).map(across));
             expected.push((scaled(&column, 11, y + 1) - 10.0 * colour as f64) / 2.0);

@@ -75,9 +75,9 @@ fn check<T: Real>(isa: Isa, rng: &mut Rng, kind: &str, rows: usize, options: &[(
 }
 
 fn conv(inputs: usize, outputs: usize, groups: usize, side: Side) -> Options {
-    let own =
+    let more =
         [("outputs", outputs as f64), ("groups", groups as f64), ("bias", 1.0), ("tanh", 1.0)];
-    [&windows::options(inputs, [side; 2])[..], &own].concat()
+    [&windows::options(inputs, [side; 2])[..], &more].concat()
 }
 
 fn direct_convolution<T: Real>(isa: Isa, rng: &mut Rng) {

@@ -85,8 +85,8 @@ impl<T: Real> Layer<T> for StepPooling {
         let (steps, x) = (self.lengths.in_pass(pass.inputs)?, pass.inputs[0].dense()?);
         pass.output.fill(T::ZERO);
         for (row, y) in pass.output.chunks_mut(self.width).enumerate() {
-            let (own, weight) = self.pooled(steps, row);
-            let x = &x[own];
+            let (span, weight) = self.pooled(steps, row);
+            let x = &x[span];
             if self.mode == Mode::Max {
                 y.iter_mut().zip(self.winners(x)).for_each(|(y, at)| *y = x[at]);
             } else {
@@ -104,10 +104,10 @@ impl<T: Real> Layer<T> for StepPooling {
         let (steps, x) = (self.lengths.in_pass(pass.inputs)?, pass.inputs[0].dense()?);
         input_gradient.fill(T::ZERO);
         for (row, dy) in pass.output_gradient.chunks(self.width).enumerate() {
-            let (own, weight) = self.pooled(steps, row);
-            let dx = &mut input_gradient[own.clone()];
+            let (span, weight) = self.pooled(steps, row);
+            let dx = &mut input_gradient[span.clone()];
             if self.mode == Mode::Max {
-                self.winners(&x[own]).zip(dy).for_each(|(at, &dy)| dx[at] = dy);
+                self.winners(&x[span]).zip(dy).for_each(|(at, &dy)| dx[at] = dy);
             } else {
                 with_simd!(workspace.cpu.isa, T, |s| for dx in dx.chunks_mut(self.width) {
                     lines::add_scaled(s, dy, weight, dx);

@@ -54,7 +54,7 @@ impl<T: Real> Workspace<T> {
 pub(crate) fn packs<T: Real>(
     scratch: &mut [Scratch<T>],
 ) -> impl ExactSizeIterator<Item = &mut Packed<T>> {
-    scratch.iter_mut().map(|own| &mut own.turned)
+    scratch.iter_mut().map(|thread| &mut thread.turned)
 }
 
 #[derive(Default)]

@@ -57,9 +57,9 @@ fn work_runs_on_exactly_the_threads_in_use() {
 fn a_loop_within_a_part_stays_on_its_thread() {
     let cpu = cpu(2);
     on_every_thread(&cpu, || {
-        let own = thread::current().id();
+        let caller = thread::current().id();
         cpu.for_each(0..1000, |_| {
-            assert_eq!(thread::current().id(), own);
+            assert_eq!(thread::current().id(), caller);
             thread::yield_now();
         });
     });

@@ -63,9 +63,9 @@ pub fn widen<T: Real>(values: &[T]) -> Vec<f64> {
 /// The rows start after an id that belongs to none.
 pub fn id_rows(rows: &[Vec<i32>]) -> IdRows {
     let (mut written, ids) = (IdRows::default(), rows.concat());
-    let fill = |starts: &mut [i32], own: &mut [i32]| {
-        own[0] = -7;
-        own[1..].copy_from_slice(&ids);
+    let fill = |starts: &mut [i32], written_ids: &mut [i32]| {
+        written_ids[0] = -7;
+        written_ids[1..].copy_from_slice(&ids);
         starts[0] = 1;
         for (at, row) in rows.iter().enumerate() {
             starts[at + 1] = starts[at] + row.len() as i32;

@@ -195,8 +195,8 @@ fn batch_norm_with_a_sum_gives_the_bits_of_the_two_layers<T: Real>(isa: Isa, rng
 }
 
 fn batch_norm_options(channels: usize, side: Side) -> Vec<(&'static str, f64)> {
-    let own = [("pixels", side.input.pow(2) as f64), ("eps", 1e-3), ("momentum", 0.25)];
-    [&options(channels, [side; 2])[..], &own].concat()
+    let more = [("pixels", side.input.pow(2) as f64), ("eps", 1e-3), ("momentum", 0.25)];
+    [&options(channels, [side; 2])[..], &more].concat()
 }
 
 fn batch_norm_with_pooling_matches_the_two_layers<T: Real>(isa: Isa, rng: &mut Rng) {

@@ -74,12 +74,12 @@ impl Sizes {
     }
 
     fn member(self, mut weights: &[f64], member: usize, row: &[f64]) -> Vec<f64> {
-        let mut own =
+        let mut take =
             |len: usize| &weights.split_off(..self.members * len).unwrap()[member * len..][..len];
         let mut values = vec![0.0; self.places * self.place_width];
         for level in 0..self.levels {
             let knots = 4usize.pow(level as u32 + 1) + 1;
-            for (at, weight) in own(values.len() * knots).iter().enumerate() {
+            for (at, weight) in take(values.len() * knots).iter().enumerate() {
                 let (knot, column) = (at / values.len(), at % values.len());
                 let position = row[column / self.place_width].clamp(0.0, 1.0) * (knots - 1) as f64;
                 values[column] += (1.0 - (position - knot as f64).abs()).max(0.0) * weight;
@@ -90,11 +90,11 @@ impl Sizes {
         values.extend(
             looked_up.chunks(self.table_width).skip(member).step_by(self.members).flatten(),
         );
-        values = zip_with(&values, own(values.len()), |value, scale| value * scale);
+        values = zip_with(&values, take(values.len()), |value, scale| value * scale);
         for layer in 0..=self.depth {
             let outputs = if layer == self.depth { self.outputs } else { self.width };
-            let lines = own(outputs * values.len()).chunks(values.len());
-            let sums = lines.zip(own(outputs)).map(|(line, bias)| bias + dot(line, &values));
+            let lines = take(outputs * values.len()).chunks(values.len());
+            let sums = lines.zip(take(outputs)).map(|(line, bias)| bias + dot(line, &values));
             let gate =
                 |sum: f64| if layer == self.depth { 1.0 } else { 1.0 / (1.0 + (-sum).exp()) };
             values = sums.map(|sum| sum * gate(sum)).collect();
@@ -106,8 +106,8 @@ impl Sizes {
         let of_row = |row| {
             let each = (0..self.members).map(|member| self.member(weights, member, row));
             match self.averaged {
-                true => each.fold(vec![0.0; self.outputs], |mean, own| {
-                    zip_with(&mean, &own, |mean, own| mean + own / self.members as f64)
+                true => each.fold(vec![0.0; self.outputs], |mean, value| {
+                    zip_with(&mean, &value, |mean, value| mean + value / self.members as f64)
                 }),
                 false => each.flatten().collect(),
             }
@@ -179,8 +179,8 @@ fn gradients_match_finite_differences_with_dropout_too() {
             assert!(given[..sizes.places + sizes.plain].iter().all(|&slope| slope == 0.0));
         }
         let mut at = |step: f64| {
-            rig.set_weights(&zip_with(&weights, &by_weight, |own, by| own + step * by));
-            let moved = zip_with(&input, &by_input, |own, by| own + step * by);
+            rig.set_weights(&zip_with(&weights, &by_weight, |value, by| value + step * by));
+            let moved = zip_with(&input, &by_input, |value, by| value + step * by);
             dot(&rig.forward(&[&moved], true), &gradient)
         };
         let expected = (at(STEP) - at(-STEP)) / (2.0 * STEP);

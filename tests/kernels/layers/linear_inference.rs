@@ -66,7 +66,7 @@ fn whole_numbers_are_exact<T: Real>(isa: Isa, rng: &mut Rng) {
             let sign = if output % 2 == 0 { 1.0 } else { -1.0 };
             [(0, 32.0), (1, 31.0), (4, 32.0), (5, 31.0)]
                 .into_iter()
-                .for_each(|(at, own)| row[at] = sign * own);
+                .for_each(|(at, value)| row[at] = sign * value);
         }
         let mut x = Vec::from_iter((0..rows * inputs).map(|_| f64::from(rng.i8(-4..))));
         for row in x.chunks_mut(inputs) {
@@ -125,7 +125,7 @@ fn a_sealed_tensor_refuses_writes_and_shelves_each_form_once() {
     let cache: &WeightCache = tensor.cache().unwrap();
     let form = |offset, len| {
         let source = tensor.slice(offset, 1).unwrap();
-        cache.get(source, |own: &mut Buffer<f32>| own.reserve(len).map(drop)).map(|own| own.len())
+        cache.get(source, |value: &mut Buffer<f32>| value.reserve(len).map(drop)).map(|value| value.len())
     };
     assert!(form(0, usize::MAX).is_err());
     assert_eq!([form(0, 5), form(0, 6), form(1, 7)].map(Result::unwrap), [5, 5, 7]);

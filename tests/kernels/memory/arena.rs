@@ -22,8 +22,8 @@ fn a_tensor_keeps_its_values_until_another_is_placed_over_it() {
         tensors[chosen].write().unwrap().slice_mut(0, range.len()).unwrap().fill(chosen as f32);
         places
             .iter_mut()
-            .filter(|own| own.start.max(range.start) < own.end.min(range.end))
-            .for_each(|own| *own = 0..0);
+            .filter(|other| other.start.max(range.start) < other.end.min(range.end))
+            .for_each(|other| *other = 0..0);
         places[chosen] = range;
         for (number, (tensor, place)) in tensors.iter().zip(&places).enumerate() {
             let tensor = tensor.read().unwrap();
@@ -35,13 +35,13 @@ fn a_tensor_keeps_its_values_until_another_is_placed_over_it() {
 
 #[test]
 fn a_tensor_in_use_is_not_displaced() {
-    let [first, second, own] =
+    let [first, second, unplaceable] =
         [0, 0, 3].map(|len| Arc::new(RwLock::new(Tensor::<f64>::zeroed(len).unwrap())));
     let mut arena = Arena::default();
     arena.reserve(8).unwrap();
     arena.place(&first, 0..4).unwrap();
     let held = first.read().unwrap();
     assert!(arena.place(&second, 3..5).is_err() && arena.reserve(9).is_err());
-    assert!(arena.place(&second, 4..9).is_err() && arena.place(&own, 4..5).is_err());
+    assert!(arena.place(&second, 4..9).is_err() && arena.place(&unplaceable, 4..5).is_err());
     assert!(arena.place(&second, 4..8).is_ok() && held.slice(0, 4).is_ok());
 }

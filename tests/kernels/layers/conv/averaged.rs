@@ -11,7 +11,7 @@ everywhere!(the_fused_layer_matches_pooling_and_then_convolving);
 
 /// For 3x3 average pooling of 37 channels, and then a 1x1 convolution to 19.
 pub fn averaged_options() -> Vec<(&'static str, f64)> {
-    let own = [
+    let more = [
         ("outputs", 19.0),
         ("groups", 1.0),
         ("bias", 1.0),
@@ -28,7 +28,7 @@ pub fn averaged_options() -> Vec<(&'static str, f64)> {
         ("pool.paddingHeight", 1.0),
         ("pool.paddingWidth", 1.0),
     ];
-    [&options(37, [Side::plain(11, 1, 0); 2])[..], &own].concat()
+    [&options(37, [Side::plain(11, 1, 0); 2])[..], &more].concat()
 }
 
 #[test]

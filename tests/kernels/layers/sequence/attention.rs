@@ -20,12 +20,12 @@ fn bucket(query: usize, key: usize) -> usize {
 
 fn attend(steps: &[&[f64]], heads: usize, biases: &[f64]) -> Vec<f64> {
     let mut output = Vec::new();
-    for (query, own) in steps.iter().enumerate() {
-        let (width, size) = (own.len() / 3, own.len() / 3 / heads);
+    for (query, step) in steps.iter().enumerate() {
+        let (width, size) = (step.len() / 3, step.len() / 3 / heads);
         for head in 0..heads {
             let powers = Vec::from_iter(steps.iter().enumerate().map(|(key, other)| {
                 let dot: f64 =
-                    (head * size..).take(size).map(|at| own[at] * other[width + at]).sum();
+                    (head * size..).take(size).map(|at| step[at] * other[width + at]).sum();
                 let bias = biases.get(bucket(query, key) * heads + head).unwrap_or(&0.0);
                 (dot / (size as f64).sqrt() + bias).exp()
             }));

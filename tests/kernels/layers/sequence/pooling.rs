@@ -11,11 +11,11 @@ everywhere!(each_mode_matches_its_formula);
 fn each_mode_matches_its_formula<T: Real>(isa: Isa, rng: &mut Rng) {
     type Pool = fn(&[f64]) -> f64;
     let modes: [(&str, Pool); 5] = [
-        ("first", |own| own[0]),
-        ("last", |own| own[own.len() - 1]),
-        ("max", |own| own.iter().copied().fold(f64::MIN, f64::max)),
-        ("mean", |own| own.iter().sum::<f64>() / own.len() as f64),
-        ("root", |own| own.iter().sum::<f64>() / (own.len() as f64).sqrt()),
+        ("first", |column| column[0]),
+        ("last", |column| column[column.len() - 1]),
+        ("max", |column| column.iter().copied().fold(f64::MIN, f64::max)),
+        ("mean", |column| column.iter().sum::<f64>() / column.len() as f64),
+        ("root", |column| column.iter().sum::<f64>() / (column.len() as f64).sqrt()),
     ];
     for (mode, pool) in modes {
         for (lengths, skipped) in [([3, 0, 20, 1], 0), ([4; 4], 1), ([1, 2, 3, 0], 2)] {
@@ -30,7 +30,7 @@ fn each_mode_matches_its_formula<T: Real>(isa: Isa, rng: &mut Rng) {
                         let columns = (0..19).map(|at| {
                             Vec::from_iter(steps.iter().skip(skipped).map(|step| step[at]))
                         });
-                        columns.map(|own| if own.is_empty() { 0.0 } else { pool(&own) }).collect()
+                        columns.map(|column| if column.is_empty() { 0.0 } else { pool(&column) }).collect()
                     })
                 },
             );

@@ -11,7 +11,7 @@ everywhere!(lstm_and_gru_match_the_reference_in_both_directions);
 /// PyTorch's formulas, on one row.
 fn recur(kind: &str, size: usize, steps: &[&[f64]], weights: &[f64]) -> Vec<Vec<f64>> {
     let gates = size * if kind == "lstm" { 4 } else { 3 };
-    let (of_input, rest) = weights.split_at(gates * steps.first().map_or(0, |own| own.len()));
+    let (of_input, rest) = weights.split_at(gates * steps.first().map_or(0, |step| step.len()));
     let (recurrent, biases) = rest.split_at(gates * size);
     let affine = |matrix: &[f64], bias: &[f64], x: &[f64]| {
         let dot = |line: &[f64]| zip_with(line, x, |a, b| a * b).iter().sum::<f64>();

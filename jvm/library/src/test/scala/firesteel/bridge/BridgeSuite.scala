@@ -123,14 +123,14 @@ class BridgeSuite extends Suite {
     assert(folder.toFile.list().isEmpty)
   }
 
-  test("a load failure names its cause and mend, every time") {
+  test("a load failure names its cause and fix, every time") {
     def repeats(fragment: String, option: String): Int =
       probe(Map.empty, option).split('\n').count(_.contains(fragment))
     assert(repeats("-Dfiresteel.tmpdir=FOLDER", s"-Dfiresteel.tmpdir=$scratch/missing") == 2)
     assert(repeats("no native library for linux-riscv64", "-Dos.arch=riscv64") == 2)
   }
 
-  test("a library that the system will not load, as from a noexec folder, names the mend") {
+  test("a library that the system will not load, as from a noexec folder, names the fix") {
     val library = scratch.resolve(
       s"unloadable/firesteel/native/${Loader.platform}/${System.mapLibraryName("firesteel")}")
     Files.createDirectories(library.getParent)

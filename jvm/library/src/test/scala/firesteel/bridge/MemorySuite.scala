@@ -41,9 +41,9 @@ class MemorySuite extends Suite {
 
   test("an image for which memory runs out is not skipped as invalid") {
     val lines = run("-Xmx128m", "-Dfiresteel.maxNativeMemory=8m", "firesteel.bridge.ShortOfMemory")
-    def says(format: String, mend: String) =
+    def says(format: String, fix: String) =
       assert(
-        s"$format Failure.*'large' could not be read.*$mend".r.findFirstIn(lines).nonEmpty,
+        s"$format Failure.*'large' could not be read.*$fix".r.findFirstIn(lines).nonEmpty,
         lines)
     for (format <- Seq("png", "jpg", "gif", "bmp")) says(format, "spark.executor.memoryOverhead")
     says("tiff", "The heap ran out.*spark.executor.memory")

@@ -66,12 +66,12 @@ class EnginesSuite extends SparkSuite {
     assert(!metadata.contains("\"engine\""))
     val loaded = NetworkClassificationModel.load(path)
     assert(loaded.getEngine == "native" && loaded.getNetwork.engine == Engine.Native)
-    val own = column(models.last.transform(data), "rawPrediction")
+    val actual = column(models.last.transform(data), "rawPrediction")
     for (engine <- Engine.choices) {
-      assertClose(column(loaded.setEngine(engine.name).transform(data), "rawPrediction"), own, 1e-5)
+      assertClose(column(loaded.setEngine(engine.name).transform(data), "rawPrediction"), actual, 1e-5)
     }
     // Adam magnifies the rounding in the gradient of a bias before batch norm, which is zero.
-    assertClose(own, expected, 0.1)
+    assertClose(actual, expected, 0.1)
   }
 
   test(
@@ -130,11 +130,11 @@ class EnginesSuite extends SparkSuite {
 object Probe {
   // A native thread inherits its maker's name, and the JVM's own threads have others.
   private def running = {
-    val own = new File("/proc/self/task").listFiles.filter { task =>
+    val threads = new File("/proc/self/task").listFiles.filter { task =>
       val comm = Try(Files.readString(task.toPath.resolve("comm"))).toOption
       comm.exists(name => Seq("java", "firesteel", "openmp").exists(name.startsWith))
     }
-    own.map(_.getName).toSet
+    threads.map(_.getName).toSet
   }
 
   def main(args: Array[String]): Unit =

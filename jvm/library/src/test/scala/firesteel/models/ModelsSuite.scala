@@ -68,8 +68,8 @@ class ModelsSuite extends NetworkChecks {
       Linear(2))
     using(Network(module, Shape(2, 4, 4))) { network =>
       val x = randomTensor(random, 16, Shape(2, 4, 4))
-      val own = network.parameters.find(_.name == "0.own.weight").get.offset
-      val before = network.weights(own)
+      val offset = network.parameters.find(_.name == "0.own.weight").get.offset
+      val before = network.weights(offset)
       val trainable = new TrainableNetwork(network)
       val optimiser = new trainable.Updater(UpdateRule.sgd(momentum = 0.9))
       val losses = (1L to 80L).map { step =>
@@ -79,7 +79,7 @@ class ModelsSuite extends NetworkChecks {
         optimiser.step(0.05, step)
         loss
       }
-      assert(losses.last < losses.head / 10 && network.weights(own) != before)
+      assert(losses.last < losses.head / 10 && network.weights(offset) != before)
     }
   }
 

@@ -29,7 +29,7 @@ class InputsSuite extends NetworkChecks {
   test("tables stand in the flat weights in their layers' order, and have true gradients") {
     using(start()) { network =>
       assert(
-        network.parameters.map(own => own.name -> own.offset) == Seq(
+        network.parameters.map(slice => slice.name -> slice.offset) == Seq(
           "a.users.weight" -> 0,
           "a.bags.weight" -> 28,
           "a.ages.weight" -> 48,

@@ -64,7 +64,7 @@ trait NetworkChecks extends Suite {
         val outputs = narrow.forwardAll(input, training = true).map(_.toDense)
         narrow.backward(slopes: _*)
         withClue(s"$module in float: ") {
-          for ((own, y) <- outputs.zip(expected)) assertClose(own.values, y.values, 1e-4)
+          for ((output, y) <- outputs.zip(expected)) assertClose(output.values, y.values, 1e-4)
           assertClose(narrow.inputGradient.values, network.inputGradient.values, 1e-4)
           assertClose(narrow.gradient, network.gradient, 1e-4)
         }

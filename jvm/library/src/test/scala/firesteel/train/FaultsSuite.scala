@@ -123,16 +123,16 @@ object FaultsJob {
     val picture = new NetworkClassifier()
       .setInputShape(Array(1, 50, 50))
       .setNetwork(Sequential(Conv2d(30000, 1), GlobalAvgPool2d(), Flatten(), Linear(2)))
-    val mends = Seq(
+    val fixes = Seq(
       perceptron(9000) -> "spark.executor.memory",
       perceptron(2400) -> "firesteel.maxNativeMemory",
       picture -> "spark.executor.memoryOverhead")
-    for ((estimator, mend) <- mends) {
+    for ((estimator, fix) <- fixes) {
       val message = Try(estimator.fit(wide)).failed.get.getMessage
-      assert(message.contains(mend) && message.contains("at least"), message)
+      assert(message.contains(fix) && message.contains("at least"), message)
     }
     assert(executors(spark) == before.map(_ -> 0L).toMap)
-    mends.length
+    fixes.length
   }
 }
 

@@ -33,7 +33,7 @@ private[firesteel] final class SavedStage private (val spark: SparkSession, requ
     try Json.mapper.readTree(metadataLine)
     catch {
       case _: JsonProcessingException | _: CharConversionException =>
-        refuse(s"its metadata is damaged. $Mend")
+        refuse(s"its metadata is damaged. $Advice")
     }
 
   def path: String = folder.toString
@@ -48,7 +48,7 @@ private[firesteel] final class SavedStage private (val spark: SparkSession, requ
 
   def flag(name: String): Boolean =
     if (metadata.path(name).isBoolean) metadata.path(name).asBoolean
-    else refuse(s"its metadata is damaged: it lacks $name. $Mend")
+    else refuse(s"its metadata is damaged: it lacks $name. $Advice")
 
   /** Reads the weights. `graph` is the network that the saved params describe. */
   def weights(graph: => FlatGraph): NetworkWeights = {
@@ -60,7 +60,7 @@ private[firesteel] final class SavedStage private (val spark: SparkSession, requ
       try NetworkWeights.read(new SafetensorsReader(in, length, file.toString), described)
       finally in.close()
     if (in.getChecksum.getValue != metadata.path(ChecksumKey).asLong(-1)) {
-      refuse(s"its weights are damaged, or not those that were saved with it. $Mend")
+      refuse(s"its weights are damaged, or not those that were saved with it. $Advice")
     }
     learned
   }
@@ -73,14 +73,14 @@ private[firesteel] final class SavedStage private (val spark: SparkSession, requ
       try in.readAllBytes()
       finally in.close()
     if (in.getChecksum.getValue != metadata.path(checksumKeyOf(name)).asLong(-1)) {
-      refuse(s"its $name is damaged, or not the one that was saved with it. $Mend")
+      refuse(s"its $name is damaged, or not the one that was saved with it. $Advice")
     }
     withParamErrors(parse(bytes))
   }
 
   private def lengthOf(name: String): Long =
     try files.getFileStatus(new Path(folder, name)).getLen
-    catch { case _: FileNotFoundException => refuse(s"it lacks $name. $Mend") }
+    catch { case _: FileNotFoundException => refuse(s"it lacks $name. $Advice") }
 
   private def refuse(problem: String, cause: Throwable = null): Nothing =
     throw new IOException(s"Cannot load '$requestedPath': $problem", cause)
@@ -113,7 +113,7 @@ private[firesteel] final class SavedStage private (val spark: SparkSession, requ
           refuse("it has no metadata folder. Give the path that was passed to save.")
       }
     val part = all.find(file => file.getPath.getName.startsWith("part-") && file.getLen > 0)
-    part.getOrElse(refuse(s"its metadata is empty. $Mend"))
+    part.getOrElse(refuse(s"its metadata is empty. $Advice"))
   }
 
   private def expect(classes: Seq[Class[_]]): SavedStage = {
@@ -130,7 +130,7 @@ private[firesteel] final class SavedStage private (val spark: SparkSession, requ
     val checksum = Option(metadata.get(MetadataChecksum.Key))
     if (checksum.exists(_.asLong(-1) != MetadataChecksum.expectedIn(metadataLine))) {
       refuse(
-        s"its metadata is damaged, or was edited. $Mend " +
+        s"its metadata is damaged, or was edited. $Advice " +
           s"To keep an edit, remove the field ${MetadataChecksum.Key}.")
     }
     this
@@ -145,7 +145,7 @@ private[firesteel] object SavedStage {
    */
   private[persistence] val FormatVersion: Long = 3
   private[persistence] val ChecksumKey: String = "weightsCrc32c"
-  private val Mend: String = "Copy or save it again."
+  private val Advice: String = "Copy or save it again."
 
   private[persistence] def checksumKeyOf(attachment: String): String = s"$attachment.crc32c"
 

@@ -41,7 +41,7 @@ private[firesteel] final case class Node(
 /**
  * A topology on rows of known shapes: every value's type, and every parameter's name and place.
  *
- * @param shapes by input. One that is left out has a single number or id in each row
+ * @param shapes the inputs' shapes, by name. One that is left out has one number or id in each row
  * @param frozen the names of the modules and parameters that are not trained
  */
 private[firesteel] final class FlatGraph(
@@ -98,7 +98,7 @@ private[firesteel] final class FlatGraph(
     case Wire.FromNode(index) => added(index).valueType
   }
 
-  /** What the module of this name gives. */
+  /** The outputs of the module of this name. */
   def outputsOf(name: String): Seq[Wire] = {
     val outputs =
       if (name == Names.Given) Seq(Wire.FromInput(Names.Unnamed)) else topology.outputsOf(name)
@@ -108,7 +108,7 @@ private[firesteel] final class FlatGraph(
     outputs
   }
 
-  /** In running order. */
+  /** The nodes that must run to compute `outputs`, in running order. */
   def neededBy(outputs: Seq[Wire]): Seq[Node] = {
     val wanted = mutable.Set(outputs: _*)
     for (node <- nodes.reverseIterator if wanted(node.wire)) wanted ++= node.sources
@@ -121,10 +121,10 @@ private[firesteel] final class FlatGraph(
   private def bound(placement: Placement): Node = {
     val inputShapes = placement.sources.map(shapeOf)
     try {
-      val own = placement.operator.bind(inputShapes)
+      val signature = placement.operator.bind(inputShapes)
       val stepMapping =
-        StepMapping.of(placement.operator, own, placement.sources.map(typeOf(_).steps))
-      node(placement, own.copy(kernel = own.kernel.map(stepMapping.applied)), stepMapping)
+        StepMapping.of(placement.operator, signature, placement.sources.map(typeOf(_).steps))
+      node(placement, signature.copy(kernel = signature.kernel.map(stepMapping.applied)), stepMapping)
     } catch {
       case cause: IllegalArgumentException =>
         throw new IllegalArgumentException(
@@ -139,20 +139,20 @@ private[firesteel] final class FlatGraph(
       signature: Signature,
       stepMapping: StepMapping): Node = {
     val path = placement.name
-    val ownWeights = signature.parameters.toVector.map { parameter =>
+    val nodeWeights = signature.parameters.toVector.map { parameter =>
       signature.sharedAs.fold(weights.add(path, parameter))(weights.share(_, parameter))
     }
-    val ownState = signature.state.toVector.map(state.add(path, _))
+    val nodeState = signature.state.toVector.map(state.add(path, _))
     val table = signature.table.map(nextTable(placement, _))
-    val names = ownWeights.map(_.name) ++ table.map(_.name)
+    val names = nodeWeights.map(_.name) ++ table.map(_.name)
     Node(
       added.length,
       path,
       placement.operator,
       signature,
       placement.sources,
-      ownWeights,
-      ownState,
+      nodeWeights,
+      nodeState,
       table,
       frozen = if (names.isEmpty) isFrozen(path) else names.forall(isFrozen),
       placement.engine,

@@ -5,7 +5,7 @@ import scala.collection.mutable
 import firesteel.Messages
 import firesteel.nn.tensors.Element
 
-/** An input of a network, as far as the layers that read it decide. */
+/** An input of a network. The layers that read it decide whether it is ids, and a sequence. */
 private[firesteel] final case class InputUse(name: String, element: Element, sequence: Boolean) {
   def isNamed: Boolean = name != Names.Unnamed
   def isIds: Boolean = element == Element.Ids
@@ -16,24 +16,24 @@ private[firesteel] final class Topology(
     val placements: IndexedSeq[Placement],
     moduleOutputs: collection.Map[String, Seq[Wire]]) {
 
-  /** Those that something reads: the unnamed one, and then the others as they are first read. */
+  /** The inputs that some layer reads: the unnamed one, and then the others in order of use. */
   val inputs: IndexedSeq[InputUse] = {
     for (placement <- placements) checkIdsAreInputs(placement)
-    val givesSteps = wantedAsSequences
+    val isSequence = wantedAsSequences
     val inside = placements.zipWithIndex.flatMap { case (placement, index) =>
-      val own = placement.operator.reads
-      val embedsSteps = own == InputKind.Ids && givesSteps(Wire.FromNode(index))
-      placement.sources.map(_ -> (if (embedsSteps) InputKind.IdSequences else own))
+      val kind = placement.operator.reads
+      val embedsSteps = kind == InputKind.Ids && isSequence(Wire.FromNode(index))
+      placement.sources.map(_ -> (if (embedsSteps) InputKind.IdSequences else kind))
     }
     val reads = (inside ++ outputsOf(Names.Whole).map(_ -> InputKind.Floats)).collect {
       case (Wire.FromInput(name), reading) => name -> reading
     }
     val byName = reads.groupBy(_._1)
     val names = reads.map(_._1).distinct.sortBy(_ != Names.Unnamed)
-    names.map(name => use(name, byName(name).map(_._2), givesSteps(Wire.FromInput(name))))
+    names.map(name => use(name, byName(name).map(_._2), isSequence(Wire.FromInput(name))))
   }
 
-  /** What the module of this name gives. */
+  /** The outputs of the module of this name. */
   def outputsOf(name: String): Seq[Wire] = moduleOutputs.getOrElse(name, refuseName(name))
 
   /** Whether the module of this name gives a step for each item of a sequence input. */
@@ -49,7 +49,7 @@ private[firesteel] final class Topology(
     outputsOf(name).exists(hasSteps)
   }
 
-  /** What leads to an operator that needs a sequence, through those that pass steps on. */
+  /** The values that must be sequences, because they lead to an operator that needs one. */
   private def wantedAsSequences: collection.Set[Wire] = {
     val wanted = mutable.Set.empty[Wire]
     for ((placement, index) <- placements.zipWithIndex.reverseIterator) {

@@ -20,7 +20,7 @@ final class SequenceTensor private[firesteel] (
 
   override def rows: Int = starts.length - 1
 
-  /** With a row for each step. */
+  /** The result has a row for each step. */
   override def toDense: DenseTensor = DenseTensor(starts.last, shape, values.toDoubles)
 
   /** A copy of one sequence, with a row for each of its steps. */
@@ -35,7 +35,7 @@ final class SequenceTensor private[firesteel] (
 
   private[nn] def steps: RowBlock = new RowBlock(starts.last, shape, values, None)
 
-  /** As the kernels take the rows' bounds: an id for each step, which no table has. */
+  /** The rows' bounds in the form that kernels take, which is a list with a dummy id for each step. */
   private[nn] def bounds: IdTensor = {
     val ids = new Array[Int](starts.last)
     java.util.Arrays.fill(ids, -1)
@@ -48,11 +48,11 @@ object SequenceTensor {
   /** Each row has its steps one after another, with `channels` values in each. */
   def apply(channels: Int, rows: Array[Double]*): SequenceTensor = {
     val block = allocate(rows.map(_.length).toArray, Shape(channels), Precision.Double)
-    for ((own, row) <- rows.zipWithIndex) block.values.put(block.start(row), own)
+    for ((steps, row) <- rows.zipWithIndex) block.values.put(block.start(row), steps)
     block
   }
 
-  /** Room for rows of these numbers of values. */
+  /** Allocates rows with these numbers of values. */
   private[firesteel] def allocate(
       sizes: Array[Int],
       step: Shape,

@@ -69,7 +69,7 @@ class OperatorSuite extends SparkSuite {
       assert(Plans.operators(query).map(_.supportsColumnar) == Seq(input eq data))
     }
     likeSparks { scorer =>
-      val parts = Seq(data.filter("id > 9"), unnamed).map(own => placed(scorer.transform(own)))
+      val parts = Seq(data.filter("id > 9"), unnamed).map(part => placed(scorer.transform(part)))
       parts.reduce(_ union _).coalesce(1)
     }
   }

@@ -67,9 +67,9 @@ class QueriesSuite extends SparkSuite {
       joins += 1
       val (key, kind) = (s"key$joins", s"kind$joins")
       val other = session.read.parquet(groups).toDF(key, kind, s"unread$joins")
-      val own = any(Seq("id", "key", "prediction").filter(frame.columns.contains): _*)
+      val joinedOn = any(Seq("id", "key", "prediction").filter(frame.columns.contains): _*)
       val side = any(other, other.filter(col(kind) > 0), other.hint("merge"))
-      frame.join(side, col(own) === col(key), any("inner", "left", "left_semi", "left_anti"))
+      frame.join(side, col(joinedOn) === col(key), any("inner", "left", "left_semi", "left_anti"))
     }
 
     private def projected(frame: DataFrame, needed: Set[String]): DataFrame =
@@ -88,15 +88,15 @@ class QueriesSuite extends SparkSuite {
     }
 
     private def steps(frame: DataFrame, most: Int, needed: String*): DataFrame =
-      (0 until random.nextInt(most + 1)).foldLeft(frame)((own, _) => step(own, needed.toSet))
+      (0 until random.nextInt(most + 1)).foldLeft(frame)((query, _) => step(query, needed.toSet))
 
     val frame: DataFrame = {
       val input = steps(session.read.parquet(facts), 2, "id", "features")
       val scored = steps(scorer.transform(input), 3, "id")
       // Spark's model and ours differ in the last bits.
       val rounded = Seq("rawPrediction", "probability").filter(scored.columns.contains)
-      val plain = rounded.foldLeft(scored) { (own, name) =>
-        own.withColumn(name, round(vector_to_array(col(name))(0), 6))
+      val plain = rounded.foldLeft(scored) { (query, name) =>
+        query.withColumn(name, round(vector_to_array(col(name))(0), 6))
       }
       val key = any(Seq("id", "prediction", "day").filter(plain.columns.contains): _*)
       any(
@@ -109,10 +109,10 @@ class QueriesSuite extends SparkSuite {
   }
 
   private def session(seed: Int): SparkSession = {
-    val own = spark.newSession()
-    own.conf.set("spark.sql.adaptive.enabled", seed % 2 == 0)
-    if (seed % 3 == 0) own.conf.set("spark.sql.sources.useV1SourceList", "")
-    own
+    val session = spark.newSession()
+    session.conf.set("spark.sql.adaptive.enabled", seed % 2 == 0)
+    if (seed % 3 == 0) session.conf.set("spark.sql.sources.useV1SourceList", "")
+    session
   }
 
   test("rows, pushed filters and read columns are those of Spark's model") {

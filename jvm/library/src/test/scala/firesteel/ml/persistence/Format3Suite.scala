@@ -24,7 +24,7 @@ import firesteel.ml.{
   TextClassifier,
   TextEmbedder
 }
-import firesteel.nn.{Flatten, Linear, Sequential}
+import firesteel.nn.{Flatten, Linear, Loss, Sequential}
 import firesteel.pretrained.RecordedSettings
 import firesteel.tabular.RawTables
 
@@ -48,6 +48,14 @@ class Format3Suite extends RecordedSettings {
       "x",
       "index")).setOutputCol("features").transform(indexed)
   }
+
+  /** Each shop has a trend of its own. Its first rows lie in the future. */
+  private def shops = RawTables.of(spark, 1400, 1)(
+    "id",
+    "concat('s', id % 4) as shop",
+    "date_add(date'2024-01-01', 350 - int(id / 4)) as day",
+    s"100 + (id % 4 - 1) * id / 20 + 3 * ${noise(1)} as label")
+
   private def past = visits.filter("id >= 4")
   private def priced = visits.selectExpr("array(x * 3000) as features", "label * 4e5 as label")
 
@@ -84,6 +92,11 @@ class Format3Suite extends RecordedSettings {
         "shop",
         "x")).setEnsembleSize(1).setMaxIter(2)
         .fit(past.withColumn("label", expr("1 + 2 * int(x * 3)"))))),
+    "shops" -> new Saved(TabularRegressionModel, () => shops.filter("id % 61 = 0"))(
+      new TabularRegressor().setInputCols(Array("shop", "day")).setEnsembleSize(1).setMaxIter(2)
+        .setQuantileProbabilities(Array(0.1, 0.9)).fit(shops.filter("id >= 244"))),
+    "custom-loss" -> new Saved(NetworkRegressionModel, () => priced)(
+      ofPrices.setCustomLoss(Format3Suite.ScaledSquares(1e-6)).fit(priced)),
     "prices" -> new Saved(NetworkRegressionModel, () => priced)(ofPrices.fit(priced)),
     "photos" -> new Saved(NetworkClassificationModel, () => pictureRows())(
       new NetworkClassifier().setNetwork(Sequential(Flatten(), Linear(2))).setFeaturesCol("content")
@@ -124,6 +137,11 @@ class Format3Suite extends RecordedSettings {
     assertRecorded(name, model, 0.02)
   }
 
+  test("a model opens with its custom loss") {
+    val loaded = NetworkRegressionModel.load(s"$folder/custom-loss")
+    assert(loaded.getCustomLoss == Format3Suite.ScaledSquares(1e-6))
+  }
+
   test("an estimator opens with the params of format 3") {
     val loaded = TabularRegressor.load(s"$folder/TabularRegressor")
     assert(loaded.getGroupCol == "person" && loaded.getValidationSplit == "auto")
@@ -144,5 +162,17 @@ class Format3Suite extends RecordedSettings {
       stage.set(stage.getParam("maxIter"), 2).fit(rows())
     }
     ofVisits.save(s"$target/TabularRegressor")
+  }
+}
+
+object Format3Suite {
+
+  /** A saved model names this class, so it must keep its name and its package. */
+  final case class ScaledSquares(scale: Double) extends Loss {
+    override def value(output: Array[Double], target: Array[Double]): Double =
+      scale * math.pow(output(0) - target(0), 2)
+
+    override def gradient(output: Array[Double], target: Array[Double]): Array[Double] =
+      Array(2 * scale * (output(0) - target(0)))
   }
 }

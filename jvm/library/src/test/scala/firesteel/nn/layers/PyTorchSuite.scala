@@ -183,8 +183,8 @@ class PyTorchSuite extends NetworkChecks {
       network.loadWeights(Paths.get("target/resnet18.safetensors"))
       val photo = DenseTensor(1, network.inputShape, pattern(3 * 224 * 224))
       val actual = network.forward(photo).toDense.values
-      val differences = actual.zip(logits("resnet18")).map { case (own, theirs) =>
-        (own - theirs).abs
+      val differences = actual.zip(logits("resnet18")).map { case (ours, theirs) =>
+        (ours - theirs).abs
       }
       val worst = differences.foldLeft(0.0)(_ max _)
       info(s"the largest difference is $worst")

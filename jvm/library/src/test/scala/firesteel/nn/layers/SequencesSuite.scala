@@ -72,9 +72,9 @@ class SequencesSuite extends Suite {
 
   test("attention has PyTorch's parameters, the norm is fused with its sum, and all is saved") {
     using(Network.withInputs(module)) { network =>
-      val own = network.parameters.filter(_.name.startsWith("mixer.attention")).map(slice =>
+      val slices = network.parameters.filter(_.name.startsWith("mixer.attention")).map(slice =>
         s"${slice.name.drop(16)} ${slice.shape}")
-      assert(own == Seq(
+      assert(slices == Seq(
         "in_proj_weight [18, 6]",
         "in_proj_bias [18]",
         "out_proj.weight [6, 6]",

@@ -28,7 +28,7 @@ class TabularSuite extends SparkSuite {
     assert(model.labels.toSeq == Seq("high", "low", "middle"))
     val scored = model.transform(graded)
     def types(schema: org.apache.spark.sql.types.StructType) =
-      schema.map(own => own.name -> own.dataType)
+      schema.map(field => field.name -> field.dataType)
     assert(types(scored.schema) == types(classifier.transformSchema(graded.schema)))
     val rows = scored.select("probability", "prediction", "predictedLabel", "label").collect()
     for (row <- rows) {

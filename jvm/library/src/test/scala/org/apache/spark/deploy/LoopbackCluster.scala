@@ -10,7 +10,7 @@ object LoopbackCluster {
     val conf = new SparkConf().set("spark.master.rest.enabled", "false")
     val (master, _, _) = Master.startRpcEnvAndEndpoint("127.0.0.1", 0, 0, conf)
     val url = s"spark://127.0.0.1:${master.address.port}"
-    val workers = Seq(1, 2).map { own =>
+    val workers = Seq(1, 2).map { number =>
       Worker.startRpcEnvAndEndpoint(
         s"127.0.0.$own",
         0,
@@ -19,7 +19,7 @@ object LoopbackCluster {
         512,
         Array(url),
         s"$folder/work",
-        Some(own),
+        Some(number),
         conf)
     }
     try withMaster(url)
