@@ -50,7 +50,7 @@ impl<T: Real> Bags<'_, T> {
     #[inline(always)]
     fn span(&self, bag: usize) -> Range<usize> {
         let (first, span) = (self.ids.span(0..1).start, self.ids.span(bag..bag + 1));
-        span.start - first..own.end - first
+        span.start - first..span.end - first
     }
 
     /// The places in `slots` of a bag's ids, without the padding.
@@ -138,8 +138,8 @@ impl<T: Real> Layer<T> for EmbeddingBag {
         let work = (slots.len().div_ceil(pass.rows) * width).saturating_mul(ELEMENT_WORK);
         let share = cpu.items_per_thread(pass.rows, work);
         cpu.for_each(pass.output.chunks_mut(share * width).enumerate(), |(part, output)| {
-            let bags = (part * share..).zip(output.chunks_mut(width));
-            with_simd!(cpu.isa, T, |_s| for (bag, output) in bags {
+            let outputs = (part * share..).zip(output.chunks_mut(width));
+            with_simd!(cpu.isa, T, |_s| for (bag, output) in outputs {
                 bags.reduce(bag, output);
             });
         });

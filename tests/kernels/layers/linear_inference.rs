@@ -125,7 +125,9 @@ fn a_sealed_tensor_refuses_writes_and_shelves_each_form_once() {
     let cache: &WeightCache = tensor.cache().unwrap();
     let form = |offset, len| {
         let source = tensor.slice(offset, 1).unwrap();
-        cache.get(source, |value: &mut Buffer<f32>| value.reserve(len).map(drop)).map(|value| value.len())
+        cache
+            .get(source, |value: &mut Buffer<f32>| value.reserve(len).map(drop))
+            .map(|value| value.len())
     };
     assert!(form(0, usize::MAX).is_err());
     assert_eq!([form(0, 5), form(0, 6), form(1, 7)].map(Result::unwrap), [5, 5, 7]);

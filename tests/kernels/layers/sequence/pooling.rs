@@ -30,7 +30,9 @@ fn each_mode_matches_its_formula<T: Real>(isa: Isa, rng: &mut Rng) {
                         let columns = (0..19).map(|at| {
                             Vec::from_iter(steps.iter().skip(skipped).map(|step| step[at]))
                         });
-                        columns.map(|column| if column.is_empty() { 0.0 } else { pool(&column) }).collect()
+                        columns
+                            .map(|column| if column.is_empty() { 0.0 } else { pool(&column) })
+                            .collect()
                     })
                 },
             );

@@ -17,7 +17,9 @@ fn each_step_gains_the_embedding_of_its_position<T: Real>(isa: Isa, rng: &mut Rn
             rng,
             len,
             |x, table| {
-                by_row(x, 17, &lengths, |steps| zip_with(&steps.concat(), table, |x, learned| x + learned))
+                by_row(x, 17, &lengths, |steps| {
+                    zip_with(&steps.concat(), table, |x, learned| x + learned)
+                })
             },
         );
     }

@@ -68,7 +68,10 @@ class EnginesSuite extends SparkSuite {
     assert(loaded.getEngine == "native" && loaded.getNetwork.engine == Engine.Native)
     val actual = column(models.last.transform(data), "rawPrediction")
     for (engine <- Engine.choices) {
-      assertClose(column(loaded.setEngine(engine.name).transform(data), "rawPrediction"), actual, 1e-5)
+      assertClose(
+        column(loaded.setEngine(engine.name).transform(data), "rawPrediction"),
+        actual,
+        1e-5)
     }
     // Adam magnifies the rounding in the gradient of a bias before batch norm, which is zero.
     assertClose(actual, expected, 0.1)

@@ -124,7 +124,10 @@ private[firesteel] final class FlatGraph(
       val signature = placement.operator.bind(inputShapes)
       val stepMapping =
         StepMapping.of(placement.operator, signature, placement.sources.map(typeOf(_).steps))
-      node(placement, signature.copy(kernel = signature.kernel.map(stepMapping.applied)), stepMapping)
+      node(
+        placement,
+        signature.copy(kernel = signature.kernel.map(stepMapping.applied)),
+        stepMapping)
     } catch {
       case cause: IllegalArgumentException =>
         throw new IllegalArgumentException(

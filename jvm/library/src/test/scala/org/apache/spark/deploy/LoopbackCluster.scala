@@ -12,7 +12,7 @@ object LoopbackCluster {
     val url = s"spark://127.0.0.1:${master.address.port}"
     val workers = Seq(1, 2).map { number =>
       Worker.startRpcEnvAndEndpoint(
-        s"127.0.0.$own",
+        s"127.0.0.$number",
         0,
         0,
         1,
