@@ -9,7 +9,7 @@ import org.apache.spark.sql.functions._
 
 import firesteel.SparkSuite
 import firesteel.ml.{MultilayerPerceptronRegressor, NetworkRegressor, PythonApi}
-import firesteel.ml.params.{FactorsParam, ModuleParam, ShapesParam}
+import firesteel.ml.params.{FactorsParam, LossParam, ModuleParam, ShapesParam}
 import firesteel.nn._
 import firesteel.objective.Classification
 
@@ -106,7 +106,7 @@ class BadValuesSuite extends SparkSuite {
     case _: StringArrayParam => Array("")
     case _: FactorsParam => Map("a" -> -1.0)
     case _: ShapesParam => Map("a" -> Array(0))
-    case _: ModuleParam => null
+    case _: ModuleParam | _: LossParam => null
     case _: BooleanParam => true
     case _: LongParam => -1L
     case _ => "?"

@@ -1,6 +1,7 @@
 package firesteel.tabular.encoding
 
 import org.apache.commons.math3.linear.{ArrayRealVector, MatrixUtils, SingularValueDecomposition}
+import org.apache.commons.math3.stat.StatUtils
 
 import firesteel.tabular.statistics.RowGroups
 
@@ -27,7 +28,10 @@ private[encoding] final class ShortSeason(
   private val cells = periods(48) +: categories.map(_.splitBy(periods(12)))
 
   /** Whether a line explains the targets, so that there is no season. */
-  def isAbsent: Boolean = explains(leastSquares(powers.take(2), targets))
+  def isAbsent: Boolean = {
+    val line = leastSquares(powers.take(2), targets)
+    explains(line) && !hasPeak(line.residuals, cells.head)
+  }
 
   /** The trend beside a season of this `period`, or None if the two do not explain the targets. */
   def trend(period: Double): Option[Slopes] = {
@@ -70,12 +74,30 @@ private[encoding] object ShortSeason {
     Fit(weights(1), math.sqrt(noise * inverse.getEntry(1, 1)), residuals.toArray)
   }
 
-  /** Whether the mean residual of each cell resembles that of the next, beyond chance. */
-  private def isAutocorrelated(residuals: Array[Double], cells: RowGroups): Boolean = {
+  private def cellMeans(residuals: Array[Double], cells: RowGroups): Array[Double] = {
     val means = new Array[Double](cells.count)
     for (row <- residuals.indices) {
       means(cells.ofRow(row)) += residuals(row) / cells.sizes(cells.ofRow(row))
     }
+    means
+  }
+
+  /**
+   * Whether some cell stands out by four robust standard deviations, as December does in monthly
+   * sales. A peak of one cell leaves no autocorrelation.
+   */
+  private def hasPeak(residuals: Array[Double], cells: RowGroups): Boolean = {
+    val means = cellMeans(residuals, cells)
+    val centre = StatUtils.percentile(means, 50)
+    val distances = means.indices.map { cell =>
+      (means(cell) - centre).abs * math.sqrt(cells.sizes(cell).toDouble)
+    }.toArray
+    distances.max > 4 * 1.4826 * StatUtils.percentile(distances, 50)
+  }
+
+  /** Whether the mean residual of each cell resembles that of the next, beyond chance. */
+  private def isAutocorrelated(residuals: Array[Double], cells: RowGroups): Boolean = {
+    val means = cellMeans(residuals, cells)
     val products = means.indices.tail.map(at => means(at - 1) * means(at)).sum
     products > (2 / math.sqrt(cells.count.toDouble)).max(0.1) * means.map(mean => mean * mean).sum
   }

@@ -160,7 +160,8 @@ class TuningSuite extends PublishedSuite {
     assertRefused("9 ids", "up to 8 steps")(stage.fit(rows))
     val model = stage.setHandleInvalid("skip").fit(rows)
     assert(model.summary.skippedRows == 10 && model.summary.accuracy > 0.9)
-    assertRefused("MeanOverSteps")(model.setOutputLayer("1").transform(rows))
+    val steps = model.setOutputLayer("1").setOutputCol("steps").transform(rows)
+    assert(steps.filter("size(steps) = size(features) and size(steps[0]) = 4").count() == 79)
   }
 
   test("rows and settings that cannot train are refused, or skipped") {

@@ -80,6 +80,15 @@ class TabularLabelsSuite extends SparkSuite {
     assert(forecastError(730, s"if(id > 400, 150, 100) + 3 * ${normal(3)}", "day") < 10)
   }
 
+  test("a peak of one month is forecast, though the rows hold fewer than two years") {
+    val all = table(30 * 34)(
+      "add_months(date'2021-11-01', int(id / 30)) as day",
+      s"100 + int(id / 30) + if(int(id / 30) % 12 = 1, 50, 0) + ${normal(1)} as label")
+    val model = regressor.setMaxIter(25).fit(all.filter("day < '2023-09-01'"))
+    // Without the peak, it would miss by 50.
+    assert(model.evaluate(all.filter("day = '2023-12-01'")).rootMeanSquaredError < 15)
+  }
+
   test("a trend goes on where the date is a number of digits, or is in parts") {
     assert(forecastError(730, "id / 2", "int(date_format(day, 'yyyyMMdd')) as day") < 3)
     for (days <- Seq(640, 730)) assert(forecastError(
