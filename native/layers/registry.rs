@@ -1,5 +1,5 @@
-//! Maps the name by which the JVM asks for a layer to the kernel of the `native` engine. A name
-//! with a `+` is several layers fused into one.
+//! Maps the name by which the JVM asks for a layer to the kernel of the `native` engine. Some
+//! kernels, such as `foldedConv`, `pooledConv` and `residualLinear`, are several layers in one.
 
 use super::activation::curves::{Curved, Gelu, Hardsigmoid, Hardswish, Mish, Selu, Silu};
 use super::activation::elementwise::Elementwise;

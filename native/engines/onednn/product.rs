@@ -20,6 +20,8 @@ pub enum Pass {
     WeightGradient,
 }
 
+/// The sizes and options of a convolution or a linear layer. Both multiply their input by weights,
+/// and oneDNN treats them alike. A linear layer's rows are images of one pixel.
 pub struct Product {
     pub input: Image,
     pub output: Image,
@@ -68,6 +70,7 @@ impl Product {
         Memory::new(library, &self.weight, tag)
     }
 
+    /// Asks the library to choose its code for one pass over a batch of `rows` rows.
     pub fn describe(&self, session: &Session, pass: Pass, rows: usize) -> Result<Descriptor> {
         let [x, y] = [self.input, self.output].map(|image| match self.window {
             Some(_) => image.batch(session.library, rows),
@@ -106,6 +109,7 @@ impl Product {
                 dnnl_inner_product_forward_primitive_desc_create(mode, x, w, b, y)
             ),
         }?;
+        // oneDNN describes a backward pass only with the forward pass's descriptor as a hint.
         let hint = forward.raw();
         match (pass, window) {
             (Pass::Forward { .. }, _) => Ok(forward),
@@ -161,6 +165,7 @@ pub fn conv_layouts(library: &'static OneDnn, options: &Options) -> Result<Optio
     Ok(None)
 }
 
+/// The layouts that the library picks when it has a free choice, if both are among [`LAYOUTS`].
 fn chosen_layouts(session: &Session, product: &Product) -> Result<Option<[Layout; 2]>> {
     let library = session.library;
     let free = |image: Image| Memory::new(library, &image.sizes(TYPICAL_ROWS), dnnl_format_tag_any);

@@ -1,4 +1,8 @@
 //! Convolutions and linear layers on oneDNN, with an optional fused ReLU.
+//!
+//! In oneDNN's terms, a *primitive* is an operation compiled for fixed sizes, a *reorder* is one
+//! that copies into another memory format, and the *scratchpad* is the working space that it
+//! borrows. The scratch buffer `totals` serves as that here, and holds no totals.
 
 use std::ffi::c_int;
 
@@ -32,6 +36,7 @@ pub struct Weighted<T: Real> {
     weights: Vec<Reordered<T>>,
 }
 
+/// The weights in one of the library's formats, and the reorder that refreshes them.
 struct Reordered<T: Real> {
     format: Memory,
     reorder: Primitive,

@@ -1,5 +1,8 @@
 //! Index tables with which a GEMM reads a few padded images as the im2col matrix, without building
 //! it. That matrix has a row for each output pixel, and a column for each tap.
+//!
+//! A *patch* is the inputs that one output pixel reads, and a *tap* is one element of it. Images
+//! are channels-last, and the matrix's entry (p, t) is at `pixels[p] + taps[t]` in the padded ones.
 
 use std::ops::Range;
 
@@ -16,7 +19,7 @@ const ELEMENTS_AT_ONCE: usize = 1 << 20;
 
 pub struct Patches {
     pub window: Window,
-    /// How many images the tables cover.
+    /// How many images the tables cover. A batch is processed in *chunks* of up to this many.
     pub images: usize,
     /// Where each output pixel's patch starts.
     pub pixels: Buffer<usize>,

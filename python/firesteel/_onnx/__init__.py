@@ -1,4 +1,10 @@
-"""Exports a model as an ONNX graph, from the JVM's description of its layers."""
+"""Exports a model as an ONNX graph, from the JVM's description of its layers.
+
+That description is called the *layout* here. It is JSON that lists the network's inputs, and a node
+for each layer. A built-in layer has a "type", and a layer that a user wrote has a "class".
+
+ONNX has no rows of mixed lengths, so a sequence is padded, and its `bounds` mark each row's end.
+"""
 
 from __future__ import annotations
 
@@ -48,6 +54,7 @@ def weights_of(model: FittedModel) -> dict[str, NDArray[Any]]:
 def write(
     layout: Json, weights: dict[str, NDArray[Any]], title: str, output: str, path: Path
 ) -> None:
+    """Writes the ONNX file. `title` names the graph, and `output` names its only output."""
     # The user's input names are reserved first, so that generated names give way in a clash.
     graph = Builder(weights, taken={entry["name"] for entry in layout["inputs"]})
     names = [entry["name"] or graph.unique(_UNNAMED_INPUT) for entry in layout["inputs"]]
@@ -132,6 +139,7 @@ def _prepared(graph: Builder, name: str, entry: Json, layout: Json) -> Value:
 
 
 def _converted(graph: Builder, node: Json, inputs: list[Value]) -> Value:
+    """Adds the ONNX nodes of one layer to `graph`, and returns that layer's output."""
     layer = node["layer"]
     if "class" in layer:
         raise ValueError(

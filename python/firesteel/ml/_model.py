@@ -26,11 +26,11 @@ R = TypeVar("R", bound=Summary)
 class NetworkTransformer(Stage, JavaTransformer, _params.ScoringSetters):
     """The base of every stage that has a trained network."""
 
-    # None in a classic session.
+    # The model on a Spark Connect server. Without Connect it is None, and `_java_obj` is used.
     _remote: RemoteModel | None = None
 
     def describe(self) -> str:
-        """A table of the network's steps, and the memory that a batch needs."""
+        """A table of the network's operations, and the memory that a batch needs."""
         return Table(self._call_java("describe"))
 
     @classmethod
@@ -73,7 +73,7 @@ class NetworkTransformer(Stage, JavaTransformer, _params.ScoringSetters):
 class FittedModel(NetworkTransformer, _params.TrainingParams):
     """The base of the models that an estimator returns."""
 
-    # None in a classic session.
+    # The training summary on a Spark Connect server, or None without Connect.
     _remote_summary: RemoteSummary | None = None
 
     @property
@@ -109,6 +109,7 @@ class FittedModel(NetworkTransformer, _params.TrainingParams):
 class NeuralModel(FittedModel, _params.ActivationSetters):
     """The base of the perceptron and network models."""
 
+    # The name of the output in the ONNX graph.
     _output_name: str
 
     def to_onnx(self, path: AnyPath) -> None:
@@ -127,19 +128,25 @@ class NeuralModel(FittedModel, _params.ActivationSetters):
         """Each input's shape, by column. A row that is a bare value feeds the first input."""
         return {self.getOrDefault("featuresCol"): None}
 
-    def _predict(self, method: str, column: str, row: Any, gives_steps: bool = False) -> Any:
-        """Scores one row: plain numbers by the JVM's `method`, and any other by ``transform``."""
+    def _predict(self, method: str, col_param: str, row: Any, gives_steps: bool = False) -> Any:
+        """Scores one row: plain numbers by the JVM's `method`, and any other by ``transform``.
+
+        `col_param` is the param, such as ``probabilityCol``, whose column has that method's result.
+        """
         values = _rows.read(row, self._input_shapes())
         if isinstance(values, Vector):
             return self._call_java(method, values)
         # This call creates the model's scorer, so that the copy below shares its broadcast weights.
         self._call_java("numFeatures")
-        unused = ("rawPredictionCol", "probabilityCol", "predictionCol", "outputLayer")
-        added = ("errorCol", "reconstructionCol")
-        params: dict[str, Any] = {name: "" for name in unused + added if self.hasParam(name)}
-        params |= {column: _rows.OUTPUT, "handleInvalid": "error"}
+        # An empty name switches an output off, so the copy computes only the one that is wanted.
+        outputs = ("rawPredictionCol", "probabilityCol", "predictionCol", "outputLayer")
+        outputs_of_regressors = ("errorCol", "reconstructionCol")
+        params: dict[str, Any] = {
+            name: "" for name in outputs + outputs_of_regressors if self.hasParam(name)
+        }
+        params |= {col_param: _rows.OUTPUT, "handleInvalid": "error"}
         if self.hasParam("thresholds"):
-            params["thresholds"] = None
+            params["thresholds"] = None  # Unlike transform, predict ignores them.
         session = SparkSession.active() if self._remote is None else self._remote.model_ref.session
         scored = self.copy()._set(**params)._transform(_rows.frame(session, values))
         result = scored.select(_rows.OUTPUT).collect()[0][0]
@@ -159,7 +166,7 @@ class PerceptronModel(NeuralModel, _params.PerceptronParams):
 
 
 class NetworkModel(NeuralModel, _params.NetworkParams, _params.ImageSetters):
-    # The column that holds what predictSteps gives.
+    # The param whose column holds what predictSteps gives.
     _steps_column: str
 
     def predictSteps(self, value: Any) -> list[Vector]:

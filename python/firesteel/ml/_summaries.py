@@ -37,7 +37,7 @@ class _JvmProperty(Generic[T]):
 class Summary(JavaWrapper):
     """The base of the summaries. It calls the JVM, or a Spark Connect server."""
 
-    # None in a classic session.
+    # The summary on a Spark Connect server. Without Connect it is None, and `_java_obj` is used.
     _remote: RemoteSummary | None = None
 
     @classmethod

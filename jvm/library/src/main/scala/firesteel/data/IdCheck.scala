@@ -12,7 +12,8 @@ import firesteel.nn.tensors.Steps
  * @param count the number of rows in the smallest embedding table that reads them
  * @param length the number of ids in a row, or None if a row may have any number
  * @param longest the most steps that a sequence may have
- * @param needsSteps whether the ids are a sequence, which unlike a bag must not be empty
+ * @param needsSteps whether an empty row is refused. It is if the ids are a sequence that the
+ *   network pools into one vector, and not if they are a bag or each step has its own output
  */
 private[firesteel] final case class IdCheck(
     count: Int,
@@ -34,8 +35,9 @@ private[firesteel] final case class IdCheck(
         "Give every row as many, or use EmbeddingBag.")
     InvalidRow.unless(
       row.size <= longest,
-      s"The row ${SequenceColumn.listed(row.toArray.iterator.map(_.toLong))} has ${row.size} ids, but the network's sequences have up to $longest steps. Shorten " +
-        "the row, or set handleInvalid to skip.")
+      s"The row ${SequenceColumn.listed(row.toArray.iterator.map(_.toLong))} has ${row.size} " +
+        s"ids, but the network's sequences have up to $longest steps. Shorten the row, or set " +
+        "handleInvalid to skip.")
     InvalidRow.unless(
       !needsSteps || row.size > 0,
       "The sequence [] has no steps. Drop the row, or set handleInvalid to skip.")

@@ -26,7 +26,7 @@ private[firesteel] trait FittedModel[M, S >: Null] extends StageParams
   /** True for a model that `fit` returned, and not for a copy or a loaded one. */
   def hasSummary: Boolean = training != null
 
-  /** A table of the network's steps, and the native memory that a batch needs. */
+  /** A table of the network's operations, and the native memory that a batch needs. */
   def describe: String = Report.description(spec.plan, $(batchSize), spec.precision)
 
   /**

@@ -64,7 +64,10 @@ private[firesteel] trait TrainingEstimator[E] extends FitSetters[E] {
       dataset.toDF().filter(!(weight.column <=> 0))
     }
 
-  /** Whether there is a checkpoint to resume from, and that checkpoint lacks this setting. */
+  /**
+   * Whether there is a checkpoint to resume from that lacks this setting, as one from a release
+   * before the setting does. The fit must then go on as it began, without the setting.
+   */
   private[firesteel] final def resumesWithout(session: SparkSession, setting: String): Boolean =
     nonEmptyValue(checkpointPath).exists { path =>
       Checkpoints.latestSettings(path, WeightFiles.fileSystem(session, path)).exists(!_(setting))
@@ -73,7 +76,7 @@ private[firesteel] trait TrainingEstimator[E] extends FitSetters[E] {
   /**
    * Trains a network with this estimator's solver params.
    *
-   * @param initialPrecision the precision of the dense weights that `initial` returns
+   * @param initialPrecision the precision of the weights that `initial` returns, apart from tables
    * @param moreSettings settings, beside the params, that a checkpoint must match to be resumed
    */
   private[firesteel] final def run(
@@ -151,14 +154,15 @@ private[firesteel] trait TrainingEstimator[E] extends FitSetters[E] {
   }
 
   private def affectsWeights(param: Param[_]): Boolean = {
-    val mayChange = Seq[Param[_]](checkpointPath, maxIter, stepSize, patience).map(_.name) ++
+    // `settings` records stepSize and maxIter itself, and `savedJson` drops threads and engines.
+    val leftOut = Seq[Param[_]](checkpointPath, maxIter, stepSize, patience).map(_.name) ++
       Seq("outputLayer", "thresholds", "inputCols")
-    !mayChange.contains(param.name) && !param.name.endsWith("Col")
+    !leftOut.contains(param.name) && !param.name.endsWith("Col")
   }
 
   /**
-   * Rewrites a saved network in today's form. Decoding it fills in the options that its layers have
-   * gained since.
+   * Rewrites a checkpoint's network or loss in today's form, so that it equals the param's value.
+   * Decoding it fills in the options that its classes have gained since.
    */
   private def normalize(name: String, saved: String): String =
     if (hasParam(name) && getParam(name).isInstanceOf[ModuleParam]) {

@@ -19,7 +19,7 @@ private[firesteel] sealed trait Fold {
 
 private[nn] object Fold {
 
-  /** Applies the map to each output channel. The first size of the layer's `weight` is the channels. */
+  /** Gives `map(layer(x))`. The layer's `weight` must hold one output channel after another. */
   final case class OfOutputs(node: Node, map: Affine) extends Fold {
     override def inverse: Fold = copy(map = map.inverse)
 
@@ -45,7 +45,10 @@ private[nn] object Fold {
     }
   }
 
-  /** Applies the map to each input. The layer's first parameter is a matrix with a column for each. */
+  /**
+   * Gives `layer(map(x))`. The layer's first parameter must be a matrix with a column for each
+   * input. The map may have shifts only if there is a `bias` to take them.
+   */
   final case class OfInputs(node: Node, map: Affine, bias: Option[Slice]) extends Fold {
     override def inverse: Fold = copy(map = map.inverse)
 

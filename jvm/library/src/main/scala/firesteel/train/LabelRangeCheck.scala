@@ -4,7 +4,8 @@ import firesteel.nn.plan.{Node, Wire}
 
 /**
  * Refuses a regression whose labels the network's last layer cannot produce, or could reach only
- * after far too much training.
+ * after far too much training. [[Standardizer]] calls the last two checks only once it has failed
+ * to fold the labels' scale, or their mean, into the weights.
  */
 private[train] object LabelRangeCheck {
 
@@ -59,12 +60,14 @@ private[train] object LabelRangeCheck {
   /**
    * Refuses labels far from 0, when the last `Linear` has no bias to absorb their mean. A network
    * that is only one such `Linear` is allowed, since it is meant to be a line through 0.
+   *
+   * The bias is not looked for here: had there been one, the mean would have been folded into it.
    */
   def checkUnshifted(last: Option[Node], labels: VectorStats): Unit = {
-    val lacksBias = last.exists { node =>
+    val endsInLinearAfterLayer = last.exists { node =>
       node.operator.kind == "Linear" && node.sources.head.isInstanceOf[Wire.FromNode]
     }
-    for (label <- labels.values if lacksBias && label.varies && !labels.isWide) {
+    for (label <- labels.values if endsInLinearAfterLayer && label.varies && !labels.isWide) {
       require(
         label.mean.abs <= 2 * label.deviation,
         f"The labels are about ${label.mean}%.4g and vary by only ${label.deviation}%.4g, but the " +

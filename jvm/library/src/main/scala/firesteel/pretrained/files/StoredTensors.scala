@@ -25,12 +25,13 @@ private[firesteel] final class StoredTensors private (
    * its numbers. That means that the file has more layers than the config.
    */
   def leftOver(wanted: Seq[String]): Option[String] = {
+    // Both `encoder.layer.3.bias` and a ResNet's `layer3.0.bias` get a # for each number.
     def kindOf(name: String): String = name.replaceAll("(?<=\\.)\\d+(?=\\.)|(?<=^layer)\\d+", "#")
     val kinds = wanted.map(kindOf).toSet
     readerOf.keySet.diff(wanted.toSet).toSeq.sorted.find(name => kinds(kindOf(name)))
   }
 
-  /** Reads the tensor that each slice names into that slice's place. */
+  /** Fills flat vectors of weights. Each of their slices names the stored tensor that it takes. */
   def fill(vectors: Seq[Flat]): Unit = {
     for (slice <- vectors.flatMap(_.slices).find(slice => !has(slice.name))) {
       throw new IOException(

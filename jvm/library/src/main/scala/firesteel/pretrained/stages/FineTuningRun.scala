@@ -36,7 +36,8 @@ private[firesteel] final class FineTuningRows(
 
 /**
  * One call of a [[FineTuner]]'s `fit`. It chooses the defaults that depend on the data, fits the
- * head as a linear probe, and then trains the whole network unless the backbone is frozen.
+ * head as a [[LinearProbe]] (a logistic regression on the backbone's embeddings), and then trains
+ * every layer that is not frozen. If only the head is trained, the probe is the whole fit.
  */
 private[firesteel] final class FineTuningRun(
     stage: FineTuner[_, _],
@@ -47,6 +48,8 @@ private[firesteel] final class FineTuningRun(
 
   private val session = rows.table.sparkSession
   private val objective = modelSpec.head.objective(stage.getClassWeights.toVector)
+
+  /** The whole classifier, in the form that scores rather than the one that trains. */
   private val scoring: NetworkSpec =
     stage.specOf(modelSpec.classifier(training = false), modelSpec.shapes)
   private val frozenNames: Seq[String] = stage.getFrozen.toVector.map(_.stripSuffix("."))
@@ -56,9 +59,11 @@ private[firesteel] final class FineTuningRun(
     graph.parameters.map(_.name).filter(Names.within(_, Family.Backbone)).forall(graph.isFrozen)
   }
   private val augmentation = stage.augmentation(isBackboneFrozen)
+
+  /** Augmented images differ in each epoch, so their embeddings cannot be cached for a probe. */
   private val trainsOnlyHead: Boolean = isBackboneFrozen && augmentation.isEmpty
 
-  /** A copy of the stage in which the params that the user has left unset have their chosen values. */
+  /** A copy of the stage, with a chosen value for each param that the user has left unset. */
   lazy val resolvedStage: FineTuner[_, _] = {
     val chosen =
       if (trainsOnlyHead) ParamMap(stage.solver -> "l-bfgs", stage.maxIter -> ProbeIterations)

@@ -7,36 +7,42 @@ import org.apache.spark.ml.attribute.{Attribute, BinaryAttribute, NominalAttribu
 
 import firesteel.Messages
 
-/** Finds the columns that give the label away, which are inputs only if the user names them. */
+/**
+ * Finds the columns that give the label away, which are inputs only if the user names them. A
+ * column that is the label under another name is left out, and one from which a regressor's label
+ * seems to be computed makes the fit fail.
+ */
 private[firesteel] object LabelLeaks {
 
   /** With fewer rows of each class, a column may match the label by chance. */
   private val MinRowsPerClass: Int = 3
   private val MinRows: Int = 10
+
+  /** The mean number of values, such as `yes` and `Yes`, that may stand for one class. */
   private val MaxSpellings: Int = 8
 
   /** With fewer values, a column may rise with the label by chance. */
   private val MinValues: Int = 20
 
   /**
-   * The columns to leave out, because they are the label under another name. If all columns are
-   * such numbers, the label simply follows from them and none is left out.
+   * The columns to leave out, because they are the label under another name. If that would leave no
+   * column and all of them are numbers, the label simply follows from them, and none is left out.
    *
-   * @param valuesIn the number of a column's values if their spelling is ignored, where that is
-   *   known
+   * @param distinctValues how many different strings a column has, where that is known. Those that
+   *   differ only in spelling count as one
    */
   def in(
       sample: RowSample,
       label: TableColumn,
-      valuesIn: TableColumn => Option[Int]): Seq[TableColumn] = {
+      distinctValues: TableColumn => Option[Int]): Seq[TableColumn] = {
     val classes = RowGroups.of(sample.labels.head)
     val hasRows = sample.counts.sum >= MinRows.max(MinRowsPerClass * classes.count)
     val isBinned = hasBins(label)
-    def recodes(feature: Feature): Boolean =
+    def isLabelRenamed(feature: Feature): Boolean =
       if (!sample.hasClasses) feature.isNumber && sample.labels.exists(isCopy(feature.values, _))
-      else hasRows && (pairsOff(feature.values, classes, valuesIn(feature.column)) ||
+      else hasRows && (isOneToOne(feature.values, classes, distinctValues(feature.column)) ||
         (isBinned && feature.isNumber && isCutInto(classes, feature)))
-    val found = if (classes.count > 1) sample.features.filter(recodes) else Nil
+    val found = if (classes.count > 1) sample.features.filter(isLabelRenamed) else Nil
     if (found.length == sample.features.length) {
       require(
         found.forall(_.isNumber),
@@ -73,6 +79,7 @@ private[firesteel] object LabelLeaks {
     def isOnlyRule: Boolean = sources.forall(source =>
       new PearsonsCorrelation().correlation(source.filled, label).abs > 1 - 1e-9) && {
       val similarity = new LabelSimilarity(sample.copy(labels = Vector(label)))
+      // A column says nothing unless it clearly explains 2% of the label's variance.
       others.map(other => similarity.of(other.groups)).forall { alike =>
         !alike.autocorrelation.exceeds(0.02) && !alike.groupEffect.exceeds(0.02)
       }
@@ -93,8 +100,9 @@ private[firesteel] object LabelLeaks {
     })
 
   /**
-   * Whether each group of labels is one range of the `number`. Where there are many groups, the
-   * ranges must also lie in the labels' order, or in its reverse.
+   * Whether the label could have been made by cutting `number` into ranges: the rows of each label
+   * cover one range, which overlaps no other. With many labels, the ranges must also lie in the
+   * labels' order or its reverse. A fifth of the labels may have only missing numbers.
    */
   private def isCutInto(labels: RowGroups, number: Feature): Boolean = {
     val lows = Array.fill(labels.count)(Double.PositiveInfinity)
@@ -120,8 +128,11 @@ private[firesteel] object LabelLeaks {
   private def isCopy(values: Array[Double], label: Array[Double]): Boolean =
     values.indices.forall(row => (values(row) - label(row)).abs <= 1e-7 * label(row).abs)
 
-  /** Whether values and classes match one to one. A few of the values may be missing. */
-  private def pairsOff(
+  /**
+   * Whether values and classes match one to one: each value occurs in a single class, and there are
+   * as many values as classes that have one. Up to a fifth of the values may be missing.
+   */
+  private def isOneToOne(
       values: Array[Double],
       classes: RowGroups,
       distinct: Option[Int]): Boolean = {
@@ -132,7 +143,7 @@ private[firesteel] object LabelLeaks {
     values.indices.forall(agrees) && {
       val present = classOf.values.toSet.size
       val count = distinct.getOrElse(classOf.size)
-      // One class may also be the one that has the nulls.
+      // If some classes have no value, their rows must be the only ones with nulls.
       if (present == classes.count) count == present && values.count(_.isNaN) <= values.length / 5
       else count == present && values.indices.filter(values(_).isNaN).map(classes.ofRow).toSet ==
         (0 until classes.count).toSet -- classOf.values

@@ -5,11 +5,13 @@ import firesteel.nn.tensors.Values
 import firesteel.train.rounds.BFloat16Array.inChunks
 
 /**
- * A contiguous part of the dense weights, as the next round starts from them.
+ * A contiguous part of the dense weights (those outside embedding tables), as the next round starts
+ * from them. The driver broadcasts it, each worker loads it and later reports its change from it,
+ * and the driver then calls `advance` with the mean of those changes.
  *
  * @param start the offset of the slice in the trained weights
- * @param optimizerState the optimizer's last state vector, if it has any: Adam's second moment, or
- *   SGD's velocity
+ * @param optimizerState the same part of the optimizer's last slot, which is Adam's second moment
+ *   or SGD's velocity. It has length 0 if the optimizer keeps no state
  */
 private[rounds] final class WeightSlice(
     val start: Int,
@@ -36,6 +38,7 @@ private[rounds] final class WeightSlice(
     step
   }
 
+  /** A worker's present values of this slice's `optimizerState`. */
   def optimizerStateIn(solver: TrainableNetwork#Updater): BFloat16Array = {
     val latest = new BFloat16Array(optimizerState.length)
     inChunks(optimizerState.length) { (at, values) =>
@@ -52,6 +55,7 @@ private[rounds] final class WeightSlice(
    * @param lookAhead the offset of these weights from the average, which is updated too
    */
   def advance(delta: SliceDelta, lookAhead: BFloat16Array, momentum: Double): Unit = {
+    // The workers began at the old average plus `lookAhead`, so the average moved by both terms.
     lookAhead.assign(BFloat16Array.weightedSum(Seq(
       delta.step,
       lookAhead).map(_ -> momentum.toFloat)))
