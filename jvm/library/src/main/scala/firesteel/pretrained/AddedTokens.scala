@@ -12,7 +12,8 @@ import firesteel.pretrained.files.{Config, ModelFiles}
 /**
  * Collects a tokenizer's added tokens, which are the strings that it never splits. `transformers`
  * gathers them from up to four files, and this follows its rules for which file wins. In those
- * files a token is either a string, or an object with the string and its options.
+ * files a token is either a string, or an object with the string and its options. The settings are
+ * the contents of `tokenizer_config.json`.
  */
 private[pretrained] object AddedTokens {
 

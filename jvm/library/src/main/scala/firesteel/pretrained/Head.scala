@@ -11,8 +11,8 @@ import firesteel.tabular.encoding.{Classes, ClassTarget, Flags}
 import firesteel.tabular.statistics.ColumnKind
 
 /**
- * The meaning of a classification head's `outputs`. Two classes may share one logit, or have one
- * each.
+ * Describes the classification head of a published or fine-tuned model: how many logits it gives,
+ * and which classes they stand for. Two classes may share one logit, or have one each.
  */
 private[firesteel] final case class Head(outputs: Int, target: ClassTarget) {
 
@@ -72,6 +72,9 @@ private[firesteel] final case class Head(outputs: Int, target: ClassTarget) {
 }
 
 private[firesteel] object Head {
+  /**
+   * Fine-tuning adds these two keys to `config.json`, so that predictions keep the label's type.
+   */
   private val LabelTypeKey: String = "firesteel_label_type"
   private val PredictsNumbersKey: String = "firesteel_predicts_numbers"
   private val MultiLabel: String = "multi_label_classification"

@@ -13,6 +13,7 @@ import firesteel.pretrained.files.{Config, ModelFiles}
 private[firesteel] object ImageProcessors {
   val FileName: String = "preprocessor_config.json"
 
+  /** The default mean and standard deviation of each colour, for every processor but BiT's. */
   val BFloat16Array: Seq[Double] = Seq.fill(3)(0.5)
 
   /** The values of `resample`, which are Pillow's numbers for its filters. */

@@ -13,6 +13,9 @@ import firesteel.pretrained.families.Family
  * stands for a number that is copied across, and `{a,b,c}` for several tensors that are
  * concatenated into one of ours.
  *
+ * A [[Family]] is a model architecture, and a `Slice` is one named tensor in a flat vector of
+ * weights.
+ *
  * @param prefix what the stored names of the backbone's tensors start with, such as `bert.`
  */
 private[firesteel] final class KeyMap(family: Family, prefix: String) {

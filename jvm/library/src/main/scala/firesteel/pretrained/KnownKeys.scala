@@ -5,7 +5,7 @@ import firesteel.pretrained.files.{Config, KeyRules}
 /**
  * Lists every key that `transformers`, `sentence-transformers`, `peft` and `timm` read from a
  * model's files, so that no setting is ignored by accident. `SettingsSuite` checks the lists
- * against those libraries' source and results.
+ * against those libraries' source and results. [[KeyRules]] explains the three kinds of list.
  */
 private[firesteel] object KnownKeys {
 

@@ -74,9 +74,13 @@ private[firesteel] final class LinearProbe(
   def module(outputs: Int): Module = Linear(outputs)
   def shapes: Map[String, Shape] = Map(Names.Unnamed -> Shape(width))
 
+  /** The default L2 penalty of the regression. */
   def regParam: Double = width / (InverseL2 * moments.rows)
 
-  /** The training rows, with the regression's features as their inputs. */
+  /**
+   * The training rows, with the regression's features as their inputs. Those are the standardised
+   * embeddings, after any activation that the head has.
+   */
   def rows: CachedRows.Rows = {
     // The closure must not capture this object.
     val (stats, activation) = (moments, linearisation)

@@ -7,7 +7,10 @@ import com.fasterxml.jackson.databind.node.ObjectNode
 import firesteel.pretrained.families.{DistilBert, Families, Family, TimmFamily, Vit}
 import firesteel.pretrained.files.{Config, ModelFiles, ModelFolder}
 
-/** Reads and checks a model's `config.json`. */
+/**
+ * Reads a published model's `config.json`, and refuses settings that Firesteel does not implement
+ * or that contradict each other.
+ */
 private[firesteel] object ModelConfig {
   import ModelFiles.ConfigJson
 

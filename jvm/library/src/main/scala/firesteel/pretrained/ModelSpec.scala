@@ -22,7 +22,8 @@ import firesteel.task.BroadcastRef
 
 /**
  * A published model without its weights. From the model's files, it builds the network and the
- * preprocessing of its inputs.
+ * preprocessing of its inputs. Its `family` is the architecture, such as BERT, that its
+ * `config.json` names.
  */
 private[firesteel] sealed abstract class ModelSpec extends Serializable {
   def files: ModelFiles

@@ -39,7 +39,8 @@ private[pretrained] object PositionInterpolation {
   }
 
   /**
-   * The source positions and weights for one position. The filter is Keys's cubic with a = -3/4,
+   * The four source positions, with their weights, from which the position `at` is interpolated
+   * when a side of `from` patches becomes one of `to`. The filter is Keys's cubic with a = -3/4,
    * and it repeats the edges.
    */
   private def taps(at: Int, from: Int, to: Int): Seq[(Int, Double)] = {

@@ -3,7 +3,11 @@ package firesteel.pretrained
 import firesteel.Messages
 import firesteel.pretrained.files.{Config, KeyRules, ModelFiles, ModelFolder}
 
-/** Reads and checks the files that `sentence-transformers` adds to a model. */
+/**
+ * Reads and checks the files that `sentence-transformers` adds to a model. Its modules are the
+ * stages that `modules.json` lists, such as the transformer and its pooling. `embeds` is true when
+ * the model is loaded as an embedder, and false for a classifier or a reranker.
+ */
 private[firesteel] object SentenceFiles {
   val Settings: String = ModelFiles.SentenceConfig
   val ModulesJson: String = ModelFiles.Modules

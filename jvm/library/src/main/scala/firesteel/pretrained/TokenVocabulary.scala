@@ -65,6 +65,7 @@ private[pretrained] object TokenVocabulary {
   def checkSize(files: ModelFiles, addedIds: Iterable[Int], embeddings: Int): Unit =
     if (files.has(VocabTxt)) {
       val count = addedIds.map(_ + 1).foldLeft(lines(files, VocabTxt).length)(_ max _)
+      // Embeddings may be padded to a multiple of 8, 64 or 128 rows, which is no sign of damage.
       val isPadded = BertSizes(count) && embeddings % 8 == 0 && embeddings - count < 128
       if (count < embeddings && !isPadded)
         refuse(files, VocabTxt, s"gives $count tokens, but the model's vocab_size is $embeddings")

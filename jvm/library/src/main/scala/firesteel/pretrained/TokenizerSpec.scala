@@ -7,7 +7,10 @@ import com.fasterxml.jackson.databind.{JsonNode, PropertyNamingStrategies}
 import firesteel.Json
 import firesteel.bridge.Native
 
-/** Jackson writes the fields of such a class, for the struct of the same name in Rust. */
+/**
+ * Marks a class that is sent as JSON to the native tokenizer builder. Jackson writes its fields in
+ * snake case, as the Rust type of the same name expects them.
+ */
 @JsonNaming(classOf[PropertyNamingStrategies.SnakeCaseStrategy])
 private[pretrained] sealed trait SentToBuilder
 
@@ -30,6 +33,7 @@ private[pretrained] final case class TokenizerSpec(
 
 private[pretrained] object TokenizerSpec {
 
+  /** How a text is normalised and split into tokens. `Stored` runs a `tokenizer.json` as it is. */
   @JsonTypeInfo(use = JsonTypeInfo.Id.NAME, include = JsonTypeInfo.As.WRAPPER_OBJECT)
   sealed trait Pipeline extends SentToBuilder
 
@@ -69,6 +73,7 @@ private[pretrained] object TokenizerSpec {
       special: Boolean)
       extends SentToBuilder
 
+  /** The special tokens around a text, and whether a pair of texts is joined as in RoBERTa. */
   final case class Template(startToken: String, endToken: String, robertaStyle: Boolean)
       extends SentToBuilder
 }

@@ -12,7 +12,8 @@ import firesteel.task.NetworkSpec
 private[firesteel] final case class Adjustment(scale: Double = 1, shift: Double = 0)
 
 /**
- * The corrections that make a regressor's quantiles hold on new rows.
+ * The corrections that make a regressor's quantiles hold on new rows. A member is one network of
+ * the table's ensemble, and a target is one number of the label.
  *
  * @param adjustments one for each of a member's outputs
  * @param drifts for each target, how its intervals widen outside the period of training
@@ -24,11 +25,14 @@ private[firesteel] final case class Calibration(
 /**
  * Split conformal calibration: each quantile is moved until its share of the held-out rows lies
  * below it. A network's raw quantiles are too close together, because it has seen the rows it fits.
+ *
+ * A level is a quantile's probability, such as 0.9, and its normal score is the standard normal
+ * quantile there. With forward folds, which [[Folds]] describes, validation uses the latest rows.
  */
 private[firesteel] object Calibration {
   private val SampledRows: Int = 1 << 14
 
-  /** The rows that a third of the sample needs beyond a quantile, to be calibrated by itself. */
+  /** An adjustment gets a slope only if a third of the rows has this many beyond the quantile. */
   private val LeastInTail: Double = 15
 
   /** With fewer held-out rows inside the period of training, the later rows calibrate all. */
@@ -48,6 +52,9 @@ private[firesteel] object Calibration {
       isValidation: Boolean)
 
   /**
+   * Calibrates one trained ensemble. The trend input is the network's input that holds the numbers,
+   * such as a time, along which a regressor extrapolates.
+   *
    * @param heldOut the validation rows and, with forward folds, the others that the first member
    *   has not seen. Each has the trend input as its last input.
    * @param isForward whether the validation rows are the latest ones
@@ -141,6 +148,7 @@ private[firesteel] object Calibration {
     Adjustment(1 + slope, quantile(left, level))
   }
 
+  /** The weighted quantile of the errors, which is the shift that makes the `level` hold. */
   private def quantile(misses: IndexedSeq[Miss], level: Double): Double = {
     val sorted = misses.sortWith(_.error < _.error)
     val totals = sorted.scanLeft(0.0)(_ + _.weight).tail

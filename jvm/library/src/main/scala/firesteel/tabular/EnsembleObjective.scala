@@ -12,10 +12,13 @@ import firesteel.objective.Objective
 import firesteel.train.CachedRows
 
 /**
- * The training objective of a table's ensemble, in which each member has a loss of its own.
+ * The training objective of a table's ensemble, in which each member network has its own loss.
  *
- * All members read the same batches, but each trains and validates on other folds. So the last
- * number of a row's target says which members count that row.
+ * All members read the same batches, but each trains and validates on its own [[Folds]]. So the
+ * last number of a row's target says which members count that row.
+ *
+ * @param hasNoisyValidation whether the folds are forward, so that only the first member validates,
+ *   on the latest rows
  */
 private[firesteel] final class EnsembleObjective private (
     goal: Goal,
@@ -83,8 +86,9 @@ private[firesteel] final class EnsembleObjective private (
   }
 
   /**
-   * Those of the `rows` that some member has not trained on, with targets that name that member.
-   * They are the validation rows and, with forward folds, the rows that are hidden from the first.
+   * Selects the `rows` that some member has not trained on, with targets that name that member.
+   * They are the validation rows and, with forward folds, the rows that are hidden from the first
+   * member.
    */
   def unseen(rows: RDD[Example]): RDD[Example] = rows.flatMap { row =>
     val target = row.target.get.toArray
@@ -93,6 +97,7 @@ private[firesteel] final class EnsembleObjective private (
     else Some(row.copy(target = Some(Vectors.dense(target.init :+ ensembleLoss.only(0)))))
   }
 
+  /** Appends to the example's target the code for the members that use a row of this fold. */
   private def inFold(example: Example, fold: Long): Seq[Example] = {
     def use(choice: Double, heldOut: Boolean): Example = example.copy(
       target = example.target.map(target => Vectors.dense(target.toArray :+ choice)),

@@ -6,7 +6,7 @@ import firesteel.nn.plan.FlatGraph
 
 /**
  * Applies linear corrections to a trained ensemble by changing its last layer, so that they cost
- * nothing when it scores.
+ * nothing when it scores. That layer holds the outputs of each member network in turn.
  */
 private[firesteel] final class EnsembleWeights(graph: FlatGraph, members: Int) {
   private val matrix: Slice = graph.weights.savedSlices.init.last

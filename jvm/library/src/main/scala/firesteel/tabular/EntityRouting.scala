@@ -11,6 +11,9 @@ import firesteel.nn.tensors.Values
  *
  * Each ensemble's output is multiplied by a gate, which is an embedding of the id that holds only
  * zeros and ones. So the model is an ordinary network, and needs no special case in scoring.
+ *
+ * An entity is a thing that has several rows in the table, such as a customer. [[TableLayout]]
+ * builds the joined network, and this object fills in its weights.
  */
 private[firesteel] object EntityRouting {
 

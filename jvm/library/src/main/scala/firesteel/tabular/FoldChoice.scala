@@ -16,10 +16,16 @@ import firesteel.tabular.statistics.{
 }
 
 /**
- * Chooses a table's folds: by the user's `groupCol` and `timeCol`, or else by the entities or the
- * drift that the analysis has found, or else at random.
+ * Chooses a table's validation [[Folds]]: by the user's `groupCol` and `timeCol`, or else by the
+ * entities or the drift that the analysis has found, or else at random.
  *
- * @param hasQuantiles whether forward folds must also hold out earlier rows, to calibrate on
+ * An entity is a thing with several rows, such as a customer. It returns if new rows are likely to
+ * be of the same entities. Drift is a change of the label over time.
+ *
+ * @param members the number of networks in the ensemble
+ * @param hasQuantiles whether folds that validate on the latest rows must also hold out earlier
+ *   rows, to calibrate quantiles on
+ * @param report logs a choice that the user did not ask for
  */
 private[firesteel] final class FoldChoice(
     table: DataFrame,

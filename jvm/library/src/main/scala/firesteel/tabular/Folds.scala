@@ -7,7 +7,8 @@ import org.apache.spark.sql.{Column, Dataset}
 import firesteel.tabular.statistics.{Buckets, TableColumn, TableSurvey, Vocabulary}
 
 /**
- * Says which rows each member of the ensemble validates on. A member trains on all other rows.
+ * Says which rows each member network of a table's ensemble validates on. A member trains on all
+ * other rows. [[FoldChoice]] picks the kind of folds.
  *
  * @param fold each row's fold. Member n validates on fold n, and all members train on a fold that
  *   has no member. It may also be `Folds.HeldOut` or `Folds.Hidden`.
@@ -22,8 +23,9 @@ private[firesteel] final case class Folds(
     validates: Boolean = true) {
 
   /**
-   * A row's fold for the out-of-fold term scores of `text`, or -1 if its label must not count. The
-   * rows of a group share a fold, and so do the latest rows. Otherwise equal texts do.
+   * A row's fold for the out-of-fold term scores of `text`, which `Vocabulary` explains, or -1 if
+   * its label must not count. The rows of a group share a fold, and so do the latest rows.
+   * Otherwise equal texts do.
    */
   def textFold(text: TableColumn): Column = {
     val key = coalesce(when(fold =!= Folds.Shared, fold), xxhash64(text.found.column))
@@ -66,6 +68,8 @@ private[firesteel] object Folds {
 
   /** With fewer validation rows the best epoch would be chosen by chance, so there are none. */
   private val LeastValidated: Int = 20
+
+  /** The cap on the validation rows of a large table, which leaves the rest for training. */
   private val MostValidated: Double = 65536
 
   /** Up to this many groups are dealt out in turn, because hashing could leave a fold empty. */
@@ -127,6 +131,7 @@ private[firesteel] object Folds {
     val isPast = if (cut < times.greatest) time.selected <= cut else time.selected < cut
     val isLatest = coalesce(!isPast && !isnan(time.selected), lit(false))
     val fold = groups.fold(when(isLatest, 0L)) { folds =>
+      // A quarter of the groups play the part of new ones.
       val isNewGroup = folds.fold % 4 <=> 0
       when(isLatest && isNewGroup, 0L).when(isLatest || isNewGroup, Hidden)
     }

@@ -11,7 +11,8 @@ import firesteel.tabular.encoding.{ClassTarget, Flags, Quantities, Quantity, Tar
 
 /**
  * The prediction task of a table's model: what one member of the ensemble outputs for a row, and
- * the loss and the metric that judge those outputs.
+ * the loss and the metric that judge those outputs. A member is one of the small networks whose
+ * outputs the model averages.
  */
 private[firesteel] sealed abstract class Goal extends Serializable {
   def target: Target
@@ -84,13 +85,19 @@ private[firesteel] final class ClassGoal(val target: ClassTarget, givenWeights: 
 }
 
 private object ClassGoal {
+  /** Probabilities are kept above this, so that their logarithms are finite. */
   private val LeastShare: Double = 1e-12
 }
 
 /**
- * Regression, with optional quantiles. A member outputs a score for each target, and then each
- * target's quantiles, all on a standardised scale. The model outputs the members' mean followed by
- * its trend input, from which this class restores the label's own unit.
+ * Regression, with optional quantiles. A target is one number of the label. A member outputs a
+ * score for each target, and then each target's quantiles, all on a standardised scale.
+ *
+ * The model outputs the members' mean followed by its trend input, which holds the numbers that the
+ * linear `Trend` reads. From both, this class restores the label's own unit. `Quantity` defines the
+ * transforms, including the warp, which tames skewed labels.
+ *
+ * @param point the loss of the prediction itself, as opposed to that of its quantiles
  */
 private[firesteel] final class NumberGoal(val target: Quantities, point: Loss) extends Goal {
   val targets: Int = target.each.length

@@ -8,6 +8,9 @@ import firesteel.task.NetworkSpec
 /**
  * The default network sizes and solver settings for a table with this many `rows`. Neither the
  * network nor the batch grows beyond a few thousand rows, so a task's memory does not either.
+ *
+ * The network is an ensemble of `members` small perceptrons. It embeds each number by its rank,
+ * which the code calls its place, at several resolutions, which are called levels.
  */
 private[firesteel] final class Hyperparameters(
     rows: Long,
@@ -100,7 +103,10 @@ private[firesteel] object Hyperparameters {
   val WarmupFraction: Double = 0.1
   val Members: Int = 8
 
-  /** The multiple of Adam's usual step size that suits a weight which is the only input of its sum. */
+  /**
+   * The multiple of Adam's usual step size that suits a weight which is the only input of its sum.
+   * A layer divides it by the square root of its number of inputs.
+   */
   private val BaseStepFactor: Double = 60
 
   /** The greatest share of a weight that one step's decay takes. Above 1 it would flip the sign. */
@@ -122,7 +128,8 @@ private[firesteel] object Hyperparameters {
 
   /**
    * The weights that training starts from, which predict the label's prior. Embeddings start small,
-   * and that of rare categories starts at 0.
+   * and that of rare categories starts at 0. Row 0 of each embedding table is the one for rare
+   * categories.
    */
   def initial(
       network: NetworkSpec,

@@ -15,8 +15,8 @@ import firesteel.task.{KryoSafe, NetworkSpec, KryoSafeBroadcast}
 private[firesteel] final case class Importance(mean: Double, standardError: Double)
 
 /**
- * Measures permutation importances. The tasks divide the columns among them, and all score the same
- * sample of rows.
+ * Measures the permutation importances for a tabular model's `featureImportances`. The tasks divide
+ * the columns among them, and all score the same sample of rows.
  */
 private[firesteel] final class Importances(spec: NetworkSpec, learned: NetworkWeights, goal: Goal) {
   import Importances._
@@ -69,6 +69,7 @@ private object Importances {
     }
   }
 
+  /** Everything that a task needs. `parts` says for each column where its values lie. */
   private final case class ShuffleJob(
       spec: NetworkSpec,
       learned: NetworkWeights,

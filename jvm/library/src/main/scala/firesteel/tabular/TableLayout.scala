@@ -29,6 +29,9 @@ private[firesteel] final case class Architecture(
  *
  * In its methods, `averaged` chooses between the network that scores, which gives the members'
  * mean, and the one that trains, which gives each member's outputs.
+ *
+ * The network is an ensemble of small perceptrons, its members. An entity is a thing with several
+ * rows, such as a customer. `TableEncoding` describes the inputs.
  */
 private[firesteel] final case class TableLayout(
     encoding: TableEncoding,
@@ -52,7 +55,7 @@ private[firesteel] final case class TableLayout(
     (having(plain), having(withoutId))
   }
 
-  /** The shapes of the network's inputs, apart from bags, which have any length. */
+  /** The shapes of the network's inputs, apart from lists of categories, which have any length. */
   def shapes(averaged: Boolean): Map[String, Shape] = {
     val ofIds = encoding.tabled.indices.filterNot(encoding.tabled(_).kind.isList)
     val ofEnsemble = ofIds.map(TableEncoding.idsInput(_) -> 1) :+ (NumbersInput -> numbers)

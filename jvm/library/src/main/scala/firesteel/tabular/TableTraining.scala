@@ -13,7 +13,8 @@ import firesteel.task.NetworkSpec
 import firesteel.train.{CachedRows, TrainingResult}
 
 /**
- * A table to train on, with all that is the same for each ensemble of its model.
+ * A table to train on, with all that is the same for each ensemble of its model. A model has two
+ * ensembles if it scores known and new entities, such as customers, separately.
  *
  * @param skipsInvalid whether invalid rows are skipped, and not refused
  * @param textFold gives the fold of a text column's term scores that a row must not read
@@ -49,6 +50,10 @@ private[firesteel] final case class TrainedEnsemble(
 /**
  * Prepares the rows that one ensemble trains on, and turns its trained weights into a model's.
  *
+ * An ensemble is a set of small networks, its members, that train side by side on different
+ * [[Folds]]. The trend input holds the numbers along which a regressor extrapolates. Only the
+ * network that scores has it, but training needs it to take the trend out of the labels.
+ *
  * @param members the network that trains, which gives each member's outputs
  * @param model the network that scores, which gives their mean
  */
@@ -61,7 +66,9 @@ private[firesteel] final class TableTraining(
     model: NetworkSpec) {
   val objective: EnsembleObjective = new EnsembleObjective(goal, layout.architecture.members, folds)
 
-  /** These are read as doubles, because labels in their own unit may be beyond a float's range. */
+  /**
+   * The rows are read as doubles, because labels in their own unit may be beyond a float's range.
+   */
   private val examples: Examples = {
     val inputs = layout.encoding.sources(
       table.rows.sparkSession.sparkContext,

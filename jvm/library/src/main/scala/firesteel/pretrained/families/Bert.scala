@@ -3,7 +3,10 @@ package firesteel.pretrained.families
 import firesteel.nn.{Embedding, Module, PositionEmbedding, Tanh}
 import firesteel.pretrained.files.Config
 
-/** BERT (Devlin et al., 2018), which the other text families vary. */
+/**
+ * BERT (Devlin et al., 2018), of which the other text families are variants. The defaults are those
+ * of `transformers`, and `KeyMap` explains the rules that rename tensors.
+ */
 private[firesteel] class Bert(file: Config) extends TextFamily(file) {
   override def encoder: EncoderConfig = EncoderConfig.of(config, eps = 1e-12, dropout = 0.1)
 

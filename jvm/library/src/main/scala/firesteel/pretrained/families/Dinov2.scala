@@ -34,6 +34,8 @@ private[firesteel] final class Dinov2(file: Config) extends Vit(file) {
   override def prefix: String = "dinov2."
   override def classifierName: String = "Dinov2ForImageClassification"
   override def processorName: String = "Bit"
+
+  /** As in the other transformers, a wider model is fine-tuned with smaller steps. */
   override def stepSize: Double = 0.004 / encoder.width
 
   override protected def renamings: Seq[(String, String)] = Vit.AttentionNames

@@ -11,6 +11,8 @@ import firesteel.pretrained.files.Config
  * @param preNorm whether each residual branch starts with its layer norm, and one more norm ends
  *   the stack
  * @param layerScale whether each residual branch ends with a learned scale for each channel
+ * @param dropsAfterAttention whether dropout also follows the attention's output, as it does the
+ *   feed-forward network's
  * @param positionBuckets the number of buckets of relative positions that bias the attention, if
  *   any do
  */
@@ -82,6 +84,7 @@ private[firesteel] final case class EncoderConfig(
 }
 
 private[firesteel] object EncoderConfig {
+  /** Pools a sequence by taking its first token, which is the class token. */
   val First: PooledSteps = PooledSteps("first")
 
   private val MaxDepth: Int = 1000

@@ -2,7 +2,10 @@ package firesteel.pretrained.families
 
 import firesteel.pretrained.files.Config
 
-/** Lists the supported families, by the name that a model's `config.json` gives its architecture. */
+/**
+ * Finds a model's [[Family]] by the name that its `config.json` gives its architecture. It lists
+ * all the architectures of `transformers` and timm that Firesteel supports.
+ */
 private[firesteel] object Families {
   private val ofTransformers: Map[String, Config => Family] = Map(
     "bert" -> (new Bert(_)),

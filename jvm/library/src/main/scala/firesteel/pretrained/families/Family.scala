@@ -63,6 +63,7 @@ private[firesteel] abstract class TextFamily(file: Config) extends Family(file) 
   /** The number of token types, which is 0 for a model that does not tell the texts of a pair apart. */
   def typeCount: Int
 
+  /** The most tokens in a text. RoBERTa's positions start after its padding id, so it has fewer. */
   final def maxLength: Int = positions.count - positions.paddingIndex - 1
 
   final override def stepSize: Double = 0.025 / encoder.width

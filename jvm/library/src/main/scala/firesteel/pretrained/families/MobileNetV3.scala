@@ -10,6 +10,8 @@ private[firesteel] final class MobileNetV3(file: Config) extends TimmFamily(file
   Seq("layers", "channels").filter(arguments.has).foreach(arguments.refuse(_))
 
   private val isSmall: Boolean = architecture.contains("small")
+
+  /** The width multiplier, which ends the architecture's name as a percentage. */
   private val multiplier: Double = architecture.takeRight(3).toInt / 100.0
 
   override def stepSize: Double = 3e-5

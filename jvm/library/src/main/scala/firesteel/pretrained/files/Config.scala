@@ -78,6 +78,7 @@ private[firesteel] final class Config(val source: String, val node: JsonNode) {
   /** Refuses a null, for a key where the publisher's library treats null differently from absence. */
   def refuseNull(key: String): Unit = if (node.path(key).isNull) refuse(key)
 
+  /** Throws an error which says that Firesteel does not implement this key's value. */
   def refuse(key: String, implemented: Seq[String] = Nil): Nothing = {
     val others = if (implemented.isEmpty) "" else s" It has ${Messages.listed(implemented, 30)}."
     val value = if (node.has(key)) node.get(key).toString.take(200) else "nothing"

@@ -10,7 +10,10 @@ import scala.annotation.tailrec
 import org.apache.commons.codec.binary.Hex
 import org.apache.commons.codec.digest.DigestUtils
 
-/** Downloads one file from the Hub, and checks its bytes against the digest in its ETag. */
+/**
+ * Downloads one file from Hugging Face's Hub, and checks its bytes against the digest in its ETag.
+ * A blob is a file's contents in the [[HubCache]], where it is usually named by that digest.
+ */
 private[pretrained] final class Download(hub: Hub, id: String, name: String, remote: RemoteFile) {
   import remote.etag
 
@@ -53,6 +56,7 @@ private[pretrained] final class Download(hub: Hub, id: String, name: String, rem
     } finally channel.close()
   }
 
+  /** The algorithms that give an ETag of this length. One of 40 digits may be Git's blob hash. */
   private def possibleDigests(file: Path): Seq[MessageDigest] = etag.length match {
     case 32 => Seq(DigestUtils.getMd5Digest)
     case 64 => Seq(DigestUtils.getSha256Digest)

@@ -32,8 +32,8 @@ private[pretrained] final case class RemoteFile(
 private[pretrained] final case class NoEntry(commit: String) extends Lookup
 
 /**
- * A 404 without that code. Some mirrors answer so for a missing file, but a faulty proxy may do it
- * for any file.
+ * A 404 without the Hub's error code. Some mirrors answer so for a missing file, but a faulty proxy
+ * may do it for any file.
  */
 private[pretrained] case object Bare404 extends Lookup
 

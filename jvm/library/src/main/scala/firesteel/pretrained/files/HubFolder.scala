@@ -13,6 +13,8 @@ import org.slf4j.LoggerFactory
  * A model still loads without some of its optional files, but then gives different results. So this
  * treats a file as absent only on good evidence, and refuses the model if a file that it probably
  * has cannot be found.
+ *
+ * A mark is the cache's record that a file was found absent. See [[HubCache]].
  */
 private[pretrained] final class HubFolder(hub: Hub, id: String, revision: String)
     extends ModelFolder {
@@ -121,6 +123,7 @@ private[pretrained] final class HubFolder(hub: Hub, id: String, revision: String
         cachedCommit
     }
 
+  /** Finds the commit of a model that has no `config.json`, such as an adapter. */
   private def commitWithoutMain(): Option[String] =
     hub.contents(id, revision).map(_.commit).orElse {
       Iterator(ModelFiles.Modules, ModelFiles.AdapterConfig)

@@ -16,6 +16,7 @@ private[firesteel] final class ModelFile(
 
 /** Where a published model's files come from: a folder, or the Hub. */
 private[firesteel] trait ModelFolder {
+  /** The name that error messages give the model. */
   def model: String
 
   /** Whether the model has this file. This does not download it. */
@@ -29,7 +30,7 @@ private[firesteel] trait ModelFolder {
   /** Refuses to go on if it cannot tell whether the model has this file. */
   def checkKnown(name: String): Unit = ()
 
-  /** Is called once a model has loaded from these files without an error. */
+  /** The loader calls this once a model has loaded from these files without an error. */
   def confirm(): Unit = ()
 
   /** Returns the contents of those of the named files that the model has. */

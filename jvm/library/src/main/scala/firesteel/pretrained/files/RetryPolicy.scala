@@ -13,8 +13,8 @@ import io.firesteel.shaded.org.apache.hc.core5.util.TimeValue
 import org.slf4j.LoggerFactory
 
 /**
- * Decides whether and when one request is retried. The pauses double, unless the server asks for a
- * longer one.
+ * Decides whether and when one request to Hugging Face's Hub is retried. The pauses double, unless
+ * the server asks for a longer one.
  *
  * @param isEssential false if the cache can answer instead. There is then one quick retry at most,
  *   so that an outage of the Hub does not delay loading

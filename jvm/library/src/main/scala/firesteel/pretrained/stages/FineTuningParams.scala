@@ -39,6 +39,7 @@ private[firesteel] trait FineTuningParams extends LabelParams {
   final def getFrozen: Array[String] = $(frozen)
 }
 
+/** The params of fine-tuning a published model of images. */
 private[firesteel] trait ImageFineTuningParams extends FineTuningParams with ImageInputParams {
   final val augment: BooleanParam = new BooleanParam(
     this,

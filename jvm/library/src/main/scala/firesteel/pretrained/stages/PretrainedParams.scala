@@ -16,6 +16,7 @@ private[firesteel] trait PretrainedParams[B <: ModelSpec] extends ComputeParams 
   /** Finds the input columns, and refuses one that is missing or has the wrong type. */
   private[firesteel] def inputsIn(schema: StructType): Seq[ResolvedColumn]
 
+  /** The Spark columns and the readers that turn each row into the network's inputs. */
   private[firesteel] def sourcesFor(
       modelSpec: B,
       dataset: Dataset[_],

@@ -12,7 +12,7 @@ private[encoding] trait AdditiveTerm {
 /** The result of fitting one term. `values` has the term's prediction for each row. */
 private[encoding] class TermFit(val values: Array[Double])
 
-/** The mean of each group of rows. */
+/** A term that predicts the mean of each row's group. */
 private[encoding] final class GroupMeans(val groups: RowGroups) extends AdditiveTerm {
   override def fit(targets: Array[Double], noise: Double): TermFit = {
     val sums = new Array[Double](groups.count)
@@ -26,7 +26,7 @@ private[encoding] final class GroupMeans(val groups: RowGroups) extends Additive
   }
 }
 
-/** A multiple of one sine wave of a season. */
+/** A term that fits a multiple of one sine wave of a season, such as the week or the year. */
 private[encoding] final class Harmonic(wave: Array[Double]) extends AdditiveTerm {
   private val squares = wave.map(value => value * value).sum.max(1e-9 * wave.length)
 
@@ -41,7 +41,9 @@ private[encoding] final class Harmonic(wave: Array[Double]) extends AdditiveTerm
 
 private[encoding] object Harmonic {
 
-  /** The sine and the cosine of `values` over the `period`, and of its first `count` fractions. */
+  /**
+   * The sine and the cosine of `values` for each of the first `count` harmonics of the `period`.
+   */
   def waves(values: Array[Double], period: Double, count: Int): Seq[Array[Double]] =
     for (turns <- 1 to count; shift <- Seq(0, 0.25))
       yield values.map(value => math.sin(2 * math.Pi * (turns * (value / period % 1) + shift)))
@@ -89,6 +91,7 @@ private[encoding] object AdditiveModel {
     val fits = start.padTo(terms.length, new TermFit(new Array(labels.length))).toArray
     start.foreach(add(_, -1))
     var (noise, earlier, sweep) = (variance.max(leastNoise), Double.PositiveInfinity, 0)
+    // The fit ends once a sweep over the terms lowers the variance by less than 0.2%.
     while (sweep < maxSweeps && noise < 0.998 * earlier) {
       for ((term, at) <- terms.zipWithIndex) {
         add(fits(at), 1)
@@ -103,8 +106,9 @@ private[encoding] object AdditiveModel {
   }
 
   /**
-   * What smooth curves and small categories leave of the sample's first target. Entities are looked
-   * for in this, so unlike the model of the trends it has no term that could learn an id.
+   * The residuals of the sample's first target, after smooth curves and small categories are
+   * fitted. Entities, such as customers with several rows, are looked for in them. So unlike the
+   * model of the trends, this has no term that could learn an id.
    */
   def residuals(sample: RowSample): Array[Double] = {
     val terms = sample.features.take(MaxTerms).flatMap { feature =>

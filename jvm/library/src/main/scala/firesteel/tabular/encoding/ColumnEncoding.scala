@@ -14,7 +14,11 @@ import firesteel.tabular.statistics.{
   Spelling
 }
 
-/** How one column of a table is turned into inputs of the network. */
+/**
+ * How one column of a table is turned into inputs of the network. [[Encodings]] chooses it in
+ * training, and [[TableEncoding]] joins those of all columns. A cell is one row's value in the
+ * column.
+ */
 private[firesteel] sealed trait ColumnEncoding extends Serializable {
   def name: String
   def kind: ColumnKind
@@ -28,7 +32,9 @@ private[firesteel] sealed trait ColumnEncoding extends Serializable {
   /** How many plain values it gives, which the network reads as they are. */
   def plain: Int
 
-  /** How many values it gives to the trend input. */
+  /**
+   * How many values it gives to the trend input, from which a regressor's [[Trend]] extrapolates.
+   */
   def trended: Int = 0
 }
 
@@ -104,6 +110,7 @@ private[firesteel] final case class NumberEncoding(
     }
   }
 
+  /** Writes the numbers that a trend follows, each scaled so that its training range is 0 to 1. */
   def writeTrend(cell: Array[Double], row: Array[Double], first: Int): Unit = {
     var value = first
     for (at <- parts.indices if parts(at).trendRange.nonEmpty) {

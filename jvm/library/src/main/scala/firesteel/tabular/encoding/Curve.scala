@@ -24,7 +24,8 @@ private[encoding] final class CurveFit(
 /**
  * The term of an [[AdditiveModel]] for one number. It is a straight line or, where that fits
  * clearly worse, straight pieces between the number's quartiles. The lowest and the highest
- * hundredth of the rows may be typing errors, so they do not shape it.
+ * hundredth of the rows may be typing errors, so they do not shape it. The knots are the ends of
+ * the pieces, and the rows between the outer knots are called inner.
  */
 private[encoding] final class Curve private (values: Array[Double], knots: Array[Double])
     extends AdditiveTerm {
@@ -91,7 +92,10 @@ private[encoding] final class Curve private (values: Array[Double], knots: Array
 
   private def isInner(value: Double): Boolean = value >= knots(0) && value <= knots(pieces)
 
-  /** Solves by least squares. Each knot is some row's value, so there is exactly one solution. */
+  /**
+   * Fits the curve's value at each knot by least squares. Each knot is some row's value, so there
+   * is exactly one solution.
+   */
   private def heightsAtKnots(targets: Array[Double]): Array[Double] = {
     val (lower, cross, upper) =
       (new Array[Double](pieces), new Array[Double](pieces), new Array[Double](pieces))

@@ -21,6 +21,9 @@ import firesteel.tabular.statistics.{
  * Decides how each column is encoded. It makes the second pass over the table, which counts the
  * categories, and one more for each text column.
  *
+ * [[ColumnEncoding]] describes the results. The first pass is summed up in the [[TableAnalysis]]. A
+ * term is a word or a pair of words, and a slot is a category's index.
+ *
  * @param labelled the rows that the analysis took in
  */
 private[firesteel] final class Encodings(labelled: Dataset[_], analysis: TableAnalysis) {
@@ -45,6 +48,8 @@ private[firesteel] final class Encodings(labelled: Dataset[_], analysis: TableAn
   }.toMap
 
   /**
+   * Encodes every column. It warns of those that tell no rows apart, and leaves them out.
+   *
    * @param outputs the number of outputs of one member of the ensemble
    * @param textFold gives each row's fold, for the out-of-fold scores of a text column's terms
    */
@@ -103,6 +108,8 @@ private[firesteel] final class Encodings(labelled: Dataset[_], analysis: TableAn
         feature.position.getOrElse(0) -> feature
     }.toMap
     val absent = trends.absentSeasons.filter(_._1.column == column).map(_._2)
+    // A time's phase in a cycle, such as the week, is left out if the cycle has no effect or if the
+    // rows span too little of it.
     def isIdlePhase(at: Int): Boolean = !analysis.asFormat2 && kind.periods.lift(at - 1).exists {
       period =>
         absent(period) || (all.head.size > 0 && all.head.range < NumberKind.LeastCycles * period)

@@ -41,7 +41,10 @@ private[encoding] final class GroupSlopes(values: Array[Double], val groups: Row
   /** The sum of the number's squared distances from its mean in each group. */
   def spreadWithinGroups: Double = whole.squares.sum
 
-  /** It fits each group's mean too, because a number that is read as a category has no such term. */
+  /**
+   * This also fits each group's mean, because a number that is read as a category has no term that
+   * does so.
+   */
   override def fit(targets: Array[Double], modelNoise: Double): GroupSlopesFit = {
     val fitted = new GroupMeans(groups).fit(targets, modelNoise).values
     var withinGroups = 0.0
@@ -85,6 +88,7 @@ private[encoding] final class GroupSlopes(values: Array[Double], val groups: Row
 }
 
 private[encoding] object GroupSlopes {
+  /** The least t-statistic for the agreement between the slopes of the two halves. */
   private val MinT: Double = 3
 
   /** The least share of the unexplained variance that the slopes must explain. */

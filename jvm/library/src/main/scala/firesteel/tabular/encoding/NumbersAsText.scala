@@ -21,6 +21,8 @@ private[firesteel] object NumbersAsText {
     s"Cast with try_cast(${example.reference} AS DOUBLE), or read the file with inferSchema."
 
   /**
+   * Throws an error that suggests a cast for each column whose strings hold numbers or times.
+   *
    * @param strings the columns of strings that are not in `categoricalCols`
    * @param isUntyped whether the table has nothing but strings, as a CSV file without a schema
    * @param similarityIn how the label depends on a column's values

@@ -42,9 +42,12 @@ private[firesteel] final case class OpenChoices(
 
 /**
  * The conclusions from the first pass over a table: which columns to read and as what, and whether
- * the rows depend on each other through entities or through time.
+ * the rows depend on each other through entities or through time. An entity is a thing with several
+ * rows, such as a customer. `TabularEstimator` chooses the validation folds and the encodings from
+ * this.
  *
- * @param asFormat2 whether to read the table as the release that wrote checkpoints of format 2 did
+ * @param asFormat2 whether the fit resumes a checkpoint of the older format 2. The release that
+ *   wrote it drew none of these conclusions, so they are skipped
  */
 private[firesteel] final class TableAnalysis(
     val label: TableColumn,
@@ -96,6 +99,10 @@ private[firesteel] final class TableAnalysis(
     isUntyped = (label +: surveyed).forall(_.kind == ColumnKind.Text),
     column => similarity.of(RowGroups.of(sample.features.find(_.column == column).get.values)))
 
+  /**
+   * The time along which the label is most autocorrelated, overall or else within series such as
+   * shops. Only the first few times and series are tried in pairs, to bound the work.
+   */
   private val drift: Option[(Feature, Estimate)] = {
     val times = if (open.split) sample.features.filter(_.isTime) else Nil
     def strongest(drifts: Seq[(Feature, Estimate)]): Option[(Feature, Estimate)] =
@@ -188,7 +195,7 @@ private[firesteel] final class TableAnalysis(
     if (isId) feature.asCode else feature
   })
 
-  /** The input along which forward folds would run. */
+  /** The input column that orders the rows when validation uses the latest ones. */
   def forecastTime: Option[Feature] = driftingTime.orElse {
     trendSample.features.find(feature => isTimeCol(feature) && feature.buckets.exists(_.varies))
   }

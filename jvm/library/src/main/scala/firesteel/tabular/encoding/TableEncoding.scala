@@ -29,11 +29,13 @@ private[firesteel] final case class TableEncoding(columns: IndexedSeq[ColumnEnco
   val plain: Int = columns.map(_.plain).sum
   val trended: Int = columns.map(_.trended).sum
 
+  /** The columns of categories that have an embedding table. */
   val tabled: IndexedSeq[CategoryEncoding] =
     columns.collect {
       case column: CategoryEncoding if column.hasTable => column
     }
 
+  /** The column, such as a customer's id, whose known and new values go to separate ensembles. */
   val entity: Option[CategoryEncoding] =
     tabled.find(_.isEntity)
 

@@ -97,7 +97,11 @@ private[firesteel] final case class Classes(
   }
 }
 
-/** A label of multi-label classification: a list with a 0 or a 1 for each label. */
+/**
+ * A label of multi-label classification: a list with a 0 or a 1 for each label.
+ *
+ * @param names the labels' names, which only a published model has
+ */
 private[firesteel] final case class Flags(
     dataType: DataType,
     shares: IndexedSeq[Double],
@@ -115,7 +119,8 @@ private[firesteel] final case class Flags(
 }
 
 /**
- * One target of a regressor, and the transforms between its labels and the network's scores.
+ * One target of a regressor, which is one number of its label, and the transforms between its
+ * values and the network's scores. A label is detrended once its [[Trend]] is taken out.
  *
  * @param mean with `deviation`, standardises a detrended label for `squaredError`
  * @param least the least label in training, as `greatest` is the greatest

@@ -59,6 +59,7 @@ private[firesteel] object Targets {
     }
   }
 
+  /** Describes a classifier's label: one class for each row, or a list of 0s and 1s. */
   def classes(label: TableColumn, survey: ColumnSurvey): ClassTarget = survey match {
     case counted: ClassSurvey => oneOf(label, counted)
     case _ =>
@@ -158,6 +159,7 @@ private[firesteel] object Targets {
           "If it is a quantity, use a regressor. If its values are classes, cast it to string.")
     }
 
+  /** The distribution of each number in the label. It refuses lists of different lengths. */
   private def listed(label: TableColumn, survey: ColumnSurvey): IndexedSeq[Buckets] = {
     val numbers = survey.asInstanceOf[NumberSurvey]
     require(

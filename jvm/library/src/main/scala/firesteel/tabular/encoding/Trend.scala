@@ -45,6 +45,10 @@ private[firesteel] final case class TrendValue(level: Double, beyond: Double, sp
  * The linear part of a regression model. The network's output is flat outside the range of its
  * training rows, and the trend carries the prediction on from there.
  *
+ * It reads the trend input, which [[TableEncoding]] builds. That holds numbers, scaled so that
+ * their training range is 0 to 1, and the slots (indices) of categories that have slopes of their
+ * own.
+ *
  * @param isRelative whether it multiplies the prediction, so that slopes are those of a logarithm
  * @param slopes one for each value of the trend input. Those of a category's slot are all 0.
  * @param floor the least possible label, such as 0 for counts

@@ -23,7 +23,8 @@ private[encoding] final case class TargetTrend(
 
 /**
  * Finds the slopes with which a label continues beyond each number's training range, by fitting an
- * [[AdditiveModel]] to the sample.
+ * [[AdditiveModel]] to the sample. It fits one target, and [[Trends]] joins the results. A season
+ * is a time's daily, weekly or yearly cycle.
  *
  * @param categories the features whose categories may have slopes of their own
  * @param codes whole numbers read as categories, which may have slopes in a time or a serial number
@@ -132,6 +133,7 @@ private[encoding] final class TrendFit(
 
     def noise: Double = model.noise
 
+    /** Greedily adds the number and category whose slopes explain the most, while any do. */
     @tailrec
     private def withSlopes(
         taken: Seq[(Feature, Feature, GroupSlopes)],
@@ -180,7 +182,10 @@ private[encoding] final class TrendFit(
         rows)
     }
 
-    /** If the rows hold too few cycles of one of this time's seasons, the time, its period and it. */
+    /**
+     * Finds a season of this time of which the rows hold too few cycles to tell it from a trend. It
+     * returns the time, the season's period and a [[ShortSeason]] for it.
+     */
     private def shortSeasonOf(
         time: Feature,
         curve: CurveFit): Option[(Feature, Double, ShortSeason)] = {
@@ -206,6 +211,7 @@ private[encoding] final class TrendFit(
     places
   }
 
+  /** A curve for a number, or else group means if the groups average at least four rows. */
   private def termOf(feature: Feature): Option[AdditiveTerm] = {
     val curve =
       feature.buckets.filter(_.varies).map(_ => rows.map(feature.filled)).flatMap(Curve.over)
@@ -264,7 +270,11 @@ private[encoding] final class TrendFit(
     (curve.isLinear && curve.holdsInTails && all.range <= 2 * (sampled.max - sampled.min))
   }
 
-  /** @param isRemoved whether the line is taken out of the label before the network sees it */
+  /**
+   * Turns a fitted curve into slopes per training range of its number.
+   *
+   * @param isRemoved whether the line is taken out of the label before the network sees it
+   */
   private def slopesOf(curve: CurveFit, isRemoved: Boolean, all: Buckets): Slopes = {
     val (knots, pieces) = (curve.knots, curve.pieceSlopes)
     // A bent curve continues only if its two outermost pieces agree on the direction.
@@ -287,6 +297,8 @@ private[encoding] object TrendFit {
   private val MaxRows: Int = 4096
   private val MaxTerms: Int = 32
   private val MaxCategorySlopes: Int = 4
+
+  /** The number of stretches into which `hasOnlySteps` cuts the rows along their time. */
   private val Periods: Int = 12
 
   /** A share of the slope. Even a perfect line is less certain where it was never seen. */

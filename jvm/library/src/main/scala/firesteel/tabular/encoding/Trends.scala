@@ -12,7 +12,9 @@ import firesteel.tabular.statistics.{
 }
 
 /**
- * The trends of all of a table's targets, and what they need of the encoding.
+ * The [[Trend]] of each number in a regressor's label, and what those trends need of the encoding.
+ * A trend is the linear part of the model, and the trend input is the vector that it reads. A slot
+ * is a category's index, and a season is a time's daily, weekly or yearly cycle.
  *
  * @param features the numbers and categories that any trend reads, in the order of the trend input
  * @param categories for each such category, the values that have slots from 1 on

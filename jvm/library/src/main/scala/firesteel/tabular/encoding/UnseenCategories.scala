@@ -5,8 +5,9 @@ import org.apache.spark.{SparkContext, TaskContext}
 import org.slf4j.LoggerFactory
 
 /**
- * Counts the values of a column that the model has no slot for. The total is shown in the Spark UI,
- * and each task, which has its own copy of this object, logs its count when it ends.
+ * Counts, while a tabular model scores, the categories of a column that were absent or rare in
+ * training. The total is shown in the Spark UI, and each task, which has its own copy of this
+ * object, logs its count when it ends.
  */
 private[firesteel] final class UnseenCategories(column: String, context: SparkContext)
     extends Serializable {

@@ -11,7 +11,13 @@ import firesteel.ml.TrainingEstimator
 import firesteel.tabular.encoding.{OpenChoices, Target}
 import firesteel.tabular.statistics.{ColumnKind, DigitDates, InputChoice, TableColumn, TableSurvey}
 
-/** Finds the columns that a tabular estimator's params name, and surveys them. */
+/**
+ * Finds the columns that a tabular estimator's params name, and surveys them. A survey is the first
+ * pass over the table, which gathers each column's statistics.
+ *
+ * `asFormat2` is true if the fit resumes a checkpoint of the older format 2. The columns must then
+ * be chosen as the release that wrote it chose them.
+ */
 private[firesteel] trait TabularColumns[E] extends TrainingEstimator[E] with TabularParams {
 
   /** Decides how the label is read, and refuses a type that this estimator cannot predict. */
@@ -87,6 +93,7 @@ private[firesteel] trait TabularColumns[E] extends TrainingEstimator[E] with Tab
     else surveyed(table, label, dated, asFormat2)
   }
 
+  /** The decisions that the user's params leave to the fit. */
   private[firesteel] final def openChoices(
       schema: StructType,
       predictsSpread: Boolean): OpenChoices = OpenChoices(

@@ -19,6 +19,9 @@ import firesteel.task.NetworkSpec
  * The base of [[TabularClassifier]] and [[TabularRegressor]]. Its `fit` surveys the table, chooses
  * the validation folds and each column's encoding, and trains an ensemble of small networks with
  * settings that follow from the table's size.
+ *
+ * If a column names entities, which are things with several rows such as customers, it may train
+ * two ensembles: one for the entities that training saw, and one for new ones.
  */
 abstract class TabularEstimator[
     E <: TabularEstimator[E, M],
@@ -64,6 +67,7 @@ abstract class TabularEstimator[
     transformSchema(dataset.schema)
     val table = withoutZeroWeights(dataset)
     val label = labelIn(table.schema)
+    // A checkpoint of an older release resumes only if the table is read as it was then.
     val asFormat2 = resumesWithout(table.sparkSession, TabularEstimator.Reading._1)
     val (columns, survey) =
       surveyed(table, label, withoutFolds(inputsIn(table.schema, asFormat2), asFormat2), asFormat2)
@@ -194,6 +198,7 @@ abstract class TabularEstimator[
       weightDecayFactors -> product(decays, $(weightDecayFactors)))
   }
 
+  /** Trains and calibrates one ensemble. */
   private def train(
       table: TrainingTable,
       layout: TableLayout,

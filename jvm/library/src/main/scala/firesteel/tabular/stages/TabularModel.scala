@@ -22,6 +22,8 @@ import firesteel.train.TrainingResult
 /**
  * The base of the models that score raw tables. It finds its input columns by name. Any number of
  * threads may score with one model.
+ *
+ * @param layout how the model encodes columns, what its label is, and the sizes of its network
  */
 abstract class TabularModel[M <: TabularModel[M]] private[firesteel] (
     private[firesteel] val layout: TableLayout)

@@ -91,9 +91,11 @@ private[firesteel] trait TabularParams extends SupervisedParams {
       most = 256))
   final def getEnsembleSize: Int = $(ensembleSize)
 
+  /** The outputs, the loss and the metric that these params give for a label. */
   private[firesteel] def goalOf(target: Target): Goal
 }
 
+/** The params that `TabularClassifier` shares with its model. */
 private[firesteel] trait TabularClassifierParams
     extends TabularParams
     with LabelParams {
@@ -104,6 +106,7 @@ private[firesteel] trait TabularClassifierParams
   }
 }
 
+/** The params that `TabularRegressor` shares with its model. */
 private[firesteel] trait TabularRegressorParams extends TabularParams {
   final val loss: Param[String] = withDefault(
     "squaredError",

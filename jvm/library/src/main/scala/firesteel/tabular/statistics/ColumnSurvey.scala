@@ -14,6 +14,8 @@ import org.apache.spark.unsafe.types.UTF8String
  *
  * A survey also reduces each cell to a digest: one or more doubles that stand for it in the
  * [[RowSample]]. A number is its own digest, and a string's is its hash.
+ *
+ * A cell is one row's value in the column. [[TableSurvey]] makes the pass.
  */
 private[firesteel] sealed trait ColumnSurvey extends Serializable {
 

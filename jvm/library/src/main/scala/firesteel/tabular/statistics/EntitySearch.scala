@@ -5,7 +5,8 @@ import scala.annotation.tailrec
 import org.apache.spark.sql.Column
 
 /**
- * A kind of thing that has several rows in a table, such as a person.
+ * A kind of thing that has several rows in a table, such as a person. A panel is a table that
+ * measures the same entities once in each period, and [[PanelSearch]] finds those.
  *
  * @param key the features that are equal in one entity's rows or, with `links`, the panel's period
  * @param id a feature that names each entity by itself, if there is one
@@ -31,6 +32,10 @@ private[firesteel] final case class Entity(
 /**
  * Looks for entities whose rows would give each other's labels away across random folds. They need
  * no id: a repeated income, or an age, a town and a job together, identify a person as well.
+ *
+ * A key is a set of features, and its groups are the sampled rows that agree in all of them. The
+ * leak is the share of the label's variance that a row shares with others of its group. The tabular
+ * estimators keep an entity's rows in one validation fold.
  */
 private[firesteel] final class EntitySearch(sample: RowSample, similarity: LabelSimilarity) {
   import EntitySearch._
@@ -38,7 +43,10 @@ private[firesteel] final class EntitySearch(sample: RowSample, similarity: Label
   private val features = sample.features.take(MaxFeatures).filter(_.groups.count > 1)
   private val hasCopies = sample.counts.exists(_ > 1)
 
-  /** The search starts from the columns whose groups share their labels, and those of many values. */
+  /**
+   * The entities that were found. The search starts from the columns whose groups share their
+   * labels, and from those with the most values.
+   */
   private val found: Seq[Entity] = {
     val repeating = features.filter { feature =>
       repeatedShare(feature.groups) >= MinLeak && !isMostlyOneValue(feature)
@@ -112,6 +120,7 @@ private[firesteel] final class EntitySearch(sample: RowSample, similarity: Label
         attributes.map(_.groups).reduceOption(_.splitBy(_)).exists(_.count >= groups.count / 2)
       val hasOneLabel = alike.withinGroups <= (if (sample.hasClasses) 0.02 else 1e-9)
       val rows = rowsEach(groups)
+      // An entity that the network can recognise counts as having few rows up to this many.
       val maxIdentified = if (leak.value >= 0.5) 100.0 else 30.0
       val hasFewRows = hasOneLabel || rows <= (if (id.isEmpty) 30 else 15) ||
         (rows <= maxIdentified && (hasFingerprint || (id.nonEmpty && hasSteadyNumber(
@@ -143,8 +152,8 @@ private[firesteel] final class EntitySearch(sample: RowSample, similarity: Label
     }
 
   /**
-   * Such a feature is no key, because a third of the rows would share one fold. Missing values do
-   * not count, since their rows are spread over all folds.
+   * Whether over a third of the rows have one value. Such a feature is no key, because those rows
+   * would share one fold. Missing values do not count, since their rows are spread over all folds.
    */
   private def isMostlyOneValue(feature: Feature): Boolean =
     feature.values.indices.exists { row =>
@@ -210,8 +219,14 @@ private[firesteel] final class EntitySearch(sample: RowSample, similarity: Label
 
 private object EntitySearch {
   private val MaxFeatures: Int = 256
+
+  /** How many columns of each of the two sorts the search starts from. */
   private val Seeds: Int = 3
+
+  /** The most features in one key. */
   private val MaxKey: Int = 5
+
+  /** A group with more than this share of the sample is too large to be an entity. */
   private val HugeShare: Double = 0.1
 
   /**

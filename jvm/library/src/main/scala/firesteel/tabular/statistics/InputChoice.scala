@@ -6,7 +6,7 @@ import org.apache.spark.sql.types._
 
 import firesteel.data.{Columns, ResolvedColumn}
 
-/** Chooses the columns to learn from, and their kinds. */
+/** Chooses the columns that a tabular estimator learns from, and the [[ColumnKind]] of each. */
 private[firesteel] object InputChoice {
   val MaxColumns: Int = 4096
 

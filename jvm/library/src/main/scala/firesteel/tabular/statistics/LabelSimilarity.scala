@@ -52,7 +52,8 @@ private[firesteel] final case class Similarity(
 /**
  * Measures how a label depends on groupings of a sample's rows, by comparing the distances between
  * labels within and between groups, as a variogram does. Numeric labels count by their ranks, and
- * classes by indicators.
+ * classes by indicators. The searches for repeated entities, for drift over time and for leaked
+ * labels all use it.
  */
 private[firesteel] final class LabelSimilarity(sample: RowSample) {
   import LabelSimilarity._
@@ -152,6 +153,7 @@ private[firesteel] final class LabelSimilarity(sample: RowSample) {
 }
 
 private object LabelSimilarity {
+  /** The most targets or class indicators that are compared. Further classes share indicators. */
   private val MaxScores: Int = 16
 
   /**

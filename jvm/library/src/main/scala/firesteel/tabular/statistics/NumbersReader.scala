@@ -7,15 +7,18 @@ import org.apache.spark.sql.types.DataType
 import firesteel.data.{InvalidRow, StoredVector}
 
 /**
- * Reads the numbers of one cell of a column that its `kind` has selected. NaN stands for a missing
- * number.
+ * Reads the numbers in one row of a table's column, after `kind.select` has converted that column.
+ * NaN stands for a missing number.
  */
 private[firesteel] final class NumbersReader(column: String, kind: NumberKind, dataType: DataType)
     extends Serializable {
   private val periods: Array[Double] = kind.periods.toArray
   private val isVector: Boolean = dataType == VectorType
 
-  /** The cell's numbers, or null if the cell is null. A time is followed by its phases. */
+  /**
+   * The cell's numbers, or null if the cell is null. A time is followed by its phases, which are
+   * its offsets within each of its cycles, such as the week and the year.
+   */
   def apply(row: InternalRow, position: Int): Array[Double] =
     if (row.isNullAt(position)) null
     else if (!kind.isList) withPhases(row.getDouble(position))

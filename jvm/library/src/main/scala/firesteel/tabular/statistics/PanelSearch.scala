@@ -10,6 +10,8 @@ import org.apache.spark.sql.functions.{array, coalesce, lit, udf}
  * one before. In a panel it lies in the one before, because that is the same entity a little
  * earlier. Linking each row to that neighbour gives the entities. The sample must hold the whole
  * table.
+ *
+ * A trait is any feature other than the period. Rows are compared by their traits.
  */
 private[firesteel] final class PanelSearch(sample: RowSample, similarity: LabelSimilarity) {
   import PanelSearch._
@@ -61,6 +63,8 @@ private[firesteel] final class PanelSearch(sample: RowSample, similarity: LabelS
         val pairs = probes.map { case (row, at) => row -> nearest(row, rowsOf(at - 1), weights) }
         meanGaps(pairs).zip(usual).map { case (gap, mean) => 1 / (gap + 0.02 * mean + 1e-9) }
       }
+      // By chance, half of the probes are nearer to the period before. This asks for four standard
+      // errors more.
       def isPanel(weights: Array[Double]): Boolean = probes.count { case (row, at) =>
         def least(rows: Array[Int]): Double = distance(row, nearest(row, rows, weights), weights)
         least(rowsOf(at - 1)) < least(rowsOf(at))
@@ -157,7 +161,7 @@ private object PanelSearch {
   private val MinEntities: Int = 20
   private val MaxEntities: Int = 4096
 
-  /** Entities with more rows are taken to return. */
+  /** With more periods, new rows are taken to be of the same entities, so none is held out. */
   private val MaxPeriods: Int = 100
 
   /** The number of rows whose neighbours decide whether the table is a panel. */

@@ -3,7 +3,7 @@ package firesteel.tabular.statistics
 import java.util.Arrays
 
 /**
- * Sampled rows, grouped by equal values.
+ * The rows of a [[RowSample]], grouped by equal values.
  *
  * @param ofRow each row's group. Groups are numbered from 0, in the order of their values.
  */

@@ -58,8 +58,9 @@ private[firesteel] final class Feature(
 }
 
 /**
- * A random sample of a table's distinct rows, held on the driver. Entities, drift and trends are
- * looked for in it.
+ * A random sample of a table's distinct rows, which [[TableSurvey]] draws and the driver holds. It
+ * is searched for entities that have several rows, for drift of the label over time, and for
+ * trends.
  *
  * @param labels the values of each numeric target or, for classes, one array of their digests
  * @param counts how many copies of each row the table has

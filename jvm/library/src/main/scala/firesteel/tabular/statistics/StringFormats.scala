@@ -19,7 +19,10 @@ private[firesteel] final case class StringFormat(
     casts: Seq[String => String],
     areDigits: Boolean = false)
 
-/** Recognises numbers and times among strings, and finds the SQL that reads them. */
+/**
+ * Recognises numbers and times among strings, and finds the SQL that reads them. `NumbersAsText`
+ * puts that SQL into its error message, and nothing here runs it.
+ */
 private[firesteel] object StringFormats {
 
   /**
@@ -48,6 +51,8 @@ private[firesteel] object StringFormats {
     s"(?:$prefix)*+($digits)\\h*($unit)?".r
   }
   private val Plain = """[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"""
+
+  /** These match digits with a decimal point or a decimal comma, and any thousands separators. */
   private val WithPoint =
     """(\d*|\d{1,3}([,'\x{2019}\h]\d{2,3})*[,'\x{2019}\h]\d{3})(\.\d*)?([eE].*)?"""
   private val WithComma = """(\d*|\d{1,3}([.'\x{2019}\h]\d{3})+)(,\d+)?"""

@@ -24,6 +24,8 @@ private[firesteel] final class TableSurvey private (
 
   private val surveys: Array[ColumnSurvey] = (label +: columns).toArray
   private val digestStarts: Array[Int] = surveys.scanLeft(0)(_ + _.digestSize)
+
+  /** The current row, with each cell reduced to doubles as [[ColumnSurvey]] describes. */
   private val digest: Array[Double] = new Array(digestStarts.last)
   private val digests: DistinctSample[Array[Double]] =
     new DistinctSample((SampledValues / digest.length).max(MinSampledRows).min(MaxSampledRows))
@@ -99,12 +101,14 @@ private[firesteel] final class TableSurvey private (
 }
 
 private[firesteel] object TableSurvey {
+  /** The limit on the numbers in one row, each of which needs a histogram. */
   val MaxNumbers: Int = 1 << 14
 
   /** The most buckets in one number's histogram. `AllBuckets` limits all histograms together. */
   private val Capacity: Int = 2048
   private val AllBuckets: Int = 1 << 20
 
+  /** The sample holds about this many doubles, so a wider table has fewer rows in it. */
   private val SampledValues: Int = 1 << 19
   private val MinSampledRows: Int = 256
   private val MaxSampledRows: Int = 1 << 14

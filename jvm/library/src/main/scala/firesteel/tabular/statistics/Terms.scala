@@ -12,6 +12,8 @@ private[firesteel] object Terms {
   /** These scripts put no spaces between words, so each of their characters counts as a word. */
   private val Unspaced: Set[Character.UnicodeScript] =
     Set(HAN, HIRAGANA, KATAKANA, THAI, LAO, KHMER, MYANMAR)
+
+  /** The start of the Thai block. No unspaced script lies below it. */
   private val FirstUnspaced: Int = 0x0e00
 
   /** The distinct terms of `text`, or null if it is null. */

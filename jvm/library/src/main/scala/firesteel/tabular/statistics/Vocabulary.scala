@@ -24,6 +24,8 @@ private[firesteel] final case class CountedTerms(
  * had learned the other columns. Scores from counts need no training. Each training row reads those
  * that were counted without its fold, so the network sees how far they hold on new texts.
  *
+ * A term is a word or a pair of words. An outcome is a class, or a range of a numeric label.
+ *
  * @param foldOf gives a row's fold for a text column, or -1 for a row that must not be counted
  */
 private[firesteel] final class Vocabulary(
@@ -92,7 +94,10 @@ private[firesteel] final class Vocabulary(
     CountedTerms(terms.map(_._1), width, plain.map(_ * unit), outOfFold)
   }
 
-  /** Each count gets one more row, which shrinks the scores of rare terms towards 0. */
+  /**
+   * Scores each term for each outcome, without the counts of the fold `leftOut`. Each count gets
+   * one more row, which shrinks the scores of rare terms towards 0.
+   */
   private def scored(terms: Seq[Array[Long]], all: Array[Long], leftOut: Int): Array[Float] = {
     def total(cells: Array[Long], outcome: Int): Double = {
       var sum = 0.0
@@ -114,7 +119,7 @@ private[firesteel] object Vocabulary {
 
   private val MaxOutcomes: Int = 32
 
-  /** The scores of all terms of a column together. The least frequent terms are left out. */
+  /** The limit on the scores of all terms of a column. The least frequent terms are left out. */
   private val MaxScores: Int = 1 << 19
 
   /** A term that is added to every text, so that the outcomes themselves are counted too. */
