@@ -11,6 +11,7 @@ _SCALA_OF_SPARK = {"3.5": "2.12", "4": "2.13"}
 
 
 def _spark_line(version: str) -> str:
+    """The key of `_SCALA_OF_SPARK` for this version of Spark. It refuses an unsupported one."""
     for line in _SCALA_OF_SPARK:
         if version.startswith(f"{line}.") and not version.startswith("4.0.0"):
             return line

@@ -1,4 +1,7 @@
-"""A builder of ONNX graphs, and the values that layer converters pass to each other."""
+"""A builder of ONNX graphs, and the values that layer converters pass to each other.
+
+A `Step` is one layer to convert. The steps of a sequence, by contrast, are its positions.
+"""
 
 from dataclasses import dataclass
 from typing import Any

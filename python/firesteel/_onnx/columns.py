@@ -1,6 +1,11 @@
 """Writes a table's encoding as ONNX operators, from its raw columns to the network's inputs.
 
 It mirrors Scala's ``firesteel.tabular.encoding``, and reads the JSON that ``LayoutJson`` writes.
+
+A number gives a *place*, which is its rank among the training rows, and *plain* values, which the
+network reads as they are. A *part* is one number of a column, and its *knots* are quantiles. A
+category gives a *slot*, which is its index, or 0 if it is rare or new. The *trend* input holds what
+a regressor's linear part reads.
 """
 
 from typing import Any
@@ -15,7 +20,9 @@ from firesteel.nn._module import Json
 NULL = "\N{SYMBOL FOR NULL}"
 PADDING = "\N{SYMBOL FOR END OF TRANSMISSION}"
 
+# Numbers are clamped to this, as in Scala's NumbersReader, so that their squares are finite.
 _LARGEST = 1e150
+# This stands for a missing value where a category is looked up by its number.
 _NO_CODE = -(2**62)
 _LISTS = ("numbers", "strings", "codes", "text")
 
@@ -85,7 +92,7 @@ def _bounded(graph: Builder, value: str, least: float = -_LARGEST, most: float =
 
 
 def _scales(parts: list[Json], key: str, default: float) -> list[float]:
-    """A constant number has no scale, and gets the default."""
+    """One field of each part's scale. A constant number has no scale, and gets the default."""
     return [part["scale"][key] if part.get("scale") else default for part in parts]
 
 
@@ -163,7 +170,7 @@ def _slots_of_numbers(graph: Builder, column: Json) -> str:
 
 
 def _looked_up(graph: Builder, values: str, key_type: str, slots: dict[Any, int]) -> str:
-    """A value that is not among the keys gets slot 0."""
+    """Maps values to their slots. A value that is not among the keys gets slot 0."""
     return graph.add(
         "LabelEncoder",
         values,
@@ -189,7 +196,7 @@ def _slots(graph: Builder, column: Json) -> str:
 
 
 def _padded(graph: Builder, slots: str) -> str:
-    """With one more padding slot in each row, so that no reduction has an axis of length 0."""
+    """Adds one padding slot to each row, so that no reduction has an axis of length 0."""
     return graph.add("Pad", slots, graph.integers([0, 0, 0, 1]), graph.integers(-1))
 
 

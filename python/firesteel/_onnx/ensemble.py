@@ -1,6 +1,10 @@
 """Writes a table's ``Ensemble`` layer as ONNX operators.
 
 All members are computed at once, so hidden values have the shape ``[members, rows, width]``.
+
+A member is one of the small perceptrons whose outputs the layer averages. The layer's input holds
+*places*, which are numbers' ranks from 0 to 1, then *plain* values, then the categories'
+embeddings. A place is embedded by piecewise linear curves at several resolutions, its *levels*.
 """
 
 from typing import Any

@@ -1,4 +1,8 @@
-"""Converts each built-in layer to ONNX operators. `CONVERTERS` is keyed by the layer's type."""
+"""Converts each built-in layer to ONNX operators. `CONVERTERS` is keyed by the layer's type.
+
+A converter adds the nodes for one layer, which a `Step` describes, and returns its output's name.
+The layers that mix the positions of a sequence are in `sequences.py`.
+"""
 
 import functools
 import math
@@ -14,6 +18,7 @@ Converter = Callable[[Builder, Step], str]
 
 
 def _plain(operator: str, **attributes: Any) -> Converter:
+    """A converter for a layer that is a single ONNX operator."""
     return lambda graph, step: graph.add(operator, *step.inputs, **attributes)
 
 
@@ -36,7 +41,10 @@ def _convolution(graph: Builder, step: Step) -> str:
 
 
 def _pool(graph: Builder, step: Step, operator: str, value: str, padded: bool) -> str:
-    """Runtimes disagree on ceil mode, so the last window's overhang is written as padding."""
+    """Adds a pooling node. `padded` says that `value` already has the layer's padding.
+
+    Runtimes disagree on ceil mode, so the last window's overhang is written as padding.
+    """
     kernel, padding = step.options["kernel"], step.options["padding"]
     strides = step.options["stride"] or kernel
     overhangs = [

@@ -1,6 +1,11 @@
 """Writes the last step of a table's regressor as ONNX operators: from scores to the label's unit.
 
 It mirrors Scala's ``NumberGoal``, ``Quantity``, ``Warp`` and ``Trend``.
+
+A *target* is one number of the label, and a *score* is the network's standardised output for it.
+The *warp* is a transform that tames skewed labels. The *trend* is the model's linear part, which
+extrapolates from the numbers in the trend input. A *drift* widens quantiles outside the period of
+training.
 """
 
 from __future__ import annotations
@@ -20,7 +25,10 @@ _MAX_EXPONENT = 300
 
 
 def decoded(graph: Builder, outputs: Value, target: Json) -> dict[str, Value]:
-    """``outputs`` holds each target's score, then each one's quantiles, then the trend input."""
+    """Returns the ``prediction`` and any ``quantiles``, in the label's unit.
+
+    ``outputs`` holds each target's score, then each one's quantiles, then the trend input.
+    """
     count, levels = len(target["quantities"]), target["levels"]
     places = range(count * (1 + len(levels)), outputs.shape[0])
     predictions, quantiles = [], []
@@ -111,6 +119,7 @@ def _sorted(graph: Builder, values: str, count: int) -> str:
 
 
 def _detrended(graph: Builder, scores: str, quantity: Json, warped: bool) -> str:
+    """Undoes the standardisation and any warp, which gives the label without its trend."""
     def scaled(values: str, factor: float, term: float) -> str:
         return graph.add(
             "Add", graph.add("Mul", values, graph.doubles(factor)), graph.doubles(term)
@@ -144,6 +153,7 @@ def _stopped(graph: Builder, trend: _Trend, point: str, fields: Json) -> _Trend:
 def _restored(
     graph: Builder, detrended: str, quantity: Json, trend: _Trend | None, deviations: list[float]
 ) -> str:
+    """Adds the trend back, with `deviations` times its standard error for each output."""
     if trend is None:
         return _within(graph, detrended, quantity, "least", "greatest")
     zero, one = graph.doubles(0), graph.doubles(1)

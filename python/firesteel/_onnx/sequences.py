@@ -1,4 +1,7 @@
-"""Converts the layers that mix a sequence's steps. All other layers treat each step as a row."""
+"""Converts the layers that mix a sequence's steps. All other layers treat each step as a row.
+
+A step is one position of a sequence, while a `Step` describes the layer to convert.
+"""
 
 from collections.abc import Callable
 
@@ -13,6 +16,7 @@ _GATES = {"LSTM": [0, 3, 1, 2], "GRU": [1, 0, 2]}
 
 
 def bounds_of_ids(graph: Builder, ids: str) -> Bounds:
+    """Finds each row's end in ids that are padded with -1."""
     present = graph.add("GreaterOrEqual", ids, graph.integers(0))
     counted = graph.add("Cast", present, to=TensorProto.INT64)
     lengths = graph.add("ReduceSum", counted, graph.integers([1]), keepdims=0)
@@ -20,6 +24,7 @@ def bounds_of_ids(graph: Builder, ids: str) -> Bounds:
 
 
 def bounds_of_numbers(graph: Builder, steps: str, lengths: str) -> Bounds:
+    """Finds each row's end in padded numbers, from the input that has the rows' lengths."""
     longest = graph.add("Gather", graph.add("Shape", steps), graph.integers(1))
     places = graph.add("Range", graph.integers(0), longest, graph.integers(1))
     present = graph.add("Less", graph.reshape(places, [1]), graph.reshape(lengths, [1, 1]))

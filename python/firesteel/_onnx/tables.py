@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 
 def export(model: TabularModel, path: Path) -> None:
+    """Joins the encoding of the columns, the network, and the decoding of its outputs."""
     table, layout = model._layout(), json.loads(layout_of(model))
     graph = Builder(weights_of(model), taken={column["name"] for column in table["columns"]})
     inputs = columns.encoded(graph, table["columns"])
@@ -34,6 +35,7 @@ def export(model: TabularModel, path: Path) -> None:
 
 
 def _probabilities(graph: Builder, outputs: Value, target: Json) -> dict[str, Value]:
+    """Turns a classifier's logits into ``probability``. Two classes share one logit."""
     logits, count = outputs.name, len(target["shares"])
     if "classes" not in target:
         return {"probability": Value(graph.add("Sigmoid", logits), [count])}

@@ -1,4 +1,7 @@
-"""Lets a classic session's JVM download by Python's variables, as they are now."""
+"""Sends Python's environment variables to a classic session's JVM, which downloads models.
+
+A JVM's environment is fixed when it starts, so it would miss a later change to ``HF_TOKEN``.
+"""
 
 import json
 import logging
@@ -11,6 +14,7 @@ _ever_set = set(os.environ)
 
 
 def send() -> None:
+    """Copies this process's environment variables to the JVM's `DriverEnvironment`."""
     _ever_set.update(os.environ)
     variables = json.dumps({name: os.environ.get(name) for name in _ever_set})
     update = _jar.jvm().pretrained.stages.DriverEnvironment.update

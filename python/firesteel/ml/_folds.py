@@ -23,4 +23,5 @@ def _fit_marked(self: CrossValidator, dataset: DataFrame) -> Any:
 
 
 def install() -> None:
+    """Patches PySpark's ``CrossValidator`` for the whole process."""
     CrossValidator._fit = _fit_marked  # type: ignore[method-assign]

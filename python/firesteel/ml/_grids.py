@@ -56,6 +56,7 @@ class _JsonVector(DenseVector, _Json):  # type: ignore[misc]
 
 
 def _savable(param: "Param[Any]", given: Any) -> Any:
+    """Converts one grid value into a form that ``json.dumps`` can write."""
     # Up to Spark 4.0 the JVM reads a saved grid, and its arrays arrive as array.array.
     value = _values.from_json(param, list(given) if isinstance(given, array.array) else given)
     if isinstance(value, Module):

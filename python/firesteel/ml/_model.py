@@ -158,6 +158,8 @@ class NeuralModel(FittedModel, _params.ActivationSetters):
 
 
 class PerceptronModel(NeuralModel, _params.PerceptronParams):
+    """The base of the two perceptron models."""
+
     @property
     def weights(self) -> Vector:
         """All weights in Spark's order: each layer's matrix, input by input, then its biases."""
@@ -166,6 +168,8 @@ class PerceptronModel(NeuralModel, _params.PerceptronParams):
 
 
 class NetworkModel(NeuralModel, _params.NetworkParams, _params.ImageSetters):
+    """The base of the two models whose network is built from `firesteel.nn`."""
+
     # The param whose column holds what predictSteps gives.
     _steps_column: str
 

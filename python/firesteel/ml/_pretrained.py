@@ -23,6 +23,7 @@ P = TypeVar("P", bound="Published")
 
 
 def _prepare_load() -> None:
+    """Frees discarded models, and sends the JVM the variables that configure downloads."""
     # Py4J objects are in reference cycles, so without a collection a discarded DataFrame could keep
     # its model's weights in memory for a long time.
     gc.collect()
@@ -54,6 +55,8 @@ class Published(NetworkTransformer, JavaModel):
 
 
 class Embedder(Published, _params.EmbeddingSetters):
+    """The base of the stages that add a column with a published model's embedding of each row."""
+
     @property
     def numOutputs(self) -> int:
         """The number of values in an embedding."""
@@ -77,6 +80,8 @@ class ImageEmbedder(Embedder, _params.PictureSetters):
 class PublishedClassificationModel(
     TypedLabelModel, Published, _params.TuningParams, _params.ScoreSetters
 ):
+    """The base of the published models that have a head, their own or a fine-tuned one."""
+
     def savePretrained(self, path: AnyPath) -> None:
         """Writes a new folder that ``pretrained`` can load, as can ``transformers`` or ``timm``."""
         self._call_java("savePretrained", toPath(path))

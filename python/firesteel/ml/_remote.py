@@ -52,6 +52,7 @@ class RemoteModel:
 
     def __init__(self, model_ref: _connect.ModelRef) -> None:
         self.model_ref = model_ref
+        # These are the model's uid and params and, after a fit, its progress and history.
         self.facts: Json = _connect.ask({"action": "facts"}, model_ref)
         self._server_values: dict[str, Any] = {}
 

@@ -16,8 +16,10 @@ from pyspark.ml.linalg import DenseVector, Vector, VectorUDT
 from pyspark.sql import Column, DataFrame, Row, SparkSession, functions
 from pyspark.sql.types import StructType
 
+# The name of the column into which ``predict`` scores its one row.
 OUTPUT = "firesteel_predicted"
 
+# The fields of a struct from Spark's image source.
 _IMAGE_FIELDS = {
     "origin": "string",
     "height": "int",

@@ -35,6 +35,7 @@ class Stage(JavaParams, JavaMLWritable, JavaMLReadable[Any]):
 
     # None under Spark Connect.
     _java_obj: Any
+    # The params that were cleared in Python, which the JVM's stage must then clear too.
     _unset: frozenset[str] = frozenset()
 
     def write(self) -> Any:

@@ -63,6 +63,7 @@ class Summary(JavaWrapper):
 class TrainingRecord(Summary):
     """The history of a fit, which every training summary includes."""
 
+    # The name of the validation metric, for the axis of a plot.
     _metric: str
 
     history = _JvmProperty[DataFrame](

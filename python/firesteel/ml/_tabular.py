@@ -30,6 +30,7 @@ _folds.install()
 class TabularModel(FittedModel, JavaModel, _params.TableParams):
     """The base of the models that score raw tables."""
 
+    # The error by which importances are measured, for the axis of a plot.
     _error_name: str
 
     def featureImportances(self, dataset: DataFrame, maxRows: int = 10000) -> DataFrame:
@@ -67,6 +68,7 @@ class TabularModel(FittedModel, JavaModel, _params.TableParams):
         tables.export(self, Path(toPath(path)))
 
     def _layout(self) -> Json:
+        """The model's column encodings, label and sizes, as Scala's ``LayoutJson`` writes them."""
         layout: Json = json.loads(self._call_java("layoutJson"))
         return layout
 

@@ -15,6 +15,7 @@ from firesteel.nn import JvmLoss, Module, _json
 T = TypeVar("T")
 AnyPath = Union[str, "os.PathLike[str]"]
 
+# JSON has no infinity or NaN, so Spark saves them as these strings.
 _NOT_FINITE = {"inf": "Inf", "-inf": "-Inf", "nan": "NaN"}
 
 
@@ -62,6 +63,7 @@ def toShapes(value: Any) -> Mapping[str, list[int]]:
 
 
 def to_json(value: Any) -> Any:
+    """Converts a param's value to the JSON that Spark saves, where a sparse vector has type 0."""
     if isinstance(value, Module):
         return value._json()
     if isinstance(value, SparseVector):

@@ -1,4 +1,7 @@
-"""The layers. Each has the name and options of a Scala class, which checks their values."""
+"""The layers. Each has the name and options of a Scala class, which checks their values.
+
+A *step* is one position of a sequence, such as a token.
+"""
 
 from __future__ import annotations
 

@@ -44,7 +44,7 @@ private[firesteel] final class LinearProbe(
   private lazy val moments: Moments = {
     val size = width
     val parts = cached.mapPartitions { groups =>
-// These are the sum of each value, then the sum of all squares, and then the count of rows.
+      // These are the sum of each value, then the sum of all squares, and then the count of rows.
       val sums = new Array[Double](size + 2)
       for (group <- groups; Right(example) <- KryoSafe.open(group) if !example.heldOut) {
         val values = example.inputs.head.toArray

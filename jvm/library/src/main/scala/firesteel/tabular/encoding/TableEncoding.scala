@@ -20,6 +20,9 @@ import firesteel.task.KryoSafeBroadcast
  *   - `ids0`, `ids1` and so on each have the slots of one column that has an embedding.
  *   - `trend` has the numbers and the slots that a regressor's [[Trend]] reads.
  *
+ * A place is a number's rank, a plain value is read as it is, and a slot is a category's index. See
+ * [[ColumnEncoding]].
+ *
  * A column may have several encodings. One that told nothing in training has none.
  */
 private[firesteel] final case class TableEncoding(columns: IndexedSeq[ColumnEncoding]) {
