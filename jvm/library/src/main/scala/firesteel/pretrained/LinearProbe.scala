@@ -44,7 +44,7 @@ private[firesteel] final class LinearProbe(
   private lazy val moments: Moments = {
     val size = width
     val parts = cached.mapPartitions { groups =>
-// These are the sum of each value, then the sum of all squares, and then the count of rows.
+      // These are the sum of each value, then the sum of all squares, and then the count of rows.
       val sums = new Array[Double](size + 2)
       for (group <- groups; Right(example) <- KryoSafe.open(group) if !example.heldOut) {
         val values = example.inputs.head.toArray
@@ -74,9 +74,13 @@ private[firesteel] final class LinearProbe(
   def module(outputs: Int): Module = Linear(outputs)
   def shapes: Map[String, Shape] = Map(Names.Unnamed -> Shape(width))
 
+  /** The default L2 penalty of the regression. */
   def regParam: Double = width / (InverseL2 * moments.rows)
 
-  /** The training rows, with the regression's features as their inputs. */
+  /**
+   * The training rows, with the regression's features as their inputs. Those are the standardised
+   * embeddings, after any activation that the head has.
+   */
   def rows: CachedRows.Rows = {
     // The closure must not capture this object.
     val (stats, activation) = (moments, linearisation)

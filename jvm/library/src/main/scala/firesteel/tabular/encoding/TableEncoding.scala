@@ -20,6 +20,9 @@ import firesteel.task.KryoSafeBroadcast
  *   - `ids0`, `ids1` and so on each have the slots of one column that has an embedding.
  *   - `trend` has the numbers and the slots that a regressor's [[Trend]] reads.
  *
+ * A place is a number's rank, a plain value is read as it is, and a slot is a category's index. See
+ * [[ColumnEncoding]].
+ *
  * A column may have several encodings. One that told nothing in training has none.
  */
 private[firesteel] final case class TableEncoding(columns: IndexedSeq[ColumnEncoding]) {
@@ -29,11 +32,13 @@ private[firesteel] final case class TableEncoding(columns: IndexedSeq[ColumnEnco
   val plain: Int = columns.map(_.plain).sum
   val trended: Int = columns.map(_.trended).sum
 
+  /** The columns of categories that have an embedding table. */
   val tabled: IndexedSeq[CategoryEncoding] =
     columns.collect {
       case column: CategoryEncoding if column.hasTable => column
     }
 
+  /** The column, such as a customer's id, whose known and new values go to separate ensembles. */
   val entity: Option[CategoryEncoding] =
     tabled.find(_.isEntity)
 
