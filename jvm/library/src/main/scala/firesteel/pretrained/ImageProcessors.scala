@@ -14,7 +14,7 @@ private[firesteel] object ImageProcessors {
   val FileName: String = "preprocessor_config.json"
 
   /** The default mean and standard deviation of each colour, for every processor but BiT's. */
-  val BFloat16Array: Seq[Double] = Seq.fill(3)(0.5)
+  val DefaultMoments: Seq[Double] = Seq.fill(3)(0.5)
 
   /** The values of `resample`, which are Pillow's numbers for its filters. */
   private val Bilinear: Int = 2
@@ -90,7 +90,7 @@ private[firesteel] object ImageProcessors {
       if (config.flag("do_rescale", true)) 1 / config.number("rescale_factor", 1 / 255.0) else 1.0
     def moments(name: String, ofBit: Seq[Double], neutral: Double): Seq[Double] =
       if (!config.flag("do_normalize", true)) Seq.fill(3)(neutral * pixelScale)
-      else config.colours(name, if (kind == "Bit") ofBit else BFloat16Array).map(_ * pixelScale)
+      else config.colours(name, if (kind == "Bit") ofBit else DefaultMoments).map(_ * pixelScale)
     ImageProcessor(
       if (crops) sides(config, "crop_size", 224) else size,
       if (shrinks) Size2d.square((size.height / config.number("crop_pct", 0.875)).toInt) else size,

@@ -64,7 +64,7 @@ private[firesteel] object ProcessorFile {
       resolved.putObject("size").put("shortest_edge", first.resizedSize.height)
     else putSides(resolved, "size", first.resizedSize.height, first.resizedSize.width)
     for (key <- Seq("image_mean", "image_std") if !config.has(key))
-      resolved.putPOJO(key, ImageProcessors.BFloat16Array.toArray)
+      resolved.putPOJO(key, ImageProcessors.DefaultMoments.toArray)
   }
 
   private def putSides(resolved: ObjectNode, key: String, height: Int, width: Int): Unit =

@@ -27,18 +27,25 @@ private[encoding] final class ShortSeason(
     (0 to 3).map(power => places.map(place => math.pow(place - 0.5, power.toDouble)))
   private val cells = periods(48) +: categories.map(_.splitBy(periods(12)))
 
+  private lazy val line = leastSquares(powers.take(2), targets)
+
   /** Whether a line explains the targets, so that there is no season. */
-  def isAbsent: Boolean = {
-    val line = leastSquares(powers.take(2), targets)
-    explains(line) && !hasPeak(line.residuals, cells.head)
-  }
+  def isAbsent: Boolean = explains(line) && !hasPeak(line.residuals, cells.head)
 
   /** The trend beside a season of this `period`, or None if the two do not explain the targets. */
   def trend(period: Double): Option[Slopes] = {
     // Within one cycle, a line and a few waves can also mimic growth that merely bends.
     val cubic = leastSquares(powers, targets)
-    Iterator(1, 2, 4)
-      .map(count => leastSquares(powers.take(2) ++ Harmonic.waves(places, period, count), targets))
+    def withWaves(count: Int): Fit =
+      leastSquares(powers.take(2) ++ Harmonic.waves(places, period, count), targets)
+    // A sharp peak needs a wave for every two periods of the cycle. That many could mimic any curve,
+    // so they are tried only if half of the cycle has repeated.
+    val mayBeSharp = period <= 1 / 1.5 && hasPeak(line.residuals, cells.head)
+    def sharp: Fit = withWaves(((cells.head.count - 1) * period / 2 + 0.1).toInt.max(1).min(6))
+    val fits =
+      if (mayBeSharp) Iterator(sharp).filterNot(fit => hasPeak(fit.residuals, cells.head))
+      else Iterator(1, 2, 4).map(withWaves)
+    fits
       .find(explains)
       .filter(fit => cubic.squares > fit.squares * (1 + 25.0 / targets.length))
       .map { fit =>

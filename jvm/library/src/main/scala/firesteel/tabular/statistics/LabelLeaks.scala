@@ -73,7 +73,9 @@ private[firesteel] object LabelLeaks {
     }
     // A total that only ever grows is such a function of its time, and of every other such total.
     val isSeries = sources.exists { feature =>
-      feature.isTime || (feature.isSerialNumber(sample.share) && values.count == sample.size)
+      val hasOneRowEach = feature.groups.count == sample.size
+      feature.isTime ||
+      (hasOneRowEach && (feature.isSerialNumber(sample.share) || isEvenlySpaced(feature.values)))
     }
     // A straight line beside columns that say nothing of the label leaves nothing else to learn.
     def isOnlyRule: Boolean = sources.forall(source =>
@@ -90,6 +92,14 @@ private[firesteel] object LabelLeaks {
         s"${Messages.listed(sources.map(_.name).distinct)}, so it seems to be computed from " +
         "that, which would give the answer away. Drop that column or, if it is known before the " +
         "label is, name the columns to learn from in inputCols.")
+  }
+
+  /** Whether the values lie on a grid, as years or the months of a decimal year do. */
+  private def isEvenlySpaced(values: Array[Double]): Boolean = {
+    val sorted = values.clone()
+    java.util.Arrays.sort(sorted)
+    val gap = (sorted.last - sorted.head) / (sorted.length - 1)
+    (1 until sorted.length).forall(at => (sorted(at) - sorted(at - 1) - gap).abs <= gap / 5)
   }
 
   /** Whether Spark's metadata says that a `Binarizer` or a `Bucketizer` has made the label. */

@@ -66,7 +66,9 @@ private[firesteel] final class Vocabulary(
       (outcome: Column) => foldOf(text).cast("long") * (width + 1) + outcome)
     val counted = table
       .filter(foldOf(text) >= 0)
-      .select(explode(array_append(text.selected, EveryRow)).as("term"), cells.as("cells"))
+      // The table's own columns are dropped first, because one of them may be called "term".
+      .select(array_append(text.selected, EveryRow).as("terms"), cells.as("cells"))
+      .select(explode(col("terms")).as("term"), col("cells"))
       .filter(octet_length(col("term")) <= FrequentCategories.MaxBytes)
       .select(col("term"), explode(col("cells")).as("cell"))
       .groupBy("term", "cell")

@@ -89,6 +89,18 @@ class TabularLabelsSuite extends SparkSuite {
     assert(model.evaluate(all.filter("day = '2023-12-01'")).rootMeanSquaredError < 15)
   }
 
+  for ((period, cycle) <- Seq("date_add(%s, %s)" -> 7, "add_months(%s, 3 * %s)" -> 4)) {
+    test(s"two cycles of $cycle periods that end on their peak are repeated, not continued") {
+      val all = table(30 * 3 * cycle)(
+        "id",
+        period.format("date'2022-01-01'", "int(id / 30)") + " as day",
+        s"100 + if(int(id / 30) % $cycle = $cycle - 1, 50, 0) + ${normal(1)} as label")
+      val model = regressor.setMaxIter(25).fit(all.filter(s"id < ${60 * cycle}").drop("id"))
+      // Staying at the peak would miss by over 40.
+      assert(model.evaluate(all.filter(s"id >= ${60 * cycle}")).rootMeanSquaredError < 10)
+    }
+  }
+
   test("a trend goes on where the date is a number of digits, or is in parts") {
     assert(forecastError(730, "id / 2", "int(date_format(day, 'yyyyMMdd')) as day") < 3)
     for (days <- Seq(640, 730)) assert(forecastError(
