@@ -33,6 +33,7 @@ enum Output {
     Contrast,
 }
 
+/// The machine as a layer. Its options choose which [`Output`] it computes.
 pub struct Boltzmann<T: Real> {
     units: Units,
     output_kind: Output,
@@ -48,6 +49,7 @@ pub struct Boltzmann<T: Real> {
     visible: Buffer<T>,
 }
 
+/// The numbers of units, whether the visible ones are Gaussian, and the length of a Gibbs chain.
 #[derive(Clone, Copy)]
 struct Units {
     visible: usize,
@@ -272,6 +274,7 @@ impl<T: Real> Layer<T> for Boltzmann<T> {
             return Ok(());
         }
         let Workspace { cpu, scratch, .. } = workspace;
+        // The output gradient holds each row's weight in the loss. See `Output::Contrast`.
         let (units, weights) = (self.units, &*pass.output_gradient);
         let chains = if self.chains > 0 { self.chains } else { pass.rows };
         // Persistent chains belong to no row, so they share the rows' weight evenly.

@@ -12,7 +12,7 @@ use crate::simd::{Real, lines, with_simd};
 
 pub struct Concat {
     pixels: usize,
-    /// Each input's channels.
+    /// The number of channels of each input. `channels` is their sum.
     widths: Vec<usize>,
     channels: usize,
 }

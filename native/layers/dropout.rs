@@ -1,5 +1,5 @@
-//! Dropout. In training it zeroes each element with probability `p`, and scales the rest by `1 / (1
-//! - p)`.
+//! Dropout. In training it zeroes each element with probability `p`, and scales the rest by
+//! `1 / (1 - p)`.
 //!
 //! Whether an element is dropped is a hash of the pass's seed and its position. So the backward
 //! pass needs no stored mask, and the thread count does not change the result.
@@ -13,6 +13,7 @@ use crate::simd::{Real, with_simd};
 pub struct Dropout {
     size: usize,
     p: f64,
+    /// The seed of the last forward pass, from which the backward pass draws the same mask.
     seed: u64,
 }
 

@@ -1,5 +1,5 @@
-//! Flattens each row. The kernel only copies: it asks for row-major input, so the planner's layout
-//! conversion has already put an image in PyTorch's order.
+//! Flattens each row. The kernel only copies: it asks for row-major input, so the JVM's planner has
+//! already had a channels-last image converted to PyTorch's order of channel, height and width.
 
 use super::{Backward, Declaration, Forward, Layer, Needs, Options, Sizes, Workspace};
 use crate::cpu::copy_into;

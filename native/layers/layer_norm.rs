@@ -1,5 +1,5 @@
-//! `y = (x - mean) / √(variance + eps) · weight + bias` over each row, where `x` is the sum of the
-//! inputs.
+//! Layer normalisation: `y = (x - mean) / √(variance + eps) · weight + bias` over each row. `x` is
+//! the sum of the inputs, so that a residual connection before the layer can be fused into it.
 
 use super::support::column_sums::{Columns, PartSums};
 use super::{
@@ -11,9 +11,11 @@ use crate::error::{Result, require};
 use crate::simd::{Element, Real, Simd, lines, with_simd};
 
 const MAX_INPUTS: usize = 1 << 10;
-/// Rows that are read in order, so that prefetching works.
+/// The forward pass goes through the batch backwards, in runs of this many rows. Within a run it
+/// goes forwards, so that prefetching works.
 const RUN_ROWS: usize = 64;
 
+/// Its weights are `weight` and then `bias`, each of `width` values.
 pub struct LayerNorm {
     inputs: usize,
     width: usize,
@@ -68,7 +70,8 @@ impl LayerNorm {
         let parts = pass.output.chunks_mut(share).enumerate();
         cpu.try_for_each_with(scratch, parts, |scratch, (part, y)| {
             let centred = scratch.values.reserve(width)?;
-            // The last layer has left its end in the cache, and the next wants its start.
+            // The runs go in reverse, because the previous layer has left the end of the batch in
+            // the cache, and the next will begin at its start.
             let runs = y.chunks_mut(RUN_ROWS * width).enumerate().rev();
             let rows = runs.flat_map(|(at, y)| (at * RUN_ROWS..).zip(y.chunks_mut(width)));
             with_simd!(cpu.isa, T, |s| for (row, y) in rows {

@@ -1,4 +1,6 @@
-//! `y = activation(x Wᵀ + b)`, with `W` stored as outputs by inputs.
+//! The `native` engine's linear layer: `y = activation(x Wᵀ + b)`, with `W` stored as outputs by
+//! inputs. To *pack* a matrix is to copy it into the order in which [`crate::gemm`] reads a right
+//! operand.
 
 use super::residual::{residual, start};
 use super::support::epilogue::{finish, revert_and_add};
@@ -41,15 +43,19 @@ impl Shape {
     }
 }
 
+/// A linear layer on dense or sparse rows. Its weights are `W`, and then `b` if it has a bias. A
+/// second input, if it is given one, is added before the activation.
 pub struct Linear<T: Real> {
     shape: Shape,
+    /// `Wᵀ` packed for the forward pass, and `W` packed for the input gradient.
     forward_weights: PerVersion<Packed<T>>,
     backward_weights: PerVersion<Packed<T>>,
     /// Whether its forward passes on floats multiply in int8.
     int8: bool,
     /// The version of the weights in the last training pass.
     last_version: Option<u64>,
-    /// The largest training batch so far. A short batch takes the same path, whose buffers exist.
+    /// The rows of the largest training batch so far. It decides between the two forward passes, so
+    /// that a short last batch reuses the buffers of the others.
     most_rows: usize,
 }
 
@@ -68,8 +74,8 @@ impl<T: Real> Linear<T> {
         })
     }
 
-    /// `yᵀ = W xᵀ`, which packs the rows and leaves the weights where they are. The sums have the same
-    /// bits. A thread reads only the weights that it updates, so they stay in its cache.
+    /// Computes `yᵀ = W xᵀ`, which packs the batch instead of the weights. The results have the
+    /// same bits. A thread reads only the weights that it updates, so they stay in its cache.
     fn forward_transposed(&self, workspace: &mut Workspace<T>, pass: Forward<T>) -> Result<()> {
         let Workspace { cpu, shared, packs, .. } = workspace;
         let (Shape { inputs, outputs, activation, .. }, rows) = (self.shape, pass.rows);
@@ -102,7 +108,8 @@ impl<T: Real> Linear<T> {
         Ok(())
     }
 
-    /// The weights as a right operand. A layer's inputs always have the same format.
+    /// The weights, packed as a right operand. One cached form is enough, because a layer's inputs
+    /// always have the same format.
     fn packed<'a>(
         cached: &'a mut PerVersion<Packed<T>>,
         (cpu, shape): (&Cpu, Shape),
@@ -148,7 +155,8 @@ impl<T: Real> Linear<T> {
         })
     }
 
-    /// Whether the weights seem to change with every pass, and outnumber its rows' values.
+    /// Whether packing the batch is cheaper than packing the weights: they have changed since the
+    /// last training pass, and outnumber the batch's inputs and outputs.
     fn prefers_transposed(&mut self, pass: &Forward<T>) -> bool {
         let Shape { inputs, outputs, .. } = self.shape;
         let version = pass.training.then_some(pass.weights.version);
@@ -168,7 +176,7 @@ impl<T: Real> Declaration for Linear<T> {
             takes: Takes::DenseOrSparse,
             rereads_inputs: true,
             absorbs_curves: true,
-            // Each row of bfloat16 values must start on a word.
+            // Each row of bfloat16 values must start on a 32-bit word.
             offers_bfloat16: options.find("inputs").is_some_and(|inputs| inputs % 2.0 == 0.0),
             offers_int8: size_of::<T>() == 4,
             ..Needs::activated(options)

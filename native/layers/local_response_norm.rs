@@ -9,7 +9,7 @@ use crate::simd::{MAX_LANES, Real, Simd, math, with_simd};
 pub struct LocalResponseNorm {
     channels: usize,
     pixels: usize,
-    /// The channels that the window covers before its own, and after it.
+    /// How many channels the window covers before its own, and after it.
     reach: [usize; 2],
     /// `alpha / size`.
     scale: f64,

@@ -1,5 +1,8 @@
-//! Layers. Each is made for one row shape and then serves batches of any size. Images are
-//! channels-last: rows, then height, then width, then channels.
+//! The layers of the `native` engine, and the [`Layer`] trait through which the JNI bridge runs the
+//! layers of every engine.
+//!
+//! A *row* is one example of a batch. A layer is made for one row shape and then serves batches of
+//! any size. Images are channels-last: their axes are row, height, width and channel.
 
 mod activation;
 pub(crate) mod batch_norm;
@@ -39,12 +42,13 @@ use crate::memory::BFloat16;
 use crate::simd::Real;
 use crate::table::TableShape;
 
-/// The caller holds every pass to the layer's [`Sizes`] and [`Needs`], and never passes a batch of
-/// no rows.
+/// One layer's forward and backward passes, computed in `T`. The caller owns the weights, inputs
+/// and output. It checks every pass against the layer's [`Sizes`] and [`Needs`], and never passes a
+/// batch of no rows.
 pub trait Layer<T: Real>: Send {
     fn sizes(&self) -> Sizes;
 
-    /// The table that its passes must be given, if it looks ids up.
+    /// The shape of the embedding table that its passes must be given, if it looks ids up.
     fn table_shape(&self) -> Option<TableShape> {
         None
     }
@@ -58,7 +62,8 @@ pub trait Layer<T: Real>: Send {
         Err(Error::Argument("the layer has no pass for bfloat16 activations; pass floats".into()))
     }
 
-    /// Writes the output of the last training pass again, from the same input, if its [`Needs`] offer that.
+    /// Writes the output of the last training pass again from the same input, so that training need
+    /// not keep it. It is called only if the layer's [`Needs`] offer that.
     fn replay(&mut self, workspace: &mut Workspace<T>, pass: Forward<T>) -> Result<()> {
         self.forward(workspace, pass)
     }
@@ -85,18 +90,19 @@ macro_rules! forward_in_any_element {
 }
 pub(crate) use forward_in_any_element;
 
-/// Element counts: a row's for the inputs and output, the whole layer's for the rest. An input
-/// whose rows vary in length has 0.
+/// A layer's element counts: those of one row for the inputs and output, and those of the whole
+/// layer for the rest. An input whose rows vary in length has 0.
 #[derive(Clone, Debug, Default)]
 pub struct Sizes {
     pub inputs: Vec<usize>,
     pub output: usize,
     pub weights: usize,
+    /// The values that are learned without a gradient, such as batch norm's running moments.
     pub state: usize,
 }
 
 impl Sizes {
-    /// One input, an output of the same size, and nothing to learn.
+    /// The sizes of a layer with one input, an output of the same size, and nothing to learn.
     pub(crate) fn same(size: usize) -> Self {
         Self { inputs: vec![size], output: size, ..Self::default() }
     }

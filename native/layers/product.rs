@@ -1,4 +1,5 @@
-//! `y = x₁ x₂ …`, element by element.
+//! The element-wise product of several inputs, as in a gated unit: `y = x₁ x₂ …`. Matrix products
+//! are in [`crate::gemm`].
 
 use super::{Backward, Declaration, Forward, Input, Layer, Needs, Options, Sizes, Workspace};
 use crate::cpu::{Cpu, ELEMENT_WORK};

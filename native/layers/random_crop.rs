@@ -13,9 +13,11 @@ const MAX_ASPECT_RATIO: f64 = 4.0 / 3.0;
 
 pub struct RandomCrop {
     channels: usize,
+    /// The image's height and width.
     sides: [usize; 2],
     /// The smallest fraction of the image's area that a window covers.
     min_area: f64,
+    /// The seed of the last forward pass, from which the backward pass draws the same windows.
     seed: u64,
 }
 
@@ -38,6 +40,7 @@ impl RandomCrop {
     /// Calls `visit` for each term of the bilinear interpolation, with the index of the output
     /// element, the index of the input element, and its weight.
     fn for_each_tap<T: Real>(&self, image: usize, mut visit: impl FnMut(usize, usize, T)) {
+        // Each image has eight positions in the random sequence, of which it uses five.
         let draw =
             |at: u32| f64::from(hash(self.seed, 8 * image as u32 + at)) / f64::from(u32::MAX);
         let area = self.min_area + (1.0 - self.min_area) * draw(0);

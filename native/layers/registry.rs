@@ -32,7 +32,8 @@ use crate::simd::Real;
 
 type Create<T> = fn(&Options) -> Result<Box<dyn Layer<T>>>;
 
-/// One kind of layer: what it declares to the planner, and how to create it.
+/// One kind of layer: its [`Declaration`] to the JVM's planner, which chooses the kernels and
+/// buffers of a network, and how to create it.
 pub struct Kind<T: Real> {
     pub name: &'static str,
     pub accepts: fn(&Options) -> bool,

@@ -9,7 +9,9 @@ use crate::gemm::Start;
 use crate::memory::BFloat16;
 use crate::simd::Real;
 
-/// `P` declares the needs of the product.
+/// Wraps the linear layer or convolution, here called the *product*, and declares a second input
+/// for it. The product adds that input itself, through [`residual`] and [`start`]. `P` is the type
+/// that declares the product's needs.
 pub struct ResidualProduct<T: Real, P>(Box<dyn Layer<T>>, PhantomData<P>);
 
 impl<T: Real, P: Declaration> ResidualProduct<T, P> {
@@ -26,7 +28,7 @@ impl<T: Real, P: Declaration> Declaration for ResidualProduct<T, P> {
         Needs { absorbs_curves, offers_bfloat16, offers_int8, ..fused }
     }
 
-    /// Linear layers, and convolutions that are such a layer for each pixel.
+    /// Only linear layers and ungrouped 1x1 convolutions can be fused.
     fn accepts(options: &Options) -> bool {
         let is_one = |name: &str| options.find(name).is_none_or(|value| value == 1.0);
         ["kernelHeight", "kernelWidth", "groups"].into_iter().all(is_one)
@@ -62,7 +64,8 @@ pub fn residual<'a, T: Real, V: Copy>(inputs: &[Input<'a, T, V>]) -> Result<Opti
     inputs.get(1).map(|input| input.dense()).transpose()
 }
 
-/// What a layer's product is added to. The bias is empty if there is none.
+/// The values from which a layer's GEMM starts its sums: the bias, which is empty if there is none,
+/// and the residual.
 pub fn start<'a, T, V>(bias: &'a [T], residual: Option<&'a [V]>) -> Start<'a, T, V> {
     let bias = Some(bias).filter(|values| !values.is_empty());
     match residual {

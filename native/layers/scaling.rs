@@ -7,7 +7,7 @@ use crate::cpu::FlushDenormals;
 use crate::error::Result;
 use crate::simd::{Element, Real, lines, with_simd};
 
-/// `y = x · weight`, element by element.
+/// Multiplies each element of a row by a learned factor: `y = x · weight`.
 pub struct Scale {
     width: usize,
     frozen: bool,
@@ -71,6 +71,7 @@ impl<T: Real> Layer<T> for Scale {
     }
 }
 
+/// Scales each row to a Euclidean length of one, as PyTorch's `normalize` does:
 /// `y = x / max(‖x‖, 1e-12)`.
 pub struct UnitLength {
     width: usize,

@@ -13,6 +13,7 @@ use crate::simd::{Real, Simd, lines, matvec, with_simd};
 pub struct SqueezeExcite {
     channels: usize,
     pixels: usize,
+    /// The number of hidden units between the two linear layers.
     reduced: usize,
     frozen: bool,
 }

@@ -1,4 +1,5 @@
-//! `y = activation(x₁ + x₂ + …)`.
+//! The element-wise sum of several inputs, as in a residual connection, with an optional
+//! activation: `y = activation(x₁ + x₂ + …)`.
 
 use super::{
     Backward, Declaration, Forward, Input, Layer, Needs, Options, PerInput, Sizes, Workspace,
@@ -9,7 +10,8 @@ use crate::error::{Result, require};
 use crate::simd::{Activation, Element, Real, specialise, with_simd};
 
 const MAX_INPUTS: usize = 1 << 16;
-/// So few elements that all their gradients stream side by side.
+/// The backward pass writes this many elements to every input's gradient before it goes on, so that
+/// what it reads stays in the cache.
 const STRETCH: usize = 256;
 
 pub struct Sum {

@@ -1,5 +1,5 @@
-//! Activations whose derivative is computed from their input, such as GELU and SiLU. Training needs
-//! that input kept, so it never fuses them into the layer before.
+//! Activations whose derivative is computed from their input, such as GELU and SiLU, here called
+//! *curves*. Training needs that input kept, so it never fuses them into the layer before.
 
 use std::f64::consts::TAU;
 use std::marker::PhantomData;

@@ -18,15 +18,18 @@ pub struct Folded<T: Real, P> {
     folding: Folding,
     folded: PerVersion<Buffer<T>>,
     source: Source,
+    /// The version of the folded weights, which rises whenever `source` changes.
     version: u64,
     /// The type that declares the needs of `product`.
     declarer: PhantomData<P>,
 }
 
+/// The sizes and options that folding needs.
 struct Folding {
     outputs: usize,
-    /// The number of that layer's weights, without its biases.
+    /// The number of weights of the convolution or linear layer, without its biases.
     count: usize,
+    /// Whether that layer has biases before folding.
     bias: bool,
     eps: f64,
 }

@@ -27,6 +27,8 @@ use crate::simd::{Activation, MAX_LANES, Real, with_simd};
 /// The fewest elements in a line.
 const SHORTEST_LINE: usize = 256;
 
+/// Its weights are `weight` and then `bias`, and its state is the running [`Moments`]: each
+/// channel's mean and variance.
 pub struct BatchNorm<T: Real> {
     channels: usize,
     pixels: usize,
@@ -240,6 +242,7 @@ impl<T: Real> BatchNorm<T> {
         }
     }
 
+    /// Overwrites the input `x` with its gradient.
     fn replace_by_gradient(&self, cpu: &Cpu, dy: &[T], x: &mut [T]) {
         let (affine, moments_gradient) = (self.affine(), self.moments_gradient());
         let share = self.share(cpu, dy.len());

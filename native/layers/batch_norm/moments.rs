@@ -7,6 +7,7 @@ use crate::layers::Options;
 use crate::memory::Buffer;
 use crate::simd::Real;
 
+/// The moments of the current pass, and the rule that updates the running ones.
 pub struct Moments {
     /// The means, then the variances, of the latest forward pass.
     pub values: Buffer<f64>,

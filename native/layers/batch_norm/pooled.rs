@@ -17,6 +17,7 @@ use crate::simd::{Isa, MAX_LANES, Real, reuse_for_indices, with_simd};
 /// again.
 const MAX_SAVED: usize = 1 << 20;
 
+/// The fused layer. It has the batch norm's weights and state.
 pub struct Pooled<T: Real> {
     norm: BatchNorm<T>,
     window: Window,
@@ -25,6 +26,7 @@ pub struct Pooled<T: Real> {
     saved: SavedArgmax<T>,
 }
 
+/// The input that each window selected, and its position, kept for the backward pass.
 #[derive(Default)]
 struct SavedArgmax<T: Real> {
     values: Buffer<T>,

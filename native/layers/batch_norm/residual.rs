@@ -10,6 +10,7 @@ use crate::layers::{
 };
 use crate::simd::{Activation, Real, specialise, with_simd};
 
+/// Its inputs are `x` and the shortcut. The activation follows the sum, so `norm` has none.
 pub struct Residual<T: Real> {
     norm: BatchNorm<T>,
     activation: Activation,

@@ -1,8 +1,9 @@
 //! Batch norm's vector loops: the normalisation, its gradient, and the per-channel sums over a
 //! batch.
 //!
-//! Sums are accumulated in the layer's precision over a few lines at a time, and those partial sums
-//! are added in double.
+//! The batch is read as a matrix whose rows, called *lines*, are a whole number of pixels, so each
+//! column belongs to one channel. Sums are accumulated in the layer's precision over a few lines at
+//! a time, and those partial sums are added in double.
 
 use crate::cpu::read_ahead;
 use crate::layers::support::column_sums::PartSums;

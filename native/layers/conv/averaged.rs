@@ -13,7 +13,7 @@ use crate::layers::{
 };
 use crate::simd::{Activation, Real};
 
-/// The names of the pooling's options start with `pool.`.
+/// The fused layer. It takes the convolution's options, and the pooling's with the prefix `pool.`.
 pub struct AveragedConv<T: Real> {
     /// The convolution without its bias and activation, which are applied after the pooling.
     conv: Conv<T>,

@@ -1,5 +1,5 @@
-//! Depthwise convolution, in which each channel has a filter of its own. A vector's lanes are
-//! neighbouring channels.
+//! Depthwise convolution, in which each channel has a filter of its own. A SIMD vector's lanes are
+//! neighbouring channels. A *tap* is one position of the filter.
 
 use super::geometry::Geometry;
 use crate::error::{Result, element_count};
@@ -8,7 +8,7 @@ use crate::layers::{Backward, Forward, Layer, PerVersion, Sizes, Workspace};
 use crate::memory::Buffer;
 use crate::simd::{Real, Simd, with_simd};
 
-/// Output pixels whose sums are in registers together.
+/// The number of output pixels whose sums are in registers together.
 const PIXELS: usize = 7;
 
 pub struct Depthwise<T: Real> {

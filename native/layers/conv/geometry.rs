@@ -1,5 +1,7 @@
 //! A convolution's sizes and index tables, and how its batch is divided. The `native` and `mkl`
 //! engines share them.
+//!
+//! A *patch* is the inputs that one output pixel reads, and a *tap* is one element of a patch.
 
 use std::ops::Range;
 
@@ -16,8 +18,10 @@ const PART_PIXELS: usize = 1 << 12;
 /// The most elements in all partial weight gradients together, if there are more than two.
 const PARTS_ELEMENTS: usize = 1 << 19;
 
+/// A convolution's options, with the index tables that follow from them.
 pub struct Geometry {
     pub patches: Patches,
+    /// The number of output channels.
     pub outputs: usize,
     pub groups: usize,
     pub dilation: [usize; 2],
@@ -86,6 +90,7 @@ impl Geometry {
         group * width..(group + 1) * width
     }
 
+    /// A group's first input channel.
     pub fn first_input(&self, group: usize) -> usize {
         group * self.patches.window.channels / self.groups
     }

@@ -47,6 +47,8 @@ const MANY_WEIGHTS: usize = 1 << 17;
 /// This much of the output gradient stays in L2 while the next piece is fetched. It decides the
 /// order of the sums, so it is a constant and not taken from this CPU's cache size.
 const GRADIENT_ELEMENTS: usize = 1 << 14;
+/// A piece may have this many pixels however many channels there are, so that its GEMM is not too
+/// shallow.
 const FEWEST_GRADIENT_PIXELS: usize = 256;
 
 /// Creates the convolution kernel that is fastest for these options.
@@ -69,13 +71,17 @@ pub fn create<T: Real>(options: &Options) -> Result<Box<dyn Layer<T>>> {
 /// Whether the output is large and cheap to compute, as in the first layer on photos. Training then
 /// computes it again instead of keeping it.
 fn is_large_and_shallow(options: &Options) -> Result<bool> {
+    /// The fewest values in one image's output.
     const LARGE: usize = 1 << 19;
+    /// The most inputs under the kernel.
     const SHALLOW: usize = 160;
     let window = Window::new(options)?;
     Ok(window.channels * window.kernel[0] * window.kernel[1] <= SHALLOW
         && window.output_pixels().saturating_mul(options.size("outputs")?) >= LARGE)
 }
 
+/// The general convolution, for any stride, dilation and groups. Its weights are the filters in
+/// PyTorch's order, and then the biases if it has any.
 pub struct Conv<T: Real> {
     geometry: Geometry,
     /// The packed weights of each group. Training packs them again in each pass, which is cheap

@@ -17,6 +17,7 @@ const PIXELS_AT_ONCE: usize = 256;
 /// The limit on the padded input of those images.
 const ELEMENTS_AT_ONCE: usize = 1 << 20;
 
+/// The index tables of one convolution.
 pub struct Patches {
     pub window: Window,
     /// How many images the tables cover. A batch is processed in *chunks* of up to this many.

@@ -1,5 +1,6 @@
-//! The sum, mean or maximum of the table's rows for any number of ids. Padding is left out, of the
-//! mean's count too, and a bag with nothing else gives zeros.
+//! PyTorch's `EmbeddingBag`: the sum, mean or maximum of the table's rows for a *bag* of any number
+//! of ids. Padding ids are left out, also from the mean's count, and a bag with no other ids gives
+//! zeros.
 
 use std::ops::Range;
 
@@ -40,8 +41,9 @@ impl EmbeddingBag {
 struct Bags<'a, T> {
     mode: Mode,
     ids: &'a IdRows,
-    /// One for each id of the batch.
+    /// For each id of the batch, the position of its row in `values`, or [`SKIPPED`] for padding.
     slots: &'a [i32],
+    /// The table's rows that are in memory.
     values: &'a [T],
 }
 
@@ -78,7 +80,8 @@ impl<T: Real> Bags<'_, T> {
         }
     }
 
-    /// For a sum or a mean.
+    /// The backward pass of a sum or a mean. It adds `dy` to the gradient of each of the bag's
+    /// rows.
     #[inline(always)]
     fn spread(&self, bag: usize, dy: &[T], gradient: &mut RowGradient<T>) {
         let count = if self.mode == Mode::Mean { self.members(bag).count() } else { 1 };
@@ -90,8 +93,9 @@ impl<T: Real> Bags<'_, T> {
         }
     }
 
-    /// Gives each element of `unclaimed` to the first row that has the maximum there, which it
-    /// finds again in `largest`. The other rows were read too, so they count as touched.
+    /// The backward pass of a maximum. Each element of the output gradient, `unclaimed`, goes to
+    /// the first row that has the maximum there, which is computed again into `largest`. The other
+    /// rows were read too, so they get a gradient of zero and count as used in this batch.
     #[inline(always)]
     fn route(
         &self,

@@ -1,5 +1,8 @@
-//! Layers that look ids up in a table, with PyTorch's meanings. A thread writes whole output rows,
-//! and one thread adds up the gradient, so no result depends on the thread count.
+//! PyTorch's `Embedding` and `EmbeddingBag`, which look ids up in a [`crate::table`]. A task may
+//! hold only some of the table's rows, and an id's *slot* is the position of its row among those.
+//!
+//! A thread writes whole output rows, and one thread adds up the gradient, so no result depends on
+//! the thread count.
 
 mod bag;
 mod plain;
@@ -12,10 +15,10 @@ use crate::error::{Error, Result, require};
 use crate::memory::Buffer;
 use crate::table::{RowIndex, TableShape};
 
-/// Stands for the slot of an id that is passed over.
+/// Stands for the slot of a padding id that is left out.
 const SKIPPED: i32 = -1;
 
-/// What both layers have in common.
+/// The options and the translation from ids to slots, which both layers share.
 struct Lookup {
     shape: TableShape,
     padding: Option<i32>,

@@ -1,4 +1,6 @@
-//! Each id's row of the table, one after another. The padding's row is read but never trained.
+//! PyTorch's `Embedding`: the output is the table's row for each id, one after another. The row of
+//! the padding id is read but never trained. An id's *slot* is the position of its row among the
+//! rows that are in memory.
 
 use super::{Lookup, SKIPPED, no_table};
 use crate::cpu::{ELEMENT_WORK, FlushDenormals};
@@ -13,7 +15,8 @@ use crate::table::{TableShape, TrainedRows, prefetch_ahead, row_at};
 
 pub struct Embedding {
     lookup: Lookup,
-    /// The ids in each row. A sequence has any number, and each gives a step.
+    /// The number of ids in each input row. It is `None` for sequences, which may have any number,
+    /// and get one output vector for each.
     length: Option<usize>,
 }
 

@@ -1,5 +1,5 @@
-//! An ensemble's sizes, and where each member's values lie in the input, the output and the
-//! weights.
+//! The sizes of an [`Ensemble`](super::Ensemble) of multilayer perceptrons, and where the values of
+//! each perceptron, or *member*, lie in the input, the output and the weights.
 
 use std::ops::Range;
 
@@ -14,9 +14,11 @@ const MAX_DEPTH: usize = 16;
 /// Each level of a number's embedding has this many times the intervals of the one before.
 const REFINEMENT: usize = 4;
 
+/// The shape that all members share.
 pub struct Architecture {
     pub members: usize,
-    /// The number of numeric inputs that are embedded, each as `place_width` values.
+    /// The number of *places*: numeric inputs between 0 and 1, each of which is embedded as
+    /// `place_width` values.
     pub places: usize,
     pub place_width: usize,
     /// The number of resolutions whose sum is a number's embedding.
@@ -41,8 +43,11 @@ pub struct Architecture {
 
 /// One member's part of each parameter, or of its gradient.
 pub struct Parameters<P> {
+    /// The table of the numeric embeddings at each resolution.
     pub levels: Vec<P>,
+    /// A factor for each input of the first layer.
     pub scale: P,
+    /// Each linear layer's weight and bias.
     pub layers: Vec<[P; 2]>,
 }
 

@@ -1,5 +1,6 @@
-//! The forward and backward passes of one member of an ensemble. It gathers its features,
-//! multiplies each by a learned scale, and runs them through its linear layers.
+//! The forward and backward passes of one *member* of an [`Ensemble`](super::Ensemble): a
+//! multilayer perceptron. It gathers its features, multiplies each by a learned scale, and runs
+//! them through its linear layers.
 
 use std::mem::swap;
 
@@ -27,6 +28,7 @@ pub struct MemberContext<'a, T> {
     pub input: &'a [T],
 }
 
+/// What one member keeps between passes. Its weights come with each pass.
 pub struct Member<T: Real> {
     index: usize,
     /// The table of the numeric embeddings: the sum of their levels.
@@ -36,6 +38,7 @@ pub struct Member<T: Real> {
     rows: usize,
 }
 
+/// One linear layer of a member, with its weights packed for the GEMM of each pass.
 #[derive(Default)]
 struct Dense<T: Real> {
     forward: PerVersion<Packed<T>>,
@@ -52,6 +55,7 @@ impl<T: Real> Member<T> {
         Self { index, curves: PerVersion::default(), layers, rows: 0 }
     }
 
+    /// The forward pass for inference.
     pub fn score(
         &mut self,
         context: &MemberContext<T>,
@@ -87,6 +91,7 @@ impl<T: Real> Member<T> {
         Ok(())
     }
 
+    /// The forward pass for training, which applies dropout and saves what `backward` needs.
     pub fn train(
         &mut self,
         context: &MemberContext<T>,
@@ -205,6 +210,7 @@ impl<T: Real> Dense<T> {
 }
 
 impl<T: Real> MemberContext<'_, T> {
+    /// The table of the numeric embeddings, summed again if the weights have changed.
     fn curves<'a>(
         &self,
         cached: &'a mut PerVersion<Buffer<T>>,

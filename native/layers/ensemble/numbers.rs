@@ -1,5 +1,6 @@
-//! The embedding of a numeric column: a learned piecewise-linear function of the number's *place*,
-//! which is between 0 and 1.
+//! How an ensemble embeds a numeric column: by a learned piecewise-linear function of the number's
+//! *place*, which is its value mapped to between 0 and 1. The *knots* are the evenly spaced places
+//! at which the pieces meet.
 //!
 //! The function is the sum of one for each *level* of resolution. Coarse levels learn from many
 //! rows and keep it smooth, and fine ones add detail where there is enough data. Each level's knots
@@ -133,7 +134,7 @@ pub fn sum_levels<T: Real>(architecture: &Architecture, levels: &[&[T]], sum: &m
     }
 }
 
-/// Adds the gradient at that sum to each level's.
+/// The backward pass of [`sum_levels`]. It adds the gradient `sum` to each level's gradient.
 #[inline(always)]
 pub fn sum_levels_backward<T: Real>(
     architecture: &Architecture,

@@ -112,7 +112,8 @@ impl<T: Real> AvgPool<T> {
 }
 
 /// Sets `target` to a weighted sum of the rows `terms` of `values`, whose rows are as long as
-/// `target`. The first three are added in one loop, since most windows have three.
+/// `target`. The first three are added in one loop, since most windows have three. `DOWN` says that
+/// the sum runs down the image, and only decides what is prefetched.
 #[inline(always)]
 fn weighted_sum<T: Real, S: Simd<Elem = T>, const DOWN: bool>(
     s: S,

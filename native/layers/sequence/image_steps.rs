@@ -1,11 +1,16 @@
-//! An image as a sequence: a learned first step, and then one for each pixel.
+//! Turns an image into a sequence, as a vision transformer does after its patch embedding. The
+//! first step of the sequence is a learned vector (the class token), and each pixel's channels are
+//! one more step.
 
 use crate::error::Result;
 use crate::layers::{Backward, Declaration, Forward, Layer, Needs, Options, Sizes, Workspace};
 use crate::simd::Real;
 
+/// Its weights are the class token.
 pub struct ImageSteps {
+    /// The number of values in a step, which is the image's number of channels.
     width: usize,
+    /// The number of values in an image.
     size: usize,
     frozen: bool,
 }

@@ -1,5 +1,8 @@
-//! Layers that know where a row's steps lie. The steps of all rows are one tall matrix, so any other
-//! layer takes them as its rows.
+//! Layers that work along sequences, such as attention and LSTMs.
+//!
+//! A *row* of a batch is one sequence, and a *step* is the vector at one of its positions, such as
+//! a token's. The steps of all rows lie end to end, without padding, as one tall matrix. Only the
+//! layers here know where each row starts. Any other layer treats each step as a row of its own.
 
 mod attention;
 mod image_steps;
@@ -23,13 +26,14 @@ use crate::error::{Result, element_count, require};
 use crate::gemm::{Axis, Matrix};
 use crate::simd::Real;
 
-/// How many steps a layer's rows have: all as many as the option `steps`, or else each as many as
-/// it has ids in a last input.
+/// Where a layer learns the lengths of its rows. With the option `steps`, every row has that many.
+/// Otherwise the layer's last input is rows of ids, and a row has one step for each of its ids.
 #[derive(Clone, Copy)]
 struct Lengths(Option<usize>);
 
 impl Lengths {
-    /// `width` is that of the widest step.
+    /// `width` is the most values that the layer stores for one step. It is only checked for
+    /// overflow.
     fn new(options: &Options, width: usize) -> Result<Self> {
         let steps = options.optional_count("steps")?;
         require!(steps != Some(0), "the option 'steps' must be above 0");
@@ -46,7 +50,7 @@ impl Lengths {
         Needs { takes, rereads_inputs: true, ..Needs::default() }
     }
 
-    /// For a layer that makes a step of `output` values from each of `input`.
+    /// The sizes of a layer that turns each step of `input` values into one of `output` values.
     fn sizes(self, input: usize, output: usize) -> Sizes {
         match self.0 {
             Some(steps) => {
@@ -61,14 +65,17 @@ impl Lengths {
     }
 }
 
+/// The lengths of the rows in one pass.
 #[derive(Clone, Copy)]
 enum Steps<'a> {
+    /// Every row has this many steps.
     Even(usize),
+    /// Each row has one step for each of its ids.
     Listed(&'a IdRows),
 }
 
 impl Steps<'_> {
-    /// Where a row's elements lie, if each step has `width`.
+    /// Where a row's elements lie in the batch, if each step has `width` of them.
     fn of(self, row: usize, width: usize) -> Range<usize> {
         let before = |rows: usize| match self {
             Self::Even(steps) => rows * steps,
@@ -90,7 +97,7 @@ impl Steps<'_> {
     }
 }
 
-/// Gives one part after another, each of the length that it is asked for.
+/// Returns a function that cuts the next `len` values off the front of a slice.
 fn cutter<'a, T>(mut rest: &'a [T]) -> impl FnMut(usize) -> &'a [T] {
     move |len| rest.split_off(..len).expect("it was sized for these parts")
 }
@@ -99,6 +106,7 @@ fn cutter_mut<'a, T>(mut rest: &'a mut [T]) -> impl FnMut(usize) -> &'a mut [T] 
     move |len| rest.split_off_mut(..len).expect("it was sized for these parts")
 }
 
+/// A view of a matrix whose rows start `stride` elements apart.
 fn strided<T>(values: &[T], [rows, columns]: [usize; 2], stride: usize) -> Matrix<'_, T> {
     let columns = Axis::Strided { len: columns, stride: 1 };
     Matrix::new(values, Axis::Strided { len: rows, stride }, columns)

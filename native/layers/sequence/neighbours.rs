@@ -1,17 +1,21 @@
-//! Gives each step those around it, channel by channel, so that a linear layer after it is a
-//! convolution along the sequence. Beyond a row's ends there are zeros.
+//! The im2col of a one-dimensional convolution. It replaces each step (position) of a sequence by
+//! the steps around it, so that a linear layer after it is a convolution along the sequence. Beyond
+//! a sequence's ends there are zeros.
 
 use super::Lengths;
 use crate::error::{Result, element_count, require};
 use crate::layers::{Backward, Declaration, Forward, Layer, Needs, Options, Sizes, Workspace};
 use crate::simd::Real;
 
+/// An output step has all taps of the first channel, then all of the second, and so on, which is
+/// the order of the weights of PyTorch's `Conv1d`.
 pub struct Neighbours {
     lengths: Lengths,
     channels: usize,
+    /// The kernel size. A *tap* is one of the input steps that an output step reads.
     taps: usize,
     dilation: usize,
-    /// The steps from the first tap to the step itself.
+    /// How many steps the first tap lies before the output step: the padding on the left.
     before: usize,
 }
 
@@ -24,7 +28,8 @@ impl Neighbours {
         Ok(Self { lengths, channels, taps, dilation, before })
     }
 
-    /// For a row of `len` steps: where each tap starts in the output, and its source in the input.
+    /// For each tap inside a row of `len` steps, the offsets of its first channel in the output and
+    /// in the input.
     fn links(&self, len: usize) -> impl Iterator<Item = (usize, usize)> {
         (0..len).flat_map(move |step| {
             (0..self.taps).filter_map(move |tap| {

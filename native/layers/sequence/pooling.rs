@@ -1,4 +1,5 @@
-//! One vector for all of a row's steps. A row without any gives zeros.
+//! Pools the steps (positions) of each sequence into one vector, as a text encoder does with its
+//! tokens. An empty sequence gives zeros.
 
 use std::ops::Range;
 
@@ -14,7 +15,7 @@ enum Mode {
     Last,
     Max,
     Mean,
-    /// The sum over the root of the count.
+    /// The sum divided by the square root of the number of steps.
     Root,
 }
 
@@ -22,7 +23,7 @@ pub struct StepPooling {
     lengths: Lengths,
     width: usize,
     mode: Mode,
-    /// The steps at a row's start that play no part.
+    /// How many steps at the start of each sequence are left out.
     skipped: usize,
 }
 
@@ -45,7 +46,7 @@ impl StepPooling {
         })
     }
 
-    /// The elements of the steps that make a row's vector, and each step's weight.
+    /// The range of the input that is pooled for a row, and the factor for each step in it.
     fn pooled<T: Real>(&self, steps: Steps, row: usize) -> (Range<usize>, T) {
         let Range { start, end } = steps.of(row, self.width);
         let start = end.min(start + self.skipped * self.width);
@@ -60,7 +61,7 @@ impl StepPooling {
         }
     }
 
-    /// Where each column's first largest value lies. NaN wins.
+    /// The index of each column's first maximum. NaN counts as larger than any number.
     fn winners<T: Real>(&self, values: &[T]) -> impl Iterator<Item = usize> {
         (0..self.width.min(values.len())).map(move |column| {
             let beats = |at: usize, best: usize| values[at] > values[best] || values[at].is_nan();

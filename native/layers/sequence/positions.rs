@@ -1,4 +1,5 @@
-//! Adds to each step a learned vector for its position in its row.
+//! A learned position embedding. It adds to each step of a sequence the vector for that step's
+//! position.
 
 use super::{Lengths, Steps};
 use crate::error::{Result, require};
@@ -7,11 +8,14 @@ use crate::layers::{
 };
 use crate::simd::{Element, Real, lines, with_simd};
 
+/// Its weights are `count` vectors of `width` values, one for each position.
 pub struct Positions {
     lengths: Lengths,
     count: usize,
     width: usize,
-    /// Positions start after this id. A step that has it takes that position, which is not trained.
+    /// The id of the padding token, for positions that are numbered as in RoBERTa. Other tokens
+    /// count from this id plus one. A padding token takes the id as its position, whose vector is
+    /// not trained.
     padding: Option<usize>,
     frozen: bool,
 }
@@ -25,6 +29,7 @@ impl Positions {
         Ok(Self { lengths, count, width, padding, frozen })
     }
 
+    /// The position of each of a row's steps.
     fn of_row(&self, steps: Steps, row: usize) -> Result<impl Iterator<Item = usize>> {
         let (len, mut next) = (steps.of(row, 1).len(), self.padding.map_or(0, |id| id + 1));
         let room = self.count - next;

@@ -20,6 +20,7 @@ const MAX_PARTS: usize = 64;
 pub struct Columns {
     pub len: usize,
     pub span: usize,
+    /// How many different sums each column has, such as of its values and of their squares.
     pub sums_per_column: usize,
 }
 
@@ -32,11 +33,12 @@ pub struct PartSums<'a, T> {
     pub totals: &'a mut [f64],
 }
 
+/// The buffers for computing column sums, which are kept from call to call.
 #[derive(Default)]
 pub struct ColumnSums<T: Real> {
-    /// One for each thread.
+    /// Each thread's [`PartSums::stretch`].
     stretches: Buffer<T>,
-    /// One for each part.
+    /// Each part's [`PartSums::totals`].
     totals: Buffer<f64>,
 }
 

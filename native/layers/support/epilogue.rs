@@ -1,4 +1,5 @@
-//! What a product absorbs: its bias and its activation.
+//! The *epilogue* of a linear layer or a convolution: the bias and the activation that follow its
+//! matrix product, and their backward passes.
 
 use ndarray::Axis;
 
@@ -8,9 +9,10 @@ use crate::error::{Result, require};
 use crate::layers::{kept, matrix_mut};
 use crate::simd::{Activation, Isa, MAX_LANES, Real, Simd, lines, with_simd};
 
+/// Roughly how many of a thread's values ahead [`revert_and_add`] prefetches.
 const VALUES_AHEAD: usize = 1024;
 
-/// Moves `gradient` from the activation's output to its input, in place.
+/// Turns the gradient at the activation's output into that at its input, in place.
 pub fn revert_activation<T: Real>(
     cpu: &Cpu,
     activation: Activation,

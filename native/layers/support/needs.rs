@@ -1,5 +1,5 @@
-//! What a kernel asks of its caller, and what it can do for it. The planner builds on these
-//! declarations, and the bridge holds every call to them.
+//! What a kernel asks of its caller, and what it can do for it. The JVM's planner chooses kernels,
+//! fusions and buffers from these declarations, and the JNI bridge checks every call against them.
 
 use crate::error::{Result, require};
 use crate::layers::{Backward, Input, Options, Sizes};
@@ -16,26 +16,31 @@ pub trait Declaration {
     }
 }
 
-/// The default takes dense channels-last rows, reads nothing again, and has no shortcut.
+/// A kernel's requirements and abilities. By default it takes dense channels-last rows, its
+/// backward pass reads neither inputs nor output, and it offers nothing optional.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Needs {
     pub takes: Takes,
-    /// Whether its inputs and output are row-major. Another engine chooses layouts in its offer.
+    /// Whether its inputs and output are in PyTorch's element order instead of channels-last. Other
+    /// engines state their memory layouts separately.
     pub row_major: bool,
-    /// What the backward pass reads. Training keeps nothing else.
+    /// These two say what the backward pass reads. Training keeps nothing else.
     pub rereads_inputs: bool,
     pub rereads_output: bool,
     /// Whether it can add its input's gradient to an earlier one.
     pub adds_gradient: bool,
-    /// Whether it can find its first input in the place of that input's gradient. It rereads no other.
+    /// Whether its backward pass can find the first input in the tensor for that input's gradient,
+    /// and overwrite it there. It then rereads no other input.
     pub overwrites_input: bool,
-    /// Whether it can write its output again, for less than keeping it would cost.
+    /// Whether it can compute its output again for the backward pass, for less than keeping it
+    /// would cost.
     pub replays: bool,
     /// Whether it applies the activation that its options name.
     pub absorbs_activation: bool,
-    /// Whether that may be a curve, for inference.
+    /// Whether that activation may also be a *curve*: GELU or hardswish. Their derivatives need
+    /// their inputs, so they are fused only for inference.
     pub absorbs_curves: bool,
-    /// Whether it gives one output for all of a row's steps, and not one for each.
+    /// Whether it gives one output for a whole sequence, and not one for each of its time steps.
     pub pools_steps: bool,
     /// Whether it has a forward pass whose inputs and output are stored in bfloat16.
     pub offers_bfloat16: bool,
@@ -50,12 +55,14 @@ pub enum Takes {
     Dense,
     DenseOrSparse,
     Ids,
-    /// The steps of sequences, end to end. A last input of ids says where each row's steps lie.
+    /// The time steps of all sequences, end to end. The last input is rows of ids, whose lengths
+    /// say where each sequence lies.
     Steps,
 }
 
 impl Needs {
-    /// For a kernel that ends in an activation, and tells its slope from the output.
+    /// The needs of a kernel that ends in an activation, and computes that activation's derivative
+    /// from the output.
     pub fn activated(options: &Options) -> Self {
         Self {
             absorbs_activation: true,
@@ -77,6 +84,7 @@ impl Needs {
         }
     }
 
+    /// Fails unless each input has a form that the kernel takes.
     pub fn check_forward<T: Real, V: Copy>(
         &self,
         sizes: &Sizes,
@@ -93,6 +101,8 @@ impl Needs {
         Ok(())
     }
 
+    /// Fails if the pass asks for something that the kernel does not offer, or lacks a tensor that
+    /// it rereads.
     pub fn check_backward<T: Real>(&self, sizes: &Sizes, pass: &Backward<T>) -> Result<()> {
         let overwrites = matches!(pass.inputs[0], Input::InGradient);
         let wants_gradient = pass.input_gradients[0].is_some();

@@ -12,6 +12,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use crate::error::{Error, Result, require};
 use crate::simd::Activation;
 
+/// A list of named numbers. A flag is a number that is zero for off.
 #[derive(Clone, Debug)]
 pub struct Options(Vec<Entry>);
 

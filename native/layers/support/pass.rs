@@ -1,4 +1,5 @@
-//! What one call hands to a layer.
+//! The arguments of a layer's forward and backward passes, which the JNI bridge puts together for
+//! each call.
 
 use smallvec::SmallVec;
 
@@ -9,7 +10,7 @@ use crate::memory::WeightCache;
 use crate::simd::Real;
 use crate::table::{ResidentRows, TrainedRows};
 
-/// One entry for each input of a layer, on the stack for all but the widest joins.
+/// One entry for each input of a layer. Up to eight need no allocation.
 pub type PerInput<V> = SmallVec<[V; 8]>;
 
 /// An input of a layer that computes in `T`. Dense values are stored as `V`.
@@ -18,9 +19,9 @@ pub enum Input<'a, T: Real, V = T> {
     Dense(&'a [V]),
     Sparse(&'a SparseRows<T>),
     Ids(&'a IdRows),
-    /// The backward pass does not read it.
+    /// The input was not kept, because the backward pass does not read it.
     NotKept,
-    /// It lies in the place of its gradient, which the backward pass writes over it.
+    /// The input lies in the tensor for its own gradient, and the backward pass overwrites it.
     InGradient,
 }
 
@@ -60,7 +61,8 @@ pub struct Weights<'a, T> {
     pub values: &'a [T],
     /// Equal versions promise equal values.
     pub version: u64,
-    /// Where derived forms go, if other networks share these weights.
+    /// Where forms derived from the weights, such as packed matrices, are kept if other networks
+    /// share these weights.
     pub cache: Option<&'a WeightCache>,
 }
 
@@ -77,15 +79,16 @@ pub struct Forward<'a, T: Real, V = T> {
     /// Decides the random choices of this pass.
     pub seed: u64,
     pub weights: Weights<'a, T>,
+    /// The rows of an embedding layer's table that are in memory.
     pub table: Option<ResidentRows<'a, T>>,
-    /// What the layer learns apart from its weights.
+    /// What the layer learns without a gradient, such as batch norm's running moments.
     pub state: &'a mut [f64],
     pub inputs: &'a [Input<'a, T, V>],
     pub output: &'a mut [V],
 }
 
-/// Follows a training [`Forward`] with the same rows. It has the inputs and the output if the
-/// layer's [`Needs`](crate::layers::Needs) ask for them.
+/// A backward pass, which follows a training [`Forward`] with the same rows. It has the inputs and
+/// the output if the layer's [`Needs`](crate::layers::Needs) ask for them.
 pub struct Backward<'a, 'b, T: Real> {
     pub rows: usize,
     pub weights: Weights<'a, T>,
@@ -93,12 +96,13 @@ pub struct Backward<'a, 'b, T: Real> {
     pub output: Option<&'a [T]>,
     /// The layer may overwrite this.
     pub output_gradient: &'a mut [T],
-    /// Overwritten, for each input whose gradient is wanted.
+    /// A tensor for each input whose gradient is wanted. The layer overwrites it.
     pub input_gradients: &'a mut [Option<&'b mut [T]>],
     /// Whether the input's gradient is added to instead. Only a layer that says it can is asked.
     pub adds: bool,
-    /// Added to.
+    /// The layer adds to this.
     pub weight_gradient: &'a mut [T],
+    /// The rows of an embedding layer's table, with the gradient to add to.
     pub table: Option<TrainedRows<'a, T>>,
 }
 

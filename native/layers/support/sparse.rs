@@ -8,6 +8,7 @@ use crate::error::{Result, require};
 use crate::memory::Buffer;
 use crate::simd::Real;
 
+/// A batch of sparse rows: the column index and the value of each stored entry.
 #[derive(Default)]
 pub struct SparseRows<T: Real> {
     columns: IdRows,
@@ -45,7 +46,7 @@ impl<T: Real> SparseRows<T> {
         columns.zip(self.values[self.columns.span(row..row + 1)].iter().copied())
     }
 
-    /// The values that the first `rows` rows store.
+    /// The number of entries that the first `rows` rows store.
     fn entries(&self, rows: usize) -> usize {
         self.columns.span(0..rows).len()
     }

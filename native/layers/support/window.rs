@@ -7,6 +7,8 @@ use crate::cpu::{Cpu, ELEMENT_WORK};
 use crate::error::{Result, element_count, require};
 use crate::layers::{Options, Sizes};
 
+/// A sliding window. `input` and `output` are the sizes of the images, in pixels, and `channels` is
+/// that of the input.
 #[derive(Clone, Copy)]
 pub struct Window {
     pub channels: usize,

@@ -1,4 +1,5 @@
-//! Memory that layers keep from call to call.
+//! Memory that layers keep from call to call, so that a pass need not allocate. To *pack* a matrix
+//! is to copy it into the order in which [`crate::gemm`] reads a right operand.
 
 use std::sync::Arc;
 
@@ -10,13 +11,15 @@ use crate::layers::Weights;
 use crate::memory::{Buffer, Claim};
 use crate::simd::Real;
 
-/// What the layers of one network share. Nothing in it outlives a call.
+/// The threads and scratch memory that the layers of one network share. No layer may rely on its
+/// contents from an earlier call.
 pub struct Workspace<T: Real> {
     pub cpu: Cpu,
     /// One for each thread that may come into use.
     pub(crate) scratch: Vec<Scratch<T>>,
-    /// For all threads together.
+    /// Scratch memory that all threads of a pass use together.
     pub(crate) shared: Buffer<T>,
+    /// The buffer that [`with_room`](Self::with_room) lends.
     between: Buffer<T>,
     pub(in crate::layers) column_sums: ColumnSums<T>,
     /// Weights that are packed for one call.
@@ -37,7 +40,8 @@ impl<T: Real> Workspace<T> {
         }
     }
 
-    /// For a layer that runs two others, with room for what passes between them.
+    /// Calls `run` with a buffer of `len` values and the rest of the workspace. A layer that runs
+    /// two others passes the first one's output to the second in it.
     pub(in crate::layers) fn with_room(
         &mut self,
         len: usize,
@@ -57,12 +61,14 @@ pub(crate) fn packs<T: Real>(
     scratch.iter_mut().map(|thread| &mut thread.turned)
 }
 
+/// One thread's scratch memory. Each layer uses the plain buffers as it likes.
 #[derive(Default)]
 pub(crate) struct Scratch<T: Real> {
     /// The right operand of a weight gradient.
     pub packed: Packed<T>,
-    /// A right operand that serves once.
+    /// Any other right operand that is packed for a single GEMM.
     pub turned: Packed<T>,
+    /// The rows of a left operand in int8.
     pub quantized: QuantizedRows<T>,
     pub values: Buffer<T>,
     pub spare: Buffer<T>,
@@ -70,7 +76,8 @@ pub(crate) struct Scratch<T: Real> {
     pub totals: Buffer<f64>,
 }
 
-/// Packed matrices. A convolution may have one for every few weights, so the list itself counts.
+/// A list of packed matrices. A convolution may have one for every few weights, so the list's own
+/// memory counts as live too.
 #[derive(Default)]
 pub(crate) struct Packs<T: Real> {
     list: Vec<Packed<T>>,
@@ -78,9 +85,9 @@ pub(crate) struct Packs<T: Real> {
 }
 
 impl<T: Real> Packs<T> {
-    /// The first `count`, which keep their memory from earlier calls.
+    /// Returns the first `count` matrices, which keep their memory from earlier calls.
     pub fn first(&mut self, count: usize) -> Result<&mut [Packed<T>]> {
-        // With what aligning and the allocator add to each.
+        // The 80 bytes allow for what alignment and the allocator add to each matrix.
         let each = size_of::<Packed<T>>() + 80;
         if count > self.list.len() {
             self.claim = Claim::of(count as u128 * each as u128)?;
@@ -103,8 +110,8 @@ pub(crate) struct PerVersion<V> {
 }
 
 impl<V: Default + Send + Sync + 'static> PerVersion<V> {
-    /// [`get`](Self::get), but made once for all networks that share these weights. A layer has one
-    /// form of each type.
+    /// Like [`get`](Self::get), but the value is made once for all networks that share these
+    /// weights. The cache tells values apart by their type, so a layer may have only one of each.
     pub fn shared<T>(
         &mut self,
         weights: Weights<T>,
@@ -117,6 +124,8 @@ impl<V: Default + Send + Sync + 'static> PerVersion<V> {
 }
 
 impl<V> PerVersion<V> {
+    /// Returns the value, after calling `refresh` if it was not made for this version of the
+    /// weights.
     pub fn get(&mut self, version: u64, refresh: impl FnOnce(&mut V) -> Result<()>) -> Result<&V> {
         if self.version.take() != Some(version) {
             refresh(&mut self.value)?;

@@ -1,14 +1,17 @@
-//! The fused convolution and pooling for one image at a time, with output channels in the lanes.
+//! The kernel of [`PooledConv`](super::PooledConv) that takes one image at a time, with output
+//! channels in the SIMD lanes. A *tap* is one of the inputs that a pixel of the convolution sums.
 
 use std::array::from_fn;
 
 use super::{FusedKernel, max_or_nan};
 use crate::simd::{Real, Simd};
 
-/// The pooling windows that are computed together.
+/// The number of pooling windows that are computed together. With two vectors of channels each,
+/// their sums take 12 registers.
 const WINDOWS: usize = 6;
 
 impl<T: Real> FusedKernel<'_, T> {
+    /// Convolves and pools one padded image.
     #[inline(always)]
     pub(super) fn compute<S: Simd<Elem = T>>(self, s: S, padded: &[T], output: &mut [T]) {
         let (channels, pool) = (self.geometry.outputs, self.pooling);

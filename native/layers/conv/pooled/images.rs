@@ -1,5 +1,6 @@
-//! The fused convolution and pooling with one image in each lane. It is faster when the output
-//! channels would leave many lanes empty.
+//! The kernel of [`PooledConv`](super::PooledConv) that has one image in each SIMD lane. It is
+//! faster when the output channels would leave many lanes empty. A *group* is as many images as a
+//! vector has lanes, and a *tap* is one of the inputs that a pixel of the convolution sums.
 
 use std::array::from_fn;
 
@@ -58,9 +59,11 @@ impl<T: Real> FusedKernel<'_, T> {
         Ok(done)
     }
 
+    /// Convolves and pools one group. Each element of `padded` and `pooled` is a vector of images.
     #[inline(always)]
     fn pool_group<S: Simd<Elem = T>>(self, s: S, padded: &[T], pooled: &mut [T]) {
         let (channels, pool) = (self.geometry.outputs, self.pooling);
+        // Each channel needs `PIXELS` registers for its sums, and one for its weight.
         let most = if S::REGISTERS >= 32 { 6 } else { 3 };
         for tile_channels in pieces(0..channels, even_piece(channels, most)) {
             macro_rules! tiles {
@@ -81,6 +84,7 @@ impl<T: Real> FusedKernel<'_, T> {
             .apply(s, &mut pooled[..pool.output_pixels() * channels * S::LANES]);
     }
 
+    /// Computes every pooling window for `CHANNELS` output channels from `first` on.
     #[inline(always)]
     fn windows<S: Simd<Elem = T>, const CHANNELS: usize>(
         self,
@@ -121,6 +125,7 @@ impl<T: Real> FusedKernel<'_, T> {
         }
     }
 
+    /// Computes those channels of the convolution for the pixels whose inputs begin at `starts`.
     #[inline(always)]
     #[expect(clippy::needless_range_loop, reason = "constant bounds unroll into registers")]
     fn sums<S: Simd<Elem = T>, const CHANNELS: usize>(

@@ -20,9 +20,11 @@ use crate::simd::{MAX_LANES, Real, Simd, with_simd};
 
 /// The prefix of the names of the pooling's options.
 const POOLING: &str = "pool.";
-/// With more taps than this, a tile's weights would not fit in L1.
+/// The most inputs that one output may sum. With more, the weights of the channels that are
+/// computed together would not fit in L1.
 const MAX_DEPTH: usize = 160;
 
+/// The fused layer. It has the convolution's weights.
 pub struct PooledConv<T: Real> {
     geometry: Geometry,
     pooling: Window,

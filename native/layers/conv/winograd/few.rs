@@ -1,6 +1,8 @@
 //! Winograd inference for very few tiles. The usual way would spend its time reading the large
 //! transformed filters, so here the filters are transformed in registers as they are needed. The
 //! results have the same bits.
+//!
+//! The module above explains *tiles* and *positions*. A *tap* is one of a filter's nine weights.
 
 use std::ops::Range;
 
@@ -24,6 +26,7 @@ pub fn most_tiles<T: Real>(isa: Isa) -> usize {
     with_simd!(isa, T, |s| 2 * tiles_at_once(s))
 }
 
+/// The most tiles whose sums are in registers together. Each needs `N` registers.
 const MAX_AT_ONCE: usize = 4;
 
 #[inline(always)]
@@ -36,6 +39,7 @@ fn tiles_at_once<S: Simd>(_: S) -> usize {
 pub struct Taps<T: Real>(Buffer<T>);
 
 impl<T: Real> Taps<T> {
+    /// Reorders `weight`, which is in PyTorch's order and has `depth` input channels.
     pub fn fill(&mut self, isa: Isa, weight: &[T], depth: usize) -> Result<()> {
         let (lanes, filter_len) = (with_simd!(isa, T, |s| s.lane_count()), depth * K * K);
         let values = self.0.reserve(element_count(&[
@@ -101,6 +105,7 @@ struct Part<'a, T> {
     after: SharedSlice<'a, T>,
     to: Images,
     tiles: Range<usize>,
+    /// The input channels. They are cut as the GEMM cuts them, so that the sums round alike.
     slab: Range<usize>,
     columns: Range<usize>,
 }

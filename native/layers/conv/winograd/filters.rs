@@ -1,4 +1,6 @@
-//! Applies Winograd's transform to `K` by `K` filters, and its transpose to their gradients.
+//! Applies Winograd's transform to `K` by `K` filters, and its transpose to their gradients. A
+//! filter's weights are its *taps*, and a transformed filter has `N` by `N` *positions*. See
+//! [`super`] for the method.
 
 use super::tiles::Pairing;
 use super::transforms::{self, paired_squares, square};

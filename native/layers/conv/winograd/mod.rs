@@ -50,12 +50,14 @@ const GRADIENT_PART_TILES: usize = 768;
 /// The partial gradients are added one after another, so their number is limited.
 const MAX_GRADIENT_PARTS: usize = 32;
 
+/// The convolution layer for `K` by `K` filters, where `N` is `K + 3`.
 pub struct Winograd<T: Real, const K: usize, const N: usize> {
     geometry: Geometry,
     input: Images,
     output: Images,
     zeros: Buffer<T>,
     inference_filters: PerVersion<CachedFilters<T>>,
+    /// The untransformed weights, for batches so small that [`few`] computes them.
     inference_taps: PerVersion<Taps<T>>,
 }
 
@@ -426,6 +428,7 @@ fn reserve_chunk<T: Real>(
     ])
 }
 
+/// The number of lines of tiles that a thread transforms at a time.
 fn lines_at_once(grid: Grid, images: Images) -> usize {
     PART_ELEMENTS.div_ceil(grid.across * images.tile_stride())
 }

@@ -1,5 +1,7 @@
-//! Cuts images into tiles and applies Winograd's transforms to them, in both directions. A
-//! transformed tile is `N` by `N` positions, each with all channels.
+//! Cuts images into tiles and applies Winograd's transforms to them, in both directions. A *tile*
+//! is 4x4 output pixels, and its *patch* is the `N` by `N` input pixels that they read. A
+//! transformed tile has `N` by `N` *positions*, each with all channels. See [`super`] for the
+//! method.
 
 use std::ops::Range;
 
@@ -79,7 +81,8 @@ pub enum Pairing {
 }
 
 impl Pairing {
-    /// The transforms magnify rounding errors 5 times with 3x3 filters, but 19 times with 5x5.
+    /// The only `N` that is paired, which is that of 3x3 filters. Their transforms magnify rounding
+    /// errors 5 times, whereas those of 5x5 filters do so 19 times.
     pub const SUITED_SIDE: usize = 6;
 
     /// This pairing if it works for tiles of `N` by `N` with this many channels, and otherwise
@@ -196,6 +199,7 @@ impl<T: Real> Padded<'_, T> {
         Patch { pixels, ahead: self.values.as_ptr().wrapping_add(ahead) }
     }
 
+    /// Writes the transformed tiles of `tile_range` to `tiles`. `transform` works along one axis.
     #[inline(always)]
     pub fn transform<S: Simd<Elem = T>, const FROM: usize, const N: usize>(
         self,
@@ -268,6 +272,8 @@ pub struct Epilogue<'a, T> {
 }
 
 impl<T: Real> Epilogue<'_, T> {
+    /// Transforms some lines of tiles back to pixels, and stores them. It does not apply the
+    /// activation, which the caller does afterwards.
     #[inline(always)]
     pub fn write<S: Simd<Elem = T>, const N: usize, const TO: usize>(
         self,

@@ -1,5 +1,5 @@
-//! Winograd's transforms along one axis, which give four outputs of a filter of `N - 3` taps from
-//! `N` products.
+//! Winograd's transforms along one axis, which give four outputs of a filter of `N - 3` taps
+//! (weights) from `N` products.
 //!
 //! This is the Toom-Cook construction: it evaluates polynomials at zero, at pairs of points `±p`,
 //! and at infinity, in that order.
@@ -8,11 +8,13 @@
 
 use crate::simd::Simd;
 
+/// The number of output pixels along each side of a tile.
 pub const OUTPUTS: usize = 4;
 
 /// A polynomial's coefficients, lowest first.
 type Polynomial = [f64; 4];
 
+/// The `N` points at which polynomials are evaluated, and the constants that follow from them.
 struct Points<const N: usize>;
 
 impl<const N: usize> Points<N> {
@@ -81,6 +83,7 @@ fn monic<S: Simd>(
     sum
 }
 
+/// Transforms `N` inputs. This is `Bᵀ d` in Lavin and Gray's notation.
 #[inline(always)]
 pub fn input<S: Simd, const N: usize>(s: S, d: [S::Vector; N]) -> [S::Vector; N] {
     let (mut result, pairs, vanishing) = (d, Points::<N>::PAIRS, Points::<N>::VANISHING);
@@ -156,6 +159,7 @@ fn collect<S: Simd, const N: usize, const TERMS: usize>(
     result
 }
 
+/// Transforms a filter. This is `G g` in Lavin and Gray's notation.
 #[inline(always)]
 pub fn filter<S: Simd, const TAPS: usize, const N: usize>(
     s: S,
@@ -164,6 +168,7 @@ pub fn filter<S: Simd, const TAPS: usize, const N: usize>(
     evaluate(s, taps, (1.0 / Points::<N>::VANISHING[3][0], Points::<N>::SCALED_POWERS))
 }
 
+/// The transpose of [`filter`].
 #[inline(always)]
 pub fn filter_gradient<S: Simd, const N: usize, const TAPS: usize>(
     s: S,
@@ -172,11 +177,13 @@ pub fn filter_gradient<S: Simd, const N: usize, const TAPS: usize>(
     collect(s, sums, (1.0 / Points::<N>::VANISHING[3][0], Points::<N>::SCALED_POWERS))
 }
 
+/// Transforms the products back to outputs. This is `Aᵀ m` in Lavin and Gray's notation.
 #[inline(always)]
 pub fn output<S: Simd, const N: usize>(s: S, products: [S::Vector; N]) -> [S::Vector; OUTPUTS] {
     collect(s, products, (1.0, Points::<N>::POWERS))
 }
 
+/// The transpose of [`output`].
 #[inline(always)]
 pub fn output_gradient<S: Simd, const N: usize>(s: S, dy: [S::Vector; OUTPUTS]) -> [S::Vector; N] {
     evaluate(s, dy, (1.0, Points::<N>::POWERS))

@@ -1,12 +1,17 @@
-//! Buckets of the distance from a query to a key, as T5 and MPNet have them. Half are for later keys.
-//! Of each half, the first half has one distance each, and the rest grow evenly in the logarithm.
+//! The buckets of attention's relative position bias, as in T5 and MPNet. The distance from a query
+//! to a key selects a bucket, and each bucket has a learned bias.
+//!
+//! Half of the buckets are for keys after the query. Within each half, the first half have one
+//! distance each, and the rest cover ranges that are even on a logarithmic scale.
 
 use crate::error::{Result, require};
 
 /// All distances from here on share a bucket.
 const FAR: usize = 128;
 
+/// Maps the positions of a query and a key to their bucket.
 pub struct Buckets {
+    /// The number of buckets for each direction.
     half: usize,
     by_distance: [usize; FAR + 1],
 }

@@ -1,5 +1,6 @@
-//! Attention for the first step of each row only, together with the projections to queries, keys
-//! and values. An encoder that pools its first token needs no more of its last layer.
+//! Attention for only the first step (token) of each row (sequence), together with the projections
+//! to queries, keys and values. An encoder that pools its first token needs no more of its last
+//! layer.
 //!
 //! With one query, the keys need not be computed: the query is multiplied by the transposed key
 //! weights, and the result by the input steps directly. Likewise the input steps are averaged

@@ -1,7 +1,10 @@
-//! One head on one row, a panel of queries at a time.
+//! The forward and backward passes of one attention head on one sequence, whose tokens are called
+//! *steps*.
 //!
-//! The scores are made transposed, keys by queries. That is a packed right operand as it stands, so
-//! they never leave the cache, and neither keys nor values need packing.
+//! It takes a *panel* of queries at a time: as many as the GEMM's microkernel has columns. The
+//! scores are computed transposed, keys by queries, which is already how the GEMM wants its right
+//! operand packed. So they never leave the cache, and neither keys nor values need packing. In
+//! names, *turned* means transposed, and *shares* are the attention probabilities.
 
 use std::ops::Range;
 
@@ -13,6 +16,7 @@ use crate::layers::sequence::{cutter_mut, strided};
 use crate::memory::Buffer;
 use crate::simd::{Isa, Real, Simd, lines, transpose_strided, with_simd};
 
+/// One head's view of one sequence.
 pub struct Head<'a, T> {
     pub layer: &'a Attention,
     pub isa: Isa,
@@ -21,28 +25,34 @@ pub struct Head<'a, T> {
     pub input: &'a [T],
     pub width: usize,
     pub first: usize,
+    /// The layer's relative position biases, if it has any.
     pub weights: &'a [T],
+    /// Which of the layer's heads this is.
     pub index: usize,
-    /// The row's steps, and the values of one for this head.
+    /// The number of steps.
     pub len: usize,
+    /// The length of this head's part of a query, a key or a value.
     pub size: usize,
+    /// The dropout seed, if dropout applies.
     pub seed: Option<u64>,
 }
 
-/// A head's scratch space. What is `turned` has a line for each of a step's values.
+/// A head's scratch space.
 pub struct Room<'a, T> {
     panel_width: usize,
     keys: &'a mut [T],
-    /// The values in a forward pass, and the keys in a backward one.
+    /// The transposed values in a forward pass, and the transposed keys in a backward one.
     turned: &'a mut [T],
     values: &'a mut [T],
-    /// The scores' bias, by the query's position less the key's, from the least.
+    /// The relative position bias for each query position minus key position, starting at
+    /// `1 - len`.
     bias: &'a mut [T],
-    /// These have a panel's width, or less.
+    /// One over each query's softmax denominator. This and the buffers below hold one panel.
     inverses: &'a mut [T],
     turned_panel: &'a mut [T],
     scores: &'a mut [T],
     score_gradients: &'a mut [T],
+    /// Dropout's factor for each score.
     mask: &'a mut [T],
 }
 
@@ -79,13 +89,13 @@ impl<'a, T: Real> Room<'a, T> {
     }
 }
 
-/// Which third of an input step.
+/// The indices of the three parts of an input step.
 const QUERY: usize = 0;
 const KEY: usize = 1;
 const VALUE: usize = 2;
 
 impl<T: Real> Head<'_, T> {
-    /// Its products meanwhile bring `upcoming` into the cache.
+    /// Writes this head's part of `output`. Its GEMMs meanwhile prefetch `upcoming`.
     pub fn forward(&self, mut room: Room<T>, output: &mut [T], upcoming: &[T]) {
         let mut parts = upcoming.chunks((upcoming.len() / self.len).max(1) * room.panel_width);
         with_simd!(self.isa, T, |s| self.prepare(s, VALUE, &mut room));
@@ -114,7 +124,7 @@ impl<T: Real> Head<'_, T> {
         }
     }
 
-    /// Writes this head's stretches of `dx`, and adds to `weight_gradient`.
+    /// Writes this head's part of `dx`, and adds to `weight_gradient`.
     pub fn backward(
         &self,
         mut room: Room<T>,
@@ -180,12 +190,13 @@ impl<T: Real> Head<'_, T> {
         Ok(())
     }
 
-    /// Where this head's stretch of a third lies in a step.
+    /// Where this head's part of the query, the key or the value starts in a step.
     fn start(&self, third: usize) -> usize {
         third * self.width + self.first
     }
 
-    /// Steps lie so far apart that they would crowd a few of the cache's sets.
+    /// Copies this head's keys or values together. In the input they lie so far apart that they
+    /// would compete for a few cache sets.
     #[inline(always)]
     fn gather<S: Simd<Elem = T>>(&self, s: S, third: usize, target: &mut [T]) {
         for (step, line) in self.input.chunks(3 * self.width).zip(target.chunks_mut(self.size)) {
@@ -193,6 +204,7 @@ impl<T: Real> Head<'_, T> {
         }
     }
 
+    /// Fills the room's `keys` and `bias`, and its `turned` with the transposed keys or values.
     #[inline(always)]
     fn prepare<S: Simd<Elem = T>>(&self, s: S, turned: usize, room: &mut Room<T>) {
         self.gather(s, KEY, room.keys);
@@ -205,7 +217,7 @@ impl<T: Real> Head<'_, T> {
         }
     }
 
-    /// Makes a panel of `count` steps, with zeros in its other lanes.
+    /// Transposes `count` steps into a panel, with zeros in its other columns.
     #[inline(always)]
     fn turn<S: Simd<Elem = T>>(&self, s: S, source: (&[T], usize), count: usize, panel: &mut [T]) {
         let width = panel.len() / self.size;
@@ -215,7 +227,9 @@ impl<T: Real> Head<'_, T> {
         transpose_strided(s, source, [count, self.size], (panel, width));
     }
 
-    /// Fills the room's `scores`, `inverses` and `mask` for these queries, and gives their width.
+    /// Fills the room's `scores`, `inverses` and `mask` for these queries. The scores are left
+    /// exponentiated but not normalised. It returns the panel's width: the number of queries,
+    /// rounded up to whole vectors.
     fn score(&self, queries: Range<usize>, room: &mut Room<T>, upcoming: &[T]) -> usize {
         let stride = 3 * self.width;
         let width = with_simd!(self.isa, T, |s| {
@@ -249,6 +263,7 @@ impl<T: Real> Head<'_, T> {
         width
     }
 
+    /// Computes `output = left x panel`, and meanwhile prefetches `upcoming`.
     fn times_panel(&self, left: &[T], panel: &[T], width: usize, output: &mut [T], upcoming: &[T]) {
         let (rows, depth) = (output.len() / width, panel.len() / width);
         let right = Right::new(panel, Panels::of::<T>(self.isa, depth, width));

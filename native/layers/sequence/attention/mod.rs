@@ -1,7 +1,9 @@
-//! Scaled dot-product attention within each row. An input step has its query, its key and its value
-//! end to end, each with a stretch for every head.
+//! Multi-head scaled dot-product self-attention, without the linear layers before and after it. A
+//! *row* is one sequence, and a *step* is one of its tokens. An input step has its query, its key
+//! and its value end to end, each divided evenly among the heads.
 //!
-//! A thread takes whole rows, and nothing is kept for the backward pass, which scores again.
+//! A thread takes whole rows. Nothing is kept for the backward pass, which computes the scores
+//! again.
 
 mod distances;
 mod first;
@@ -18,18 +20,20 @@ use crate::layers::{Backward, Declaration, Forward, Layer, Needs, Options, Sizes
 use crate::memory::BFloat16;
 use crate::simd::{Isa, Real, convert, with_simd};
 
-/// Time grows with the square of this.
+/// The limit on a row's length, because the time grows with its square.
 const MAX_STEPS: usize = 1 << 15;
 
-/// Its weights, if any, are a bias of the scores for each bucket of distances and each head.
+/// The attention layer. It has weights only with a relative position bias: one value for each of
+/// the [`Buckets`] and each head, which is added to the scores.
 pub struct Attention {
     lengths: Lengths,
+    /// The length of a query, a key or a value, over all heads.
     width: usize,
     heads: usize,
     dropout: f64,
     buckets: Option<Buckets>,
     frozen: bool,
-    /// That of the last pass, if it dropped anything.
+    /// The dropout seed of the last forward pass, or `None` if that applied no dropout.
     seed: Option<u64>,
 }
 
@@ -52,11 +56,12 @@ impl Attention {
         self.width / self.heads
     }
 
-    /// Of the scores.
+    /// The factor that scales the scores before the softmax.
     fn scale<T: Real>(&self) -> T {
         T::of(1.0 / (self.head_size() as f64).sqrt())
     }
 
+    /// Records the dropout seed at the start of a forward pass.
     fn start<T: Real>(&mut self, pass: &Forward<T>) {
         self.seed = (pass.training && self.dropout > 0.0).then_some(pass.seed);
     }
@@ -106,7 +111,7 @@ impl<T: Real> Layer<T> for Attention {
         let (steps, x) = (self.lengths.in_pass(pass.inputs)?, pass.inputs[0].dense()?);
         let rows = steps.split(pass.rows, self.width, pass.output);
         cpu.try_for_each_with(scratch, rows, |scratch, (row, y)| {
-            // The row that this thread most likely takes next.
+            // The heads prefetch the row that this thread most likely takes next.
             let next = Some(row + cpu.threads()).filter(|&next| next < pass.rows);
             let next = next.map_or(&[][..], |next| &x[steps.of(next, 3 * self.width)]);
             let mut parts = next.chunks((next.len() / self.heads).max(1));
@@ -122,7 +127,8 @@ impl<T: Real> Layer<T> for Attention {
         })
     }
 
-    /// Each head widens its own queries, keys and values, and then works on floats in the cache.
+    /// Each head converts its own queries, keys and values to floats, and then works on them in the
+    /// cache.
     fn forward_bfloat16(
         &mut self,
         workspace: &mut Workspace<T>,
@@ -158,7 +164,8 @@ impl<T: Real> Layer<T> for Attention {
     fn backward(&mut self, workspace: &mut Workspace<T>, pass: Backward<T>) -> Result<()> {
         let Workspace { cpu, scratch, shared, .. } = workspace;
         let (steps, x) = (self.lengths.in_pass(pass.inputs)?, pass.inputs[0].dense()?);
-        // A row's part is never empty, so that there is one for each.
+        // Each row gets a partial weight gradient. It has at least one value, so that `chunks_mut`
+        // gives a part to every row.
         let each = self.weight_count().max(1);
         let spare_len = if pass.input_gradients[0].is_some() { 0 } else { x.len() };
         let room = shared.reserve(element_count(&[pass.rows, each])? + spare_len)?;

@@ -1,5 +1,6 @@
-//! Passes over a panel of scores: a line for each key, with a lane for each query. So no sum
-//! crosses lanes.
+//! Softmax and dropout on attention scores. They work on a *panel*: a matrix with a row for each
+//! key, and a column for each of a few queries. Each query has its own SIMD lane, so no sum crosses
+//! lanes.
 
 use crate::layers::support::random::hash;
 use crate::simd::{Real, Simd, math};
@@ -10,7 +11,7 @@ pub fn exponentiate<S: Simd>(s: S, scores: &mut [S::Elem], inverses: &mut [S::El
     let width = inverses.len();
     assert!(width % S::LANES == 0);
     for at in s.offsets(width) {
-        // Four in turn, so that none waits for the one before.
+        // Four running maxima take turns, so that no comparison waits for the one before.
         let [mut a, mut b, mut c, mut d] = [s.constant(f64::NEG_INFINITY); 4];
         for line in scores.chunks_exact(width) {
             // SAFETY: a line is whole vectors.
@@ -30,7 +31,8 @@ pub fn exponentiate<S: Simd>(s: S, scores: &mut [S::Elem], inverses: &mut [S::El
     }
 }
 
-/// Turns the gradient at the shares into that at their scores.
+/// The softmax's backward pass. It turns the gradient at the probabilities, `shares`, into that at
+/// the scores.
 #[inline(always)]
 pub fn revert<S: Simd>(s: S, shares: &[S::Elem], gradient: &mut [S::Elem], width: usize) {
     for at in s.offsets(width) {
@@ -44,11 +46,13 @@ pub fn revert<S: Simd>(s: S, shares: &[S::Elem], gradient: &mut [S::Elem], width
     }
 }
 
-/// Writes dropout's factors for the queries from `first` on. They do not depend on the panel's width.
+/// Writes dropout's factors for the queries from `first` on. They do not depend on the panel's
+/// width.
 #[inline(always)]
 pub fn draw<T: Real>((seed, p): (u64, f64), first: usize, width: usize, mask: &mut [T]) {
     let (threshold, scale) = ((p * f64::from(u32::MAX)) as u32, T::of(1.0 / (1.0 - p)));
     for (key, line) in mask.chunks_exact_mut(width).enumerate() {
+        // A query's index fits in 16 bits, so every pair of key and query has its own position.
         let start = ((key << 16) + first) as u32;
         for (lane, factor) in line.iter_mut().enumerate() {
             let stays = hash(seed, start.wrapping_add(lane as u32)) >= threshold;

@@ -1,6 +1,6 @@
 //! The gradients of a recurrent layer's weights and biases, in one pass over the gradients of its
-//! gates. Each thread takes some gate values through all steps, so no sum depends on the thread
-//! count.
+//! gates. A *step* is one time step of one sequence. Each thread takes some gate values through all
+//! steps of the batch, so no sum depends on the thread count.
 
 use std::ops::Range;
 
@@ -22,10 +22,13 @@ const STEPS_AHEAD: usize = 3;
 /// Stands for the step before a row's first, which does not exist.
 pub const NO_STEP: usize = usize::MAX;
 
+/// What the weight gradient is computed from. `x` and `y` are the layer's input and output.
 pub struct WeightGradient<'a, T> {
     pub dimensions: Dimensions,
     /// The steps' saved values, which the backward pass has turned into gradients.
     pub saved: &'a [T],
+    /// For each gate value, where a step's saved values have the gradient for `weight_hh`. It
+    /// differs from that for `weight_ih` only in a GRU's new gate.
     pub recurrent_columns: &'a [usize],
     pub x: &'a [T],
     pub y: &'a [T],

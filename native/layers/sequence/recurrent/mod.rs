@@ -4,6 +4,8 @@
 //! The input's contribution to the gates does not depend on earlier steps, so it is one GEMM over
 //! all steps of the batch. For the recurrence, each thread takes some rows from their first step to
 //! their last, and never waits for another thread.
+//!
+//! A *row* is one sequence, and a *step* is one of its time steps.
 
 mod cells;
 mod gradient;
@@ -40,6 +42,7 @@ struct Dimensions {
     reversed: bool,
 }
 
+/// A recurrent layer whose [`Cell`] is `C`. It outputs the hidden state of every step.
 pub struct Recurrent<T: Real, C> {
     lengths: Lengths,
     dimensions: Dimensions,
@@ -54,7 +57,9 @@ pub struct Recurrent<T: Real, C> {
     /// For each gate value, where a step's saved values have the gradient of the recurrent GEMM's
     /// output.
     recurrent_columns: Buffer<usize>,
+    /// Scratch space for the rows of each thread, and later for each step's previous step.
     indices: Buffer<usize>,
+    /// The state before a row's first step.
     zeros: Buffer<T>,
     cell: PhantomData<C>,
 }

@@ -1,5 +1,6 @@
-//! The recurrence on one thread. It takes a group of rows through their steps together, so that
-//! each time step is one small GEMM for all rows that are still running.
+//! The recurrence of an LSTM or a GRU on one thread. A *sweep* takes a group of rows (sequences)
+//! through their steps together, so that each time step is one small GEMM for all rows that are
+//! still running.
 
 use super::cells::{Cell, NextStep, PreviousStep, Step};
 use super::{Dimensions, strided};
@@ -18,6 +19,7 @@ pub struct Sweep<'a, T> {
     /// The rows of this sweep, longest first, so that those still running at any time are a prefix.
     /// No other sweep has any of them.
     pub rows: &'a [usize],
+    /// The values that every step of the batch saves for the backward pass. See [`Cell`].
     pub saved: SharedSlice<'a, T>,
 }
 
