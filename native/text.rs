@@ -1,5 +1,5 @@
-//! Turns texts into token ids, truncated to a model's length. Of a long text, only as much is
-//! tokenised as the truncation keeps.
+//! Turns texts into token ids with Hugging Face's `tokenizers`, truncated to a model's length.
+//! Where the end of a long text is cut off, little more than the part that is kept is tokenised.
 
 pub mod builder;
 
@@ -19,11 +19,13 @@ const UNSTABLE_WORDS: u32 = 8;
 /// A tokenizer takes about this much memory for each byte of its `tokenizer.json`.
 const MEMORY_PER_JSON_BYTE: u128 = 16;
 
+/// A tokenizer whose memory counts towards the native limit.
 pub struct Tokenizer {
     inner: tokenizers::Tokenizer,
     _memory: Claim,
 }
 
+/// The tokens of a text or of a pair. `types` is what `transformers` calls `token_type_ids`.
 pub struct Tokens {
     pub ids: Vec<u32>,
     pub types: Vec<u32>,

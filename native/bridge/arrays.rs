@@ -1,4 +1,4 @@
-//! Reads the short arrays that describe a call.
+//! Copies the JVM arrays that are arguments of a JNI call, such as lists of handles and options.
 
 use jni::Env;
 use jni::objects::{
@@ -16,12 +16,14 @@ pub fn read_all<E: TypeArray + Default>(env: &Env, array: &JPrimitiveArray<E>) -
     Ok(values)
 }
 
+/// Reads the ids of native objects. It allocates nothing if they fit `A`.
 pub fn read_handles<A: Array<Item = Id>>(env: &Env, array: &JLongArray) -> Result<SmallVec<A>> {
     let mut ids = smallvec![handles::NONE; array.len(env)?];
     array.get_region(env, 0, &mut ids)?;
     Ok(ids)
 }
 
+/// Reads the settings of a layer, a loss or an optimiser, which arrive as names and numbers.
 pub fn read_options(
     env: &mut Env,
     names: &JObjectArray<JString>,
@@ -37,6 +39,7 @@ pub fn read_options(
     pairs.collect()
 }
 
+/// Fills `bytes` from the start of `array`.
 pub fn read_bytes(env: &Env, array: &JByteArray, bytes: &mut [u8]) -> Result<()> {
     // SAFETY: `i8` and `u8` have the same layout, and every bit pattern is valid for both.
     let signed = unsafe { std::slice::from_raw_parts_mut(bytes.as_mut_ptr().cast(), bytes.len()) };

@@ -1,4 +1,8 @@
-//! Exports through which the planner asks an engine what it can run.
+//! The JNI exports through which the planner, in Scala, asks an engine (`native`, `mkl` or
+//! `onednn`) what it can run.
+//!
+//! An [`Offer`] gives the terms on which an engine would run a layer. A [`Layout`] is an order of
+//! the elements within one sample, such as channels-last.
 
 use jni::objects::{JDoubleArray, JIntArray, JObjectArray, JString};
 use jni::sys::{jint, jlong};
@@ -11,6 +15,7 @@ use crate::layers::Takes;
 use crate::simd::Isa;
 
 exports! {
+    // The result is empty if the engine declines the layer.
     fn offer(
         env,
         engine: JString<'local>,
@@ -42,6 +47,7 @@ exports! {
         Ok(env.new_string(engine.describe(Layout(count(layout)?), 1, 1)?.0)?)
     }
 
+    // This is the number of elements that one sample takes in the layout, padding included.
     fn row_size(env, engine: JString<'local>, layout: jint, channels: jint, pixels: jint) -> jlong {
         let engine = engines::named::<f32>(&engine.try_to_string(env)?)?;
         Ok(engine.describe(Layout(count(layout)?), count(channels)?, count(pixels)?)?.1 as jlong)

@@ -1,4 +1,4 @@
-//! Turns errors and panics into Java exceptions.
+//! Turns errors and panics into Java exceptions, so that none crosses JNI and ends the JVM.
 
 use std::any::Any;
 
@@ -9,6 +9,8 @@ use jni::{Env, EnvUnowned, jni_str};
 use super::logging;
 use crate::error::{Error, Result};
 
+/// Runs the body of a native method, and then hands any log records to the JVM. After a failure it
+/// returns a default value, which the JVM ignores because an exception is pending.
 pub fn guarded<'local, T: Default + 'local>(
     unowned: &mut EnvUnowned<'local>,
     body: impl FnOnce(&mut Env<'local>) -> Result<T>,
@@ -22,6 +24,7 @@ pub fn guarded<'local, T: Default + 'local>(
         .resolve::<Throw>()
 }
 
+/// Chooses the exception for each kind of failure.
 struct Throw;
 
 impl<T: Default> ErrorPolicy<T, Error> for Throw {

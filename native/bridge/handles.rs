@@ -1,5 +1,6 @@
-//! The table behind the ids that the JVM holds. Ids are never reused, and a call keeps its
-//! objects alive, so a stale id is an error and closing during a call is safe.
+//! The table of the native objects that the JVM holds by id, or *handle*: tensors, layers and the
+//! like. Ids are never reused, and a call keeps its objects alive, so a stale id is an error and
+//! closing during a call is safe.
 
 use std::any::Any;
 use std::collections::BTreeMap;
@@ -31,6 +32,7 @@ pub fn is_double(id: Id) -> bool {
     id & 1 == 1
 }
 
+/// Stores an object whose element type is `T`, and returns its new id.
 pub fn insert<T: Real>(object: impl Any + Send + Sync) -> Id {
     static NEXT: AtomicI64 = AtomicI64::new(1);
     let id = NEXT.fetch_add(1, Relaxed) << 1 | Id::from(size_of::<T>() == 8);
@@ -45,10 +47,12 @@ pub fn close(id: Id) {
     drop(object);
 }
 
+/// The number of objects that have not been closed.
 pub fn live() -> usize {
     table().len()
 }
 
+/// The object behind an id, of whatever type. `expected` names its kind in the error.
 pub fn any(id: Id, expected: &str) -> Result<Arc<dyn Any + Send + Sync>> {
     let object = table().get(&id).cloned();
     object.ok_or_else(|| {
@@ -65,6 +69,7 @@ pub fn mismatch(id: Id, expected: &str) -> Error {
 }
 
 pub type SharedTensor<T> = Arc<RwLock<Tensor<T>>>;
+/// The threads and scratch memory that the layers of one network share.
 pub type SharedWorkspace<T> = Arc<Mutex<Workspace<T>>>;
 
 pub fn tensor<T: Real>(id: Id) -> Result<SharedTensor<T>> {

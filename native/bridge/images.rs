@@ -71,6 +71,9 @@ exports! {
 
 /// Passes the image to `resize`, and returns its height and width before resizing. Returns null for
 /// a file that the JVM must decode itself.
+///
+/// If `layout` is null, `bytes` is an encoded file. Otherwise it is raw pixels, and `layout` has
+/// their height, width, pixel format and EXIF orientation.
 fn with_picture<'local>(
     env: &mut Env<'local>,
     bytes: &JByteArray,

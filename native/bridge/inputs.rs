@@ -1,4 +1,6 @@
-//! Exports that make sparse rows and ids, and the way from any input's handle to its values.
+//! A layer's inputs, which are dense tensors, sparse rows or lists of ids. This has the JNI exports
+//! that make the last two, and finds the values behind any input's handle for a forward or backward
+//! pass.
 
 use std::sync::{Arc, RwLock, RwLockReadGuard};
 
@@ -68,6 +70,7 @@ enum Source<T: Real> {
     Ids(Arc<RwLock<IdRows>>),
 }
 
+/// A [`Source`] that is locked for reading.
 enum Locked<'a, T: Real> {
     Absent,
     Dense(RwLockReadGuard<'a, Tensor<T>>),
@@ -109,7 +112,8 @@ impl<T: Real> Locked<'_, T> {
     }
 }
 
-/// The rows of a pass's tensors. Those of a sequence have one for each step.
+/// The number of rows in a pass's input tensors, and in its output. A tensor of sequences has a row
+/// for each time step, such as a token, and not for each sample.
 #[derive(Clone, Copy)]
 pub struct Extent {
     pub inputs: usize,
@@ -117,6 +121,8 @@ pub struct Extent {
 }
 
 impl Extent {
+    /// The extent of a batch of `rows` samples. A layer that takes sequences finds their bounds in
+    /// its last input.
     pub fn of(needs: &Needs, rows: usize, inputs: &[Id]) -> Result<Self> {
         let (Takes::Steps, Some(&bounds)) = (needs.takes, inputs.last()) else {
             return Ok(Self { inputs: rows, output: rows });

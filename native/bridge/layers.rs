@@ -1,4 +1,5 @@
-//! The export that makes a layer of any kind, and what its handle stands for.
+//! The JNI export that makes a layer of any kind, and [`Bound`], the object behind a layer's
+//! handle. The exports in `passes` run it.
 
 use std::sync::{Arc, Mutex};
 
@@ -43,7 +44,8 @@ exports! {
     }
 }
 
-/// Where a new layer's values lie.
+/// The handles of the memory that a new layer uses, and where its parts of that start. [`Bound`]
+/// describes each.
 struct Memory {
     workspace: Id,
     weights: Id,
@@ -53,18 +55,22 @@ struct Memory {
     table: Id,
 }
 
-/// A layer, with its slices of the network's weights and state.
+/// A layer, bound to its slices of the network's weights and state.
 pub struct Bound<T: Real> {
     pub layer: Box<dyn Layer<T>>,
+    /// What the layer asks of its caller, against which each pass is checked.
     pub needs: Needs,
     /// Whether its inputs and its output are stored in bfloat16.
     pub is_bfloat16: bool,
     pub sizes: Sizes,
+    /// The threads and scratch memory that the network's layers share.
     pub workspace: SharedWorkspace<T>,
     pub weights: SharedTensor<T>,
     pub weight_offset: usize,
+    /// The network's values that no optimiser trains, such as batch norm's running statistics.
     pub state: SharedTensor<f64>,
     pub state_offset: usize,
+    /// An embedding layer's table, which is stored apart from `weights`.
     pub table: Option<SharedTable<T>>,
     /// The rows of the training pass that awaits its backward pass.
     pub trained_rows: Option<usize>,
@@ -98,7 +104,8 @@ fn create<T: Real>(engine: &str, kind: &str, options: &Options, memory: Memory) 
     })))
 }
 
-/// Only such a workspace is known to have the instructions that round to bfloat16.
+/// Fails unless the workspace computes in bfloat16. Only then is the CPU known to have the
+/// instructions that round to it.
 pub fn require_bfloat16<T: Real>(workspace: &Workspace<T>) -> Result<()> {
     require!(
         size_of::<T>() == 4 && workspace.cpu.isa.pairs(),

@@ -1,5 +1,5 @@
-//! Hands `log` records to the JVM. Kernel threads are not attached to it, so records wait in a
-//! queue until an export returns.
+//! Hands `log` records to the JVM's `NativeLog`. Worker threads are not attached to the JVM, so
+//! records wait in a queue until a native method returns.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
@@ -9,6 +9,7 @@ use log::{Level, LevelFilter, Log, Metadata, Record};
 
 struct Queue {
     records: Mutex<Vec<(Level, String)>>,
+    /// Whether there may be records. It spares most calls the lock.
     waiting: AtomicBool,
 }
 
@@ -36,6 +37,8 @@ pub fn install() {
     log::set_max_level(LevelFilter::Debug);
 }
 
+/// Sends the queued records. They stay queued while an exception is pending, since JNI then allows
+/// no call into Java.
 pub fn deliver(env: &mut Env) {
     if !QUEUE.waiting.load(Ordering::Acquire) || env.exception_check() {
         return;

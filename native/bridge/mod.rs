@@ -1,5 +1,7 @@
 //! The only code that knows JNI. Each export belongs to `firesteel.bridge.Native`, runs on the
 //! calling JVM thread, and passes through [`guard::guarded`].
+//!
+//! An *export* is a native method. It names native objects by *handles*, the ids in [`handles`].
 
 mod arrays;
 mod engines;
@@ -35,7 +37,7 @@ macro_rules! exports {
 }
 use exports;
 
-/// Calls a generic function with the element type of a handle.
+/// Calls a generic function with the element type of a handle's object, `f32` or `f64`.
 macro_rules! typed {
     ($handle:expr, $function:ident($($argument:expr),* $(,)?)) => {
         match $crate::bridge::handles::is_double($handle) {
@@ -46,6 +48,7 @@ macro_rules! typed {
 }
 use typed;
 
+/// Converts a size or an offset from the JVM, and refuses a negative one.
 fn count(value: impl Into<i64>) -> Result<usize> {
     let value = value.into();
     usize::try_from(value).map_err(|_| Error::Argument(format!("the count {value} is negative")))

@@ -1,4 +1,8 @@
-//! Exports that make and run a mini-batch solver's updates.
+//! The JNI exports that make an optimiser, such as Adam, and run one step of it.
+//!
+//! A step updates *spans*, the trained ranges of the network's flat weight tensor, and embedding
+//! *tables*, which are stored apart from it. An optimiser's *memory* is its state, such as Adam's
+//! moments, and has `slots()` values for each weight.
 
 use std::sync::RwLockWriteGuard;
 
@@ -17,7 +21,8 @@ use crate::memory::Tensor;
 use crate::optim::{Factors, Groups, Optimiser, Span, Trained, TrainedTable};
 use crate::simd::Real;
 
-/// One entry for each table, on the stack for up to a table for each of many columns.
+/// One entry for each table. A model may have a table for each of many columns, and up to 64 need
+/// no allocation.
 type PerTable<V> = SmallVec<[V; 64]>;
 
 exports! {
@@ -41,6 +46,7 @@ exports! {
         typed!(workspace, create(workspace, &engine, &solver, &options, groups, &tables))
     }
 
+    // `number` counts steps from 1. The result is the L2 penalty before the step.
     fn step(
         env,
         workspace: Id,
@@ -58,11 +64,13 @@ exports! {
     }
 }
 
+/// The object behind an optimiser's handle: the optimiser, and the tables that it trains.
 struct BoundOptimiser<T: Real> {
     optimiser: Box<dyn Optimiser<T>>,
     tables: Vec<SharedTable<T>>,
 }
 
+/// The handles of the tensors that a step updates.
 struct StepTensors {
     weights: Id,
     gradient: Id,
@@ -70,6 +78,8 @@ struct StepTensors {
     table_memories: PerTable<Id>,
 }
 
+/// Builds the parameter groups. `bounds` has the start and the end of each span. `rates` and
+/// `decays` have a factor for each span, and then one for each table.
 fn groups(bounds: &[jint], tables: usize, rates: &[f64], decays: &[f64]) -> Result<Groups> {
     let (bounds, unpaired) = bounds.as_chunks::<2>();
     require!(unpaired.is_empty(), "each trained span needs a start and an end");

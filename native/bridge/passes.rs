@@ -1,4 +1,6 @@
-//! Exports that run a layer, once the call has been held to the layer's sizes and needs.
+//! The JNI exports that run one layer's forward or backward pass. Each locks the tensors behind the
+//! call's handles, and checks them against the layer's declared `Sizes` and `Needs`, so that
+//! kernels can rely on both.
 
 use jni::objects::JLongArray;
 use jni::sys::{jboolean, jint, jlong};
@@ -50,11 +52,14 @@ exports! {
         typed!(layer, run_backward(layer, &call))
     }
 
+    // This computes the last training pass's output again, so that it need not be kept for the
+    // backward pass.
     fn replay(_, layer: Id, input: Id, output: Id) -> () {
         typed!(layer, run_replay(layer, input, output))
     }
 }
 
+/// The arguments of a forward pass over a batch of `rows` samples.
 struct ForwardCall {
     rows: usize,
     training: bool,
@@ -63,6 +68,8 @@ struct ForwardCall {
     output: Id,
 }
 
+/// The arguments of a backward pass. A handle is `NONE` for an input or output that was not kept,
+/// and for an input's gradient that is not wanted.
 struct BackwardCall {
     inputs: PerInput<Id>,
     output: Id,
@@ -75,8 +82,11 @@ struct BackwardCall {
 /// How the first input's gradient reaches its tensor.
 #[derive(Clone, Copy, PartialEq)]
 enum GradientMode {
+    /// It replaces the tensor's contents.
     Write,
+    /// It is added to the gradient that another reader of the input left there.
     Add,
+    /// The tensor holds the input itself, which the gradient replaces to save memory.
     OverwriteInput,
 }
 
@@ -91,6 +101,7 @@ impl GradientMode {
     }
 }
 
+/// A layer's slice of the network's weights.
 fn weights_of<'a, T: Real>(
     tensor: &'a Tensor<T>,
     offset: usize,

@@ -1,4 +1,5 @@
-//! Exports about the library as a whole, and about workspaces.
+//! The JNI exports that start the library, report on it, and close any handle. Others make and
+//! adjust a [`Workspace`]: the threads and scratch memory that the layers of one network share.
 
 use std::sync::Mutex;
 
@@ -14,6 +15,7 @@ use crate::memory;
 use crate::simd::{Isa, Real};
 
 exports! {
+    // The JVM compares this with its own, to refuse a library from another build.
     fn build_id(env) -> JString<'local> {
         Ok(env.new_string(env!("FIRESTEEL_BUILD_ID"))?)
     }
@@ -61,6 +63,7 @@ exports! {
         typed!(workspace, set_threads_in_use(workspace, count(threads)?))
     }
 
+    // Benchmarks measure the CPU's peak with `steps` rounds of multiply-adds.
     fn peak_gflops(_, workspace: Id, steps: jint) -> jdouble {
         typed!(workspace, measure_peak(workspace, count(steps)?))
     }

@@ -1,4 +1,8 @@
-//! Exports that make embedding tables, choose the rows that they hold, and move their gradients.
+//! The JNI exports that make embedding tables, choose the rows that they hold, and copy their
+//! gradients to and from tensors.
+//!
+//! A task may keep only some of a table's rows in memory. Those are its *held* rows, which
+//! [`crate::table`] calls resident.
 
 use std::sync::{Arc, RwLock};
 
@@ -40,11 +44,11 @@ exports! {
     }
 }
 
-/// A table, with the tensor that has its held rows.
+/// The object behind a table's handle: the table, and the tensor with its held rows' weights.
 pub struct BoundTable<T: Real> {
     pub table: Table<T>,
     pub values: SharedTensor<T>,
-    /// Where the JVM's ids arrive.
+    /// Room for the ids that `hold_rows` copies from the JVM, which each call reuses.
     ids: Buffer<i32>,
 }
 

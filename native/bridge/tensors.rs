@@ -1,5 +1,8 @@
-//! Exports that make tensors and move values between them. Values cross from and to JVM arrays
-//! in short regions, so the collector is never held up.
+//! The JNI exports that make tensors and move values between them. An [`Arena`] is one allocation
+//! in which a network's activations and gradients are placed.
+//!
+//! Values are copied from and to JVM arrays in short regions, so the garbage collector is never
+//! held up.
 
 use std::any::Any;
 use std::sync::{Mutex, RwLock};
@@ -17,8 +20,9 @@ use crate::memory::{Arena, BFloat16, Tensor};
 use crate::simd;
 use crate::simd::{Element, Isa, Real, with_simd};
 
-/// Elements in a region: few enough to be converted while they are in L1.
+/// The elements in a region that changes type: few enough to be converted while they are in L1.
 const REGION: usize = 2048;
+/// The elements in a region that is copied without conversion.
 const DIRECT_REGION: usize = 1 << 17;
 
 exports! {
@@ -42,6 +46,7 @@ exports! {
         run_write_images(env, [tensor, staging], &values, [count(channels)?, count(pixels)?])
     }
 
+    // A sealed tensor is read-only, so networks can share it.
     fn seal(_, tensor: Id) -> () {
         typed!(tensor, run_seal(tensor))
     }
@@ -108,7 +113,8 @@ fn run_place<T: Real>(arena: Id, tensor: Id, offset: usize, len: usize) -> Resul
     handles::lock(&arena)?.place(&tensor, offset..offset + len)
 }
 
-/// An image at a time, which stays in the cache on its way to the channels-last order.
+/// Writes images of `shape`, channels by pixels, in channels-last order. Each passes through
+/// `staging` on its own, so that it stays in the cache while it is transposed.
 fn run_write_images(
     env: &Env,
     [tensor, staging]: [Id; 2],
@@ -169,6 +175,7 @@ fn write_dense<T: Real>(
     Ok(())
 }
 
+/// Zeroes the first `len` elements, and then writes the array's values at `positions`.
 fn write_sparse<T: Real>(
     env: &Env,
     tensor: Id,
@@ -220,6 +227,7 @@ fn read<T: Real>(
     Ok(())
 }
 
+/// Transposes each of a batch of matrices. `shape` is their number, height and width.
 fn run_transpose<T: Real>(source: Id, target: Id, shape: [usize; 3]) -> Result<()> {
     let (source, target) = (handles::tensor::<T>(source)?, handles::tensor::<T>(target)?);
     let (source, mut target) = (handles::read(&source)?, handles::write(&target)?);

@@ -23,6 +23,7 @@ exports! {
         Ok(handles::insert::<f32>(Tokenizer::new(&copy_bytes(env, &json)?)?))
     }
 
+    // The result has the tokens' ids, then their types, and then 1 if any was cut off or else 0.
     fn tokenize(
         env, tokenizer: Id, first: JByteArray<'local>, second: JByteArray<'local>, limit: jint,
         truncates_left: jboolean,

@@ -1,4 +1,5 @@
-//! Exports for what training needs beside layers: losses and gradient sums.
+//! The JNI exports for what training needs beside layers and optimisers: losses and gradient sums.
+//! A *workspace* handle gives a call its network's threads and precision.
 
 use jni::objects::{JDoubleArray, JObjectArray, JString};
 use jni::sys::{jdouble, jint};
@@ -29,6 +30,7 @@ exports! {
         typed!(workspace, new_loss(workspace, &engine, &kind, &options, class_weights))
     }
 
+    // This returns the weighted sum of the rows' losses, and writes its gradient.
     fn loss(
         _,
         workspace: Id,
@@ -44,6 +46,7 @@ exports! {
         typed!(workspace, run_loss(workspace, loss, shape, [output, target, row_weights, gradient]))
     }
 
+    // This adds `source` to `totals`, which are doubles, and zeroes it.
     fn drain(_, workspace: Id, source: Id, totals: Id, len: jint) -> () {
         typed!(workspace, run_drain(workspace, source, totals, count(len)?))
     }

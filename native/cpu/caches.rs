@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+/// The cache sizes that kernels cut their work to fit. They are clamped to plausible values.
 #[derive(Clone, Copy)]
 pub struct Caches {
     pub l1_bytes: usize,
@@ -84,14 +85,14 @@ impl SpreadPrefetch {
         Self { address: values.as_ptr().cast(), stride, excess }
     }
 
-    /// Called before each loop.
+    /// The caller runs this before each loop.
     #[inline(always)]
     pub fn start_loop(&mut self) {
         (0..self.excess).step_by(Self::LINE).for_each(|at| prefetch(self.address.wrapping_add(at)));
         self.address = self.address.wrapping_add(self.excess);
     }
 
-    /// Called in each iteration.
+    /// The caller runs this in each iteration.
     #[inline(always)]
     pub fn turn(&mut self) {
         prefetch(self.address);

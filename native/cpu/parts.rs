@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-/// Parts of `0..items` whose lengths differ by one at most.
+/// A division of `0..items` into parts whose lengths differ by one at most.
 #[derive(Clone, Copy)]
 pub struct Parts {
     items: usize,

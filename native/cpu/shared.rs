@@ -3,6 +3,7 @@
 
 use std::marker::PhantomData;
 
+/// An exclusive borrow of a slice, which can be copied to each thread of a parallel loop.
 #[derive(Clone, Copy)]
 pub struct SharedSlice<'a, T> {
     start: *mut T,

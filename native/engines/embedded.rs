@@ -1,10 +1,12 @@
-//! The engine `native`, which runs this library's own kernels and needs nothing installed.
+//! The engine `native`, which runs this library's own kernels and needs nothing installed. An
+//! [`Engine`] is a backend for layers, and this one takes whatever the others decline.
 
 use super::{Engine, Layout, Layouts};
 use crate::error::Result;
 use crate::layers::{self, Kind, Layer, Needs, Options};
 use crate::simd::Real;
 
+/// Finds each kind of layer by its name in [`crate::layers`].
 pub struct NativeEngine;
 
 impl<T: Real> Engine<T> for NativeEngine {
@@ -29,6 +31,7 @@ impl<T: Real> Engine<T> for NativeEngine {
     }
 }
 
+/// The order of a sample's elements. Each kernel runs in just one.
 fn layout_for(needs: Needs) -> Layout {
     if needs.row_major { Layout::ROW_MAJOR } else { Layout::CHANNELS_LAST }
 }

@@ -1,4 +1,5 @@
-//! Finds and opens the shared library of an engine, and looks up its C functions.
+//! Finds and opens the shared library of an optional engine, MKL or oneDNN, and looks up its C
+//! functions.
 
 use std::error::Error as _;
 use std::path::Path;
@@ -51,7 +52,7 @@ impl RequiredLibrary {
     }
 }
 
-/// A library is never closed: its threads and exit handlers may outlive any use of it.
+/// Opens a library for good, because its threads and exit handlers may outlive any use of it.
 fn open_file(path: &Path) -> std::result::Result<&'static Library, Reason> {
     // SAFETY: the user chose this engine, and with it the library's initialisers.
     match unsafe { Library::new(path) } {

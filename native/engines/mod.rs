@@ -1,8 +1,9 @@
 //! Engines are the backends that run layers. `native` is this library's own kernels. `mkl` and
 //! `onednn` call a library that the user installs, which is loaded on first use.
 //!
-//! The planner first asks an engine for an [`offer`] for each layer, and falls back on `native` if
-//! it declines. The first forward pass then calls [`create`].
+//! The planner, which is the Scala code that chooses a network's kernels, asks an engine for an
+//! [`offer`] for each layer, and falls back on `native` if it declines. The first forward pass then
+//! calls [`create`].
 
 mod embedded;
 mod library;
@@ -88,8 +89,9 @@ fn admitted_needs<T: Real>(
     Ok(engine.needs(kind, options)?.filter(|needs| needs.admits(kind, options.activation())))
 }
 
-/// Every engine uses the same names for layers and options as `native` does. Two more options give
-/// the layouts of their tensors: `inputLayout` and `outputLayout`.
+/// A backend that runs some kinds of layer. Every engine uses the same names for layers and options
+/// as `native` does. Two more options give the layouts of their tensors: `inputLayout` and
+/// `outputLayout`.
 pub trait Engine<T: Real>: Sync {
     /// What its kernel for this kind of layer needs from the caller, or `None` if it has no such
     /// kernel.
@@ -155,7 +157,7 @@ impl Layout {
         options.count("outputLayout").map(Self)
     }
 
-    /// For a kernel that runs in this layout alone. It fails if the options ask for another.
+    /// Fails if the options ask for another layout. A kernel that runs in this one alone calls it.
     fn check_options(self, options: &Options) -> Result<()> {
         for name in ["inputLayout", "outputLayout"] {
             let asked = options.optional_count(name)?.unwrap_or(self.0);
@@ -170,6 +172,7 @@ impl Layout {
     }
 }
 
+/// The layouts in which a layer reads and writes its tensors.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Layouts {
     /// The layout that all inputs must have.

@@ -1,18 +1,21 @@
-//! Products that are added to the output and use their right operand only once, as weight
-//! gradients do. A thread packs the part that it is about to read, so that never leaves its cache.
+//! Matrix products that are added to the output and use their right operand only once, as weight
+//! gradients do. Each thread packs (rearranges) just the part of that operand that it is about to
+//! read, so the packed copy never leaves its cache.
 
 use super::{Axis, Matrix, Output, Packed, Product, Start, TILE_ROWS};
 use crate::cpu::{Caches, Cpu, SharedSlice, even_piece, pieces};
 use crate::error::Result;
 use crate::simd::{MAX_LANES, Real};
 
-/// This decides how the sums are rounded, so it depends neither on the threads nor on the caches.
+/// The most rows of the right operand that are packed and summed at a time. This decides how the
+/// sums are rounded, so it depends neither on the threads nor on the caches.
 const DEPTH_AT_ONCE: usize = 160;
 
 /// The rows that a thread needs to repay packing all columns for itself.
 const ROWS_TO_PAY: usize = 128;
 
-/// Adds `left * right` to `output`, which is row-major. `packs` has one for each thread.
+/// Adds `left * right` to `output`, which is row-major. `packs` has a buffer for each thread to
+/// pack into.
 pub fn add_product<'a, T: Real>(
     cpu: &Cpu,
     packs: impl ExactSizeIterator<Item = &'a mut Packed<T>> + Send,
@@ -21,7 +24,8 @@ pub fn add_product<'a, T: Real>(
 ) -> Result<()> {
     let (height, depth, width) = (left.rows.len(), right.rows.len(), right.columns.len());
     assert_eq!((left.columns.len(), output.len()), (depth, height * width));
-    // Threads divide the rows, as an update will, unless too few would pay for packing all columns.
+    // Threads divide the rows, as the optimiser will. A wide product with too few rows for that is
+    // divided by columns.
     let is_wide = width >= height.max(4 * MAX_LANES * cpu.threads());
     let (rows_each, columns_each) = match is_wide && height < ROWS_TO_PAY * cpu.threads() {
         true => (
@@ -42,6 +46,7 @@ pub fn add_product<'a, T: Real>(
         let (top, first) = (part / across * rows_each, part % across * columns_each);
         let (rows, thread_columns) =
             (top..height.min(top + rows_each), first..width.min(first + columns_each));
+        // A multiple of `3 * MAX_LANES` columns fills whole vectors on any CPU.
         let block =
             even_piece(thread_columns.len(), cached_columns).next_multiple_of(3 * MAX_LANES);
         for columns in pieces(thread_columns, block) {

@@ -1,4 +1,6 @@
-//! Passes strips of the left operand over the part of the right one that L2 holds.
+//! The middle loops of GEMM. They pass *strips* (a few rows of the left operand) over the *panels*
+//! (groups of packed columns of the right one) that L2 holds, within one *slab* (a range of the
+//! summed dimension). [`crate::gemm`] describes the whole scheme.
 
 use std::mem::MaybeUninit;
 use std::ops::Range;
@@ -14,13 +16,16 @@ use super::{Product, Start};
 use crate::cpu::{SpreadPrefetch, pieces};
 use crate::simd::{Activation, Element, Real, Simd};
 
-/// Runs shorter than this cost more to start than they save.
+/// A run is a range of columns that lie side by side in memory. Runs that are shorter than this on
+/// average cost more to start than they save.
 const SHORTEST_RUN: usize = 16;
 
-/// Offsets for the panels after the first, which has prefetched all that the next strip needs.
+/// Prefetch offsets that fetch nothing new. They serve a strip's panels after the first, which has
+/// prefetched all that a later strip needs.
 static NOWHERE: [usize; MAX_SLAB_DEPTH] = [0; MAX_SLAB_DEPTH];
 
-/// Part of a product whose sizes have been checked.
+/// Some rows of a product times some of its panels, within one slab. The product's sizes have been
+/// checked.
 pub struct Block<'a, T: Real, O> {
     pub product: &'a Product<'a, T, O>,
     pub output: &'a Output<'a, O>,
@@ -39,6 +44,7 @@ impl<T: Real, O: Element<T>> WithMicrokernel<T> for &Block<'_, T, O> {
     fn run<S: Simd<Elem = T>, K: Microkernel<S>>(self, s: S) {
         let Product { left, right, start, activation } = *self.product;
         let (layout, slab) = (self.product.panels(), &self.slab);
+        // A left operand of floats is rounded strip by strip for a bfloat16 microkernel.
         let rounds = const { matches!(K::FORMAT, Format::BFloat16) && !O::IS_BFLOAT16 }
             && layout.rows_per_word > 1;
 
@@ -54,6 +60,8 @@ impl<T: Real, O: Element<T>> WithMicrokernel<T> for &Block<'_, T, O> {
         };
         walk = copied.map_or(walk, Walk::Copied);
         let paired_steps = 0..slab.len().div_ceil(2);
+        // The first slab adds any bias, and later ones add to the output. Only the last applies the
+        // residual and the activation.
         let addend = match start {
             Start::Zero | Start::Residual { bias: None, .. } if slab.start == 0 => Addend::Nothing,
             Start::Bias(bias) | Start::Residual { bias: Some(bias), .. } if slab.start == 0 => {
@@ -66,7 +74,8 @@ impl<T: Real, O: Element<T>> WithMicrokernel<T> for &Block<'_, T, O> {
             _ => None,
         };
         let activation = if slab.end == layout.depth { activation } else { Activation::Identity };
-        // A pass over a narrow strip would wait for the stores that it follows.
+        // Tiles apply ReLU in registers. A separate pass over a narrow strip would have to wait for
+        // the stores before it.
         let applies_relu = activation == Activation::Relu;
         let calls = self.rows.len().div_ceil(STRIP_ROWS) * self.panels.len();
         let depth = layout.words(slab.len());
@@ -162,7 +171,8 @@ impl<T: Real, O: Element<T>> WithMicrokernel<T> for &Block<'_, T, O> {
 }
 
 impl<T: Real, O: Element<T>> Block<'_, T, O> {
-    /// The elements from a strip to the one that most likely follows it, modulo 2⁶⁴.
+    /// The distance in elements from a strip to the one that most likely follows it, for
+    /// prefetching. It wraps around if that one lies earlier.
     #[inline(always)]
     fn distance_to_next(&self, strip: &Range<usize>) -> usize {
         let left = self.product.left;
@@ -245,7 +255,8 @@ unsafe fn copy_strip<T: Real, S: Simd<Elem = T>>(
     }
 }
 
-/// The cheapest way to step along these columns. Unless `in_runs`, it is by their offsets.
+/// The cheapest way to step along these columns: in runs if `in_runs` allows it and they are long
+/// enough, and otherwise by each column's offset.
 fn walk_along<'a>(
     axis: Axis<'a>,
     columns: Range<usize>,

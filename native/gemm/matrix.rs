@@ -1,5 +1,6 @@
-//! Matrices whose element `(i, j)` lies at `offset(i) + offset(j)`. That covers row-major and
-//! transposed arrays, and the patches of an image, without copying any of them.
+//! Views of GEMM's operands and output. Element `(i, j)` lies at row `i`'s offset plus column
+//! `j`'s. That covers row-major and transposed arrays, and a convolution's patches of an image,
+//! without copying any of them.
 
 use std::array::from_fn;
 use std::marker::PhantomData;
@@ -13,6 +14,7 @@ use super::panels::MAX_SLAB_DEPTH;
 use crate::cpu::SharedSlice;
 use crate::simd::{Element, Real};
 
+/// Room on the stack for the offsets of the columns that GEMM sums at a time.
 pub(super) type OffsetList = SmallVec<[usize; MAX_SLAB_DEPTH]>;
 
 /// Where each row, or each column, starts.
@@ -114,7 +116,8 @@ pub struct Matrix<'a, T> {
     pub(super) start: *const T,
     pub(super) rows: Axis<'a>,
     pub(super) columns: Axis<'a>,
-    /// In any other format than floats, each element is a word, and the columns are contiguous.
+    /// Unless this is `Float`, each element is a *word* of two bfloat16 values or four bytes, and
+    /// each row is contiguous.
     pub(super) format: Format,
 }
 
@@ -127,7 +130,8 @@ impl<'a, T> Matrix<'a, T> {
         Self { start: values.as_ptr(), rows, columns, format: Format::Float }
     }
 
-    /// A row-major matrix of floats, or of bfloat16 values that start on a word and fill whole ones.
+    /// A row-major matrix of floats or of bfloat16 values. Each row of the latter must be aligned
+    /// as a `T` is, and have an even `width`.
     pub fn row_major<V: Element<T>>(values: &'a [V], width: usize) -> Self
     where
         T: Real,
@@ -173,7 +177,8 @@ impl<'a, T> Matrix<'a, T> {
             .then(|| unsafe { std::slice::from_raw_parts(self.start, height * width) })
     }
 
-    /// Whether its rows start side by side, so that each column spends a cache line.
+    /// Whether its rows start side by side, so that a walk along a row meets a new cache line in
+    /// each column.
     #[inline(always)]
     pub(super) fn is_transposed(&self) -> bool {
         self.format == Format::Float && self.rows.len() > 1 && self.rows.is_run(0..2)

@@ -1,8 +1,18 @@
-//! GEMM: `output = activation(start + left * right)`, in floats, bfloat16 or int8.
+//! Matrix multiplication (GEMM) for the layers: `output = activation(start + left * right)`, in
+//! floats, bfloat16 or int8. A caller packs the right operand, usually weights, into a [`Packed`],
+//! and then computes a [`Product`].
 //!
-//! The right operand is packed into panels. A block of them stays in L2 while strips of the left
-//! operand pass over it, each staying in L1. An element's sum never depends on the other rows or on
-//! the thread count.
+//! The operands are cut up to suit the caches:
+//!
+//! - The *depth* is the dimension that is summed over, and a *slab* is a range of it.
+//! - A *panel* is a few vectors' worth of the right operand's columns, packed together.
+//! - A *strip* is [`STRIP_ROWS`] rows of the left operand, and a *band* is a run of strips.
+//! - A *block* is the panels of one slab that stay in L2 while a band passes over them, one strip
+//!   at a time in L1.
+//! - A *tile* is a few rows of a strip times one panel, summed in registers.
+//! - A *word* is one float, or the two bfloat16 values or four bytes that take its place.
+//!
+//! An element's sum never depends on the other rows or on the thread count.
 
 mod accumulate;
 mod block;
@@ -28,23 +38,23 @@ pub use tile::STRIP_ROWS;
 use crate::cpu::{Caches, Cpu, even_piece, pieces};
 use crate::simd::{Activation, Element, Real};
 
-/// Rows that pass over each block before the next is loaded. More would push their partial sums
-/// out of the cache.
+/// The most rows that pass over each block before the next is loaded. More would push their partial
+/// sums out of the cache.
 pub const BAND_ROWS: usize = 22 * STRIP_ROWS;
 
 /// A larger block gains little, and would be pushed out by the next one as that is fetched.
 const MAX_BLOCK_BYTES: usize = 384 << 10;
 
-/// Threads divide the rows in multiples of this, the height of the smaller tiles.
+/// Threads divide the rows in multiples of this, which is a common height of a tile.
 pub const TILE_ROWS: usize = 4;
 
 /// What the product is added to.
 #[derive(Clone, Copy)]
 pub enum Start<'a, T, O = T> {
     Zero,
-    /// One value a column.
+    /// A bias, with one value for each column.
     Bias(&'a [T]),
-    /// Any bias, and values that have the output's type and layout.
+    /// An optional bias, and a skip connection's values, which have the output's type and strides.
     Residual {
         bias: Option<&'a [T]>,
         values: &'a [O],
@@ -86,8 +96,8 @@ impl<'a, T: Real, O: Element<T>> Product<'a, T, O> {
         let output = Output::from(output);
         let product = self.checked(&output);
         let (panels, rows) = (product.panels(), output.rows.len());
-        // Threads divide the larger operand, so that each reads only its own part of it. Sums of
-        // gradients go by rows, as the update will take them.
+        // Threads divide the larger operand, so that each reads only its own part of it. Weight
+        // gradients are divided by rows, as the optimiser will divide them.
         let accumulates =
             matches!(self.start, Start::Output) && rows >= 2 * STRIP_ROWS * cpu.threads();
         if rows >= panels.width || accumulates || !panels.divides_among(cpu) {
@@ -109,8 +119,8 @@ impl<'a, T: Real, O: Element<T>> Product<'a, T, O> {
         &self.right.panels
     }
 
-    /// This product with both depths in the same units, after the checks on which the unsafe code
-    /// below rests.
+    /// Makes the checks on which the unsafe code rests. If the left operand is stored as words, the
+    /// product that it returns counts the right one's depth in words too.
     #[inline]
     fn checked(mut self, output: &Output<O>) -> Self {
         if self.left.format != Format::Float || self.panels().format == Format::Int8 {
@@ -137,7 +147,8 @@ impl<'a, T: Real, O: Element<T>> Product<'a, T, O> {
         self
     }
 
-    /// Parts that run side by side must not share output elements.
+    /// Computes these rows of these panels. Parts that run side by side must not share output
+    /// elements.
     fn compute_part(
         &self,
         output: &Output<O>,

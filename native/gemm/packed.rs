@@ -1,4 +1,5 @@
-//! The right operand, rearranged into the order in which the microkernels read it.
+//! Packs GEMM's right operand, which is usually a layer's weights: copies it into the order in
+//! which the innermost loop reads it. [`Panels`] describes that order.
 
 use super::matrix::Matrix;
 use super::microkernel::{
@@ -23,8 +24,9 @@ impl<'a, T> Right<'a, T> {
         Self { values, panels }
     }
 
-    /// For a left operand whose floats each hold a [`Real::pair`] of bfloat16 values. These values
-    /// are such pairs too: either their source's were, or packing made them.
+    /// Views this operand as bfloat16, for a left operand whose floats each hold a [`Real::pair`]
+    /// of bfloat16 values. Its own values must be such pairs too: either their source's were, or
+    /// packing made them.
     pub fn of_pairs(self, isa: Isa) -> Self {
         assert!(isa.pairs() && isa.exact() == self.panels.isa.exact());
         let mut panels = self.panels.counted_in_words();
@@ -38,11 +40,13 @@ impl<'a, T> Right<'a, T> {
 pub struct Packed<T: Real> {
     values: Buffer<T>,
     panels: Option<Panels>,
+    /// How many of its rows a product sums at a time.
     slabs: Slabs,
 }
 
 impl<T: Real> Packed<T> {
-    /// For a transposed left operand, which does better with shallow slabs.
+    /// An empty one whose products sum half as many rows at a time. That is faster with a
+    /// transposed left operand.
     pub fn shallow() -> Self {
         Self { slabs: Slabs::HalfOfL1, ..Self::default() }
     }
@@ -80,7 +84,8 @@ impl<T: Real> Packed<T> {
         );
         let layout = &self.layout(cpu.isa, left, source.shape());
         let values = self.allocate(*layout)?;
-        // Transposed weights are packed by the thread that updated them, and will use them.
+        // Transposed weights are divided by columns, so that a thread packs those that it has
+        // updated and will multiply by.
         let is_transposed = !source.columns.is_run(0..layout.width);
         if left == Format::Int8 || (is_transposed && layout.divides_among(cpu)) {
             cpu.for_each(layout.parts(cpu, ELEMENT_WORK), |panels| {
@@ -117,6 +122,7 @@ fn pack<T: Real>(source: Matrix<T>, part: PackedPart<T>) {
     dispatch(part.layout.isa, part.layout.format, Packing(source, part));
 }
 
+/// The job of packing a part of a source, which `dispatch` gives its microkernel.
 struct Packing<'a, 'b, T>(Matrix<'a, T>, PackedPart<'b, T>);
 
 impl<T: Real> WithMicrokernel<T> for Packing<'_, '_, T> {

@@ -1,4 +1,9 @@
-//! The layout of a packed right operand.
+//! Where each element of GEMM's packed right operand is stored.
+//!
+//! The operand's rows, its *depth*, are cut into *slabs*, and its columns into *panels* a few
+//! vectors wide. It is stored in *words*: one float, or the two bfloat16 values or four bytes of a
+//! column's neighbouring rows. A *strip* is the few rows of the left operand that are multiplied at
+//! a time.
 
 use std::marker::PhantomData;
 use std::ops::Range;
@@ -20,10 +25,11 @@ pub(super) enum Slabs {
     /// A strip of the left operand and an AVX2 panel about fill L1.
     #[default]
     FillingL1,
-    /// For a transposed left operand. L2 then holds more panels, over which the cost of copying
-    /// each strip is spread.
+    /// Slabs are half as deep, which suits a transposed left operand. L2 then holds more panels,
+    /// over which the cost of copying each strip is spread.
     HalfOfL1,
-    /// For sums that cannot wait in the output, because it has another type than they do.
+    /// There is one slab, because partial sums cannot wait in an output of another type than
+    /// theirs.
     WholeDepth,
 }
 
@@ -38,9 +44,11 @@ pub struct Panels {
     pub(super) padded_width: usize,
     pub(super) slab_depth: usize,
     pub(super) panel_width: usize,
+    /// The number of panels in a slab.
     pub(super) count: usize,
-    /// A power of two. It is 1 once the depths count words.
+    /// The rows that share a word, a power of two. It is 1 once the depths count words.
     pub(super) rows_per_word: usize,
+    /// The first column of the last panel.
     last_start: usize,
 }
 
@@ -85,6 +93,7 @@ impl Panels {
         let (lanes, panel_vectors) = dispatch(isa, format, TileWidth::<T>(PhantomData));
         let (vectors, rows_per_word) = (width.div_ceil(lanes), format.values_per_word());
         let count = vectors.div_ceil(panel_vectors);
+        // A strip and an AVX2 panel together take roughly 128 bytes for each row of a slab.
         let filling_l1 = (Caches::of_this_cpu().l1_bytes / 128).min(MAX_SLAB_DEPTH);
         let most_words = match slabs {
             Slabs::FillingL1 => filling_l1.min(MAX_SLAB_DEPTH / rows_per_word),
@@ -134,7 +143,7 @@ impl Panels {
         (rows + self.rows_per_word - 1) >> self.rows_per_word.trailing_zeros()
     }
 
-    /// [`words`](Self::words), with the column's scales.
+    /// [`words`](Self::words), plus the two with which int8 turns a column's sums into floats.
     #[inline(always)]
     pub(super) fn stored_rows(&self, rows: usize) -> usize {
         self.words(rows) + self.format.scale_words()
@@ -166,7 +175,8 @@ impl Panels {
         (0..parts).map(move |part| nearest(part)..nearest(part + 1))
     }
 
-    /// The rows whose products are summed apart from the others'.
+    /// The rows of a slab. Their products are summed apart from the others', so this decides the
+    /// rounding.
     pub fn slab_depth(&self) -> usize {
         self.slab_depth
     }

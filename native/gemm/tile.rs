@@ -1,4 +1,9 @@
 //! The innermost loop of GEMM and its epilogue: a few rows times one panel, summed in registers.
+//!
+//! Those sums are a *tile*. Its rows come from a *strip* of the left operand, and a *panel* is a
+//! few vectors' worth of the right one's packed columns. Both are cut to one *slab*, a range of the
+//! summed dimension. Each *step* of the loop takes a *word* from every row: one float, two bfloat16
+//! values or four bytes.
 
 use std::mem::MaybeUninit;
 use std::ops::Range;
@@ -8,10 +13,11 @@ use super::panels::MAX_SLAB_DEPTH;
 use crate::cpu::{SpreadPrefetch, prefetch};
 use crate::simd::{Element, Simd};
 
-/// Rows taken at a time: a multiple of every tile's height.
+/// The rows of a strip: a multiple of every tile's height.
 pub const STRIP_ROWS: usize = 12;
 
-/// A strip's columns, one after another. The spare ones take what a vector spills.
+/// Room for a strip's columns, one after another. The two spare columns take the lanes that a
+/// vector store writes past the last.
 pub type StripCopy<T> = [MaybeUninit<[T; STRIP_ROWS]>; MAX_SLAB_DEPTH + 2];
 
 /// Roughly how often the tile loop repeats while it multiplies a strip by a panel of `depth` words.
@@ -27,6 +33,7 @@ pub enum Walk<'a> {
     /// Steps of [`STRIP_ROWS`], through a copy that holds the strip column by column. It has an
     /// offset from [`Strip::ahead`] to prefetch for each column of the operand.
     Copied(&'a [usize]),
+    /// One offset for each step.
     Offsets(&'a [usize]),
 }
 
@@ -34,7 +41,7 @@ pub enum Walk<'a> {
 #[derive(Clone, Copy)]
 pub enum Addend<T> {
     Nothing,
-    /// One value a column, starting at the product's first.
+    /// A bias, with one value for each column of the whole product.
     Row(*const T),
     Output,
 }
@@ -45,16 +52,18 @@ pub struct Strip<'a, T, O> {
     /// Entries past `height` repeat the last row, so that any tile can read them.
     pub left_rows: [*const T; STRIP_ROWS],
     pub walk: Walk<'a>,
-    /// Whether two columns of the operand were rounded to make each step.
+    /// Whether the operand was rounded to bfloat16, so that each step covers two of its columns.
     pub rounded: bool,
     /// A row of a transposed operand that a later strip will need.
     pub ahead: *const T,
-    /// For runs, the next strip's rows in the operand, and whether they are still to be prefetched.
+    /// The next strip's rows in the operand, which a walk in runs prefetches.
     pub next_rows: [*const T; STRIP_ROWS],
+    /// Whether `next_rows` are still to be prefetched.
     pub prefetches: bool,
     pub output_rows: [*mut O; STRIP_ROWS],
     pub addend: Addend<T>,
-    /// Where a residual starts, and where the output does, whose layout it has.
+    /// Where a skip connection's values start, and where the output does. Both have the same
+    /// strides.
     pub residual: Option<(*const O, *const O)>,
     /// Whether the sums pass through ReLU on their way out.
     pub applies_relu: bool,
@@ -84,7 +93,7 @@ pub unsafe fn multiply<S: Simd, K: Microkernel<S>, O: Element<S::Elem>>(
     upcoming: &mut SpreadPrefetch,
 ) {
     upcoming.start_loop();
-    // A function for each shape and walk, so that each has all the registers to itself.
+    // Each shape and walk gets a function of its own, so that it has all the registers to itself.
     macro_rules! tiles {
         ($rows:literal x $vectors:literal) => {
             match strip.walk {
@@ -263,7 +272,7 @@ unsafe fn tile<
         }
 
         let edge = panel.width % S::LANES;
-        // A NaN in the second operand wins, so without ReLU this changes no sum.
+        // `max` returns its second operand for a NaN, so without ReLU this floor changes no sum.
         let floor = s.constant(if strip.applies_relu { 0.0 } else { f64::NEG_INFINITY });
         // Written out row by row: a loop that stayed a loop would keep the sums in memory.
         macro_rules! each_row {
@@ -287,7 +296,8 @@ unsafe fn tile<
                 let of_row = left[r].wrapping_add(panel.depth);
                 sums[r][v] = K::to_floats(s, sums[r][v], Scales { of_row, of_columns });
             }
-            // In the order of a separate sum, so that the bits are the same.
+            // The terms are added in the order that a separate layer would add them, so that the
+            // bits are the same.
             macro_rules! add {
                 ($terms:expr, $element:ty) => {
                     if let Some(terms) = $terms {

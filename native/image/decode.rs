@@ -11,6 +11,7 @@ use super::{
 };
 use crate::error::{Error, Result};
 
+/// The function that decodes one file format.
 pub struct Decoder(fn(&[u8]) -> Result<Option<Picture>>);
 
 impl Decoder {

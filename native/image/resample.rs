@@ -14,7 +14,8 @@ use crate::simd::{Isa, Real, Simd, with_simd};
 /// This many pixels of each row are converted and transposed at a time, so that they stay in L1.
 const CHUNK_PIXELS: usize = 80;
 
-/// How values are computed. Saved models depend on both kinds to the last bit.
+/// How values are computed: in `f64` for a network that the user has defined, and in `f32` to match
+/// Pillow. Saved models depend on both to the last bit.
 pub trait Arithmetic: Real {
     fn multiply_add<S: Simd>(s: S, a: S::Vector, b: S::Vector, sum: S::Vector) -> S::Vector;
 

@@ -30,6 +30,7 @@ pub struct Normalisation {
     pub deviations: [f32; 3],
 }
 
+/// The settings for scaling a picture and cropping its centre.
 #[derive(Clone, Copy)]
 pub struct Resizer {
     /// The height and the width of the output.

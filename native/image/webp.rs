@@ -1,4 +1,5 @@
-//! Decodes WebP. The decoder allocates whatever size a chunk declares, so we check the chunks first.
+//! Decodes WebP. A file is a series of named *chunks*, and the decoder allocates whatever size one
+//! declares, so we check them first.
 
 use image::ImageFormat;
 
@@ -6,10 +7,14 @@ use super::decode::decode_as;
 use super::{Picture, cut_short, damaged, orientation};
 use crate::error::Result;
 
+/// The bytes before the first chunk: `RIFF`, the file's length and `WEBP`.
 const FILE_HEADER: usize = 12;
+/// The bytes before a chunk's body: its name and its length.
 const CHUNK_HEADER: usize = 8;
+/// The bytes in an animation frame's body before its own chunks.
 const FRAME_HEADER: usize = 16;
 
+/// Returns the file's first image, or `None` if it uses a feature that the decoder lacks.
 pub fn decode(file: &[u8]) -> Result<Option<Picture>> {
     let file = file.get(..CHUNK_HEADER + read_integer(file, 4, 4)?).ok_or_else(cut_short)?;
     let (mut exif, mut xmp) = (None, None);

@@ -5,6 +5,7 @@ use std::ops::Range;
 use crate::error::Result;
 use crate::memory::Buffer;
 
+/// The function that weighs a source pixel by its distance from an output pixel.
 #[derive(Clone, Copy)]
 pub enum Filter {
     Bilinear,

@@ -13,6 +13,7 @@ use crate::cpu::Cpu;
 use crate::error::{Result, require};
 use crate::simd::Real;
 
+/// Applies the loss `inner` to each member's outputs, weighted as the row's choice says.
 pub struct EnsembleLoss<T: Real> {
     pub inner: Box<dyn Loss<T>>,
     pub members: usize,

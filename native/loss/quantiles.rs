@@ -13,6 +13,7 @@ use crate::simd::Real;
 
 pub struct QuantileLoss {
     point: Regression,
+    /// The probability of each quantile, such as 0.9.
     levels: Vec<f64>,
     /// Whether a row's targets come twice: for the point loss, and then for the quantiles.
     separate_targets: bool,

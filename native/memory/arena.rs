@@ -1,5 +1,5 @@
-//! One allocation for all the values of a network's passes. The planner says where each lies, and a
-//! tensor that is placed over others leaves them empty, so no two ever share an element.
+//! One allocation for the activations and gradients of a network's passes. The planner, in Scala,
+//! gives each tensor its place, and reuses the places of tensors that are no longer needed.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -9,22 +9,25 @@ use super::arena_slice::ArenaSlice;
 use super::{Buffer, Tensor, Zeroable};
 use crate::error::{Error, Result, require};
 
+/// The end of a range that was given out, and the tensor that got it.
 struct Placement<T: Zeroable> {
     end: usize,
-    /// It may have moved on since.
+    /// The tensor may have been freed or placed elsewhere since.
     tensor: Weak<RwLock<Tensor<T>>>,
 }
 
+/// Memory that tensors take turns to use. Placing a tensor empties those that it overlaps, so no
+/// two ever share an element.
 #[derive(Default)]
 pub struct Arena<T: Zeroable> {
     memory: Arc<Buffer<T>>,
     len: usize,
-    /// By their starts.
+    /// The ranges that were given out, keyed by where they start.
     placements: BTreeMap<usize, Placement<T>>,
 }
 
 impl<T: Zeroable> Arena<T> {
-    /// Growing empties every tensor in it.
+    /// Makes room for `len` elements. Growing empties every tensor in the arena.
     pub fn reserve(&mut self, len: usize) -> Result<()> {
         if len > self.len {
             self.clear(0..self.len)?;
@@ -35,7 +38,7 @@ impl<T: Zeroable> Arena<T> {
         Ok(())
     }
 
-    /// The tensor gets whatever values lie there.
+    /// Makes `range` the tensor's storage. The tensor gets whatever values lie there.
     pub fn place(&mut self, tensor: &Arc<RwLock<Tensor<T>>>, range: Range<usize>) -> Result<()> {
         require!(
             range.end <= self.len,
@@ -52,6 +55,7 @@ impl<T: Zeroable> Arena<T> {
         tensor.try_write().map_err(in_use)?.move_to(placed)
     }
 
+    /// Empties every tensor that overlaps `range`.
     fn clear(&mut self, range: Range<usize>) -> Result<()> {
         while let Some((&start, placement)) = self.placements.range(..range.end).next_back()
             && placement.end > range.start

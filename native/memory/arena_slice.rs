@@ -1,4 +1,5 @@
-//! The part of an arena's memory that one tensor has been given.
+//! The part of an [`Arena`](super::Arena) that one tensor has been given. An arena is one
+//! allocation that a network's activations and gradients share.
 
 use std::ops::Range;
 use std::sync::Arc;

@@ -1,4 +1,5 @@
-//! Aligned, counted memory whose allocation can fail without aborting the process.
+//! [`Buffer`], the allocation behind tensors and scratch space. It is aligned, counts towards the
+//! process's limit on native memory, and can fail without aborting the JVM.
 
 use std::alloc::{Layout, alloc_zeroed, dealloc};
 use std::ops::{Deref, DerefMut};
@@ -14,12 +15,13 @@ static LIVE_BYTES: AtomicUsize = AtomicUsize::new(0);
 static LIMIT: AtomicUsize = AtomicUsize::new(usize::MAX);
 static ALLOCATIONS: AtomicUsize = AtomicUsize::new(0);
 
-/// The bytes held by all buffers.
+/// The bytes held by all buffers, and claimed for memory that other crates allocate.
 pub fn live_bytes() -> usize {
     LIVE_BYTES.load(Relaxed)
 }
 
-/// Bounds [`live_bytes`]. The system grants more than it has, and kills a process that uses it.
+/// Bounds [`live_bytes`]. Without a limit an allocation would rarely fail, because the system
+/// grants more memory than it has, and later kills a process that uses it.
 pub fn set_limit(bytes: usize) {
     LIMIT.store(bytes, Relaxed);
 }
@@ -29,7 +31,7 @@ pub fn set_limit(bytes: usize) {
 pub(crate) struct Claim(usize);
 
 impl Claim {
-    /// It fails if that would pass the limit.
+    /// Counts `bytes` as live, or fails if that would pass the limit.
     pub fn of(bytes: u128) -> Result<Self> {
         let limit = LIMIT.load(Relaxed);
         let within =
@@ -72,7 +74,7 @@ zeroable!(f32, f64, BFloat16, u8, i8, i32, u32, usize);
 #[repr(transparent)]
 pub struct BFloat16(pub u16);
 
-/// A slice that starts on a cache line.
+/// An owned slice that starts on a cache line.
 pub struct Buffer<T: Zeroable> {
     start: NonNull<T>,
     len: usize,
@@ -119,8 +121,8 @@ impl<T: Zeroable> Buffer<T> {
         Ok(&mut self[..len])
     }
 
-    /// [`reserve`](Self::reserve) for a length that varies with the data. The slack keeps each new
-    /// record from allocating.
+    /// [`reserve`](Self::reserve) for a length that varies with the data. It grows by half as much
+    /// again, so that a slightly longer batch does not allocate.
     pub fn reserve_with_slack(&mut self, len: usize) -> Result<&mut [T]> {
         if len > self.len {
             self.reserve(len.saturating_add(len / 2))?;

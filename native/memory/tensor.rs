@@ -1,5 +1,5 @@
-//! Native storage for weights, activations and gradients. Shapes and layouts are the planner's
-//! business; a tensor knows only its length and its element type.
+//! Native storage for weights, activations and gradients. A tensor knows only its length and its
+//! element type. The planner, in Scala, keeps track of shapes and of the order of the elements.
 
 use std::any::{TypeId, type_name};
 use std::ops::Range;
@@ -8,7 +8,8 @@ use super::arena_slice::ArenaSlice;
 use super::{Buffer, WeightCache, Zeroable};
 use crate::error::{Error, Result, require};
 
-/// Memory for values of type `T`, which may hold a narrower type instead.
+/// Memory for values of type `T`, either its own or a part of an [`Arena`](super::Arena). It may
+/// hold a narrower type instead, as a tensor of `f32` does with bfloat16 activations.
 pub struct Tensor<T: Zeroable> {
     /// The type of the values that were written last.
     element: TypeId,
@@ -16,6 +17,7 @@ pub struct Tensor<T: Zeroable> {
     /// The part of an arena that it uses instead of `values`.
     placed: Option<ArenaSlice<T>>,
     version: u64,
+    /// This is present once the tensor is sealed.
     cache: Option<WeightCache>,
 }
 
@@ -40,6 +42,7 @@ impl<T: Zeroable> Tensor<T> {
         Ok(())
     }
 
+    /// Gives up its part of an arena, and so becomes empty, if `is_taken` holds for that part.
     pub(crate) fn leave_if(&mut self, is_taken: impl FnOnce(&ArenaSlice<T>) -> bool) {
         self.placed.take_if(|slice| is_taken(slice));
     }
@@ -51,7 +54,8 @@ impl<T: Zeroable> Tensor<T> {
         unsafe { values.align_to() }.1
     }
 
-    /// From here on it is only read, so that networks can share it and what they derive from it.
+    /// Makes the tensor read-only, so that networks can share it and the packed weights that they
+    /// derive from it.
     pub fn seal(&mut self) {
         self.cache.get_or_insert_default();
     }
@@ -60,7 +64,8 @@ impl<T: Zeroable> Tensor<T> {
         self.cache.as_ref()
     }
 
-    /// Changes whenever the values may have, which tells a layer to pack its weights again.
+    /// A number that changes whenever the values may have. It tells a layer to pack its weights for
+    /// GEMM again.
     pub fn version(&self) -> u64 {
         self.version
     }
@@ -73,7 +78,7 @@ impl<T: Zeroable> Tensor<T> {
         self.slice_mut_of(offset, len)
     }
 
-    /// Values that were written as `V`.
+    /// Borrows values as `V`. It fails unless they were last written as that type.
     pub fn slice_of<V: Zeroable>(&self, offset: usize, len: usize) -> Result<&[V]> {
         require!(
             self.element == TypeId::of::<V>(),
@@ -83,7 +88,7 @@ impl<T: Zeroable> Tensor<T> {
         Ok(&self.all()[self.checked::<V>(offset, len)?])
     }
 
-    /// From here on, the tensor's elements are of type `V`.
+    /// Borrows values to write them as `V`, which becomes the tensor's element type.
     pub fn slice_mut_of<V: Zeroable>(&mut self, offset: usize, len: usize) -> Result<&mut [V]> {
         require!(self.cache.is_none(), "the tensor is shared, so it cannot change; make another");
         let range = self.checked::<V>(offset, len)?;

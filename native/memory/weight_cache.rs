@@ -1,5 +1,5 @@
-//! What layers derive from weights that will never change, kept once for all networks that share
-//! those weights.
+//! A cache for what layers derive from read-only weights, such as a matrix packed for GEMM. Each
+//! such *form* is kept once for all networks that share the weights.
 
 use std::any::{Any, TypeId};
 use std::collections::BTreeMap;
@@ -11,13 +11,14 @@ use crate::error::Result;
 
 type Slot = OnceCell<Arc<dyn Any + Send + Sync>>;
 
-/// The networks must have one plan and one precision, since a form is known by its source and its
-/// type alone.
+/// The forms of one sealed [`Tensor`](super::Tensor). A form is known by its source's address and
+/// its type alone, so the networks must have the same kernels and the same precision.
 #[derive(Default)]
 pub struct WeightCache(Mutex<BTreeMap<(usize, TypeId), Arc<Slot>>>);
 
 impl WeightCache {
-    /// The first caller fills it, while the others wait.
+    /// Returns the form `V` of the weights `source`. The first caller makes it with `fill`, while
+    /// the others wait.
     pub fn get<T, V: Default + Send + Sync + 'static>(
         &self,
         source: &[T],

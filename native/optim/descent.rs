@@ -10,6 +10,7 @@ use crate::layers::Options;
 use crate::simd::{Real, with_simd};
 use crate::table::{prefetch_ahead, row_at};
 
+/// The optimiser for an update rule `R` that keeps `SLOTS` values of state for each weight.
 pub struct GradientDescent<R, const SLOTS: usize> {
     rule: R,
     /// Decoupled weight decay, as in AdamW.
@@ -40,7 +41,8 @@ impl<R: Rule<SLOTS>, const SLOTS: usize> GradientDescent<R, SLOTS> {
         }
     }
 
-    /// The factor by which clipping scales the gradient.
+    /// The factor by which clipping scales the gradient. The 1e-6 is that of PyTorch's
+    /// `clip_grad_norm_`.
     fn clip<T: Real>(&self, cpu: &Cpu, trained: &mut Trained<T>) -> f64 {
         if self.max_norm == 0.0 {
             return 1.0;
@@ -49,8 +51,9 @@ impl<R: Rule<SLOTS>, const SLOTS: usize> GradientDescent<R, SLOTS> {
         (self.max_norm / (norm + 1e-6)).min(1.0)
     }
 
-    /// A sum of squares over the trained dense weights and the touched rows of tables. It runs on
-    /// one thread, so its order is fixed.
+    /// A sum of squares over the trained parts of the flat weight tensor, and over the rows of
+    /// embedding tables that have a gradient (the touched rows). It runs on one thread, so its
+    /// order is fixed.
     fn squared_norm<T: Real>(&self, cpu: &Cpu, norm: Norm, trained: &mut Trained<T>) -> f64 {
         let mut total = 0.0;
         for span in self.groups.joined() {
@@ -105,9 +108,9 @@ impl<T: Real, R: Rule<SLOTS>, const SLOTS: usize> Optimiser<T> for GradientDesce
 /// Which squared norm to compute.
 #[derive(Clone, Copy)]
 enum Norm {
-    /// That of the weights, each square scaled by its group's decay factor.
+    /// The norm of the weights, each square scaled by its group's decay factor.
     Weights,
-    /// That of the gradient, including the gradient of the L2 penalty.
+    /// The norm of the gradient, including the gradient of the L2 penalty.
     Gradient { l2: f64 },
 }
 

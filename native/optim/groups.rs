@@ -1,5 +1,8 @@
 //! Parameter groups: which weights are trained, and the factors on the learning rate and weight
 //! decay of each.
+//!
+//! The *dense weights* are a network's flat weight tensor. Embedding tables are stored apart from
+//! it, and each is a group of its own.
 
 use std::ops::Range;
 
@@ -21,6 +24,7 @@ pub struct Span {
     pub factors: Factors,
 }
 
+/// All that an optimiser trains. Dense weights outside its spans are frozen.
 pub struct Groups {
     spans: Vec<Span>,
     joined: Vec<Span>,

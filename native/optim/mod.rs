@@ -1,5 +1,9 @@
 //! Optimisers: SGD, with or without momentum, and Adam. A step updates the weights in one pass over
 //! them, and leaves the gradient zeroed for the next step.
+//!
+//! The *dense weights* are a network's flat weight tensor. Embedding tables are stored apart from
+//! it, as [`crate::table`] describes. A *slot* is one value of state for each weight, such as
+//! Adam's first moment.
 
 mod descent;
 mod groups;
@@ -54,7 +58,8 @@ pub struct Trained<'a, 'b, T: Real> {
     pub tables: &'a mut [TrainedTable<'b, T>],
 }
 
-/// An embedding table that a step updates. Only its touched rows change.
+/// An embedding table that a step updates. Only its touched rows change, which are those that have
+/// a gradient.
 pub struct TrainedTable<'a, T: Real> {
     pub table: &'a mut Table<T>,
     /// The weights of the resident rows.

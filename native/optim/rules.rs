@@ -71,7 +71,9 @@ pub struct Adam {
 /// Adam's bias corrections, which make up for both moments starting at zero.
 #[derive(Clone, Copy)]
 pub struct BiasCorrections {
+    /// The learning rate, divided by the first moment's correction.
     rate: f64,
+    /// The factor on the square root of the second moment.
     deviation: f64,
 }
 

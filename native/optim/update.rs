@@ -1,4 +1,9 @@
-//! Applies a rule to a span of dense weights, or to a table's touched rows.
+//! The loops of an optimiser step. They apply a [`Rule`] to a range of the network's flat weight
+//! tensor (the *dense* weights), or to the rows of an embedding table that have a gradient (the
+//! *touched* rows).
+//!
+//! The rule keeps `SLOTS` values of state for each weight, such as Adam's two moments. A table's
+//! `slot` is something else: a row's position among the rows in memory.
 
 use std::array::from_fn;
 
@@ -13,6 +18,7 @@ use crate::table::{prefetch_row, upcoming};
 pub struct Update<R: Rule<SLOTS>, const SLOTS: usize> {
     pub rule: R,
     pub step: R::Step,
+    /// The coefficient of the L2 penalty.
     pub l2: f64,
     /// The factor by which clipping scales the gradient.
     pub clip: f64,
@@ -21,8 +27,8 @@ pub struct Update<R: Rule<SLOTS>, const SLOTS: usize> {
 }
 
 impl<R: Rule<SLOTS>, const SLOTS: usize> Update<R, SLOTS> {
-    /// Updates a span of dense weights. It splits the span's state off the front of each slot in
-    /// `state`.
+    /// Updates a range of dense weights, and zeroes their gradient. It splits the range's state off
+    /// the front of each slice in `state`.
     pub fn dense<T: Real>(
         &self,
         cpu: &Cpu,
@@ -73,7 +79,8 @@ impl<R: Rule<SLOTS>, const SLOTS: usize> Update<R, SLOTS> {
         trained.table.gradient_mut().clear();
     }
 
-    /// It takes `self` by value, so that the compiler knows that no store changes the factors.
+    /// Updates these weights. It takes `self` by value, so that the compiler knows that no store
+    /// changes the factors.
     #[inline(always)]
     fn apply<T: Real>(self, weights: &mut [T], gradient: &mut [T], state: [&mut [T]; SLOTS]) {
         let (l2, clip, decay_factor) = (T::of(self.l2), T::of(self.clip), T::of(self.decay_factor));
@@ -95,6 +102,7 @@ impl<R: Rule<SLOTS>, const SLOTS: usize> Update<R, SLOTS> {
     }
 }
 
+/// Returns the first `len` values, and leaves the rest in `values`.
 #[inline(always)]
 pub fn take_front<'a, T>(values: &mut &'a mut [T], len: usize) -> &'a mut [T] {
     values.split_off_mut(..len).expect("the caller has sized the solver's memory")

@@ -2,6 +2,8 @@
 
 use crate::simd::{Element, Simd, math};
 
+/// An element-wise function. GELU and Hardswish are called *curves*: their gradient needs their
+/// input, while the output is enough for the others.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Activation {
     Identity,
@@ -16,8 +18,8 @@ pub enum Activation {
     Hardswish,
 }
 
-/// Repeats `$body` for each activation, with `$known` bound to it as a constant. That moves the
-/// `match` out of the loops in the body.
+/// Repeats `$body` for each activation but the curves, with `$known` bound to it as a constant.
+/// That moves the `match` out of the loops in the body.
 macro_rules! specialise {
     ($activation:expr, |$known:ident| $body:expr) => {
         specialise!($activation, $known, $body, Identity, Sigmoid, Tanh, Relu)

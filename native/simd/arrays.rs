@@ -4,6 +4,7 @@ use std::marker::PhantomData;
 
 use super::{Real, Simd};
 
+/// Vectors of `LANES` elements. `REGISTERS` is how many of them GEMM assumes to fit the CPU.
 #[derive(Clone, Copy)]
 pub struct Arrays<T, const LANES: usize, const REGISTERS: usize>(PhantomData<T>);
 

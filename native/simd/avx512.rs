@@ -1,4 +1,5 @@
-//! 512-bit vectors, using the foundation instructions and, where the CPU has them, those for bfloat16.
+//! [`Simd`] for AVX-512: 512-bit vectors, using the foundation instructions and, where the CPU has
+//! them, those for bfloat16. A *pair* is two bfloat16 values in one 32-bit lane.
 
 use std::arch::x86_64::*;
 use std::marker::PhantomData;
@@ -8,6 +9,7 @@ use super::{Simd, basics, intrinsics, pin_in};
 #[derive(Clone, Copy)]
 pub struct Avx512<T>(PhantomData<T>);
 
+/// Implements the load and the store of a partial vector with a mask.
 macro_rules! masked_edges {
     ($load:ident, $store:ident) => {
         #[inline(always)]
@@ -24,8 +26,8 @@ macro_rules! masked_edges {
     };
 }
 
-/// As assembly, because the intrinsics would need every kernel compiled for more targets. With
-/// `inout`, the instruction adds to `$result`.
+/// Runs one instruction for bfloat16. It is assembly, because the intrinsics would need every
+/// kernel compiled for more targets. With `inout`, the instruction adds to `$result`.
 macro_rules! bfloat16_instruction {
     ($name:literal, $direction:tt, $a:expr, $b:expr, $result:expr) => {{
         #[target_feature(enable = "avx512f")]

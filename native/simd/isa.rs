@@ -4,14 +4,16 @@ use once_cell::sync::OnceCell;
 
 use crate::error::{Error, Result};
 
+/// The environment variable that names the widest instruction set to use, its *cap*.
 const CAP_VARIABLE: &str = "FIRESTEEL_MAX_ISA";
-/// For tests: it gives the results of bfloat16 on AVX2, more slowly than float.
+/// Tests set this variable to 1 to get the results of bfloat16 on AVX2, more slowly than float.
 const EMULATION_VARIABLE: &str = "FIRESTEEL_EMULATE_BFLOAT16";
 
 /// The names that a cap accepts, widest first. One setting must serve a mixed cluster, so each
 /// platform knows them all.
 const CAPS: [&str; 4] = ["avx512", "avx2", "neon", "portable"];
 
+/// The instruction sets for which the kernels are compiled.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Kind {
     #[cfg(target_arch = "x86_64")]
@@ -116,7 +118,8 @@ impl Isa {
         self.kind
     }
 
-    /// With products in bfloat16, if the CPU has the instruction. Tests may have it `emulated`.
+    /// This set with products in bfloat16, if the CPU has the instruction. Tests may have it
+    /// `emulated`.
     pub fn with_bfloat16(self, emulated: bool) -> Option<Isa> {
         let pairs = match self.kind {
             #[cfg(target_arch = "x86_64")]
@@ -128,11 +131,12 @@ impl Isa {
         pairs.then_some(Isa { pairs, ..self })
     }
 
-    /// Without bfloat16.
+    /// This set with products in full precision, and not in bfloat16.
     pub fn exact(self) -> Isa {
         Isa { pairs: false, ..self }
     }
 
+    /// Whether products round to bfloat16, whose instruction multiplies pairs of values.
     pub(crate) fn pairs(self) -> bool {
         self.pairs
     }

@@ -125,7 +125,8 @@ const SCALED_ERFC: [f64; 24] = [
     2.22009300666632e-16,
 ];
 
-/// The standard normal distribution function at `x`, and `exp(-x² / 2)`.
+/// The standard normal distribution function at `x`, and `exp(-x² / 2)`. The magnitude is capped
+/// far out in the tail, so that an infinity gives no NaN.
 #[inline(always)]
 pub fn normal_cdf<S: Simd>(s: S, x: S::Vector) -> (S::Vector, S::Vector) {
     let zero = s.constant(0.0);

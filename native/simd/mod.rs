@@ -136,6 +136,7 @@ pub trait Simd: Copy + Send + Sync {
         self.mul_add(self.half(a, 0), self.half(b, 0), sum)
     }
 
+    /// The low (0) or high (1) bfloat16 value of each lane's pair, as a float.
     #[inline(always)]
     fn half(self, pairs: Self::Vector, which: usize) -> Self::Vector {
         let mut lanes = self.lanes(pairs);

@@ -26,6 +26,8 @@ pub trait Real: Float + NumAssign + Zeroable + Debug + Default {
     /// The nearest value.
     fn of(value: f64) -> Self;
     fn widen(self) -> f64;
+    /// Shifts the bits left by the width of the mantissa, which turns a biased exponent in the
+    /// lowest bits into that power of two.
     fn shift_into_exponent(self) -> Self;
     /// The exponent field of a positive number.
     fn biased_exponent(self) -> Self;
@@ -33,7 +35,8 @@ pub trait Real: Float + NumAssign + Zeroable + Debug + Default {
     fn from_low_bits(bits: u32) -> Self;
     fn low_bits(self) -> u32;
 
-    /// For `f32` alone: the two numbers, rounded to bfloat16, in the halves of one's bits.
+    /// Rounds two numbers to bfloat16, and stores them in the halves of one float's bits. It is
+    /// meant for `f32` alone.
     fn pair(low: Self, high: Self) -> Self;
     fn unpair(self) -> [Self; 2];
 }

@@ -1,5 +1,8 @@
 //! The sparse gradient of an embedding table. Only the rows that a batch has read, the *touched*
 //! rows, have one. They are stored in the order in which they were first read.
+//!
+//! A task may keep only some of a table's rows in memory, the *resident* rows. A *slot* is a row's
+//! position among those.
 
 use super::{row_at, upcoming};
 use crate::cpu::prefetch;
@@ -7,6 +10,7 @@ use crate::error::Result;
 use crate::memory::Buffer;
 use crate::simd::Real;
 
+/// The sum of the gradients of each touched row, since it was last cleared.
 pub struct RowGradient<T: Real> {
     width: usize,
     /// The number of resident rows.
@@ -33,6 +37,7 @@ impl<T: Real> RowGradient<T> {
         Self { width, resident: 0, touched: 0, slots, sums, positions }
     }
 
+    /// Clears the gradient for a new set of `resident` rows.
     pub(super) fn restart(&mut self, resident: usize) {
         self.clear();
         self.resident = resident;

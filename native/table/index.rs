@@ -1,4 +1,5 @@
-//! Maps an id to the slot of its row among a table's resident rows.
+//! Finds a row of an embedding table by its id. A task may keep only some rows in memory, the
+//! *resident* or held rows, and a row's *slot* is its position among those.
 
 use hashbrown::HashMap;
 
@@ -10,12 +11,14 @@ use crate::memory::Claim;
 /// power of two of buckets that are at most seven eighths full.
 const ENTRY_BYTES: u128 = 21;
 
+/// The map from the ids of the resident rows to their slots.
 pub struct RowIndex {
     shape: TableShape,
     /// If every row is resident, an id is its own slot, and `slots` is not used.
     all_resident: bool,
     /// It keeps its memory from one set of rows to the next.
     slots: HashMap<i32, i32>,
+    /// Counts the map's memory towards the native limit.
     claim: Claim,
 }
 
@@ -50,6 +53,7 @@ impl RowIndex {
         self.all_resident = true;
     }
 
+    /// Makes just these rows resident, in this order. After a failure no row is.
     pub(super) fn hold(&mut self, ids: &[i32]) -> Result<()> {
         self.all_resident = false;
         self.slots.clear();

@@ -26,6 +26,7 @@ pub(crate) fn upcoming(slots: &[i32], at: usize) -> impl Iterator<Item = usize> 
     slots.iter().skip(at).take(count).filter_map(|&slot| usize::try_from(slot).ok())
 }
 
+/// The number of rows in the whole table, and of weights in each.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct TableShape {
     pub count: usize,

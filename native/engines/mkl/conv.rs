@@ -1,5 +1,8 @@
 //! Convolution on MKL's GEMM, by im2col: each output pixel's patch of inputs is copied into one row
 //! of a matrix. That matrix is built one band of rows at a time, to keep it in the cache.
+//!
+//! A *tap* is one value of a patch: one input channel at one position of the kernel. `g` is the
+//! layer's [`Geometry`], and `dx` and `dy` are the gradients of its input `x` and output `y`.
 
 use std::ops::Range;
 
@@ -20,6 +23,7 @@ use crate::simd::{Real, with_simd};
 /// The most patches in one band.
 const BAND_PIXELS: usize = 384;
 
+/// A convolution on channels-last images. Each thread takes a share of the batch.
 pub struct Conv<T: Real> {
     mkl: Mkl,
     geometry: Geometry,
@@ -33,6 +37,7 @@ impl<T: Real> Conv<T> {
     }
 }
 
+/// Copies the weights from PyTorch's order into that of a patch's taps.
 fn reorder<T: Real>(g: &Geometry, weight: &[T], ordered: &mut Buffer<T>) -> Result<()> {
     let rows = ordered.reserve(g.weight_count())?.chunks_mut(g.depth());
     for (target, source) in rows.zip(weight.chunks(g.depth())) {
@@ -41,7 +46,7 @@ fn reorder<T: Real>(g: &Geometry, weight: &[T], ordered: &mut Buffer<T>) -> Resu
     Ok(())
 }
 
-/// Every pair of a group and a band of output pixels.
+/// Every pair of a channel group and a band of output pixels.
 fn bands(g: &Geometry, pixels: usize) -> impl Iterator<Item = (usize, Range<usize>)> + use<> {
     let bands = pieces(0..pixels, even_piece(pixels, BAND_PIXELS));
     (0..g.groups).flat_map(move |group| bands.clone().map(move |band| (group, band)))
@@ -64,6 +69,7 @@ fn for_each_run(
     }
 }
 
+/// Copies a band's patches, one in each row, out of the padded images.
 fn im2col<'a, T: Real>(
     g: &Geometry,
     padded: &[T],

@@ -8,6 +8,7 @@ use std::ffi::c_int;
 use super::api::{MKL_EXIT_NO_MEMORY, MKL_EXIT_UNSUPPORTED_CPU};
 use crate::engines::library::Reason;
 
+/// Whether this thread is inside [`catch_exit`], and the code with which MKL gave up there.
 #[derive(Clone, Copy)]
 enum Call {
     NotOurs,
@@ -19,6 +20,7 @@ thread_local! {
     static CALL: Cell<Call> = const { Cell::new(Call::NotOurs) };
 }
 
+/// The exit handler that MKL is given.
 pub extern "C" fn handler(reason: c_int) {
     match CALL.get() {
         // The handler serves the whole process, and another user of MKL would never learn that its

@@ -9,6 +9,8 @@ use crate::layers::{
 };
 use crate::simd::{Real, with_simd};
 
+/// The library, and the layer's sizes and options. Its weights are `W`, outputs by inputs as in
+/// PyTorch, followed by any bias.
 pub struct Linear(Mkl, Shape);
 
 impl Linear {

@@ -29,6 +29,7 @@ const LIBRARY: RequiredLibrary = RequiredLibrary {
     conda_package: "mkl",
 };
 
+/// The loaded library's functions. There is one set for the process.
 #[derive(Clone, Copy)]
 pub struct Mkl(&'static Api);
 
@@ -38,6 +39,7 @@ impl Mkl {
         LOADED.get_or_try_init(|| LIBRARY.open(Self::bind))
     }
 
+    /// Looks up the functions, and checks that this copy of MKL can be used.
     fn bind(library: &Library) -> std::result::Result<Self, Reason> {
         let api = Api::bind(library)?;
         // SAFETY: the version is plain data, and the layers are chosen before any other call. MKL

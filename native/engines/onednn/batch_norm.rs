@@ -1,4 +1,7 @@
 //! Batch norm on oneDNN, with an optional fused ReLU.
+//!
+//! The *moments* are each channel's mean and variance. A *primitive* is a kernel that oneDNN
+//! compiles for one batch size. The scratch buffer `totals` serves as its working space.
 
 use std::ffi::c_uint;
 
@@ -17,6 +20,8 @@ use crate::layers::{
 use crate::memory::Buffer;
 use crate::simd::{Activation, Real};
 
+/// The layer. Its weights are each channel's scale and then each one's shift, and its state has the
+/// running moments.
 pub struct BatchNorm {
     settings: Settings,
     moments: Moments,
@@ -29,6 +34,7 @@ pub struct BatchNorm {
     saved: Buffer<f32>,
 }
 
+/// What a primitive is described from.
 struct Settings {
     library: &'static OneDnn,
     image: Image,

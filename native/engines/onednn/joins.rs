@@ -1,4 +1,8 @@
 //! Layers on oneDNN that only copy or add values: concat, sum, and the reorder between layouts.
+//!
+//! A *layout* is a memory format, such as channels-last, and a *reorder* copies from one to
+//! another. A *primitive* is a kernel that oneDNN compiles for one batch size. The scratch buffer
+//! `totals` serves as its working space.
 
 use std::ffi::c_int;
 
@@ -16,6 +20,8 @@ use crate::simd::Real;
 /// The library numbers a primitive's inputs within a range of this size.
 pub const MAX_INPUTS: usize = 1024;
 
+/// A concat along the channels, or a sum. A reorder is the sum of one input, with an output in
+/// another layout.
 pub struct Join {
     library: &'static OneDnn,
     concatenates: bool,
@@ -67,6 +73,7 @@ impl Join {
         })
     }
 
+    /// The `DNNL_ARG_` number under which an input is passed.
     fn role(&self, input: usize) -> c_int {
         if self.inputs.len() == 1 { DNNL_ARG_SRC } else { DNNL_ARG_MULTIPLE_SRC + input as c_int }
     }

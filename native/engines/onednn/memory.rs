@@ -13,6 +13,7 @@ pub fn dims(sizes: &[usize]) -> [dnnl_dim_t; DNNL_MAX_NDIMS] {
     std::array::from_fn(|axis| sizes.get(axis).map_or(0, |&size| size as dnnl_dim_t))
 }
 
+/// An owned descriptor of a tensor of floats. It holds none of the tensor's values.
 pub struct Memory(Owned);
 
 impl Memory {
@@ -88,6 +89,8 @@ impl Image {
         Self::new(options.size("channels")?, [options.size("pixels")?, 1], layout)
     }
 
+    /// The channels that a blocked layout stores together, such as 8 for `nChw8c`. It is 1 for the
+    /// other layouts.
     pub fn block(self) -> usize {
         LAYOUTS[self.layout.0].2
     }
@@ -102,6 +105,7 @@ impl Image {
         [rows, self.channels, self.size[0], self.size[1]]
     }
 
+    /// The descriptor of a batch of `rows` such images.
     pub fn batch(self, library: &OneDnn, rows: usize) -> Result<Memory> {
         Memory::new(library, &self.sizes(rows), library.tags[self.layout.0])
     }

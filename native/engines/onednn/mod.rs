@@ -1,7 +1,8 @@
-//! The engine `onednn`: layers on oneDNN's primitives, in single precision only.
+//! The engine `onednn`: layers on oneDNN, in single precision only.
 //!
-//! A convolution lets the library choose its layouts, and the other layers keep the layout of their
-//! input. A primitive is created by the first pass with each batch size.
+//! A convolution lets the library choose its layouts (memory formats, such as `nChw8c`), and most
+//! other layers keep the layout of their input. A *primitive* is a kernel that oneDNN compiles for
+//! fixed sizes, so the first pass with each batch size creates one.
 
 mod api;
 mod batch_norm;

@@ -138,6 +138,7 @@ impl Argument<'_> {
     }
 }
 
+/// A compiled kernel, with the descriptor that it was made from.
 pub struct Primitive {
     pub descriptor: Descriptor,
     code: Owned,
@@ -163,7 +164,8 @@ impl Primitive {
         buffer.reserve(self.descriptor.bytes(session, role).div_ceil(size_of::<T>()))
     }
 
-    /// Executes the primitive and waits for it. Empty arguments are left out.
+    /// Executes the primitive and waits for it. Empty arguments are left out, and `scratchpad`
+    /// grows to the working space that it needs.
     pub fn run(
         &self,
         session: &Session,
@@ -213,9 +215,11 @@ impl<V> Default for PrimitiveCache<V> {
 }
 
 impl<V> PrimitiveCache<V> {
-    /// Training uses batches of two neighbouring sizes, and scoring a full and a short one.
+    /// Training uses batches of two neighbouring sizes, and scoring uses a full and a short one.
     const CAPACITY: usize = 4;
 
+    /// The entry for a batch of `rows` rows. A new one replaces the least recently used if the
+    /// cache is full.
     pub fn get(
         &mut self,
         session: &Session,

@@ -1,5 +1,8 @@
 //! Primitive descriptors for the forward pass and both gradients of a convolution or an inner
 //! product (a linear layer), and the choice of a convolution's layouts.
+//!
+//! A *primitive descriptor* is oneDNN's choice of a kernel, before that is compiled. A *layout* is
+//! a memory format, such as channels-last or `nChw8c`.
 
 use std::ptr::null;
 
@@ -13,6 +16,7 @@ use crate::layers::Options;
 use crate::layers::support::window::Window;
 use crate::simd::Activation;
 
+/// The three computations of a layer, each of which has a primitive of its own.
 #[derive(Clone, Copy)]
 pub enum Pass {
     Forward { training: bool },

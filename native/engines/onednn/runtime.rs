@@ -28,13 +28,15 @@ pub const LAYOUTS: [(&str, &CStr, usize); 5] = [
     ("nChw16c", c"aBcd16b", 16),
 ];
 
+/// The loaded library. There is one for the process.
 pub struct OneDnn {
     pub api: Api,
+    /// oneDNN's handle for the CPU, which it also calls an engine.
     pub engine: dnnl_engine_t,
     /// The format tag of each layout. They are looked up by name, because their numbers differ
     /// between releases.
     pub tags: Vec<dnnl_format_tag_t>,
-    /// None in a sequential build.
+    /// This is `None` if oneDNN was built without threads.
     open_mp: Option<OpenMp>,
     /// Sets how long idle threads spin. LLVM's and Intel's OpenMP runtimes have it, and GNU's
     /// threads soon sleep by themselves.
@@ -65,6 +67,7 @@ impl OneDnn {
             _ => return Err("its threads are not OpenMP's, so numThreads cannot set them".into()),
         };
         let api = Api::bind(library)?;
+        // The library only turns numbers into names, so each tag is found by trying numbers.
         let tags = LAYOUTS.iter().map(|&(_, name, _)| {
             // SAFETY: any number has a static name.
             (0..1 << 10).find(|&tag| unsafe { CStr::from_ptr((api.dnnl_fmt_tag2str)(tag)) } == name)

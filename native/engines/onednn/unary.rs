@@ -1,4 +1,7 @@
 //! Layers on oneDNN with one input and no weights: ReLU, pooling and local response norm.
+//!
+//! A *primitive* is a kernel that oneDNN compiles for one batch size, from a [`Descriptor`]. The
+//! scratch buffer `totals` serves as its working space.
 
 use smallvec::{SmallVec, smallvec};
 
@@ -15,6 +18,7 @@ use crate::layers::{Backward, Forward, Layer, Needs, Options, Sizes, Workspace, 
 use crate::memory::Buffer;
 use crate::simd::{Activation, Real};
 
+/// The operation of a [`Unary`] layer, with its settings.
 #[derive(Clone, Copy)]
 pub enum Function {
     Relu,
@@ -159,16 +163,18 @@ fn far_padding(w: &Window) -> [usize; 2] {
     })
 }
 
+/// The strides, kernel size, dilations, near padding and far padding, as oneDNN takes them.
 fn pooling_lists(window: &Window) -> [[dnnl_dim_t; DNNL_MAX_NDIMS]; 5] {
     [window.stride, window.kernel, [0, 0], window.padding, far_padding(window)]
         .map(|pair| dims(&pair))
 }
 
+/// A layer that applies one [`Function`].
 pub struct Unary {
     library: &'static OneDnn,
     function: Function,
     images: [Image; 2],
-    /// False if no layer before it is trained. A training pass then saves nothing.
+    /// This is false if no layer before it is trained. A training pass then saves nothing.
     has_backward: bool,
     /// The primitives for inference, and those for training.
     forward: [PrimitiveCache<Primitive>; 2],

@@ -21,6 +21,7 @@ use crate::layers::{
 use crate::memory::Buffer;
 use crate::simd::Real;
 
+/// A convolution or a linear layer. Its weights are in PyTorch's order, followed by any bias.
 pub struct Weighted<T: Real> {
     library: &'static OneDnn,
     product: Product,

@@ -1,5 +1,8 @@
-//! The microkernel for bfloat16, and the rounding of float operands to it. A word holds two
-//! neighbours along the depth.
+//! GEMM's [`Microkernel`] for bfloat16, and the rounding of float operands to it.
+//!
+//! A *word* is an `f32` whose bits hold two bfloat16 values, neighbours along the summed dimension.
+//! The right operand is rounded when it is packed. The left one is rounded during the product, a
+//! [`Strip`] of a few rows at a time.
 
 use std::ops::Range;
 use std::slice::from_raw_parts;
@@ -15,6 +18,7 @@ use crate::simd::{MAX_LANES, Real, Simd};
 /// The words from one rounded row of a strip to the next.
 const ROW_STRIDE: usize = MAX_SLAB_DEPTH / 2 + MAX_LANES;
 
+/// The microkernel that adds the products of both halves of a word to an `f32` sum.
 pub(super) struct BFloat16Dot;
 
 impl<S: Simd> Microkernel<S> for BFloat16Dot {

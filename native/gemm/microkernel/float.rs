@@ -1,4 +1,5 @@
-//! The microkernel for `f32` and `f64`: one fused multiply-add for each element.
+//! GEMM's [`Microkernel`] for `f32` and `f64`: one fused multiply-add for each element. Packing its
+//! right operand only copies it, in groups of columns called panels.
 
 use std::ops::Range;
 
@@ -8,6 +9,7 @@ use crate::gemm::Matrix;
 use crate::gemm::panels::MAX_PANEL_WIDTH;
 use crate::simd::Simd;
 
+/// The microkernel that needs no more than the fused multiply-add (FMA) of any [`Simd`].
 pub(in crate::gemm) struct Fma;
 
 impl<S: Simd> Microkernel<S> for Fma {
@@ -71,7 +73,8 @@ pub(super) fn copy_block<S: Simd>(
         for (offset, column) in offsets.iter_mut().zip(columns) {
             *offset = source.columns.offset(column);
         }
-        // A transposed source moves in squares, as far as they go.
+        // A transposed source moves in squares of eight by eight, and what they leave moves one
+        // element at a time.
         let in_squares = if source.rows.is_run(rows.clone()) { rows.len() / 8 * 8 } else { 0 };
         let (squares, rest) = offsets.as_chunks::<8>();
         for (index, (row, line)) in rows.clone().zip(target.chunks_exact_mut(stride)).enumerate() {

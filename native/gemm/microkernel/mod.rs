@@ -3,6 +3,9 @@
 //! Both operands reach a microkernel as words: one float, two bfloat16 values or four bytes, which
 //! follow each other along the depth. Every microkernel multiplies a word of the left operand by a
 //! vector of the right one's words, so the blocking, the tile loop and the epilogue serve them all.
+//!
+//! The *depth* is the dimension that is summed over. [`crate::gemm`] defines slabs, panels and
+//! tiles.
 
 pub(super) mod bfloat16;
 pub(super) mod float;
@@ -17,7 +20,7 @@ use super::{Matrix, Panels};
 use crate::cpu::{SharedSlice, pieces};
 use crate::simd::{Element, Isa, Real, Simd, with_simd};
 
-/// A source whose columns are contiguous is packed this many rows at a time, to stream through it.
+/// A source whose rows are contiguous is packed this many rows at a time, to stream through it.
 pub(super) const STREAMED_ROWS: usize = 8;
 
 /// The types of a product's left and right operands.
@@ -46,7 +49,8 @@ impl Format {
         }
     }
 
-    /// The words that follow each row of the left operand, and each column of the right.
+    /// The words that follow each row of the left operand, and each column of the right, with what
+    /// turns int8 sums into floats.
     pub(super) const fn scale_words(self) -> usize {
         if matches!(self, Self::Int8) { 2 } else { 0 }
     }
@@ -120,6 +124,8 @@ pub(super) trait Microkernel<S: Simd> {
     fn multiply_add(s: S, left: [S::Vector; 2], right: [S::Vector; 2], sum: S::Vector)
     -> S::Vector;
 
+    /// Turns finished sums into floats, which only int8 sums are not already.
+    ///
     /// # Safety
     /// The format's scales must be readable.
     #[inline(always)]
@@ -131,7 +137,8 @@ pub(super) trait Microkernel<S: Simd> {
     fn pack(s: S, source: Matrix<S::Elem>, part: PackedPart<S::Elem>);
 }
 
-/// Work that is compiled for each microkernel. `run` is `#[inline(always)]`.
+/// Work that is compiled for each microkernel. An implementation must mark `run` as
+/// `#[inline(always)]`, so that it is compiled for that instruction set.
 pub(super) trait WithMicrokernel<T: Real> {
     type Result;
     /// The type in which it stores sums.

@@ -1,13 +1,16 @@
-//! Steps over the Huffman-coded blocks of a JPEG scan without computing their coefficients.
+//! Steps over the Huffman-coded blocks of a JPEG scan without computing their coefficients, so that
+//! `scans` can check a file for damage.
 //!
-//! The procedures are those of ITU-T T.81, annexes F.2.2 and G.1.2. Each returns `None` if it meets
-//! a code that no encoder could have written.
+//! A block has 64 coefficients: its mean (DC), and then 63 frequencies (AC). A *band* is the range
+//! of them that one scan covers. The procedures are those of ITU-T T.81, annexes F.2.2 and G.1.2.
+//! Each returns `None` if it meets a code that no encoder could have written.
 
 use std::ops::RangeInclusive;
 
 /// Codes of up to this many bits are found with one lookup.
 const LOOKUP_BITS: usize = 9;
 
+/// The codes that one of a file's tables defines, with the symbol of each.
 pub struct HuffmanTable {
     /// The length and the symbol of the code that starts with these bits. A longer code has length 0.
     short_codes: Vec<(u8, u8)>,

@@ -69,6 +69,7 @@ fn bad_header() -> Error {
     damaged("the header of a scan does not fit those before it")
 }
 
+/// A cursor over the file's markers, segments and compressed data.
 struct Input<'a> {
     file: &'a [u8],
     at: usize,
@@ -122,6 +123,7 @@ struct Image {
     restart_interval: usize,
 }
 
+/// One colour channel, and how much of it the scans so far have delivered.
 struct Component {
     id: u8,
     /// The rows and columns of blocks that it has in an MCU of several components.
@@ -132,6 +134,7 @@ struct Component {
     nonzero: Vec<u64>,
 }
 
+/// What a scan's header says that its data holds.
 struct Scan {
     /// For each block of an MCU, the index of its component, of its DC table and of its AC table.
     blocks: Vec<[usize; 3]>,

@@ -20,6 +20,7 @@ use crate::error::{Error, Result};
 /// The decoder holds about this many rows while it undoes the filters.
 const BUFFERED_ROWS: usize = 8;
 
+/// A whole `IEND` chunk with its CRC, which replaces the file's own in case that is missing.
 const END_CHUNK: &[u8] = b"\0\0\0\0IEND\xae\x42\x60\x82";
 
 /// Where the header chunk holds the height.
@@ -67,6 +68,7 @@ pub fn decode(file: &[u8]) -> Result<Picture> {
         false
     };
     if !is_verified {
+        // The bound leaves ample room for filter bytes, interlacing and a little surplus data.
         chunks.verify_adler32(2 * height * widest.row_bytes() + (1 << 20))?;
     }
 

@@ -1,4 +1,6 @@
-//! Dot products of unsigned and signed bytes, on each instruction set.
+//! GEMM's int8 [`Microkernel`] for each instruction set. Each 32-bit lane, or *word*, holds four
+//! bytes: unsigned inputs on the left, and signed weights on the right. Their dot product is added
+//! to an `i32`.
 
 #[cfg(target_arch = "aarch64")]
 use std::arch::aarch64::*;
@@ -12,8 +14,8 @@ use crate::gemm::Matrix;
 use crate::gemm::microkernel::{Format, Microkernel, PackedPart, Scales};
 use crate::simd::{MAX_LANES, Real, Simd};
 
-/// Declares a microkernel whose vectors of 32-bit integers are `$integers`. `$offset` is what its
-/// product takes from each unsigned byte.
+/// Declares a microkernel whose vectors of 32-bit integers are `$integers`, and which keeps `$rows`
+/// by `$vectors` of them as sums. `$offset` is what its product subtracts from each unsigned byte.
 macro_rules! int8_kernel {
     (
         $(#[$attribute:meta])*
@@ -74,6 +76,8 @@ macro_rules! int8_kernel {
     };
 }
 
+/// Takes the row's zero point out of the sums, and applies the row's and the columns' scales.
+///
 /// # Safety
 /// The scales must be readable.
 #[inline(always)]
@@ -112,7 +116,7 @@ int8_kernel! {
 
 #[cfg(target_arch = "x86_64")]
 int8_kernel! {
-    /// As [`Avx512`]. A fourth row of sums would leave it a register short.
+    /// It multiplies as [`Avx512`] does. A fourth row of sums would leave it a register short.
     Avx2 on "avx2,fma", __m256i, 3 x 2,
     two_words: true, offset: 0.0, to_floats: _mm256_cvtepi32_ps,
     |left, right, sum| {
@@ -138,7 +142,7 @@ int8_kernel! {
     }
 }
 
-/// Plain arrays, for any CPU.
+/// The microkernel on plain arrays, which runs on any CPU.
 pub struct Portable;
 
 impl<S: Simd> Microkernel<S> for Portable {

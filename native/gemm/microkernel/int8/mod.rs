@@ -12,10 +12,11 @@ pub use rows::QuantizedRows;
 use super::WithMicrokernel;
 use crate::simd::{Isa, Kind, Real, with_simd};
 
-/// The depth is padded to a multiple of this, because some microkernels take two words at once.
+/// The depth, which is the number of inputs in a row, is padded to a multiple of this, because some
+/// microkernels take two groups of four bytes at once.
 pub const DEPTH_MULTIPLE: usize = 8;
 
-/// Beyond this, a 32-bit sum might overflow.
+/// With more inputs in a row than this, a 32-bit sum might overflow.
 pub const MAX_DEPTH: usize = 1 << 17;
 
 /// `isa`, or AVX2 on a CPU whose AVX-512 cannot multiply bytes.
@@ -29,7 +30,7 @@ pub fn usable(isa: Isa) -> Isa {
     }
 }
 
-/// `isa` must be [`usable`], and `T` must be `f32`.
+/// Runs `work` with the int8 microkernel of `isa`, which must be [`usable`]. `T` must be `f32`.
 #[inline(always)]
 pub(super) fn dispatch<T: Real, W: WithMicrokernel<T>>(isa: Isa, work: W) -> W::Result {
     macro_rules! run {

@@ -1,4 +1,5 @@
-//! Quantizes the left operand: asymmetric, with a scale and a zero point for each row.
+//! Quantizes a layer's inputs, the left operand of an int8 GEMM, to unsigned bytes. It is
+//! asymmetric, with a scale and a zero point for each row.
 
 use super::DEPTH_MULTIPLE;
 use crate::error::Result;
@@ -31,7 +32,7 @@ impl<T: Real> QuantizedRows<T> {
     }
 }
 
-/// Returns the row's scale and zero point.
+/// Writes the row's bytes, and returns its scale and zero point.
 #[inline(always)]
 fn quantize_row<T: Real, S: Simd<Elem = T>>(s: S, row: &[T], bytes: &mut [u8]) -> [T; 2] {
     let zero = s.constant(0.0);

@@ -1,19 +1,23 @@
-//! Quantizes the right operand: symmetric, with a scale for each column.
+//! Quantizes a layer's weights, the right operand of an int8 GEMM, to signed bytes. It is
+//! symmetric, with a scale for each column. Four of a column's bytes are stored in one float,
+//! called a *word*.
 
 use super::DEPTH_MULTIPLE;
 use crate::gemm::Matrix;
 use crate::gemm::microkernel::PackedPart;
 use crate::simd::Real;
 
-/// Without VNNI, the products of these four among eight weights are added in 16 bits.
+/// Among each eight weights of a column, the two groups whose products are added in 16 bits on a
+/// CPU without the VNNI instructions.
 const GROUPS: [[usize; 4]; 2] = [[0, 1, 4, 5], [2, 3, 6, 7]];
 
 /// What a group's weights of one sign may add up to before rounding. After it they reach at most
 /// 128, so with inputs up to 255 no 16-bit sum overflows.
 const GROUP_LIMIT: f64 = 126.0;
 
-/// Each column's words are followed by its scale, and by the sum of its bytes, with which the
-/// epilogue takes a row's zero point out again. The source's columns must be contiguous.
+/// Quantizes and packs some columns, each of which must be contiguous in `source`. A column's words
+/// are followed by its scale, and by the sum of its bytes, with which the product takes a row's
+/// zero point out again.
 #[inline(always)]
 pub fn pack<T: Real>(source: Matrix<T>, part: PackedPart<T>) {
     let depth = part.layout.depth;
