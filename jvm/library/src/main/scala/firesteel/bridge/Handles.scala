@@ -4,7 +4,10 @@ import java.lang.ref.Cleaner
 
 import scala.collection.mutable
 
-/** Owns native handles and closes them together. If nobody does, the garbage collector will. */
+/**
+ * Owns native objects, and frees them together. A handle is the `Long` by which the native library
+ * knows one object. If nobody calls `close`, they are freed once this owner is garbage-collected.
+ */
 private[firesteel] final class Handles extends AutoCloseable {
   private val open = new Handles.Open
   private val cleanable = Handles.cleaner.register(this, open)
@@ -20,6 +23,7 @@ private[firesteel] final class Handles extends AutoCloseable {
 private object Handles {
   private val cleaner: Cleaner = Cleaner.create()
 
+  /** The open handles. They lie outside their owner, which the cleaner must not keep reachable. */
   private final class Open extends Runnable {
     private val ids = mutable.Set.empty[Long]
     private var closed = false

@@ -4,7 +4,7 @@ import java.io.IOException
 import java.nio.file.{Files, Paths, StandardCopyOption}
 import java.util.Locale
 
-/** Loads the library that the jar carries. */
+/** Loads the Rust library that the jar carries, through a temporary file. [[Native]] calls it. */
 private[bridge] object Loader {
   private val FolderProperty: String = "firesteel.tmpdir"
 
@@ -45,6 +45,7 @@ private[bridge] object Loader {
     s"$system-${sys.props("os.arch").replace("amd64", "x86_64")}"
   }
 
+  /** Refuses a library from another build, whose JNI methods may not match these classes. */
   def checkBuild(libraryId: String): Unit =
     if (libraryId != Build.id()) {
       throw new IllegalStateException(

@@ -12,6 +12,7 @@ private[bridge] object MemoryLimit {
   private val Property: String = "firesteel.maxNativeMemory"
   private val Size = """(\d{1,18}(?:\.\d+)?)\s*([kmgt]?)i?b?""".r
 
+  /** The system property's value, or by default a share of the memory beside the heap. */
   def bytes: Long = sys.props.get(Property).fold(besideTheHeap)(parse)
 
   def parse(text: String): Long = text.trim.toLowerCase(Locale.ROOT) match {
@@ -23,9 +24,9 @@ private[bridge] object MemoryLimit {
   }
 
   /**
-   * Three quarters of what the heap and Spark leave of `all`, which is the container's memory if
-   * there is one. The rest is for the JVM itself. Where they leave nothing, it is at most an
-   * eighth.
+   * The default limit: three quarters of what the heap and Spark leave of `all`, which is the
+   * machine's or the container's memory. The rest is for the JVM itself. Where they leave nothing,
+   * the limit is at most an eighth of `all`.
    */
   def within(all: Long, heap: Long, sparkShare: Long): Long = {
     val spare = all - heap - sparkShare
@@ -43,7 +44,10 @@ private[bridge] object MemoryLimit {
     within(system.getTotalPhysicalMemorySize, heap, sparkShare)
   }
 
-  /** `maxMemory` leaves out a survivor space, up to a ninth of the heap. Only HotSpot reports that. */
+  /**
+   * The heap's full size, which only HotSpot reports. `maxMemory` leaves out a survivor space, up
+   * to a ninth of the heap.
+   */
   private def heap: Long = {
     def options = ManagementFactory.getPlatformMXBean(classOf[HotSpotDiagnosticMXBean])
     Try(options.getVMOption("MaxHeapSize").getValue.toLong).getOrElse(Runtime.getRuntime.maxMemory)

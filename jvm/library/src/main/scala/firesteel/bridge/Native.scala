@@ -1,9 +1,13 @@
 package firesteel.bridge
 
 /**
- * The native methods. The only instance comes from `Native.api`, so none can be called before the
- * library is loaded. A `Long` is a handle's id; a failure is an ordinary exception. Each method's
- * implementation is in `native/bridge`, under the same name in snake case.
+ * The JNI methods of the Rust library. The only instance comes from `Native.api`, so none can be
+ * called before the library is loaded. Each method's implementation is in `native/bridge`, under
+ * the same name in snake case. A failure is an ordinary exception.
+ *
+ * A native object is passed as a `Long`, its handle, which a `create` method returns and `close`
+ * frees. A workspace is one network's threads and scratch memory. An arena is one allocation in
+ * which tensors are placed, and a table is an embedding table.
  */
 private[firesteel] final class Native private () {
   @native
@@ -12,12 +16,16 @@ private[firesteel] final class Native private () {
   def start(memoryLimit: Long): Unit
   @native
   def instructionSet(): String
+  /**
+   * This, `liveBytes` and `allocations` count for the whole process. Tests find leaks with them.
+   */
   @native
   def liveHandles(): Long
   @native
   def liveBytes(): Long
   @native
   def allocations(): Long
+  /** Lets a test prove that a Rust panic reaches the JVM as an exception. */
   @native
   def forcePanic(): Unit
   @native
@@ -27,6 +35,7 @@ private[firesteel] final class Native private () {
   def createWorkspace(precision: String, threads: Int): Long
   @native
   def useThreads(workspace: Long, threads: Int): Unit
+  /** Measures the CPU's peak arithmetic speed, for the benchmarks. */
   @native
   def peakGflops(workspace: Long, steps: Int): Double
 
@@ -53,7 +62,7 @@ private[firesteel] final class Native private () {
       channels: Int,
       pixels: Int): Unit
 
-  /** From here on the tensor cannot change, and the layers that read it share what they pack. */
+  /** Makes a tensor read-only, so that the layers that read it can share their repacked copies. */
   @native
   def seal(tensor: Long): Unit
   @native
@@ -218,8 +227,9 @@ private[firesteel] final class Native private () {
       values: Array[Double]): Array[Int]
 
   /**
-   * The same for a published model, into `block` from `offset`. `settings` and `moments` hold the
-   * fields of an `ImageProcessor` in order, with 1 for true.
+   * Preprocesses an image as a published model expects, and writes it into `block` from `offset`.
+   * Its input and its result are those of `resizeImage`. `settings` and `moments` hold the fields
+   * of an `ImageProcessor` in order, with 1 for true.
    */
   @native
   def resizeImageLikePillow(
@@ -235,7 +245,7 @@ private[firesteel] final class Native private () {
   @native
   def buildTokenizer(spec: Array[Byte]): Array[Byte]
 
-  /** From the bytes of a `tokenizer.json`. */
+  /** Creates a tokenizer from the bytes of a `tokenizer.json`. */
   @native
   def createTokenizer(description: Array[Byte]): Long
 
@@ -254,7 +264,7 @@ private[firesteel] object Native {
   /** The id of no object. */
   val NoHandle: Long = 0L
 
-  /** A lazy value that fails is tried again, so every use repeats the loader's message. */
+  /** Loads the library on first use. If that fails, each later use tries again and says why. */
   lazy val api: Native = {
     library
     val native = new Native

@@ -36,7 +36,7 @@ private[firesteel] object NativeCache {
 
     def value: A = entry.value.asInstanceOf[A]
 
-    /** Safe to repeat. */
+    /** Ends the lease. It is safe to call twice. */
     override def close(): Unit = if (isOpen.getAndSet(false)) release(entry)
   }
 
@@ -53,6 +53,7 @@ private[firesteel] object NativeCache {
     new Lease(entry)
   }
 
+  /** Leases the object of this key for the duration of `use`. */
   def using[A, R](key: AnyRef)(make: Handles => A)(use: A => R): R = {
     val leased = lease(key)(make)
     try use(leased.value)
@@ -94,6 +95,7 @@ private[firesteel] object NativeCache {
     if (!entry.stays) drop(_ eq entry) else if (!sweeping) sweepLater()
   }
 
+  /** Frees the entries that have had no lease since the previous sweep, `IdleMinutes` ago. */
   private def sweep(): Unit = synchronized {
     drop(_.isStale)
     for (entry <- entries.values) entry.isStale = entry.holders == 0

@@ -43,10 +43,14 @@ private[firesteel] object Blocks {
   private val WideRow: Int = 4096
 
   /**
-   * A block of sequences ends at this many steps in all, or at `SequenceRows` rows. That is enough
-   * to spread the cost of reading the weights.
+   * A block of sequences ends at this many steps (tokens, or points in time) in all, or at
+   * `SequenceRows` rows. That is enough to spread the cost of reading the weights.
    */
   private val BlockSteps: Int = 768
+  /**
+   * The limit for a recurrent network. Its matrix products cover only one step of each row, so it
+   * needs more rows.
+   */
   private val RecurrentBlockSteps: Int = 8192
   private val SequenceRows: Long = 128
 

@@ -6,8 +6,11 @@ import firesteel.nn.Shape
 import firesteel.nn.tensors.{RowBlock, Values}
 
 /**
- * Fills the dense blocks of one input straight from Spark's rows, which is faster than going
- * through vectors. Each block reuses the array of the one before.
+ * Copies one column of Spark's rows straight into dense batches of floats, called blocks, which is
+ * faster than going through vectors. Each block reuses the array of the one before, so it is valid
+ * only until the next call.
+ *
+ * @param position the column's position in a row
  */
 private[firesteel] final class DenseBlocks(copier: FloatCopier, position: Int, shape: Shape) {
   private var floats: Array[Float] = Array.emptyFloatArray
@@ -30,6 +33,6 @@ private[firesteel] final class DenseBlocks(copier: FloatCopier, position: Int, s
 
 private object DenseBlocks {
 
-  /** The last row of a group may take it beyond `Blocks.MaxHeapBytes`, so this leaves room. */
+  /** A block's last row may take it beyond `Blocks.MaxHeapBytes`, so this leaves room. */
   private val MaxBytes: Long = 2 * Blocks.MaxHeapBytes
 }

@@ -99,7 +99,10 @@ private[firesteel] final class Examples(
     weight: Option[ResolvedColumn],
     skip: Boolean) {
 
-  /** Gives each row as an example, or else the reason why it is skipped. */
+  /**
+   * Gives each row as an [[Example]], or else the reason why it is skipped. `heldOut` is true for
+   * the validation rows.
+   */
   def of(dataset: Dataset[_], heldOut: Column): RDD[Either[String, Example]] =
     beside(dataset, heldOut) { (example, row, position) =>
       example.copy(heldOut = row.getBoolean(position))
@@ -116,6 +119,7 @@ private[firesteel] final class Examples(
     val precision = inputs.precision
     val readLabel = labels.map(_.map(InvalidRow.unlessFinite(_, "label value", precision)).reader)
     val skipping = skip
+    // The label, the weight and `extra` are selected first, so the inputs start at position 3.
     val positions = Array.range(3, 3 + inputs.columns.length)
     val label = labels.fold(lit(null))(_.column)
     val rowWeight = weight.fold(lit(1.0))(_.column.cast(DoubleType))

@@ -9,9 +9,9 @@ import org.apache.spark.unsafe.Platform
 import org.apache.spark.unsafe.bitset.BitSetMethods
 
 /**
- * The fast path for reading features: it copies a row's value into a dense block of floats, with no
- * vector in between. It declines a value that has the wrong size, or a null or an infinity in it.
- * Such a row goes to its [[Reader]], which reports what is wrong.
+ * The fast path for reading features: it copies a row's value into the float array of a batch,
+ * `block`, with no vector in between. It declines a value that has the wrong size, or that holds a
+ * null, a NaN or an infinity. Such a row goes to its [[Reader]], which reports what is wrong.
  */
 private[firesteel] abstract class FloatCopier extends Serializable {
 

@@ -76,5 +76,6 @@ private[firesteel] object IdCheck {
         !OutputSteps.isSequence(graph))
   }
 
+  /** Floats hold every integer only up to 2²⁴, which may itself be a rounded 2²⁴ + 1. */
   private val LastExactFloat: Int = 1 << 24
 }

@@ -8,7 +8,12 @@ import org.apache.spark.sql.types._
 
 import firesteel.nn.plan.InputUse
 
-/** The column that feeds one input of a network. The constructor finds it and checks its type. */
+/**
+ * The column that feeds one input of a network. The constructor finds it and checks its type. A
+ * named input reads the column of its name, and the unnamed one reads `featuresCol`.
+ *
+ * @param use the input's name, and whether the network reads it as ids or as a sequence
+ */
 private[firesteel] final class InputColumn(schema: StructType, use: InputUse, featuresCol: String) {
   private val found: ResolvedColumn =
     if (use.isNamed) Columns.find(schema, use.name, "input column")

@@ -60,7 +60,7 @@ private[firesteel] object InvalidRow {
     catch { case invalid: InvalidRow if skip => Left(invalid.getMessage) }
 }
 
-/** How many rows `handleInvalid` left out, and why the first of them was. */
+/** How many rows `handleInvalid` left out, and the reason for the first of them. */
 private[firesteel] final case class Skipped(rows: Long = 0, firstCause: String = "") {
   def add(later: Skipped): Skipped = if (rows == 0) later else copy(rows = rows + later.rows)
 }

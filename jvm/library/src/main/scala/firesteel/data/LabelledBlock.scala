@@ -20,8 +20,11 @@ private[firesteel] final case class Example(
 }
 
 /**
- * A block of training rows with their targets and weights. `inputs` has a block for each input of
- * the network. If there are no separate targets, the first input serves as the target.
+ * A block, or batch, of training rows with their targets. If there are no separate targets, the
+ * first input serves as the target.
+ *
+ * @param inputs the rows' values for each input of the network
+ * @param weights each row's weight in the loss
  */
 private[firesteel] final class LabelledBlock(
     val inputs: IndexedSeq[HeapBlock],

@@ -14,6 +14,7 @@ import firesteel.nn.Shape
  *   `deviations`
  * @param longest for a sequence, the most steps that it may have. `shape` is then the shape of one
  *   step
+ * @param allowsEmpty whether a sequence may have no steps
  */
 private[firesteel] final case class Preparation(
     shape: Shape,
@@ -57,6 +58,10 @@ private[firesteel] final case class Preparation(
   def restored(values: Array[Double]): Vector =
     byChannel(values)((mean, deviation) => _ * deviation + mean)
 
+  /**
+   * Maps each value with its channel's mean and deviation. A sequence holds the channels of each
+   * step together, and any other row holds one whole channel after another.
+   */
   private def byChannel(values: Array[Double])(changeBy: (
       Double,
       Double) => Double => Double): Vector = {

@@ -46,6 +46,7 @@ private[firesteel] object SequenceColumn {
       s"The sequence $shown has ${values.size / channels} steps, but the network takes up to $longest. Shorten the row, or set handleInvalid to skip.")
   }
 
+  /** Formats the first few items for an error message. */
   def listed(items: Iterator[Any]): String = {
     val first = items.take(Shown + 1).toVector
     first.take(Shown).mkString("[", ", ", if (first.length > Shown) ", ...]" else "]")

@@ -5,7 +5,11 @@ import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.catalyst.expressions.SpecializedGetters
 import org.apache.spark.sql.catalyst.util.ArrayData
 
-/** Reads the struct in which Spark stores an ML vector, from a row or from a columnar batch. */
+/**
+ * Reads the struct in which Spark stores an ML vector, from a row or from a columnar batch. Its
+ * four fields are those of `VectorUDT`: the type (1 for dense), the size, the indices and the
+ * values.
+ */
 private[firesteel] final class StoredVector(row: SpecializedGetters, position: Int) {
   private val struct: InternalRow = row.getStruct(position, 4)
 

@@ -92,6 +92,7 @@ private[firesteel] final class Tokens(
  * @param limit the number of tokens to which a row is truncated
  * @param typeCount the number of token types that the model embeds, which may be 0
  * @param sendsTypes whether the tokenizer's type ids are used. If not, every token has type 0
+ * @param truncated counts the rows that were cut to `limit`
  */
 private[firesteel] final class TextReader(
     tokenizer: Tokenizer,

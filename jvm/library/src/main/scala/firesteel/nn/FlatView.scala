@@ -5,7 +5,8 @@ import firesteel.nn.tensors.{Storage, Values}
 
 /**
  * Presents a network's parameters to users as one flat vector, in the order of the layers. Inside
- * the network, each embedding table is stored apart from the vector of the other, dense weights.
+ * the network, each embedding table is stored apart from the vector of all other weights, which is
+ * called dense here.
  */
 private[nn] final class FlatView(memory: Memory) {
   private val graph = memory.plan.graph

@@ -128,7 +128,7 @@ private[firesteel] final class Folding(graph: FlatGraph) {
   private def offsetOf(part: Wire, concat: Node): Int =
     concat.sources.takeWhile(_ != part).map(graph.shapeOf(_).size).sum
 
-  /** The kind of a node's layer, or "" if it is frozen, shared or a user's, and must not change. */
+  /** The kind of a node's layer, or "" if it is frozen, tied or a user's, and must not change. */
   private def kindOf(node: Node): String = {
     val isFixed = node.signature.kernel.isEmpty || node.signature.sharedAs.nonEmpty ||
       node.parameters.exists(slice => graph.isFrozen(slice.name))
@@ -151,6 +151,7 @@ private object Folding {
 
   private val Norms: Set[String] = Set("BatchNorm", "LayerNorm")
 
+  /** Joins the folds of all parts, or gives `None` if any part cannot be folded. */
   private def all(parts: Seq[Option[Seq[Fold]]]): Option[Seq[Fold]] =
     if (parts.contains(None)) None else Some(parts.flatten.flatten)
 }

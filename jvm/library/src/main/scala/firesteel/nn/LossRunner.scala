@@ -13,7 +13,7 @@ private[nn] final class LossRunner(workspace: Workspace, engine: Engine) {
   /** The kernels always write a gradient. It goes here when the caller wants none. */
   private val discardedGradient = workspace.storage()
 
-  /** Only the latest few are kept, because a caller may make a new loss for each step. */
+  /** The native losses. Only the latest few are kept, as a caller may make one for each batch. */
   private val handles = mutable.LinkedHashMap.empty[NativeLoss, Long]
 
   /** Returns the sum of each row's loss times its weight, and writes its derivative to `gradient`. */

@@ -4,7 +4,8 @@ import firesteel.nn.tensors.Kernel
 
 /**
  * A built-in loss. A network computes it for a whole batch with a Rust kernel. Its `value` and
- * `gradient` serve `errorCol`, and the custom losses that build on it.
+ * `gradient` compute the same in Scala, for the per-row losses of the param `errorCol` and for
+ * custom losses that build on it.
  */
 private[firesteel] abstract class NativeLoss(private[nn] val kernelKind: String) extends Loss {
   private[nn] def kernel: Kernel = Kernel(kernelKind)

@@ -226,7 +226,10 @@ final class Network private[firesteel] (
   /** Loads weights for scoring. Large tables stay on the heap, and each batch copies its rows. */
   private[firesteel] def loadValues(learned: NetworkWeights): Unit = call(load(learned)(_.lend(_)))
 
-  /** The same for a new network that shares its dense weights with others. `dense` must outlive it. */
+  /**
+   * Loads weights for scoring into a new network, which reads all but its embedding tables and
+   * state from `dense`. Other networks may share that, and it must outlive them.
+   */
   private[firesteel] def loadValues(learned: NetworkWeights, dense: SharedWeights): Unit = {
     memory.shared = Some(dense)
     loadValues(learned)
@@ -239,6 +242,7 @@ final class Network private[firesteel] (
   private[firesteel] def useThreads(threads: Int): Unit =
     call(Native.api.useThreads(memory.workspace.id, threads))
 
+  /** The time that each operation has taken, as numbers and not as a table. */
   private[firesteel] def stepTimings: Seq[Timings] = call(executor.timings)
 
   private[nn] def withMemory[A](use: Memory => A): A = call(use(memory))

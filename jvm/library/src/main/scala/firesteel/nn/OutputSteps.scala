@@ -4,8 +4,9 @@ import firesteel.nn.plan.{FlatGraph, Names, Plan}
 import firesteel.nn.tensors.Steps
 
 /**
- * Says which of a plan's outputs are sequences, and which of their steps belong to which row. Such
- * an output is one matrix with the steps of all rows end to end, so only the inputs can tell.
+ * Says which of a [[Plan]]'s outputs are sequences, and which of their steps (tokens, or points in
+ * time) belong to which row. Such an output is one matrix with the steps of all rows end to end, so
+ * only the inputs can tell.
  */
 private[firesteel] final class OutputSteps(plan: Plan) {
   private val steps: IndexedSeq[Steps] = plan.outputs.map(plan.graph.typeOf(_).steps)
@@ -20,7 +21,10 @@ private[firesteel] final class OutputSteps(plan: Plan) {
     case Steps.One => Array.range(0, inputs.head.rows + 1)
   }
 
-  /** How many values one row gets in the sequence outputs, from its values in each input. */
+  /**
+   * How many values one row has in all sequence outputs. `inputSize` gives the number of values
+   * that the row has in the input at each position.
+   */
   def valuesInRow(inputSize: Int => Int): Long = sequences.map { output =>
     val count = steps(output) match {
       case Steps.Of(name) => inputSize(positionOf(name)) / plan.inputs(positionOf(name)).shape.size

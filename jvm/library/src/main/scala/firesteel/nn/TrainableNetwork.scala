@@ -9,8 +9,9 @@ import firesteel.nn.tensors.{Storage, Values}
  * The operations that solvers need on a running network: reading and writing its weights and
  * gradients, and running an optimiser on them.
  *
- * A vector of dense values here covers only the weights that are trained, with the frozen ones left
- * out. The values of an embedding table cover only the rows that the network currently holds.
+ * The dense weights are all parameters but the embedding tables. A vector of dense values here
+ * covers only those that are trained, with the frozen ones left out. The values of an embedding
+ * table cover only the rows that the network currently holds.
  */
 private[firesteel] final class TrainableNetwork(val network: Network) {
   private val plan = network.plan
@@ -21,9 +22,13 @@ private[firesteel] final class TrainableNetwork(val network: Network) {
   private var hasTotals: Boolean = false
   private var used: Boolean = false
 
+  /** Whether an earlier task has called `begin`, so that the frozen weights are already set. */
   def isUsed: Boolean = used
 
-  /** Resets a network that an earlier task may have used. Only its frozen weights are kept. */
+  /**
+   * Prepares a network that an earlier task may have used: it zeroes the gradients, and sets the
+   * layers' `state`. The caller must then set the trained weights.
+   */
   def begin(state: Array[Double]): Unit = {
     if (used && network.withMemory(_.hasGradient)) network.zeroGradient()
     if (hasTotals) network.withMemory(_ => totals.zero(plan.weightCount))
@@ -82,8 +87,9 @@ private[firesteel] final class TrainableNetwork(val network: Network) {
   /**
    * An optimiser on this network. Create it after the tables hold their rows.
    *
-   * Its `memory` is what it keeps between steps, such as Adam's moments. That has one or more
-   * slots, each with a value for every trained weight.
+   * Its `memory` is what it keeps between steps, in slots that each have a value for every trained
+   * weight. Adam has two, its first and then its second moments. SGD has one with momentum, and
+   * otherwise none. So the last slot is Adam's second moments, or SGD's momentum.
    */
   final class Updater(rule: UpdateRule) {
     private val optimiser = network.withMemory(new Optimiser(rule, _))

@@ -7,8 +7,10 @@ import firesteel.data.{LabelledBlock, ResolvedColumn, Source}
 import firesteel.nn.{DenseTensor, Loss, NativeTensor, Network, Shape}
 
 /**
- * Trains a network that ends in a Boltzmann machine by contrastive divergence. The likelihood that
- * this maximises cannot be computed, so the loss that it reports is the reconstruction error.
+ * Trains a network that ends in a restricted Boltzmann machine by contrastive divergence. The
+ * likelihood that this maximises cannot be computed, so the loss that it reports is the
+ * reconstruction error. The machine outputs that error itself, and `AbsoluteError` against a target
+ * of zero passes it on.
  */
 private[firesteel] final class Contrast extends Objective(Loss.AbsoluteError, Shape(1)) {
 

@@ -7,7 +7,8 @@ import firesteel.nn.{Loss, NativeTensor, Network, Shape}
 
 /**
  * What a network is trained for: how labels are read, the loss, the validation metric, and the form
- * of a prediction. The trainer knows these only through this class, which is sent to every task.
+ * of a prediction. The trainer knows these only through this class, which is sent to every task. In
+ * its methods, a `block` is a batch of rows, and `weights` has each row's weight in the loss.
  *
  * @param output the shape of the network's output for one row
  */

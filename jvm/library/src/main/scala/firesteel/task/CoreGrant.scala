@@ -8,7 +8,8 @@ import firesteel.Cancellation
 import firesteel.nn.{Network, TrainableNetwork}
 
 /**
- * Permission for a task to use idle cores of its executor, which Spark has not reserved for it.
+ * Permission for a training task to use idle cores of its executor, which Spark has not reserved
+ * for it. [[IdleCores]] decides it on the driver, and the task starts its network through it.
  *
  * @param threads the most threads that the task may run
  * @param executorCores the cores that the training tasks of one executor divide evenly

@@ -28,7 +28,10 @@ private[firesteel] final class KryoSafe[A](private var content: A) extends Writa
     content = in.asInstanceOf[ObjectInput].readObject().asInstanceOf[A]
 }
 
-/** Every non-primitive value that Firesteel broadcasts, caches, shuffles or collects is wrapped. */
+/**
+ * Wraps and unwraps values. Every non-primitive value that Firesteel broadcasts, caches, shuffles
+ * or collects goes through here.
+ */
 private[firesteel] object KryoSafe {
   type Of[A] = SerializableWritable[KryoSafe[A]]
 

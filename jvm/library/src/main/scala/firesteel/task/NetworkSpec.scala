@@ -39,7 +39,10 @@ private[firesteel] final case class NetworkSpec(
   def start(maxThreads: Int = threads): Network =
     new Network(module, plan, precision, maxThreads, seed = 0L)
 
-  /** Like `start`, but first checks that the heap has room to receive the broadcast weights. */
+  /**
+   * Like `start`, but first checks that the heap has room for twice the weights, since a broadcast
+   * holds them both serialised and deserialised.
+   */
   def startReceiving(maxThreads: Int): Network = {
     Heap.require(2L * plan.weightCount * precision.bytes, s"Receiving ${plan.weightCount} weights")
     start(maxThreads)

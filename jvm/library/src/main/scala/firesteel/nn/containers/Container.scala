@@ -30,7 +30,10 @@ abstract class Container private[nn] () extends Module {
   private[nn] final override def enginesUsed(inherited: Engine): Set[Engine] =
     modules.flatMap(_.enginesUsed(inherited)).toSet
 
-  /** Its modules with their names. `path` is its own dotted name, for messages. */
+  /**
+   * Its modules with their names. An unnamed one is named by its position, as in PyTorch. `path` is
+   * the container's own dotted name, for messages.
+   */
   private[nn] final def children(path: String): Seq[Child] = {
     val names = modules.zipWithIndex.map {
       case (Named(name, _), _) => name

@@ -106,7 +106,7 @@ private[firesteel] object NetworkWeights {
    * Reads a file for fine-tuning. It must match the network up to some layer. The layers after that
    * are a new head, and get random initial values.
    *
-   * @param warn is told about those layers, and about tensors in the file that go unused
+   * @param warn is told about the new head, and about tensors in the file that go unused
    */
   def pretrained(
       file: SafetensorsReader,

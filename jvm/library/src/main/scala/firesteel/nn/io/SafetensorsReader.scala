@@ -38,6 +38,7 @@ private[firesteel] final class SafetensorsReader(
         s"its header has $headerBytes bytes, and the limit is $MaxHeaderBytes. " +
           "Save it without metadata.")
     }
+    // A parsed JSON tree takes many times the bytes of its text.
     Heap.require(32 * headerBytes, s"The header of '$source'")
     json.readTree(in.readNBytes(headerBytes.toInt)) match {
       case tree: ObjectNode => tree
@@ -149,6 +150,7 @@ private[firesteel] final class SafetensorsReader(
 
   def fail(problem: String): Nothing = throw new IOException(s"Cannot load '$source': $problem")
 
+  /** Fails with a message that ends in advice, which `damageAdvice` overrides. */
   def damaged(problem: String, advice: String = "Copy or save it again."): Nothing =
     fail(s"$problem ${damageAdvice.getOrElse(advice)}")
 

@@ -57,7 +57,7 @@ final case class Identity() extends Activation {
 /**
  * An elementwise activation whose derivative needs its input.
  *
- * @param fusesForInference whether a matrix product before it can apply it when no gradient is
+ * @param fusesForInference whether it can be fused into the layer before it when no gradient is
  *   needed
  */
 sealed abstract class InputActivation private[nn] (kind: String, fusesForInference: Boolean = false)

@@ -93,6 +93,7 @@ sealed abstract class SelfAttention private[nn] () extends NativeLayer {
       SequenceMode.Reads,
       projected => attentionSignature(Shape(projected.size / 3))))
 
+  /** The attention alone, without its projections. `step` is the shape of one token's vector. */
   private[nn] def attentionSignature(step: Shape): Signature =
     Signature(step, Some(nativeKernel(step)), random = dropout > 0, maxSteps = 1 << 15)
 

@@ -19,6 +19,7 @@ final case class BatchNorm(
     momentum >= 0 && momentum <= 1,
     s"BatchNorm needs momentum from 0 to 1, but got $momentum.")
 
+  /** Whether it keeps the exact moments of the epoch's batches, and not a moving average. */
   private def keepsBatches: Boolean = moments == Moments.Batches
 
   override def outputShape(input: Shape): Shape = input

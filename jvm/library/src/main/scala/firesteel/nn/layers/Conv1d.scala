@@ -4,8 +4,8 @@ import firesteel.nn.plan.{SequenceMode, Scope, Signature, Wire}
 import firesteel.nn.tensors.Kernel
 
 /**
- * Cross-correlation along a sequence, which keeps its length. `weight` has shape
- * `[channels, input channels, kernel]`.
+ * Cross-correlation along a sequence, which keeps its length. A step is one position of the
+ * sequence. `weight` has shape `[channels, input channels, kernel]`.
  *
  * @param padding `same` centres the kernel on each step, and `causal` ends it there
  */
@@ -23,7 +23,7 @@ final case class Conv1d(
     padding == "same" || padding == "causal",
     s"Conv1d's padding must be same or causal, but got '$padding'.")
 
-  /** The distance from the kernel's first tap to its last. */
+  /** The distance, in steps, from the first position that the kernel reads to the last. */
   private val span: Int = Shape.checkedCount(BigInt(kernel - 1) * dilation, "The reach of a Conv1d")
 
   override def outputShape(input: Shape): Shape = Shape(channels)
@@ -51,6 +51,7 @@ final case class Conv1d(
     Seq(scope.add(new Part("Conv1d", SequenceMode.Passes, product, window), Seq(gathered)))
   }
 
+  /** The kernel reads `taps` positions, of which the first lies `before` steps back. */
   private def window: Map[String, Int] =
     Map(
       "taps" -> kernel,

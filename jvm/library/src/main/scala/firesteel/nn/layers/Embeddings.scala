@@ -55,8 +55,8 @@ final case class EmbeddingBag(
 }
 
 /**
- * The base of the layers that read ids. Their `weight` is stored as a table, so that a training
- * step updates only the rows that its batch read.
+ * The base of the layers that read ids. Their `weight` is stored apart from the network's other
+ * weights, so that an update touches only the rows that its batch read.
  */
 sealed abstract class TableLayer private[nn] () extends NativeLayer with Product {
   def count: Int

@@ -38,7 +38,7 @@ private[firesteel] final case class Ensemble(
   /** The levels that have parameters. There are none if no feature is a rank. */
   def usedLevels: Range = 0 until (if (places > 0) levels else 0)
 
-  /** The number of inputs to one member's layer, counted from 0. */
+  /** The number of inputs to one member's layer of this index, where the first layer is 0. */
   def inputsOf(layer: Int): Int =
     if (layer == 0) places * placeWidth + plain + tables * tableWidth else width
 

@@ -75,6 +75,7 @@ private[nn] sealed abstract class AnnotatedModule extends Module {
   def module: Module
 }
 
+/** The result of `Module.named`. */
 private[nn] final case class Named(name: String, module: Module) extends AnnotatedModule {
   require(name.nonEmpty && !name.contains('.'), s"The name '$name' is empty or holds a dot.")
 
@@ -86,6 +87,7 @@ private[nn] final case class Named(name: String, module: Module) extends Annotat
     module.addTo(scope, inputs)
 }
 
+/** The result of `Module.on`. */
 private[nn] final case class OnEngine(chosen: Engine, module: Module) extends AnnotatedModule {
   override def enginesUsed(inherited: Engine): Set[Engine] = module.enginesUsed(chosen)
   override def on(engine: Engine): Module = module.on(engine)

@@ -3,9 +3,10 @@ package firesteel.nn
 import firesteel.nn.plan.{SequenceMode, Operator, Signature}
 
 /**
- * One operator of a layer that runs as several, such as one direction of one level of an LSTM.
+ * One [[Operator]] of a layer that runs as several, such as one direction of one layer of a stacked
+ * LSTM.
  *
- * @param signatureFor gives its signature for the shape of its input
+ * @param signatureFor gives its output shape, kernel and parameters for the shape of its input
  * @param options what the ONNX export needs to know about it
  */
 private[firesteel] final class Part(

@@ -7,12 +7,17 @@ import scala.collection.mutable
 import firesteel.nn.tensors.Steps
 
 /**
- * Where a value lies in a pass's arena. The arena has one region for fixed-size values, and one for
- * each sequence input. Offsets and sizes are for one row or step, and a batch multiplies them.
+ * Where a value lies in the arena, the one native allocation that holds a pass's activations and
+ * gradients. The arena has one region for fixed-size values, and one for each sequence input.
+ * Offsets and sizes count elements for one row, or one step of a sequence, and a batch multiplies
+ * them.
  */
 private[firesteel] final case class ArenaSlot(steps: Steps, offset: Long, size: Int)
 
-/** A best-fit allocator of arena slots. Slots that are in use at one time never overlap. */
+/**
+ * A best-fit allocator of arena slots, which [[Buffers]] drives while it plans a program's memory.
+ * It only computes offsets. Slots that are in use at one time never overlap.
+ */
 private[nn] final class ArenaPlan {
   private val regions = mutable.LinkedHashMap.empty[Steps, ArenaPlan.Region]
   private val taken = mutable.ArrayBuffer.empty[ArenaSlot]
@@ -24,6 +29,7 @@ private[nn] final class ArenaPlan {
     steps -> region.extent
   }
 
+  /** Returns the number of a new slot, or `None` for a value that lies outside the arena. */
   def take(value: Value): Option[Int] =
     if (!value.isBuffered) None
     else {
@@ -40,7 +46,7 @@ private[nn] final class ArenaPlan {
 
 private object ArenaPlan {
 
-  /** Whole cache lines for each row keep every slot aligned, whatever the batch. */
+  /** Rounds up to 16 floats, a cache line, which keeps every slot aligned for any batch size. */
   private def inCacheLines(size: Int): Long = (size + 15L) / 16 * 16
 
   private final case class Gap(offset: Long, size: Long) {

@@ -5,12 +5,13 @@ import scala.collection.mutable
 import firesteel.nn.tensors.Steps
 
 /**
- * Chooses the operations of an inference program that store their activations in bfloat16.
+ * Chooses the operations of an inference [[Program]] that store their activations in bfloat16.
  *
- * A region is a connected set of steps on sequences whose kernels offer bfloat16, such as the
- * layers of a transformer. Its values take half the memory, and its products need not round their
- * inputs. But each value that enters or leaves it costs a conversion, so a small region stays in
- * float. So does a step that writes an output of the network, which keeps float's 24 bits.
+ * A region is a connected set of the program's [[Step]]s that give sequences and whose kernels
+ * offer bfloat16, such as the layers of a transformer. Its values take half the memory, and its
+ * products need not round their inputs. But each value that enters or leaves it costs a conversion,
+ * so a region stays in float unless it has more steps than conversions. A step that writes an
+ * output of the network also stays in float, to keep its 24 bits.
  */
 private[plan] object BFloat16Regions {
 
@@ -24,7 +25,7 @@ private[plan] object BFloat16Regions {
     worthwhile.flatten.flatMap(_.node).map(_.index).toSet
   }
 
-  /** `steps` are in running order, so each joins the regions of the steps that it reads. */
+  /** Finds the connected sets by union-find. `steps` must be in running order. */
   private def regions(steps: Seq[Step]): Seq[Seq[Step]] = {
     val parent = mutable.Map.empty[Int, Int]
     def root(value: Int): Int = {
@@ -39,6 +40,7 @@ private[plan] object BFloat16Regions {
     steps.groupBy(step => root(step.output.index)).values.toVector
   }
 
+  /** Counts the values that enter or leave a region. */
   private def conversions(region: Seq[Step], program: Program): Int = {
     val inside = region.map(_.output.index).toSet
     val crossing = for {

@@ -8,6 +8,7 @@ import firesteel.nn.tensors.Steps
 private[firesteel] sealed abstract class GradientMode(val code: Int)
 
 private[firesteel] object GradientMode {
+  /** The gradient is written to memory of its own. */
   case object Write extends GradientMode(0)
 
   /** The gradient is added to an earlier one of the same value. */
@@ -17,7 +18,7 @@ private[firesteel] object GradientMode {
   case object OverwriteInput extends GradientMode(2)
 }
 
-/** Activation recomputation: a step that runs again for the backward pass, into this slot. */
+/** Activation recomputation: a step that runs again for the backward pass, into slot `buffer`. */
 private[firesteel] final case class Replay(step: Step, buffer: Option[Int])
 
 /**
@@ -33,9 +34,10 @@ private[firesteel] final case class Backward(
     mode: GradientMode)
 
 /**
- * Plans a program's memory by liveness. It walks through the forward and the backward pass as they
- * will run, gives each native value and gradient a numbered slot of the arena, and frees that
- * memory for reuse once nothing will read it again.
+ * Plans a [[Program]]'s memory by liveness. It walks through the forward and the backward pass as
+ * they will run, gives each native value and gradient a numbered slot, and frees that memory for
+ * reuse once nothing will read it again. The slots lie in the arena, which is one native allocation
+ * for the whole pass (see [[ArenaSlot]]).
  */
 private[firesteel] final class Buffers(program: Program) {
   private val arena = new ArenaPlan
@@ -73,14 +75,14 @@ private[firesteel] final class Buffers(program: Program) {
 
   val slots: IndexedSeq[ArenaSlot] = arena.slots
 
-  /** The elements of each region of the arena, for one of its rows or steps. */
+  /** The elements that each region of the arena needs for one row, or one step of a sequence. */
   val extents: Seq[(Steps, Long)] = arena.extents
 
   /** The elements of all values for one row of a batch. */
   val rowElements: Long =
     extents.map(_._2).sum + program.sparseEntries.map(_.output.rowSize.toLong).sum
 
-  /** A replay needs its input kept, so of two neighbours only the later and cheaper one replays. */
+  /** A replay needs its input kept, so of two consecutive steps only the later one replays. */
   private def findReplayed(): Map[Value, Step] = {
     val found = mutable.Map.empty[Value, Step]
     val sources = mutable.Set.empty[Value]
@@ -152,6 +154,7 @@ private[firesteel] final class Buffers(program: Program) {
   private def releaseValue(value: Value): Unit =
     if (!program.outputs.contains(value)) arena.release(slotOf(value.index))
 
+  /** The values of the forward pass that this step's backward pass reads. */
   private def rereadBy(step: Step): Seq[Value] = {
     val inputs = step.reread.distinct
     if (step.rereadsOutput) inputs :+ step.output else inputs

@@ -6,6 +6,7 @@ import firesteel.Messages
 import firesteel.nn.{Engine, Shape, Slice}
 import firesteel.nn.tensors.{Element, Steps, ValueType}
 
+/** An input of a network, with the type of its rows. */
 private[firesteel] final case class Input(name: String, valueType: ValueType) {
   def wire: Wire = Wire.FromInput(name)
   def shape: Shape = valueType.shape
@@ -14,7 +15,13 @@ private[firesteel] final case class Input(name: String, valueType: ValueType) {
   def title: String = Names.inputTitle(name)
 }
 
-/** An operator in its place in the graph, with its slices of the weights and of the state. */
+/**
+ * An [[Operator]] in its place in a [[FlatGraph]].
+ *
+ * @param weights its slices of the network's weight vector, which leaves embedding tables out
+ * @param state its slices of the state vector, which holds what PyTorch calls buffers
+ * @param table its embedding table, if it has one
+ */
 private[firesteel] final case class Node(
     index: Int,
     name: String,
@@ -32,14 +39,15 @@ private[firesteel] final case class Node(
   def shape: Shape = signature.output
   def title: String = Names.title(name, operator)
 
-  /** Its weights, whether they lie in the dense vector or in a table. */
+  /** Its parameters, whether they lie in the weight vector or in an embedding table. */
   def parameters: Seq[Slice] = weights ++ table.map(_.slice)
   def trains: Boolean = parameters.nonEmpty && !frozen
   def runs(kernelKind: String): Boolean = signature.kernel.exists(_.kind == kernelKind)
 }
 
 /**
- * A topology on rows of known shapes: every value's type, and every parameter's name and place.
+ * A network as a list of nodes without containers, after shape inference. It adds to a [[Topology]]
+ * every value's type, and every parameter's name and place. A [[Plan]] chooses which nodes run.
  *
  * @param shapes the inputs' shapes, by name. One that is left out has one number or id in each row
  * @param frozen the names of the modules and parameters that are not trained
@@ -48,6 +56,7 @@ private[firesteel] final class FlatGraph(
     val topology: Topology,
     shapes: Map[String, Shape],
     frozen: Seq[String] = Nil) {
+  /** The layout of the weight vector, which holds every parameter but the embedding tables. */
   val weights: FlatVector = new FlatVector
   val state: FlatVector = new FlatVector
 
@@ -70,13 +79,14 @@ private[firesteel] final class FlatGraph(
   private var tableCount: Int = 0
   for (placement <- topology.placements) added += bound(placement)
 
-  /** In running order. */
+  /** The nodes, in running order. */
   val nodes: IndexedSeq[Node] = added.toVector
   val tables: IndexedSeq[Table] = nodes.flatMap(_.table)
 
+  // `outputsOf` refuses a frozen name that is neither a parameter nor a module.
   for (name <- frozen if !parameters.exists(_.name == name)) topology.outputsOf(name)
 
-  /** The dense slices and the tables, in the order of their layers. */
+  /** The slices of the weight vector and the embedding tables, in the order of their layers. */
   def parameters: Seq[Slice] = nodes.flatMap(_.parameters).distinct
 
   def isFrozen(name: String): Boolean = frozen.exists(Names.within(name, _))
@@ -86,7 +96,7 @@ private[firesteel] final class FlatGraph(
   /** The ids of this input must be below the number of rows of every table that reads it. */
   def idCount(input: Input): Int = tables.filter(_.input == input.name).map(_.count).min
 
-  /** The most steps that a row of this input may have. */
+  /** The longest sequence that a row of this input may hold. */
   def longest(input: Input): Int =
     nodes.filter(_.stepMapping.bounds.contains(input.name)).map(
       _.signature.maxSteps).foldLeft(Int.MaxValue)(_ min _)
@@ -118,6 +128,7 @@ private[firesteel] final class FlatGraph(
   private def isFloatInput(wire: Wire): Boolean =
     inputs.exists(input => input.wire == wire && !input.isIds)
 
+  /** Infers an operator's shapes, and names the layer in the error if they do not suit it. */
   private def bound(placement: Placement): Node = {
     val inputShapes = placement.sources.map(shapeOf)
     try {

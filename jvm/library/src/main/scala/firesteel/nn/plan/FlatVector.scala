@@ -7,7 +7,10 @@ import scala.collection.mutable
 import firesteel.nn.{Parameter, Shape, Slice}
 import firesteel.nn.tensors.Values
 
-/** Lays named parameters end to end in one vector, as a network's weights and state are stored. */
+/**
+ * Lays named parameters end to end in one vector, as a network's weights and its state (PyTorch's
+ * buffers) are stored. It records only their places, and holds no values.
+ */
 private[firesteel] final class FlatVector {
   private val entries = mutable.LinkedHashMap.empty[String, FlatVector.Entry]
   private var total: Int = 0
@@ -15,6 +18,7 @@ private[firesteel] final class FlatVector {
   def length: Int = total
   def slices: Seq[Slice] = entries.values.map(_.slice).toVector
 
+  /** The slices that a weight file holds. */
   def savedSlices: Seq[Slice] = entries.values.filter(_.parameter.saved).map(_.slice).toVector
 
   def add(path: String, parameter: Parameter): Slice = {

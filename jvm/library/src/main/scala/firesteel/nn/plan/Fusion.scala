@@ -13,8 +13,9 @@ private[firesteel] final case class Group(nodes: List[Node], kernel: Option[Kern
 }
 
 /**
- * Finds the [[FusionPattern]]s that match at a node. Each layer of a match must be the only reader
- * of the one before it. The engine then decides which of the matches it can run.
+ * Finds the chains of layers that one kernel could run, by matching [[FusionPattern]]s at a node.
+ * Each layer of a match must be the only reader of the one before it. [[KernelSelector]] then takes
+ * the first match that an engine can run.
  */
 private[nn] final class Fusion(plan: Plan, training: Boolean) {
   private val readers: Map[Wire, Seq[(Wire, Node)]] =

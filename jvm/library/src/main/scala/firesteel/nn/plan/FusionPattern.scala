@@ -3,10 +3,12 @@ package firesteel.nn.plan
 import firesteel.nn.tensors.Kernel
 
 /**
- * A chain of layers that one kernel can run, which saves passes over memory.
+ * A chain of layers that one kernel can run, which saves passes over memory. [[Fusion]] matches
+ * these against a network.
  *
  * @param kernel that kernel's name in `native/layers/registry.rs`
  * @param first the kind of the chain's first layer
+ * @param rest the layers that follow the first
  * @param firstPrefix what is put before the names of that layer's options, where they would clash
  */
 private[nn] final case class FusionPattern(
@@ -18,7 +20,7 @@ private[nn] final case class FusionPattern(
 
 private[nn] object FusionPattern {
 
-  /** A layer that reads the last of those that have matched so far. */
+  /** A layer, `next`, that may extend a chain, because it reads the last layer of `matched`. */
   final case class Candidate(matched: List[Node], next: Node, training: Boolean) {
 
     /** The options with which `next` joins another kernel, if it is of this kind. */
@@ -32,13 +34,13 @@ private[nn] object FusionPattern {
     at => at.fusedAs(Fusion.Activation).orElse(at.fusedAs(Fusion.Curve).filter(_ => !at.training)),
     optional = true)
 
-  /** The kernel reads both layers' weights as one slice, so they must be neighbours. */
+  /** The kernel reads both layers' weights as one slice, so they must be adjacent nodes. */
   private val batchNorm: Next =
     Next(at => at.fusedAs(Fusion.BatchNorm).filter(_ => at.next.index == at.matched.head.index + 1))
 
   /**
-   * A sum whose other term is ready before the chain starts. A layer that reads the network's input
-   * is left alone, because that input may be sparse.
+   * Matches a sum whose other term is ready before the chain starts. A chain that reads the
+   * network's input is left alone, because that input may be sparse.
    */
   private val residual: Next = Next { case Candidate(matched, sum, _) =>
     val isReady = sum.sources.filter(_ != matched.last.wire).forall {
@@ -59,7 +61,7 @@ private[nn] object FusionPattern {
   private def forInference(kernel: String, first: String, rest: Next*): FusionPattern =
     FusionPattern(kernel, first, rest, inferenceOnly = true)
 
-  /** In order of preference. */
+  /** The patterns, in order of preference. */
   val all: List[FusionPattern] = List(
     forInference("residualFoldedConv", Fusion.Conv, batchNorm, residual, anyActivation),
     forInference("residualConv", Fusion.Conv, residual, anyActivation),

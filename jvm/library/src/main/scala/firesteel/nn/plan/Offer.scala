@@ -5,9 +5,10 @@ import firesteel.nn.{Engine, Precision}
 import firesteel.nn.tensors.Kernel
 
 /**
- * What a kernel needs from the planner and what it can do, as its engine declares.
+ * What a kernel needs from the planner and what it can do, as the [[Engine]] that runs it declares.
  *
- * @param rereadsInputs whether its backward pass reads them. Training keeps only what is read again
+ * @param rereadsInputs whether its backward pass reads its inputs. Training keeps only the values
+ *   that are read again
  * @param addsGradient whether it can add its input's gradient to an earlier one
  * @param overwritesInput whether it can write that gradient over its first input, and reads no
  *   other input again
@@ -25,12 +26,15 @@ private[firesteel] final case class Needs(
     offersBFloat16: Boolean = false,
     offersInt8: Boolean = false)
 
-/** How an engine would run a kernel. The layouts are in the engine's numbering. */
+/**
+ * An engine's answer when it is asked to run a kernel: the memory layouts that it would read and
+ * write, as `Layout.of` decodes them, and its [[Needs]].
+ */
 private[plan] final case class Offer(inputLayout: Int, outputLayout: Int, needs: Needs)
 
 private[plan] object Offer {
 
-  /** `None` if the engine has no such kernel, or none for these options. */
+  /** Asks the native library. Gives `None` if the engine has no such kernel for these options. */
   def of(engine: Engine, precision: Precision, kernel: Kernel): Option[Offer] = {
     val terms =
       Native.api.offer(engine.name, precision.nativeName, kernel.kind, kernel.names, kernel.values)

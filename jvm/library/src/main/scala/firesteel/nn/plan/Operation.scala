@@ -4,10 +4,11 @@ import firesteel.nn.{Engine, Layout, Precision, Shape}
 import firesteel.nn.tensors.{Device, ElementType, Steps, TensorFormat}
 
 /**
- * A group of layers on the engine that runs it.
+ * One layer, or several fused ones, with the [[Engine]] that runs them and the memory formats that
+ * it reads and writes. A [[Step]] of a [[Program]] runs one operation.
  *
- * @param inputLayout the layout that it needs for an input of a given shape
- * @param elementType that of its output, and of every input but ids
+ * @param inputLayout the memory layout that it needs for an input of a given shape
+ * @param elementType the element type of its output, and of every input but ids
  */
 private[firesteel] final case class Operation(
     group: Group,
@@ -21,14 +22,14 @@ private[firesteel] final case class Operation(
     TensorFormat(elementType, inputLayout(shape), device)
   def outputFormat: TensorFormat = TensorFormat(elementType, outputLayout, device)
 
-  /** For a kernel that offers it. */
+  /** This operation with its inputs and output in bfloat16. Its kernel must offer that. */
   def inBFloat16: Operation = copy(
     group = group.copy(kernel = group.kernel.map(_.flags("bfloat16" -> true))),
     elementType = ElementType.BFloat16)
 }
 
 /**
- * Chooses the kernel for each layer.
+ * Chooses the engine and the kernel for each layer, by asking the engines what they can run.
  *
  * @param followsEngines whether a layer runs on the engine that the user chose for it, where that
  *   engine has a kernel. Otherwise all run on `native`

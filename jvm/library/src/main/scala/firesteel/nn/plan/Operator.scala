@@ -3,21 +3,30 @@ package firesteel.nn.plan
 import firesteel.nn.{Parameter, Shape}
 import firesteel.nn.tensors.{Element, Kernel}
 
-/** All that the planner knows of a layer or a join. */
+/**
+ * All that the planner knows of a layer, or of a join such as a sum or a concatenation. Modules are
+ * flattened into operators, and each becomes a [[Node]] once its input shapes are known.
+ */
 private[firesteel] trait Operator {
 
-  /** Its name in messages and tables. */
+  /** Its name in messages and in the output of `describe`. */
   def kind: String
 
   def reads: InputKind = InputKind.Floats
 
   def sequenceMode: SequenceMode = SequenceMode.Refuses
 
-  /** Throws `IllegalArgumentException`, saying what it needs, if the shapes do not suit. */
+  /**
+   * Infers the output shape, the kernel and the parameters for inputs of these shapes. If they do
+   * not suit, it throws an `IllegalArgumentException` that says what it needs.
+   */
   def bind(inputs: Seq[Shape]): Signature
 }
 
-/** What an operator does with a sequence. Its shapes are always those of one step. */
+/**
+ * What an operator does with a row that is a sequence of steps, such as tokens or points in time.
+ * The operator's shapes are always those of one step.
+ */
 private[firesteel] sealed trait SequenceMode
 
 private[firesteel] object SequenceMode {
@@ -50,14 +59,17 @@ private[firesteel] object InputKind {
  * An operator on inputs of known shapes.
  *
  * @param kernel the native kernel, or `None` for a layer that runs in the JVM
+ * @param state the values that it updates by itself, which PyTorch calls buffers
+ * @param table the size of its embedding table, if it has one
  * @param fusedAs the kind and the options with which it can be fused into the kernel before it
  * @param random whether its training passes depend on the seed
  * @param poolsMoments whether its state is the means, the variances and the count of an epoch's
  *   values, which pool exactly across workers
  * @param steps the length of its output, if it turns a plain row into a sequence
  * @param maxSteps the longest sequence that it takes
- * @param sharedAs the path of its parameters, if other operators have the same ones
- * @param drawsState whether its state is a random draw, which a mean over workers would not be
+ * @param sharedAs the dotted name under which its parameters lie, if they are tied to those of
+ *   other operators
+ * @param drawsState whether its state is a random sample, which must not be averaged over workers
  * @param recurs whether it is recurrent, so that only a batch of many rows makes a large product
  */
 private[firesteel] final case class Signature(

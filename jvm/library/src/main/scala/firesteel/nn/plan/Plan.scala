@@ -4,9 +4,10 @@ import firesteel.nn.{Engine, Shape, Slice}
 import firesteel.nn.tensors.Steps
 
 /**
- * The part of a graph that must run to compute the wanted outputs. It is the same on every machine;
- * a [[Program]] is what runs it on this one.
+ * The part of a [[FlatGraph]] that must run to compute the wanted outputs. It is the same on every
+ * machine; a [[Program]] is what runs it on this one.
  *
+ * @param inputGradient whether backward passes also compute the gradients of the inputs
  * @param emitted the names of the modules whose outputs are wanted
  * @param engine the engine that computes the losses and the updates
  */
@@ -20,7 +21,7 @@ private[firesteel] final class Plan(
   /** The nodes that the outputs need, in running order. */
   val nodes: Seq[Node] = graph.neededBy(outputs)
 
-  /** A part of the network, such as one tower, takes only the inputs that it reads. */
+  /** The inputs to feed. A part of the network, such as one tower, takes only those it reads. */
   val inputs: IndexedSeq[Input] =
     if (emitted.contains(Names.Whole)) graph.inputs
     else {
@@ -36,7 +37,7 @@ private[firesteel] final class Plan(
     (ofInputs ++ nodes.map(_.stepMapping.output)).distinct.filter(_ != Steps.One)
   }
 
-  /** The positions of inputs whose sequences are joined step by step. */
+  /** Groups of inputs, by position, whose sequences are joined and so must be equally long. */
   lazy val aligned: Seq[Seq[Int]] = {
     val joined = nodes.filter(_.sources.length > 1).map { node =>
       node.sources.map(graph.typeOf(_).steps).distinct.collect { case Steps.Of(name) =>
@@ -46,7 +47,7 @@ private[firesteel] final class Plan(
     joined.filter(_.length > 1).distinct
   }
 
-  /** The length of the dense weight vector, which leaves embedding tables out. */
+  /** The length of the weight vector, which holds every parameter but the embedding tables. */
   def weightCount: Int = graph.weights.length
   def stateCount: Int = graph.state.length
 
@@ -54,7 +55,10 @@ private[firesteel] final class Plan(
   lazy val trained: WeightRanges = new WeightRanges(graph.weights.slices.filterNot(isFrozen))
   lazy val trainedTables: IndexedSeq[Table] = graph.tables.filterNot(_.frozen)
 
-  /** Block sizes and other defaults follow from these, so that no result depends on the machine. */
+  /**
+   * This program and `training` are the same on every machine. Batch sizes and other defaults are
+   * derived from them, so that no result depends on the machine.
+   */
   lazy val inference: Program = Program.portable(this, training = false)
   lazy val training: Program = Program.portable(this, training = true)
 

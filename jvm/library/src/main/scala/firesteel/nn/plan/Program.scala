@@ -6,8 +6,10 @@ import firesteel.nn.{Layout, Precision, Shape}
 import firesteel.nn.tensors.{Device, Element, ElementType, TensorFormat, ValueType}
 
 /**
- * The steps that run a plan, for training or for inference. A value is converted only for a reader
- * that needs it in another format, and only once however many do.
+ * A [[Plan]] compiled for training or for inference: the list of [[Step]]s that a pass runs. Each
+ * step runs an operation, which is one layer or several fused ones, or converts a value to another
+ * [[TensorFormat]]. A value is converted only for a reader that needs it, and only once however
+ * many do.
  *
  * @param inBFloat16 the nodes whose operations store their activations in bfloat16
  */
@@ -29,7 +31,7 @@ private[firesteel] final class Program private (
   private val uploadedBounds = mutable.Map.empty[Value, Value]
   addOperations()
 
-  /** These are always in the format of the `native` engine, which the losses read. */
+  /** The outputs are always in the format of the `native` engine, which the losses read. */
   val outputs: IndexedSeq[Value] = plan.outputs.map(produced).map { value =>
     converted(value, TensorFormat.native(value.shape, selector.precision))
   }
@@ -44,7 +46,7 @@ private[firesteel] final class Program private (
   def isLastReader(step: Step, value: Value): Boolean =
     lastReaders(value.index) == step.output.index
 
-  /** The steps that upload an input whose readers can all take it as sparse rows instead. */
+  /** The steps that copy an input to native memory, where its readers all accept sparse rows. */
   val sparseEntries: Seq[Step] = steps.filter { step =>
     val value = step.output
     val uploadsInput = step.operation.isEmpty && step.inputs.head.index < inputs.length
@@ -71,7 +73,10 @@ private[firesteel] final class Program private (
     }
   }
 
-  /** A list of ids that tells a kernel where each row's steps lie. An input of ids is one. */
+  /**
+   * The ids from which a kernel learns where each row of a sequence input starts and ends. An input
+   * of ids serves as it is, and an input of numbers gets dummy ids.
+   */
   private def boundsOf(input: Value): Value =
     if (input.valueType.isIds) input
     else {
@@ -88,7 +93,10 @@ private[firesteel] final class Program private (
     }
   }
 
-  /** One step changes the element type, or else the layout and the device, which it does in float. */
+  /**
+   * The value from which one step can reach `wanted`. A step changes either the element type, or
+   * the layout and the device, which it does in float. Changing both takes two steps.
+   */
   private def beforeConversion(value: Value, wanted: TensorFormat): Value =
     Seq(wanted, value.format).find(_.elementType == ElementType.BFloat16) match {
       case Some(narrow) if value.format.copy(elementType = wanted.elementType) != wanted =>
@@ -112,7 +120,7 @@ private[firesteel] final class Program private (
 private[firesteel] object Program {
   private val IdFormat = TensorFormat(ElementType.Ids, Layout.RowMajor, Device.Cpu)
 
-  /** For this machine: each layer runs on its chosen engine, as far as that has a kernel for it. */
+  /** Compiles for this machine. Each layer runs on its chosen engine, if that has its kernel. */
   def apply(plan: Plan, training: Boolean, precision: Precision): Program = {
     val selector = new KernelSelector(precision, followsEngines = true)
     val inFloat = new Program(plan, training, selector, Set.empty)
@@ -120,7 +128,7 @@ private[firesteel] object Program {
     if (narrowed.isEmpty) inFloat else new Program(plan, training, selector, narrowed)
   }
 
-  /** As the `native` engine runs it in float, which is the same on every machine. */
+  /** Compiles for the `native` engine in float, which gives the same steps on every machine. */
   def portable(plan: Plan, training: Boolean): Program =
     new Program(plan, training, new KernelSelector(Precision.Float, false), Set.empty)
 }

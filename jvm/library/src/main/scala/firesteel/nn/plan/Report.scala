@@ -75,6 +75,7 @@ private[firesteel] object Report {
       if (step.output.valueType.isIds) "ids" else step.output.format.layout.name)
   }
 
+  /** Estimates the native memory of one batch, with the weights and the kernels' own buffers. */
   private def bytes(plan: Plan, program: Program, batchSize: Int, precision: Precision): Long = {
     // Kernels pack the weights once for inference. Training packs them twice, beside a gradient.
     val weightCopies = if (program.training) 4L else 2L
@@ -109,7 +110,10 @@ private[firesteel] object Report {
   private def foldedWeights(program: Program): Long =
     size(fusing(program, Fusion.BatchNorm).flatMap(_.nodes.head.weights))
 
-  /** For inference, most 3x3 and 5x5 filters are kept in Winograd's form, which is larger. */
+  /**
+   * For inference, most 3x3 and 5x5 filters are kept in Winograd's form, which is larger. This
+   * estimates the extra elements.
+   */
   private def winogradWeights(program: Program): Long = {
     val convolutions =
       program.steps.flatMap(_.node).filter(node => !program.training && node.runs(Fusion.Conv))
@@ -124,6 +128,7 @@ private[firesteel] object Report {
     extra.sum
   }
 
+  /** The steps in which a layer of this kind is fused after another layer. */
   private def fusing(program: Program, kind: String): Seq[Step] =
     program.steps.filter(_.nodes.drop(1).exists(_.runs(kind)))
 

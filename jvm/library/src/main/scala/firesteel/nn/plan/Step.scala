@@ -4,10 +4,12 @@ import firesteel.nn.{Shape, Tensor}
 import firesteel.nn.tensors.{Device, ElementType, Steps, TensorFormat, ValueType}
 
 /**
- * A batch that one step writes and others read. The first values are the network's inputs.
+ * A tensor of a [[Program]], as it is planned: one [[Step]] writes it and others read it. It holds
+ * no data.
  *
+ * @param index its number in the program. The first values are the network's inputs
  * @param valueType what a row holds, which is the same on every machine
- * @param format how it is stored on this one
+ * @param format how it is stored on this machine
  */
 private[firesteel] final case class Value(
     index: Int,
@@ -15,13 +17,13 @@ private[firesteel] final case class Value(
     format: TensorFormat,
     needsGradient: Boolean) {
 
-  /** The floats or doubles of memory that one step takes, or one row that is no sequence. */
+  /** The floats or doubles of memory for one item of a sequence, or one row that is no sequence. */
   val stepSize: Int = format.elementType match {
     case ElementType.BFloat16 => (format.layout.rowSize(shape) + 1) / 2
     case _ => format.layout.rowSize(shape)
   }
 
-  /** The same for a whole row. Where rows differ in length, it is for one step. */
+  /** The floats or doubles of memory for a whole row or, where rows differ in length, one item. */
   val rowSize: Int = valueType.steps match {
     case Steps.Fixed(count) => Tensor.length(count, stepSize)
     case _ => stepSize
@@ -31,11 +33,14 @@ private[firesteel] final case class Value(
 
   def isOnHeap: Boolean = format.device == Device.JvmHeap
 
-  /** Whether it lies in the network's arena. */
+  /** Whether it lies in the arena, the native memory that [[Buffers]] divides up. */
   def isBuffered: Boolean = !isOnHeap && !valueType.isIds
 }
 
-/** Runs an operation. Without one, it converts its input to the format of its output. */
+/**
+ * One instruction of a [[Program]]. It runs an [[Operation]] or, without one, converts its input to
+ * the format of its output. It is unrelated to [[Steps]], the length of a sequence.
+ */
 private[firesteel] final case class Step(
     operation: Option[Operation],
     inputs: Seq[Value],

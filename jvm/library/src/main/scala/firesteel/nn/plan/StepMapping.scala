@@ -3,7 +3,8 @@ package firesteel.nn.plan
 import firesteel.nn.tensors.{Kernel, Steps}
 
 /**
- * The sequence lengths that an operator reads and writes.
+ * The sequence lengths that an [[Operator]] reads and writes. A step here is one item of a
+ * sequence, such as a token or a point in time.
  *
  * @param arriving the length of its first input
  * @param seesRows whether its kernel must know where each row ends. If not, it gets the steps of
@@ -11,7 +12,7 @@ import firesteel.nn.tensors.{Kernel, Steps}
  */
 private[firesteel] final case class StepMapping(arriving: Steps, output: Steps, seesRows: Boolean) {
 
-  /** The input whose ids tell the kernel where each row's steps lie. */
+  /** The name of the input that tells the kernel where each row starts, if lengths vary. */
   def bounds: Option[String] = arriving match {
     case Steps.Of(input) if seesRows => Some(input)
     case _ => None
@@ -26,7 +27,7 @@ private[firesteel] final case class StepMapping(arriving: Steps, output: Steps, 
 
 private[firesteel] object StepMapping {
 
-  /** Throws `IllegalArgumentException`, saying what the operator needs, if `inputs` do not suit. */
+  /** Infers the mapping, or throws an `IllegalArgumentException` that says what is needed. */
   def of(operator: Operator, signature: Signature, inputs: Seq[Steps]): StepMapping = {
     val first = inputs.head
     operator.sequenceMode match {

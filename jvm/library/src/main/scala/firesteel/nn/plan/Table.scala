@@ -9,8 +9,8 @@ import firesteel.nn.tensors.Values
 private[firesteel] final case class TableShape(count: Int, width: Int, paddingIndex: Option[Int])
 
 /**
- * An embedding table. It lies outside the dense weight vector, because a batch reads few of its
- * rows.
+ * The name and size of an embedding table. Its values are stored apart from the vector of the
+ * network's other weights, because a batch reads few of its rows.
  *
  * @param index its place among the network's tables
  * @param input the name of the input whose ids choose the rows

@@ -11,7 +11,13 @@ private[firesteel] final case class InputUse(name: String, element: Element, seq
   def isIds: Boolean = element == Element.Ids
 }
 
-/** A network as one flat graph, before any shape is known. */
+/**
+ * A network with its containers flattened into one list of operators, before any shape is known.
+ * [[Scope]] builds it, and [[FlatGraph]] adds the shapes. A step here is one item of a sequence.
+ *
+ * @param placements the operators, in running order
+ * @param moduleOutputs the outputs of every module, by its dotted name
+ */
 private[firesteel] final class Topology(
     val placements: IndexedSeq[Placement],
     moduleOutputs: collection.Map[String, Seq[Wire]]) {
@@ -103,7 +109,7 @@ private[firesteel] object Names {
   /** The name of `Graph.input`. */
   val Unnamed: String = ""
 
-  /** Stands for the unnamed input where outputs are named. No module can have it. */
+  /** Names the unnamed input where a module's name is expected. No module can have this name. */
   val Given: String = "."
 
   def join(path: String, name: String): String = if (path.isEmpty) name else s"$path.$name"

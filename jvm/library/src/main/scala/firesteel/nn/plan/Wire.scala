@@ -1,6 +1,6 @@
 package firesteel.nn.plan
 
-/** An edge of the flat graph. It says where a value comes from: an input, or an earlier node. */
+/** An edge of a [[FlatGraph]]. It says where a value comes from: an input, or an earlier node. */
 private[firesteel] sealed trait Wire
 
 private[firesteel] object Wire {

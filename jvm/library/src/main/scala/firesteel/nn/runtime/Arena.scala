@@ -7,7 +7,12 @@ import firesteel.nn.Tensor
 import firesteel.nn.plan.{Buffers, ArenaSlot}
 import firesteel.nn.tensors.{Steps, Storage, Workspace}
 
-/** The native memory of a network's values and gradients. It only grows. */
+/**
+ * One native allocation that holds the activations and gradients of a pass. [[Buffers]] has planned
+ * a slot in it for each, and this scales the slots to a batch. It only grows.
+ *
+ * It has a region for the values of fixed size, and one for those of each sequence input.
+ */
 private[nn] final class Arena(workspace: Workspace) {
   private lazy val id: Long = workspace.handles.own(Native.api.createArena(workspace.isDouble))
   private val tensors = mutable.Map.empty[Int, Storage]
@@ -23,6 +28,7 @@ private[nn] final class Arena(workspace: Workspace) {
       steps -> region
     }.toMap
     if (length > capacity) {
+      // This refuses a batch for which one tensor would be too long, before anything is allocated.
       for (slot <- buffers.slots) Tensor.length(regions(slot.steps).count, slot.size)
       // Lengths that vary with the data get some slack, so that not every longer batch allocates.
       val withSlack = if (regions.keys.forall(_ == Steps.One)) length else length * 5 / 4
@@ -42,5 +48,6 @@ private[nn] final class Arena(workspace: Workspace) {
 }
 
 private object Arena {
+  /** A region's first element, and the number of rows or sequence steps that it holds. */
   private final case class Region(start: Long, count: Int)
 }

@@ -7,9 +7,13 @@ import firesteel.nn.{IdTensor, NativeTensor, Tensor}
 import firesteel.nn.plan.{Program, Timings, Value}
 import firesteel.nn.tensors.{SparseRows, Storage, Values}
 
-/** Starts a network's passes, and keeps what they share: programs, layers and memory. */
+/**
+ * Starts each [[Pass]] of one network, and keeps what the passes share: the compiled programs, the
+ * layer instances and the memory for activations. It is unrelated to Spark's executors.
+ */
 private[nn] final class Executor(val memory: Memory) extends AutoCloseable {
   private val workspace = memory.workspace
+  /** Each compiled program with its timings, by whether it trains. */
   private val recorded = mutable.LinkedHashMap.empty[Boolean, Timings]
   private val arena = new Arena(workspace)
 
@@ -29,7 +33,7 @@ private[nn] final class Executor(val memory: Memory) extends AutoCloseable {
   def resetTimings(): Unit =
     for (old <- timings) recorded(old.program.training) = new Timings(old.program)
 
-  /** `inputs` are in the plan's order, and have been checked. */
+  /** Runs a forward pass. `inputs` must be in the plan's order, and have been checked. */
   def forward(inputs: Seq[Tensor], training: Boolean): Pass = {
     def program = Program(memory.plan, training, workspace.precision)
     val timed = recorded.getOrElseUpdate(training, new Timings(program))
@@ -45,7 +49,10 @@ private[nn] final class Executor(val memory: Memory) extends AutoCloseable {
     runners.close()
   }
 
-  /** A value's tensor, which is valid until the next pass. An input without a slot has its own. */
+  /**
+   * A value's tensor in slot `number` of the [[Arena]], which is valid until the next pass. An
+   * input that may be sparse has no slot, and gets memory of its own.
+   */
   def buffer(pass: Pass, number: Option[Int], value: Value): NativeTensor = {
     val rows = pass.stepsOf(value.valueType.steps)
     val length = Tensor.length(rows, value.stepSize)
@@ -57,6 +64,7 @@ private[nn] final class Executor(val memory: Memory) extends AutoCloseable {
     new NativeTensor(rows, value.shape, value.format, storage, workspace, isCurrent)
   }
 
+  /** Copies the ids of the input at `position` to native memory, and returns their handle. */
   def uploadIds(position: Int, batch: IdTensor): Long = {
     val name = memory.plan.inputs(position).name
     for (table <- memory.tables if table.table.input == name) table.prepare(batch)

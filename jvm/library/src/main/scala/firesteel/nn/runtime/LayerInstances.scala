@@ -25,7 +25,10 @@ private[nn] trait JvmRunner extends AutoCloseable {
 /** The layer instances of one network, native or in the JVM. Each is made by its first forward pass. */
 private[nn] final class LayerInstances(memory: Memory) extends AutoCloseable {
 
-  /** Training and inference share a handle, unless they fuse its layer differently. */
+  /**
+   * The native layers, by first node and kernel. Training and inference share one, unless they fuse
+   * it differently.
+   */
   private val handles = mutable.Map.empty[(Int, Kernel), Long]
   private val byOperation = new java.util.IdentityHashMap[Operation, java.lang.Long]
   private val inJvm = mutable.LinkedHashMap.empty[Int, JvmRunner]
@@ -33,7 +36,7 @@ private[nn] final class LayerInstances(memory: Memory) extends AutoCloseable {
   /** The native layer of an operation that has a kernel. */
   def handle(operation: Operation): Long = byOperation.computeIfAbsent(operation, shared(_))
 
-  /** Built-in layers check their input when they are wired; a user's layer may fail at any time. */
+  /** Calls a user's layer, which it creates on first use, and names the layer in any failure. */
   def callJvm(node: Node)(call: JvmRunner => Unit): Unit = {
     def start: JvmRunner = node.operator.asInstanceOf[JvmOperator].start(memory, node)
     try call(inJvm.getOrElseUpdate(node.index, start))

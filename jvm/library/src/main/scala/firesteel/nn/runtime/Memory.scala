@@ -5,7 +5,11 @@ import firesteel.nn.Precision
 import firesteel.nn.plan.{Node, Plan}
 import firesteel.nn.tensors.{Storage, Values, Workspace}
 
-/** The weights, gradient and state of one running network. Each is allocated on first use. */
+/**
+ * The native memory of what one running network learns. `weights` and `gradient` are flat vectors
+ * of every parameter but the embedding `tables`, and `state` holds what PyTorch calls buffers. Each
+ * is allocated on first use.
+ */
 private[nn] final class Memory(val plan: Plan, val workspace: Workspace) {
 
   /** The seed of the current pass, from which dropout and other random layers draw. */
@@ -39,8 +43,8 @@ private object Memory {
 }
 
 /**
- * Dense weights that never change. Networks of one plan and precision may score with them side by
- * side, and then also share what their layers pack.
+ * A read-only weight vector in native memory. Networks of one plan and precision may score with it
+ * concurrently, and then also share the copies that their layers repack for the matrix kernels.
  */
 private[firesteel] final class SharedWeights(values: Values, owner: Handles) {
   private[nn] val storage: Storage = new Storage(owner, values.precision).load(values)

@@ -28,6 +28,7 @@ private[nn] final class NativeTable(val table: Table, workspace: Workspace) {
     values
   }
 
+  /** Replaces the rows that it holds with these. */
   def hold(subset: TableRows): Unit = {
     Native.api.holdRows(id, subset.ids, values.load(subset.values).id)
     rows = subset.ids.length
@@ -57,7 +58,7 @@ private[nn] final class NativeTable(val table: Table, workspace: Workspace) {
 
 private object NativeTable {
 
-  /** Copying this much takes about as long as starting a task. */
+  /** The largest table that `lend` copies whole. That takes about as long as starting a task. */
   private val CopiedBytes: Long = 8L << 20
 
   /** The distinct ids, in ascending order. */

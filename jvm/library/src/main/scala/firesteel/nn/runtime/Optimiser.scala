@@ -4,13 +4,19 @@ import firesteel.bridge.Native
 import firesteel.nn.{Shape, Slice}
 import firesteel.nn.tensors.{Storage, Values}
 
-/** Applies an update rule to a network's trained weights, and to the table rows that it holds. */
+/**
+ * Applies an [[UpdateRule]] to a network's trained weights, and to the rows of embedding tables
+ * that it holds. The dense weights are all those outside the tables. "Memory" in a method's name
+ * means the optimiser's own state, such as Adam's moments.
+ */
 private[nn] final class Optimiser(rule: UpdateRule, memory: Memory) {
   private val plan = memory.plan
   private val workspace = memory.workspace
   private val tables = plan.trainedTables.map(table => memory.tables(table.index))
 
-  /** The optimiser's state, such as Adam's moments: for the dense weights, and then each table. */
+  /**
+   * The optimiser's state: one array for the dense weights, and then one for each trained table.
+   */
   private val slots: IndexedSeq[Storage] =
     (0 to tables.length).map(at => workspace.storage().reserve(length(at)))
 
@@ -65,7 +71,7 @@ private[nn] final class Optimiser(rule: UpdateRule, memory: Memory) {
 
 private object Optimiser {
 
-  /** Neighbouring parameters that have the same factors, and so take one pass. */
+  /** Adjacent parameters with equal step size and decay factors, which one loop updates. */
   private final case class Span(firstName: String, start: Int, end: Int)
 
   /** A parameter this large is updated alone, so that each thread updates the rows that it uses. */

@@ -7,7 +7,11 @@ import firesteel.nn.{DenseTensor, Engine, IdTensor, NativeTensor, Ragged, Sequen
 import firesteel.nn.plan.{Backward, Buffers, GradientMode, Operation, Replay, Step, Timings, Value}
 import firesteel.nn.tensors.{RowBlock, Steps}
 
-/** Runs a program on one batch: forward through its steps, and then backward if it trains. */
+/**
+ * Runs a `Program` on one batch: forward through its [[Step]]s, and then backward if it trains.
+ * [[Executor]] makes one for each batch. A `buffer` here is the number of the [[Arena]] slot that
+ * [[Buffers]] planned for a value or a gradient.
+ */
 private[nn] final class Pass(executor: Executor, timings: Timings, inputs: Seq[Tensor]) {
   private val program = timings.program
   val buffers: Buffers = program.buffers
@@ -22,7 +26,9 @@ private[nn] final class Pass(executor: Executor, timings: Timings, inputs: Seq[T
 
   val rows: Int = inputs.head.rows
 
-  /** The number of steps in the whole batch, for a value of this length. */
+  /**
+   * The number of sequence items in the whole batch, or of rows for a value that is no sequence.
+   */
   def stepsOf(steps: Steps): Int = steps match {
     case Steps.One => rows
     case Steps.Fixed(count) => Tensor.length(rows, count)
@@ -97,12 +103,14 @@ private[nn] final class Pass(executor: Executor, timings: Timings, inputs: Seq[T
     }
   }
 
+  /** Computes an activation again that the forward pass dropped to save memory. */
   private def replay(recomputed: Replay): Unit = timings.backward(recomputed.step) {
     val layer = runners.handle(recomputed.step.operation.get)
     val output = newOutput(recomputed.step, recomputed.buffer)
     Native.api.replay(layer, handleOf(recomputed.step.inputs.head), handleOf(output))
   }
 
+  /** Runs one step's backward pass. */
   private def propagate(back: Backward): Unit = {
     val step = back.step
     val gradient = gradients(step.output.index)

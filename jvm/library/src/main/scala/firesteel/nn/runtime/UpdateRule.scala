@@ -6,11 +6,13 @@ import firesteel.Messages
 import firesteel.nn.tensors.Kernel
 
 /**
- * How a mini-batch solver turns a gradient into a step.
+ * The settings of a mini-batch optimiser, SGD or Adam, which [[Optimiser]] applies. A step here is
+ * one update of the weights.
  *
  * @param kernel the native solver, with its own options
  * @param slots how many numbers of state it keeps for each weight
  * @param memorySteps for about how many steps a gradient keeps its effect
+ * @param regParam the strength of the L2 penalty
  * @param maxGradNorm the norm to which the gradient is clipped, or 0 for no clipping
  */
 private[firesteel] final case class UpdateRule(
@@ -53,10 +55,11 @@ private[firesteel] final case class Factors(
     covering.map(byName).product
   }
 
+  /** The entries that match at least one of these parameters. */
   def covering(parameters: Seq[String]): Map[String, Double] =
     byName.filter { case (name, _) => parameters.exists(Factors.covers(name, _)) }
 
-  /** A name that covers nothing is a mistake that would otherwise go unseen. */
+  /** Refuses a name that matches no parameter, a mistake that would otherwise go unseen. */
   def check(parameters: Seq[String]): Unit =
     for (name <- byName.keys) {
       require(

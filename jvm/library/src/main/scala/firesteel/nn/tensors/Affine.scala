@@ -1,6 +1,9 @@
 package firesteel.nn.tensors
 
-/** `x * scale + shift`, with a scale above 0 and a shift for each value of a row or a step. */
+/**
+ * The map `x * scale + shift`, with a scale above 0 and a shift for each feature. It describes the
+ * standardization of features or labels, which `Fold` can merge into a layer's weights.
+ */
 private[firesteel] final class Affine(val scales: Array[Double], val shifts: Array[Double])
     extends Serializable {
   val size: Int = scales.length

@@ -1,6 +1,6 @@
 package firesteel.nn
 
-/** What runs a module's arithmetic. */
+/** The backend that computes a module's layers. Choose one with `Module.on`. */
 sealed abstract class Engine(val name: String) extends Serializable {
   override def toString: String = name
 }
@@ -22,7 +22,7 @@ object Engine {
   /** A container whose layers do not all have one engine. */
   case object Mixed extends Engine("mixed")
 
-  /** Those that a user may choose. */
+  /** The engines that a user may choose. */
   private[firesteel] val choices: Seq[Engine] = Seq(Native, Mkl, OneDnn)
 
   private[firesteel] def named(name: String): Engine =

@@ -4,6 +4,7 @@ package firesteel.nn.tensors
 private[firesteel] object Heap {
   def size: Long = Runtime.getRuntime.maxMemory
 
+  /** Throws if `bytes` is over three quarters of the heap. `holder` is the message's subject. */
   def require(bytes: Long, holder: => String): Unit = {
     val needed = bytes >> 20
     val limit = size >> 20

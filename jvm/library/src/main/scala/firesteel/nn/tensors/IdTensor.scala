@@ -2,7 +2,8 @@ package firesteel.nn
 
 /**
  * A batch of ids, for an [[Embedding]] or an [[EmbeddingBag]]. The rows lie end to end, and nothing
- * is padded. Where they may differ in length, `shape` is `[1]`, that of one id.
+ * is padded: row `r` has the ids from `starts(r)` up to `starts(r + 1)`. Where rows may differ in
+ * length, `shape` is `[1]`, that of one id.
  */
 final class IdTensor private[firesteel] (
     val shape: Shape,

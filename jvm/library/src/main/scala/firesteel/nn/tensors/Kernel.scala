@@ -2,14 +2,17 @@ package firesteel.nn.tensors
 
 import firesteel.nn.Shape
 
-/** Describes a native layer, loss or solver: its name in the registry, and its options as numbers. */
+/**
+ * Describes a native layer, loss or optimiser to the Rust library: the name by which that looks it
+ * up, and its options. Options cross JNI as doubles, so `reals`, `sizes` and `flags` all add those.
+ */
 private[firesteel] final case class Kernel(kind: String, options: Seq[(String, Double)] = Nil) {
   def reals(added: (String, Double)*): Kernel = copy(options = options ++ added)
 
   def sizes(added: (String, Int)*): Kernel =
     reals(added.map { case (name, size) => name -> size.toDouble }: _*)
 
-  /** A flag that is off is left out. */
+  /** Adds each flag that is on with the value 1, and leaves the others out. */
   def flags(added: (String, Boolean)*): Kernel =
     reals(added.collect { case (name, true) => name -> 1.0 }: _*)
 

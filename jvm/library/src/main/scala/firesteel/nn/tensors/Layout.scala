@@ -2,14 +2,18 @@ package firesteel.nn
 
 import firesteel.bridge.Native
 
-/** The order of a row's elements in memory. */
+/**
+ * The order of a row's elements in memory.
+ *
+ * @param code the number by which the native library knows it
+ */
 sealed abstract class Layout(private[nn] val code: Int) extends Serializable {
   def name: String
 
   /** The elements that a row takes, with any padding. */
   private[nn] def rowSize(shape: Shape): Int = shape.size
 
-  /** The engine that alone can read it. */
+  /** The engine that alone can read it, or `None` if all can. */
   private[nn] def owner: Option[Engine] = None
 
   override def toString: String = name
@@ -27,6 +31,7 @@ object Layout {
     override def name: String = "channels-last"
   }
 
+  /** A layout that only one engine understands, such as oneDNN's blocks of channels. */
   private final case class Opaque(engine: Engine, number: Int) extends Layout(number) {
     override def name: String = Native.api.layoutName(engine.name, number)
 
@@ -41,7 +46,7 @@ object Layout {
   private[nn] def native(shape: Shape): Layout =
     if (shape.channels > 1 && shape.pixels > 1) ChannelsLast else RowMajor
 
-  /** The layout that has the number `code` in an engine's offer. */
+  /** The layout that an engine means by `code` when it says what a kernel reads or writes. */
   private[nn] def of(engine: Engine, code: Int, shape: Shape): Layout = code match {
     case RowMajor.code => RowMajor
     case ChannelsLast.code => native(shape)

@@ -16,6 +16,7 @@ final class NativeTensor private[nn] (
     isCurrent: () => Boolean)
     extends Tensor {
 
+  /** The order of each row's elements in native memory. `toDense` always gives row-major order. */
   def layout: Layout = format.layout
 
   private[nn] def id: Long = current.id
@@ -46,6 +47,7 @@ final class NativeTensor private[nn] (
 
   private def isBFloat16: Boolean = format.elementType == ElementType.BFloat16
 
+  /** Whether the rows can be copied and reordered to channels-last in one native call. */
   private def takesImagesOf(block: RowBlock): Boolean =
     layout == Layout.ChannelsLast && block.sparse.isEmpty &&
       storage.precision == Precision.Float && block.values.precision == Precision.Float

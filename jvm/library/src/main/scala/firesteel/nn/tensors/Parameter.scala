@@ -2,7 +2,7 @@ package firesteel.nn
 
 import java.util.SplittableRandom
 
-/** A named array that a layer asks its network for. */
+/** A named array that a layer asks its network for: a trained weight, or a part of its state. */
 final case class Parameter(name: String, shape: Shape, init: Init) {
   private[nn] def saved: Boolean = init != Init.Unsaved
 }
@@ -24,7 +24,7 @@ trait Init extends Serializable {
 
 object Init {
 
-  /** Zero, also in a loaded network, because no weight file holds it. */
+  /** Marks an array that no weight file holds. It starts at zero, also in a loaded network. */
   private[nn] object Unsaved extends Init {
     override def draw(random: SplittableRandom): Double = 0
   }

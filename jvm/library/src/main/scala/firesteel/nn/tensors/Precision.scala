@@ -1,13 +1,17 @@
 package firesteel.nn
 
-/** The number type of a network's weights and arithmetic. */
+/**
+ * The number type of a network's weights and arithmetic.
+ *
+ * @param bytes the size of a stored weight, which is a float in every precision but `Double`
+ */
 sealed abstract class Precision(val name: String, private[firesteel] val bytes: Int)
     extends Serializable {
 
   /** The precision in which weights are stored. */
   private[firesteel] def stored: Precision = if (this == Precision.Double) this else Precision.Float
 
-  /** The name of the native workspace's precision. int8 is an option of single kernels. */
+  /** The name that the native library is given. It knows int8 only as an option of some kernels. */
   private[nn] def nativeName: String = if (this == Precision.Int8) stored.name else name
 
   override def toString: String = name

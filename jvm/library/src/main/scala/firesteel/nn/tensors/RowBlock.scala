@@ -2,11 +2,17 @@ package firesteel.nn.tensors
 
 import firesteel.nn.{DenseTensor, Precision, SequenceTensor, Shape, Tensor}
 
-/** Row `r` of a sparse block has the values from `starts(r)` up to `starts(r + 1)`. */
+/**
+ * The index of a matrix in compressed sparse row (CSR) form. Row `r` has the values from
+ * `starts(r)` up to `starts(r + 1)`, and `columns` has the column of each value.
+ */
 private[firesteel] final class SparseRows(val starts: Array[Int], val columns: Array[Int])
     extends Serializable
 
-/** One input's rows as they are cached. They are read-only. */
+/**
+ * A block is a batch of one input's rows on the JVM's heap, as they are cached and fed to a
+ * network. It is read-only.
+ */
 private[firesteel] trait HeapBlock extends Tensor {
   private[firesteel] def bytes: Long
 
@@ -17,7 +23,7 @@ private[firesteel] trait HeapBlock extends Tensor {
     throw new UnsupportedOperationException("A layer must not change its input.")
 }
 
-/** Rows of numbers in the network's precision, dense or sparse. */
+/** A block of equally long rows of numbers, in the network's precision. It is dense or sparse. */
 private[firesteel] final class RowBlock(
     val rows: Int,
     val shape: Shape,
@@ -34,7 +40,10 @@ private[firesteel] final class RowBlock(
     case None => row * shape.size
   }
 
-  /** Whether it is sparse enough for a sparse product to beat GEMM, which is 32 times as fast. */
+  /**
+   * Whether under 1 value in 32 is set, so that a sparse matrix product beats a dense one, which is
+   * about 32 times as fast for each value.
+   */
   private[nn] def isThin: Boolean =
     sparse.nonEmpty && 32L * values.length < rows.toLong * shape.size
 

@@ -8,8 +8,8 @@ private[firesteel] trait Ragged extends HeapBlock {
 }
 
 /**
- * A batch of sequences of numbers. The rows' steps lie end to end, and nothing is padded. `shape`
- * is that of one step.
+ * A batch of sequences of numbers. Each row is a sequence of steps, such as points in time, and
+ * `shape` is that of one step. The rows' steps lie end to end, and nothing is padded.
  */
 final class SequenceTensor private[firesteel] (
     val shape: Shape,

@@ -22,6 +22,7 @@ object Shape {
   /** The longest array that a JVM makes, less a little for what travels with one. */
   private[nn] val MaxElements: Int = Int.MaxValue - 16
 
+  /** Returns `count` if one array can hold that many values. `holder` is the message's subject. */
   private[firesteel] def checkedCount(count: BigInt, holder: => String): Int = {
     require(
       count <= MaxElements,

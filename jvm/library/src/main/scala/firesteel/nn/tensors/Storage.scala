@@ -5,7 +5,10 @@ import java.lang.ref.Reference
 import firesteel.bridge.{Handles, Native}
 import firesteel.nn.Precision
 
-/** A native array that grows on demand. Growing discards its values. */
+/**
+ * An array of floats or doubles in native memory, which `handles` owns. It grows on demand. Growing
+ * discards its values, and changes the `id` by which native calls refer to it.
+ */
 private[nn] final class Storage(handles: Handles, val precision: Precision) {
   private var capacity: Int = -1
   private var handle: Long = Native.NoHandle

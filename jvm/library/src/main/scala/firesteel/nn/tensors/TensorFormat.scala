@@ -2,7 +2,10 @@ package firesteel.nn.tensors
 
 import firesteel.nn.{Layout, Precision, Shape}
 
-/** How a value is stored while a network runs. The planner converts where two formats meet. */
+/**
+ * How a tensor is stored while a network runs. Where one layer writes a format and the next reads
+ * another, `Program` inserts a conversion.
+ */
 private[firesteel] final case class TensorFormat(
     elementType: ElementType,
     layout: Layout,

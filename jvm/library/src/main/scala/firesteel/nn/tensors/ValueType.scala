@@ -12,20 +12,27 @@ private[firesteel] object Element {
   case object Ids extends Element("ids")
 }
 
-/** A value's sequence length. The steps of all rows lie end to end, without padding. */
+/**
+ * The length of a row that is a sequence, in steps such as tokens or points in time. The steps of
+ * all rows lie end to end, without padding.
+ */
 private[firesteel] sealed trait Steps extends Serializable
 
 private[firesteel] object Steps {
 
   /** The row is no sequence. */
   case object One extends Steps
+  /** Every row has `count` steps, as the patches of an image do. */
   final case class Fixed(count: Int) extends Steps
 
   /** A ragged value: each row has as many steps as it has ids, or steps, in this input. */
   final case class Of(input: String) extends Steps
 }
 
-/** What one row of a value holds. `shape` is that of one step, if the row is a sequence. */
+/**
+ * What one row holds, in a tensor that passes between layers. It is the same on every machine,
+ * unlike the tensor's [[TensorFormat]]. `shape` is that of one step, if the row is a sequence.
+ */
 private[firesteel] final case class ValueType(element: Element, shape: Shape, steps: Steps) {
   def isIds: Boolean = element == Element.Ids
 

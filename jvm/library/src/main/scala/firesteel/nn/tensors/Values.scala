@@ -17,13 +17,13 @@ private[firesteel] sealed abstract class Values extends Serializable {
 
   def put(offset: Int, source: Array[Double]): Unit
 
-  /** Moves every value a `share` of the way to `other`'s. */
+  /** Interpolates in place: each value `x` becomes `x + share * (other - x)`. */
   final def blend(other: Values, share: Double): this.type = {
     blend(0, other, 0, length, share)
     this
   }
 
-  /** The same for `count` values from `at`, and `other`'s from `from`. */
+  /** Interpolates only the `count` values from `at`, towards `other`'s values from `from`. */
   def blend(at: Int, other: Values, from: Int, count: Int, share: Double): Unit
 
   final def bytes: Long = length.toLong * precision.bytes
@@ -81,6 +81,7 @@ private[firesteel] sealed abstract class Values extends Serializable {
 
   protected final def writeReplace(): AnyRef = new SerializedValues(this)
 
+  /** This, `read` and `scatter` copy to or from the native tensor whose handle is `tensor`. */
   private[nn] def write(tensor: Long, offset: Int): Unit
   private[nn] def read(tensor: Long, offset: Int): Unit
   private[nn] def scatter(tensor: Long, length: Int, positions: Array[Int]): Unit
@@ -88,7 +89,7 @@ private[firesteel] sealed abstract class Values extends Serializable {
 
 private[firesteel] object Values {
 
-  /** How many values cross a stream at once. */
+  /** How many values are streamed or initialised at a time, which keeps temporary arrays small. */
   private[nn] val Chunk: Int = 1 << 14
 
   private[nn] def chunkBuffer(count: Int): ByteBuffer =

@@ -21,7 +21,7 @@ private[nn] final class Workspace(val precision: Precision, threads: Int) {
 
   def storage(wanted: Precision = precision): Storage = new Storage(handles, wanted.stored)
 
-  /** The layer with which an engine converts to or from a layout of its own. */
+  /** The handle of the native layer with which an engine converts to or from its own [[Layout]]. */
   def reorder(engine: Engine, shape: Shape, from: Layout, to: Layout): Long = {
     val kernel = Kernel("reorder")
       .over(shape)
@@ -29,6 +29,10 @@ private[nn] final class Workspace(val precision: Precision, threads: Int) {
     reorders.getOrElseUpdate(engine -> kernel, layer(engine, kernel, noWeights, 0, noState, 0))
   }
 
+  /**
+   * Creates a native layer and returns its handle. It reads its parameters from `weights`, and its
+   * buffers from `state`, at the given offsets.
+   */
   def layer(
       engine: Engine,
       kernel: Kernel,
