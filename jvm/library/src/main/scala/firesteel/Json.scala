@@ -8,7 +8,9 @@ import com.fasterxml.jackson.module.scala.DefaultScalaModule
 private[firesteel] object Json {
   val mapper: ObjectMapper = new ObjectMapper().registerModule(DefaultScalaModule)
 
-  /** These read and write NaN and Infinity without quotes, as Python's `json` module does. */
+  /** Reads NaN and Infinity without quotes, as Python's `json` module writes them. */
   val pythonReader: ObjectReader = mapper.reader.`with`(JsonReadFeature.ALLOW_NON_NUMERIC_NUMBERS)
+
+  /** Writes NaN and Infinity without quotes, as Python's `json` module reads them. */
   val pythonWriter: ObjectWriter = mapper.writer.without(JsonWriteFeature.WRITE_NAN_AS_STRINGS)
 }

@@ -68,6 +68,7 @@ private[connect] object AllowedMethods {
     } else Vectors.dense(values)
   }
 
+  /** The parameter types that a client can supply, each with its reader from JSON. */
   private val readers: Map[Class[_], JsonNode => AnyRef] = Map(
     classOf[String] -> (_.asText),
     classOf[Boolean] -> (node => Boolean.box(node.asBoolean)),

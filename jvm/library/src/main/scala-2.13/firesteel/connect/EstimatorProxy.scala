@@ -9,8 +9,9 @@ import org.apache.spark.sql.types.StructType
 import firesteel.ml.MultilayerPerceptronClassificationModel
 
 /**
- * The proxy stage for every request that creates a model: `fit`, `load`, `pretrained`, `toModel`
- * and `fromSpark`. It is an `Estimator` because the server caches whatever a `fit` returns.
+ * The Spark Connect proxy stage (see [[HasRequest]]) for every request that creates a model: `fit`,
+ * `load`, `pretrained`, `toModel` and `fromSpark`. It is an `Estimator` because the server caches
+ * whatever a `fit` returns.
  */
 private[connect] final class EstimatorProxy(override val uid: String)
     extends Estimator[ModelProxy]
@@ -21,7 +22,8 @@ private[connect] final class EstimatorProxy(override val uid: String)
 
   override def fit(dataset: Dataset[_]): ModelProxy = {
     val request = parsedRequest
-    // The server's cached query plans would keep the weights of deleted models alive.
+    // The client sends `droppedIn`, its session's id, after it has deleted models. The server's
+    // cached query plans would keep their weights alive.
     if (request("droppedIn").isTextual) {
       FiresteelPlanCache.clear(dataset.sparkSession, request.text("droppedIn"))
     }

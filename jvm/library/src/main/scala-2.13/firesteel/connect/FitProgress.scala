@@ -11,8 +11,8 @@ import firesteel.Json
 import firesteel.ml._
 
 /**
- * The progress of a fit in the server. The client polls it with separate requests, while the
- * request for the fit itself is still waiting.
+ * The progress of a fit in the Spark Connect server. The client polls it with separate requests,
+ * while the request for the fit itself is still waiting.
  */
 private[connect] final class FitProgress private extends TrainingListener {
   @volatile

@@ -11,8 +11,9 @@ import org.apache.spark.sql.types.StructType
 import org.apache.spark.sql.{DataFrame, Dataset}
 
 /**
- * The proxy stage that stands for any Firesteel model in the server's cache. Spark Connect calls
- * only the methods of its own classes, so every request to the model arrives as a `transform`.
+ * The proxy stage (see [[HasRequest]]) that stands for any Firesteel model in the server's cache.
+ * Spark Connect calls only the methods of its own classes, so every request to the model arrives as
+ * a `transform`.
  */
 private[connect] final class ModelProxy(override val uid: String, serverModel: ServerModel)
     extends Model[ModelProxy]

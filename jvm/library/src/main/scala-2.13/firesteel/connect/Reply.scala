@@ -12,8 +12,8 @@ import firesteel.nn.Module
 import firesteel.nn.io.ModuleJson
 
 /**
- * Encodes the answer to a request as a DataFrame, which is all that a proxy stage's `transform` can
- * return.
+ * Encodes the answer to a Spark Connect client's [[Request]] as a DataFrame. Requests arrive as
+ * calls of `transform`, which can return nothing else.
  */
 private[connect] object Reply {
 

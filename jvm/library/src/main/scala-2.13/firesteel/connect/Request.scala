@@ -8,7 +8,10 @@ import org.apache.spark.ml.param.{Param, Params}
 import firesteel.Json
 import firesteel.bridge.Build
 
-/** A client's request, as JSON. `python/firesteel/_connect.py` writes it. */
+/**
+ * A request from the Python client to the Spark Connect server, as JSON. Its `action` says what to
+ * do. `python/firesteel/_connect.py` writes it.
+ */
 private[connect] final class Request(fields: JsonNode) {
   require(
     text("version") == Build.version,

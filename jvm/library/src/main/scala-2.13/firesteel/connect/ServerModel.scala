@@ -53,6 +53,7 @@ private[connect] final class ServerModel private (val model: Transformer, val fa
     }
   }
 
+  /** Offloads the model to a folder on the server's own disk, for Spark's model cache. */
   def save(spark: SparkSession, folder: File): Unit = {
     model.asInstanceOf[MLWritable].write.session(spark).save(ServerModel.modelIn(folder))
     Json.pythonWriter.writeValue(ServerModel.factsIn(folder), facts)

@@ -8,8 +8,8 @@ import org.apache.spark.sql.Dataset
 import org.apache.spark.sql.types.StructType
 
 /**
- * The proxy stage behind `toSpark`. It puts a perceptron of Spark's own class into the server's
- * cache.
+ * The Spark Connect proxy stage (see [[HasRequest]]) behind `toSpark`. It puts a perceptron of
+ * Spark's own class into the server's cache.
  */
 private[connect] final class SparkModelProxy(override val uid: String)
     extends Estimator[MultilayerPerceptronClassificationModel]
@@ -26,6 +26,8 @@ private[connect] final class SparkModelProxy(override val uid: String)
 }
 
 private[connect] object SparkModelProxy {
+
+  /** The JSON of `Stages.describe` with the weights added, from which `model` rebuilds it. */
   def describe(model: MultilayerPerceptronClassificationModel): JsonNode = {
     val described = Stages.describe(model)
     described.putObject("weights").putPOJO("values", model.weights.toArray)

@@ -16,9 +16,9 @@ import org.apache.spark.sql.SparkSession
 import firesteel.Json
 
 /**
- * Creates, describes, saves and loads stages for a client. A stage is described in JSON by its
- * class name, its uid, and its params in the form that Spark saves. Only the classes of
- * `firesteel.ml` can be named.
+ * Creates, describes, saves and loads pipeline stages for a Spark Connect client. A stage is
+ * described in JSON by its class name, its uid, and its params in the form that Spark saves. Only
+ * the classes of `firesteel.ml` can be named.
  */
 private[connect] object Stages {
 
@@ -60,6 +60,8 @@ private[connect] object Stages {
 
   /** Sets the values and defaults in `described`, and clears the params that it lists under `unset`. */
   def withParams[S <: PipelineStage](stage: S, described: JsonNode): S = {
+    // Spark lets only its own reader set defaults from outside, so they are passed to it as the
+    // metadata of a saved stage.
     val metadata = Json.mapper.createObjectNode().put("class", "").put("uid", stage.uid)
     metadata.put("timestamp", 0).put("sparkVersion", SPARK_VERSION).putObject("paramMap")
     metadata.putObject("defaultParamMap")

@@ -8,8 +8,9 @@ import org.apache.spark.sql.{DataFrame, Dataset}
 import firesteel.ml.PythonApi
 
 /**
- * The proxy stage for requests that neither use nor create a model: a stage's default params,
- * reference networks, saving and loading estimators, and the progress of a running fit.
+ * The Spark Connect proxy stage (see [[HasRequest]]) for requests that neither use nor create a
+ * model: a stage's default params, ready-made networks such as ResNet, saving and loading
+ * estimators, and the progress of a running fit.
  */
 private[connect] final class UtilityProxy(override val uid: String) extends Transformer
     with HasRequest {

@@ -44,6 +44,7 @@ abstract class BeliefEstimator[
     Columns.appended(schema, outputColumns.map(_.field))
   }
 
+  /** Trains the machines from the bottom up. Each is a separate run of the trainer. */
   override def fit(dataset: Dataset[_]): M = {
     transformSchema(dataset.schema)
     val size = get(visibleSize).getOrElse(features(dataset.schema).flatSize(dataset))

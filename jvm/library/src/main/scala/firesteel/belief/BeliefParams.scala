@@ -19,7 +19,10 @@ import firesteel.nn.Shape
 import firesteel.nn.plan.{InputUse, Names, Plan}
 import firesteel.nn.tensors.Element
 
-/** The params that a single Boltzmann machine and a stack of them share. */
+/**
+ * The params that a single restricted Boltzmann machine and a stack of them, a deep belief network,
+ * share.
+ */
 private[firesteel] trait BeliefParams extends StageParams with HasFeaturesCol with HasOutputCol {
   setDefault(
     solver -> "adam",
@@ -103,6 +106,7 @@ private[firesteel] trait BeliefParams extends StageParams with HasFeaturesCol wi
   private[firesteel] final def preparation: Preparation =
     Preparation(Shape($(visibleSize)), "visibleSize")
 
+  /** Reads the features. Only training insists that Bernoulli units get values from 0 to 1. */
   private[firesteel] final def sources(
       schema: StructType,
       plan: Plan,

@@ -77,6 +77,7 @@ final class DeepBeliefNetworkModel private[firesteel] (
 object DeepBeliefNetworkModel extends MLReadable[DeepBeliefNetworkModel] {
   override def read: MLReader[DeepBeliefNetworkModel] =
     SavedStage.reader(classOf[DeepBeliefNetworkModel]) { saved =>
+      // A model without weights is enough to find the network that the saved params describe.
       val graph = saved.restoreParams(new DeepBeliefNetworkModel(saved.uid, null)).spec.graph
       saved.restoreParams(new DeepBeliefNetworkModel(saved.uid, saved.weights(graph)))
     }

@@ -16,12 +16,19 @@ private[firesteel] final case class MachineStack(sizes: IndexedSeq[Int], gaussia
   val machines: Range = 0 until sizes.length - 1
   val shapes: Map[String, Shape] = Map(Names.Unnamed -> Shape(sizes.head))
 
+  /** The prefix of a machine's parameter names. Machines count from 0 at the bottom. */
   def path(machine: Int): String = s"machines.$machine"
 
-  /** The network that trains one machine on the hidden probabilities of those below it. */
+  /**
+   * The network that trains one machine on the hidden probabilities of those below it.
+   *
+   * @param steps the Gibbs steps for each gradient
+   * @param chains the number of persistent Gibbs chains, or 0 to start a chain from each row
+   */
   def training(machine: Int, steps: Int, chains: Int): Module =
     Sequential(below(machine) :+ view(machine, "contrast").copy(steps = steps, chains = chains): _*)
 
+  /** The names of the lower machines' parameters, which are frozen while this one trains. */
   def parametersBelow(machine: Int): Seq[String] =
     for (lower <- 0 until machine; parameter <- view(lower, "hidden").parameters(Shape(1)))
       yield s"${path(lower)}.${parameter.name}"
@@ -50,6 +57,7 @@ private[firesteel] final case class MachineStack(sizes: IndexedSeq[Int], gaussia
     Boltzmann(path(machine), sizes(machine), sizes(machine + 1), gaussian && machine == 0, gives)
 }
 
+/** The names of the outputs of the `scoring` network. */
 private[firesteel] object MachineStack {
   val Hidden: String = "hidden"
   val FreeEnergy: String = "freeEnergy"

@@ -52,6 +52,7 @@ final class RestrictedBoltzmannMachineModel private[firesteel] (
 object RestrictedBoltzmannMachineModel extends MLReadable[RestrictedBoltzmannMachineModel] {
   override def read: MLReader[RestrictedBoltzmannMachineModel] =
     SavedStage.reader(classOf[RestrictedBoltzmannMachineModel]) { saved =>
+      // A model without weights is enough to find the network that the saved params describe.
       val graph =
         saved.restoreParams(new RestrictedBoltzmannMachineModel(saved.uid, null)).spec.graph
       saved.restoreParams(new RestrictedBoltzmannMachineModel(saved.uid, saved.weights(graph)))

@@ -23,8 +23,12 @@ private[firesteel] final class BackgroundFit(estimator: Estimator[_], dataset: D
   private val reports = new ConcurrentLinkedQueue[EpochReport]
   @volatile
   private var cancelled: Boolean = false
+
+  /** The epochs finished so far, such as 2.25. */
   @volatile
   var epochs: Double = 0.0
+
+  /** The fit's `maxIter`, or 0 until that is known. */
   @volatile
   var total: Int = 0
 
@@ -52,6 +56,7 @@ private[firesteel] final class BackgroundFit(estimator: Estimator[_], dataset: D
   /** The oldest report that has not been read yet, or null if there is none. */
   def nextReport(): EpochReport = reports.poll()
 
+  /** Waits for the fit, and returns its model or throws what it threw. */
   def model(): Any =
     try task.get()
     catch { case failure: ExecutionException => throw failure.getCause }

@@ -12,8 +12,8 @@ import firesteel.task.NetworkSpec
 import firesteel.train.ProgressReporter
 
 /**
- * What the two perceptron estimators share. For a given seed, they start from the same weights as
- * Spark's perceptron.
+ * What `MultilayerPerceptronClassifier` and `MultilayerPerceptronRegressor` share. For a given
+ * seed, they start from the same weights as Spark's perceptron.
  */
 private[firesteel] trait MultilayerPerceptronEstimator[E]
     extends NeuralEstimator[E]

@@ -58,8 +58,8 @@ private[firesteel] trait NetworkEstimator[E] extends NeuralEstimator[E] with Net
     }
 
   /**
-   * Calls `make` with a copy of this estimator that has every shape, and the weights of a file or a
-   * saved model.
+   * Implements `toModel`. It calls `make` with a copy of this estimator in which every input has a
+   * shape, and with the weights of a file or a saved model.
    */
   private[firesteel] final def withWeights[M](path: String)(make: (E, NetworkWeights) => M): M = {
     val complete = copied(paramsWith { use =>
@@ -92,9 +92,10 @@ private[firesteel] trait NetworkEstimator[E] extends NeuralEstimator[E] with Net
   }
 
   /**
-   * Scales down randomly initialised embedding tables. Each row is trained in only a few steps, too
-   * few to get rid of standard normal noise. A table that embeds a sequence keeps its size, to
-   * match the position embeddings that are added to it.
+   * Scales the embedding tables of the `drawn` layers, whose weights are random, to a deviation of
+   * 1/32. Each table row is trained in only a few optimizer steps, too few to get rid of standard
+   * normal noise. A table that embeds a sequence keeps its scale, to match the position embeddings
+   * that are added to it.
    */
   private def withSmallTables(learned: NetworkWeights, drawn: Seq[Node]): NetworkWeights = {
     for (node <- drawn if node.stepMapping.output == Steps.One; table <- node.table) {

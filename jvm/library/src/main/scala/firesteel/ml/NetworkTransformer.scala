@@ -26,13 +26,15 @@ private[firesteel] trait NetworkTransformer extends ComputeParams {
   private var cachedScorer: Scorer = _
 
   /**
-   * Whether executors keep the weights in native memory between jobs, as they do for published
+   * Whether executors keep the weights in native memory between jobs, as they do for pretrained
    * models.
    */
   private[firesteel] def isResident: Boolean = false
 
+  /** The trained weights. */
   private[firesteel] def learned: NetworkWeights
 
+  /** The network, as the stage's present params describe it. */
   private[firesteel] def spec: NetworkSpec
 
   /** The columns that `transform` adds, without those whose name is empty. */
@@ -83,6 +85,7 @@ private[firesteel] trait NetworkTransformer extends ComputeParams {
     copyValues(other, extra)
   }
 
+  /** The scorer for the present params. It is rebuilt only when they change `spec`. */
   private[firesteel] final def scorer: Scorer = synchronized {
     val wanted = spec
     if (cachedScorer == null || cachedScorer.spec != wanted) {

@@ -17,8 +17,10 @@ import firesteel.task.NetworkSpec
 import firesteel.train.{ProgressReporter, TrainingResult, Standardizer}
 
 /**
- * What the perceptron and network estimators share. Unlike the tabular and pretrained stages, their
- * params describe the whole network.
+ * The base of the `MultilayerPerceptron` and `Network` classifiers and regressors. Unlike the
+ * tabular and pretrained stages, their params describe the whole network.
+ *
+ * @tparam E the estimator's own class
  */
 private[firesteel] trait NeuralEstimator[E] extends TrainingEstimator[E] with ScoringSetters[E]
     with DefaultParamsWritable {
@@ -38,7 +40,7 @@ private[firesteel] trait NeuralEstimator[E] extends TrainingEstimator[E] with Sc
       network: NetworkSpec,
       dataset: Dataset[_]): Option[() => Seq[Node]]
 
-  /** The precision of the dense weights that `initial` returns. */
+  /** The precision of the weights that `initial` returns, apart from embedding tables. */
   private[firesteel] def initialPrecision: Precision = spec.precision
 
   /** The params that the user left unset and that `dataset` decides, such as the input's shape. */

@@ -11,7 +11,13 @@ import firesteel.ml.scoring.{OutputColumn, Scorer}
 import firesteel.nn.OutputSteps
 import firesteel.nn.plan.Plan
 
-/** What the perceptron and network models share. Their params describe the whole network. */
+/**
+ * The base of the models that a [[NeuralEstimator]] fits. Their params describe the whole network.
+ * A step here is one position of a sequence, such as a token.
+ *
+ * @tparam M the model's own class
+ * @tparam S the class of its training summary
+ */
 private[firesteel] trait NeuralModel[M, S >: Null] extends FittedModel[M, S]
     with ScoringSetters[M] {
 
@@ -39,7 +45,7 @@ private[firesteel] trait NeuralModel[M, S >: Null] extends FittedModel[M, S]
     allOutputs(rowScorer, features)
   }
 
-  /** The same for a network that gives a sequence: its output at each step. */
+  /** The output at each step of one row, for a network that gives a sequence. */
   private[firesteel] final def stepOutputs(features: Vector): Array[Array[Double]] = {
     val rowScorer = scorer
     require(

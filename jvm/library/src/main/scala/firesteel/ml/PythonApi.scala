@@ -22,9 +22,11 @@ private[firesteel] object PythonApi {
   def defaultStepSize(solver: String): Double =
     SolverKind.all.find(_.name == solver).fold(SolverKind.DefaultStepSize)(_.stepSize)
 
+  /** Whether this solver's `maxIter` counts epochs rather than full-batch iterations. */
   def countsEpochs(solver: String): Boolean =
     SolverKind.all.exists(kind => kind.name == solver && kind.countsEpochs)
 
+  /** Builds a network of `firesteel.models`. Only LeNet uses `batchNorm` and `moments`. */
   def reference(name: String, classes: Int, batchNorm: Boolean, moments: String): Module =
     name match {
       case "lenet" =>
@@ -39,7 +41,9 @@ private[firesteel] object PythonApi {
       case "resnet50" => models.resnet50(classes)
     }
 
-  /** `shapes` is a JSON object that maps each input's name to its shape. */
+  /**
+   * The table of a module's operations. `shapes` is a JSON object with each input's shape by name.
+   */
   def describe(module: Module, shapes: String, batchSize: Int, precision: String): String = {
     val tree = json.readTree(shapes)
     var byName = Map.empty[String, Shape]
@@ -53,8 +57,8 @@ private[firesteel] object PythonApi {
 
   /**
    * Describes a model for the ONNX export, as JSON: its inputs, and its layers in execution order
-   * with their shapes. A layer's output is numbered by the layer's index, and input `p` is `-1 -
-   * p`.
+   * with their shapes. A layer's output is numbered by the layer's index, and the network's inputs
+   * are numbered -1, -2 and so on.
    */
   def graph(model: Transformer): String = {
     val graph = model.asInstanceOf[FittedModel[_, _]].spec.graph

@@ -43,6 +43,7 @@ private[firesteel] trait TrainingEstimator[E] extends FitSetters[E] {
 
   private[firesteel] final def removeListeners(): Unit = listeners = null
 
+  /** How the full-batch solvers average the rows' losses. */
   private[firesteel] def averaging: LossAveraging = LossAveraging.ByRow
 
   private[firesteel] final def paramWriter: MLWriter =
@@ -76,7 +77,8 @@ private[firesteel] trait TrainingEstimator[E] extends FitSetters[E] {
   /**
    * Trains a network with this estimator's solver params.
    *
-   * @param initialPrecision the precision of the weights that `initial` returns, apart from tables
+   * @param initialPrecision the precision of the weights that `initial` returns, apart from
+   *   embedding tables
    * @param moreSettings settings, beside the params, that a checkpoint must match to be resumed
    */
   private[firesteel] final def run(

@@ -14,7 +14,10 @@ trait TrainingListener {
   /** Called once `maxIter` is known. The tabular stages choose it from the size of the data. */
   private[firesteel] def onStart(maxIter: Int): Unit = ()
 
-  /** Called after each round or iteration, with the number of epochs so far, such as 2.25. */
+  /**
+   * Called after each averaging of the workers' weights, or each iteration, with the number of
+   * epochs so far, such as 2.25.
+   */
   private[firesteel] def onProgress(epochs: Double): Unit = ()
 }
 

@@ -43,6 +43,8 @@ private[firesteel] trait TrainingRecord {
 }
 
 private[firesteel] object TrainingRecord {
+
+  /** The loss at the start, and after each epoch or iteration, as Spark's summaries list it. */
   def objectiveHistory(solution: TrainingResult): Array[Double] =
     (solution.initialLoss +: solution.epochs.map(_.loss)).toArray
 }

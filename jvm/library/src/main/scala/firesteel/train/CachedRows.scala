@@ -10,7 +10,8 @@ import firesteel.objective.Objective
 import firesteel.task.{KryoSafe, NetworkSpec}
 
 /**
- * A fit's training and validation rows, stacked into blocks and cached.
+ * A fit's training and validation rows, stacked into blocks and cached. A block holds as many rows
+ * as the network takes in one call.
  *
  * The input is read only once, so even a non-deterministic validation flag cannot put a row into
  * both sets.

@@ -19,6 +19,7 @@ private[train] final class Checkpointer(folder: Checkpoints, spec: NetworkSpec, 
     folder.refuse(s"it has gone beyond maxIter $maxIter")
   }
 
+  /** The checkpoint to resume from, if there is one and `forget` has not been called. */
   def saved: Option[Snapshot] = latest
 
   /** Frees the checkpoint that was read. Call it once the solver has restored itself. */
@@ -26,7 +27,7 @@ private[train] final class Checkpointer(folder: Checkpoints, spec: NetworkSpec, 
 
   /**
    * The frozen weights, the initial layer state and the embedding tables of the checkpoint. The
-   * solver restores the trained dense weights itself.
+   * other trained weights are left at zero, because the solver restores those itself.
    */
   def start: Option[NetworkWeights] = saved.map { snapshot =>
     val blank = Values.zeros(spec.plan.weightCount, spec.precision)
@@ -63,6 +64,10 @@ private[train] final class Checkpointer(folder: Checkpoints, spec: NetworkSpec, 
       }
     }
 
+  /**
+   * Compares two values of `TrainingData.signature`, which start with the row count. The tolerance
+   * allows for rounding in sums that were taken in another order.
+   */
   private def checkRows(before: Array[Double], now: Array[Double]): Unit = {
     if (before.head != now.head) {
       folder.refuse(s"it had ${before.head.toLong} training rows, not ${now.head.toLong}")

@@ -7,8 +7,8 @@ import javax.management.{JMException, ObjectName}
 import firesteel.nn.tensors.Heap
 
 /**
- * Tracks one fit's reservation on the driver's heap, which it shares with earlier models and with
- * other running fits.
+ * Tracks, for [[MemoryCheck]], one fit's reservation on the driver's heap, which it shares with
+ * earlier models and with other running fits.
  *
  * @param cached the bytes of rows that Spark caches on this heap, which the caller counts itself
  */

@@ -6,7 +6,7 @@ import firesteel.data.LabelledBlock
 import firesteel.nn.plan.Plan
 
 /**
- * Finds which rows of the trained embedding tables some blocks of data look up, so that only those
+ * Finds which rows of the trained embedding tables some batches of data look up, so that only those
  * rows need to be sent to a task.
  */
 private[firesteel] object EmbeddingLookups {

@@ -49,6 +49,11 @@ private[firesteel] final class Evaluation(fit: FitContext, data: TrainingData) {
 }
 
 private object Evaluation {
+
+  /**
+   * What is broadcast: the trained weights outside embedding tables, the layers' state, and the
+   * rows of each trained table that the data looks up.
+   */
   private final case class Weights(dense: Values, state: Array[Double], rows: Seq[TableRows])
 
   /** Takes blocks paired with their partition's index, and returns the sums of each partition. */

@@ -5,8 +5,12 @@ import firesteel.nn.plan.{Input, Names}
 import firesteel.nn.tensors.Affine
 
 /**
- * Decides which features of one network input need standardising, and with what scale and shift.
- * Features that a network can learn from as they are, such as flags and pixels, are left alone.
+ * Decides, for [[Standardizer]], which features of one network input need standardising, and with
+ * what scale and shift. Features that a network can learn from as they are, such as flags and
+ * pixels, are left alone.
+ *
+ * A feature's magnitude is its root mean square, and an input is wide if it has so many features
+ * that they probably share a unit (see [[VectorStats]]).
  *
  * @param isFresh whether training starts from random weights. If the user gave initial weights,
  *   only large features are standardised
@@ -61,6 +65,7 @@ private[train] final class FeatureScaling(
    * that the network's weights can absorb.
    */
   def maps: Seq[Affine] = {
+    // The fallbacks after `centred` drop the shifts, and then use one scale for all features.
     val centred = Standardizer.rounded(scalesAndShifts.map(_.getOrElse(1.0 -> 0.0)))
     val scaled = Standardizer.rounded(scalesAndShifts.zip(stats.values).map {
       case (scaleAndShift, value) =>
@@ -115,12 +120,19 @@ private[train] final class FeatureScaling(
 
 private[train] object FeatureScaling {
 
-  /** Wider rows may be sparse, and subtracting a mean would make them dense. */
+  /**
+   * The widest row that is centred. Wider rows may be sparse, and subtracting a mean would make
+   * them dense.
+   */
   private val MaxCentred: Int = 1024
 
-  /** `Large` and `Tiny` are limits on a feature's root mean square, and `Small` on its deviation. */
+  /** A feature of a greater magnitude than this needs standardising, even under given weights. */
   private val Large: Double = 8
+
+  /** A feature with a lower deviation than this may be scaled up. */
   private val Small: Double = 0.25
+
+  /** Sparse features and images are scaled up only if their magnitude is below this. */
   private val Tiny: Double = 1.0 / 32
 
   /**

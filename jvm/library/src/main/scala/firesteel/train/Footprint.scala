@@ -1,16 +1,17 @@
 package firesteel.train
 
 /**
- * An estimate of the bytes that a fit keeps and transfers. Its methods turn those into the peak
- * heap usage of each JVM, including the copies that Spark makes while it serialises.
+ * An estimate of the bytes that a fit keeps and transfers. Each solver makes one for
+ * [[MemoryCheck]]. Its methods turn those into the peak heap usage of each JVM, including the
+ * copies that Spark makes while it serialises.
  *
  * @param driverBytes what the driver keeps between jobs, including the values that it broadcasts
  * @param broadcastBytes what is broadcast to every executor
  * @param results the sizes of the tasks' results
  * @param taskBytes the temporary memory of one task, apart from its result
  * @param idBytes the ids of embedding rows, which all tasks of a job send to the driver
- * @param slices set if the dense weights travel in slices. The solver then frees the initial
- *   weights
+ * @param slices set if the weights outside embedding tables are sent in slices, as
+ *   `SlicedDeltaAveraging` does. The solver then frees the initial weights
  */
 private[firesteel] final case class Footprint(
     driverBytes: Long,
@@ -69,8 +70,8 @@ private[firesteel] final case class Footprint(
   }
 
   /**
-   * When the dense weights travel in slices, a single task merges the embedding rows of all
-   * workers.
+   * The bytes of the single task that merges the embedding rows of all workers, when the other
+   * weights are sent in slices.
    */
   private def inOneMerge: Long = ofSlices(_ => results.tasks * results.growing + results.joined)
 
@@ -90,6 +91,7 @@ private[firesteel] final case class Footprint(
     straight.max(results.merged)
   }
 
+  /** The number of merging tasks that run at once, if each merges `fanIn` results. */
   private def merges(slots: Int, fanIn: Int): Int = slots.min((results.tasks + fanIn - 1) / fanIn)
 }
 

@@ -32,6 +32,8 @@ private[firesteel] final case class HeapLayout(size: Long, region: Long) {
 }
 
 private[firesteel] object HeapLayout {
+
+  /** The default of `spark.broadcast.blockSize`. */
   private val Piece: Long = 4L << 20
 
   /** The layout of this JVM's heap. */

@@ -61,6 +61,7 @@ private[firesteel] final case class History(
     last.validation.nonEmpty && last.number - bestEpoch.getOrElse(0) >= patience
   }
 
+  /** Adds the history and the best weights to a checkpoint. `History.from` reads them back. */
   def addedTo(snapshot: Snapshot): Snapshot = {
     val validated = epochs.flatMap(_.validation)
     val recorded = snapshot

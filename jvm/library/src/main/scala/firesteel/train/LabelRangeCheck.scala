@@ -4,8 +4,8 @@ import firesteel.nn.plan.{Node, Wire}
 
 /**
  * Refuses a regression whose labels the network's last layer cannot produce, or could reach only
- * after far too much training. [[Standardizer]] calls the last two checks only once it has failed
- * to fold the labels' scale, or their mean, into the weights.
+ * after far too much training. [[Standardizer]] calls `checkUnscaled` and `checkUnshifted` only
+ * once it has failed to fold the labels' scale, or their mean, into the weights.
  */
 private[train] object LabelRangeCheck {
 

@@ -97,6 +97,7 @@ private[firesteel] final class MemoryCheck private[train] (
     training.max(model.outsideTraining(all, HeapLayout.current))
   }
 
+  /** The end of an error message if results are too large for the driver, or else `None`. */
   private def resultShortage(all: Footprint): Option[String] =
     if (all.largestResult <= maxResultBytes) None
     else {
@@ -106,7 +107,7 @@ private[firesteel] final class MemoryCheck private[train] (
           s"allows. Set that to ${needed}m or more, or train fewer weights at once.")
     }
 
-  /** Each of the shortage methods returns the end of an error message, or `None` if there is room. */
+  /** The end of an error message if the driver lacks heap, or `None` if there is room. */
   private def driverShortage(bytes: Long, cache: Long): Option[String] = {
     val driverCache = if (context.isLocal) cache else 0L
     if (!isSignificant(bytes, Heap.size) || driver.holds(bytes + driverCache)) None
@@ -116,6 +117,7 @@ private[firesteel] final class MemoryCheck private[train] (
     }
   }
 
+  /** The end of an error message if an executor lacks heap, or `None` if there is room. */
   private def executorShortage(
       all: Footprint,
       heap: HeapLayout,

@@ -5,7 +5,8 @@ import firesteel.nn.plan.Table
 import firesteel.task.NetworkSpec
 
 /**
- * The memory that the trainer needs for the model itself, whatever the solver is.
+ * Estimates, for [[MemoryCheck]], the heap that the trainer needs for the model itself, whatever
+ * the solver is. The dense weights are all those outside embedding tables.
  *
  * @param initial the precision of the initial dense weights
  * @param trains false if the fit only evaluates the initial weights
@@ -30,12 +31,14 @@ private[train] final class ModelFootprint(
   def addTo(solver: Footprint, scored: Table => Long): Footprint = {
     val frozen = plan.frozen.length * valueBytes
     val packed = if (frozen > 0) frozen + plan.trained.length.toLong * initial.bytes else 0L
-    // Sliced weights cost more, because they are joined into one array and broadcast whole. Tables
-    // count twice, because a new best copy is made before the old one is dropped.
+    // These are bytes for each weight of the best copy. Weights that are sent in slices cost more,
+    // because they are joined into one array and broadcast whole. Tables count twice, because a new
+    // best copy is made before the old one is dropped.
     val bestBytes =
       if (solver.slices.isEmpty) 8L else 13L
     val best =
       if (keepsBest) bestBytes * plan.trained.length + 2 * bytesOf(plan.trainedTables) else 0L
+    // Each embedding row travels with its id, of 4 bytes.
     val rows = plan.trainedTables.map(table => scored(table) * (table.width * valueBytes + 4)).sum
     val scattered = plan.trained.parts.length > 1 || plan.frozen.parts.length > 1
     solver.copy(

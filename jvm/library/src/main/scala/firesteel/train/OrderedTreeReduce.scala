@@ -19,6 +19,8 @@ private[firesteel] object OrderedTreeReduce {
    * the result, which is why no setting can change it.
    */
   val MergedBytes: Long = 256L << 20
+
+  /** The most results that one task merges, however small they are. */
   private val MaxFanIn: Long = 16
 
   /**

@@ -82,6 +82,7 @@ private[firesteel] final class ProgressReporter(
 
   def advanced(epochs: Double): Unit = observer.advanced(epochs)
 
+  /** Reports the last epoch of `history`. The time left is estimated from the latest ten epochs. */
   def ended(history: History): Unit = {
     def format(pattern: String, values: Any*): String = pattern.formatLocal(Locale.ROOT, values: _*)
     val epoch = history.epochs.last

@@ -9,9 +9,9 @@ import firesteel.nn.tensors.{Affine, HeapBlock, RowBlock, Values}
 import firesteel.objective.{Objective, ScaledRegression}
 
 /**
- * The standardisation that a fit trains under. Rows are scaled as they are read. When training ends
- * the scales are folded into the weights, so the model works in the original units and knows
- * nothing of this.
+ * The standardisation that a fit trains under, which [[Standardizer]] chooses. Rows are scaled as
+ * they are read. When training ends the scales are folded into the weights of the first and last
+ * layers, so the model works in the original units and knows nothing of this.
  *
  * @param folds turn weights for standardised rows into weights for the original rows
  * @param initialFolds turn the initial weights into those that training starts from
@@ -44,13 +44,17 @@ private[firesteel] final class Scaling private[train] (
     case _ => loss
   }
 
+  /** Converts a validation loss to the labels' original units. */
   def validation(scores: LossAndMetric): LossAndMetric = objective match {
     case scaled: ScaledRegression => scores.copy(loss = scores.loss * scaled.lossFactor)
     case _ => scores
   }
 }
 
-/** Standardises one block. `inputs` has a map for each input that changes, by its position. */
+/**
+ * Standardises one block of rows. `inputs` has a map for each network input that changes, by its
+ * position.
+ */
 private[train] final class BlockScaler(
     inputs: Map[Int, Affine],
     targets: Option[Affine],

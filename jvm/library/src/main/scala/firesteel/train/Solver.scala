@@ -8,7 +8,7 @@ import firesteel.train.checkpoint.Snapshot
 /**
  * Everything that a solver needs to start or resume a fit.
  *
- * @param initialWeights the initial values of the trained dense weights
+ * @param initialWeights the initial values of the trained weights outside embedding tables
  * @param state the layers' initial state, such as batch norm's running statistics
  * @param tables every embedding table. A solver updates the trained ones in place
  */
@@ -71,14 +71,22 @@ private[firesteel] trait SolverRun extends AutoCloseable {
   /** The epochs or iterations so far, including the finished fraction of the current one. */
   def epochs: Double
 
-  /** Runs one round or iteration. If that ends an epoch, it returns the epoch's loss. */
+  /**
+   * Runs one full-batch iteration, or one round, in which the workers take some steps and their
+   * weights are averaged. If that ends an epoch, it returns the epoch's loss.
+   */
   def advance(): Option[Double]
 
   /** The loss before any training. It is known after the first `advance`. */
   def initialLoss: Double
 
-  /** The trained dense weights as of the latest `advance`. Later steps do not modify this vector. */
+  /**
+   * The trained weights outside embedding tables, as of the latest `advance`. Later steps do not
+   * modify this vector.
+   */
   def weights: Values
+
+  /** The layers' present state, such as batch norm's running statistics. */
   def state: Array[Double]
 
   /** The final weights, once the run has finished. */

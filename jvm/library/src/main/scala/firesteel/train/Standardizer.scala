@@ -21,6 +21,8 @@ private[firesteel] final class Standardizer(
 
   private val inputs = spec.plan.inputs
   private val folding = new Folding(spec.graph)
+
+  /** Whether training starts from random weights. */
   private val isFresh = givenLayers.isEmpty
 
   /**
@@ -34,6 +36,10 @@ private[firesteel] final class Standardizer(
       case plain: Regression if plain.targetShape.size <= MaxWidth => plain
     }
 
+  /**
+   * Measures the rows with Spark jobs, and chooses the scaling. It throws for features or labels
+   * that the network could not learn from.
+   */
   private[train] def scaling(data: TrainingData): Scaling = {
     val measured = inputs.indices.filter { at =>
       !inputs(at).isIds && inputs(at).shape.size <= MaxWidth &&
@@ -53,8 +59,6 @@ private[firesteel] final class Standardizer(
       }
       .filterNot(_._2.isOrdinary)
     val inputScalings = needScaling.flatMap { case (at, featureScaling) =>
-
-      /** Chooses the labels' scaling, if they need one and the last layers can absorb it. */
       val folded =
         firstFolded(featureScaling.maps.map(_.inverse))(folding.beforeInput(inputs(at), _))
       if (folded.isEmpty) checkUnscaled(inputs(at), featureScaling.stats)
@@ -105,6 +109,7 @@ private[firesteel] final class Standardizer(
     new Scaling(scaled.getOrElse(objective), Some(rows), folds, () => initialFolds())
   }
 
+  /** Chooses the labels' scaling, if they need one and the last layers can absorb it. */
   private def folded(labels: Labels): Option[Folded] = {
     // The absolute and Huber losses are robust to outliers, so outliers must not set their scale.
     val stats =
@@ -161,6 +166,10 @@ private[firesteel] final class Standardizer(
       deviations.exists(smaller => deviations.exists(_ > 16 * slack * smaller))
     }
 
+  /**
+   * A map from standardised to raw labels. All elements share the largest scale, unless they need
+   * separate ones.
+   */
   private def byLabel(stats: VectorStats)(
       scale: ElementStats => Double,
       shift: ElementStats => Double): Affine = {
@@ -194,13 +203,15 @@ private object Standardizer {
   private val MaxSeparateScales: Int = 64
 
   /**
-   * A map that the network can absorb.
+   * A map that the network can absorb. An input's goes from raw to standardised values, and the
+   * labels' goes the other way.
    *
    * @param folds the changes to the trained weights that absorb it
    * @param start the changes to the random initial weights, before training
    */
   private final case class Folded(map: Affine, folds: Seq[Fold], start: Seq[Fold] = Nil)
 
+  /** The statistics of a regression's labels: of all rows, and on demand without outliers. */
   private final class Labels(data: TrainingData, val plain: Regression, val whole: VectorStats) {
     lazy val trimmed: VectorStats =
       VectorStats.trimmed(data.blocks, labelPart(plain.targetShape), whole)
@@ -209,6 +220,7 @@ private object Standardizer {
     }
   }
 
+  /** The first of `maps` that the network can absorb. */
   private def firstFolded(maps: Seq[Affine])(fold: Affine => Option[Seq[Fold]]): Option[Folded] =
     maps.flatMap(map => fold(map).map(Folded(map, _))).headOption
 

@@ -10,7 +10,12 @@ import firesteel.objective.Objective
 import firesteel.task.{IdleCores, NetworkSpec, KryoSafeBroadcast}
 import firesteel.train.checkpoint.Checkpoints
 
-/** The result of a fit: the trained weights, and the history of training. */
+/**
+ * The result of a fit: the trained weights, and the history of training.
+ *
+ * @param bestEpoch the epoch that validated best, if there were validation rows
+ * @param sizes the workers, and their steps between averagings, under a mini-batch solver
+ */
 private[firesteel] final case class TrainingResult(
     learned: NetworkWeights,
     initialLoss: Double,
@@ -34,6 +39,8 @@ private[firesteel] final class Trainer(
     standardizer: Option[Standardizer] = None) {
   private val plan = spec.plan
   private val toClose = mutable.ArrayBuffer.empty[AutoCloseable]
+
+  /** With no epochs, the fit only computes the loss of the initial weights. */
   private val onlyEvaluates = solver.maxIter == 0 && solver.miniBatch
 
   require(
@@ -43,7 +50,7 @@ private[firesteel] final class Trainer(
 
   /**
    * Runs the fit. `initial` is evaluated only after the memory check has passed, so the precision
-   * of its dense weights is passed separately, as `initialPrecision`.
+   * of its weights outside embedding tables is passed separately, as `initialPrecision`.
    */
   def fit(
       rows: => CachedRows.Rows,

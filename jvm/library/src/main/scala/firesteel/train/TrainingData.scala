@@ -75,8 +75,8 @@ private[train] final case class Totals(
 private[firesteel] final case class MeanWeights(inLoss: Double, inMetric: Double)
 
 /**
- * Blocks of rows, in the partitions of the user's input, with counts that were taken in one Spark
- * job.
+ * The rows that a fit trains or validates on, stacked into blocks in the partitions of the user's
+ * input, with counts that were taken in one Spark job.
  *
  * @param executorHeap the smallest heap among the JVMs that ran that job
  * @param unscaled the same rows before standardisation
@@ -208,6 +208,9 @@ private[firesteel] object TrainingData {
   private def valueFingerprint(column: Int, value: Double): Double =
     scattered(column) * (if (value < 0) -2 * value else value)
 
-  /** A pseudo-random factor from 1 to 2, which differs widely between neighbouring numbers. */
+  /**
+   * A pseudo-random factor from 1 to 2, which differs widely between neighbouring numbers. It is
+   * the top 24 bits of a Fibonacci hash, as a fraction.
+   */
   private def scattered(number: Int): Double = 1 + (number * 0x9e3779b9 >>> 8) / 16777216.0
 }

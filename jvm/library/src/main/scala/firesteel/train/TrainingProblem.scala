@@ -8,8 +8,8 @@ import firesteel.objective.Objective
 import firesteel.task.{CoreGrant, IdleNetworks, NetworkSpec, KryoSafeBroadcast, TaskNetwork}
 
 /**
- * The weights that are not trained: the dense ones in one vector, and whole embedding tables by
- * their index.
+ * The weights that are not trained: whole embedding tables by their index, and all others in one
+ * vector.
  */
 private[firesteel] final case class FrozenWeights(weights: Values, tables: Map[Int, Values])
 
@@ -22,6 +22,8 @@ private[firesteel] final class TrainingProblem(
     val objective: Objective,
     frozen: KryoSafeBroadcast[FrozenWeights])
     extends Serializable with AutoCloseable {
+
+  /** Identifies this fit's networks among those that a JVM keeps idle between tasks. */
   private val key: UUID = UUID.randomUUID
 
   def frozenWeights: Values = frozen.value.weights
@@ -30,8 +32,8 @@ private[firesteel] final class TrainingProblem(
   def start(cores: CoreGrant): TaskNetwork = cores.start(spec, key)
 
   /**
-   * Calls `begin`, and sets the trained dense weights. The caller still has to set the rows of
-   * trained embedding tables.
+   * Calls `begin`, and sets the trained weights outside embedding tables. The caller still has to
+   * set the rows of trained embedding tables.
    */
   def load(trainable: TrainableNetwork, weights: Values, state: Array[Double]): TrainableNetwork = {
     begin(trainable, state).setWeights(weights)

@@ -47,6 +47,8 @@ private[train] final class VectorStats(val values: IndexedSeq[ElementStats]) {
    * columns of a table.
    */
   def isWide: Boolean = width >= 64
+
+  /** Whether the values look like pixels that have been scaled to lie from 0 to 1. */
   def isPixels: Boolean = isWide && min >= 0 && max <= 1 && max >= 0.25
 }
 
@@ -60,6 +62,8 @@ private[train] object VectorStats {
 
   /** Values further than this many deviations from the mean are outliers. */
   private val OutlierDeviations: Double = 4
+
+  /** The most passes that `trimmed` makes, each of which is a Spark job. */
   private val MaxTrims: Int = 8
 
   /** Measures all parts in one Spark job. */
@@ -99,6 +103,7 @@ private[train] object VectorStats {
       }
       Iterator(all)
     }
+    // `Sums` has seven doubles for each element.
     val sizes = ResultSizes(blocks.getNumPartitions, parts.map(56L * _.width).sum)
     val merged = OrderedTreeReduce(byPartition, sizes)(_.zip(_).map { case (a, b) => a.merge(b) })
     merged.map(_.stats(bounds))

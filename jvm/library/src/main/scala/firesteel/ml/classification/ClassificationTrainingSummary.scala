@@ -38,6 +38,11 @@ private[firesteel] final class ClassifiedRows private (
 }
 
 private[firesteel] object ClassifiedRows {
+
+  /**
+   * Prepares the output of `transform` for a summary. With `skip`, rows whose label or weight is
+   * not finite are left out.
+   */
   def apply(
       scored: DataFrame,
       prediction: String,

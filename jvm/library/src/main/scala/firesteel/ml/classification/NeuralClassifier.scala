@@ -67,6 +67,7 @@ abstract class NeuralClassifier[
   private def labelColumn(schema: StructType): ResolvedColumn =
     Columns.find(schema, $(labelCol), "labelCol")
 
+  /** The built-in objective, after checking that the network and `thresholds` suit it. */
   private def checkedObjective: Classification = {
     val network = spec
     val last = network.plan.nodes.lastOption.map(_.operator.kind)
@@ -132,6 +133,7 @@ abstract class NeuralClassificationModel[M <: NeuralClassificationModel[M]] priv
     Seq(raw, probability, prediction).flatten
   }
 
+  /** Scores labelled rows for a summary. */
   private[firesteel] final def classified(dataset: Dataset[_]): ClassifiedRows = {
     requireRowOutput("evaluate")
     val complete = copy(namesForUnnamed(probabilityCol, predictionCol))

@@ -10,6 +10,9 @@ import firesteel.tabular.encoding.Classes
  * Gives numeric labels the outputs that Spark's own classifiers would: `prediction` is the label
  * itself, and indexes `probability` and `rawPrediction`. The network has outputs only for the
  * classes that occurred in training, so those vectors are padded for the numbers in between.
+ *
+ * For instance, the labels 1 and 4 give a network with two outputs, and vectors of five elements.
+ * Each method wraps a column that was built for the network's own outputs.
  */
 private[firesteel] final class NumberedClasses(classes: Classes) extends Serializable {
   private val positions: Array[Int] = classes.positions.toArray

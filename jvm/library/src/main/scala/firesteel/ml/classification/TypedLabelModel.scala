@@ -39,11 +39,11 @@ private[firesteel] trait TypedLabelModel[M <: Model[M] with LabelParams]
 
   /**
    * The classes in the label's own type, in the order of `probability`. That order is ascending, or
-   * the publisher's for a published model.
+   * that of a pretrained model's own configuration.
    *
    * Whole numbers from 0 to 1,999 are their own positions, so numbers that never occurred in
    * training are listed too. In multi-label classification this has the labels' positions, or their
-   * names if a publisher gave them.
+   * names if a pretrained model has names.
    */
   def labels: Array[Any] = target match {
     case one: Classes => one.labels.toArray
@@ -62,7 +62,10 @@ private[firesteel] trait TypedLabelModel[M <: Model[M] with LabelParams]
   def evaluate(dataset: Dataset[_]): MultilayerPerceptronClassificationSummary =
     classified(dataset).summary
 
+  /** What `fit` learned about the label: its classes, or its flags if it is multi-label. */
   private[firesteel] def target: ClassTarget
+
+  /** The objective, which turns logits into probabilities and decisions. */
   private[firesteel] def classification: Classification
 
   /** Whether a numeric `labelCol` holds the indices of classes whose names are strings. */
@@ -75,6 +78,7 @@ private[firesteel] trait TypedLabelModel[M <: Model[M] with LabelParams]
       solution: TrainingResult): ClassificationTrainingSummary =
     new ClassificationTrainingSummary(classified(rows), solution)
 
+  /** The output columns that `transform` computes from the logits. */
   private[firesteel] final def classColumns: Seq[OutputColumn] = {
     val objective = classification
     val limits = thresholdsFor(target)
@@ -119,6 +123,7 @@ private[firesteel] trait TypedLabelModel[M <: Model[M] with LabelParams]
     }
   }
 
+  /** Each row's label as the number that `prediction` has for that class. */
   private def indexOf(classes: Classes, label: ResolvedColumn): Column = {
     val name = classes.kind.select(label)
     val position = array_position(lit(classes.names.toArray), name)

@@ -58,6 +58,7 @@ private[firesteel] object AppendedColumns {
     local.nonEmpty && (others.isEmpty || holdsInput || source.exists(_.isInstanceOf[Union]))
   }
 
+  /** Whether a streaming plan has a watermark, or an operator that keeps state between batches. */
   private def keepsState(source: LogicalPlan): Boolean = source.exists {
     case node @ (_: Aggregate | _: Join | _: Deduplicate | _: Distinct | _: EventTimeWatermark) =>
       node.isStreaming

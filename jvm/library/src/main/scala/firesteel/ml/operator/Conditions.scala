@@ -5,7 +5,10 @@ import org.apache.spark.sql.catalyst.expressions.codegen._
 import org.apache.spark.sql.catalyst.expressions.{And, Expression, Or, Predicate}
 import org.apache.spark.sql.catalyst.plans.logical.{Filter, LogicalPlan}
 
-/** Splits filter conditions into the parts that need scores and the parts that do not. */
+/**
+ * Helps the optimiser rules of scoring to split a filter's condition into the parts that need a
+ * network's outputs, which are [[Scores]], and the parts that can be decided without them.
+ */
 private[firesteel] object Conditions {
 
   /** The terms of a conjunction. */

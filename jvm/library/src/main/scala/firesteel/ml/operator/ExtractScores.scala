@@ -8,7 +8,8 @@ import org.apache.spark.sql.catalyst.plans.logical._
 
 /**
  * Separates [[Scores]] from the aggregates, filters and limits that the optimiser has merged or
- * reordered them with, so that a scoring operator can go in the right place.
+ * reordered them with, so that [[InsertScoringOperator]] can then put a scoring operator in the
+ * right place.
  */
 private[firesteel] object ExtractScores {
   def apply(plan: LogicalPlan): LogicalPlan = plan.transformUp {

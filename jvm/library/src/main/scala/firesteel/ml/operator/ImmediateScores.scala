@@ -32,7 +32,10 @@ private[operator] final case class ImmediateScores(scorer: TaskScorer, children:
 
 /**
  * Holds one network for as long as a task runs, since each task deserialises its own copy. The
- * expression cannot hold the network itself, because a continuous task copies it for every epoch.
+ * expression cannot hold the network itself, because a continuous task copies it for every epoch of
+ * its stream.
+ *
+ * @param inputs the number of input columns
  */
 private[operator] final class TaskScorer(val job: ScoringJob, inputs: Int) extends Serializable {
   @transient

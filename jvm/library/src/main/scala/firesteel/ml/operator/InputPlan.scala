@@ -5,10 +5,10 @@ import org.apache.spark.sql.catalyst.plans.logical._
 
 /**
  * Facts about the plan that `transform` was called on, which the optimised plan no longer shows.
- * The rules use them to avoid scoring rows that this plan drops. They affect only where scoring
- * runs, and never the query's result.
+ * The optimiser rules of [[InsertScoringOperator]] use them to avoid scoring rows that this plan
+ * drops. They affect only where scoring runs, and never the query's result.
  *
- * @param endsInLimit whether its last step is a limit
+ * @param endsInLimit whether its last operator is a limit
  * @param tables the number of its leaves. A join of no more than that many is taken to be part of
  *   it
  * @param runsPython whether it has a Python UDF

@@ -59,7 +59,8 @@ private[firesteel] final class OutputDecoder(val column: OutputColumn, job: Scor
 
   /**
    * A user's filter may read a skipped row before the filter that drops it does. It then sees the
-   * value for outputs of zero. A loss may be undefined there, so an error column has zero itself.
+   * value for outputs of zero. A loss may be undefined there, so an autoencoder's `errorCol`, the
+   * column with a `second` layer, is simply 0.
    */
   private def ofSkippedRow: Any =
     if (column.second.nonEmpty) 0.0 else toCatalyst(column.value(format.zeros(outputs(0))))
@@ -67,7 +68,7 @@ private[firesteel] final class OutputDecoder(val column: OutputColumn, job: Scor
 
 private object OutputDecoder {
 
-  /** Spark's own converter, but for arrays of numbers, of which it would box every element. */
+  /** Spark's own converter, except for arrays of numbers, whose every element it would box. */
   private def converterFor(dataType: DataType): Any => Any = dataType match {
     case ArrayType(step: ArrayType, _) =>
       val convertStep = converterFor(step)

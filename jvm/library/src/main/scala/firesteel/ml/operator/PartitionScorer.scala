@@ -10,8 +10,9 @@ import firesteel.ml.scoring.{BlockScorer, ScoringJob}
 import firesteel.nn.plan.Plan
 
 /**
- * Scores the blocks of one partition. It starts its network on the first block, so an empty
- * partition costs nothing.
+ * Scores one partition for [[ScoringExec]], in blocks, which are the batches of rows that the
+ * network takes in one call. It starts its network on the first block, so an empty partition costs
+ * nothing.
  *
  * @param inputs the network's input expressions, bound to the partition's rows
  */
@@ -38,7 +39,10 @@ private[operator] final class PartitionScorer(
     projection
   }
 
-  /** As `BlockScorer.score`, it may return results for only the first of the rows. */
+  /**
+   * Returns the encoded outputs of each row. If they are sequences it may stop early, after at
+   * least one row, and the caller must ask again for the rest.
+   */
   def score(rows: Int, row: Int => InternalRow): Array[Array[Byte]] = {
     Cancellation.check()
     val scorer = started.getOrElse {

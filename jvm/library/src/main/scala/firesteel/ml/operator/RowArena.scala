@@ -9,8 +9,9 @@ import org.apache.spark.unsafe.Platform
 import firesteel.data.Blocks
 
 /**
- * Buffers the rows of a block while they wait for their scores. Each row is stored as an
- * `UnsafeRow` that already has slots for the added fields, so it is copied only once.
+ * Buffers rows for [[RowScoring]] while they wait for the network to score them as one block, or
+ * batch. Each row is stored as an `UnsafeRow` that already has slots for the added fields, so it is
+ * copied only once.
  *
  * The buffer fills from its end. When a row gets its added values, it grows over the rows that came
  * before it, which have been read by then.

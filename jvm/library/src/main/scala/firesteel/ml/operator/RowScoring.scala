@@ -68,6 +68,8 @@ private[operator] final class RowScoring(
 }
 
 private object RowScoring {
+
+  /** A buffered row, and the file that it was read from. */
   private final class Waiting(val row: UnsafeRow, val file: FiresteelInputFile) {
     def heapBytes: Long = row.getSizeInBytes.toLong
   }

@@ -5,9 +5,10 @@ import org.apache.spark.sql.types.BinaryType
 import org.apache.spark.sql.vectorized.{ColumnVector, ColumnarBatch}
 
 /**
- * The columnar path of [[ScoringExec]]: a column with the scores of a batch's rows. A block is
- * scored when one of its rows is first read, so only one block is held, and a limit stops the work
- * early. The parent class is there only to supply the getters of other types.
+ * The columnar path of [[ScoringExec]]: a column with the scores of a batch's rows. The network
+ * takes the batch in blocks of consecutive rows. A block is scored when one of its rows is first
+ * read, so only one block is held, and a limit stops the work early. The parent class is there only
+ * to supply the getters of other types.
  */
 private[operator] final class ScoreVector(batch: ColumnarBatch, scorer: PartitionScorer)
     extends ConstantColumnVector(batch.numRows, BinaryType) {

@@ -14,8 +14,8 @@ import firesteel.ml.scoring.ScoringJob
  * `ScoreBytes`, or null for a skipped row.
  *
  * The optimiser sees a deterministic function, like the UDFs of Spark's own models, and so treats
- * both alike. [[InsertScoringOperator]] then moves it into an operator that scores in blocks. In a
- * session without that rule, it scores one row at a time.
+ * both alike. [[InsertScoringOperator]] then moves it into an operator that scores many rows in
+ * each call. In a session without that rule, it scores one row at a time.
  */
 private[firesteel] final case class Scores(
     job: ScoringJob,

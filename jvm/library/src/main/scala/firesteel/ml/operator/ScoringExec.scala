@@ -9,11 +9,12 @@ import org.apache.spark.sql.execution.{SparkPlan, UnaryExecNode}
 import org.apache.spark.sql.vectorized.{ColumnVector, ColumnarBatch}
 
 /**
- * The physical operator of [[ScoringNode]]. It works on columnar batches if its child gives them,
- * and on rows otherwise.
+ * The physical operator of [[ScoringNode]], which runs a network on its child's rows. It works on
+ * columnar batches if its child gives them, and on rows otherwise.
  *
- * @param derived if it is given, the operator appends these values of `result`, and not `result`
- *   itself
+ * @param result the column that holds each row's encoded outputs
+ * @param derived if it is given, the operator appends these columns, which are computed from
+ *   `result`, instead of `result` itself
  */
 private[firesteel] final case class ScoringExec(
     scores: Scores,

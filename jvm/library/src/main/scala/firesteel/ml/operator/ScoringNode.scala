@@ -9,8 +9,9 @@ import org.apache.spark.sql.execution.{ProjectExec, SparkPlan, SparkStrategy, Wh
 import org.apache.spark.sql.internal.SQLConf
 
 /**
- * The logical operator that scores in blocks. It gives the child's rows, each followed by its
- * `scores` as the column `result`.
+ * The logical operator that runs a network on blocks of many rows. [[InsertScoringOperator]] puts
+ * it into the plan. It gives the child's rows, each followed by its `scores` as the column
+ * `result`.
  *
  * @param isFullyRead whether the query reads every column of the projection above it
  */

@@ -51,12 +51,7 @@ private[firesteel] object NumberRange {
     NumberRange("from 0 to under 1", ParamValidators.inRange(0, 1, true, false))
 }
 
-// For these three, `doc` says what `valid` takes.
-
-/**
- * An array of integers. For this and the next two, an error repeats `doc`, so that must say what
- * `valid` accepts.
- */
+/** An array of integers. An error repeats `doc`, which must say what `valid` accepts. */
 private[firesteel] final class SizesParam(
     parent: Params,
     name: String,
@@ -65,6 +60,7 @@ private[firesteel] final class SizesParam(
     extends IntArrayParam(parent, name, doc, valid)
     with FiresteelParam[Array[Int]]
 
+/** An array of doubles. An error repeats `doc`, which must say what `valid` accepts. */
 private[firesteel] final class NumbersParam(
     parent: Params,
     name: String,
@@ -73,6 +69,7 @@ private[firesteel] final class NumbersParam(
     extends DoubleArrayParam(parent, name, doc, valid)
     with FiresteelParam[Array[Double]]
 
+/** An array of strings. An error repeats `doc`, which must say what `valid` accepts. */
 private[firesteel] final class NamesParam(
     parent: Params,
     name: String,

@@ -12,8 +12,8 @@ import firesteel.nn.tensors.Element
 import firesteel.task.NetworkSpec
 
 /**
- * The params that the perceptron and network stages share. These stages feed their network from
- * `featuresCol`, or from named input columns.
+ * The params that the `MultilayerPerceptron` and `Network` estimators and models share. These
+ * stages feed their network from `featuresCol`, or from named input columns.
  */
 private[firesteel] trait NeuralParams extends SupervisedParams with HasFeaturesCol
     with HasOutputCol {
@@ -41,7 +41,10 @@ private[firesteel] trait NeuralParams extends SupervisedParams with HasFeaturesC
   private[firesteel] def inputUses: Seq[InputUse] =
     Seq(InputUse(Names.Unnamed, Element.Floats, sequence = false))
 
-  /** Whether the module of this name gives a sequence. It is known before any shape is. */
+  /**
+   * Whether the module of this name gives a sequence, with an output for each step, such as a
+   * token. It is known before any shape is.
+   */
   private[firesteel] def givesSteps(layer: String): Boolean = false
 
   private[firesteel] def frozenNames: Seq[String] = Nil
@@ -67,6 +70,7 @@ private[firesteel] trait NeuralParams extends SupervisedParams with HasFeaturesC
   private[firesteel] final def inputColumns(schema: StructType): Seq[InputColumn] =
     inputUses.map(new InputColumn(schema, _, $(featuresCol)))
 
+  /** Only the columns that `plan` reads, which may run just a part of the network. */
   private[firesteel] final def inputColumns(schema: StructType, plan: Plan): Seq[InputColumn] = {
     val read = inputUses.filter(use => plan.inputs.exists(_.name == use.name))
     read.map(new InputColumn(schema, _, $(featuresCol)))
@@ -89,7 +93,7 @@ private[firesteel] trait NeuralParams extends SupervisedParams with HasFeaturesC
       if (givesSteps($(outputLayer))) OutputColumn.stepsField(field, chosenPrecision) else field
   }
 
-  /** The same for one row, or for one step if the layer gives a sequence. */
+  /** The field of one activation vector: a row's, or one step's if the layer gives a sequence. */
   private[firesteel] final def activationsVector: Option[StructField] =
     nonEmptyValue(outputLayer).map { layer =>
       require($(outputCol).nonEmpty, "outputLayer needs a name in outputCol.")

@@ -32,8 +32,8 @@ private[firesteel] trait ParamHelpers extends Params {
   private[firesteel] def flagsOffInOldCheckpoints: Seq[BooleanParam] = Nil
 
   /**
-   * Whether a param differs from its original default. A checkpoint leaves out the params that do
-   * not.
+   * Whether a param differs from its original default. The original default of
+   * `flagsOffInOldCheckpoints` is `false`. A checkpoint leaves out the params that do not.
    */
   private[firesteel] final def isChanged(param: Param[_]): Boolean = {
     val any = getParam(param.name)
@@ -105,12 +105,14 @@ private[firesteel] sealed abstract class ByNameParam[V](
   }
 }
 
+/** Multipliers, each 0 or more, by the name of a container, layer or parameter. */
 private[firesteel] final class FactorsParam(parent: Params, name: String, doc: String)
     extends ByNameParam[Double](parent, name, doc, factor => factor >= 0 && !factor.isInfinite) {
   override protected def valueOf(json: JsonNode): Option[Double] =
     if (json.isNumber) Some(json.doubleValue) else None
 }
 
+/** Shapes by the name of a network's input. */
 private[firesteel] final class ShapesParam(parent: Params, name: String, doc: String)
     extends ByNameParam[Array[Int]](
       parent,

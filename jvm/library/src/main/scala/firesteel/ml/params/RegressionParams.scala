@@ -85,6 +85,7 @@ private[firesteel] trait RegressionParams extends NeuralParams with Standardizat
     else Some(Regression.checked(label))
   }
 
+  /** The reader of the labels, or `None` for an autoencoder, whose output size it checks. */
   private[firesteel] final def labelsOf(
       schema: StructType,
       objective: Objective): Option[Source] = {

@@ -23,6 +23,8 @@ private[firesteel] final case class SolverKind(
     build: (SolverParams, LossAveraging) => Solver)
 
 private[firesteel] object SolverKind {
+
+  /** The default learning rate of Spark's perceptron. */
   val DefaultStepSize: Double = 0.03
 
   /**

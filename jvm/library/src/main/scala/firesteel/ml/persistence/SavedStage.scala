@@ -46,6 +46,7 @@ private[firesteel] final class SavedStage private (val spark: SparkSession, requ
     stage
   }
 
+  /** Reads one of the boolean `flags` that [[StageWriter]] added to the metadata. */
   def flag(name: String): Boolean =
     if (metadata.path(name).isBoolean) metadata.path(name).asBoolean
     else refuse(s"its metadata is damaged: it lacks $name. $Advice")
@@ -67,6 +68,7 @@ private[firesteel] final class SavedStage private (val spark: SparkSession, requ
 
   /** Reads and parses another file that was saved beside the weights. */
   def attachment[A](name: String)(parse: Array[Byte] => A): A = {
+    // Parsing takes several times the file's size on the heap.
     Heap.require(8 * lengthOf(name), s"The $name of '$requestedPath'")
     val in = new CheckedInputStream(files.open(new Path(folder, name)), new CRC32C)
     val bytes =
@@ -96,6 +98,7 @@ private[firesteel] final class SavedStage private (val spark: SparkSession, requ
 
   private def readMetadata(): Array[Byte] = {
     val part = metadataFile
+    // Parsing takes several times the file's size on the heap.
     Heap.require(8 * part.getLen, s"The metadata of '$requestedPath'")
     // Spark compresses its own stages' metadata when the cluster's settings say so.
     val codec = Option(new CompressionCodecFactory(files.getConf).getCodec(part.getPath))
@@ -140,8 +143,8 @@ private[firesteel] final class SavedStage private (val spark: SparkSession, requ
 private[firesteel] object SavedStage {
 
   /**
-   * Format 2 adds tables, named inputs and params to format 1. Format 3 adds label transforms and
-   * text columns, and applies every setting in a published model's files.
+   * Format 2 adds embedding tables, named inputs and params to format 1. Format 3 adds label
+   * transforms and text columns, and applies every setting in a pretrained model's files.
    */
   private[persistence] val FormatVersion: Long = 3
   private[persistence] val ChecksumKey: String = "weightsCrc32c"

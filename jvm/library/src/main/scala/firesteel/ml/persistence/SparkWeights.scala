@@ -21,9 +21,11 @@ private[firesteel] object SparkWeights {
     val random = FiresteelShim.xorShiftRandom(seed)
     val weights = blank(graph).weights.toDoubles
     for (matrix <- matrices(graph)) {
+      // A matrix has the shape (outputs, inputs), which `Shape` calls channels and pixels.
       val outputs = matrix.shape.channels
       val inputs = matrix.shape.pixels
       for (index <- 0 until (inputs + 1) * outputs) {
+        // Spark draws uniformly from -2.4 to 2.4, and divides by the root of the fan-in.
         val drawn = random.nextDouble() * 4.8 - 2.4
         weights(matrix.offset + index) = drawn / math.sqrt(inputs.toDouble)
       }
@@ -54,12 +56,14 @@ private[firesteel] object SparkWeights {
   def fromNetwork(graph: FlatGraph, weights: Values): Array[Double] =
     transposed(weights.toDoubles, graph, _.shape.channels)
 
+  /** Weights with zero matrices, in which a batch norm has its usual initial values. */
   private def blank(graph: FlatGraph): NetworkWeights =
     NetworkWeights.initialised(graph, Precision.Double, 0L, matrices(graph).toSet)
 
   private def matrices(graph: FlatGraph): Seq[Slice] =
     graph.weights.slices.filter(_.shape.rank == 2)
 
+  /** Transposes every matrix. `heightOf` gives the number of rows that it has in `source`. */
   private def transposed(
       source: Array[Double],
       graph: FlatGraph,

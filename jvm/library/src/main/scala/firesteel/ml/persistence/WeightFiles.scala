@@ -10,6 +10,8 @@ import firesteel.nn.io.SafetensorsReader
 
 /** Reads and writes safetensors files at paths that users give, on any Hadoop file system. */
 private[firesteel] object WeightFiles {
+
+  /** The name of the weights file in a saved model's folder. */
   val InModel: String = "weights.safetensors"
 
   /**

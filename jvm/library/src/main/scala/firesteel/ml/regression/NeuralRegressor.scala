@@ -155,5 +155,7 @@ abstract class NeuralRegressionModel[M <: NeuralRegressionModel[M]] private[fire
 }
 
 private[firesteel] object NeuralRegressionModel {
+
+  /** The field of a saved model's metadata that says whether its predictions are vectors. */
   val VectorFlag: String = "predictsVectors"
 }

@@ -40,7 +40,7 @@ final class RegressionTrainingSummary private[firesteel] (
   def totalIterations: Int = solution.epochs.length
 }
 
-/** A regressor's predictions, and the means to read each row's label and weight beside them. */
+/** A regressor's predictions, with the `examples` that read each row's label and weight. */
 private[firesteel] final class Residuals(
     val predictions: DataFrame,
     val predictionCol: String,

@@ -15,19 +15,23 @@ import firesteel.nn.plan.Names
 private[firesteel] object RowErrors {
   def field(name: String): StructField = StructField(name, DoubleType)
 
-  /** An autoencoder's loss, against the features as the network got them. */
+  /**
+   * The column of an autoencoder's loss, against the normalised features that the network read. Its
+   * function gets the network's `outputs` values, followed by those features.
+   */
   def ofFeatures(name: String, loss: Loss, outputs: Int): OutputColumn =
     OutputColumn(
       field(name),
       both => CustomLoss.value(loss, both.take(outputs), both.drop(outputs)),
       second = Some(Names.Given))
 
+  /** The column of an autoencoder's output, with the features' normalisation undone. */
   def reconstruction(name: String, preparation: Preparation): OutputColumn =
     OutputColumn(OutputColumn.vectorField(name, Some(preparation.shape.size)), preparation.restored)
 
   /**
-   * Null where the label is missing, as null or NaN. If it `skips`, also where it has another
-   * length.
+   * Each row's loss against its label. It is null where the label is null or NaN and, with `skips`,
+   * where the label has the wrong length.
    */
   def ofLabel(
       prediction: Column,

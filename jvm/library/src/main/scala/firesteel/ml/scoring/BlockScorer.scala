@@ -9,8 +9,8 @@ import firesteel.nn.tensors.Heap
 import firesteel.nn.{DenseTensor, OutputSteps, Precision, Tensor}
 
 /**
- * Scores blocks of Spark's rows with one network. Each row gives its [[ScoreBytes]], or null if it
- * is invalid and `handleInvalid` skips it.
+ * Scores Spark's rows with one network, in blocks, which are the batches that it takes in one call.
+ * Each row gives its [[ScoreBytes]], or null if it is invalid and `handleInvalid` skips it.
  *
  * @param positions where the network's input columns are in the rows
  * @param forward runs the network on a block for each input
@@ -34,9 +34,10 @@ private[firesteel] final class BlockScorer(
   private var skipped = Skipped()
 
   /**
-   * Scores the first of `rows` rows, and returns a result for each of those. That is all of them,
-   * unless an output is a sequence: then the results can be far larger than the rows, so it stops
-   * after one block, and the caller asks again for the rest. It always scores at least one row.
+   * Scores up to `rows` rows, from the first on, and returns a result for each. It scores all of
+   * them, unless an output is a sequence: then the results can be far larger than the rows, so it
+   * stops after one block, and the caller asks again for the rest. It always scores at least one
+   * row.
    *
    * @param rows at most `Blocks.rowLimit`
    * @param row gives a row by its index, and may reuse one object
@@ -86,7 +87,10 @@ private[firesteel] final class BlockScorer(
     if (rowsRead == results.length) results else results.take(rowsRead)
   }
 
-  /** None for a row that has nothing to score. */
+  /**
+   * Reads and checks a row's inputs. It gives `None` if there is nothing to score, as for a null
+   * text.
+   */
   private def read(index: Int, row: InternalRow): Option[ValidRow] =
     Option(job.inputs(row, positions)).map { inputs =>
       val sequenceValues = if (hasSequences) outputSteps.valuesInRow(inputs(_).size) else 0L
@@ -122,6 +126,10 @@ private[firesteel] final class BlockScorer(
 
 private object BlockScorer {
 
-  /** @param heapBytes of its inputs, and of the sequences that it will get as outputs */
+  /**
+   * A row that is ready to score. `heapBytes` counts its inputs and its sequence outputs.
+   *
+   * @param heapBytes of its inputs, and of the sequences that it will get as outputs
+   */
   private final class ValidRow(val index: Int, val inputs: Array[Vector], val heapBytes: Long)
 }

@@ -13,7 +13,8 @@ import firesteel.task.{BroadcastRef, IdleNetworks, NetworkSpec}
 /**
  * Carries a model's weights to the tasks that score with them, and starts networks on them.
  *
- * @param cacheKey if it is given, each JVM packs the weights once, and its tasks share that copy
+ * @param cacheKey if it is given, each JVM packs the weights into the kernels' native layout once,
+ *   and its tasks share that copy
  * @param stays whether the shared copy is kept between jobs
  */
 private[firesteel] final class ModelWeights(

@@ -7,8 +7,8 @@ import org.apache.spark.TaskContext
 import firesteel.nn.Network
 
 /**
- * Keeps running networks between single-row calls such as `predict`, because starting one packs all
- * its weights. Each concurrent caller gets its own.
+ * Keeps running networks between single-row calls such as `predict`, because starting one copies
+ * all its weights into native memory. Each concurrent caller gets its own.
  *
  * A model has no `close`, so a sweep runs every second while any network is idle. It closes the
  * `stale` ones, which were already idle at the last sweep, and the `recent` ones then become stale.

@@ -15,8 +15,10 @@ import firesteel.objective.Classification
  * A column that `transform` adds.
  *
  * @param value computes a row's value from the outputs of `layer`. If those are a sequence, it gets
- *   all of the row's steps end to end
- * @param second another layer, whose outputs `value` gets after those of `layer`
+ *   the vectors of all of the row's steps, such as tokens, end to end
+ * @param layer the name of the module whose outputs it reads. The default is the whole network
+ * @param second another layer, whose outputs `value` gets after those of `layer`. An autoencoder's
+ *   error reads the network's input this way
  */
 private[firesteel] final case class OutputColumn(
     field: StructField,

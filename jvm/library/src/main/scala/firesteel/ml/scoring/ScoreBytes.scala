@@ -8,7 +8,8 @@ import firesteel.data.InvalidRow
 import firesteel.nn.DenseTensor
 
 /**
- * Encodes a row's outputs as one binary value, from which each output column reads its part.
+ * Encodes a row's outputs as one binary value, from which each output column reads its part. An
+ * output is a vector, or a sequence with a vector for each step, such as a token.
  *
  * The first byte is a status. In a scored row, 8-byte words follow it. Each output has a fixed
  * place among the first words: a vector has its doubles there, and a sequence has one word with the

@@ -15,7 +15,8 @@ import firesteel.task.{BroadcastRef, NetworkSpec, KryoSafeBroadcast}
  * Scores with one trained network: single rows in this JVM, and datasets through a [[ScoringJob]].
  * Any number of threads may share it.
  *
- * @param isResident whether an executor packs the weights once, and keeps them between jobs
+ * @param isResident whether an executor loads the weights into native memory once, and keeps them
+ *   between jobs
  */
 private[firesteel] final class Scorer(
     val spec: NetworkSpec,
@@ -25,7 +26,7 @@ private[firesteel] final class Scorer(
   private val pool = new NetworkPool(() => Network.started(spec.start())(_.loadValues(rounded)))
   private var shipped: Option[(SparkContext, ModelWeights)] = None
 
-  /** Whether the network gives a vector for each step, and not one for each row. */
+  /** Whether the network gives a vector for each step of a sequence, and not one for each row. */
   val givesSteps: Boolean = OutputSteps.isSequence(spec.graph)
 
   /** The network's outputs for one row, which has a vector of the right size for each input. */

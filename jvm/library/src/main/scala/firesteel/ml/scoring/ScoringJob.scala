@@ -21,7 +21,7 @@ private[firesteel] final class ScoringJob(
     val skipped: Option[LongAccumulator])
     extends Serializable {
 
-  /** How a row's outputs, one for each of `spec.emitted`, are encoded. */
+  /** How a row's outputs, one for each layer that `spec.emitted` names, are encoded. */
   val scoreBytes: ScoreBytes =
     new ScoreBytes(spec.plan.outputShapes.map(_.size).toArray, new OutputSteps(spec.plan).sequences)
 

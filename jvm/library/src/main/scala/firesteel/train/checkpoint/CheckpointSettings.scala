@@ -31,6 +31,7 @@ private[firesteel] final class CheckpointSettings(
     changed.toSeq.sorted.map { name =>
       val was = saved.getOrElse(name, "the default")
       val is = values.getOrElse(name, "the default")
+      // A long value, such as a network's JSON, would bury the message.
       if (was.length > 100 || is.length > 100) s"its $name differs"
       else s"its $name is $was, not $is"
     }

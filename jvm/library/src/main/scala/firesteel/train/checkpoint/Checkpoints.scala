@@ -27,6 +27,8 @@ private[firesteel] final class Checkpoints(
 
   private val folder = new Path(path)
   private var newest: Long = 0L
+
+  /** The files of this fit that the next `save` deletes. */
   private var superseded: Seq[Path] = Nil
   private var nextDue: Long = System.nanoTime()
 

@@ -31,6 +31,7 @@ private[firesteel] sealed abstract class FullBatch(name: String) extends Solver 
   final override def minimumFootprint(spec: NetworkSpec): Footprint = footprint(spec, tasks = 1)
 
   final override def start(fit: FitContext, resumed: Option[Snapshot]): SolverRun = {
+    // Validation rows count twice: they are cached with the training rows, and on their own.
     val cached = fit.data.bytes + 2 * fit.validation.fold(0L)(_.bytes)
     fit.memoryCheck.requireRoom(fit.data, fit.validation, cached) { _ =>
       footprint(fit.problem.spec, fit.data.partitions.length)
@@ -54,6 +55,7 @@ private[firesteel] object FullBatch {
       regParam: Double,
       averaging: LossAveraging)
       extends FullBatch("l-bfgs") {
+    // Each correction keeps a step and a gradient change, beside the working vectors.
     override protected def vectors: Int = 8 + 2 * maxIter.min(Lbfgs.Corrections)
 
     override protected def run(fit: FitContext, resumed: Option[Snapshot]): SolverRun =

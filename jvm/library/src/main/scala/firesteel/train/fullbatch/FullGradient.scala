@@ -10,7 +10,7 @@ import firesteel.train._
 
 /**
  * The objective of the full-batch solvers: the loss over all rows, and its gradient. Each
- * evaluation is one Spark job.
+ * evaluation is one Spark job, whose tasks run the network on cached blocks of rows.
  */
 private[firesteel] final class FullGradient(
     fit: FitContext,

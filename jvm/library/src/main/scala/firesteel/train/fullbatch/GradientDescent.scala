@@ -17,7 +17,11 @@ private[fullbatch] final class GradientDescent(
     fit: FitContext,
     resumed: Option[Snapshot])
     extends SolverRun {
+
+  /** The weights that the next iteration evaluates. */
   private var next: Array[Double] = resumed.fold(fit.weights.toDoubles)(_.doubles("next"))
+
+  /** The weights that were evaluated last. */
   private var point: Array[Double] = resumed.fold(next)(_.doubles("point"))
   private var evaluations: Int = resumed.fold(0)(_.number("evaluations").toInt)
   private var converged: Boolean = resumed.exists(_.number("converged") > 0)

@@ -68,6 +68,8 @@ private[fullbatch] final class Lbfgs(
   /** The loss at the start, and after each step that was taken. */
   private var losses: Array[Double] = resumed.fold(Array.emptyDoubleArray)(_.doubles("losses"))
   private var latest: Option[method.State] = resumed.map(restore)
+
+  /** Whether the latest `advance` took no step, because its line search failed. */
   private var retrying: Boolean = false
 
   /** The decrease in loss that the gradient predicted for the latest quasi-Newton step. */
@@ -167,14 +169,15 @@ private object Lbfgs {
    * only run into rounding error. That is convergence, and needs no warning.
    */
   private val RoundingTolerance: Double = 1e-4
+
+  /** A lower loss counts as this much, so that the tolerance does not vanish near zero. */
   private val MinLoss: Double = 0.01
 
   private val Silent: LazyLogger = new LazyLogger(NOPLogger.NOP_LOGGER)
 
-  /**
-   * Breeze's limits on a line search: the attempts at bracketing and at zooming, and the smallest
-   * step.
-   */
+  /** Breeze's limit on a line search's attempts at bracketing, and on those at zooming. */
   private val LineSearchAttempts: Int = 10
+
+  /** Breeze's limit on the smallest step. */
   private val MinStep: Double = 1e-10
 }

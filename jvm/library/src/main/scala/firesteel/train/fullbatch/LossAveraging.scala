@@ -16,8 +16,8 @@ private[firesteel] object LossAveraging {
   }
 
   /**
-   * Spark's objective, which is the mean of the blocks' mean losses. A partition's short last block
-   * counts as much as a full one, so its rows weigh more.
+   * Spark's objective, which is the mean of the mean losses of blocks of `blockSize` rows. A
+   * partition's short last block counts as much as a full one, so its rows weigh more.
    */
   final case class ByBlock(blockSize: Int) extends LossAveraging {
     override def weight(position: Long, partitionRows: Long): Double = {

@@ -52,6 +52,7 @@ private object TwoLoopRecursion {
   /** A chunk of this many values stays in the L1 cache between being updated and being read again. */
   private val ChunkLength: Int = 1024
 
+  /** Returns `point + size * direction` as a new array. */
   def moved(point: Array[Double], size: Double, direction: Array[Double]): Array[Double] = {
     val result = new Array[Double](point.length)
     var at = 0

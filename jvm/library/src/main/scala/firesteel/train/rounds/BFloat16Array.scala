@@ -6,7 +6,8 @@ import java.util.Objects.checkFromIndexSize
 import org.apache.spark.unsafe.Platform
 
 /**
- * An array of bfloat16 numbers, in which workers send their weight deltas.
+ * An array of bfloat16 numbers, in which the workers of [[SlicedDeltaAveraging]] send the changes
+ * in their weights. A bfloat16 is the upper 16 bits of a float.
  *
  * The numbers are stored as bytes, which Java serialisation copies in bulk. Each loop has a small
  * method of its own, so that the JIT compiles it early.

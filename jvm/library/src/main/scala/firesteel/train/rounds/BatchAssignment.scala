@@ -2,7 +2,10 @@ package firesteel.train.rounds
 
 import org.apache.spark.sql.catalyst.expressions.XXH64
 
-/** Consecutive steps of an epoch that all read one band. `turns` numbers them within that band. */
+/**
+ * Consecutive steps of an epoch that all read one band of a [[BatchAssignment]]. `turns` numbers
+ * them within that band.
+ */
 private[firesteel] final case class BandSteps(band: Int, turns: Range)
 
 /** Packs a row's shard and its index within the shard into one `Long`, which Spark shuffles cheaply. */
@@ -13,8 +16,9 @@ private[firesteel] object ShardPlace {
 }
 
 /**
- * Assigns rows to workers and to mini-batches. It needs only one shuffle for the whole fit, and
- * every result follows from the seed and the sizes.
+ * Assigns rows to the workers of [[LocalSgd]] and to mini-batches. It needs only one shuffle for
+ * the whole fit, and every result follows from the seed and the sizes. A step is one mini-batch on
+ * each worker, and a round is the steps between two averagings of their weights.
  *
  * The rows are laid at random into a grid that has a line for each step of an epoch, column by
  * column. Each worker owns some columns, and the lines are cut into bands. A worker's part of a
@@ -103,6 +107,7 @@ private[firesteel] object BatchAssignment {
 
   def ceiling(dividend: Long, divisor: Long): Long = (dividend + divisor - 1) / divisor
 
+  /** The steps in an epoch. */
   def steps(rows: Long, workers: Int, batchSize: Int): Int = {
     val count = ceiling(rows, workers.toLong * batchSize)
     require(count.isValidInt, s"An epoch would have $count steps. Raise batchSize or numWorkers.")

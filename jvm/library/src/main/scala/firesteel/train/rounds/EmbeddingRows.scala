@@ -4,10 +4,11 @@ import firesteel.nn.Tensor
 import firesteel.nn.tensors.Values
 
 /**
- * Some rows of an embedding table, on their way to or from a worker.
+ * Some rows of an embedding table, on their way to or from a worker of [[LocalSgd]].
  *
  * @param ids the rows' ids, in ascending order
- * @param weights the rows' weights, or their gradient when a synchronous round returns them
+ * @param weights the rows' weights, or their gradient when a worker returns them in synchronous
+ *   training, where the driver takes the step
  * @param optimizerState the optimizer's state for those rows, one row after another
  */
 private[firesteel] final case class EmbeddingRows(
@@ -24,6 +25,7 @@ private[firesteel] final case class EmbeddingRows(
  * The average of some workers' updates to an embedding table. Each row is averaged only over the
  * workers that looked it up, so a rare id's step is not diluted by workers that never saw it.
  *
+ * @param state the averaged table rows
  * @param dataRows for each id, the total rows of data that those workers trained on
  */
 private[firesteel] final case class AveragedEmbeddingRows(

@@ -8,12 +8,12 @@ import firesteel.nn.tensors.{Heap, Values}
 import firesteel.train.checkpoint.Snapshot
 
 /**
- * A trained embedding table on the driver. Each round takes out the rows that it needs, and puts
- * the updated rows back. Optimizer state is allocated, in pages, only for rows that have been
- * trained.
+ * A trained embedding table on the driver. Each round of [[LocalSgd]] takes out the rows that it
+ * needs, and puts the updated rows back. Optimizer state is allocated, in pages, only for rows that
+ * have been trained.
  *
  * @param weights the whole table, which is updated in place
- * @param slots the values of optimizer state for each weight
+ * @param slots the number of values of optimizer state for each weight
  */
 private[rounds] final class EmbeddingStore(val table: Table, weights: Values, slots: Int) {
   private val statePerRow = slots * table.width
@@ -101,6 +101,10 @@ private[rounds] final class EmbeddingStore(val table: Table, weights: Values, sl
 }
 
 private object EmbeddingStore {
+
+  /** The values of optimizer state that are allocated at a time. */
   private val PageValues: Int = 1 << 16
+
+  /** The pages that go into one vector of a checkpoint. */
   private val PagesInAPart: Int = 64
 }

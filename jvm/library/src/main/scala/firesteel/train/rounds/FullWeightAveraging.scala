@@ -6,12 +6,15 @@ import firesteel.task.BroadcastRef
 import firesteel.train.{FitContext, OrderedTreeReduce, ResultSizes, RoundSizes}
 import firesteel.train.checkpoint.Snapshot
 
-/** A full copy of the trained dense weights, or of their gradient, and of the optimizer state. */
+/**
+ * A full copy of the trained weights outside embedding tables, or of their gradient, and of the
+ * optimizer state.
+ */
 private final case class Replica(weights: Values, optimizerState: Values)
 
 /**
- * Parameter averaging that sends the full weights and optimizer state in both directions, without
- * rounding. See [[RoundPlan.suitsSlices]] for when it is used.
+ * The [[ParameterAveraging]] for local SGD that sends the full weights and optimizer state in both
+ * directions, without rounding. See [[RoundPlan.suitsSlices]] for when it is used.
  */
 private[rounds] final class FullWeightAveraging(
     solver: MiniBatchSolver,
@@ -29,8 +32,8 @@ private[rounds] final class FullWeightAveraging(
   private var mean: Values = resumed.fold(fit.weights)(_.values("weights")).in(spec.precision)
 
   /**
-   * Where the next round starts. With outer momentum, this is a look-ahead point beyond the
-   * average.
+   * Where the next round starts. With the outer momentum of [[StepScaling]], this is a look-ahead
+   * point beyond the average.
    */
   private var next: Replica = resumed match {
     case Some(saved) =>

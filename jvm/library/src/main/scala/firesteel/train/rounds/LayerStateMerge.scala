@@ -5,7 +5,8 @@ import firesteel.nn.plan.Plan
 import firesteel.nn.tensors.Values
 
 /**
- * Combines the workers' layer state, which is what layers learn apart from their weights.
+ * Combines the layer state of [[LocalSgd]]'s workers after each round. That state is what layers
+ * learn apart from their weights.
  *
  * By default, state is averaged by the workers' row counts. There are two exceptions. Batch norm
  * statistics that cover a whole epoch are pooled exactly, from each worker's counts. State that is

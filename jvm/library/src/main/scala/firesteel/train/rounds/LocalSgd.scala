@@ -14,6 +14,10 @@ import firesteel.train.checkpoint.Snapshot
  * The driver's side of local SGD. In each round it broadcasts the weights and runs one Spark job,
  * in which every worker takes some optimizer steps on its own rows. It then averages the workers'
  * weights.
+ *
+ * A worker is one task of that job, and its rows are cached as [[Shards]]. If there are several
+ * workers and a round is a single step, training is synchronous: they return gradients, and the
+ * driver takes the step.
  */
 private[rounds] final class LocalSgd(
     solver: MiniBatchSolver,
@@ -143,6 +147,7 @@ private[rounds] final class LocalSgd(
       ids
     }
 
+  /** The position once this round is done. */
   private def after(round: Round, merged: RoundResult): TrainingPosition = {
     val outcome = merged.outcome
     val epochState = if (round.startsEpoch) states.restarted(state) else state

@@ -46,6 +46,7 @@ private[firesteel] final case class MiniBatchSolver(
   override def start(fit: FitContext, resumed: Option[Snapshot]): SolverRun =
     new LocalSgd(this, fit, resumed)
 
+  /** The learning rate at an optimizer step, which counts from 0 across all epochs. */
   def learningRate(step: Long, epochSteps: Int): Double =
     schedule.learningRate(step, epochSteps, maxIter)
 }

@@ -9,8 +9,9 @@ import firesteel.nn.tensors.Values
 import firesteel.train.checkpoint.Snapshot
 
 /**
- * The parameter averaging of local SGD. An implementation keeps the dense weights and the optimizer
- * state on the driver, sends them to the workers in each round, and averages what comes back.
+ * How [[LocalSgd]] exchanges the dense weights, which are those outside embedding tables. An
+ * implementation keeps them and the optimizer state on the driver, sends them to the workers in
+ * each round, and averages what comes back.
  */
 private[rounds] trait ParameterAveraging {
   def stepScaling: StepScaling
@@ -21,6 +22,7 @@ private[rounds] trait ParameterAveraging {
   /** Runs one round's Spark job, and updates the dense weights from its result. */
   def run(job: RoundJob): RoundResult
 
+  /** Adds the weights and the optimizer state to a checkpoint. */
   def addedTo(snapshot: Snapshot): Snapshot
 }
 

@@ -7,8 +7,8 @@ import firesteel.train.{TrainingProblem, EmbeddingLookups}
 private[firesteel] final class Batch(val step: Long, val block: LabelledBlock)
 
 /**
- * One round of local SGD: consecutive steps of an epoch, after which the workers' weights are
- * averaged. It tells each worker which batches to train on.
+ * One round of local SGD: consecutive optimizer steps of an epoch, after which the workers' weights
+ * are averaged. It tells each worker which batches to train on.
  */
 private[firesteel] final class Round(
     val problem: TrainingProblem,
@@ -22,6 +22,8 @@ private[firesteel] final class Round(
 
   def startsEpoch: Boolean = from == 0
   def endsEpoch: Boolean = from + steps == assignment.steps
+
+  /** The bands of the [[BatchAssignment]] that this round reads, in order. */
   def bands: Seq[Int] = stepsByBand.map(_.band)
 
   /**

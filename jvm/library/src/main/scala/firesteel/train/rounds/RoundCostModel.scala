@@ -8,8 +8,9 @@ import firesteel.task.NetworkSpec
 import firesteel.train.{OrderedTreeReduce, RoundSizes}
 
 /**
- * Chooses the default `numWorkers` and `stepsPerRound` from a model of what a step and a round
- * cost.
+ * Chooses the default `numWorkers` and `stepsPerRound` from a model of what an optimizer step and a
+ * round cost. A round of [[LocalSgd]] is one Spark job, after which the workers' weights are
+ * averaged.
  *
  * The model uses only sizes, never timings or thread counts. A fit is therefore repeatable, and the
  * driver needs no native library.
@@ -103,6 +104,7 @@ private[firesteel] final class RoundCostModel(
     rounds
   }
 
+  /** The mean length of the sequence that a layer gives for a row, or 1 if it gives none. */
   private def stepsOf(node: Node): Double = node.stepMapping.output match {
     case Steps.One => 1.0
     case Steps.Fixed(count) => count.toDouble
@@ -129,8 +131,11 @@ private[firesteel] final class RoundCostModel(
   }
 }
 
+/** The costs here are fixed, rough figures, and are not measured on the cluster. */
 private[firesteel] object RoundCostModel {
   private val FlopsPerSecond: Double = 50e9
+
+  /** The operations that moving one element through memory counts as. */
   private val FlopsPerElement: Double = 32
   private val SecondsPerLayer: Double = 20e-6
   private val SecondsPerJob: Double = 0.025

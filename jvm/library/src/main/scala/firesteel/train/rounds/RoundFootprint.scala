@@ -5,14 +5,14 @@ import firesteel.nn.runtime.UpdateRule
 import firesteel.task.NetworkSpec
 import firesteel.train.{Footprint, ResultSizes}
 
-/** Estimates the memory and the traffic of local SGD, for the check before training starts. */
+/** Estimates the heap and the traffic of [[LocalSgd]], for `MemoryCheck` before training starts. */
 private[rounds] final class RoundFootprint(
     spec: NetworkSpec,
     rule: UpdateRule,
     roundPlan: RoundPlan,
     isCheckpointed: Boolean) {
 
-  /** The values of optimizer state for each weight: 2 for Adam, 1 for momentum, and otherwise 0. */
+  /** The optimizer's values for each weight: 2 for Adam, 1 for momentum, and otherwise 0. */
   private val slots: Int = rule.slots
   private val workers: Int = roundPlan.sizes.workers
   private val tables = spec.plan.trainedTables
@@ -35,6 +35,7 @@ private[rounds] final class RoundFootprint(
     if (roundPlan.inSlices) withSlices(tableFootprint) else withFullWeights(tableFootprint)
   }
 
+  /** Adds the weights outside embedding tables, as [[FullWeightAveraging]] sends them. */
   private def withFullWeights(tableFootprint: Footprint): Footprint = {
     val weights = spec.plan.trained.length * valueBytes
     val replica = (1 + slots) * weights
@@ -45,9 +46,12 @@ private[rounds] final class RoundFootprint(
       results = tableFootprint.results.copy(fixed = replica))
   }
 
+  /** Adds the weights outside embedding tables, as [[SlicedDeltaAveraging]] sends them. */
   private def withSlices(tableFootprint: Footprint): Footprint = {
     val count = spec.plan.trained.length
     val layout = new SliceLayout(count, workers, rule)
+    // A checkpoint copies the weights, their look-ahead offsets and the optimizer state as floats.
+    // The offsets themselves take 2 bytes each.
     val snapshot = if (isCheckpointed) 12L * count else 0L
     val merged = if (layout.merges == 0) layout.unmergedBytes else layout.deltaBytes
     // The shuffle's output streams keep a worker's whole delta in memory until its task ends.

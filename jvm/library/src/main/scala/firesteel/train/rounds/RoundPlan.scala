@@ -11,7 +11,8 @@ import firesteel.train.checkpoint.Snapshot
  * if the cluster has changed, so that it reaches the same result.
  *
  * @param bandSteps the steps in a band of the [[BatchAssignment]]
- * @param inSlices whether workers send bfloat16 deltas in slices, rather than their full weights
+ * @param inSlices whether workers send the changes in their weights, by [[SlicedDeltaAveraging]],
+ *   rather than the full weights
  */
 private final case class RoundPlan(sizes: RoundSizes, bandSteps: Int, inSlices: Boolean) {
   def addedTo(snapshot: Snapshot): Snapshot = snapshot
@@ -37,8 +38,9 @@ private object RoundPlan {
   }
 
   /**
-   * Deltas are rounded to bfloat16. That would break the exactness that is promised for a single
-   * worker, for synchronous steps and for `double` precision, so those send full weights.
+   * Whether [[SlicedDeltaAveraging]] may be used. It rounds changes to bfloat16, which would break
+   * the exactness that is promised for a single worker, for synchronous steps and for `double`
+   * precision, so those send full weights.
    */
   def suitsSlices(spec: NetworkSpec, sizes: RoundSizes): Boolean =
     sizes.workers > 1 && !sizes.synchronous && spec.precision != Precision.Double

@@ -9,8 +9,8 @@ import firesteel.nn.tensors.{HeapBlock, RowBlock, Values}
 import firesteel.train.TrainingData
 
 /**
- * Some of one worker's training rows. Each row is a separate record of bytes, so that any subset
- * can be gathered into a batch.
+ * Some of the training rows of one worker of [[LocalSgd]], as [[BatchAssignment]] deals them. Each
+ * row is a separate record of bytes, so that any subset can be gathered into a batch.
  *
  * A record holds the row's weight, and then a part for each input and for the label, if there is
  * one. A part starts with a count. For ids, that many ids follow. For numbers, the column indices
@@ -59,6 +59,7 @@ private[firesteel] object Shard {
     buffer.array
   }
 
+  /** The number of values or ids that this row stores. */
   private def count(part: HeapBlock, row: Int): Int = part.start(row + 1) - part.start(row)
   private def listsColumns(part: RowBlock, row: Int): Boolean = count(part, row) < part.shape.size
 

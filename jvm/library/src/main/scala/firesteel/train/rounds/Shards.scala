@@ -10,8 +10,11 @@ import firesteel.task.KryoSafe
 import firesteel.train.{CachedRows, TrainingData}
 
 /**
- * The training rows, dealt at random to the workers by one shuffle, and cached with one [[Shard]]
- * in each partition.
+ * The training rows, dealt at random to the workers of [[LocalSgd]] by one shuffle, and cached with
+ * one [[Shard]] in each partition.
+ *
+ * A worker has one shard for each band, which is a group of an epoch's steps (see
+ * [[BatchAssignment]]).
  */
 private[firesteel] final class Shards(
     rows: CachedRows,

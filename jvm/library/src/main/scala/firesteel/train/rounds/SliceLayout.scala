@@ -5,13 +5,15 @@ import firesteel.train.ResultSizes
 import firesteel.train.rounds.BatchAssignment.ceiling
 
 /**
- * Decides how [[SlicedDeltaAveraging]] cuts `count` dense weights into slices, how many tasks
- * average them, and which workers send optimizer state. All of that follows from sizes alone.
+ * Decides how [[SlicedDeltaAveraging]] cuts the `count` trained weights outside embedding tables
+ * into slices, how many tasks average them, and which workers send optimizer state. All of that
+ * follows from sizes alone. A delta is the change in a worker's weights over one round.
  */
 private[rounds] final class SliceLayout(count: Int, workers: Int, rule: UpdateRule)
     extends Serializable {
   import SliceLayout._
 
+  /** At most one value of optimizer state travels with each weight, in bfloat16. */
   private val stateBytesPerWeight: Long = if (rule.slots == 0) 0 else 2
 
   /**
@@ -50,8 +52,8 @@ private[rounds] final class SliceLayout(count: Int, workers: Int, rule: UpdateRu
   }
 
   /**
-   * The size of each array that the driver keeps. A slice has weights, a look-ahead and optimizer
-   * state.
+   * The bytes of each array that the driver keeps. A slice has weights in float, and look-ahead
+   * offsets and optimizer state in bfloat16.
    */
   def keptArrays: Seq[Long] = starts.flatMap(_ => Seq(4L, 2L, stateBytesPerWeight).map(_ * length))
 
@@ -75,7 +77,10 @@ private[rounds] final class SliceLayout(count: Int, workers: Int, rule: UpdateRu
 
 private object SliceLayout {
 
-  /** Just under 1 MiB in bfloat16, so that a slice's arrays and its broadcast fill whole G1 regions. */
+  /**
+   * The most weights in a slice. That is just under 1 MiB in bfloat16, so that a slice's arrays and
+   * its broadcast fill whole G1 regions.
+   */
   private val MaxLength: Long = 523000
 
   /** Up to this many bytes of deltas go directly to the driver. */

@@ -13,13 +13,13 @@ import firesteel.train.{FitContext, OrderedTreeReduce, RoundSizes}
 import firesteel.train.checkpoint.Snapshot
 
 /**
- * Parameter averaging for several workers, which keeps the driver's traffic independent of their
- * number.
+ * The [[ParameterAveraging]] for several workers of local SGD, which keeps the driver's traffic
+ * independent of their number.
  *
- * Each worker sends the change in its weights as bfloat16, cut into slices. Large deltas are
- * shuffled to tasks that each average some slices, like the reduce-scatter half of an all-reduce,
- * so the driver receives one averaged delta. The driver keeps the weights and broadcasts them
- * again, so a round's lineage never reaches back to earlier rounds.
+ * Each worker sends the change in its weights, its delta, as bfloat16, cut into contiguous slices.
+ * Large deltas are shuffled to tasks that each average some slices, like the reduce-scatter half of
+ * an all-reduce, so the driver receives one averaged delta. The driver keeps the weights and
+ * broadcasts them again, so a round's lineage never reaches back to earlier rounds.
  */
 private[rounds] final class SlicedDeltaAveraging(
     solver: MiniBatchSolver,
@@ -47,8 +47,8 @@ private[rounds] final class SlicedDeltaAveraging(
   }
 
   /**
-   * Outer momentum starts the workers from a look-ahead point. These are its offsets from the
-   * average, for each slice.
+   * The outer momentum of [[StepScaling]] starts the workers from a look-ahead point. These are its
+   * offsets from the average, for each slice.
    */
   private val lookAheads: IndexedSeq[BFloat16Array] =
     slices.map(weightSlice => restored("lead", weightSlice.start, weightSlice.length))
@@ -59,6 +59,10 @@ private[rounds] final class SlicedDeltaAveraging(
     mean.get
   }
 
+  /**
+   * In a checkpoint, `lead` is the look-ahead offsets, and `lastSlot` is the only optimizer state
+   * that outlives a round: Adam's second moment or SGD's velocity.
+   */
   override def addedTo(snapshot: Snapshot): Snapshot = {
     def floats(parts: Seq[BFloat16Array]): Values =
       added(Values.zeros(parts.map(_.length).sum, Precision.Float), parts, 1f)
@@ -90,6 +94,7 @@ private[rounds] final class SlicedDeltaAveraging(
     RoundResult(outcome.get, outcome.get.tables.map(_.state), penalty = 0.0, isFinite)
   }
 
+  /** Averages the pieces in `tasks` tasks, or on the driver if that is 0, and applies each mean. */
   private def merge(pieces: RDD[Piece], tasks: Int, states: LayerStateMerge)(
       applyPiece: Piece => Unit): Unit =
     if (tasks == 0) merged(KryoSafe.collect(pieces).iterator, states).foreach(applyPiece)
@@ -123,6 +128,7 @@ private[rounds] final class SlicedDeltaAveraging(
     all
   }
 
+  /** Adds each slice's part, times `factor`, to its place in `sums`, and returns `sums`. */
   private def added(sums: Values, parts: Seq[BFloat16Array], factor: Float): Values = {
     for ((part, start) <- parts.zip(layout.starts))
       part.addTo(sums.floats, start, 0, part.length, factor)

@@ -6,7 +6,8 @@ import firesteel.train.RoundSizes
 /**
  * Adjusts the optimizer for local SGD, so that several workers make about as much progress on an
  * epoch as a single worker would. Averaging the workers' steps reduces noise but does not enlarge
- * the step, so without this they would learn more slowly.
+ * the step, so without this they would learn more slowly. A round is the steps between two
+ * averagings.
  *
  * @param rule the update rule that each worker uses
  * @param gain the factor on the learning rate, once `warmUpSteps` steps have passed
@@ -52,7 +53,10 @@ private[firesteel] object StepScaling {
     if (rule.kernel.kind != "adam") plain(rule, sizes.workers)
     else {
       val steps = sizes.stepsPerRound.toDouble
+      // The workers count for less once a round has more than 64 steps over all of them.
       val effectiveWorkers = sizes.workers.toDouble.min(64 / steps).max(1)
+      // The first moment may remember at most an eighth of a round. The second decays as if each
+      // step stood for one step of every effective worker.
       val options = rule.kernel.options.map {
         case ("beta1", beta) => "beta1" -> beta.min(1 - 8 / steps).max(0)
         case ("beta2", beta) =>

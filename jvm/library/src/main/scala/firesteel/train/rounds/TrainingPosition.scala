@@ -3,9 +3,9 @@ package firesteel.train.rounds
 import firesteel.train.checkpoint.Snapshot
 
 /**
- * How far local SGD has come, between two rounds. With the weights, it is enough to resume.
+ * How far [[LocalSgd]] has come, between two rounds. With the weights, it is enough to resume.
  *
- * @param step the number of steps taken, across all epochs
+ * @param step the number of optimizer steps taken, across all epochs
  * @param state the layers' state, such as batch norm's running statistics
  * @param epochLoss what the finished rounds of the current epoch contribute to its mean loss
  */

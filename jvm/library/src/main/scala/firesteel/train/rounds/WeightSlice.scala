@@ -5,9 +5,10 @@ import firesteel.nn.tensors.Values
 import firesteel.train.rounds.BFloat16Array.inChunks
 
 /**
- * A contiguous part of the dense weights (those outside embedding tables), as the next round starts
- * from them. The driver broadcasts it, each worker loads it and later reports its change from it,
- * and the driver then calls `advance` with the mean of those changes.
+ * A contiguous part of the dense weights (those outside embedding tables), as the next round of
+ * [[SlicedDeltaAveraging]] starts from them. The driver broadcasts it, each worker loads it and
+ * later reports its change from it, and the driver then calls `advance` with the mean of those
+ * changes.
  *
  * @param start the offset of the slice in the trained weights
  * @param optimizerState the same part of the optimizer's last slot, which is Adam's second moment

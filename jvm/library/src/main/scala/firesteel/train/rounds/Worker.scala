@@ -8,11 +8,13 @@ import firesteel.task.{BroadcastRef, CoreGrant}
 
 /**
  * One worker's task in a round of local SGD. It loads the broadcast weights, takes the round's
- * steps on its own batches, and returns the result. That depends only on its shards and on what was
- * broadcast, so Spark can safely retry the task.
+ * steps on its own batches, and returns the result. That depends only on its shards, which hold its
+ * rows, and on what was broadcast, so Spark can safely retry the task.
  *
  * @param stepScaling `None` in a synchronous round, where the worker returns a gradient and takes
  *   no step
+ * @param meanWeight the mean weight of a row in the loss, by which the rows' weights are divided
+ * @param state the layers' state, such as batch norm's running statistics
  * @param tableRows for each worker, the embedding rows that it will look up. It is empty if no
  *   table is trained
  */

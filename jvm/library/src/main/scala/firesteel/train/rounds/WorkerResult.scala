@@ -1,8 +1,8 @@
 package firesteel.train.rounds
 
 /**
- * What one or more workers return from a round, apart from the dense weights. The values are means
- * over their rows.
+ * What one or more workers return from a round of [[LocalSgd]], apart from the weights outside
+ * embedding tables, which a [[WorkerTransport]] sends. The values are means over their rows.
  *
  * @param firstLoss the loss of the round's first step
  * @param state the layers' state, such as batch norm's running statistics

@@ -2,7 +2,11 @@ package org.apache.spark.rdd
 
 import org.apache.spark.unsafe.types.UTF8String
 
-/** What `input_file_name()` and its kin give on a task's thread. Not for users. */
+/**
+ * A snapshot of the file that a task's thread is scanning, as `input_file_name()` and the
+ * `input_file_block` functions report it. Scoring reads rows ahead, so it saves this with each row
+ * and restores it when it passes the row on. It is not for users.
+ */
 final class FiresteelInputFile private (
     private val path: UTF8String,
     private val start: Long,
@@ -14,7 +18,7 @@ final class FiresteelInputFile private (
       else InputFileBlockHolder.set(path.toString, start, length)
     }
 
-  /** This object itself, while the scan stays in its part of its file. */
+  /** A snapshot of the present file. It reuses this one while the scan is in the same split. */
   def latest: FiresteelInputFile = if (isCurrent) this else FiresteelInputFile.current
 
   private def isCurrent: Boolean = {

@@ -11,8 +11,13 @@ import org.apache.spark.scheduler.ExecutorCacheTaskLocation
 import org.apache.spark.sql.DataFrame
 import org.apache.spark.util.random.XORShiftRandom
 
-/** Firesteel's way to what Spark keeps package-private. Not for users. */
+/**
+ * Gives Firesteel access to what Spark keeps package-private: the constructors of its perceptron's
+ * classes, the internals of params, and the state of the cluster. It is not for users.
+ */
 object FiresteelShim {
+
+  /** The generator from which Spark's perceptron draws its initial weights. */
   def xorShiftRandom(seed: Long): Random = new XORShiftRandom(seed)
 
   def model(uid: String, weights: Vector): MultilayerPerceptronClassificationModel =
@@ -38,10 +43,13 @@ object FiresteelShim {
   def executorCores(context: SparkContext): Seq[Int] =
     context.statusStore.executorList(activeOnly = true).map(_.totalCores).filter(_ > 0)
 
-  /** The bytes that a heap has for Spark's cache, and those that rows take of them. */
+  /** The bytes of one heap that Spark's cache may use, and those that cached RDDs take now. */
   final case class HeapCache(room: Long, rows: Long)
 
-  /** Of each JVM that runs tasks. Spark's public status adds in what is off the heap. */
+  /**
+   * The on-heap cache of each JVM that runs tasks. Spark's public status would add off-heap memory
+   * to these figures.
+   */
   def heapCaches(context: SparkContext): Seq[HeapCache] = {
     val all = context.env.blockManager.master.getStorageStatus.toSeq
     all.filter(status => context.isLocal || !status.blockManagerId.isDriver).map { status =>
@@ -50,8 +58,9 @@ object FiresteelShim {
   }
 
   /**
-   * The most of a job's tasks that have their cached rows on one executor; at least 1. Until the
-   * job after the one that cached them, Spark gives only the hosts that they were made from.
+   * The largest number of a job's tasks whose cached rows are on the same executor, and at least 1.
+   * Spark learns those executors only in the job after the one that cached the rows. Until then it
+   * reports the hosts of the source, which are not counted.
    */
   def mostTasksInOnePlace(job: RDD[_]): Int = {
     val places = job.partitions.indices.flatMap(job.context.getPreferredLocs(job, _).headOption)
@@ -70,7 +79,7 @@ object FiresteelShim {
   def restoreParams(metadata: String, stage: Params): Unit =
     DefaultParamsReader.parseMetadata(metadata).getAndSetParams(stage)
 
-  /** For a param whose value follows from the data, unless it is set. */
+  /** Removes the default of a param whose value `fit` chooses from the data unless it is set. */
   def clearDefault(stage: Params, param: Param[_]): Unit = stage.defaultParamMap.remove(param)
 
   /** Copies values and defaults, by name. */

@@ -1,7 +1,12 @@
 package org.apache.spark.ml.param
 
-/** A param that says what it allows when it refuses a value. Spark keeps that check private. */
+/**
+ * A param whose error for an invalid value says which values are allowed. It is in Spark's package
+ * because the method that it overrides is package-private.
+ */
 trait FiresteelParam[T] extends Param[T] {
+
+  /** The sentence that ends the error message. */
   protected def allowed: String = doc
 
   private[param] override def validate(value: T): Unit =

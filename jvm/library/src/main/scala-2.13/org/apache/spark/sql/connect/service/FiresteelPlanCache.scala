@@ -3,10 +3,14 @@ package org.apache.spark.sql.connect.service
 import org.apache.commons.lang3.reflect.MethodUtils
 import org.apache.spark.sql.SparkSession
 
-/** The plans that Spark Connect keeps for a session. Not for users. */
+/**
+ * Clears the query plans that Spark Connect caches for a session, which would otherwise keep the
+ * weights of deleted models alive. It is in Spark's package to reach that cache, and is not for
+ * users.
+ */
 object FiresteelPlanCache {
 
-  /** `sessionId` is the client's name for `session`. */
+  /** Empties the cache of `session`, which the client knows as `sessionId`. */
   def clear(session: SparkSession, sessionId: String): Unit = {
     val sessions = SparkConnectService.sessionManager
     for {
