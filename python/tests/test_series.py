@@ -12,7 +12,11 @@ LENGTHS = [3, 1, 6, 2]
 def rows(spark):
     random = np.random.default_rng(0)
     values = [
-        (random.normal(5, 2, (length, 2)).tolist(), random.integers(0, 4, length).tolist(), float(length))
+        (
+            random.normal(5, 2, (length, 2)).tolist(),
+            random.integers(0, 4, length).tolist(),
+            float(length),
+        )
         for length in LENGTHS
     ]
     return spark.createDataFrame(

@@ -120,6 +120,7 @@ def _sorted(graph: Builder, values: str, count: int) -> str:
 
 def _detrended(graph: Builder, scores: str, quantity: Json, warped: bool) -> str:
     """Undoes the standardisation and any warp, which gives the label without its trend."""
+
     def scaled(values: str, factor: float, term: float) -> str:
         return graph.add(
             "Add", graph.add("Mul", values, graph.doubles(factor)), graph.doubles(term)

@@ -16,15 +16,15 @@ private[firesteel] final class Native private () {
   def start(memoryLimit: Long): Unit
   @native
   def instructionSet(): String
-  /**
-   * This, `liveBytes` and `allocations` count for the whole process. Tests find leaks with them.
-   */
+
+  /** This, `liveBytes` and `allocations` count for the whole process. Tests find leaks with them. */
   @native
   def liveHandles(): Long
   @native
   def liveBytes(): Long
   @native
   def allocations(): Long
+
   /** Lets a test prove that a Rust panic reaches the JVM as an exception. */
   @native
   def forcePanic(): Unit
@@ -35,6 +35,7 @@ private[firesteel] final class Native private () {
   def createWorkspace(precision: String, threads: Int): Long
   @native
   def useThreads(workspace: Long, threads: Int): Unit
+
   /** Measures the CPU's peak arithmetic speed, for the benchmarks. */
   @native
   def peakGflops(workspace: Long, steps: Int): Double

@@ -47,6 +47,7 @@ private[firesteel] object Blocks {
    * `SequenceRows` rows. That is enough to spread the cost of reading the weights.
    */
   private val BlockSteps: Int = 768
+
   /**
    * The limit for a recurrent network. Its matrix products cover only one step of each row, so it
    * needs more rows.

@@ -41,9 +41,7 @@ private[firesteel] object PythonApi {
       case "resnet50" => models.resnet50(classes)
     }
 
-  /**
-   * The table of a module's operations. `shapes` is a JSON object with each input's shape by name.
-   */
+  /** The table of a module's operations. `shapes` is a JSON object with each input's shape by name. */
   def describe(module: Module, shapes: String, batchSize: Int, precision: String): String = {
     val tree = json.readTree(shapes)
     var byName = Map.empty[String, Shape]

@@ -72,9 +72,8 @@ private[firesteel] final case class Head(outputs: Int, target: ClassTarget) {
 }
 
 private[firesteel] object Head {
-  /**
-   * Fine-tuning adds these two keys to `config.json`, so that predictions keep the label's type.
-   */
+
+  /** Fine-tuning adds these two keys to `config.json`, so that predictions keep the label's type. */
   private val LabelTypeKey: String = "firesteel_label_type"
   private val PredictsNumbersKey: String = "firesteel_predicts_numbers"
   private val MultiLabel: String = "multi_label_classification"

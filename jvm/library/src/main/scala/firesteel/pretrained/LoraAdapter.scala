@@ -140,9 +140,7 @@ private[pretrained] object LoraAdapter {
   val Settings: String = ModelFiles.AdapterConfig
   private val FileName: String = "adapter_model.safetensors"
 
-  /**
-   * Matches the name of a low-rank matrix, and captures its layer and whether that is an embedding.
-   */
+  /** Matches the name of a low-rank matrix, and captures its layer and whether that is an embedding. */
   private val Factor = """(.+)\.lora_(embedding_)?[AB](?:\.weight)?""".r
 
   /** This part of a name marks the full weights of a layer that also has low-rank factors. */

@@ -85,6 +85,7 @@ private[firesteel] final class ClassGoal(val target: ClassTarget, givenWeights: 
 }
 
 private object ClassGoal {
+
   /** Probabilities are kept above this, so that their logarithms are finite. */
   private val LeastShare: Double = 1e-12
 }

@@ -66,9 +66,7 @@ private[firesteel] final class TableTraining(
     model: NetworkSpec) {
   val objective: EnsembleObjective = new EnsembleObjective(goal, layout.architecture.members, folds)
 
-  /**
-   * The rows are read as doubles, because labels in their own unit may be beyond a float's range.
-   */
+  /** The rows are read as doubles, because labels in their own unit may be beyond a float's range. */
   private val examples: Examples = {
     val inputs = layout.encoding.sources(
       table.rows.sparkSession.sparkContext,

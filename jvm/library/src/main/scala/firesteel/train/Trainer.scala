@@ -81,10 +81,10 @@ private[firesteel] final class Trainer(
           closeAtEnd(solver.start(fit, checkpointer.flatMap(_.saved)))
         }
         val history = train(fit, run, checkpointer, heldOut.map(new Evaluation(fit, _)))
-        val serverModel =
+        val trainedWeights =
           history.best.getOrElse(NetworkWeights(run.result, run.state, trainedTables(fit)))
         TrainingResult(
-          cached.scaling.fold(withFrozen(start.copy(tables = fit.tables), serverModel)),
+          cached.scaling.fold(withFrozen(start.copy(tables = fit.tables), trainedWeights)),
           cached.scaling.trainingLoss(run.initialLoss),
           cached.skipped.rows,
           history.epochs,

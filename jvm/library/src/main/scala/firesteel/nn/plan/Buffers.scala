@@ -8,6 +8,7 @@ import firesteel.nn.tensors.Steps
 private[firesteel] sealed abstract class GradientMode(val code: Int)
 
 private[firesteel] object GradientMode {
+
   /** The gradient is written to memory of its own. */
   case object Write extends GradientMode(0)
 

@@ -56,6 +56,7 @@ private[firesteel] final class FlatGraph(
     val topology: Topology,
     shapes: Map[String, Shape],
     frozen: Seq[String] = Nil) {
+
   /** The layout of the weight vector, which holds every parameter but the embedding tables. */
   val weights: FlatVector = new FlatVector
   val state: FlatVector = new FlatVector

@@ -55,6 +55,7 @@ private[firesteel] final class WeightRanges(val slices: Seq[Slice]) {
 }
 
 private[firesteel] object WeightRanges {
+
   /** A range that lies at `start` in the whole vector, and at `packedAt` in the packed one. */
   final case class Part(start: Int, length: Int, packedAt: Int)
 }

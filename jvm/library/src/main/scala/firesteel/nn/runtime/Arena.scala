@@ -48,6 +48,7 @@ private[nn] final class Arena(workspace: Workspace) {
 }
 
 private object Arena {
+
   /** A region's first element, and the number of rows or sequence steps that it holds. */
   private final case class Region(start: Long, count: Int)
 }

@@ -13,6 +13,7 @@ import firesteel.nn.tensors.{SparseRows, Storage, Values}
  */
 private[nn] final class Executor(val memory: Memory) extends AutoCloseable {
   private val workspace = memory.workspace
+
   /** Each compiled program with its timings, by whether it trains. */
   private val recorded = mutable.LinkedHashMap.empty[Boolean, Timings]
   private val arena = new Arena(workspace)

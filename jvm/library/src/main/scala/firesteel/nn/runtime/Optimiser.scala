@@ -14,9 +14,7 @@ private[nn] final class Optimiser(rule: UpdateRule, memory: Memory) {
   private val workspace = memory.workspace
   private val tables = plan.trainedTables.map(table => memory.tables(table.index))
 
-  /**
-   * The optimiser's state: one array for the dense weights, and then one for each trained table.
-   */
+  /** The optimiser's state: one array for the dense weights, and then one for each trained table. */
   private val slots: IndexedSeq[Storage] =
     (0 to tables.length).map(at => workspace.storage().reserve(length(at)))
 

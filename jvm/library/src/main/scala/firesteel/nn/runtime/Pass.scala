@@ -26,9 +26,7 @@ private[nn] final class Pass(executor: Executor, timings: Timings, inputs: Seq[T
 
   val rows: Int = inputs.head.rows
 
-  /**
-   * The number of sequence items in the whole batch, or of rows for a value that is no sequence.
-   */
+  /** The number of sequence items in the whole batch, or of rows for a value that is no sequence. */
   def stepsOf(steps: Steps): Int = steps match {
     case Steps.One => rows
     case Steps.Fixed(count) => Tensor.length(rows, count)

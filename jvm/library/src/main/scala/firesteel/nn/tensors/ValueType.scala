@@ -22,6 +22,7 @@ private[firesteel] object Steps {
 
   /** The row is no sequence. */
   case object One extends Steps
+
   /** Every row has `count` steps, as the patches of an image do. */
   final case class Fixed(count: Int) extends Steps
 

@@ -84,6 +84,7 @@ private[firesteel] final case class EncoderConfig(
 }
 
 private[firesteel] object EncoderConfig {
+
   /** Pools a sequence by taking its first token, which is the class token. */
   val First: PooledSteps = PooledSteps("first")
 

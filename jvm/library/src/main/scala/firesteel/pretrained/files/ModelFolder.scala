@@ -16,6 +16,7 @@ private[firesteel] final class ModelFile(
 
 /** Where a published model's files come from: a folder, or the Hub. */
 private[firesteel] trait ModelFolder {
+
   /** The name that error messages give the model. */
   def model: String
 

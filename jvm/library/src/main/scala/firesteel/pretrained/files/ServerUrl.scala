@@ -25,6 +25,7 @@ private[pretrained] final class ServerUrl private (
 }
 
 private[pretrained] object ServerUrl {
+
   /** Captures the scheme, the user, the password, the host with its port, and the path. */
   private val Url: Regex =
     """(?i)(?:(https?)://|(?!\w+://))(?:([^:]*)(?::(.*))?@)?([^/@]+)(.*?)/*""".r

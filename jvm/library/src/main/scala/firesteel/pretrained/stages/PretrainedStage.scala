@@ -20,6 +20,7 @@ import firesteel.task.NetworkSpec
  */
 private[firesteel] trait PretrainedStage[B <: ModelSpec] extends NetworkTransformer
     with PretrainedParams[B] {
+
   /** The published model's files, from which its network and its preprocessing are built. */
   private[firesteel] def modelSpec: B
   private[firesteel] def module: Module

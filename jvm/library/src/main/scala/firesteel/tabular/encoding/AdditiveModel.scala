@@ -41,9 +41,7 @@ private[encoding] final class Harmonic(wave: Array[Double]) extends AdditiveTerm
 
 private[encoding] object Harmonic {
 
-  /**
-   * The sine and the cosine of `values` for each of the first `count` harmonics of the `period`.
-   */
+  /** The sine and the cosine of `values` for each of the first `count` harmonics of the `period`. */
   def waves(values: Array[Double], period: Double, count: Int): Seq[Array[Double]] =
     for (turns <- 1 to count; shift <- Seq(0, 0.25))
       yield values.map(value => math.sin(2 * math.Pi * (turns * (value / period % 1) + shift)))

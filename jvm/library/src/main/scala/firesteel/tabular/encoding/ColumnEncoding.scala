@@ -32,9 +32,7 @@ private[firesteel] sealed trait ColumnEncoding extends Serializable {
   /** How many plain values it gives, which the network reads as they are. */
   def plain: Int
 
-  /**
-   * How many values it gives to the trend input, from which a regressor's [[Trend]] extrapolates.
-   */
+  /** How many values it gives to the trend input, from which a regressor's [[Trend]] extrapolates. */
   def trended: Int = 0
 }
 

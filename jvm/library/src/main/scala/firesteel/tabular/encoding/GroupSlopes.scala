@@ -88,6 +88,7 @@ private[encoding] final class GroupSlopes(values: Array[Double], val groups: Row
 }
 
 private[encoding] object GroupSlopes {
+
   /** The least t-statistic for the agreement between the slopes of the two halves. */
   private val MinT: Double = 3
 

@@ -27,10 +27,8 @@ private[encoding] final class ShortSeason(
     (0 to 3).map(power => places.map(place => math.pow(place - 0.5, power.toDouble)))
   private val cells = periods(48) +: categories.map(_.splitBy(periods(12)))
 
-  private lazy val line = leastSquares(powers.take(2), targets)
-
   /** Whether a line explains the targets, so that there is no season. */
-  def isAbsent: Boolean = explains(line) && !hasPeak(line.residuals, cells.head)
+  def isAbsent: Boolean = leavesOnlyNoise(leastSquares(powers.take(2), targets))
 
   /** The trend beside a season of this `period`, or None if the two do not explain the targets. */
   def trend(period: Double): Option[Slopes] = {
@@ -40,13 +38,12 @@ private[encoding] final class ShortSeason(
       leastSquares(powers.take(2) ++ Harmonic.waves(places, period, count), targets)
     // A sharp peak needs a wave for every two periods of the cycle. That many could mimic any curve,
     // so they are tried only if half of the cycle has repeated.
-    val mayBeSharp = period <= 1 / 1.5 && hasPeak(line.residuals, cells.head)
-    def sharp: Fit = withWaves(((cells.head.count - 1) * period / 2 + 0.1).toInt.max(1).min(6))
-    val fits =
-      if (mayBeSharp) Iterator(sharp).filterNot(fit => hasPeak(fit.residuals, cells.head))
-      else Iterator(1, 2, 4).map(withWaves)
-    fits
-      .find(explains)
+    val mostWaves =
+      if (period > 1 / 1.5) 0 else ((cells.head.count - 1) * period / 2 + 0.1).toInt.min(6)
+    (1 to mostWaves).iterator
+      .map(withWaves)
+      .find(leavesOnlyNoise)
+      .orElse(Iterator(1, 2, 4).map(withWaves).find(leavesNoShape))
       .filter(fit => cubic.squares > fit.squares * (1 + 25.0 / targets.length))
       .map { fit =>
         val slope = if (fit.slope.abs > 3 * fit.slopeError) fit.slope else 0
@@ -56,6 +53,13 @@ private[encoding] final class ShortSeason(
 
   private def periods(count: Int): RowGroups =
     RowGroups.of(places.map(at => math.floor(at * count)))
+
+  /** A peak of one period leaves no autocorrelation, so that is looked for too. */
+  private def leavesNoShape(fit: Fit): Boolean =
+    explains(fit) && !hasPeak(fit.residuals, cells.head)
+
+  private def leavesOnlyNoise(fit: Fit): Boolean =
+    leavesNoShape(fit) && !exceedsNoise(fit.residuals, cells.head)
 
   private def explains(fit: Fit): Boolean = !cells.exists(isAutocorrelated(fit.residuals, _))
 }
@@ -89,17 +93,25 @@ private[encoding] object ShortSeason {
     means
   }
 
-  /**
-   * Whether some cell stands out by four robust standard deviations, as December does in monthly
-   * sales. A peak of one cell leaves no autocorrelation.
-   */
+  /** An F-test: whether the cells' means vary four times as much as their own rows explain. */
+  private def exceedsNoise(residuals: Array[Double], cells: RowGroups): Boolean = {
+    val means = cellMeans(residuals, cells)
+    val between = means.indices.map(cell => cells.sizes(cell) * means(cell) * means(cell)).sum
+    val within = residuals.map(value => value * value).sum - between
+    val spareRows = residuals.length - cells.count
+    spareRows >= cells.count && between / cells.count > 4 * within / spareRows
+  }
+
+  /** Whether some cell stands out by four robust standard deviations, as December does in sales. */
   private def hasPeak(residuals: Array[Double], cells: RowGroups): Boolean = {
     val means = cellMeans(residuals, cells)
     val centre = StatUtils.percentile(means, 50)
     val distances = means.indices.map { cell =>
       (means(cell) - centre).abs * math.sqrt(cells.sizes(cell).toDouble)
     }.toArray
-    distances.max > 4 * 1.4826 * StatUtils.percentile(distances, 50)
+    val typical = Seq(distances, residuals.map(math.abs)).map(StatUtils.percentile(_, 50)).max
+    // For normal noise, the standard deviation is 1.4826 times the median distance.
+    distances.max > 4 * 1.4826 * typical
   }
 
   /** Whether the mean residual of each cell resembles that of the next, beyond chance. */

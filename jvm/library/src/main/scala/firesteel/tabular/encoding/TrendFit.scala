@@ -169,7 +169,10 @@ private[encoding] final class TrendFit(
       val ofSeasons = present.flatMap { case (time, period, season) =>
         season.trend(period / time.buckets.get.range).map(time -> _)
       }.toMap
-      val absentSeasons = absent.map { case (time, period, _) => time -> period }.toSet
+      val skipped = chosen.flatMap { case (time, _) =>
+        time.periods.filter(skipsCycles(time, _)).map(time -> _)
+      }
+      val absentSeasons = (absent.map { case (time, period, _) => time -> period } ++ skipped).toSet
       val byCategory = sloped.zip(model.fits.drop(commonTerms.length)).collect {
         case ((number, category, _), fit: GroupSlopesFit) => (number, category, fit)
       }
@@ -201,6 +204,18 @@ private[encoding] final class TrendFit(
           period,
           new ShortSeason(placesOf(time), overTime, (groupings ++ codeGroups).map(_._2)))
       }
+    }
+  }
+
+  /**
+   * Whether all times lie several cycles apart, as monthly dates do for the week. The weekday of a
+   * month's first day has no effect, but would tell the months apart.
+   */
+  private def skipsCycles(time: Feature, period: Double): Boolean = {
+    val times = time.values.filterNot(_.isNaN)
+    java.util.Arrays.sort(times)
+    (1 until times.length).forall { at =>
+      times(at) == times(at - 1) || times(at) - times(at - 1) >= 4 * period
     }
   }
 
@@ -244,7 +259,8 @@ private[encoding] final class TrendFit(
   private def seasonsOf(time: Feature): Seq[(Double, AdditiveTerm)] =
     time.periods.zip(Seq(24, 7, 24).takeRight(time.periods.length)).flatMap {
       case (period, parts) =>
-        val cycles = time.buckets.filter(_.varies).fold(0.0)(_.range / period)
+        val span = time.buckets.filter(_.varies && !skipsCycles(time, period))
+        val cycles = span.fold(0.0)(_.range / period)
         val values = rows.map(time.filled)
         def part(value: Double): Double =
           math.floor((value / period - math.floor(value / period)) * parts + 1e-6)

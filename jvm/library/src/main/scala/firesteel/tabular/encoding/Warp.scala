@@ -24,6 +24,7 @@ private[firesteel] final case class Warp(
 }
 
 private[firesteel] object Warp {
+
   /** Scores and the argument of `sinh` are clamped, so that an extreme value stays finite. */
   private val MaxScore: Double = 1e4
   private val MaxExponent: Double = 300

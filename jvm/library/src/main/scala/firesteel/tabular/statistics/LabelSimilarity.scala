@@ -153,6 +153,7 @@ private[firesteel] final class LabelSimilarity(sample: RowSample) {
 }
 
 private object LabelSimilarity {
+
   /** The most targets or class indicators that are compared. Further classes share indicators. */
   private val MaxScores: Int = 16
 

@@ -101,6 +101,7 @@ private[firesteel] final class TableSurvey private (
 }
 
 private[firesteel] object TableSurvey {
+
   /** The limit on the numbers in one row, each of which needs a histogram. */
   val MaxNumbers: Int = 1 << 14
 

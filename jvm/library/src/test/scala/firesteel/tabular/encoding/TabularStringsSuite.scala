@@ -41,6 +41,10 @@ class TabularStringsSuite extends SparkSuite {
     def texts(estimator: TabularClassifier) = estimator.setMaxIter(0).fit(rows).getTextCols.toSeq
     assert(texts(classifier.setTextCols(Array("town"))) == Seq("town"))
     assert(texts(classifier.setCategoricalCols(Array("review"))) == Nil)
+    for (name <- Seq("term", "terms", "cells")) {
+      val renamed = rows.withColumnRenamed("review", name)
+      assert(classifier.setMaxIter(0).fit(renamed).getTextCols.toSeq == Seq(name))
+    }
     assertRefused("isNew", "string", "textCols")(texts(classifier.setTextCols(Array("isNew"))))
   }
 

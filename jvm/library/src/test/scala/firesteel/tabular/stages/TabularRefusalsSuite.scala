@@ -24,6 +24,16 @@ class TabularRefusalsSuite extends SparkSuite {
       "place.`a.b`")).fit(nested).transform(nested).count() == 40)
   }
 
+  test("a label that grows with a price is refused, but not a total that grows over time") {
+    def inputs(source: String, label: String) = {
+      val table = RawTables.of(spark, 200)(s"$source as x", "id % 7 as part", s"$label as label")
+      regressor.setMaxIter(0).fit(table).getInputCols.toSeq
+    }
+    assertRefused("rises or falls exactly", "'x'")(inputs("exp(id / 50)", "id / 50"))
+    for (time <- Seq("id", "1800 + 5 * id", "round(1990 + id / 12, 3)"))
+      assert(inputs(time, "int(id * id / 150)") == Seq("x", "part"))
+  }
+
   test("a column that is missing or changed at scoring") {
     val model = classifier.fit(changed("pair", "array(size, 1)"))
     def scored(table: org.apache.spark.sql.DataFrame) = model.transform(table).collect()
