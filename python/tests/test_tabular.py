@@ -182,6 +182,16 @@ def test_onnx_has_trends_effects_prose_and_indexed_categories(spark, tmp_path, l
     assert_onnx_agrees(model, new, ["prediction", "quantiles"], tmp_path)
 
 
+def test_a_leap_years_first_of_january_is_january_in_onnx_too(spark, tmp_path):
+    rows = spark.range(0, 30 * 38, 1, 1).selectExpr(
+        "add_months(date'2021-01-01', int(id / 30)) as day",
+        f"if(int(id / 30) % 12 = 11, 50, 0) + {noise(1)} as label",
+    )
+    model = TabularRegressor(ensembleSize=2).fit(rows.filter("day < '2024-01-01'"))
+    assert model.evaluate(rows.filter("day = '2024-01-01'")).rootMeanSquaredError < 5
+    assert_onnx_agrees(model, rows.filter("day >= '2023-11-01'"), ["prediction"], tmp_path)
+
+
 @pytest.mark.parametrize(
     "name", ["concat('s', id % 30)", "0.5d + pmod(xxhash64(id % 30), 999)", "id % 30 * 37"]
 )

@@ -83,7 +83,9 @@ def _cells(graph: Builder, column: Json) -> str:
     if not column["periods"]:
         return value
     periods = graph.doubles(column["periods"])
-    whole = graph.add("Mul", graph.add("Floor", graph.add("Div", value, periods)), periods)
+    starts = graph.doubles([part.get("cycleStart") or 0 for part in column["parts"][1:]])
+    cycles = graph.add("Floor", graph.add("Div", graph.add("Sub", value, starts), periods))
+    whole = graph.add("Mul", cycles, periods)
     return graph.add("Concat", value, graph.add("Sub", value, whole), axis=1)
 
 

@@ -44,12 +44,15 @@ private[firesteel] sealed trait ColumnEncoding extends Serializable {
  * @param flagsMissing whether it was ever missing in training, and so has an input that says so
  * @param trendRange if a trend follows it, the range beyond which the network sees no change
  * @param isTrendOnly whether the trend alone reads it, and the network does not
+ * @param cycleStart for a phase, where its cycle is cut: halfway between the last phase of the
+ *   training rows and the first. A leap year's 1 January is then read as January, not as December
  */
 private[firesteel] final case class NumberPart(
     scale: Option[NumberScale],
     flagsMissing: Boolean,
     trendRange: Option[NumberRange] = None,
-    isTrendOnly: Boolean = false) {
+    isTrendOnly: Boolean = false,
+    cycleStart: Option[Double] = None) {
 
   /** The scale, if the network reads this number. */
   @JsonIgnore
@@ -121,7 +124,12 @@ private[firesteel] final case class NumberEncoding(
     cell == null || at >= cell.length || cell(at).isNaN
 
   private def numberAt(cell: Array[Double], at: Int): Double =
-    if (isMissing(cell, at)) parts(at).scale.get.median else NumbersReader.bounded(cell(at)) + 0.0
+    if (isMissing(cell, at)) parts(at).scale.get.median
+    else if (parts(at).cycleStart.isEmpty) NumbersReader.bounded(cell(at)) + 0.0
+    else {
+      val period = periods(at - 1)
+      cell(at) - period * math.floor((cell(at) - parts(at).cycleStart.get) / period)
+    }
 }
 
 /**

@@ -122,7 +122,9 @@ private[firesteel] final class Encodings(labelled: Dataset[_], analysis: TableAn
         NumberScale.of(buckets, knots),
         mayFlag && buckets.size > 0 && buckets.total < analysis.rows,
         followed.get(at).map(_ => NumberRange.of(buckets)),
-        followed.get(at).exists(trends.trendOnly))
+        followed.get(at).exists(trends.trendOnly),
+        for (period <- kind.periods.lift(at - 1) if buckets.varies && !analysis.asFormat2)
+          yield (buckets.least + buckets.greatest - period) / 2)
     }
     Some(NumberEncoding(column.found.name, kind, parts, survey.hasOneSize)).filter(_.plain > 0)
   }

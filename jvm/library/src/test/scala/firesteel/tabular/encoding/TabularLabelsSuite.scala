@@ -93,7 +93,7 @@ class TabularLabelsSuite extends SparkSuite {
     test(s"two cycles of $cycle periods that end on their peak are repeated, not continued") {
       val all = table(30 * 3 * cycle)(
         "id",
-        period.format("date'2022-02-01'", "int(id / 30)") + " as day",
+        period.format("date'2022-01-01'", "int(id / 30)") + " as day",
         s"100 + if(int(id / 30) % $cycle = $cycle - 1, 50, 0) + ${normal(1)} as label")
       val model = regressor.setMaxIter(25).fit(all.filter(s"id < ${60 * cycle}").drop("id"))
       // Staying at the peak would miss by over 40.
