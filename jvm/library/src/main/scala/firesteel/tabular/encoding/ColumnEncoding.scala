@@ -44,8 +44,8 @@ private[firesteel] sealed trait ColumnEncoding extends Serializable {
  * @param flagsMissing whether it was ever missing in training, and so has an input that says so
  * @param trendRange if a trend follows it, the range beyond which the network sees no change
  * @param isTrendOnly whether the trend alone reads it, and the network does not
- * @param cycleStart for a phase, where its cycle is cut: halfway between the last phase of the
- *   training rows and the first. A leap year's 1 January is then read as January, not as December
+ * @param cycleStart for a phase, where its cycle is cut. It is near 0, and moved so that a leap
+ *   year's 1 January is read as January, not as December
  */
 private[firesteel] final case class NumberPart(
     scale: Option[NumberScale],

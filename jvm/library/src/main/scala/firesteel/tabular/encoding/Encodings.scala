@@ -4,6 +4,7 @@ import org.apache.spark.sql.{Column, Dataset}
 
 import firesteel.Messages
 import firesteel.tabular.statistics.{
+  Buckets,
   CategoryKind,
   CategorySurvey,
   ColumnKind,
@@ -124,9 +125,18 @@ private[firesteel] final class Encodings(labelled: Dataset[_], analysis: TableAn
         followed.get(at).map(_ => NumberRange.of(buckets)),
         followed.get(at).exists(trends.trendOnly),
         for (period <- kind.periods.lift(at - 1) if buckets.varies && !analysis.asFormat2)
-          yield (buckets.least + buckets.greatest - period) / 2)
+          yield cycleStart(buckets, period))
     }
     Some(NumberEncoding(column.found.name, kind, parts, survey.hasOneSize)).filter(_.plain > 0)
+  }
+
+  /**
+   * Halfway from the last training phase to the first, but within two days of a year's own start.
+   * That covers the leap years. A wider move would give a forecast the level of the first rows.
+   */
+  private def cycleStart(phases: Buckets, period: Double): Double = {
+    val limit = period / 180
+    math.max(-limit, math.min(limit, (phases.least + phases.greatest - period) / 2))
   }
 
   /** The most frequent terms form a bag that the network embeds, and all terms are scored. */
