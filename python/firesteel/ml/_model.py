@@ -125,13 +125,17 @@ class NeuralModel(FittedModel, _params.ActivationSetters):
         _onnx.export(self, Path(toPath(path)))
 
     def _input_shapes(self) -> Mapping[str, Sequence[int] | None]:
-        """Each input's shape, by column. A row that is a bare value feeds the first input."""
+        """Each input's shape by column, or None where none is declared.
+
+        A row that is a bare value feeds the first input.
+        """
         return {self.getOrDefault("featuresCol"): None}
 
     def _predict(self, method: str, col_param: str, row: Any, gives_steps: bool = False) -> Any:
         """Scores one row: plain numbers by the JVM's `method`, and any other by ``transform``.
 
         `col_param` is the param, such as ``probabilityCol``, whose column has that method's result.
+        `gives_steps` says whether the caller expects a list with an item for each step.
         """
         values = _rows.read(row, self._input_shapes())
         if isinstance(values, Vector):
@@ -196,4 +200,5 @@ class NetworkModel(NeuralModel, _params.NetworkParams, _params.ImageSetters):
         shapes.setdefault(self.getOrDefault("featuresCol"), unnamed)
         if not self.getOrDefault(self.network)._reads_steps():
             return shapes
+        # The network reads sequences, so each declared shape is that of one step.
         return {name: shape and _rows.Step(shape) for name, shape in shapes.items()}

@@ -94,6 +94,7 @@ impl<T: Real> FusedKernel<'_, T> {
         pooled: &mut [T],
     ) {
         let (g, pool) = (self.geometry, self.pooling);
+        // The packed weights have a row of outputs for each tap, and then the biases.
         let biases = &self.packed_weights[g.depth() * g.padded_outputs() + first..][..CHANNELS];
         let area = pool.kernel[0] * pool.kernel[1];
         let mut pixels = pooled.chunks_mut(g.outputs * S::LANES);
@@ -141,7 +142,8 @@ impl<T: Real> FusedKernel<'_, T> {
         let mut line = self.packed_weights[first..][..g.depth() * stride + CHANNELS].as_ptr();
         let mut sums = [[zero; CHANNELS]; PIXELS];
         for &tap in g.patches.taps.iter() {
-            // SAFETY: the taps rise, so all are within `reach`, and the lines are checked.
+            // SAFETY: the taps are ascending offsets, so each is below `reach`, to which the
+            // patches were sliced. Each tap takes one row of the weights that were sliced above.
             unsafe {
                 let mut weights = [zero; CHANNELS];
                 for channel in 0..CHANNELS {

@@ -29,6 +29,8 @@ private[firesteel] object PretrainedWeights {
       parts: Seq[String],
       extras: Map[String, String]): NetworkWeights = {
     val learned = NetworkWeights.initialised(graph, Precision.Float, seed = 0L, skipped = _ => true)
+    // Views of these containers' parts of `learned`, under the checkpoint's names. Filling them
+    // fills `learned`.
     def storedSlices(names: Seq[String])(stored: Slice => Seq[Slice]): Seq[Flat] =
       learned.vectors(graph).map { vector =>
         val selected = vector.slices.filter(slice => names.exists(Names.within(slice.name, _)))
@@ -38,6 +40,7 @@ private[firesteel] object PretrainedWeights {
     StoredTensors.using(folder, "") { tensors =>
       val bare = new KeyMap(family, "")
       val backbone = storedSlices(Seq(Family.Backbone))(bare.stored).flatMap(_.slices)
+      // A checkpoint may store the backbone with or without the family's prefix.
       val hasPrefix = backbone.exists(slice => tensors.has(family.prefix + slice.name))
       val keys = if (hasPrefix) new KeyMap(family, family.prefix) else bare
       val wanted =
@@ -81,6 +84,7 @@ private[firesteel] object PretrainedWeights {
       if (all.endsWith(s".$old")) all.stripSuffix(old) + present else all
   }
 
+  /** `name`, or its older form if the checkpoint has only that. */
   private def asStored(name: String, tensors: StoredTensors): String = {
     val oldNames = OldNames.collect {
       case (present, old) if name.endsWith(present) => name.stripSuffix(present) + old

@@ -49,6 +49,8 @@ private[firesteel] sealed abstract class InputKind(val element: Element)
 
 private[firesteel] object InputKind {
   case object Floats extends InputKind(Element.Floats)
+
+  /** The same number of ids in each row. */
   case object Ids extends InputKind(Element.Ids)
 
   /** Any number of ids in each row. */
@@ -70,7 +72,8 @@ private[firesteel] object InputKind {
  * @param sharedAs the dotted name under which its parameters lie, if they are tied to those of
  *   other operators
  * @param drawsState whether its state is a random sample, which must not be averaged over workers
- * @param recurs whether it is recurrent, so that only a batch of many rows makes a large product
+ * @param recurs whether it is recurrent, so that its matrix products have one row for each
+ *   sequence, not for each step
  */
 private[firesteel] final case class Signature(
     output: Shape,

@@ -28,6 +28,7 @@ private[firesteel] final class Topology(
     val isSequence = wantedAsSequences
     val inside = placements.zipWithIndex.flatMap { case (placement, index) =>
       val kind = placement.operator.reads
+      // An embedding reads a sequence of ids if a later operator needs its output as a sequence.
       val embedsSteps = kind == InputKind.Ids && isSequence(Wire.FromNode(index))
       placement.sources.map(_ -> (if (embedsSteps) InputKind.IdSequences else kind))
     }
@@ -114,7 +115,7 @@ private[firesteel] object Names {
 
   def join(path: String, name: String): String = if (path.isEmpty) name else s"$path.$name"
 
-  /** Whether `name` is `container`, or lies within it. */
+  /** Whether `name` is `container`, or lies within it. `Whole` counts as containing no other. */
   def within(name: String, container: String): Boolean = s"$name.".startsWith(s"$container.")
 
   def title(path: String, operator: Operator): String =

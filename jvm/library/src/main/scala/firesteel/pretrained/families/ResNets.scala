@@ -33,6 +33,8 @@ private[firesteel] final class TimmResNet(file: Config) extends TimmFamily(file,
 }
 
 private[firesteel] object TimmResNet {
+
+  /** The default learning rate for fine-tuning. */
   val StepSize: Double = 2e-4
 
   /**
@@ -77,6 +79,7 @@ private[firesteel] final class TransformersResNet(file: Config) extends ImageFam
   override def processorName: String = "ConvNext"
   override def stepSize: Double = TimmResNet.StepSize
 
+  /** Pairs of our name and the checkpoint's, in which `#` stands for a block's number. */
   override def backboneNames: Seq[(String, String)] = {
     def pair(conv: String, norm: String, stored: String): Seq[(String, String)] =
       Seq(conv -> s"$stored.convolution", norm -> s"$stored.normalization")
