@@ -32,7 +32,7 @@ object AgainstOneDnn {
       measure(work, steps, turns, Seq(Nil, products.tail.map(_.name))).splitAt(2)
 
     // What `native` runs as one step is one row, however `onednn` runs it.
-    val groups = new Plan(graph).training.steps.map(_.nodes).filter(_.nonEmpty)
+    val groups = new Plan(graph).training.instructions.map(_.nodes).filter(_.nonEmpty)
     val withProducts = groups.filter(_.exists(products.contains)).map(_.head) ++ products
     def passes(node: Node, engine: Int): Seq[Double] =
       whole(engine).get(node.index).fold(Seq(0.0, 0.0, 0.0)) { times =>
@@ -77,10 +77,10 @@ object AgainstOneDnn {
       networks.zip(steppers).map { case (network, step) =>
         network.resetTimings()
         for (_ <- 1 to steps) step()
-        val timings = network.stepTimings.head
+        val timings = network.instructionTimings.head
         val passes = Seq(timings.forwardNanos, timings.backwardNanos)
         val times =
-          for (planned <- timings.program.steps; node <- planned.node)
+          for (planned <- timings.program.instructions; node <- planned.node)
             yield node.index -> passes.map(nanos => nanos(planned.output.index) / 1e6 / steps)
         times.toMap
       }

@@ -6,7 +6,7 @@ import org.apache.spark.ml.linalg.{DenseVector, SparseVector, Vector}
 
 import firesteel.Cancellation
 import firesteel.nn._
-import firesteel.nn.plan.{Input, Plan, Program, Step}
+import firesteel.nn.plan.{Input, Instruction, Plan, Program}
 import firesteel.nn.tensors.{HeapBlock, RowBlock, Steps}
 
 /**
@@ -180,7 +180,7 @@ private[firesteel] object Blocks {
    * turn out to be dense, `MaxHeapBytes` limits the block instead.
    */
   private def elementsSavedBySparsity(plan: Plan, program: Program): Long = {
-    def staysSparse(entry: Step): Boolean = {
+    def staysSparse(entry: Instruction): Boolean = {
       val wire = plan.inputs(entry.inputs.head.index).wire
       val readers = plan.nodes.filter(_.sources.contains(wire))
       readers.forall(node => node.engine == Engine.Native && node.signature.kernel.nonEmpty)

@@ -243,7 +243,7 @@ final class Network private[firesteel] (
     call(Native.api.useThreads(memory.workspace.id, threads))
 
   /** The time that each operation has taken, as numbers and not as a table. */
-  private[firesteel] def stepTimings: Seq[Timings] = call(executor.timings)
+  private[firesteel] def instructionTimings: Seq[Timings] = call(executor.timings)
 
   private[nn] def withMemory[A](use: Memory => A): A = call(use(memory))
 

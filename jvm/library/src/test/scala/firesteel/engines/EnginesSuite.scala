@@ -15,12 +15,13 @@ import firesteel.nn.plan.Program
 class EnginesSuite extends SparkSuite {
   private val photo = Shape(3, 224, 224)
 
-  private def steps(module: Module, shape: Shape, precision: Precision = Precision.Float) =
-    Program(Internals.plan(module, shape, false), true, precision).steps
+  private def instructions(module: Module, shape: Shape, precision: Precision = Precision.Float) =
+    Program(Internals.plan(module, shape, false), true, precision).instructions
 
   test("oneDNN's layers pass its own layouts along, through Concat and Graph") {
     for (module <- Seq(models.googlenetV2(), models.resnet18())) {
-      val body = steps(module.on(Engine.OneDnn), photo).tail.takeWhile(_.output.shape.pixels > 1)
+      val body =
+        instructions(module.on(Engine.OneDnn), photo).tail.takeWhile(_.output.shape.pixels > 1)
       assert(body.length > 40 && body.forall(_.operation.exists(_.engine == Engine.OneDnn)))
       info(s"in ${body.map(_.output.format.layout).distinct.mkString(", ")}")
     }

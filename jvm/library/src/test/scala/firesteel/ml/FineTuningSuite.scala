@@ -57,7 +57,8 @@ class FineTuningSuite extends SparkSuite {
     val photo = Shape(3, 64, 64)
     val frozen =
       Internals.plan(resnet, photo, false, Seq("conv1", "bn1") ++ (1 to 4).map(n => s"layer$n"))
-    assert(frozen.training.steps.filter(_.output.needsGradient).map(_.node.get.name) == Seq("fc"))
+    assert(
+      frozen.training.instructions.filter(_.output.needsGradient).map(_.node.get.name) == Seq("fc"))
     assert(frozen.trained.length == 3 * 513)
     assert(Internals.plan(resnet, photo, false, emitted = Seq("maxpool")).nodes.length == 4)
   }

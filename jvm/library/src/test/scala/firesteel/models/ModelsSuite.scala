@@ -53,8 +53,9 @@ class ModelsSuite extends NetworkChecks {
   }
 
   test("GoogLeNet v2 is converted only as it enters") {
-    val steps = Internals.plan(models.googlenetV2(), photo, inputGradient = false).training.steps
-    assert(steps.indices.filter(steps(_).node.isEmpty) == Seq(0))
+    val instructions =
+      Internals.plan(models.googlenetV2(), photo, inputGradient = false).training.instructions
+    assert(instructions.indices.filter(instructions(_).node.isEmpty) == Seq(0))
   }
 
   test("a network with a Scala layer in a Concat branch learns, and so does that layer") {

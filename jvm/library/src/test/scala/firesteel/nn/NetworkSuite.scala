@@ -64,8 +64,8 @@ class NetworkSuite extends NetworkChecks {
 
   test("activations are fused, and training computes no gradient for the input") {
     val plan = Internals.plan(mlp, Shape(4), inputGradient = false).training
-    assert(plan.steps.map(_.operation.fold(0)(_.group.nodes.length)) == Seq(0, 2, 1))
-    assert(plan.steps.map(_.inputs.head.needsGradient) == Seq(false, false, true))
+    assert(plan.instructions.map(_.operation.fold(0)(_.group.nodes.length)) == Seq(0, 2, 1))
+    assert(plan.instructions.map(_.inputs.head.needsGradient) == Seq(false, false, true))
   }
 
   test("layer handles come with the first forward pass, and later steps allocate nothing") {

@@ -19,17 +19,20 @@ private[firesteel] object GradientMode {
   case object OverwriteInput extends GradientMode(2)
 }
 
-/** Activation recomputation: a step that runs again for the backward pass, into slot `buffer`. */
-private[firesteel] final case class Replay(step: Step, buffer: Option[Int])
+/**
+ * Activation recomputation: an instruction that runs again for the backward pass, into slot
+ * `buffer`.
+ */
+private[firesteel] final case class Replay(instruction: Instruction, buffer: Option[Int])
 
 /**
- * A step's backward pass.
+ * An instruction's backward pass.
  *
- * @param replays the steps that must run again first
+ * @param replays the instructions that must run again first
  * @param gradients an arena slot for each input whose gradient is in native memory
  */
 private[firesteel] final case class Backward(
-    step: Step,
+    instruction: Instruction,
     replays: Seq[Replay],
     gradients: Seq[Option[Int]],
     mode: GradientMode)
@@ -43,15 +46,16 @@ private[firesteel] final case class Backward(
 private[firesteel] final class Buffers(program: Program) {
   private val arena = new ArenaPlan
 
-  /** For each value that the backward pass reads, the step that reads it last. */
-  private val lastRereader: Map[Value, Step] =
-    program.steps.reverse.flatMap(step => rereadBy(step).map(_ -> step)).toMap
+  /** For each value that the backward pass reads, the instruction that reads it last. */
+  private val lastRereader: Map[Value, Instruction] =
+    program.instructions.reverse.flatMap(instruction =>
+      rereadBy(instruction).map(_ -> instruction)).toMap
 
   /**
-   * The values that are dropped though the backward pass reads them, with the steps that write
-   * them.
+   * The values that are dropped though the backward pass reads them, with the instructions that
+   * write them.
    */
-  private val replayed: Map[Value, Step] = findReplayed()
+  private val replayed: Map[Value, Instruction] = findReplayed()
 
   /** Where each value lies at this point of the walk, by its index. */
   private val slotOf: Array[Option[Int]] = Array.fill(program.valueCount)(None)
@@ -60,7 +64,7 @@ private[firesteel] final class Buffers(program: Program) {
   private val gradientSlots = mutable.Map.empty[Value, Option[Int]]
   private val restored = mutable.Set.empty[Value]
 
-  program.steps.foreach(walkForward)
+  program.instructions.foreach(walkForward)
 
   /** Each value's slot in the forward pass, by the value's index. */
   val values: IndexedSeq[Option[Int]] = slotOf.toVector
@@ -72,7 +76,7 @@ private[firesteel] final class Buffers(program: Program) {
 
   /** The backward pass, in running order. */
   val backward: Seq[Backward] =
-    program.steps.reverse.filter(_.output.needsGradient).map(walkBackward)
+    program.instructions.reverse.filter(_.output.needsGradient).map(walkBackward)
 
   val slots: IndexedSeq[ArenaSlot] = arena.slots
 
@@ -83,62 +87,64 @@ private[firesteel] final class Buffers(program: Program) {
   val rowElements: Long =
     extents.map(_._2).sum + program.sparseEntries.map(_.output.rowSize.toLong).sum
 
-  /** A replay needs its input kept, so of two consecutive steps only the later one replays. */
-  private def findReplayed(): Map[Value, Step] = {
-    val found = mutable.Map.empty[Value, Step]
+  /** A replay needs its input kept, so of two consecutive instructions only the later one replays. */
+  private def findReplayed(): Map[Value, Instruction] = {
+    val found = mutable.Map.empty[Value, Instruction]
     val sources = mutable.Set.empty[Value]
-    for (step <- program.steps.reverseIterator if step.can(_.replays)) {
+    for (instruction <- program.instructions.reverseIterator if instruction.can(_.replays)) {
       val inputOutlastsIt =
-        lastRereader.get(step.inputs.head).exists(_.output.index <= step.output.index)
-      val wouldBeKept = lastRereader.contains(step.output) && !program.outputs.contains(step.output)
-      if (inputOutlastsIt && wouldBeKept && !sources(step.output)) {
-        found(step.output) = step
-        sources += step.inputs.head
+        lastRereader.get(instruction.inputs.head).exists(_.output.index <= instruction.output.index)
+      val wouldBeKept =
+        lastRereader.contains(instruction.output) && !program.outputs.contains(instruction.output)
+      if (inputOutlastsIt && wouldBeKept && !sources(instruction.output)) {
+        found(instruction.output) = instruction
+        sources += instruction.inputs.head
       }
     }
     found.toMap
   }
 
-  private def walkForward(step: Step): Unit = {
+  private def walkForward(instruction: Instruction): Unit = {
     // Sparse rows never have their dense form allocated, so that lies outside the arena.
-    if (!program.sparseEntries.exists(_ eq step))
-      slotOf(step.output.index) = arena.take(step.output)
-    for (value <- step.inputs.distinct if program.isLastReader(step, value)) {
+    if (!program.sparseEntries.exists(_ eq instruction))
+      slotOf(instruction.output.index) = arena.take(instruction.output)
+    for (value <- instruction.inputs.distinct if program.isLastReader(instruction, value)) {
       if (!lastRereader.contains(value) || replayed.contains(value)) releaseValue(value)
     }
   }
 
-  private def walkBackward(step: Step): Backward = {
-    val replays = rereadBy(step).flatMap(restore)
-    val lastRead = rereadBy(step).filter(value => lastRereader(value) eq step)
-    val first = step.inputs.head
-    val mode = gradientMode(step, inputIsDead = lastRead.contains(first))
+  private def walkBackward(instruction: Instruction): Backward = {
+    val replays = rereadBy(instruction).flatMap(restore)
+    val lastRead = rereadBy(instruction).filter(value => lastRereader(value) eq instruction)
+    val first = instruction.inputs.head
+    val mode = gradientMode(instruction, inputIsDead = lastRead.contains(first))
     def written(inputs: Seq[Value]): Seq[Option[Int]] =
       inputs.toVector.map(input => if (input.needsGradient) arena.take(input) else None)
     val gradients = mode match {
       case GradientMode.Add => Seq(gradientSlots(first))
-      case GradientMode.OverwriteInput => slotOf(first.index) +: written(step.inputs.tail)
-      case GradientMode.Write => written(step.inputs)
+      case GradientMode.OverwriteInput => slotOf(first.index) +: written(instruction.inputs.tail)
+      case GradientMode.Write => written(instruction.inputs)
     }
     if (mode != GradientMode.Add) {
-      for ((input, buffer) <- step.inputs.zip(gradients)) contribute(input, buffer)
+      for ((input, buffer) <- instruction.inputs.zip(gradients)) contribute(input, buffer)
     }
-    arena.release(gradientSlots(step.output))
+    arena.release(gradientSlots(instruction.output))
     for (value <- lastRead if value != first || mode != GradientMode.OverwriteInput)
       releaseValue(value)
-    Backward(step, replays, gradients, mode)
+    Backward(instruction, replays, gradients, mode)
   }
 
-  private def gradientMode(step: Step, inputIsDead: Boolean): GradientMode = {
-    val input = step.inputs.head
+  private def gradientMode(instruction: Instruction, inputIsDead: Boolean): GradientMode = {
+    val input = instruction.inputs.head
     if (!input.needsGradient) GradientMode.Write
-    else if (step.can(_.addsGradient) && gradientSlots.contains(input)) GradientMode.Add
-    else if (step.can(_.overwritesInput) && inputIsDead && !program.outputs.contains(input)) {
+    else if (instruction.can(_.addsGradient) && gradientSlots.contains(input)) GradientMode.Add
+    else if (instruction.can(_.overwritesInput) && inputIsDead && !program.outputs.contains(
+        input)) {
       GradientMode.OverwriteInput
     } else GradientMode.Write
   }
 
-  /** The replay that brings a dropped value back, for the first step that reads it. */
+  /** The replay that brings a dropped value back, for the first instruction that reads it. */
   private def restore(value: Value): Option[Replay] =
     if (replayed.contains(value) && restored.add(value)) {
       slotOf(value.index) = arena.take(value)
@@ -146,8 +152,8 @@ private[firesteel] final class Buffers(program: Program) {
     } else None
 
   /**
-   * A value's first gradient stays, to be read by the step that made it. Later ones are added to
-   * it.
+   * A value's first gradient stays, to be read by the instruction that made it. Later ones are
+   * added to it.
    */
   private def contribute(value: Value, buffer: Option[Int]): Unit =
     if (gradientSlots.contains(value)) arena.release(buffer) else gradientSlots(value) = buffer
@@ -155,9 +161,9 @@ private[firesteel] final class Buffers(program: Program) {
   private def releaseValue(value: Value): Unit =
     if (!program.outputs.contains(value)) arena.release(slotOf(value.index))
 
-  /** The values of the forward pass that this step's backward pass reads. */
-  private def rereadBy(step: Step): Seq[Value] = {
-    val inputs = step.reread.distinct
-    if (step.rereadsOutput) inputs :+ step.output else inputs
+  /** The values of the forward pass that this instruction's backward pass reads. */
+  private def rereadBy(instruction: Instruction): Seq[Value] = {
+    val inputs = instruction.reread.distinct
+    if (instruction.rereadsOutput) inputs :+ instruction.output else inputs
   }
 }

@@ -5,7 +5,7 @@ import firesteel.nn.tensors.{Device, ElementType, Steps, TensorFormat}
 
 /**
  * One layer, or several fused ones, with the [[Engine]] that runs them and the memory formats that
- * it reads and writes. A [[Step]] of a [[Program]] runs one operation.
+ * it reads and writes. An [[Instruction]] of a [[Program]] runs one operation.
  *
  * @param inputLayout the memory layout that it needs for an input of a given shape
  * @param elementType the element type of its output, and of every input but ids

@@ -6,10 +6,10 @@ import firesteel.nn.{Layout, Precision, Shape}
 import firesteel.nn.tensors.{Device, Element, ElementType, TensorFormat, ValueType}
 
 /**
- * A [[Plan]] compiled for training or for inference: the list of [[Step]]s that a pass runs. Each
- * step runs an operation, which is one layer or several fused ones, or converts a value to another
- * [[TensorFormat]]. A value is converted only for a reader that needs it, and only once however
- * many do.
+ * A [[Plan]] compiled for training or for inference: the list of [[Instruction]]s that a pass runs.
+ * Each instruction runs an operation, which is one layer or several fused ones, or converts a value
+ * to another [[TensorFormat]]. A value is converted only for a reader that needs it, and only once
+ * however many do.
  *
  * @param inBFloat16 the nodes whose operations store their activations in bfloat16
  */
@@ -25,7 +25,7 @@ private[firesteel] final class Program private (
     Value(index, input.valueType, format, needsGradient)
   }
 
-  private val planned = mutable.ArrayBuffer.empty[Step]
+  private val planned = mutable.ArrayBuffer.empty[Instruction]
   private val produced = mutable.Map[Wire, Value](plan.inputs.map(_.wire).zip(inputs): _*)
   private val conversions = mutable.Map.empty[(Value, TensorFormat), Value]
   private val uploadedBounds = mutable.Map.empty[Value, Value]
@@ -36,22 +36,24 @@ private[firesteel] final class Program private (
     converted(value, TensorFormat.native(value.shape, selector.precision))
   }
 
-  val steps: IndexedSeq[Step] = planned.toVector
+  val instructions: IndexedSeq[Instruction] = planned.toVector
 
-  def valueCount: Int = inputs.length + steps.length
+  def valueCount: Int = inputs.length + instructions.length
 
   private val lastReaders: Map[Int, Int] =
-    steps.flatMap(step => step.inputs.map(_.index -> step.output.index)).toMap
+    instructions.flatMap(instruction =>
+      instruction.inputs.map(_.index -> instruction.output.index)).toMap
 
-  def isLastReader(step: Step, value: Value): Boolean =
-    lastReaders(value.index) == step.output.index
+  def isLastReader(instruction: Instruction, value: Value): Boolean =
+    lastReaders(value.index) == instruction.output.index
 
-  /** The steps that copy an input to native memory, where its readers all accept sparse rows. */
-  val sparseEntries: Seq[Step] = steps.filter { step =>
-    val value = step.output
-    val uploadsInput = step.operation.isEmpty && step.inputs.head.index < inputs.length
+  /** The instructions that copy an input to native memory, where its readers all accept sparse rows. */
+  val sparseEntries: Seq[Instruction] = instructions.filter { instruction =>
+    val value = instruction.output
+    val uploadsInput =
+      instruction.operation.isEmpty && instruction.inputs.head.index < inputs.length
     uploadsInput && !value.valueType.sequence && !value.needsGradient && !outputs.contains(value) &&
-    steps.filter(_.inputs.contains(value)).forall(_.can(_.takesSparseRows))
+    instructions.filter(_.inputs.contains(value)).forall(_.can(_.takesSparseRows))
   }
 
   lazy val buffers: Buffers = new Buffers(this)
@@ -94,8 +96,9 @@ private[firesteel] final class Program private (
   }
 
   /**
-   * The value from which one step can reach `wanted`. A step changes either the element type, or
-   * the layout and the device, which it does in float. Changing both takes two steps.
+   * The value from which one instruction can reach `wanted`. An instruction changes either the
+   * element type, or the layout and the device, which it does in float. Changing both takes two
+   * instructions.
    */
   private def beforeConversion(value: Value, wanted: TensorFormat): Value =
     Seq(wanted, value.format).find(_.elementType == ElementType.BFloat16) match {
@@ -112,7 +115,7 @@ private[firesteel] final class Program private (
     val trains = training && operation.exists(_.group.nodes.exists(_.trains))
     val needsGradient = !valueType.isIds && (trains || sources.exists(_.needsGradient))
     val output = Value(inputs.length + planned.length, valueType, format, needsGradient)
-    planned += Step(operation, sources, output)
+    planned += Instruction(operation, sources, output)
     output
   }
 }
@@ -128,7 +131,7 @@ private[firesteel] object Program {
     if (narrowed.isEmpty) inFloat else new Program(plan, training, selector, narrowed)
   }
 
-  /** Compiles for the `native` engine in float, which gives the same steps on every machine. */
+  /** Compiles for the `native` engine in float, which gives the same instructions on every machine. */
   def portable(plan: Plan, training: Boolean): Program =
     new Program(plan, training, new KernelSelector(Precision.Float, false), Set.empty)
 }

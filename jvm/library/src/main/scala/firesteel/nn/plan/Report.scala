@@ -4,18 +4,19 @@ import java.util.Locale
 
 import firesteel.nn.{Layout, Precision, Slice}
 
-/** The nanoseconds that each step of a program has taken, by the index of its output. */
+/** The nanoseconds that each instruction of a program has taken, by the index of its output. */
 private[firesteel] final class Timings(val program: Program) {
   val forwardNanos: Array[Long] = new Array(program.valueCount)
   val backwardNanos: Array[Long] = new Array(program.valueCount)
 
-  def forward(step: Step)(work: => Unit): Unit = add(forwardNanos, step, work)
-  def backward(step: Step)(work: => Unit): Unit = add(backwardNanos, step, work)
+  def forward(instruction: Instruction)(work: => Unit): Unit = add(forwardNanos, instruction, work)
+  def backward(instruction: Instruction)(work: => Unit): Unit =
+    add(backwardNanos, instruction, work)
 
-  private def add(totals: Array[Long], step: Step, work: => Unit): Unit = {
+  private def add(totals: Array[Long], instruction: Instruction, work: => Unit): Unit = {
     val started = System.nanoTime()
     work
-    totals(step.output.index) += System.nanoTime() - started
+    totals(instruction.output.index) += System.nanoTime() - started
   }
 }
 
@@ -32,18 +33,19 @@ private[firesteel] object Report {
     def memory(program: Program): String = mebibytes(bytes(plan, program, batchSize, precision))
 
     val header = Seq("Name", "Layer", "Output", "Parameters", "Engine", "Layout")
-    val steps = table(header +: training.steps.map(describe(plan, _)), numeric = Set(3))
+    val instructions =
+      table(header +: training.instructions.map(describe(plan, _)), numeric = Set(3))
     val counts = format(
       "Parameters: %,d. Conversions: %d. Fusions: %d.",
       size(plan.graph.parameters),
-      training.steps.count(_.nodes.isEmpty),
-      training.steps.count(_.nodes.length > 1))
+      training.instructions.count(_.nodes.isEmpty),
+      training.instructions.count(_.nodes.length > 1))
     val tableBytes = size(plan.graph.tables.map(_.slice)) * precision.bytes
     val tables =
       if (tableBytes == 0) ""
       else
         s" Tables take ${mebibytes(tableBytes)} more, of which a task holds the rows that it reads."
-    s"$steps\n$counts\nNative memory for a batch of $batchSize in $precision: " +
+    s"$instructions\n$counts\nNative memory for a batch of $batchSize in $precision: " +
       s"about ${memory(training)} to train, ${memory(inference)} to score.$tables"
   }
 
@@ -56,23 +58,27 @@ private[firesteel] object Report {
       format("%,.2f", forwardNanos / 1e6),
       format("%,.2f", backwardNanos / 1e6),
       format("%.1f%%", 100.0 * (forwardNanos + backwardNanos) / (forward + backward).max(1L)))
-    val rows = for (timings <- all; step <- timings.program.steps) yield {
-      val index = step.output.index
-      row(name(step), kind(plan, step), timings.forwardNanos(index), timings.backwardNanos(index))
+    val rows = for (timings <- all; instruction <- timings.program.instructions) yield {
+      val index = instruction.output.index
+      row(
+        name(instruction),
+        kind(plan, instruction),
+        timings.forwardNanos(index),
+        timings.backwardNanos(index))
     }
     val header = Seq("Name", "Layer", "Forward ms", "Backward ms", "Share")
     table(header +: rows :+ row("Total", "", forward, backward), numeric = Set(2, 3, 4))
   }
 
-  private def describe(plan: Plan, step: Step): Seq[String] = {
-    val parameters = size(step.nodes.flatMap(_.parameters))
+  private def describe(plan: Plan, instruction: Instruction): Seq[String] = {
+    val parameters = size(instruction.nodes.flatMap(_.parameters))
     Seq(
-      name(step),
-      kind(plan, step),
-      step.output.valueType.toString,
+      name(instruction),
+      kind(plan, instruction),
+      instruction.output.valueType.toString,
       if (parameters == 0) "" else format("%,d", parameters),
-      step.operation.fold("")(_.engine.name),
-      if (step.output.valueType.isIds) "ids" else step.output.format.layout.name)
+      instruction.operation.fold("")(_.engine.name),
+      if (instruction.output.valueType.isIds) "ids" else instruction.output.format.layout.name)
   }
 
   /** Estimates the native memory of one batch, with the weights and the kernels' own buffers. */
@@ -90,14 +96,15 @@ private[firesteel] object Report {
 
   /** The largest row that is reordered on its way to or from the heap. */
   private def stagedElements(program: Program): Long = {
-    val conversions = program.steps.filter(_.nodes.isEmpty).map(step => step.output +: step.inputs)
+    val conversions = program.instructions.filter(_.nodes.isEmpty).map(instruction =>
+      instruction.output +: instruction.inputs)
     val crossing = conversions.filter(_.exists(_.isOnHeap)).flatten
     crossing.filter(_.format.layout != Layout.RowMajor).foldLeft(0L)(_ max _.shape.size.toLong)
   }
 
   /** Max pooling keeps each maximum's index for its gradient, and after batch norm its value too. */
   private def argmaxElements(program: Program): Long = {
-    val alone = program.steps.filter(_.node.exists(_.runs(Fusion.MaxPool)))
+    val alone = program.instructions.filter(_.node.exists(_.runs(Fusion.MaxPool)))
     fusing(program, Fusion.MaxPool).map(2L * _.output.shape.size).sum +
       alone.filter(_.output.needsGradient).map(_.output.shape.size.toLong).sum
   }
@@ -116,7 +123,8 @@ private[firesteel] object Report {
    */
   private def winogradWeights(program: Program): Long = {
     val convolutions =
-      program.steps.flatMap(_.node).filter(node => !program.training && node.runs(Fusion.Conv))
+      program.instructions.flatMap(_.node).filter(node =>
+        !program.training && node.runs(Fusion.Conv))
     val extra = convolutions.filter(
       _.signature.kernel.exists(_.options.contains("strideHeight" -> 1.0))).map { node =>
       node.weights.head.shape.sizes match {
@@ -128,23 +136,23 @@ private[firesteel] object Report {
     extra.sum
   }
 
-  /** The steps in which a layer of this kind is fused after another layer. */
-  private def fusing(program: Program, kind: String): Seq[Step] =
-    program.steps.filter(_.nodes.drop(1).exists(_.runs(kind)))
+  /** The instructions in which a layer of this kind is fused after another layer. */
+  private def fusing(program: Program, kind: String): Seq[Instruction] =
+    program.instructions.filter(_.nodes.drop(1).exists(_.runs(kind)))
 
   private def size(slices: Seq[Slice]): Long = slices.map(_.shape.size.toLong).sum
 
-  private def name(step: Step): String = step.node.fold("")(_.name)
+  private def name(instruction: Instruction): String = instruction.node.fold("")(_.name)
 
-  private def kind(plan: Plan, step: Step): String = {
-    val source = step.inputs.head
+  private def kind(plan: Plan, instruction: Instruction): String = {
+    val source = instruction.inputs.head
     def namedInput: Option[Input] = plan.inputs.lift(source.index).filter(_.isNamed)
-    if (step.nodes.nonEmpty) step.nodes.map(_.operator.kind).mkString(" + ")
+    if (instruction.nodes.nonEmpty) instruction.nodes.map(_.operator.kind).mkString(" + ")
     else if (namedInput.nonEmpty) s"(input ${namedInput.get.name})"
     else if (source.isOnHeap) "(convert from the heap)"
-    else if (source.format.layout != step.output.format.layout)
+    else if (source.format.layout != instruction.output.format.layout)
       s"(convert from ${source.format.layout})"
-    else s"(convert to ${step.output.format.elementType.name})"
+    else s"(convert to ${instruction.output.format.elementType.name})"
   }
 
   private def mebibytes(bytes: Long): String = format("%,.1f MiB", bytes.toDouble / (1 << 20))

@@ -4,13 +4,14 @@ import scala.collection.mutable
 
 import firesteel.bridge.Native
 import firesteel.nn.{DenseTensor, Engine, IdTensor, NativeTensor, Ragged, SequenceTensor, Tensor}
-import firesteel.nn.plan.{Backward, Buffers, GradientMode, Operation, Replay, Step, Timings, Value}
+import firesteel.nn.plan.{Backward, Buffers, GradientMode, Instruction, Operation, Replay}
+import firesteel.nn.plan.{Timings, Value}
 import firesteel.nn.tensors.{RowBlock, Steps}
 
 /**
- * Runs a `Program` on one batch: forward through its [[Step]]s, and then backward if it trains.
- * [[Executor]] makes one for each batch. A `buffer` here is the number of the [[Arena]] slot that
- * [[Buffers]] planned for a value or a gradient.
+ * Runs a `Program` on one batch: forward through its [[Instruction]]s, and then backward if it
+ * trains. [[Executor]] makes one for each batch. A `buffer` here is the number of the [[Arena]]
+ * slot that [[Buffers]] planned for a value or a gradient.
  */
 private[nn] final class Pass(executor: Executor, timings: Timings, inputs: Seq[Tensor]) {
   private val program = timings.program
@@ -26,7 +27,7 @@ private[nn] final class Pass(executor: Executor, timings: Timings, inputs: Seq[T
 
   val rows: Int = inputs.head.rows
 
-  /** The number of sequence items in the whole batch, or of rows for a value that is no sequence. */
+  /** The number of sequence steps in the whole batch, or of rows for a value that is no sequence. */
   def stepsOf(steps: Steps): Int = steps match {
     case Steps.One => rows
     case Steps.Fixed(count) => Tensor.length(rows, count)
@@ -46,15 +47,16 @@ private[nn] final class Pass(executor: Executor, timings: Timings, inputs: Seq[T
 
   def forward(): Unit = {
     inputs.copyToArray(values)
-    for (step <- program.steps) {
-      timings.forward(step) {
-        step.operation match {
-          case Some(operation) => run(operation, step)
-          case None => convert(step)
+    for (instruction <- program.instructions) {
+      timings.forward(instruction) {
+        instruction.operation match {
+          case Some(operation) => run(operation, instruction)
+          case None => convert(instruction)
         }
       }
       if (!program.training) {
-        for (value <- step.inputs if program.isLastReader(step, value)) values(value.index) = null
+        for (value <- instruction.inputs if program.isLastReader(instruction, value))
+          values(value.index) = null
       }
     }
   }
@@ -64,68 +66,71 @@ private[nn] final class Pass(executor: Executor, timings: Timings, inputs: Seq[T
     for ((output, gradient) <- program.outputs.zip(outputGradients)) contribute(output, gradient)
     for (back <- buffers.backward) {
       back.replays.foreach(replay)
-      timings.backward(back.step)(propagate(back))
+      timings.backward(back.instruction)(propagate(back))
     }
     program.inputs.map(input => Option(gradients(input.index)))
   }
 
-  private def convert(step: Step): Unit = {
-    val source = step.inputs.head
+  private def convert(instruction: Instruction): Unit = {
+    val source = instruction.inputs.head
     values(source.index) match {
       case ids: IdTensor if source.valueType.isIds =>
-        uploaded(step.output.index) = executor.uploadIds(source.index, ids)
-      case sequences: SequenceTensor if step.output.valueType.isIds =>
-        uploaded(step.output.index) = executor.uploadIds(source.index, sequences.bounds)
+        uploaded(instruction.output.index) = executor.uploadIds(source.index, ids)
+      case sequences: SequenceTensor if instruction.output.valueType.isIds =>
+        uploaded(instruction.output.index) = executor.uploadIds(source.index, sequences.bounds)
       case sequences: SequenceTensor =>
-        newOutput(step, buffers.values(step.output.index)).assign(sequences.steps)
-      case block: RowBlock if block.isThin && program.sparseEntries.exists(_ eq step) =>
-        uploaded(step.output.index) =
+        newOutput(instruction, buffers.values(instruction.output.index)).assign(sequences.steps)
+      case block: RowBlock if block.isThin && program.sparseEntries.exists(_ eq instruction) =>
+        uploaded(instruction.output.index) =
           executor.uploadSparse(source.index, block.sparse.get, block.values)
-      case other => newOutput(step, buffers.values(step.output.index)).assign(other)
+      case other => newOutput(instruction, buffers.values(instruction.output.index)).assign(other)
     }
   }
 
-  private def run(operation: Operation, step: Step): Unit = {
-    val output = newOutput(step, buffers.values(step.output.index))
+  private def run(operation: Operation, instruction: Instruction): Unit = {
+    val output = newOutput(instruction, buffers.values(instruction.output.index))
     val node = operation.group.head
     if (operation.engine == Engine.Scala) {
-      runners.callJvm(node)(_.forward(values(step.inputs.head.index), output, program.training))
+      runners.callJvm(node)(_.forward(
+        values(instruction.inputs.head.index),
+        output,
+        program.training))
     } else {
       Native.api.forward(
         runners.handle(operation),
         if (node.stepMapping.seesRows) rows else stepsOf(node.stepMapping.arriving),
         program.training,
         executor.memory.seedOf(node),
-        step.inputs.map(handleOf).toArray,
+        instruction.inputs.map(handleOf).toArray,
         handleOf(output))
     }
   }
 
   /** Computes an activation again that the forward pass dropped to save memory. */
-  private def replay(recomputed: Replay): Unit = timings.backward(recomputed.step) {
-    val layer = runners.handle(recomputed.step.operation.get)
-    val output = newOutput(recomputed.step, recomputed.buffer)
-    Native.api.replay(layer, handleOf(recomputed.step.inputs.head), handleOf(output))
+  private def replay(recomputed: Replay): Unit = timings.backward(recomputed.instruction) {
+    val layer = runners.handle(recomputed.instruction.operation.get)
+    val output = newOutput(recomputed.instruction, recomputed.buffer)
+    Native.api.replay(layer, handleOf(recomputed.instruction.inputs.head), handleOf(output))
   }
 
-  /** Runs one step's backward pass. */
+  /** Runs one instruction's backward pass. */
   private def propagate(back: Backward): Unit = {
-    val step = back.step
-    val gradient = gradients(step.output.index)
-    val written = step.inputs.zip(back.gradients).map { case (input, buffer) =>
+    val instruction = back.instruction
+    val gradient = gradients(instruction.output.index)
+    val written = instruction.inputs.zip(back.gradients).map { case (input, buffer) =>
       if (input.needsGradient) Some(tensor(input, buffer)) else None
     }
-    step.operation match {
+    instruction.operation match {
       case None => written.head.foreach(_.assign(gradient))
       case Some(operation) if operation.engine == Engine.Scala =>
         runners.callJvm(operation.group.head) { runner =>
-          val input = values(step.inputs.head.index)
-          runner.backward(input, values(step.output.index), gradient, written.head)
+          val input = values(instruction.inputs.head.index)
+          runner.backward(input, values(instruction.output.index), gradient, written.head)
         }
       case Some(operation) => propagateNatively(operation, back, gradient, written)
     }
     if (back.mode != GradientMode.Add) {
-      for ((input, tensor) <- step.inputs.zip(written)) tensor.foreach(contribute(input, _))
+      for ((input, tensor) <- instruction.inputs.zip(written)) tensor.foreach(contribute(input, _))
     }
   }
 
@@ -134,12 +139,12 @@ private[nn] final class Pass(executor: Executor, timings: Timings, inputs: Seq[T
       back: Backward,
       gradient: Tensor,
       written: Seq[Option[Tensor]]): Unit = {
-    val step = back.step
-    val passed = if (back.mode == GradientMode.OverwriteInput) Nil else step.reread
+    val instruction = back.instruction
+    val passed = if (back.mode == GradientMode.OverwriteInput) Nil else instruction.reread
     Native.api.backward(
       runners.handle(operation),
-      passed.map(handleOf).padTo(step.inputs.length, Native.NoHandle).toArray,
-      if (step.rereadsOutput) handleOf(step.output) else Native.NoHandle,
+      passed.map(handleOf).padTo(instruction.inputs.length, Native.NoHandle).toArray,
+      if (instruction.rereadsOutput) handleOf(instruction.output) else Native.NoHandle,
       handleOf(gradient),
       written.map(_.fold(Native.NoHandle)(handleOf)).toArray,
       back.mode.code,
@@ -156,9 +161,9 @@ private[nn] final class Pass(executor: Executor, timings: Timings, inputs: Seq[T
       for (index <- sums.indices) sums(index) += terms(index)
   }
 
-  private def newOutput(step: Step, buffer: Option[Int]): Tensor = {
-    values(step.output.index) = tensor(step.output, buffer)
-    values(step.output.index)
+  private def newOutput(instruction: Instruction, buffer: Option[Int]): Tensor = {
+    values(instruction.output.index) = tensor(instruction.output, buffer)
+    values(instruction.output.index)
   }
 
   private def tensor(value: Value, buffer: Option[Int]): Tensor =

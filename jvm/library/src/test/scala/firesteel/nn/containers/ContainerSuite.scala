@@ -152,9 +152,9 @@ class ContainerSuite extends NetworkChecks {
   }
 
   private def conversions(module: Module) = {
-    val steps = Internals.plan(module, image, inputGradient = false).training.steps
-    steps.filter(_.node.isEmpty).map { step =>
-      s"${if (step.output.isOnHeap) "scala" else "native"} ${step.output.format.layout}"
+    val instructions = Internals.plan(module, image, inputGradient = false).training.instructions
+    instructions.filter(_.node.isEmpty).map(_.output).map { value =>
+      s"${if (value.isOnHeap) "scala" else "native"} ${value.format.layout}"
     }
   }
 

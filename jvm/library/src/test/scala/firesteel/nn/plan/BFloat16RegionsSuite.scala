@@ -23,7 +23,7 @@ class BFloat16RegionsSuite extends Suite {
 
   test("an encoder keeps bfloat16 from its embedding to its pooling, and stays close to double") {
     val results = run("FIRESTEEL_MAX_ISA" -> "avx2", "FIRESTEEL_EMULATE_BFLOAT16" -> "1")
-    // Each letter is a step: an operation on bfloat16 or floats, or a conversion to either.
+    // Each letter is an instruction: an operation on bfloat16 or floats, or a conversion to either.
     val expected = Map(
       "postNorm" -> "B{15,}fF",
       "preNorm" -> "B{15,}fF",
@@ -32,7 +32,9 @@ class BFloat16RegionsSuite extends Suite {
       "perStep" -> "B{8,}fF",
       "recurrent" -> "fF+")
     for ((name, (types, error)) <- results) {
-      assert(types.matches(if (isX86) expected(name) else "[fF]+"), s"$name has the steps $types")
+      assert(
+        types.matches(if (isX86) expected(name) else "[fF]+"),
+        s"$name has the instructions $types")
       assert(error < 0.02, name)
       if (isX86) assert(error > 1e-4, name)
     }
@@ -79,10 +81,11 @@ object EncoderJob {
     narrow.setWeights(exact.weights)
     val Seq(wanted, found) = Seq(exact, narrow).map(_.forward(input).toDense.values): @unchecked
     val error = wanted.zip(found).map { case (a, b) => (a - b) * (a - b) }.sum
-    val steps = narrow.stepTimings.head.program.steps.filterNot(_.output.valueType.isIds)
-    val types = steps.map { step =>
-      val letter = if (step.output.format.elementType == ElementType.BFloat16) "B" else "F"
-      if (step.operation.isEmpty) letter.toLowerCase else letter
+    val instructions =
+      narrow.instructionTimings.head.program.instructions.filterNot(_.output.valueType.isIds)
+    val types = instructions.map { instruction =>
+      val letter = if (instruction.output.format.elementType == ElementType.BFloat16) "B" else "F"
+      if (instruction.operation.isEmpty) letter.toLowerCase else letter
     }
     println(s"result $name ${types.mkString} ${math.sqrt(error / wanted.map(a => a * a).sum)}")
   }

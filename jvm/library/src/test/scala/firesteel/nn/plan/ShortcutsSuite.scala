@@ -106,7 +106,7 @@ class ShortcutsSuite extends NetworkChecks {
       val weights = Array.tabulate(22)(_ % 3 - 1.0)
       def results(emitted: Seq[String]) = {
         val plan = Internals.plan(module, shape, true, emitted = emitted)
-        assert(plan.training.steps.length == 1 + emitted.length)
+        assert(plan.training.instructions.length == 1 + emitted.length)
         using(new Network(module, plan, Precision.Double, 1, 0)) { network =>
           val drawn = NetworkWeights.initialised(plan.graph, Precision.Double, 0)
           network.loadValues(drawn.copy(weights = Values.of(weights)))
@@ -129,12 +129,12 @@ class ShortcutsSuite extends NetworkChecks {
     "inference folds batch norm into the layer before it, and training does not keep its output") {
     val block = Sequential(Conv2d(4, 1), BatchNorm(), ReLU())
     val plan = Internals.plan(Sequential(Seq.fill(20)(block): _*), Shape(4, 5, 5), false)
-    assert(plan.inference.steps.length == 1 + 20)
+    assert(plan.inference.instructions.length == 1 + 20)
     assert(plan.training.buffers.rowElements <= (20 + 5) * 112)
   }
 
-  private def lastStep(program: Program) =
-    program.steps.last.nodes.map(_.operator.kind).mkString(" ")
+  private def lastKinds(program: Program) =
+    program.instructions.last.nodes.map(_.operator.kind).mkString(" ")
 
   /** Compares with a plan that emits every layer's output, and so can fuse none. */
   private def assertSameApart(module: Module, shape: Shape, inputGradient: Boolean): Unit = {
@@ -149,7 +149,7 @@ class ShortcutsSuite extends NetworkChecks {
     }
     val fused = Internals.plan(module, shape, inputGradient)
     val apart = Internals.plan(module, shape, inputGradient, emitted = fused.nodes.map(_.name))
-    assert(Seq(apart.training, apart.inference).flatMap(_.steps).forall(_.nodes.length <= 1))
+    assert(Seq(apart.training, apart.inference).flatMap(_.instructions).forall(_.nodes.length <= 1))
     assertClose(results(fused), results(apart), 1e-12)
   }
 
@@ -170,7 +170,7 @@ class ShortcutsSuite extends NetworkChecks {
     val shape = Shape(3, 6, 5)
     for (module <- modules; inputGradient <- Seq(false, true)) {
       val fused = Internals.plan(module, shape, inputGradient)
-      assert(lastStep(fused.training) == "BatchNorm Sum ReLU")
+      assert(lastKinds(fused.training) == "BatchNorm Sum ReLU")
       assertSameApart(module, shape, inputGradient)
     }
   }
@@ -183,7 +183,7 @@ class ShortcutsSuite extends NetworkChecks {
     for (pooling <- counted; conv <- convolutions; inputGradient <- Seq(false, true)) {
       val branch = Sequential(pooling, conv, Tanh())
       val plan = Internals.plan(branch, shape, inputGradient)
-      assert(Seq(plan.training, plan.inference).forall(lastStep(_) == "AvgPool2d Conv2d Tanh"))
+      assert(Seq(plan.training, plan.inference).forall(lastKinds(_) == "AvgPool2d Conv2d Tanh"))
       // Each branch but the last adds its gradient to an earlier one.
       assertSameApart(Sequential(Conv2d(20, 1), Concat(branch, branch)), shape, inputGradient)
     }
@@ -193,12 +193,12 @@ class ShortcutsSuite extends NetworkChecks {
       Sequential(counted.head, Conv2d(4, 1, 2)),
       Sequential(AvgPool2d(2), Conv2d(4, 1)))
     for (module <- apart)
-      assert(lastStep(Internals.plan(module, shape, false).training) == "Conv2d")
+      assert(lastKinds(Internals.plan(module, shape, false).training) == "Conv2d")
   }
 
   test("a batch norm's shortcut is not kept for the backward pass") {
     val module = block(Conv2d(4, 1), Seq(Conv2d(4, 1)), Sequential(Conv2d(4, 1), BatchNorm()))
-    val last = Internals.plan(module, Shape(3, 6, 5), false).training.steps.last
+    val last = Internals.plan(module, Shape(3, 6, 5), false).training.instructions.last
     assert(last.inputs.length == 2 && last.reread == last.inputs.take(1))
   }
 
@@ -212,14 +212,15 @@ class ShortcutsSuite extends NetworkChecks {
       (block(Tanh(), Seq(Linear(7, bias = false)), Identity()), Shape(7), "Linear Sum ReLU"),
       (block(Identity(), Seq(Linear(7)), Identity()), Shape(7), "Sum ReLU"))
     for ((module, shape, last) <- cases) {
-      assert(lastStep(Internals.plan(module, shape, false).inference) == last)
+      assert(lastKinds(Internals.plan(module, shape, false).inference) == last)
       assertSameApart(module, shape, inputGradient = false)
     }
   }
 
   test("training and inference ask for the same kernels where they fuse alike") {
     val plan = Internals.plan(Sequential(Linear(5), ReLU(), Linear(3)), Shape(4), false)
-    def kernels(program: Program) = program.steps.flatMap(_.operation).map(_.group.kernel.get)
+    def kernels(program: Program) =
+      program.instructions.flatMap(_.operation).map(_.group.kernel.get)
     assert(kernels(plan.training).length == 2 && kernels(plan.training) == kernels(plan.inference))
   }
 
@@ -241,7 +242,8 @@ class ShortcutsSuite extends NetworkChecks {
     val x = randomTensor(random, 2, shape)
     def gradient(emitted: String*) = {
       val plan = Internals.plan(module, shape, false, emitted = emitted)
-      val replayed = plan.training.buffers.backward.flatMap(_.replays).map(_.step.nodes.head.name)
+      val replayed =
+        plan.training.buffers.backward.flatMap(_.replays).map(_.instruction.nodes.head.name)
       assert(replayed == (if (emitted.length == 1) Seq("3.1.0", "0") else Nil))
       using(new Network(module, plan, Precision.Double, 2, 0)) { network =>
         network.loadValues(NetworkWeights.initialised(plan.graph, Precision.Double, 0))

@@ -4,8 +4,8 @@ import firesteel.nn.{Shape, Tensor}
 import firesteel.nn.tensors.{Device, ElementType, Steps, TensorFormat, ValueType}
 
 /**
- * A tensor of a [[Program]], as it is planned: one [[Step]] writes it and others read it. It holds
- * no data.
+ * A tensor of a [[Program]], as it is planned: one [[Instruction]] writes it and others read it. It
+ * holds no data.
  *
  * @param index its number in the program. The first values are the network's inputs
  * @param valueType what a row holds, which is the same on every machine
@@ -17,13 +17,13 @@ private[firesteel] final case class Value(
     format: TensorFormat,
     needsGradient: Boolean) {
 
-  /** The floats or doubles of memory for one item of a sequence, or one row that is no sequence. */
+  /** The floats or doubles of memory for one step of a sequence, or one row that is no sequence. */
   val stepSize: Int = format.elementType match {
     case ElementType.BFloat16 => (format.layout.rowSize(shape) + 1) / 2
     case _ => format.layout.rowSize(shape)
   }
 
-  /** The floats or doubles of memory for a whole row or, where rows differ in length, one item. */
+  /** The floats or doubles of memory for a whole row or, where rows differ in length, one step. */
   val rowSize: Int = valueType.steps match {
     case Steps.Fixed(count) => Tensor.length(count, stepSize)
     case _ => stepSize
@@ -39,9 +39,9 @@ private[firesteel] final case class Value(
 
 /**
  * One instruction of a [[Program]]. It runs an [[Operation]] or, without one, converts its input to
- * the format of its output. It is unrelated to [[Steps]], the length of a sequence.
+ * the format of its output.
  */
-private[firesteel] final case class Step(
+private[firesteel] final case class Instruction(
     operation: Option[Operation],
     inputs: Seq[Value],
     output: Value) {
