@@ -14,6 +14,7 @@ private[firesteel] final class CheckpointSettings(
     normalize: (String, String) => String) {
   private val json = Json.mapper
 
+  /** The settings as a JSON object, which a checkpoint keeps in its metadata. */
   def text: String = {
     val all = json.createObjectNode()
     for ((name, value) <- values) all.put(name, value)

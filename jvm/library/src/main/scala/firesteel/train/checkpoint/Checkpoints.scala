@@ -26,6 +26,8 @@ private[firesteel] final class Checkpoints(
   import Checkpoints._
 
   private val folder = new Path(path)
+
+  /** The number of the latest checkpoint that this fit has read or written. */
   private var newest: Long = 0L
 
   /** The files of this fit that the next `save` deletes. */
@@ -54,6 +56,7 @@ private[firesteel] final class Checkpoints(
   /** Whether enough time has passed that another checkpoint keeps saving under 5% of the fit's time. */
   def due: Boolean = System.nanoTime() - nextDue >= 0
 
+  /** Writes the next checkpoint, and then deletes this fit's earlier ones and any partial files. */
   def save(snapshot: Snapshot): Unit = {
     val started = System.nanoTime()
     if (numbered.exists(_.number > newest))
@@ -82,6 +85,7 @@ private[firesteel] final class Checkpoints(
       "Repeat that fit's call to resume it, or give this one a checkpointPath of its own. " +
       "A tuner such as CrossValidator makes many fits, so leave it unset there.")
 
+  /** Opens a file for `use`. `damageAdvice` ends the error message if the file is damaged. */
   private def open[A](file: Path, damageAdvice: Option[String])(use: SafetensorsReader => A): A = {
     val length = files.getFileStatus(file).getLen
     val in = files.open(file)
@@ -89,11 +93,13 @@ private[firesteel] final class Checkpoints(
     finally in.close()
   }
 
+  /** Whether a checkpoint is readable and has this fit's settings. Only then may it be deleted. */
   private def isOfThisFit(file: Path): Boolean = {
     def savedSettings: Option[String] = open(file, None)(_.metadata("settings"))
     Try(savedSettings.exists(settings.differences(_).isEmpty)).getOrElse(false)
   }
 
+  /** Reads a checkpoint, and refuses it unless its format, checksum and settings are right. */
   private def read(reader: SafetensorsReader): Snapshot = {
     val version = reader.metadata("formatVersion").getOrElse {
       reader.fail("it is not a Firesteel checkpoint. Move it, or use another checkpointPath.")
@@ -115,6 +121,7 @@ private[firesteel] final class Checkpoints(
 
   private def listed: Seq[Path] = files.listStatus(folder).toSeq.map(_.getPath)
 
+  /** The complete checkpoints in the folder, oldest first. */
   private def numbered: Seq[Numbered] = {
     val complete = listed.flatMap { file =>
       CompleteName.unapplySeq(file.getName).map(groups => Numbered(groups.head.toLong, file))
@@ -142,7 +149,7 @@ private[firesteel] object Checkpoints {
   private val CompleteName = """checkpoint-(\d{1,18})\.safetensors""".r
   private val PartialName = """checkpoint-\d+\.safetensors\.[-0-9a-f]{36}\.part""".r
 
-  /** An optional checkpoint waits this many times as long as the last one took to save. */
+  /** The next checkpoint is `due` after this many times as long as the last one took to save. */
   private val IntervalPerSaveTime: Long = 20
 
   private final case class Numbered(number: Long, file: Path)

@@ -5,7 +5,8 @@ import firesteel.nn.tensors.Values
 
 /**
  * The contents of a checkpoint: vectors and numbers by name. Files never hold an empty vector, so a
- * missing name reads as an empty one.
+ * missing name reads as an empty one. A solver adds what it needs to resume, and [[Checkpoints]]
+ * writes the result to a file.
  */
 private[firesteel] final case class Snapshot(vectors: Map[String, Values] = Map.empty) {
   def add(name: String, values: Values): Snapshot = Snapshot(vectors.updated(name, values))
@@ -24,6 +25,7 @@ private[firesteel] final case class Snapshot(vectors: Map[String, Values] = Map.
   def doubles(name: String): Array[Double] = values(name).toDoubles
   def number(name: String): Double = vectors(name)(0)
 
+  /** Reads the list that `addSeries` added. */
   def series(name: String): IndexedSeq[Values] =
     Iterator.from(0).map(index => s"$name.$index").takeWhile(vectors.contains).map(vectors).toVector
 }

@@ -58,8 +58,10 @@ private[rounds] final class BFloat16Array(val length: Int) extends Serializable 
     }
   }
 
+  /** Overwrites this array with `other`, which has the same length. */
   def assign(other: BFloat16Array): Unit = System.arraycopy(other.bytes, 0, bytes, 0, bytes.length)
 
+  /** Reads without a bounds check, so the callers check their whole range first. */
   private def get(index: Int): Float =
     intBitsToFloat(Platform.getShort(bytes, address(index)) << 16)
 
@@ -74,6 +76,8 @@ private[rounds] final class BFloat16Array(val length: Int) extends Serializable 
 }
 
 private[rounds] object BFloat16Array {
+
+  /** This many floats take 32 KiB, which is about the size of an L1 cache. */
   private val ChunkLength: Int = 1 << 13
 
   /**
@@ -86,7 +90,10 @@ private[rounds] object BFloat16Array {
       use(at, if (length - at >= scratch.length) scratch else new Array(length - at))
   }
 
-  /** Adds the terms in the order given, which determines the last bits of the result. */
+  /**
+   * The sum of the arrays, each times its factor. They are added in the order given, which
+   * determines the last bits of the result.
+   */
   def weightedSum(terms: Seq[(BFloat16Array, Float)]): BFloat16Array = terms match {
     case Seq((only, 1f)) => only
     case _ =>

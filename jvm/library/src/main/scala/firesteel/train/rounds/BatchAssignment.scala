@@ -3,8 +3,8 @@ package firesteel.train.rounds
 import org.apache.spark.sql.catalyst.expressions.XXH64
 
 /**
- * Consecutive steps of an epoch that all read one band of a [[BatchAssignment]]. `turns` numbers
- * them within that band.
+ * Consecutive optimizer steps of an epoch that all read one band of a [[BatchAssignment]]. A turn
+ * is the number of such a step within its band, counted from 0.
  */
 private[firesteel] final case class BandSteps(band: Int, turns: Range)
 
@@ -28,9 +28,12 @@ private[firesteel] object ShardPlace {
  *   band 0    | shard 0   | shard 2   |     bandSteps lines
  *   band 1    | shard 1   | shard 3   |     the lines that are left
  * }}}
- * Every epoch takes the bands in a new order, and shuffles each column within each band. So a round
- * reads few shards, batches differ by one row at most, and workers together see the batches that
- * one worker would see with their joined batch size, as long as there is one band.
+ * A worker's batch takes one row from each of its columns. Every epoch takes the bands in a new
+ * order, and shuffles each column within each band. So a round reads few shards, and a worker's
+ * batches differ in size by one row at most. If there is only one band, the workers together see
+ * the batches that a single worker would see with their combined batch size.
+ *
+ * @param batchSize the most rows in one worker's batch
  */
 private[firesteel] final case class BatchAssignment(
     rows: Long,
@@ -40,6 +43,7 @@ private[firesteel] final case class BatchAssignment(
     seed: Long) {
   import BatchAssignment.ceiling
 
+  /** The optimizer steps in an epoch, which are the lines of the grid. */
   val steps: Int = BatchAssignment.steps(rows, workers, batchSize)
   val bands: Int = ceiling(steps.toLong, bandSteps.toLong).toInt
   private val columns: Long = ceiling(rows, steps.toLong)
@@ -65,6 +69,7 @@ private[firesteel] final case class BatchAssignment(
   def stepsByBand(epoch: Int, from: Int, until: Int): Seq[BandSteps] = {
     val epochSeed = Permutation.seed(seed, epoch.toLong)
     val order = (0 until bands).map(at => Permutation(at.toLong, bands.toLong, epochSeed).toInt)
+    // The step of the epoch at which each band starts, in this epoch's order.
     val firstSteps = order.scanLeft(0)(_ + linesOf(_))
     val all = order.zip(firstSteps).map { case (band, first) =>
       BandSteps(band, Range((from - first).max(0), (until - first).min(linesOf(band))))
@@ -73,8 +78,8 @@ private[firesteel] final case class BatchAssignment(
   }
 
   /**
-   * The rows of one batch, as indices into a shard of `shardRows` rows. A batch has one cell from
-   * each of the worker's columns.
+   * The rows of one batch, as indices into a shard of `shardRows` rows. `turn` numbers the
+   * optimizer step within the band. A batch has one cell from each of the worker's columns.
    */
   def batch(worker: Int, epoch: Int, band: Int, turn: Int, shardRows: Int): Array[Int] = {
     val first = firstColumn(worker)
@@ -94,6 +99,7 @@ private[firesteel] final case class BatchAssignment(
   /** The worker that owns a column. This is the inverse of `firstColumn`. */
   private def ownerOf(column: Long): Int = (((column + 1) * workers - 1) / columns).toInt
 
+  /** The optimizer steps in a band. The last band may have fewer than `bandSteps`. */
   private def linesOf(band: Int): Int = bandSteps.min(steps - band * bandSteps)
 }
 
@@ -105,16 +111,20 @@ private[firesteel] object BatchAssignment {
    */
   private val ShardBytes: Long = 32L << 20
 
+  /** Divides, and rounds up. */
   def ceiling(dividend: Long, divisor: Long): Long = (dividend + divisor - 1) / divisor
 
-  /** The steps in an epoch. */
+  /** The optimizer steps in an epoch. */
   def steps(rows: Long, workers: Int, batchSize: Int): Int = {
     val count = ceiling(rows, workers.toLong * batchSize)
     require(count.isValidInt, s"An epoch would have $count steps. Raise batchSize or numWorkers.")
     count.toInt
   }
 
-  /** The steps in a band. There are at least two, or every epoch would have the same batches. */
+  /**
+   * The optimizer steps in a band, chosen so that a shard has about `ShardBytes`. There are at
+   * least two, or every epoch would have the same batches.
+   */
   def bandSteps(rows: Long, bytes: Long, batchSize: Int): Int =
     (ShardBytes / (ceiling(bytes, rows) * batchSize)).max(2L).toInt
 }

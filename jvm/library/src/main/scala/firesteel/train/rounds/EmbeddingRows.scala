@@ -8,7 +8,7 @@ import firesteel.nn.tensors.Values
  *
  * @param ids the rows' ids, in ascending order
  * @param weights the rows' weights, or their gradient when a worker returns them in synchronous
- *   training, where the driver takes the step
+ *   training, where the driver takes the optimizer step
  * @param optimizerState the optimizer's state for those rows, one row after another
  */
 private[firesteel] final case class EmbeddingRows(
@@ -23,7 +23,7 @@ private[firesteel] final case class EmbeddingRows(
 
 /**
  * The average of some workers' updates to an embedding table. Each row is averaged only over the
- * workers that looked it up, so a rare id's step is not diluted by workers that never saw it.
+ * workers that looked it up, so a rare id's update is not diluted by workers that never saw it.
  *
  * @param state the averaged table rows
  * @param dataRows for each id, the total rows of data that those workers trained on
@@ -33,6 +33,7 @@ private[firesteel] final case class AveragedEmbeddingRows(
     dataRows: Array[Long]) {
   private def ids: Array[Int] = state.ids
 
+  /** The average of the two, over the union of their ids, weighted by `dataRows`. */
   def merge(later: AveragedEmbeddingRows): AveragedEmbeddingRows =
     if (later.ids.isEmpty) this
     else if (ids.isEmpty) later
@@ -57,8 +58,10 @@ private[firesteel] final case class AveragedEmbeddingRows(
     state.weights
   }
 
+  /** The number of values that each id has in `values`. */
   private def widthOf(values: Values): Int = values.length / ids.length.max(1)
 
+  /** An instance of zeros for the ids `all`, with the widths and the precision of this one. */
   private def blank(all: Array[Int]): AveragedEmbeddingRows = {
     def room(like: Values): Values =
       Values.zeros(Tensor.length(all.length, widthOf(like)), like.precision)
@@ -87,7 +90,7 @@ private[firesteel] final case class AveragedEmbeddingRows(
 
 private[firesteel] object AveragedEmbeddingRows {
 
-  /** Each row travels with its id and its entry of `dataRows`. */
+  /** Each row travels with its id, of 4 bytes, and its entry of `dataRows`, of 8. */
   val OverheadBytesPerRow: Int = 12
 
   /** The result of one worker, which trained on `rows` rows of data. */
@@ -106,11 +109,11 @@ private[firesteel] object AveragedEmbeddingRows {
     while (left < some.length || right < others.length) {
       // Int.MaxValue marks the end, since a table's row count is an Int and so no id reaches it.
       val ours = if (left < some.length) some(left) else Int.MaxValue
-      val source = if (right < others.length) others(right) else Int.MaxValue
-      all(count) = ours.min(source)
+      val theirs = if (right < others.length) others(right) else Int.MaxValue
+      all(count) = ours.min(theirs)
       count += 1
-      if (ours <= source) left += 1
-      if (source <= ours) right += 1
+      if (ours <= theirs) left += 1
+      if (theirs <= ours) right += 1
     }
     java.util.Arrays.copyOf(all, count)
   }

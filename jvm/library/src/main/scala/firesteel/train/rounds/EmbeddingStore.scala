@@ -19,7 +19,10 @@ private[rounds] final class EmbeddingStore(val table: Table, weights: Values, sl
   private val statePerRow = slots * table.width
   private val pageRows = (EmbeddingStore.PageValues / statePerRow.max(1)).max(1)
 
-  /** The optimizer state may be too large for one array, so a checkpoint stores it in parts. */
+  /**
+   * The table rows in one part of a checkpoint. The optimizer state may be too large for one array,
+   * so a checkpoint stores it in parts.
+   */
   private val partRows = pageRows * EmbeddingStore.PagesInAPart
   private val pages = mutable.ArrayBuffer.empty[Values]
 
@@ -30,12 +33,14 @@ private[rounds] final class EmbeddingStore(val table: Table, weights: Values, sl
   private val idsKey = s"tableIds.${table.index}"
   private val stateKey = s"tableMemory.${table.index}"
 
+  /** Copies out the rows of these ids. A row that was never trained has a state of zeros. */
   def take(ids: Array[Int], withOptimizerState: Boolean): EmbeddingRows = {
     val optimizerState =
       if (withOptimizerState) optimizerStateOf(ids) else Values.zeros(0, weights.precision)
     EmbeddingRows(ids, TableRows.gather(weights, table.width, ids).values, optimizerState)
   }
 
+  /** Overwrites the weights and the optimizer state of these rows. */
   def put(rows: EmbeddingRows): Unit = {
     val width = table.width
     for (at <- rows.ids.indices)
@@ -53,6 +58,7 @@ private[rounds] final class EmbeddingStore(val table: Table, weights: Values, sl
     snapshot.add(idsKey, ids.map(_.toDouble)).addSeries(stateKey, parts)
   }
 
+  /** Reads back the optimizer state that `addedTo` saved. The weights are restored elsewhere. */
   def restore(snapshot: Snapshot): Unit = {
     val ids = snapshot.doubles(idsKey).map(_.toInt)
     var done = 0
@@ -84,6 +90,10 @@ private[rounds] final class EmbeddingStore(val table: Table, weights: Values, sl
       }
     }
 
+  /**
+   * Reserves room for one more row's optimizer state, and returns its position counted from 1. It
+   * adds a page if the last one is full.
+   */
   private def nextPlace(): Int = {
     if (rowsWithState % pageRows == 0) {
       val bytes = weights.bytes + rowsWithState.toLong * statePerRow * weights.precision.bytes

@@ -29,6 +29,8 @@ private[rounds] final class FullWeightAveraging(
   override val stepScaling: StepScaling = StepScaling.plain(solver.rule, sizes.workers)
 
   // A checkpoint omits empty vectors, so their precision has to be set again after reading.
+
+  /** The workers' average, which is the model so far. */
   private var mean: Values = resumed.fold(fit.weights)(_.values("weights")).in(spec.precision)
 
   /**
@@ -45,10 +47,15 @@ private[rounds] final class FullWeightAveraging(
 
   override def weights: Values = mean
 
+  /**
+   * In a checkpoint, `next` is the weights that the next round starts from, and `memory` is the
+   * optimizer state.
+   */
   override def addedTo(snapshot: Snapshot): Snapshot =
     snapshot.add("weights", mean).add("next", next.weights).add("memory", next.optimizerState)
 
   override def run(job: RoundJob): RoundResult = {
+    // In synchronous training the workers return only gradients, so they need no optimizer state.
     val sent = if (sizes.synchronous) next.copy(optimizerState = empty) else next
     val start = BroadcastRef(fit.progress.context, sent)
     // Merging takes the union of the workers' embedding rows, so all of those reach the driver
@@ -68,6 +75,7 @@ private[rounds] final class FullWeightAveraging(
     else {
       val averaged = result.replica
       val momentum = stepScaling.outerMomentum(job.round.steps)
+      // Nesterov's look-ahead point is `average + momentum * (average - previous average)`.
       next = if (momentum == 0) averaged
       else averaged.copy(weights = averaged.weights.copy.blend(mean, -momentum))
       mean = averaged.weights
@@ -102,6 +110,8 @@ private[rounds] final class FullWeightAveraging(
 }
 
 private object FullWeightAveraging {
+
+  /** What one worker returns, or the average of what several do. */
   private final case class Result(outcome: WorkerResult, replica: Replica) {
 
     /** Averages two results in place, overwriting this one's vectors. */
@@ -113,6 +123,10 @@ private object FullWeightAveraging {
     }
   }
 
+  /**
+   * Runs in a worker's task. It returns the worker's weights and optimizer state, or its gradient
+   * if it has no optimizer, as in synchronous training.
+   */
   private final class Transport(start: BroadcastRef[Replica]) extends WorkerTransport[Result] {
     override def load(
         trainable: TrainableNetwork,

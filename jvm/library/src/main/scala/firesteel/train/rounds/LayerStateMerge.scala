@@ -6,11 +6,14 @@ import firesteel.nn.tensors.Values
 
 /**
  * Combines the layer state of [[LocalSgd]]'s workers after each round. That state is what layers
- * learn apart from their weights.
+ * learn apart from their weights, which PyTorch calls buffers.
  *
  * By default, state is averaged by the workers' row counts. There are two exceptions. Batch norm
  * statistics that cover a whole epoch are pooled exactly, from each worker's counts. State that is
  * a random sample, such as a persistent Gibbs chain, is taken from the first worker.
+ *
+ * @param pooled where the state holds statistics that are pooled exactly
+ * @param sampled where it holds random samples
  */
 private[firesteel] final class LayerStateMerge private (
     pooled: Seq[LayerStateMerge.Moments],
@@ -57,6 +60,10 @@ private[firesteel] object LayerStateMerge {
   private final case class Moments(start: Int, channels: Int) {
     def countAt: Int = start + 2 * channels
 
+    /**
+     * Writes the means, the unbiased variances and the count of the values of `a` and `b` together,
+     * by Chan's formula for parallel variance.
+     */
     def pool(a: Array[Double], b: Array[Double], into: Array[Double]): Unit = {
       val countA = a(countAt)
       val countB = b(countAt)
@@ -64,6 +71,7 @@ private[firesteel] object LayerStateMerge {
       if (countA == 0 || countB == 0) {
         System.arraycopy(if (countB == 0) a else b, start, into, start, 2 * channels)
       } else {
+        // `mean` and `variance` are the indices of one channel's statistics.
         for (mean <- start until start + channels) {
           val variance = mean + channels
           val gap = b(mean) - a(mean)

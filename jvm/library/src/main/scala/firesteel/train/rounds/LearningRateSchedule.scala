@@ -2,10 +2,12 @@ package firesteel.train.rounds
 
 /**
  * The learning-rate schedule: a linear warm-up to `peak`, followed by a `constant`, `step` or
- * `cosine` shape.
+ * `cosine` shape. The `step` shape is PyTorch's `StepLR`.
  *
+ * @param warmupFraction the fraction of all optimizer steps that the warm-up takes
  * @param decayInterval the epochs between the drops of the `step` shape, or 0 for a third of all
  *   epochs
+ * @param decayFactor what each of those drops multiplies the learning rate by
  */
 private[firesteel] final case class LearningRateSchedule(
     peak: Double,
@@ -14,11 +16,11 @@ private[firesteel] final case class LearningRateSchedule(
     decayInterval: Int = 0,
     decayFactor: Double = 0.1) {
 
-  /** Whether the total number of epochs affects the learning rate of earlier steps. */
+  /** Whether the total number of epochs affects the learning rate of earlier optimizer steps. */
   def dependsOnMaxIter: Boolean =
     warmupFraction > 0 || shape == "cosine" || (shape == "step" && decayInterval == 0)
 
-  /** The learning rate at `step`, which counts from 0 across all epochs. */
+  /** The learning rate at the optimizer step `step`, which counts from 0 across all epochs. */
   def learningRate(step: Long, epochSteps: Int, epochs: Int): Double = {
     val total = epochSteps.toLong * epochs
     val warmup = math.round(warmupFraction * total.toDouble)

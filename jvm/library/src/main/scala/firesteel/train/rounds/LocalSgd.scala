@@ -38,6 +38,8 @@ private[rounds] final class LocalSgd(
 
   private var position =
     resumed.fold(TrainingPosition(0L, fit.state, 0.0, Double.NaN))(TrainingPosition.from)
+
+  /** The trained embedding tables. They stay on the driver, and workers get only some rows. */
   private val stores = spec.plan.trainedTables.map { table =>
     new EmbeddingStore(table, fit.tables(table.index), solver.rule.slots)
   }
@@ -69,6 +71,10 @@ private[rounds] final class LocalSgd(
   override def state: Array[Double] = position.state
   override def sizes: Option[RoundSizes] = Some(roundPlan.sizes)
 
+  /**
+   * Runs one round, which never crosses into the next epoch. If that ends an epoch, it returns the
+   * loss of that epoch.
+   */
   override def advance(): Option[Double] = {
     val stepsLeft = assignment.steps - (position.step % assignment.steps).toInt
     val steps = roundPlan.sizes.stepsPerRound.min(stepsLeft)
@@ -96,6 +102,7 @@ private[rounds] final class LocalSgd(
   /** Throws if the fit lacks memory, and otherwise returns whether the shards fit on the heap too. */
   private def shardsFitInMemory(): Boolean = {
     val footprint = new RoundFootprint(spec, solver.rule, roundPlan, fit.isCheckpointed)
+    // The fraction of all rows that one worker reads in one round.
     val share = roundPlan.sizes.stepsPerRound.toDouble / assignment.steps / workers
     def inRound(table: Table): Long = math.ceil(share * data.idsFor(table, spec).toDouble).toLong
     val cached = fit.validation.fold(0L)(_.bytes)
@@ -104,6 +111,7 @@ private[rounds] final class LocalSgd(
       inRound))
   }
 
+  /** Broadcasts the embedding rows that each worker needs, and has `averaging` run the job. */
   private def run(round: Round): RoundResult = {
     val workerShards = shuffled.of(round.bands)
     fit.progress.pass(data.rows * round.steps / assignment.steps) {
@@ -147,7 +155,7 @@ private[rounds] final class LocalSgd(
       ids
     }
 
-  /** The position once this round is done. */
+  /** The progress of the fit once this round is done: its steps, layer state and losses. */
   private def after(round: Round, merged: RoundResult): TrainingPosition = {
     val outcome = merged.outcome
     val epochState = if (round.startsEpoch) states.restarted(state) else state

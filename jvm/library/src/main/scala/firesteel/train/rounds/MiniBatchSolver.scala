@@ -7,9 +7,12 @@ import firesteel.train._
 import firesteel.train.checkpoint.Snapshot
 
 /**
- * The mini-batch solvers, `sgd` and `adam`, which train by [[LocalSgd]].
+ * The mini-batch solvers, `sgd` and `adam`, which train by [[LocalSgd]]: each worker takes
+ * `stepsPerRound` optimizer steps on its own rows, and then the workers' weights are averaged.
  *
  * @param rule the optimizer's update rule, with its hyperparameters
+ * @param maxIter the number of epochs
+ * @param batchSize the most rows in one worker's batch
  * @param requested the user's `numWorkers` and `stepsPerRound`. A 0 is replaced by a default that
  *   suits the fit
  */
@@ -38,6 +41,7 @@ private[firesteel] final case class MiniBatchSolver(
   }
 
   override def minimumFootprint(spec: NetworkSpec): Footprint = {
+    // No row has been read yet, so this assumes at most two workers, and no embedding lookups.
     val sizes = RoundSizes(if (requested.workers == 1) 1 else 2, requested.stepsPerRound)
     val roundPlan = RoundPlan(sizes, bandSteps = 2, RoundPlan.suitsSlices(spec, sizes))
     new RoundFootprint(spec, rule, roundPlan, isCheckpointed = false)(_ => 0L, _ => 0L)

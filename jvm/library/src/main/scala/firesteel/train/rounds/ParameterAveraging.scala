@@ -14,6 +14,8 @@ import firesteel.train.checkpoint.Snapshot
  * each round, and averages what comes back.
  */
 private[rounds] trait ParameterAveraging {
+
+  /** How the optimizer is adjusted for the number of workers. */
   def stepScaling: StepScaling
 
   /** The average of the workers' weights, which is the model so far. */
@@ -26,13 +28,17 @@ private[rounds] trait ParameterAveraging {
   def addedTo(snapshot: Snapshot): Snapshot
 }
 
-/** The worker's side of a [[ParameterAveraging]]. It is serialised into each worker's task. */
+/**
+ * The worker's side of a [[ParameterAveraging]]. It is serialised into each worker's task, which
+ * returns values of type `A`. In its methods, `solver` is the worker's optimizer. That is `None` in
+ * synchronous training, where workers return gradients and the driver updates the weights.
+ */
 private[rounds] trait WorkerTransport[A] extends Serializable {
 
   /** Sets the dense weights and the optimizer state that the round starts from. */
   def load(trainable: TrainableNetwork, solver: Option[TrainableNetwork#Updater]): Unit
 
-  /** What the worker sends back once it has taken its steps. */
+  /** What the worker sends back once it has taken its optimizer steps. */
   def results(
       worker: Int,
       outcome: WorkerResult,
@@ -51,8 +57,12 @@ private[rounds] abstract class RoundJob(val round: Round, val states: LayerState
 }
 
 /**
- * The result of a round, after averaging. `penalty` is the L2 penalty of a step that the driver
- * took itself, in synchronous training.
+ * The result of a round, after averaging.
+ *
+ * @param tables the updated rows of each trained embedding table
+ * @param penalty the L2 penalty if the driver took the optimizer step, and otherwise 0, since the
+ *   workers' losses then include it
+ * @param hasFiniteWeights whether all dense weights are still finite
  */
 private[rounds] final case class RoundResult(
     outcome: WorkerResult,

@@ -2,7 +2,10 @@ package firesteel.train.rounds
 
 import org.apache.spark.sql.catalyst.expressions.XXH64
 
-/** Seeded random permutations that are computed one element at a time, so none is ever stored. */
+/**
+ * Seeded random permutations that are computed one element at a time, so none is ever stored. Local
+ * SGD shuffles its rows with them, which lets any task find a row's position by itself.
+ */
 private[firesteel] object Permutation {
 
   /** Derives an independent seed from `base` for each list of numbers. */
@@ -10,8 +13,9 @@ private[firesteel] object Permutation {
     parts.foldLeft(base)((all, part) => XXH64.hashLong(part, all))
 
   /**
-   * The position of `index` in a permutation of `size` elements. It applies a Feistel cipher
-   * repeatedly, until the result is below `size`.
+   * The position of `index` in a permutation of `size` elements. A Feistel cipher of four rounds
+   * permutes the numbers below the next power of two. It is applied again until the result is below
+   * `size`, which is known as cycle walking.
    */
   def apply(index: Long, size: Long, seed: Long): Long = {
     val bits = 64 - java.lang.Long.numberOfLeadingZeros(size - 1)

@@ -3,12 +3,14 @@ package firesteel.train.rounds
 import firesteel.data.LabelledBlock
 import firesteel.train.{TrainingProblem, EmbeddingLookups}
 
-/** One worker's mini-batch. `step` counts from 0 across all epochs. */
+/** One worker's mini-batch. `step` is its optimizer step, counted from 0 across all epochs. */
 private[firesteel] final class Batch(val step: Long, val block: LabelledBlock)
 
 /**
  * One round of local SGD: consecutive optimizer steps of an epoch, after which the workers' weights
  * are averaged. It tells each worker which batches to train on.
+ *
+ * @param firstStep the round's first step, counted from 0 across all epochs
  */
 private[firesteel] final class Round(
     val problem: TrainingProblem,
@@ -17,13 +19,18 @@ private[firesteel] final class Round(
     val steps: Int)
     extends Serializable {
   val epoch: Int = (firstStep / assignment.steps).toInt
+
+  /** The round's first step, counted within its epoch. */
   private val from: Int = (firstStep % assignment.steps).toInt
   private val stepsByBand: Seq[BandSteps] = assignment.stepsByBand(epoch, from, from + steps)
 
   def startsEpoch: Boolean = from == 0
   def endsEpoch: Boolean = from + steps == assignment.steps
 
-  /** The bands of the [[BatchAssignment]] that this round reads, in order. */
+  /**
+   * The bands that this round reads, in order. A band is a group of an epoch's steps, and each
+   * worker has one [[Shard]] of rows for it (see [[BatchAssignment]]).
+   */
   def bands: Seq[Int] = stepsByBand.map(_.band)
 
   /**
@@ -32,6 +39,7 @@ private[firesteel] final class Round(
    */
   def batches(worker: Int, shards: Iterator[Shard]): Iterator[Batch] = {
     val spec = problem.spec
+    // For each step, the shard that it reads and the indices of its rows in that shard.
     val turns = shards.zip(stepsByBand.iterator).flatMap { case (shard, bandSteps) =>
       bandSteps.turns.iterator.map { turn =>
         shard -> assignment.batch(worker, epoch, bandSteps.band, turn, shard.rows)

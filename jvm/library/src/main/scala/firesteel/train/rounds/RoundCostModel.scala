@@ -16,7 +16,7 @@ import firesteel.train.{OrderedTreeReduce, RoundSizes}
  * driver needs no native library.
  *
  * @param idsPerRow the mean number of lookups that one row of data makes in an embedding table
- * @param meanSteps the mean length of an input's sequences
+ * @param meanSteps the mean length of an input's sequences, such as a text's tokens
  */
 private[firesteel] final class RoundCostModel(
     solver: MiniBatchSolver,
@@ -28,12 +28,16 @@ private[firesteel] final class RoundCostModel(
 
   private val plan = spec.plan
   private val batchRows = rows.min(solver.batchSize.toLong).toDouble
+
+  /** A weight together with its optimizer state. */
   private val bytesPerWeight = (1.0 + solver.rule.slots) * spec.precision.bytes
 
+  /** The time that one worker takes for one optimizer step. */
   private val stepSeconds: Double = {
     // An activation is fused into the layer before it. Copying in an input costs as much as a
     // layer.
     val layers = plan.nodes.filterNot(_.runs(Fusion.Activation))
+    // Arithmetic in double counts twice as much as in float.
     val flops = trainingFlops(layers) * batchRows * (spec.precision.bytes / 4)
     SecondsPerLayer * (layers.length + plan.inputs.length) + flops / FlopsPerSecond
   }
@@ -71,11 +75,16 @@ private[firesteel] final class RoundCostModel(
     val limits = Seq(
       slots.toDouble,
       batches / MinStepsPerEpoch,
+      // This keeps an epoch's optimizer steps above 6 (2.5²) times the number of workers.
       math.sqrt(batches) / 2.5,
       batches * stepSeconds / (MinRoundsPerEpoch * overheadSeconds(workers = 2)))
     limits.map(_.toInt).min.max(1)
   }
 
+  /**
+   * How many rounds an epoch of `steps` optimizer steps is cut into. Several workers get as many as
+   * `WorkToOverhead` allows, but at least 4 for two workers, 6 for three and 8 for more.
+   */
   private def roundsPerEpoch(workers: Int, steps: Int): Double =
     if (workers == 1)
       steps * stepSeconds / SingleWorkerRoundSeconds.max(
@@ -105,7 +114,7 @@ private[firesteel] final class RoundCostModel(
   }
 
   /** The mean length of the sequence that a layer gives for a row, or 1 if it gives none. */
-  private def stepsOf(node: Node): Double = node.stepMapping.output match {
+  private def lengthOf(node: Node): Double = node.stepMapping.output match {
     case Steps.One => 1.0
     case Steps.Fixed(count) => count.toDouble
     case Steps.Of(input) => meanSteps(input)
@@ -116,6 +125,7 @@ private[firesteel] final class RoundCostModel(
    * element through memory is counted as some operations too.
    */
   private def trainingFlops(layers: Seq[Node]): Double = {
+    // The outputs of the trained layers, and of all layers after those, need a gradient.
     val hasGradient = mutable.Set.empty[Wire]
     for (node <- plan.nodes if node.trains || node.sources.exists(hasGradient)) {
       hasGradient += node.wire
@@ -123,9 +133,11 @@ private[firesteel] final class RoundCostModel(
     val layerFlops = layers.map { node =>
       val matrix = node.weights.filter(_.shape.rank > 1).map(_.shape.size).sum
       val moved =
-        node.table.fold(node.shape.size * stepsOf(node))(table => idsPerRow(table) * table.width)
+        node.table.fold(node.shape.size * lengthOf(node))(table => idsPerRow(table) * table.width)
+      // The forward pass, the weights' gradient and the input's gradient cost about the same.
       val passes = Seq(true, node.trains, node.sources.exists(hasGradient)).count(identity)
-      passes * (2.0 * matrix * node.shape.pixels * stepsOf(node) + FlopsPerElement * moved)
+      // Each weight takes a multiplication and an addition at every pixel or sequence position.
+      passes * (2.0 * matrix * node.shape.pixels * lengthOf(node) + FlopsPerElement * moved)
     }
     layerFlops.sum + FlopsPerElement * plan.inputs.map(_.shape.size.toDouble).sum
   }
@@ -152,7 +164,7 @@ private[firesteel] object RoundCostModel {
    */
   private val MinRoundsPerEpoch: Int = 4
 
-  /** With fewer steps on each worker, an epoch makes too few updates. */
+  /** With fewer optimizer steps on each worker, an epoch makes too few updates. */
   private val MinStepsPerEpoch: Int = 50
 
   /** The target for a round's computing time, as a multiple of its overhead. */

@@ -5,7 +5,10 @@ import firesteel.nn.runtime.UpdateRule
 import firesteel.task.NetworkSpec
 import firesteel.train.{Footprint, ResultSizes}
 
-/** Estimates the heap and the traffic of [[LocalSgd]], for `MemoryCheck` before training starts. */
+/**
+ * Estimates the heap and the traffic of [[LocalSgd]], for `MemoryCheck` before training starts. All
+ * sizes are in bytes.
+ */
 private[rounds] final class RoundFootprint(
     spec: NetworkSpec,
     rule: UpdateRule,
@@ -25,6 +28,7 @@ private[rounds] final class RoundFootprint(
    * @param inRound the lookups that one worker makes in a table in one round
    */
   def apply(inFit: Table => Long, inRound: Table => Long): Footprint = {
+    // The most distinct rows of a table that this many workers look up in one round.
     def read(byWorkers: Int)(table: Table): Long = inFit(table).min(byWorkers * inRound(table))
     def bytes(rows: Table => Long): Long = tables.map(table => rows(table) * rowBytes(table)).sum
     val tableFootprint = Footprint(
@@ -39,6 +43,7 @@ private[rounds] final class RoundFootprint(
   private def withFullWeights(tableFootprint: Footprint): Footprint = {
     val weights = spec.plan.trained.length * valueBytes
     val replica = (1 + slots) * weights
+    // With momentum on the averaged step, the driver keeps the next starting point as well.
     val lookAhead = if (workers > 1) weights else 0L
     tableFootprint.copy(
       driverBytes = tableFootprint.driverBytes + replica + lookAhead,
@@ -53,6 +58,7 @@ private[rounds] final class RoundFootprint(
     // A checkpoint copies the weights, their look-ahead offsets and the optimizer state as floats.
     // The offsets themselves take 2 bytes each.
     val snapshot = if (isCheckpointed) 12L * count else 0L
+    // What reaches the driver: all workers' weight changes, or their mean if tasks average them.
     val merged = if (layout.merges == 0) layout.unmergedBytes else layout.deltaBytes
     // The shuffle's output streams keep a worker's whole delta in memory until its task ends.
     val deltas = layout.deltaBytes.max(layout.unmergedBytes / layout.merges.max(1))
@@ -62,10 +68,12 @@ private[rounds] final class RoundFootprint(
       slices = Some(Footprint.SliceTraffic(
         layout.startBytes,
         merged,
+        // The results of four averaging tasks are assumed to arrive at once.
         merged.min(4 * SliceLayout.ArrivingBytes),
         layout.keptArrays)))
   }
 
+  /** One row of an embedding table as it travels, with its optimizer state. */
   private def rowBytes(table: Table): Long =
     (1 + slots) * valueBytes * table.width + AveragedEmbeddingRows.OverheadBytesPerRow
 
@@ -74,7 +82,9 @@ private[rounds] final class RoundFootprint(
     if (slots == 0) 0L
     else {
       val stateBytes = rows * slots * valueBytes * table.width
+      // A checkpoint also lists each row's id, for which 16 bytes are allowed.
       val snapshot = if (isCheckpointed) stateBytes + 16 * rows else 0L
+      // The store's index has an Int for every row of the table, trained or not.
       Integer.BYTES.toLong * table.count + stateBytes + snapshot
     }
 }

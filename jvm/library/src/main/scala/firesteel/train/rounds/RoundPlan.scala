@@ -10,7 +10,8 @@ import firesteel.train.checkpoint.Snapshot
  * How a local SGD fit divides its work. It is saved in checkpoints, and a resumed fit keeps it even
  * if the cluster has changed, so that it reaches the same result.
  *
- * @param bandSteps the steps in a band of the [[BatchAssignment]]
+ * @param bandSteps the optimizer steps in a band of the [[BatchAssignment]], which is how many
+ *   batches one cached [[Shard]] holds
  * @param inSlices whether workers send the changes in their weights, by [[SlicedDeltaAveraging]],
  *   rather than the full weights
  */
@@ -23,6 +24,8 @@ private final case class RoundPlan(sizes: RoundSizes, bandSteps: Int, inSlices: 
 }
 
 private object RoundPlan {
+
+  /** The plan of a new fit. [[RoundCostModel]] chooses the sizes that the user left at 0. */
   def chosen(solver: MiniBatchSolver, fit: FitContext): RoundPlan = {
     val data = fit.data
     val spec = fit.problem.spec
@@ -39,8 +42,8 @@ private object RoundPlan {
 
   /**
    * Whether [[SlicedDeltaAveraging]] may be used. It rounds changes to bfloat16, which would break
-   * the exactness that is promised for a single worker, for synchronous steps and for `double`
-   * precision, so those send full weights.
+   * the exactness that is promised for a single worker, for synchronous training (one optimizer
+   * step in each round) and for `double` precision, so those send full weights.
    */
   def suitsSlices(spec: NetworkSpec, sizes: RoundSizes): Boolean =
     sizes.workers > 1 && !sizes.synchronous && spec.precision != Precision.Double

@@ -13,8 +13,8 @@ import firesteel.train.TrainingData
  * row is a separate record of bytes, so that any subset can be gathered into a batch.
  *
  * A record holds the row's weight, and then a part for each input and for the label, if there is
- * one. A part starts with a count. For ids, that many ids follow. For numbers, the column indices
- * follow if the row is sparse, and then the values.
+ * one. A part starts with a count. For ids, that many ids follow, and for a sequence, that many
+ * values. For other numbers, the column indices follow if the row is sparse, and then the values.
  */
 private[firesteel] final class Shard(records: Array[Array[Byte]]) extends Serializable {
   def rows: Int = records.length
@@ -29,7 +29,7 @@ private[firesteel] final class Shard(records: Array[Array[Byte]]) extends Serial
     val weights = buffers.map(_.getDouble)
     val blocks = inputs.map { input =>
       if (input.isIds) Shard.readIds(buffers, input.shape)
-      else if (input.valueType.sequence) Shard.readSteps(buffers, input.shape, precision)
+      else if (input.valueType.sequence) Shard.readSequences(buffers, input.shape, precision)
       else Shard.readNumbers(buffers, input.shape, precision)
     }
     val hasTargets = buffers.head.hasRemaining
@@ -46,6 +46,7 @@ private[firesteel] object Shard {
   /** Encodes one row of a block. */
   def record(block: LabelledBlock, row: Int): Array[Byte] = {
     val parts = block.parts
+    // The row's weight is a double, and each part's count is an int.
     val length = 8 + parts.map(part => 4 + count(part, row) * entryBytes(part, row)).sum
     val buffer = view(new Array(length)).putDouble(block.weights(row))
     for (part <- parts) {
@@ -61,8 +62,11 @@ private[firesteel] object Shard {
 
   /** The number of values or ids that this row stores. */
   private def count(part: HeapBlock, row: Int): Int = part.start(row + 1) - part.start(row)
+
+  /** Whether this row is sparse, so that its record needs column indices. */
   private def listsColumns(part: RowBlock, row: Int): Boolean = count(part, row) < part.shape.size
 
+  /** The bytes of one stored id, or of one stored value with any column index. */
   private def entryBytes(part: HeapBlock, row: Int): Int = part match {
     case numbers: RowBlock =>
       numbers.values.precision.bytes + (if (listsColumns(numbers, row)) 4 else 0)
@@ -88,7 +92,7 @@ private[firesteel] object Shard {
 
   // Each of the next three methods decodes the next part of every record in a batch.
 
-  private def readSteps(
+  private def readSequences(
       buffers: Array[ByteBuffer],
       step: Shape,
       precision: Precision): SequenceTensor = {
@@ -118,6 +122,7 @@ private[firesteel] object Shard {
     block
   }
 
+  /** Copies a row's `count` stored values into `block`. Either of the two may be sparse. */
   private def readRow(buffer: ByteBuffer, count: Int, block: RowBlock, start: Int): Unit = {
     val isDense = count == block.shape.size
     val columns = buffer.position()

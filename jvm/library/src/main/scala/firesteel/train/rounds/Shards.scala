@@ -13,8 +13,10 @@ import firesteel.train.{CachedRows, TrainingData}
  * The training rows, dealt at random to the workers of [[LocalSgd]] by one shuffle, and cached with
  * one [[Shard]] in each partition.
  *
- * A worker has one shard for each band, which is a group of an epoch's steps (see
+ * A worker has one shard for each band, which is a group of an epoch's optimizer steps (see
  * [[BatchAssignment]]).
+ *
+ * @param inMemory whether the heap has room for the shards. Otherwise they are cached only on disk
  */
 private[firesteel] final class Shards(
     rows: CachedRows,
@@ -57,8 +59,13 @@ private[firesteel] final class Shards(
 
 private object Shards {
 
-  /** Keys and values are primitives and byte arrays, which Spark shuffles under any serializer. */
+  /**
+   * Sends each row to its shard, which puts it at its assigned index, so the order of arrival does
+   * not matter. Keys and values are primitives and byte arrays, which Spark shuffles under any
+   * serializer.
+   */
   private def shuffle(data: TrainingData, assignment: BatchAssignment): RDD[Shard] = {
+    // Each partition's row count is known from the first pass, so rows are numbered without a job.
     val digests = data.partitions
     val firstRows = digests.scanLeft(0L)(_ + _.rows)
     val placed = data.blocks.mapPartitionsWithIndex { (partition, blocks) =>

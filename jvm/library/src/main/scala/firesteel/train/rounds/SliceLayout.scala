@@ -39,6 +39,7 @@ private[rounds] final class SliceLayout(count: Int, workers: Int, rule: UpdateRu
   val merges: Int =
     if (unmergedBytes <= MaxDirectBytes) 0
     else {
+      // The first count bounds what a task reads, and the second what it sends to the driver.
       val forIntake = ceiling(unmergedBytes, MergedBytes).min(4L * workers)
       forIntake.max(ceiling(deltaBytes, ArrivingBytes)).max(2L).toInt
     }
@@ -57,6 +58,7 @@ private[rounds] final class SliceLayout(count: Int, workers: Int, rule: UpdateRu
    */
   def keptArrays: Seq[Long] = starts.flatMap(_ => Seq(4L, 2L, stateBytesPerWeight).map(_ * length))
 
+  /** The offset of each slice in the weights. */
   def starts: IndexedSeq[Int] = 0 until count by length
 
   /**
@@ -68,8 +70,8 @@ private[rounds] final class SliceLayout(count: Int, workers: Int, rule: UpdateRu
     else 0)
 
   /**
-   * Whether this worker sends the optimizer state of this slice. `turn` is the round's random
-   * number.
+   * Whether this worker sends the optimizer state of this slice. If one sender is enough, the
+   * workers take the slices in rotation, from an offset `turn` that is random in each round.
    */
   def sendsOptimizerState(worker: Int, slice: Int, turn: Long): Boolean =
     !hasOneSender || Math.floorMod(turn + slice, workers) == worker
@@ -78,15 +80,19 @@ private[rounds] final class SliceLayout(count: Int, workers: Int, rule: UpdateRu
 private object SliceLayout {
 
   /**
-   * The most weights in a slice. That is just under 1 MiB in bfloat16, so that a slice's arrays and
-   * its broadcast fill whole G1 regions.
+   * The most weights in a slice. That is just under 1 MiB in bfloat16. The G1 garbage collector
+   * gives a large array whole regions of 1 MiB or more, so a slightly longer slice would waste most
+   * of one.
    */
   private val MaxLength: Long = 523000
 
   /** Up to this many bytes of deltas go directly to the driver. */
   private val MaxDirectBytes: Long = 16L << 20
 
-  /** The target input of one averaging task, unless that would make too many small shuffle blocks. */
+  /**
+   * The bytes that one averaging task should read, unless that would make too many small shuffle
+   * blocks.
+   */
   private val MergedBytes: Long = 64L << 20
 
   /** The most that one averaging task sends to the driver: the deltas and the state of two slices. */

@@ -31,11 +31,14 @@ private[rounds] final class SlicedDeltaAveraging(
   private val context = fit.progress.context
   private val count: Int = fit.problem.spec.plan.trained.length
   private val layout = new SliceLayout(count, sizes.workers, solver.rule)
+
+  /** The most that the workers together may send to the driver without averaging tasks between. */
   private val maxDirectBytes: Long =
     OrderedTreeReduce.maxDirectBytes(new ClusterSettings(context.getConf).maxResultBytes)
 
   override val stepScaling: StepScaling = StepScaling.scaled(solver.rule, sizes)
 
+  /** The weights that the next round starts from, with their optimizer state. */
   private val slices: IndexedSeq[WeightSlice] = {
     val first = resumed.fold(fit.weights)(_.values("next"))
     fit.releaseWeights()
@@ -52,6 +55,8 @@ private[rounds] final class SlicedDeltaAveraging(
    */
   private val lookAheads: IndexedSeq[BFloat16Array] =
     slices.map(weightSlice => restored("lead", weightSlice.start, weightSlice.length))
+
+  /** The workers' average, which `weights` computes on demand and keeps until the next round. */
   private var mean: Option[Values] = None
 
   override def weights: Values = {
@@ -60,8 +65,9 @@ private[rounds] final class SlicedDeltaAveraging(
   }
 
   /**
-   * In a checkpoint, `lead` is the look-ahead offsets, and `lastSlot` is the only optimizer state
-   * that outlives a round: Adam's second moment or SGD's velocity.
+   * In a checkpoint, `next` is the weights that the next round starts from, `lead` is the
+   * look-ahead offsets, and `lastSlot` is the only optimizer state that outlives a round: Adam's
+   * second moment or SGD's velocity.
    */
   override def addedTo(snapshot: Snapshot): Snapshot = {
     def floats(parts: Seq[BFloat16Array]): Values =
@@ -166,6 +172,11 @@ private object SlicedDeltaAveraging {
     }
   }
 
+  /**
+   * Runs in a worker's task. It loads the broadcast slices, and returns a [[Piece]] for each.
+   *
+   * @param turn the round's random number, which decides who sends each slice's optimizer state
+   */
   private final class Transport(
       start: IndexedSeq[BroadcastRef[WeightSlice]],
       layout: SliceLayout,
@@ -174,6 +185,7 @@ private object SlicedDeltaAveraging {
     override def load(
         trainable: TrainableNetwork,
         solver: Option[TrainableNetwork#Updater]): Unit = {
+      // Adam's first moment is not sent, and restarts from 0 in each round.
       solver.get.zeroAllButLastSlot()
       // Each executor fetches the slices in a different order, so that it gets most of them from
       // other executors rather than from the driver.

@@ -6,12 +6,13 @@ import firesteel.train.RoundSizes
 /**
  * Adjusts the optimizer for local SGD, so that several workers make about as much progress on an
  * epoch as a single worker would. Averaging the workers' steps reduces noise but does not enlarge
- * the step, so without this they would learn more slowly. A round is the steps between two
- * averagings.
+ * the step, so without this they would learn more slowly. A round is the optimizer steps between
+ * two averagings. The constants here are heuristics, which `docs/clusters.md` lists.
  *
  * @param rule the update rule that each worker uses
  * @param gain the factor on the learning rate, once `warmUpSteps` steps have passed
- * @param outerMomentum the Nesterov momentum on the averaged step, given the steps in the round
+ * @param outerMomentum the Nesterov momentum on the change of the averaged weights from round to
+ *   round, given the steps in the round
  */
 private[firesteel] final case class StepScaling(
     rule: UpdateRule,
@@ -40,6 +41,7 @@ private[firesteel] object StepScaling {
    */
   def plain(rule: UpdateRule, workers: Int): StepScaling = {
     val momentum = (1 - 1.0 / workers).min(0.75)
+    // `memorySteps` is for about how many steps the optimizer's own momentum remembers a gradient.
     StepScaling(rule, 1, 1, steps => if (steps <= rule.memorySteps.max(10.0) + 1) 0.0 else momentum)
   }
 
@@ -66,6 +68,7 @@ private[firesteel] object StepScaling {
       val momentum = (1 - math.pow(sizes.workers.toDouble, -2.0 / 3)).min(0.9)
       StepScaling(
         rule.copy(kernel = rule.kernel.copy(options = options)),
+        // The learning rate grows with the root of the workers, and warms up over two rounds.
         math.sqrt(effectiveWorkers / 2).max(1).min(MaxGain),
         (2 * sizes.stepsPerRound).max(8),
         _ => momentum)

@@ -8,6 +8,7 @@ import firesteel.train.checkpoint.Snapshot
  * @param step the number of optimizer steps taken, across all epochs
  * @param state the layers' state, such as batch norm's running statistics
  * @param epochLoss what the finished rounds of the current epoch contribute to its mean loss
+ * @param initialLoss the loss of the fit's first step, or NaN until that has been taken
  */
 private final case class TrainingPosition(
     step: Long,

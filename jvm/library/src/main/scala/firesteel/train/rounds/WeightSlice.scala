@@ -21,6 +21,7 @@ private[rounds] final class WeightSlice(
     extends Serializable {
   def length: Int = weights.length
 
+  /** On a worker, writes these weights into its network, and this state into its optimizer. */
   def load(trainable: TrainableNetwork, solver: TrainableNetwork#Updater): Unit = {
     trainable.setWeights(start, weights)
     inChunks(optimizerState.length) { (at, values) =>
@@ -31,12 +32,12 @@ private[rounds] final class WeightSlice(
 
   /** How far a worker's weights have moved from this slice. */
   def deltaIn(trainable: TrainableNetwork): BFloat16Array = {
-    val step = new BFloat16Array(length)
+    val delta = new BFloat16Array(length)
     inChunks(length) { (at, values) =>
       trainable.readWeights(start + at, Values.of(values))
-      step.putDifferences(at, values, weights.floats)
+      delta.putDifferences(at, values, weights.floats)
     }
-    step
+    delta
   }
 
   /** A worker's present values of this slice's `optimizerState`. */
@@ -68,6 +69,8 @@ private[rounds] final class WeightSlice(
 /**
  * The mean change of one slice over workers that trained on `rows` rows, and the mean of any
  * optimizer state that they sent.
+ *
+ * @param step the change in each weight over the whole round
  */
 private[rounds] final class SliceDelta(
     val rows: Long,
@@ -77,7 +80,10 @@ private[rounds] final class SliceDelta(
 
 private[rounds] object SliceDelta {
 
-  /** Averages in the order given, which determines the last bits of the result. */
+  /**
+   * Averages the deltas, weighted by their rows. They are added in the order given, which
+   * determines the last bits of the result.
+   */
   def mean(all: Seq[SliceDelta]): SliceDelta = {
     def meanOf(some: Seq[SliceDelta])(part: SliceDelta => BFloat16Array): BFloat16Array = {
       val rows = some.map(_.rows).sum.toDouble

@@ -8,15 +8,17 @@ import firesteel.task.{BroadcastRef, CoreGrant}
 
 /**
  * One worker's task in a round of local SGD. It loads the broadcast weights, takes the round's
- * steps on its own batches, and returns the result. That depends only on its shards, which hold its
- * rows, and on what was broadcast, so Spark can safely retry the task.
+ * optimizer steps on its own batches, and returns the result. That depends only on its shards,
+ * which hold its rows, and on what was broadcast, so Spark can safely retry the task.
  *
  * @param stepScaling `None` in a synchronous round, where the worker returns a gradient and takes
  *   no step
  * @param meanWeight the mean weight of a row in the loss, by which the rows' weights are divided
+ * @param transport loads the weights outside embedding tables, and sends them back
  * @param state the layers' state, such as batch norm's running statistics
  * @param tableRows for each worker, the embedding rows that it will look up. It is empty if no
  *   table is trained
+ * @param cores the cores that the task may compute on
  */
 private[rounds] final class Worker[A](
     round: Round,
@@ -48,12 +50,14 @@ private[rounds] final class Worker[A](
       val batch = batches.next()
       val block = batch.block
       task.beforeBlock()
+      // Dropout then depends only on the seed, the step and the worker, so a retry repeats it.
       task.network.reseed(Permutation.seed(solver.seed, batch.step, worker.toLong))
       val weights = block.weightsTimes(1 / meanWeight / block.rows)
       var loss = round.problem.objective.learn(task.network, block, weights)
       for (scaling <- stepScaling; updater <- local.updater) {
         val learningRate =
           solver.learningRate(batch.step, round.assignment.steps) * scaling.gainAt(batch.step)
+        // The optimizer returns the L2 penalty, which counts as part of the loss.
         loss += updater.step(learningRate, batch.step + 1)
       }
       if (rows == 0) firstLoss = loss

@@ -4,7 +4,7 @@ package firesteel.train.rounds
  * What one or more workers return from a round of [[LocalSgd]], apart from the weights outside
  * embedding tables, which a [[WorkerTransport]] sends. The values are means over their rows.
  *
- * @param firstLoss the loss of the round's first step
+ * @param firstLoss the loss of the round's first optimizer step
  * @param state the layers' state, such as batch norm's running statistics
  * @param tables the updated rows of each trained embedding table
  */
