@@ -11,14 +11,17 @@ import firesteel.nn.Module
 import firesteel.nn.io.ModuleJson
 
 /**
- * The methods that a client may call by reflection on one kind of object. As in Spark Connect
- * itself, only the names on a fixed list are allowed.
+ * The methods that a Spark Connect client may call by reflection on one kind of object. As in Spark
+ * Connect itself, only the names on a fixed list are allowed.
+ *
+ * @param names the allowed names, with spaces between them
  */
 private[connect] final class AllowedMethods private (names: String) {
   private val allowed: Set[String] = names.split(' ').toSet
 
   /** Calls a method with arguments from JSON. A parameter of type `Dataset` is given `dataset`. */
   def call(target: AnyRef, name: String, arguments: Seq[JsonNode], dataset: Dataset[_]): Any = {
+    // Among overloads, this finds one whose parameters can all be read from the JSON arguments.
     val found = target.getClass.getMethods.find { method =>
       val types = method.getParameterTypes.filter(_ != classOf[Dataset[_]])
       method.getName == name && types.length == arguments.length &&

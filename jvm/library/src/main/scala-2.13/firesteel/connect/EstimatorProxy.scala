@@ -33,6 +33,7 @@ private[connect] final class EstimatorProxy(override val uid: String)
     })
   }
 
+  /** Creates a model in a way that needs no training. The action `call` is `toModel`. */
   private def withoutFit(request: Request, dataset: Dataset[_]): Any = request.action match {
     case "load" => Stages.load(dataset.sparkSession, request.text("kind"), request.text("path"))
     case "pretrained" => Stages.pretrained(request.text("kind"), request.text("name"))

@@ -15,8 +15,12 @@ import firesteel.ml._
  * while the request for the fit itself is still waiting.
  */
 private[connect] final class FitProgress private extends TrainingListener {
+
+  /** The epochs finished so far, such as 2.25. */
   @volatile
   private var epochs: Double = 0.0
+
+  /** The fit's `maxIter`, or 0 until that is known. */
   @volatile
   private var total: Int = 0
   @volatile
@@ -26,6 +30,7 @@ private[connect] final class FitProgress private extends TrainingListener {
   private[firesteel] override def onStart(maxIter: Int): Unit = total = maxIter
   private[firesteel] override def onProgress(reached: Double): Unit = epochs = reached
 
+  /** The progress as JSON, without the first `reportsSeen` reports, which the client has seen. */
   private def since(reportsSeen: Int): ObjectNode = {
     val all = Json.mapper.createObjectNode().put("epochs", epochs).put("total", total)
     val listed = all.putArray("reports")
@@ -61,6 +66,7 @@ private[connect] object FitProgress {
       try estimator.asInstanceOf[Estimator[_]].fit(dataset).asInstanceOf[Transformer]
       finally running -= id
     val serverModel = ServerModel(model)
+    // The client fetches these with the model, since polling gives nothing once the fit has ended.
     serverModel.facts.replace("progress", watched.since(0))
     val fitted = model.asInstanceOf[FittedModel[_, TrainingRecord]]
     if (fitted.hasSummary) serverModel.facts.replace("record", record(fitted.training))

@@ -30,7 +30,10 @@ private[connect] final class ModelProxy(override val uid: String, serverModel: S
   override def copy(extra: ParamMap): ModelProxy =
     copyValues(new ModelProxy(uid, serverModel), extra)
 
-  /** From Spark 4.1 on, this overrides an estimate that would count the whole SparkContext. */
+  /**
+   * The model's serialised size, by which the server limits its cache. From Spark 4.1 on, this
+   * overrides an estimate that would count the whole SparkContext.
+   */
   def estimatedSize: Long = {
     val counter = new CountingOutputStream(OutputStream.nullOutputStream)
     SerializationUtils.serialize(serverModel.model, counter)

@@ -29,6 +29,7 @@ private[connect] object Reply {
     case other => apply(spark, Json.pythonWriter.writeValueAsBytes(tree(other)))
   }
 
+  /** A value as JSON. An array of vectors is a sequence, and becomes a list of lists. */
   def tree(value: Any): JsonNode = value match {
     case null | () => Json.mapper.nullNode
     case vector: Vector => Json.mapper.createObjectNode().putPOJO("vector", vector.toArray)

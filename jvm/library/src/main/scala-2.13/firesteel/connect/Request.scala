@@ -24,6 +24,7 @@ private[connect] final class Request(fields: JsonNode) {
   def apply(name: String): JsonNode = fields.path(name)
   def text(name: String): String = apply(name).asText
 
+  /** Throws the error for an action that the receiving proxy stage does not know. */
   def refuse(): Nothing =
     throw new IllegalArgumentException(s"Firesteel has no action '$action' for Spark Connect.")
 }

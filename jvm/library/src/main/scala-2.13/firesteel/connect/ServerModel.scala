@@ -32,6 +32,10 @@ private[connect] final class ServerModel private (val model: Transformer, val fa
   private val copies = new LruCache[JsonNode, Transformer](4)
   private val summaries = new LruCache[String, AnyRef](16)
 
+  /**
+   * Carries out a request. Its `changes` are the params in which the client's copy differs, and
+   * `dataset` has the rows that the client sent with it.
+   */
   def answer(request: Request, dataset: Dataset[_]): Any = {
     val changes = request("changes")
     val configured = copies(changes)(Stages.withParams(model.copy(ParamMap.empty), changes))
@@ -60,8 +64,8 @@ private[connect] final class ServerModel private (val model: Transformer, val fa
   }
 
   /**
-   * The client sends its rows with each request, so a summary can be rebuilt even after Spark has
-   * offloaded the model to disk.
+   * The summary that the client knows by a random id. The client sends its rows with each request,
+   * so a summary can be rebuilt even after Spark has offloaded the model to disk.
    */
   private def summary(configured: Transformer, request: Request, dataset: Dataset[_]): AnyRef =
     summaries(request.text("summary")) {
@@ -69,6 +73,7 @@ private[connect] final class ServerModel private (val model: Transformer, val fa
       AllowedMethods.returningSummaries.call(configured, "evaluate", Nil, rows).asInstanceOf[AnyRef]
     }
 
+  /** The rows that are not flagged for validation, which a training summary covers. */
   private def trainingRows(configured: Transformer, dataset: Dataset[_]): Dataset[_] = {
     val params = configured.asInstanceOf[StageParams]
     params.nonEmptyValue(params.validationIndicatorCol) match {
@@ -82,6 +87,7 @@ private[connect] final class ServerModel private (val model: Transformer, val fa
 private[connect] object ServerModel {
   def apply(model: Transformer): ServerModel = new ServerModel(model, Stages.describe(model))
 
+  /** Reads a model that `save` has offloaded. */
   def load(spark: SparkSession, folder: File): ServerModel = {
     val facts = Json.pythonReader.readValue(factsIn(folder), classOf[ObjectNode])
     val saved = Stages.load(spark, facts.get("class").asText, modelIn(folder))

@@ -22,16 +22,19 @@ import firesteel.Json
  */
 private[connect] object Stages {
 
+  /** Creates the stage that the JSON describes. */
   def make(described: JsonNode): PipelineStage = {
     val constructor = named(described.path("class").asText).getConstructor(classOf[String])
     withParams(constructor.newInstance(described.path("uid").asText), described)
   }
 
+  /** Loads a saved stage. `name` is the simple name of its class. */
   def load(spark: SparkSession, name: String, path: String): PipelineStage = {
     val reader = named(name).getMethod("read").invoke(null).asInstanceOf[MLReader[PipelineStage]]
     reader.session(spark).load(path)
   }
 
+  /** Calls `pretrained(model)` of the class whose simple name is `name`. */
   def pretrained(name: String, model: String): AnyRef =
     try named(name).getMethod("pretrained", classOf[String]).invoke(null, model)
     catch { case failure: InvocationTargetException => throw failure.getCause }
@@ -42,6 +45,7 @@ private[connect] object Stages {
     writer.save(request.text("path"))
   }
 
+  /** A stage's class, uid and params as JSON, with each param's description under `docs`. */
   def describe(stage: PipelineStage): ObjectNode = {
     val all = Json.mapper.createObjectNode().put("class", stage.getClass.getSimpleName)
     all.put("uid", stage.uid)
@@ -77,6 +81,7 @@ private[connect] object Stages {
     stage
   }
 
+  /** Reads a param's value from JSON. */
   private def decoded(param: Param[Any], value: JsonNode): Any = {
     // Spark's decoder would silently truncate a number that is too large.
     val fits = (param: Param[_]) match {
@@ -86,10 +91,12 @@ private[connect] object Stages {
       case _ => true
     }
     require(fits, s"${param.name} cannot be as large as $value.")
+    // Spark's own reader of vectors would reject NaN.
     if (param.name == "initialWeights") AllowedMethods.vector(value)
     else param.jsonDecode(value.toString)
   }
 
+  /** The class of this simple name. It is not initialised before it is known to be a stage. */
   private def named(name: String): Class[_ <: PipelineStage] = {
     require(name.forall(_.isLetterOrDigit), s"'$name' is not a stage of firesteel.ml.")
     val found = Class.forName(s"firesteel.ml.$name", false, getClass.getClassLoader)

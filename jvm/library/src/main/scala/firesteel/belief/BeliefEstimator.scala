@@ -38,6 +38,7 @@ abstract class BeliefEstimator[
   override def write: MLWriter = paramWriter
 
   override def transformSchema(schema: StructType): StructType = {
+    // These three calls throw if their column is missing or has the wrong type.
     features(schema)
     validationFlag(schema)
     weightOf(schema)
@@ -55,9 +56,11 @@ abstract class BeliefEstimator[
         val forMachine: BeliefEstimator[E, M] = complete.copy(complete.paramsFor(machine, below))
         Some(forMachine.train(dataset, machine, below))
       }
+    // The state holds only the Gibbs chains of training, which a model does not need.
     complete.copyValues(model(learned.get.copy(state = Array.emptyDoubleArray))).setParent(this)
   }
 
+  /** Creates the subclass's model from the weights of all machines. */
   private[firesteel] def model(learned: NetworkWeights): M
 
   /** The network that trains one machine, with those below it frozen. */
@@ -69,6 +72,7 @@ abstract class BeliefEstimator[
   /** The params that differ between machines: the per-layer factors, and the checkpoint folder. */
   private def paramsFor(machine: Int, below: Option[NetworkWeights]): ParamMap = {
     def names(top: Int): Seq[String] = networkFor(top).graph.parameters.map(_.name)
+    // A factor may name any machine, but the trainer refuses a name that its network lacks.
     val factors = Seq(stepSizeFactors, weightDecayFactors).map { param =>
       val all = Factors(param.name, $(param))
       all.check(names(stack.machines.last))
@@ -94,6 +98,7 @@ abstract class BeliefEstimator[
     val flag = validationFlag(dataset.schema)
     def initialWeights: NetworkWeights = {
       val random = NetworkWeights.initialised(network.graph, network.precision, $(seed))
+      // The lower machines' weights come first in the vector.
       for (lower <- below) lower.weights.copyTo(0, random.weights, 0, lower.weights.length)
       random
     }

@@ -61,7 +61,10 @@ abstract class BeliefModel[M <: BeliefModel[M]] private[firesteel] ()
   private[firesteel] final override def sourcesIn(dataset: Dataset[_], plan: Plan): InputSources =
     sources(dataset.schema, plan, inTraining = false)
 
-  /** Computes one of the named outputs of `MachineStack` for one row, on a temporary network. */
+  /**
+   * Computes one of the named outputs of `MachineStack` for one row, on a temporary network.
+   * `steps` is the number of Gibbs sampling steps, which only a sample uses.
+   */
   private def run(output: String, features: Vector, steps: Int, seed: Long): Vector = {
     val spec = scorer.spec.copy(module = stack.scoring(steps), emitted = Seq(output))
     val outputs = Scorer.checked(spec, Array(preparation(features))) { row =>

@@ -89,11 +89,13 @@ private[firesteel] trait BeliefParams extends StageParams with HasFeaturesCol wi
         "given its hidden probabilities. An empty name leaves the column out."))
   final def getReconstructionCol: String = $(reconstructionCol)
 
+  /** The number of hidden units in each machine, from the bottom up. */
   private[firesteel] def hiddenLayers: Seq[Int]
 
   private[firesteel] final def stack: MachineStack =
     MachineStack(($(visibleSize) +: hiddenLayers).toVector, $(visibleUnits) == "gaussian")
 
+  /** The features column. It throws unless that holds vectors or arrays of numbers. */
   private[firesteel] final def features(schema: StructType): InputColumn = {
     val found = Columns.find(schema, $(featuresCol), "featuresCol")
     found.expect(Source.numbers(found).nonEmpty, Source.Numbers)
@@ -103,6 +105,7 @@ private[firesteel] trait BeliefParams extends StageParams with HasFeaturesCol wi
       $(featuresCol))
   }
 
+  /** Checks that a row has `visibleSize` values. Nothing is resized or normalised. */
   private[firesteel] final def preparation: Preparation =
     Preparation(Shape($(visibleSize)), "visibleSize")
 
@@ -117,6 +120,7 @@ private[firesteel] trait BeliefParams extends StageParams with HasFeaturesCol wi
     new InputSources(plan.inputs, Seq(checked), chosenPrecision, aligned = Nil)
   }
 
+  /** The columns that `transform` adds, without those whose name is empty. */
   private[firesteel] final def outputColumns: Seq[OutputColumn] = {
     def vector(name: String, size: Option[Int], layer: String): OutputColumn =
       OutputColumn.plain(OutputColumn.vectorField(name, size), layer)

@@ -56,6 +56,7 @@ final class DeepBeliefNetworkModel private[firesteel] (
     // Each machine has three parameters: its matrix, its hidden biases and its visible biases. A
     // perceptron takes the first, transposed, and the second.
     val hiddenWeights = scorer.spec.graph.weights.slices.grouped(3).toArray.flatMap { parameters =>
+      // A matrix has the shape (hidden, visible), which `Shape` calls channels and pixels.
       val (matrix, hidden, visible) =
         (parameters.head, parameters.head.shape.channels, parameters.head.shape.pixels)
       val byInput = Array.tabulate(matrix.shape.size)(at =>

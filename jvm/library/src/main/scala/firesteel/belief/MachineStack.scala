@@ -14,6 +14,8 @@ private[firesteel] final case class MachineStack(sizes: IndexedSeq[Int], gaussia
   import MachineStack._
 
   val machines: Range = 0 until sizes.length - 1
+
+  /** The shape of the one input that each of these networks has. */
   val shapes: Map[String, Shape] = Map(Names.Unnamed -> Shape(sizes.head))
 
   /** The prefix of a machine's parameter names. Machines count from 0 at the bottom. */
@@ -39,8 +41,10 @@ private[firesteel] final case class MachineStack(sizes: IndexedSeq[Int], gaussia
    */
   def scoring(steps: Int = 1): Module = {
     val top = machines.last
+    // Runs `first`, and then maps hidden values down to the visible units of the bottom machine.
     def downFrom(machine: Int, name: String, first: Module*): Module =
       Sequential(first ++ (machine to 0 by -1).map(view(_, "visible")): _*).named(name)
+    // The input of the top machine.
     val underTop = below(top).foldLeft(Graph.input)(_.into(_))
     val hidden = underTop.into(view(top, "hidden").named(Hidden))
     Graph(Graph.concat(
@@ -50,9 +54,13 @@ private[firesteel] final case class MachineStack(sizes: IndexedSeq[Int], gaussia
       underTop.into(downFrom(top - 1, Sample, view(top, "sample").copy(steps = steps)))))
   }
 
+  /** The layers that map a row up to the input of this machine. */
   private def below(machine: Int): Seq[Module] = (0 until machine).map(view(_, "hidden"))
 
-  /** A layer that computes one quantity of a machine. All layers of one machine share its weights. */
+  /**
+   * A layer that computes one quantity of a machine. `gives` names that quantity (see
+   * [[Boltzmann]]). All layers of one machine share its weights.
+   */
   private def view(machine: Int, gives: String): Boltzmann =
     Boltzmann(path(machine), sizes(machine), sizes(machine + 1), gaussian && machine == 0, gives)
 }

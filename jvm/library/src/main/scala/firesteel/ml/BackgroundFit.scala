@@ -14,11 +14,14 @@ import org.apache.spark.sql.Dataset
 
 /**
  * Runs a fit on its own thread, so that Python can poll its progress and cancel it without a Py4J
- * callback server. The thread inherits the caller's job group and other local properties.
+ * callback server. The thread inherits the caller's job group and other local properties. Creating
+ * an instance starts the fit. `python/firesteel/ml/_background_fit.py` is the caller.
  */
 private[firesteel] final class BackgroundFit(estimator: Estimator[_], dataset: Dataset[_])
     extends TrainingListener {
   private val context = dataset.sparkSession.sparkContext
+
+  /** Marks the fit's Spark jobs, so that `cancel` stops those and no others. */
   private val tag = s"firesteel-${UUID.randomUUID}"
   private val reports = new ConcurrentLinkedQueue[EpochReport]
   @volatile
@@ -34,6 +37,7 @@ private[firesteel] final class BackgroundFit(estimator: Estimator[_], dataset: D
 
   private val task = new FutureTask[Any](() => {
     context.addJobTag(tag)
+    // The listener goes on a copy, so that the caller's estimator does not keep it.
     val estimatorCopy = estimator.copy(ParamMap.empty)
     estimatorCopy.asInstanceOf[TrainingEstimator[_]].addListener(this)
     estimatorCopy.fit(dataset)

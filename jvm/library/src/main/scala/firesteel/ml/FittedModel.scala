@@ -41,8 +41,9 @@ private[firesteel] trait FittedModel[M, S >: Null] extends StageParams
   }
 
   /**
-   * Generates a name for each of these output columns whose name is empty, because a summary needs
-   * the columns.
+   * Generates a unique name for each of these output columns whose name is empty. A summary needs
+   * the columns even if the user has turned them off, so it scores with a copy that has these
+   * names.
    */
   private[firesteel] final def namesForUnnamed(columns: Param[String]*): ParamMap = {
     // The scorer is created now, so that the copy which gets these names shares it.

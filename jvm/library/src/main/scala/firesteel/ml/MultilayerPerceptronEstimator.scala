@@ -19,10 +19,13 @@ private[firesteel] trait MultilayerPerceptronEstimator[E]
     extends NeuralEstimator[E]
     with MultilayerPerceptronSetters[E] {
 
+  /** Nothing is inferred, because the param `layers` gives every size. */
   private[firesteel] final override def inferred(dataset: Dataset[_]): ParamMap = ParamMap.empty
 
+  /** Spark draws its initial weights in double. */
   private[firesteel] final override def initialPrecision: Precision = Precision.Double
 
+  /** The param `initialWeights`, if it is set, covers every layer. */
   private[firesteel] final override def givenLayers(
       network: NetworkSpec,
       dataset: Dataset[_]): Option[() => Seq[Node]] =

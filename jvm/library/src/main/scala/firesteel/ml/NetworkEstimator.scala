@@ -19,6 +19,10 @@ import firesteel.train.ProgressReporter
  */
 private[firesteel] trait NetworkEstimator[E] extends NeuralEstimator[E] with NetworkSetters[E] {
 
+  /**
+   * Infers the missing input shapes from the data. It refuses a network whose output is a sequence,
+   * with a vector for each step such as a token, because a row has only one label.
+   */
   private[firesteel] final override def inferred(dataset: Dataset[_]): ParamMap = {
     require(
       !givesSteps(Names.Whole),
@@ -30,6 +34,10 @@ private[firesteel] trait NetworkEstimator[E] extends NeuralEstimator[E] with Net
     }
   }
 
+  /**
+   * Random weights, or those of `initialWeightsPath`, with random ones for the last layers if the
+   * file lacks them.
+   */
   private[firesteel] final override def initial(
       layers: NetworkSpec,
       dataset: Dataset[_],
@@ -63,6 +71,7 @@ private[firesteel] trait NetworkEstimator[E] extends NeuralEstimator[E] with Net
    */
   private[firesteel] final def withWeights[M](path: String)(make: (E, NetworkWeights) => M): M = {
     val complete = copied(paramsWith { use =>
+      // There is no data to infer from. Ids and named inputs default to one value in each row.
       require(use.isNamed || use.isIds, "Set inputShape: with no data, it cannot be inferred.")
       Shape(1)
     })
@@ -92,10 +101,10 @@ private[firesteel] trait NetworkEstimator[E] extends NeuralEstimator[E] with Net
   }
 
   /**
-   * Scales the embedding tables of the `drawn` layers, whose weights are random, to a deviation of
-   * 1/32. Each table row is trained in only a few optimizer steps, too few to get rid of standard
-   * normal noise. A table that embeds a sequence keeps its scale, to match the position embeddings
-   * that are added to it.
+   * Scales the embedding tables of the `drawn` layers, whose weights are random, to a standard
+   * deviation of 1/32. Each table row is trained in only a few optimizer steps, too few to get rid
+   * of standard normal noise. A table that embeds a sequence keeps its scale, to match the position
+   * embeddings that are added to it.
    */
   private def withSmallTables(learned: NetworkWeights, drawn: Seq[Node]): NetworkWeights = {
     for (node <- drawn if node.stepMapping.output == Steps.One; table <- node.table) {

@@ -68,7 +68,8 @@ private[firesteel] trait NetworkTransformer extends ComputeParams {
 
   /**
    * Saves the params and weights, but not the params that only describe a run, such as
-   * `numThreads`.
+   * `numThreads`. `flags` are further fields of the saved metadata, and `attachments` are further
+   * files, each by name.
    */
   private[firesteel] final def writer(
       flags: Map[String, Boolean] = Map.empty,

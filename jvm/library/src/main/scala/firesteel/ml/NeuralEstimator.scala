@@ -35,7 +35,10 @@ private[firesteel] trait NeuralEstimator[E] extends TrainingEstimator[E] with Sc
       dataset: Dataset[_],
       progress: ProgressReporter): NetworkWeights
 
-  /** If the user gave initial weights, a function that finds the layers which those weights cover. */
+  /**
+   * If the user gave initial weights, a function that finds the layers which those weights cover.
+   * It is a function because it may read a file, and only standardization needs the answer.
+   */
   private[firesteel] def givenLayers(
       network: NetworkSpec,
       dataset: Dataset[_]): Option[() => Seq[Node]]
@@ -46,6 +49,7 @@ private[firesteel] trait NeuralEstimator[E] extends TrainingEstimator[E] with Sc
   /** The params that the user left unset and that `dataset` decides, such as the input's shape. */
   private[firesteel] def inferred(dataset: Dataset[_]): ParamMap
 
+  /** A copy with `extra` applied, typed so that this trait's methods can be called on it. */
   private[firesteel] final def copied(extra: ParamMap): NeuralEstimator[E] =
     copyAs[NeuralEstimator[E]](extra)
 
@@ -68,6 +72,7 @@ private[firesteel] trait NeuralEstimator[E] extends TrainingEstimator[E] with Sc
   private[firesteel] final def weightsOf(saved: SavedStage): NetworkWeights =
     saved.weights(saved.restoreParams(this).spec.graph)
 
+  /** Throws if an input, weight or validation column is missing or has the wrong type. */
   private[firesteel] final def checkInputs(schema: StructType): Unit = {
     inputColumns(schema)
     weightOf(schema)
@@ -93,7 +98,10 @@ private[firesteel] trait NeuralEstimator[E] extends TrainingEstimator[E] with Sc
       initial(network, dataset, _))
   }
 
-  /** When a fit resumes, flags that were off when it began stay off, unless the user has set them. */
+  /**
+   * Some flags, such as `standardization`, are now on by default, but were off in earlier releases.
+   * A fit that resumes a checkpoint made without one keeps it off, unless the user has set it.
+   */
   private def flagsFromCheckpoint(dataset: Dataset[_]): ParamMap = {
     val off =
       flagsOffInOldCheckpoints.filter(flag =>

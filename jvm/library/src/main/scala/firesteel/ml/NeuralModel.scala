@@ -59,6 +59,7 @@ private[firesteel] trait NeuralModel[M, S >: Null] extends FittedModel[M, S]
       !scorer.givesSteps,
       s"$feature needs one output for each row, but the model gives one for each step.")
 
+  /** Checks one row and scores it. The steps of a sequence come end to end in the result. */
   private def allOutputs(rowScorer: Scorer, features: Vector): Array[Double] = {
     val graph = rowScorer.spec.graph
     require(
@@ -70,6 +71,7 @@ private[firesteel] trait NeuralModel[M, S >: Null] extends FittedModel[M, S]
     rowScorer.score(Array(check(features)))
   }
 
+  /** The output columns. One that reads a sequence becomes an array with a value for each step. */
   private[firesteel] final override def added: Seq[OutputColumn] = {
     val graph = scorer.spec.graph
     val activations = activationsVector.map(OutputColumn.plain(_, $(outputLayer)))

@@ -11,7 +11,10 @@ import firesteel.nn.layers.LayerOperator
 import firesteel.nn.plan.{Names, Node, Wire}
 import firesteel.models
 
-/** The JVM methods that the Python package calls, apart from the stages' public ones. */
+/**
+ * The JVM methods that the Python package calls, apart from the stages' public ones. It reaches
+ * them through Py4J, or through the proxy stages of `firesteel.connect`.
+ */
 private[firesteel] object PythonApi {
   private val json = Json.mapper
 
@@ -96,6 +99,10 @@ private[firesteel] object PythonApi {
     json.writeValueAsString(root)
   }
 
+  /**
+   * A node's type and options. A `Part` is one piece of a layer that runs as several, such as one
+   * direction of an LSTM, and a join is a sum, a product or a concatenation.
+   */
   private def layerOf(node: Node): ObjectNode = node.operator match {
     case layerOperator: LayerOperator =>
       json.readTree(encode(layerOperator.layer)).asInstanceOf[ObjectNode]

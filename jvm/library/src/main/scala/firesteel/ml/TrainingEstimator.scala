@@ -46,9 +46,11 @@ private[firesteel] trait TrainingEstimator[E] extends FitSetters[E] {
   /** How the full-batch solvers average the rows' losses. */
   private[firesteel] def averaging: LossAveraging = LossAveraging.ByRow
 
+  /** Saves the estimator, which consists of its params alone. */
   private[firesteel] final def paramWriter: MLWriter =
     new StageWriter(this, (param, value) => Some(param.jsonEncode(value)))
 
+  /** Spark's `defaultCopy`, with the listeners carried over. */
   private[firesteel] final def copyAs[C <: TrainingEstimator[E]](extra: ParamMap): C = {
     val other = defaultCopy[C](extra)
     (other: TrainingEstimator[E]).listeners = listeners
@@ -66,8 +68,8 @@ private[firesteel] trait TrainingEstimator[E] extends FitSetters[E] {
     }
 
   /**
-   * Whether there is a checkpoint to resume from that lacks this setting, as one from a release
-   * before the setting does. The fit must then go on as it began, without the setting.
+   * Whether there is a checkpoint to resume from that lacks this setting, for instance because an
+   * earlier release wrote it. The fit must then go on as it began, without the setting.
    */
   private[firesteel] final def resumesWithout(session: SparkSession, setting: String): Boolean =
     nonEmptyValue(checkpointPath).exists { path =>
@@ -77,9 +79,12 @@ private[firesteel] trait TrainingEstimator[E] extends FitSetters[E] {
   /**
    * Trains a network with this estimator's solver params.
    *
+   * @param validates whether `rows` has validation rows
    * @param initialPrecision the precision of the weights that `initial` returns, apart from
    *   embedding tables
    * @param moreSettings settings, beside the params, that a checkpoint must match to be resumed
+   * @param rows the training and validation rows
+   * @param initial creates the weights that training starts from
    */
   private[firesteel] final def run(
       session: SparkSession,
@@ -124,6 +129,7 @@ private[firesteel] trait TrainingEstimator[E] extends FitSetters[E] {
 
   private def currentListeners: Vector[TrainingListener] = Option(listeners).getOrElse(Vector.empty)
 
+  /** Passes the trainer's progress on to the listeners. */
   private def observer: ProgressObserver = new ProgressObserver {
     override def advanced(epochs: Double): Unit = currentListeners.foreach(_.onProgress(epochs))
 
@@ -146,8 +152,10 @@ private[firesteel] trait TrainingEstimator[E] extends FitSetters[E] {
     if (nonEmptyValue(validationIndicatorCol).nonEmpty) values += "validationIndicatorCol" -> "set"
     if (chosenSolver.dependsOnMaxIter) values += "maxIter" -> $(maxIter).toString
     for (param <- params if affectsWeights(param) && isChanged(param)) {
+      // Looking the param up by its name gives it the type `Param[Any]`.
       val any = getParam(param.name)
       for (text <- savedJson(any, $(any))) {
+        // The initial weights may be millions of numbers, so only their digest is kept.
         values += param.name -> (if (param.name == "initialWeights") DigestUtils.sha512Hex(text)
                                  else text)
       }
@@ -155,6 +163,10 @@ private[firesteel] trait TrainingEstimator[E] extends FitSetters[E] {
     new CheckpointSettings(values, normalize)
   }
 
+  /**
+   * Whether a checkpoint records this param. The names of columns, and the params that only affect
+   * scoring or when to stop, may change before a fit resumes.
+   */
   private def affectsWeights(param: Param[_]): Boolean = {
     // `settings` records stepSize and maxIter itself, and `savedJson` drops threads and engines.
     val leftOut = Seq[Param[_]](checkpointPath, maxIter, stepSize, patience).map(_.name) ++

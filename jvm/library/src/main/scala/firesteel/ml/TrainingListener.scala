@@ -35,7 +35,7 @@ final class EpochReport private[firesteel] (record: Epoch, val secondsLeft: Doub
 
   /**
    * The training loss, including any L2 penalty. For mini-batches it is the mean over the epoch's
-   * steps.
+   * optimizer steps.
    */
   def loss: Double = record.loss
 

@@ -11,6 +11,7 @@ import firesteel.train.TrainingResult
 private[firesteel] trait TrainingRecord {
   def predictions: DataFrame
 
+  /** What the trainer returned. */
   private[firesteel] def solution: TrainingResult
 
   /**
@@ -38,7 +39,10 @@ private[firesteel] trait TrainingRecord {
   /** The number of workers that `sgd` or `adam` trained on, or 0 for another solver. */
   def numWorkers: Int = solution.sizes.fold(0)(_.workers)
 
-  /** The steps that each worker took between two averagings, or 0 for a full-batch solver. */
+  /**
+   * The optimizer steps that each worker took between two averagings of the workers' weights, or 0
+   * for a full-batch solver.
+   */
   def stepsPerRound: Int = solution.sizes.fold(0)(_.stepsPerRound)
 }
 

@@ -3,8 +3,9 @@ package firesteel.models
 import firesteel.nn._
 
 /**
- * The two Inception networks. In a block's arguments, a number is the channels of a 1x1
- * convolution, and a pair is those of a 1x1 reduction and of the larger convolution after it.
+ * The two Inception networks, behind `googlenetV1` and `googlenetV2`. In a block's arguments, a
+ * number is the channels of a 1x1 convolution, and a pair is those of a 1x1 reduction and of the
+ * larger convolution after it.
  */
 private[models] object GoogLeNet {
   private val halvingPool: Module = MaxPool2d(3, stride = 2, ceilMode = true)
@@ -55,6 +56,7 @@ private[models] object GoogLeNet {
       Conv2d(channels, kernel, stride, padding = kernel / 2),
       BatchNorm(eps = 1e-3),
       ReLU())
+    // The branch with one 3x3 convolution, and the branch with two in a row.
     def branches3x3(once: (Int, Int), twice: (Int, Int), stride: Int): Seq[Module] = Seq(
       Sequential(conv(once._1, 1), conv(once._2, 3, stride)),
       Sequential(conv(twice._1, 1), conv(twice._2, 3), conv(twice._2, 3, stride)))
@@ -69,6 +71,7 @@ private[models] object GoogLeNet {
         pool,
         conv(projection, 1)): _*)
         .named(s"inception$name")
+    // A block that halves the image's height and width.
     def reduction(name: String, once: (Int, Int), twice: (Int, Int)): Module =
       Concat(branches3x3(once, twice, 2) :+ halvingPool: _*).named(s"inception$name")
     Sequential(

@@ -34,9 +34,13 @@ private[firesteel] final case class ResNet(
 
   def classifier(classes: Int): Module = Sequential(body :+ Linear(classes).named("fc"): _*)
 
+  /**
+   * One residual block. Its shortcut needs a 1x1 convolution if the block has a stride, or if it
+   * `widens`, which means that it changes the number of channels.
+   */
   private def block(stage: ResNet.Stage, stride: Int, widens: Boolean): Module = {
-    def conv(channels: Int, side: Int, step: Int, groupCount: Int = 1): Module =
-      Conv2d(channels, side, step, padding = side / 2, groups = groupCount, bias = false)
+    def conv(channels: Int, side: Int, convStride: Int, groupCount: Int = 1): Module =
+      Conv2d(channels, side, convStride, padding = side / 2, groups = groupCount, bias = false)
     val convolutions = stage.neck match {
       case None => Seq(conv(stage.channels, 3, stride), conv(stage.channels, 3, 1))
       case Some(neck) =>
@@ -48,6 +52,7 @@ private[firesteel] final case class ResNet(
     }
     val downsample = Sequential(conv(stage.channels, 1, stride), BatchNorm()).named("downsample")
     val shortcut = if (stride == 1 && !widens) Graph.input else Graph.input.into(downsample)
+    // The last ReLU comes after the sum, so `init` drops it from the branch.
     Graph(Graph.sum(Graph.input.into(layers.init: _*), shortcut).into(ReLU()))
   }
 }

@@ -18,6 +18,7 @@ private[firesteel] sealed abstract class Classification(logitLoss: Loss, output:
   /** The value of `rawPrediction`, with a score for each class. It may be `logits` itself. */
   def raw(logits: Array[Double]): Array[Double] = logits
 
+  /** Turns the scores of `raw` into probabilities, by a softmax or by a sigmoid of each. */
   def probabilitiesInPlace(raw: Array[Double]): Array[Double]
 
   /**
@@ -32,6 +33,7 @@ private[firesteel] sealed abstract class Classification(logitLoss: Loss, output:
     choose(logits, thresholds)
   }
 
+  /** Implements `decide`, for logits that are known to give probabilities. */
   protected def choose(logits: Array[Double], thresholds: Option[Array[Double]]): Array[Double]
 
   /** Whether no probability would be NaN. */
@@ -67,7 +69,8 @@ private[firesteel] sealed abstract class Classification(logitLoss: Loss, output:
 
   /**
    * The fraction of one row's labels that are predicted correctly. A row with NaN logits counts as
-   * wrong, and its loss shows why.
+   * wrong, and its loss shows why. `logits` are those of this row alone, but `labels` holds all
+   * rows end to end.
    */
   final def rowAccuracy(logits: Array[Double], labels: Array[Double], row: Int): Double =
     if (!hasProbabilities(logits)) 0.0
@@ -191,7 +194,7 @@ private sealed abstract class SingleLabel(logitLoss: Loss, output: Shape, weight
   }
 }
 
-/** A logit for each class. */
+/** Softmax classification, with a logit for each class. */
 private final class Multiclass(output: Shape, smoothing: Double, weights: Seq[Double])
     extends SingleLabel(Loss.crossEntropy(smoothing, weights), output, weights) {
   override val classes: Int = output.size
@@ -256,6 +259,7 @@ private final class Multilabel(output: Shape, smoothing: Double, weights: Seq[Do
     Array.tabulate(classes)(k => if (rowProbabilities(k) > thresholds.fold(0.5)(_(k))) 1.0 else 0.0)
   }
 
+  /** Refuses a label unless it has a 0 or a 1 for each output. */
   private def checked(label: Vector): Vector = {
     Objective.ofSize(classes)(label).foreachActive { (at, value) =>
       require(

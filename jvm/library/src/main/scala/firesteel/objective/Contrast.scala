@@ -36,6 +36,7 @@ private[firesteel] final class Contrast extends Objective(Loss.AbsoluteError, Sh
       weights: Array[Double]): Double =
     network.measure(loss, outputs, block.targets(targetShape), weights)
 
+  /** The machine's error is a mean of squares, so its root is the RMSE. */
   override def metric(mean: Double): Double = math.sqrt(mean)
   override def predictsVectors: Boolean = true
 }

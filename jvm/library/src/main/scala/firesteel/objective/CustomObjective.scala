@@ -7,8 +7,8 @@ import firesteel.nn.{Loss, NativeTensor, Network, Shape}
  * Trains with a user's loss. `base` is the built-in objective that it replaces, which still reads
  * the labels and gives the validation metric.
  *
- * This is no [[Regression]], so standardization leaves its labels alone. Scaling them would change
- * what an unknown loss means.
+ * This class does not extend [[Regression]], so standardization leaves its labels alone. Scaling
+ * them would change what an unknown loss means.
  *
  * @param keepsMetric false where `base` cannot compare the outputs with the label, which makes the
  *   loss itself the metric

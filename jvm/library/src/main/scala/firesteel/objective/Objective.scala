@@ -33,9 +33,13 @@ private[firesteel] abstract class Objective(val loss: Loss, output: Shape) exten
     network.backward(loss, block.targets(targetShape), weights)
   }
 
-  /** Whether the validation rows' errors are correlated, so that an epoch may look best by luck. */
+  /**
+   * Whether the validation rows' errors are correlated, so that an epoch may look best by luck.
+   * Early stopping then prefers a later epoch that is nearly as good.
+   */
   def hasNoisyValidation: Boolean = false
 
+  /** The validation metric's name in the log, such as `accuracy`. */
   def metricName: String
 
   /** Whether a row's term in the metric equals its loss, so that it need not be computed twice. */

@@ -3,7 +3,10 @@ package firesteel.objective
 import firesteel.data.{LabelledBlock, ResolvedColumn, Source}
 import firesteel.nn.{Loss, NativeTensor, Network, Shape}
 
-/** Trains the outputs to equal the label. The prediction is the outputs as they stand. */
+/**
+ * The objective of a regressor, which trains the network's outputs to equal the label. The
+ * prediction is those outputs unchanged, and the validation metric is the RMSE whatever the loss.
+ */
 private[firesteel] final class Regression(
     regressionLoss: Loss,
     output: Shape,

@@ -16,8 +16,8 @@ private[firesteel] final class ScaledRegression private (
     extends Objective(ScaledRegression.inUnits(unscaled.loss, unit), unscaled.targetShape) {
 
   /**
-   * Multiplies the training loss. Huber's gradient is at most its delta, which scaling may have
-   * made so small that training would stall.
+   * The factor on the training loss, which is 1 except for Huber's. Its gradient is at most its
+   * delta, which scaling may have made so small that training would stall.
    */
   private val gain: Double = loss match {
     case Loss.Huber(delta) => 1 / delta.min(1)
@@ -47,6 +47,7 @@ private[firesteel] final class ScaledRegression private (
     val wanted = block.targets(targetShape).toDense.values
     var sum = 0.0
     for (at <- predicted.indices) {
+      // The rows lie end to end, with one value for each scale.
       val error = (predicted(at) - wanted(at)) * scales(at % scales.length)
       sum += weights(at / scales.length) * error * error
     }
@@ -58,6 +59,7 @@ private[firesteel] object ScaledRegression {
   def apply(unscaled: Regression, scales: Array[Double]): ScaledRegression =
     new ScaledRegression(unscaled, scales, math.sqrt(scales.map(s => s * s).sum / scales.length))
 
+  /** The loss for the scaled labels. Huber's delta is in the labels' units, so it is scaled too. */
   private def inUnits(loss: Loss, unit: Double): Loss = loss match {
     case Loss.Huber(delta) => Loss.Huber(delta / unit)
     case other => other

@@ -60,8 +60,8 @@ class NetworkRegressionModel private[firesteel] (
   def setApplyExifOrientation(value: Boolean): this.type = set(applyExifOrientation, value)
 
   /**
-   * For a network that gives a sequence, its outputs at each step of one row. `features` holds the
-   * row's steps end to end, or its ids.
+   * For a network that gives a sequence, its outputs at each step (a token, or a point in time) of
+   * one row. `features` holds the row's steps end to end, or its ids.
    */
   def predictSteps(features: Vector): Array[Vector] =
     stepOutputs(features).map(outputs => Vectors.dense(outputs))

@@ -26,6 +26,7 @@ abstract class NeuralRegressor[
     with NeuralEstimator[E]
     with RegressionSetters[E] {
 
+  /** Creates the subclass's model. `predictsVectors` is false if a prediction is one number. */
   private[firesteel] def model(learned: NetworkWeights, predictsVectors: Boolean): M
 
   override def copy(extra: ParamMap): E = copied(extra).asStage
@@ -43,6 +44,7 @@ abstract class NeuralRegressor[
     Columns.appended(schema, prediction.toSeq ++ reconstruction ++ activationsField ++ error)
   }
 
+  /** Trains a copy that has the inferred params, so that this estimator stays unchanged. */
   override def fit(dataset: Dataset[_]): M = {
     val complete: NeuralRegressor[E, M] = withInferredParams(dataset)
     complete.train(dataset).setParent(this)
@@ -65,6 +67,7 @@ abstract class NeuralRegressor[
   private[firesteel] final def modelOf(learned: NetworkWeights): M =
     copyValues(model(learned, predictsVectors = spec.outputShape.size > 1))
 
+  /** This is true for an autoencoder too, whose label is its features. */
   private def hasVectorLabel(schema: StructType): Boolean = !labelColumn(schema).exists(_.isNumeric)
 }
 
@@ -98,6 +101,10 @@ abstract class NeuralRegressionModel[M <: NeuralRegressionModel[M]] private[fire
     Columns.appended(scoredSchema(schema), ofLabel.toSeq)
   }
 
+  /**
+   * If `errorCol` needs a label, it is computed from the prediction column. That column is then
+   * added even if `predictionCol` is empty, and is dropped again afterwards.
+   */
   override def transform(dataset: Dataset[_]): DataFrame =
     labelForErrors(dataset.schema).fold(scored(dataset)) { label =>
       transformSchema(dataset.schema)
@@ -130,6 +137,7 @@ abstract class NeuralRegressionModel[M <: NeuralRegressionModel[M]] private[fire
       nonEmptyValue(errorCol).toSeq.map(RowErrors.ofFeatures(_, chosenLoss, numOutputs))
     else Nil
 
+  /** The number of values that the loss expects in one row's label. */
   private def labelSize: Int = chosenLoss.targetShape(scorer.spec.outputShape).size
 
   /**
@@ -143,6 +151,10 @@ abstract class NeuralRegressionModel[M <: NeuralRegressionModel[M]] private[fire
       Some(Regression.checked(Columns.find(schema, $(labelCol), "labelCol, which errorCol needs,")))
     }
 
+  /**
+   * Sets up the predictions and labels from which a summary computes its metrics. No job runs yet.
+   * The rows count equally if `dataset` lacks the weight column.
+   */
   private[firesteel] final def residuals(dataset: Dataset[_]): Residuals = {
     requireRowOutput("evaluate")
     val complete = copy(namesForUnnamed(predictionCol))

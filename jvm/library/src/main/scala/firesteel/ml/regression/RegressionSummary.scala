@@ -47,11 +47,13 @@ private[firesteel] final class Residuals(
     val labelCol: String,
     examples: Examples) {
 
+  /** Runs the Spark job. Rows that are skipped as invalid, or have a weight of 0, do not count. */
   def totals: ErrorSums = {
     val found = Columns.find(predictions.schema, predictionCol, "predictionCol")
     val predicted = Source.numberOrNumbers(found)
     val read = predicted.reader
     val rows = examples.beside(predictions, predicted.column) { (example, row, position) =>
+      // An autoencoder has no target, and its label is its input.
       val label = example.target.getOrElse(example.inputs.head)
       ErrorSums.of(label.toArray, read(row, position).toArray, example.weight)
     }
@@ -77,6 +79,7 @@ private[firesteel] final case class ErrorSums(
     means: Array[Double],
     deviations: Double) {
 
+  /** Combines the sums of two sets of rows. The deviations are pooled by Chan's formula. */
   def add(other: ErrorSums): ErrorSums = {
     val share = other.weight / (weight + other.weight)
     val joined = means.clone()
@@ -97,6 +100,8 @@ private[firesteel] final case class ErrorSums(
 }
 
 private[firesteel] object ErrorSums {
+
+  /** The sums of a single row. */
   def of(label: Array[Double], prediction: Array[Double], weight: Double): ErrorSums = {
     require(
       prediction.length == label.length,

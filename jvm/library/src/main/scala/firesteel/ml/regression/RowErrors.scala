@@ -11,7 +11,10 @@ import firesteel.ml.scoring.OutputColumn
 import firesteel.nn.{CustomLoss, Loss}
 import firesteel.nn.plan.Names
 
-/** Builds a regressor's `errorCol` and `reconstructionCol`. */
+/**
+ * Builds two optional output columns of a regressor: `errorCol`, which holds each row's loss, and
+ * an autoencoder's `reconstructionCol`.
+ */
 private[firesteel] object RowErrors {
   def field(name: String): StructField = StructField(name, DoubleType)
 
@@ -23,6 +26,7 @@ private[firesteel] object RowErrors {
     OutputColumn(
       field(name),
       both => CustomLoss.value(loss, both.take(outputs), both.drop(outputs)),
+      // `Names.Given` stands for the network's input.
       second = Some(Names.Given))
 
   /** The column of an autoencoder's output, with the features' normalisation undone. */
@@ -30,8 +34,8 @@ private[firesteel] object RowErrors {
     OutputColumn(OutputColumn.vectorField(name, Some(preparation.shape.size)), preparation.restored)
 
   /**
-   * Each row's loss against its label. It is null where the label is null or NaN and, with `skips`,
-   * where the label has the wrong length.
+   * Each row's loss against its label. It is null where the label is null or NaN and, if `skips`
+   * says that `handleInvalid` is `skip`, where the label has the wrong length.
    */
   def ofLabel(
       prediction: Column,
@@ -56,6 +60,7 @@ private[firesteel] object RowErrors {
     udf(error, DoubleType)(prediction, Source.numberOrNumbers(label).column)
   }
 
+  /** The values of one cell, or `None` if the cell or any of its elements is null. */
   private def numbers(value: Any): Option[Array[Double]] = value match {
     case vector: Vector => Some(vector.toArray)
     case number: Number => Some(Array(number.doubleValue))

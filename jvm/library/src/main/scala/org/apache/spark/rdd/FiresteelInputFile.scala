@@ -12,6 +12,7 @@ final class FiresteelInputFile private (
     private val start: Long,
     private val length: Long) {
 
+  /** Makes this the thread's current file again. A negative `start` means that there was none. */
   def restore(): Unit =
     if (!isCurrent) {
       if (start < 0) InputFileBlockHolder.unset()

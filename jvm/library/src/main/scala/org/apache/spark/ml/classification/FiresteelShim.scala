@@ -34,6 +34,7 @@ object FiresteelShim {
       labelCol,
       weightCol)
 
+  /** Attaches a training summary to a model of Spark's own class. */
   def withSummary(
       model: MultilayerPerceptronClassificationModel,
       summary: MultilayerPerceptronClassificationTrainingSummary)
@@ -68,7 +69,10 @@ object FiresteelShim {
     executors.groupBy(identity).values.foldLeft(1)(_ max _.length)
   }
 
-  /** The tasks still to finish in the running stages whose description lacks `mark`. */
+  /**
+   * The tasks that other work still has to finish: those of the running stages whose description
+   * lacks `mark`. `IdleCores` puts that text in the description of Firesteel's own jobs.
+   */
   def unfinishedTasks(context: SparkContext, mark: String): Int = {
     val others =
       context.statusStore.activeStages().filterNot(_.description.exists(_.contains(mark)))
@@ -82,7 +86,7 @@ object FiresteelShim {
   /** Removes the default of a param whose value `fit` chooses from the data unless it is set. */
   def clearDefault(stage: Params, param: Param[_]): Unit = stage.defaultParamMap.remove(param)
 
-  /** Copies values and defaults, by name. */
+  /** Copies the value and the default of each param that both stages have, matched by name. */
   def copyParams[S <: Params](from: Params, to: S): S = {
     for (name <- from.params.map(_.name) if to.hasParam(name)) {
       from.getDefault(from.getParam(name)).foreach(to.setDefault(to.getParam(name), _))
