@@ -14,8 +14,9 @@ private[firesteel] object CustomLoss {
    * The sum of each row's loss times its weight. With `gradient`, it also writes the derivative of
    * that sum into the array.
    *
-   * Overflow is no fault of the loss: a line search tries steps that are far too long, and backs
-   * off when the sum is not finite. So it gives such a sum, as the kernels do, and no exception.
+   * If the network's outputs or the weighted gradient overflow, this returns a sum that is not
+   * finite, as the built-in losses do, and does not throw. The line search of L-BFGS tries updates
+   * that are far too large, and relies on such a sum to back off.
    */
   def weightedSum(
       loss: Loss,
@@ -44,13 +45,17 @@ private[firesteel] object CustomLoss {
     sum
   }
 
-  /** One row's loss. Each evaluation of `output` and `target` must give the row's values. */
+  /**
+   * One row's loss. `output` and `target` are by-name, and are evaluated again for an error
+   * message, because the loss may have overwritten the arrays that it was given.
+   */
   def value(loss: Loss, output: => Array[Double], target: => Array[Double]): Double = {
     val result = naming(loss)(loss.value(output, target))
     if (result.isNaN || result.isNegInfinity) refuseResult(loss, s"value $result", output, target)
     result
   }
 
+  /** One row's gradient. It throws unless that has a finite value for each output. */
   private def checkedGradient(
       loss: Loss,
       output: => Array[Double],
@@ -66,6 +71,7 @@ private[firesteel] object CustomLoss {
     slopes
   }
 
+  /** Runs the user's code, and puts the name of the loss into any exception that it throws. */
   private def naming[A](loss: Loss)(call: => A): A =
     try call
     catch {

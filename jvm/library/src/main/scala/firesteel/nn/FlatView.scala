@@ -16,6 +16,7 @@ private[nn] final class FlatView(memory: Memory) {
       graph.parameters.map(stored => BigInt(stored.shape.size)).sum,
       "The flat weights")
 
+  /** Each parameter with its offset in the flat vector, which differs from where it is stored. */
   lazy val slices: Seq[Slice] = {
     val offsets = graph.parameters.scanLeft(0)(_ + _.shape.size)
     graph.parameters.zip(offsets).map { case (slice, offset) => slice.copy(offset = offset) }
@@ -36,6 +37,7 @@ private[nn] final class FlatView(memory: Memory) {
     }
   }
 
+  /** Joins the weights, or the gradients, of the dense vector and the tables into one array. */
   private def read(dense: Storage, ofTable: NativeTable => Values): Array[Double] =
     if (graph.tables.isEmpty) dense.read(0, length)
     else {
@@ -48,6 +50,7 @@ private[nn] final class FlatView(memory: Memory) {
       flat.toDoubles
     }
 
+  /** The embedding table that this parameter is, or `None` if it lies in the dense vector. */
   private def tableOf(slice: Slice): Option[NativeTable] =
     memory.tables.find(_.table.slice == slice)
 }

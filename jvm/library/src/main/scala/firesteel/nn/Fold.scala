@@ -10,7 +10,11 @@ import firesteel.nn.tensors.Affine
  * that a fitted model takes and gives values in the user's own units.
  */
 private[firesteel] sealed trait Fold {
+
+  /** The layer whose weights change. */
   def node: Node
+
+  /** The fold that undoes this one. */
   def inverse: Fold
 
   /** Changes the weights in place. */
@@ -29,6 +33,7 @@ private[nn] object Fold {
       val weightsPerChannel = matrix.shape.size / map.size
       for (index <- 0 until matrix.shape.size)
         weights(matrix.offset + index) *= map.scales(index / weightsPerChannel)
+      // The bias, if the layer has one, is its only other parameter.
       for (bias <- node.weights.tail; channel <- 0 until map.size) {
         weights(bias.offset + channel) = map(channel, weights(bias.offset + channel))
       }
@@ -55,6 +60,7 @@ private[nn] object Fold {
     override def applyTo(learned: NetworkWeights): Unit = {
       val weights = learned.weights
       val matrix = node.weights.head
+      // `W (scale x + shift) + b` equals `(W scale) x + (W shift + b)`. A row is one output.
       for (row <- 0 until matrix.shape.channels) {
         var biasChange = 0.0
         for (column <- 0 until map.size) {

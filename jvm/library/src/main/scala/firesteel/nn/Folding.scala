@@ -7,6 +7,9 @@ import firesteel.nn.tensors.Affine
  * Finds the layers into whose weights an [[Affine]] map of a network's input or output can be
  * folded, so that the network scores as if the map were a layer. A search gives `None` where that
  * is impossible. Frozen weights and users' layers are never changed.
+ *
+ * `Standardizer` uses this, so that a model that was trained on standardised values takes and gives
+ * raw ones. A `Node` is one layer of the graph, and a `Wire` is a value that passes between layers.
  */
 private[firesteel] final class Folding(graph: FlatGraph) {
   import Folding._
@@ -34,8 +37,8 @@ private[firesteel] final class Folding(graph: FlatGraph) {
   }
 
   /**
-   * The last built-in layer that computes anything, looking past dropout, pooling of steps and the
-   * like.
+   * The last built-in layer that computes anything, looking past dropout, the pooling of a sequence
+   * and the like.
    */
   val lastLayer: Option[Node] = {
     def producerOf(wire: Wire): Option[Node] = wire match {
@@ -56,18 +59,24 @@ private[firesteel] final class Folding(graph: FlatGraph) {
     lastLayer.filter(node => RectifierLike(kindOf(node)) && node.shape.size == map.size)
       .flatMap(node => after(node.sources.head, map))
 
-  /** Walks back from a value to the layers that can apply `map` to it. */
+  /**
+   * Walks back from a value to the layers that can apply `map` to it. A value with several readers
+   * must not change, since only one of them wants the map.
+   */
   private def after(wire: Wire, map: Affine): Option[Seq[Fold]] = wire match {
     case Wire.FromNode(index) if readers(wire).length <= 1 => afterNode(graph.nodes(index), map)
     case _ => None
   }
 
+  /** The folds that apply `map` to one layer's output, in that layer or in those before it. */
   private def afterNode(node: Node, map: Affine): Option[Seq[Fold]] = {
     def source: Wire = node.sources.head
+    // A map of another size can serve only if it treats all values alike.
     def over(size: Int): Option[Affine] = if (map.size == size) Some(map) else map.spreadOver(size)
     def pooled: Option[Seq[Fold]] =
       map.spreadOver(graph.shapeOf(source).size).flatMap(after(source, _))
     kindOf(node) match {
+      // A shift needs a bias, which is a layer's second parameter.
       case "Linear" | "Conv1d" | "Conv2d" | "BatchNorm" | "LayerNorm"
           if !map.isShifted || node.weights.length > 1 =>
         over(node.shape.channels).map(byChannel => Seq(Fold.OfOutputs(node, byChannel)))
@@ -77,6 +86,7 @@ private[firesteel] final class Folding(graph: FlatGraph) {
       case kind if Rectifiers(kind) && !map.isShifted => after(source, map)
       case "MaxPool2d" | "GlobalAvgPool2d" => pooled
       case "AvgPool2d" if !map.isShifted => pooled
+      // Scaling any one factor scales the product.
       case "Product" if !map.isShifted => node.sources.flatMap(after(_, map)).headOption
       case "Sum" =>
         // Every term is scaled, and one of them is shifted.
@@ -99,13 +109,16 @@ private[firesteel] final class Folding(graph: FlatGraph) {
     else all(nodes.map(beforeNode(_, wire, map)))
   }
 
+  /** The folds that make one layer read `map` of the value `wire`, in it or in later layers. */
   private def beforeNode(node: Node, wire: Wire, map: Affine): Option[Seq[Fold]] = {
     def product(byColumn: Affine, bias: Option[Slice]): Option[Seq[Fold]] =
       if (map.isShifted && bias.isEmpty) None else Some(Seq(Fold.OfInputs(node, byColumn, bias)))
     kindOf(node) match {
       case "Linear" | "Conv1d" => product(map, node.weights.lift(1))
+      // The third parameter of a recurrent layer is the bias of its input, `bias_ih`.
       case "LSTM" | "GRU" => product(map, node.weights.lift(2))
-      // These two pad with zeros, which a folded shift would miss, so they take only a scale.
+      // Conv2d, and the gathering of neighbours that starts a Conv1d, pad with zeros. A folded
+      // shift would be wrong for that padding, so they take only a scale.
       case "Conv2d" => map.spreadOver(node.weights.head.shape.pixels).flatMap(product(_, None))
       case "Neighbours" if !map.isShifted =>
         val taps = node.shape.size / map.size
@@ -125,6 +138,7 @@ private[firesteel] final class Folding(graph: FlatGraph) {
   private def readers(wire: Wire): Seq[Node] =
     graph.nodes.flatMap(node => node.sources.filter(_ == wire).map(_ => node))
 
+  /** Where the values of `part` start in the output of a concatenation. */
   private def offsetOf(part: Wire, concat: Node): Int =
     concat.sources.takeWhile(_ != part).map(graph.shapeOf(_).size).sum
 

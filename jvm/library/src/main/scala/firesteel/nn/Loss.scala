@@ -98,7 +98,8 @@ object Loss {
   /**
    * The mean of `memberLoss` over some members of an ensemble, whose outputs lie end to end. The
    * last number of a row's target selects those members: it is one of `every`, `allBut`, `only` and
-   * `together`. The `ignored` values before it are read only by the validation metric.
+   * `together`. This lets each member of a tabular ensemble train on its own folds. The `ignored`
+   * values before that number are read only by the validation metric.
    */
   private[firesteel] final case class OfMembers(memberLoss: Loss, members: Int, ignored: Int)
       extends WrappingLoss(memberLoss) {

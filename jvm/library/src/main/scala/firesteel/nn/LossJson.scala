@@ -5,7 +5,10 @@ import com.fasterxml.jackson.core.JsonProcessingException
 import firesteel.Json
 import firesteel.nn.io.{ModuleJson, SavedClass}
 
-/** A user's loss as JSON, in the form that a user's layer has: its `class` and its `options`. */
+/**
+ * Converts the param `customLoss` to and from JSON, for saved stages and checkpoints. Like a user's
+ * layer, a loss is saved as its `class`, with its constructor's arguments as `options`.
+ */
 private[firesteel] object LossJson {
   def encode(loss: Loss): String = {
     val node = Json.mapper.createObjectNode().put("class", loss.getClass.getName)

@@ -5,7 +5,11 @@ import scala.collection.mutable
 import firesteel.bridge.Native
 import firesteel.nn.tensors.{TensorFormat, Values, Workspace}
 
-/** Computes losses on one network's outputs: built-in ones on its engine, and others in the JVM. */
+/**
+ * Computes losses on one network's outputs. A built-in loss runs as a native kernel, and a user's
+ * loss runs in the JVM. `workspace` owns the network's native memory, and `engine` says which
+ * library supplies its kernels.
+ */
 private[nn] final class LossRunner(workspace: Workspace, engine: Engine) {
   private val targets = workspace.storage(Precision.Double)
   private val rowWeights = workspace.storage(Precision.Double)
@@ -41,6 +45,7 @@ private[nn] final class LossRunner(workspace: Workspace, engine: Engine) {
     }
   }
 
+  /** Copies the outputs to the heap for a user's loss, and copies its gradient back. */
   private def runInJvm(
       loss: Loss,
       output: NativeTensor,
@@ -59,6 +64,7 @@ private[nn] final class LossRunner(workspace: Workspace, engine: Engine) {
     sum
   }
 
+  /** Copies the targets and the rows' weights to native memory, and runs the loss there. */
   private def runKernel(
       loss: NativeLoss,
       output: NativeTensor,
@@ -68,6 +74,7 @@ private[nn] final class LossRunner(workspace: Workspace, engine: Engine) {
     val shape = target.shape
     targets.reserve(target.length)
     val format = TensorFormat.native(shape, workspace.precision)
+    // This wraps the `targets` buffer in a tensor only to copy `target` into it.
     new NativeTensor(target.rows, shape, format, targets, workspace, () => true)
       .assign(target)
     rowWeights.load(Values.of(weights))
@@ -82,6 +89,7 @@ private[nn] final class LossRunner(workspace: Workspace, engine: Engine) {
       gradient.fold(discardedGradient.reserve(output.length).id)(_.id))
   }
 
+  /** Creates the native object of a loss. It first frees the oldest one if there are too many. */
   private def createHandle(loss: NativeLoss): Long = {
     if (handles.size >= LossRunner.MaxHandles) {
       handles.remove(handles.head._1).foreach(workspace.handles.release)

@@ -8,6 +8,8 @@ import firesteel.nn.tensors.Kernel
  * custom losses that build on it.
  */
 private[firesteel] abstract class NativeLoss(private[nn] val kernelKind: String) extends Loss {
+
+  /** The name and the options by which the Rust library creates this loss. */
   private[nn] def kernel: Kernel = Kernel(kernelKind)
 
   /** Empty, or one weight for each output. */
@@ -19,7 +21,11 @@ private[firesteel] abstract class NativeLoss(private[nn] val kernelKind: String)
 
 /** The mean over a row of a function of each error, `output - target`. */
 private[nn] abstract class ErrorLoss(kind: String) extends NativeLoss(kind) {
+
+  /** The loss of one element. */
   private[nn] def ofError(error: Double): Double
+
+  /** The derivative of `ofError`. */
   private[nn] def slope(error: Double): Double
 
   final override def value(output: Array[Double], target: Array[Double]): Double = {
@@ -79,7 +85,8 @@ private[nn] abstract class SoftmaxLoss(labelSmoothing: Double, classWeights: Seq
     Array.tabulate(logits.length)(k => total * math.exp(logits(k) - logSum) - masses(k))
   }
 
-  // A label that is no class counts as 1 here, and the kernel then refuses it.
+  // As in PyTorch, the mean divides by the summed weights of the rows' classes. A label that is not
+  // a class counts as 1 here, and the kernel then refuses it.
   private[nn] final override def divisor(target: Tensor): Double =
     if (classWeights.isEmpty) super.divisor(target)
     else target.toDense.values.map(label => classWeights.lift(label.toInt).getOrElse(1.0)).sum
@@ -100,9 +107,14 @@ private[nn] abstract class SoftmaxLoss(labelSmoothing: Double, classWeights: Seq
   }
 }
 
+/** What `Loss.crossEntropy` returns. `weights` is empty, or has one for each class. */
 private[nn] final case class WeightedCrossEntropy(smoothing: Double, weights: Seq[Double])
     extends SoftmaxLoss(smoothing, weights)
 
+/**
+ * What `Loss.binaryCrossEntropy` returns, which is PyTorch's `BCEWithLogitsLoss` with label
+ * smoothing. `weights` is its `pos_weight`.
+ */
 private[nn] final case class BinaryCrossEntropy(smoothing: Double, weights: Seq[Double])
     extends LogitLoss("binaryCrossEntropy", smoothing, weights) {
 
@@ -124,11 +136,16 @@ private[nn] final case class BinaryCrossEntropy(smoothing: Double, weights: Seq[
     }
 
   private def smoothed(target: Double): Double = target * (1 - smoothing) + smoothing / 2
+
+  /** `log(1 + exp(z))`, in a form that cannot overflow. */
   private def softplus(z: Double): Double = z.max(0) + math.log1p(math.exp(-z.abs))
   private def sigmoid(z: Double): Double = 1 / (1 + math.exp(-z))
 }
 
-/** An internal loss that adds options to the kernel of a built-in one. Only that kernel runs it. */
+/**
+ * An internal loss that adds options to the kernel of a built-in one. It has no Scala
+ * implementation, so `value` and `gradient` throw.
+ */
 private[nn] abstract class WrappingLoss(builtIn: Loss)
     extends NativeLoss(builtIn.asInstanceOf[NativeLoss].kernelKind) {
   private def wrapped: NativeLoss = builtIn.asInstanceOf[NativeLoss]

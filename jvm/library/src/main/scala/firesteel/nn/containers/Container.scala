@@ -17,7 +17,7 @@ abstract class Container private[nn] () extends Module {
   /** How deeply containers nest in this one. */
   private val depth: Int = 1 + modules.flatMap(Container.asContainer).foldLeft(0)(_ max _.depth)
 
-  /** The modules in it, where one that is used twice counts twice. */
+  /** This container and all modules in it, where one that is used twice counts twice. */
   private val count: Long = 1 + modules.map(Container.asContainer(_).fold(1L)(_.count)).sum
 
   require(
@@ -54,8 +54,11 @@ private[nn] object Container {
    * stack.
    */
   val MaxDepth: Int = 100
+
+  /** Reusing a container at each level of nesting would otherwise grow a network exponentially. */
   val MaxModules: Int = 100000
 
+  /** The module as a container, if it is one, looking through `named` and `on`. */
   private def asContainer(module: Module): Option[Container] = module match {
     case annotated: AnnotatedModule => asContainer(annotated.module)
     case container: Container => Some(container)

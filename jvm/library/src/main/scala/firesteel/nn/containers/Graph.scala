@@ -23,6 +23,7 @@ final class Graph private[nn] (
     extends Container {
   require(isOrdered, "A graph's modules may read only values that come before them.")
 
+  /** Whether every module reads only earlier values. Damaged JSON could break that rule. */
   private def isOrdered: Boolean = {
     def known(values: Seq[Int], newest: Int): Boolean =
       values.nonEmpty && values.forall(value => value >= 0 && value <= newest)
@@ -34,6 +35,7 @@ final class Graph private[nn] (
   }
 
   private[nn] override def addTo(scope: Scope, inputs: Seq[Wire]): Seq[Wire] = {
+    // The wires of each numbered value. A module that is itself a graph may give several.
     val values = mutable.ArrayBuffer(inputs)
     def gathered(numbers: Seq[Int]): Seq[Wire] = {
       val count = numbers.map(values(_).length.toLong).sum
@@ -95,6 +97,7 @@ object Graph {
    * position in the running order.
    */
   def apply(output: Node, moreOutputs: Node*): Graph = {
+    // A node gets its number once all its sources have theirs, which is a topological sort.
     val numbers = mutable.LinkedHashMap(input -> 0)
     // This depth-first search keeps its own stack, because recursion would overflow on a long chain.
     var stack = output :: moreOutputs.toList

@@ -27,8 +27,11 @@ sealed abstract class Branches private[nn] (join: Module) extends Container {
 private[nn] sealed abstract class Join(val kind: String, val savedAs: String)
     extends Module
     with Operator {
+
+  /** On sequences, it joins the values at each position separately. */
   final override def sequenceMode: SequenceMode = SequenceMode.Passes
 
+  /** A single value needs no join, and is passed on as it is. */
   override def addTo(scope: Scope, inputs: Seq[Wire]): Seq[Wire] =
     if (inputs.length == 1) inputs else Seq(scope.add(this, inputs))
 }
@@ -40,6 +43,7 @@ private[nn] object Join {
       require(
         inputs.forall(_.sizes.tail == first.sizes.tail),
         "They may differ in their first size alone.")
+      // A shape's first size is its channels, and the product of the others is its pixels.
       val channels = Shape.checkedCount(inputs.map(input => BigInt(input.channels)).sum, "A pixel")
       val widths = inputs.zipWithIndex.map { case (input, at) => s"channels$at" -> input.channels }
       val kernel = Kernel("concat").sizes("inputs" -> inputs.length, "pixels" -> first.pixels)

@@ -36,8 +36,8 @@ private[firesteel] object ModuleJson {
   private val listKeys: Set[String] = Set("modules", "sources", "outputs")
 
   /**
-   * Models and checkpoints set `engines` to false, since the choice of engine depends on the
-   * machine.
+   * `engines` says whether to include the engines that `Module.on` chose. Saved models and
+   * checkpoints leave them out, since that choice depends on the machine.
    */
   def encode(module: Module, engines: Boolean = true): String = toJson(module, engines).toString
 
@@ -71,6 +71,7 @@ private[firesteel] object ModuleJson {
     node
   }
 
+  /** Adds a `Graph`'s wiring, which is the numbered `sources` of its modules, and its `outputs`. */
   private def addEdges(node: ObjectNode, container: Container): Unit = container match {
     case graph: Graph =>
       def fill(array: ArrayNode, values: Seq[Int]): Unit = values.foreach(array.add(_))
@@ -102,6 +103,7 @@ private[firesteel] object ModuleJson {
       if (!fits) refuse(s"a module cannot have $value as its '$key'")
     }
 
+  /** The module that the JSON describes, apart from its `name` and its `engine`. */
   private def withoutAnnotations(node: JsonNode): Module = {
     def parts: Seq[Module] = items(node.path("modules")).map(fromJson)
     def layer(name: String, loader: ClassLoader): Module =
@@ -113,6 +115,7 @@ private[firesteel] object ModuleJson {
       case "Graph" =>
         new Graph(parts, items(node.path("sources")).map(numbers), numbers(node.path("outputs")))
       case InputType => NamedInput(node.path("input").asText)
+      // A user's layer has no `type`. Its class may be in a jar that only the thread's loader sees.
       case "" => layer(node.path("class").asText, Thread.currentThread.getContextClassLoader)
       case kind =>
         val join = Join.all.find(_.savedAs == kind)

@@ -50,7 +50,10 @@ private[firesteel] final case class NetworkWeights(
     } finally Files.deleteIfExists(partial)
   }
 
-  /** Each flat vector, with the named tensors that a file holds of it. */
+  /**
+   * The weights, each embedding table and the state, as flat vectors. Each comes with the names,
+   * shapes and offsets of those of its tensors that are saved in a file.
+   */
   def vectors(graph: FlatGraph): Seq[Flat] = {
     val dense = Flat(graph.weights.savedSlices, weights)
     val ofTables = graph.tables.map(table => Flat(Seq(table.slice), tables(table.index)))
@@ -118,6 +121,7 @@ private[firesteel] object NetworkWeights {
     def tensors(node: Node): Seq[Slice] = tensorsOf(node, saved)
     def mismatch(node: Node): Option[String] = tensors(node).flatMap(file.mismatch).headOption
 
+    // The body is the first layers, which match the file. The head is all later ones with tensors.
     val body = layersIn(file, graph)
     val head = graph.nodes.filter(tensors(_).nonEmpty).drop(body.length)
     val isNewHead = body.nonEmpty && head.forall(node => !node.frozen && mismatch(node).nonEmpty)
@@ -139,7 +143,10 @@ private[firesteel] object NetworkWeights {
     WeightCheck.checked(learned, graph, precision, s"'${file.source}'")
   }
 
-  /** The layers that `pretrained` takes from this file. */
+  /**
+   * The layers that `pretrained` takes from this file: all that have tensors, up to the first one
+   * that does not match it.
+   */
   def layersIn(file: SafetensorsReader, graph: FlatGraph): Seq[Node] = {
     val saved = savedTensors(graph)
     file.unwrap(saved.toSeq.map(_.name))
@@ -150,6 +157,7 @@ private[firesteel] object NetworkWeights {
   private def tensorsOf(node: Node, saved: Set[Slice]): Seq[Slice] =
     (node.parameters ++ node.state).filter(saved)
 
+  /** The tensors that a file of this network holds: its parameters and its saved state. */
   private def savedTensors(graph: FlatGraph): Set[Slice] =
     (savedWeights(graph) ++ graph.state.savedSlices).toSet
 

@@ -11,13 +11,19 @@ import com.fasterxml.jackson.databind.{
 import firesteel.Json
 import firesteel.nn.{Moments, Shape, Size2d}
 
-/** Converts the value of one field of a layer or a loss to and from JSON. */
+/**
+ * Converts the value of one field of a layer or a loss to and from JSON. [[SavedClass]] calls it
+ * for each argument of their constructors.
+ */
 private[nn] object OptionJson {
+
+  /** Refuses what Jackson would otherwise convert, such as `"3"`, `2.5` or null for an `Int`. */
   private val strictReader: ObjectReader = Json.mapper.reader
     .`with`(Json.mapper.getDeserializationConfig.without(MapperFeature.ALLOW_COERCION_OF_SCALARS))
     .`with`(DeserializationFeature.FAIL_ON_NULL_FOR_PRIMITIVES)
     .without(DeserializationFeature.ACCEPT_FLOAT_AS_INT)
 
+  /** Whether a field of this class can be saved. */
   def supports(valueClass: Class[_]): Boolean =
     if (valueClass.isArray) isPlain(valueClass.getComponentType)
     else isPlain(valueClass) || Seq[Class[_]](
@@ -28,6 +34,7 @@ private[nn] object OptionJson {
   def encode(value: Any): JsonNode = {
     val plain = value match {
       case Some(present) => present
+      // This stands for a size that defaults to the kernel's, as a pooling's stride does.
       case Size2d.OfKernel => null
       case size: Size2d => Array(size.height, size.width)
       case shape: Shape => shape.sizes.toArray
@@ -49,6 +56,7 @@ private[nn] object OptionJson {
       else if (sizes.length == 2) Size2d(sizes(0), sizes(1))
       else refuse
 
+    // Only built-in layers may have an `Option`, and theirs always hold an `Int`.
     if (valueClass == classOf[Option[_]]) Option(as(classOf[Integer]))
     else if (valueClass == classOf[Shape]) Shape(sizes: _*)
     else if (valueClass == classOf[Size2d]) size2d

@@ -24,6 +24,7 @@ private[firesteel] object Safetensors {
 
   private[nn] val MetadataKey: String = "__metadata__"
 
+  /** Writes a whole file. The default metadata marks it as PyTorch's, as `transformers` expects. */
   def write(
       out: OutputStream,
       vectors: Seq[Flat],
@@ -38,6 +39,7 @@ private[firesteel] object Safetensors {
     writeValues(out, ordered)
   }
 
+  /** Writes the tensors' values alone, with no header. */
   def writeValues(out: OutputStream, vectors: Seq[Flat]): Unit =
     for (vector <- vectors; slice <- vector.slices) {
       vector.values.writeTo(out, slice.offset, slice.shape.size)

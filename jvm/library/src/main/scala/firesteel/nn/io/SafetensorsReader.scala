@@ -29,6 +29,8 @@ private[firesteel] final class SafetensorsReader(
   import SafetensorsReader._
 
   private val in = new DataInputStream(stream)
+
+  /** The header's length, which the first 8 bytes give in little-endian order. */
   private val headerBytes: Long = translatingErrors(java.lang.Long.reverseBytes(in.readLong()))
   private val header: ObjectNode = translatingErrors {
     if (headerBytes < 2 || headerBytes > FormatsMaxHeaderBytes) notThisFormat
@@ -118,7 +120,10 @@ private[firesteel] final class SafetensorsReader(
     slices.foreach(locate)
   }
 
-  /** Reads the tensors of `vectors` into them, and skips any others. */
+  /**
+   * Reads the tensors of `vectors` into them, and skips any others. The stream cannot seek, so they
+   * are read in the order in which they are stored.
+   */
   def fill(vectors: Seq[Flat]): Unit = translatingErrors {
     val wanted = vectors.flatMap(vector => vector.slices.map(locate(_) -> vector.values))
     val buffer = Values.chunkBuffer(Values.Chunk)
@@ -139,6 +144,7 @@ private[firesteel] final class SafetensorsReader(
         buffer.clear()
         try for (at <- 0 until count) values(slice.offset + done + at) = stored.dtype.get(buffer)
         catch {
+          // A finite double was too large for a vector of floats.
           case large: IllegalArgumentException =>
             throw new IllegalArgumentException(
               s"In the tensor '${slice.name}' of '$source': ${large.getMessage}")
@@ -160,6 +166,7 @@ private[firesteel] final class SafetensorsReader(
     "it is not a safetensors file.",
     "From PyTorch, write one with safetensors.torch.save_file.")
 
+  /** Turns the errors of the stream and of the JSON parser into messages that name the file. */
   private def translatingErrors[A](read: => A): A =
     try read
     catch {
@@ -167,6 +174,7 @@ private[firesteel] final class SafetensorsReader(
       case _: JsonProcessingException | _: CharConversionException => notThisFormat
     }
 
+  /** A list in a tensor's header entry, such as its `shape`. An unreadable item gives -1. */
   private def numbers(name: String, field: String): Seq[Long] = {
     val array = header.path(name).path(field)
     (0 until array.size).map(array.path(_).asLong(-1))
@@ -199,6 +207,7 @@ private[firesteel] object SafetensorsReader {
   private val MaxHeaderBytes: Int = 1 << 24
   private val json = Json.mapper.reader.`with`(JsonParser.Feature.STRICT_DUPLICATE_DETECTION)
 
+  /** A stored number type: its size, and how to read the next value from a buffer. */
   private final class Dtype(val bytes: Int, val get: ByteBuffer => Double)
 
   /** Where a tensor's values start, and their type. */
@@ -211,7 +220,10 @@ private[firesteel] object SafetensorsReader {
     "BF16" ->
       new Dtype(2, buffer => java.lang.Float.intBitsToFloat(buffer.getShort << 16).toDouble))
 
-  /** Decodes an IEEE half-precision number. */
+  /**
+   * Decodes an IEEE half-precision number, which has a sign, 5 bits of exponent with a bias of 15,
+   * and 10 bits of fraction. `bits` is sign-extended from a `Short`.
+   */
   private def fromHalf(bits: Int): Double = {
     val exponent = bits >> 10 & 31
     val fraction = bits & 1023

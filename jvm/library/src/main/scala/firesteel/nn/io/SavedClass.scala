@@ -20,6 +20,7 @@ private[nn] final class SavedClass[A](savedClass: Class[_ <: A], role: String) {
   /** The field that holds the one instance, if the class is that of a Scala `object`. */
   private val singleton = savedClass.getFields.find(_.getName == "MODULE$")
 
+  /** The public constructor with the most arguments, or `None` for a Scala `object`. */
   private val constructor: Option[Constructor[_]] =
     if (singleton.nonEmpty) None
     else if (savedClass.getConstructors.isEmpty) refuseClass()
@@ -32,7 +33,10 @@ private[nn] final class SavedClass[A](savedClass: Class[_ <: A], role: String) {
 
   if (!fields.forall(isSupported)) refuseClass()
 
-  /** An option that is `None` is left out, so it reads as it did before the option existed. */
+  /**
+   * The instance's fields as JSON. One that is `None` is left out, so the JSON stays as it was
+   * before the class had that field.
+   */
   def optionsOf(instance: A): ObjectNode = {
     val options = Json.mapper.createObjectNode()
     for (field <- fields) {
@@ -42,7 +46,10 @@ private[nn] final class SavedClass[A](savedClass: Class[_ <: A], role: String) {
     options
   }
 
-  /** An absent option takes its default, so a class may gain options and still read old files. */
+  /**
+   * Creates an instance from the JSON of `optionsOf`. An absent option takes its default, so a
+   * class may gain options and still read old files.
+   */
   def construct(options: JsonNode): A = {
     val className = savedClass.getSimpleName
     options.fieldNames.forEachRemaining { name =>
@@ -66,7 +73,7 @@ private[nn] final class SavedClass[A](savedClass: Class[_ <: A], role: String) {
     if (field.valueClass == classOf[Option[_]]) classOf[NativeLayer].isAssignableFrom(savedClass)
     else OptionJson.supports(field.valueClass)
 
-  /** Scala compiles a default argument to a static method with this name. */
+  /** A field's default value, if any. Scala compiles that to a static method of this name. */
   private def defaultOf(field: Field): Option[AnyRef] =
     method(s"$$lessinit$$greater$$default$$${field.position + 1}").map(_.invoke(null))
 

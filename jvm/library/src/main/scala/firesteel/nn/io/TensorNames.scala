@@ -18,11 +18,15 @@ private[nn] object TensorNames {
     }.toMap
   }
 
-  /** Advice for the user, if the file has every one of `lacking` with a prefix added or removed. */
+  /**
+   * Advice for the user, if the file has every one of `lacking` with a prefix added or removed.
+   * `lacking` are the network's names that were not found in the file.
+   */
   def otherPrefix(inFile: Seq[String], lacking: Seq[String]): Option[String] = {
     val available = inFile.toSet
     def prefixOf(long: String, short: String): Option[String] =
       if (long.endsWith(s".$short")) Some(long.stripSuffix(short)) else None
+    // The first lacking name suggests the prefixes, and each is then tried on all the names.
     val added = lacking.take(1).flatMap(first => inFile.flatMap(prefixOf(_, first)))
     val dropped = lacking.take(1).flatMap(first => inFile.flatMap(prefixOf(first, _)))
     added

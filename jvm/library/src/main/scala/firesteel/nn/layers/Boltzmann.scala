@@ -42,6 +42,7 @@ private[firesteel] final case class Boltzmann(
       .sizes("visibleSize" -> visible, "hiddenSize" -> hidden, "steps" -> steps, "chains" -> chains)
       .flags("gaussian" -> gaussian, gives -> true)
 
+  /** The layer's weights are tied by `path`, and its chains are never averaged between workers. */
   private[nn] override def signature(input: Shape): Signature =
     super.signature(input).copy(
       random = gives == "contrast",

@@ -6,7 +6,8 @@ import firesteel.nn.tensors.Kernel
 /**
  * Looks each id up in a table of `count` rows of `width` values. One id gives a flat row, and ids
  * of any other shape give that shape with `width` as one more size. Before a layer that needs a
- * sequence, it takes any number of ids in each row, and gives a step for each.
+ * sequence, it takes any number of ids in each row, and gives a sequence with one vector for each
+ * id.
  *
  * @param paddingIndex an id whose row starts at zero and is never trained
  */

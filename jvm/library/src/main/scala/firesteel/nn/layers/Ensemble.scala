@@ -51,6 +51,7 @@ private[firesteel] final case class Ensemble(
   /** The last layer starts at zero, so that every member starts from the label's prior. */
   override def parameters(input: Shape): Seq[Parameter] = {
     val curves = usedLevels.map { level =>
+      // A level has 4^(level + 1) pieces, and stores a vector at each of their end points.
       val shape = Shape(members, (4 << 2 * level) + 1, places, placeWidth)
       Parameter(
         Ensemble.level(level),
@@ -82,7 +83,7 @@ private[firesteel] final case class Ensemble(
 
 private[firesteel] object Ensemble {
 
-  // The names of the parameters.
+  // The names of the parameters. `Scale` multiplies each input of a member's first layer.
   val Scale: String = "scale"
   def level(index: Int): String = s"level$index"
   def weight(layer: Int): String = s"weight$layer"
@@ -91,5 +92,6 @@ private[firesteel] object Ensemble {
   /** The deviation with which the biases and the coarsest curves start. */
   private val InitialDeviation: Double = 0.3
 
+  /** A uniform distribution between -b and b has a standard deviation of b / √3. */
   private def uniformWithDeviation(deviation: Double): Init = Init.uniform(math.sqrt(3) * deviation)
 }

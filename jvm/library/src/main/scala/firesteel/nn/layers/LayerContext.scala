@@ -38,6 +38,7 @@ final class LayerContext private[nn] (memory: Memory, node: Node) {
   private def read(storage: Storage, slice: Slice): Array[Double] =
     storage.read(slice.offset, slice.shape.size)
 
+  /** Finds a tensor by its name within the layer. Its slice has the full dotted name. */
   private def find(slices: Seq[Slice], name: String): Slice =
     slices.find(_.name == Names.join(node.name, name)).getOrElse {
       throw new IllegalArgumentException(s"It declares nothing named '$name'.")

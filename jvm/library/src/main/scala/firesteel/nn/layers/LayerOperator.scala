@@ -24,6 +24,7 @@ private[firesteel] final class LayerOperator(val layer: Layer) extends JvmOperat
     case _ => SequenceMode.Refuses
   }
 
+  /** Infers the output's shape and the parameters. A user's layer has no native kernel. */
   override def bind(inputs: Seq[Shape]): Signature = {
     require(inputs.length == 1, "It takes one input; join them with Graph.concat or Graph.sum.")
     val input = inputs.head
@@ -34,6 +35,7 @@ private[firesteel] final class LayerOperator(val layer: Layer) extends JvmOperat
     }
   }
 
+  /** Creates a user's layer for one running network, in the form that the executor calls. */
   private[nn] override def start(memory: Memory, node: Node): JvmRunner = new JvmRunner {
     private val model = layer.createModel(new LayerContext(memory, node))
 

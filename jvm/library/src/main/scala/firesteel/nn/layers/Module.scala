@@ -2,7 +2,10 @@ package firesteel.nn
 
 import firesteel.nn.plan.{FlatGraph, Names, Plan, Report, Scope, Topology, Wire}
 
-/** An immutable description of part of a network: a [[Layer]], or a container of modules. */
+/**
+ * An immutable description of part of a network: a [[Layer]], or a container of modules. Unlike
+ * PyTorch's module, it holds no weights. Those belong to a `Network` or a fitted model.
+ */
 trait Module extends Serializable {
 
   /**
@@ -44,13 +47,19 @@ trait Module extends Serializable {
   /** The engines of its layers, given the engine that its container passes down. */
   private[nn] def enginesUsed(inherited: Engine): Set[Engine] = Set(inherited)
 
-  /** Adds this module's operators to the flat graph of a network, and returns its outputs. */
+  /**
+   * Adds this module's operators to the flat graph of a network, and returns its outputs. `scope`
+   * carries the module's dotted name, and a `Wire` refers to a value in that graph.
+   */
   private[nn] def addTo(scope: Scope, inputs: Seq[Wire]): Seq[Wire]
 }
 
 object Module {
 
-  /** Flattens a module. `engine` applies to the layers that were not given one. */
+  /**
+   * Flattens nested modules into a list of operators, without shapes. `engine` applies to the
+   * layers that were not given one.
+   */
   private[firesteel] def topology(module: Module, engine: Engine = Engine.Native): Topology =
     Scope.flatten(engine)(module.addTo(_, Seq(Wire.FromInput(Names.Unnamed))))
 

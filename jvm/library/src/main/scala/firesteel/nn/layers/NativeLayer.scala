@@ -16,7 +16,7 @@ abstract class NativeLayer private[nn] () extends Layer {
   /** Whether the layer takes numbers or ids. */
   private[nn] def reads: InputKind = InputKind.Floats
 
-  /** What the layer does with a sequence. */
+  /** What the layer does with a row that is a sequence, such as tokens. The default is to fail. */
   private[nn] def sequenceMode: SequenceMode = SequenceMode.Refuses
 
   /** All that the planner needs to know of the layer, for rows of this shape. */

@@ -3,7 +3,7 @@ package firesteel.nn
 import firesteel.nn.plan.{SequenceMode, Operator, Scope, Signature, Wire}
 import firesteel.nn.tensors.Kernel
 
-/** PyTorch's `LSTM`, from a state of zeros. It gives the last layer's output at every step. */
+/** PyTorch's `LSTM`, from a state of zeros. It gives the last layer's output at each time step. */
 final case class LSTM(
     hiddenSize: Int,
     numLayers: Int = 1,
@@ -12,7 +12,7 @@ final case class LSTM(
     bias: Boolean = true)
     extends RecurrentLayer("LSTM", gates = 4)
 
-/** PyTorch's `GRU`, from a state of zeros. It gives the last layer's output at every step. */
+/** PyTorch's `GRU`, from a state of zeros. It gives the last layer's output at each time step. */
 final case class GRU(
     hiddenSize: Int,
     numLayers: Int = 1,
@@ -21,7 +21,12 @@ final case class GRU(
     bias: Boolean = true)
     extends RecurrentLayer("GRU", gates = 3)
 
-/** The base of [[LSTM]] and [[GRU]]. One runs as an operator for each of its layers and directions. */
+/**
+ * The base of [[LSTM]] and [[GRU]]. Such a module runs as several operators, one for each of its
+ * stacked layers and directions.
+ *
+ * @param gates how many gates' weights are stacked in each matrix, as in PyTorch
+ */
 sealed abstract class RecurrentLayer private[nn] (kind: String, gates: Int) extends NativeLayer {
   def hiddenSize: Int
   def numLayers: Int
@@ -71,7 +76,10 @@ sealed abstract class RecurrentLayer private[nn] (kind: String, gates: Int) exte
   /** For each direction, whether it reads the sequence backwards. */
   private def directions: Seq[Boolean] = if (bidirectional) Seq(false, true) else Seq(false)
 
-  /** The signature of one layer's pass over the sequence in one direction. */
+  /**
+   * The output shape, kernel and parameters of one layer's pass over the sequence in one direction.
+   * `step` is the shape of one time step of its input. The names are PyTorch's.
+   */
   private def sweep(layer: Int, reversed: Boolean)(step: Shape): Signature = {
     val rows = Tensor.length(gates, hiddenSize)
     val matrices =
@@ -95,7 +103,10 @@ sealed abstract class RecurrentLayer private[nn] (kind: String, gates: Int) exte
 
 private[firesteel] object RecurrentLayer {
 
-  /** The longest sequence. Training keeps every step, so longer rows would fill a task's memory. */
+  /**
+   * The longest sequence. Training keeps every time step, so longer rows would fill a task's
+   * memory.
+   */
   val MaxSteps: Int = 100000
 
   /** Concatenates the two directions. It cannot use `Concat`, since containers depend on layers. */

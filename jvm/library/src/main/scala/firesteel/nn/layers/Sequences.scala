@@ -4,8 +4,8 @@ import firesteel.nn.plan.{SequenceMode, Signature}
 import firesteel.nn.tensors.Kernel
 
 /**
- * Adds to each step of a sequence a learned vector for its position. `weight` has shape
- * `[count, width]`.
+ * Adds to each step of a sequence, such as a token or a point in time, a learned vector for its
+ * position. `weight` has shape `[count, width]`.
  *
  * @param paddingIndex -1 for none. Otherwise, as in RoBERTa, positions are counted from the next
  *   number on, and a step whose id is this one uses the vector at this index
