@@ -16,7 +16,7 @@ private[firesteel] final class Config(val source: String, val node: JsonNode) {
 
   def has(key: String): Boolean = node.hasNonNull(key)
 
-  /** Whether the key has a value that turns something on, and so is neither false nor empty. */
+  /** Whether the key has a value other than null, false, or an empty string, list or object. */
   def isSet(key: String): Boolean =
     has(key) && !Set("false", "\"\"", "[]", "{}")(node.get(key).toString)
 
@@ -93,6 +93,7 @@ private[firesteel] final class Config(val source: String, val node: JsonNode) {
     if (value.isInt && value.intValue > 0) value.intValue
     else damaged(key, "a whole number above 0")
 
+  /** Reads a key with `value`, or gives the default. `kind` describes what `isValid` accepts. */
   private def read[A](key: String, default: A, kind: String)(
       isValid: JsonNode => Boolean,
       value: JsonNode => A): A =

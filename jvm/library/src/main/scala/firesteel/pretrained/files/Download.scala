@@ -13,23 +13,28 @@ import org.apache.commons.codec.digest.DigestUtils
 /**
  * Downloads one file from Hugging Face's Hub, and checks its bytes against the digest in its ETag.
  * A blob is a file's contents in the [[HubCache]], where it is usually named by that digest.
+ *
+ * @param id the model's id on the Hub
+ * @param name the file's path within the model
  */
 private[pretrained] final class Download(hub: Hub, id: String, name: String, remote: RemoteFile) {
   import remote.etag
 
+  /** Whether the ETag has the form of an MD5, a SHA-1 or a SHA-256 in hexadecimal. */
   private val looksLikeDigest: Boolean = etag.matches("[0-9a-f]{32}|[0-9a-f]{40}|[0-9a-f]{64}")
 
   /**
-   * The name in the cache for a file whose ETag is no digest. A mirror may make its ETags from a
+   * The name in the cache for a file whose ETag is not a digest. A mirror may make its ETags from a
    * time and a length, so they can be equal for two files.
    */
   private val untaggedBlob: String = DigestUtils.sha1Hex(s"${remote.commit}/$name")
 
+  /** The name under which the cache may hold this file already. */
   val expectedBlob: String = if (looksLikeDigest) etag else untaggedBlob
 
   /**
    * Downloads the file into `target`, and returns the name that it should have among the cache's
-   * blobs.
+   * blobs. A file that does not match its digest is downloaded up to three times.
    */
   def into(target: Path): String = {
     @tailrec
@@ -48,6 +53,7 @@ private[pretrained] final class Download(hub: Hub, id: String, name: String, rem
     attempt(Nil)
   }
 
+  /** Downloads the whole file once, and syncs it to disk before the cache renames it. */
   private def fill(target: Path): Unit = {
     val channel = FileChannel.open(target, CREATE, TRUNCATE_EXISTING, WRITE)
     try {

@@ -21,6 +21,7 @@ private[pretrained] sealed trait Lookup
  *
  * @param isLinked whether `etag` came as X-Linked-Etag, and so is surely a digest of the file's
  *   bytes
+ * @param size the file's length in bytes, or 0 if the server did not say
  */
 private[pretrained] final case class RemoteFile(
     commit: String,
@@ -45,8 +46,14 @@ private[pretrained] final class HubFailure(message: String, cause: Throwable = n
     extends IOException(message, cause)
 
 /**
- * A client for the requests that we make to Hugging Face's Hub. [[RetryPolicy]] explains
- * `isEssential`.
+ * A client for Hugging Face's Hub, which looks files up, lists them and downloads them.
+ * [[HubFolder]] decides when it is asked.
+ *
+ * In its methods, `id` is a model's id such as `owner/model`, and `revision` is a branch, a tag or
+ * a commit. `isEssential` is false if the cache can answer instead, and [[RetryPolicy]] then gives
+ * up sooner.
+ *
+ * @param firstPauseMillis the pause before the first retry
  */
 private[pretrained] final class Hub(
     environment: Map[String, String],
@@ -113,6 +120,7 @@ private[pretrained] final class Hub(
     request("GET", id, fileUrl(id, remote.commit, name), isEssential = true, Some(name), range) {
       response =>
         val code = response.getCode
+        // 206 is Partial Content. A server that ignores the range answers 200, with the whole file.
         val resumes =
           code == 206 && header(response, "Content-Range").exists(_.startsWith(s"bytes $start-"))
         if (!resumes && code != 404) target.truncate(0)
@@ -127,6 +135,7 @@ private[pretrained] final class Hub(
     }
   }
 
+  /** Reads a file's commit, ETag and size, or its absence, from the headers of a HEAD response. */
   private def lookupIn(id: String, revision: String, response: HttpResponse): Lookup = {
     val commit = header(response, "X-Repo-Commit").filter(Hub.isCommit)
     val etag = header(response, "X-Linked-Etag").orElse(header(response, "ETag"))
@@ -137,6 +146,7 @@ private[pretrained] final class Hub(
       case (code, _) if commit.nonEmpty && etag.nonEmpty =>
         val length = header(response, "Content-Length").filter(_ => code == 200)
         val size = header(response, "X-Linked-Size").orElse(length).filter(_.matches("\\d{1,18}"))
+        // This removes the quotes, and the prefix of a weak ETag.
         val bare = etag.get.stripPrefix("W/").replace("\"", "")
         RemoteFile(
           commit.get,
@@ -168,6 +178,10 @@ private[pretrained] final class Hub(
         read(response)
     }
 
+  /**
+   * The message for an error status. There is none for a missing file (404) or a bad range (416),
+   * which the callers handle themselves.
+   */
   private def errorMessage(
       id: String,
       file: Option[String],
@@ -205,6 +219,7 @@ private[pretrained] final class Hub(
       cause)
   }
 
+  /** The words that name the proxy in a message, or nothing if there is none. */
   private def viaProxy: String = settings.proxies.of(endpoint.host).fold("")(" through " + _)
 
   private def newRetries(isEssential: Boolean): RetryPolicy =

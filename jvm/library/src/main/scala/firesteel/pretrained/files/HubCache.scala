@@ -30,6 +30,7 @@ private[pretrained] final class HubCache(settings: HubSettings, id: String) {
 
   def recordCommit(revision: String, commit: String): Unit = record(reference(revision), commit)
 
+  /** The folder in which a commit's files appear under their own names. */
   def snapshot(commit: String): Path = root.resolve("snapshots").resolve(commit)
   def snapshot(commit: String, name: String): Path = within("snapshots", commit, name)
 
@@ -60,6 +61,7 @@ private[pretrained] final class HubCache(settings: HubSettings, id: String) {
    */
   def isSurelyAbsent(commit: String, name: String): Boolean = mark(commit, name).toFile.length > 0
 
+  /** Whether the file has a mark of any kind, confirmed or not. */
   def wasFoundAbsent(commit: String, name: String): Boolean =
     Files.exists(mark(commit, name)) || wasDeniedTwice(commit, name)
 
@@ -75,6 +77,7 @@ private[pretrained] final class HubCache(settings: HubSettings, id: String) {
     if (isSure) record(mark(commit, name), "confirmed\n")
     else record(unconfirmedMark(commit, name), "")
 
+  /** Removes any mark that wrongly says that this file is absent. */
   def recordPresent(commit: String, name: String): Unit =
     for (wrong <- Seq(mark(commit, name), unconfirmedMark(commit, name)))
       Try(Files.deleteIfExists(wrong))
@@ -112,6 +115,7 @@ private[pretrained] final class HubCache(settings: HubSettings, id: String) {
   private def unconfirmedMark(commit: String, name: String): Path =
     within(".no_exist_unconfirmed", commit, name)
 
+  /** The path of a commit's file under `folder`. It refuses a name that would lead outside it. */
   private def within(folder: String, commit: String, name: String): Path =
     root.resolve(folder).resolve(commit).resolve(ModelFolder.checked(id, name))
 
@@ -129,9 +133,11 @@ private[pretrained] final class HubCache(settings: HubSettings, id: String) {
       case _: IOException | _: UnsupportedOperationException => false
     }
 
+  /** Writes a small file if the cache is writable, and ignores any failure. */
   private def record(file: Path, text: String): Unit =
     if (canWriteIn(file.getParent)) Try(replace(file)(Files.writeString(_, text)))
 
+  /** Creates or replaces `target` atomically, with what `write` puts in a temporary file. */
   private def replace(target: Path)(write: Path => Any): Unit = writeBeside(target) { partial =>
     write(partial)
     target.getFileName.toString

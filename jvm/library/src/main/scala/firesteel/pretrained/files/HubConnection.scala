@@ -35,10 +35,14 @@ private[pretrained] final class HubConnection(settings: HubSettings) {
   import HubConnection._
   import settings.endpoint
 
-  /** `unreachable` makes the exception for a request that got no answer. */
+  /**
+   * Sends one request on a client of its own, and gives the response to `read`. `unreachable` makes
+   * the exception for a request that got no answer.
+   */
   def send[A](method: String, path: String, headers: Map[String, String], retries: RetryPolicy)(
       unreachable: IOException => HubFailure)(read: ClassicHttpResponse => A): A = {
     val request = ClassicRequestBuilder.create(method).setUri(s"$endpoint/$path")
+    // Lengths and byte ranges must refer to the file itself, so compression is turned off.
     for ((name, value) <- headers + ("Accept-Encoding" -> "identity"))
       request.addHeader(name, value)
     val context = HttpClientContext.create()
@@ -80,7 +84,10 @@ private[pretrained] final class HubConnection(settings: HubSettings) {
       .build()
   }
 
-  /** Called for each hop of a redirect, so that a secret goes to the endpoint and nowhere else. */
+  /**
+   * Adds the endpoint's password, or else the token, to a request for the endpoint's own host. It
+   * is called for each hop of a redirect, so that neither secret goes to another host.
+   */
   private def authorise(request: HttpRequest): Unit =
     if (ServerUrl.withPort(new HttpHost(
         request.getScheme,
@@ -105,6 +112,8 @@ private object HubConnection {
         request: HttpRequest,
         response: HttpResponse,
         context: HttpContext): Boolean = {
+      // A redirect to a path on the same host, as for a renamed model, is still followed unless it
+      // has X-Linked-Etag.
       def describesFile: Boolean = response.containsHeader("X-Linked-Etag") ||
         Seq("X-Repo-Commit", "ETag").forall(response.containsHeader) &&
         !response.getFirstHeader("Location").getValue.startsWith("/")

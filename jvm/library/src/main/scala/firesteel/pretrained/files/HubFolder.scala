@@ -21,10 +21,16 @@ private[pretrained] final class HubFolder(hub: Hub, id: String, revision: String
   import HubFolder._
 
   private val cache = new HubCache(hub.settings, id)
+
+  /** The commit that the revision resolved to in an earlier load, if the cache has it. */
   private val cachedCommit: Option[String] = cache.commitOf(revision)
   private val remoteFiles = mutable.Map.empty[String, RemoteFile]
   private val presences = mutable.Map.empty[String, Presence]
+
+  /** The files that `has` denied without proof, about which `confirm` warns. */
   private val assumedAbsent = mutable.SortedSet.empty[String]
+
+  /** False once a file has had to be read from outside the commit's folder in a read-only cache. */
   private var isAllInCache: Boolean = true
 
   /** The reason why the Hub cannot be used, if it cannot. Only the cache is read from then on. */
@@ -36,9 +42,13 @@ private[pretrained] final class HubFolder(hub: Hub, id: String, revision: String
         s"${outage.get} Unset that, or give the path of the model's folder.")
   }
 
+  /** Whether the weights were cached before this load, which shows that an earlier one finished. */
   private val hadWeights: Boolean = cache.hasWeights(commit)
 
+  /** The commit's list of files, as a test of a name, if Python has stored it in the cache. */
   private lazy val cachedNames: Option[String => Boolean] = cache.fileNames(commit)
+
+  /** The commit's list of files from the server, if that offers one. */
   private lazy val listedNames: Option[Set[String]] = hub.contents(id, commit).map(_.names)
 
   /**
@@ -84,9 +94,10 @@ private[pretrained] final class HubFolder(hub: Hub, id: String, revision: String
   /** Whether the other files show that the model very likely has this one. */
   private def isProbablyPresent(name: String): Boolean = {
     def isPresent(other: String): Boolean = presence(other) == Present
-    // Some models really lack the last two files below. So we trust a repeated 404 for them. We
-    // also trust a mark that Python left, which shows by a request for a file that Firesteel's
-    // earlier release never asked for.
+    // Some models really lack the last two files below, so weaker evidence of their absence is
+    // accepted: a download of all files, a repeated 404, or a sign that Python has loaded the
+    // model. That sign is a record of a file in `askedByPython`. It matters because an earlier
+    // release of Firesteel, which never asked for those files, left marks after any 404.
     def isUnproven(askedByPython: String*): Boolean = !cache.hasAllFiles(commit) &&
       !cache.wasDeniedTwice(commit, name) && !askedByPython.exists(cache.wasAsked(commit, _))
     name match {
@@ -101,6 +112,10 @@ private[pretrained] final class HubFolder(hub: Hub, id: String, revision: String
     }
   }
 
+  /**
+   * Asks the Hub which commit the revision points to. If the Hub fails, the cached commit is used
+   * if there is one.
+   */
   private def latestCommit(): Option[String] =
     try hub.lookUp(
         id,
@@ -114,7 +129,7 @@ private[pretrained] final class HubFolder(hub: Hub, id: String, revision: String
         // files.
         case NoEntry(found) => Some(found)
         case Bare404 =>
-          val found = if (cachedCommit.isEmpty) commitWithoutMain() else None
+          val found = if (cachedCommit.isEmpty) commitWithoutConfig() else None
           Some(found.getOrElse(throw new HubFailure(Hub.unknownModel(id, revision))))
       }
     catch {
@@ -124,7 +139,7 @@ private[pretrained] final class HubFolder(hub: Hub, id: String, revision: String
     }
 
   /** Finds the commit of a model that has no `config.json`, such as an adapter. */
-  private def commitWithoutMain(): Option[String] =
+  private def commitWithoutConfig(): Option[String] =
     hub.contents(id, revision).map(_.commit).orElse {
       Iterator(ModelFiles.Modules, ModelFiles.AdapterConfig)
         .map(hub.lookUp(id, revision, _, isEssential = true))
@@ -148,6 +163,10 @@ private[pretrained] final class HubFolder(hub: Hub, id: String, revision: String
       found
     })
 
+  /**
+   * Asks the Hub about a file, and gives `uncertain` if it is offline. A failed request does the
+   * same if the cache has the weights or suggests that the file is absent, and otherwise throws.
+   */
   private def askHubOr(name: String, uncertain: Presence): Presence =
     try if (outage.isEmpty) askHub(name, isEssential = !hadWeights) else uncertain
     catch {
@@ -156,6 +175,10 @@ private[pretrained] final class HubFolder(hub: Hub, id: String, revision: String
         uncertain
     }
 
+  /**
+   * Asks the Hub about a file, and records an absence in the cache. A `Bare404`, which lacks the
+   * Hub's error code, is checked against the commit's list of files if there is one.
+   */
   private def askHub(name: String, isEssential: Boolean): Presence = {
     val found = remoteFiles.get(name).getOrElse(hub.lookUp(id, commit, name, isEssential)) match {
       case remote: RemoteFile =>
@@ -170,6 +193,7 @@ private[pretrained] final class HubFolder(hub: Hub, id: String, revision: String
     found
   }
 
+  /** Downloads a file that the cache lacks, and returns its path. */
   private def fetch(name: String): Path = {
     if (!has(name)) throw new IOException(s"The model '$model' lacks $name.")
     for (cause <- outage) {
@@ -192,6 +216,7 @@ private[pretrained] final class HubFolder(hub: Hub, id: String, revision: String
 
   private def warn(message: String): Unit = LoggerFactory.getLogger("firesteel.ml").warn(message)
 
+  /** Refuses the model because it may have this file, which would change its results. */
   private def refuseUncertain(name: String): Nothing = {
     def undecided(cause: String): String =
       s"Without the Hub, the cache cannot tell whether '$model' has a $name, which would change " +

@@ -35,10 +35,12 @@ private[pretrained] final class HubSettings(environment: Map[String, String]) {
   def metadataTimeoutMillis: Int = millis("HF_HUB_ETAG_TIMEOUT").getOrElse(10000)
   def downloadTimeoutMillis: Int = millis("HF_HUB_DOWNLOAD_TIMEOUT").getOrElse(30000)
 
+  /** The access token: that of `HF_PROFILE`, or else `HF_TOKEN`, or else the token file's. */
   lazy val token: Option[String] = {
     val file = path("HF_TOKEN_PATH").getOrElse(home.resolve("token"))
     def found: Option[String] = text("HF_PROFILE") match {
       case Some(profile) =>
+        // This finds `hf_token` in the profile's section of the INI file `stored_tokens`.
         val entry = s"""(?m)^\\[oauth-${Regex.quote(profile)}\\][^\\[]*?^hf_token\\s*=(.*)""".r
         read(file.resolveSibling("stored_tokens")).flatMap(entry.findFirstMatchIn).map(_.group(1))
       case None => text("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN").orElse(read(file))
@@ -56,6 +58,7 @@ private[pretrained] final class HubSettings(environment: Map[String, String]) {
 
   private def userHome: String = text("HOME").getOrElse(sys.props("user.home"))
 
+  /** The path in the first of these variables that is set, with `~` and variables expanded. */
   private def path(names: String*): Option[Path] = text(names: _*).map { written =>
     val fromHome = written.replaceFirst("^~(?=/|$)", Regex.quoteReplacement(userHome))
     Paths.get(HubSettings.Variable.replaceAllIn(
@@ -66,6 +69,7 @@ private[pretrained] final class HubSettings(environment: Map[String, String]) {
       }))
   }
 
+  /** Converts a variable's seconds to milliseconds. A value of 0 or less counts as unset. */
   private def millis(name: String): Option[Int] = text(name).map { written =>
     val seconds = Try(written.toDouble).getOrElse {
       throw new IllegalArgumentException(s"$name is '$written'. Give a number of seconds.")
@@ -78,5 +82,7 @@ private[pretrained] final class HubSettings(environment: Map[String, String]) {
 }
 
 private object HubSettings {
+
+  /** Matches a shell variable, with or without braces around its name. */
   private val Variable: Regex = """\$(\w+)|\$\{(\w+)\}""".r
 }

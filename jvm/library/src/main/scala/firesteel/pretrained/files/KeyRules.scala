@@ -1,8 +1,9 @@
 package firesteel.pretrained.files
 
 /**
- * Says how we treat each key that the publisher's library reads from one kind of JSON object. Each
- * list is a string of keys with spaces between them.
+ * Says how we treat each key that the publisher's library reads from one kind of JSON object, such
+ * as a model's `config.json`. A key that was silently ignored could make our results differ from
+ * theirs. `KnownKeys` holds the instances. Each list is a string of keys with spaces between them.
  *
  * @param read keys that our code reads when it builds the model, where it refuses any value that it
  *   does not implement
@@ -11,6 +12,8 @@ package firesteel.pretrained.files
  *   values `a` and `b`
  */
 private[firesteel] final class KeyRules(read: String, noEffect: String = "", refused: String = "") {
+
+  /** For each refused key, the values that are allowed. With none, the key must not be set. */
   private val allowedValues: Map[String, Seq[String]] =
     words(refused).map(_.split("[=|]").toVector).map(parts => parts.head -> parts.tail).toMap
 

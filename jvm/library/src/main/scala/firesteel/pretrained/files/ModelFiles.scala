@@ -55,6 +55,7 @@ private[firesteel] final class ModelFiles(val model: String, val contents: Map[S
   def only(keeps: String => Boolean): ModelFiles =
     new ModelFiles(model, contents.filter(file => keeps(file._1)))
 
+  /** The files as one zip archive, which a saved stage stores and `unzipped` reads back. */
   def zipped: Array[Byte] = {
     val all = new ByteArrayOutputStream
     val zip = new ZipOutputStream(all)
@@ -71,6 +72,7 @@ private[firesteel] object ModelFiles {
   val ConfigJson: String = "config.json"
   val AdapterConfig: String = "adapter_config.json"
   val SpecialTokens: String = "special_tokens_map.json"
+  // The next three are the files of sentence-transformers.
   val SentenceConfig: String = "sentence_bert_config.json"
   val Modules: String = "modules.json"
   val Prompts: String = "config_sentence_transformers.json"

@@ -23,6 +23,7 @@ private[firesteel] trait ModelFolder {
   /** Whether the model has this file. This does not download it. */
   def has(name: String): Boolean
 
+  /** The file of this name. A model on the Hub downloads it now, unless it is cached. */
   def file(name: String): ModelFile
 
   /** Whether it is impossible to tell if the model has this file, which happens only offline. */
@@ -49,6 +50,8 @@ private[firesteel] trait ModelFolder {
 }
 
 private[firesteel] object ModelFolder {
+
+  /** The limit for a file that `read` holds in memory, such as a config or a tokenizer. */
   private val MaxSmallFileBytes: Long = 128L << 20
 
   /**
@@ -66,6 +69,7 @@ private[firesteel] object ModelFolder {
       name != null && name.trim.nonEmpty,
       "A model needs a name: an id on the Hub, or a folder.")
     val path = new Path(name)
+    // The raw local file system does not read or verify Hadoop's .crc files.
     def files: FileSystem = path.getFileSystem(hadoop) match {
       case local: LocalFileSystem => local.getRawFileSystem
       case other => other
@@ -97,6 +101,7 @@ private[firesteel] object ModelFolder {
     name
   }
 
+  /** A model's folder on any Hadoop file system. */
   private final class InFileSystem(val model: String, files: FileSystem, folder: Path)
       extends ModelFolder {
     override def has(name: String): Boolean = files.exists(pathOf(name))

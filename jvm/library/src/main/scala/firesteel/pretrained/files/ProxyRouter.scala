@@ -11,8 +11,8 @@ import io.firesteel.shaded.org.apache.hc.core5.http.HttpHost
 import io.firesteel.shaded.org.apache.hc.core5.http.protocol.HttpContext
 
 /**
- * Chooses the proxy for a request: from the JVM's settings or, if those name none, from the
- * environment.
+ * Chooses the proxy for a request to Hugging Face's Hub: from the JVM's settings or, if those name
+ * none, from the environment.
  */
 private[pretrained] final class ProxyRouter(environment: Map[String, String])
     extends SystemDefaultRoutePlanner(ProxySelector.getDefault) {
@@ -46,6 +46,7 @@ private[pretrained] final class ProxyRouter(environment: Map[String, String])
   /** Whether one entry of `NO_PROXY` covers this host. */
   private def exempts(entry: String, target: HttpHost): Boolean = {
     val pattern = entry.toLowerCase(Locale.ROOT).stripPrefix(s"${target.getSchemeName}://")
+    // This drops a leading "*." or ".", and the brackets around an IPv6 address.
     val domain = pattern.replaceFirst("^\\*?\\.", "").replaceAll("[\\[\\]]", "")
     val name = target.getHostName.toLowerCase(Locale.ROOT).replaceAll("[\\[\\]]", "")
     val forms = Seq(name, s"$name:${ServerUrl.withPort(target).getPort}")
@@ -53,6 +54,7 @@ private[pretrained] final class ProxyRouter(environment: Map[String, String])
     isInSubnet(name, pattern)
   }
 
+  /** Whether `name` is an IPv4 address in the CIDR block `pattern`, such as `10.0.0.0/8`. */
   private def isInSubnet(name: String, pattern: String): Boolean = {
     val ipv4 = """\d{1,3}(?:\.\d{1,3}){3}"""
     name.matches(ipv4) && pattern.matches(s"$ipv4/\\d\\d?") && {

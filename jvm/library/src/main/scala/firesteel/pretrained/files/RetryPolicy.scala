@@ -23,8 +23,11 @@ private[pretrained] final class RetryPolicy(isEssential: Boolean, firstPauseMill
     extends DefaultHttpRequestRetryStrategy(0, TimeValue.ZERO_MILLISECONDS) {
   private val limit: Int = if (isEssential) RetryPolicy.Limit else 1
 
-  // The Hub's rate limit has windows of five minutes, so an essential request can wait one out.
+  // The time left for all pauses together. The Hub's rate limit has windows of five minutes, so an
+  // essential request can wait one out.
   private var millisLeft: Long = if (isEssential) 330000 else 2000
+
+  /** The pause that `allows` chose last, which HttpClient reads through `getRetryInterval`. */
   private var pause: TimeValue = TimeValue.ZERO_MILLISECONDS
 
   override def retryRequest(
@@ -69,6 +72,10 @@ private[pretrained] final class RetryPolicy(isEssential: Boolean, firstPauseMill
     true
   }
 
+  /**
+   * Whether to try again after `tries` failures. If so, it sets and logs the pause, which is at
+   * least the `askedMillis` that the server asked for.
+   */
   private def allows(tries: Int, askedMillis: Long, cause: String): Boolean = {
     val millis = askedMillis.max(firstPauseMillis << (tries - 1).max(0))
     tries <= limit && millis <= millisLeft && {
@@ -83,6 +90,8 @@ private[pretrained] final class RetryPolicy(isEssential: Boolean, firstPauseMill
 
 private[pretrained] object RetryPolicy {
   private val Limit: Int = 5
+
+  /** The statuses that a retry may fix: a timeout, a rate limit, and the server's own errors. */
   private val Transient: Set[Int] = Set(408, 429) ++ (500 to 599)
 
   /**

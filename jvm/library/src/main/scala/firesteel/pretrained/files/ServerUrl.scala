@@ -36,6 +36,7 @@ private[pretrained] object ServerUrl {
    */
   def parse(variable: String, url: String, defaultScheme: String): ServerUrl = Try {
     val parts = Url.unapplySeq(url).get.map(Option(_))
+    // Decodes percent escapes. A "+", or a "%" that starts no escape, stays as it is in a password.
     def decoded(part: Int): String =
       URLDecoder.decode(
         parts(part).getOrElse("").replaceAll("%(?!\\p{XDigit}{2})", "%25").replace("+", "%2B"),

@@ -9,8 +9,8 @@ import firesteel.nn.io.SafetensorsReader
 import firesteel.nn.tensors.Values
 
 /**
- * The tensors in a model's safetensors file, or in its shards. The files are streams, so `fill` can
- * be called only once.
+ * The tensors of a published model, in one safetensors file or split over several. The files are
+ * streams, so `fill` can be called only once.
  */
 private[firesteel] final class StoredTensors private (
     model: String,
@@ -63,6 +63,7 @@ private[firesteel] object StoredTensors {
   def whole(folder: ModelFolder, name: String): Map[String, Values] =
     reading(folder, Seq(name))(_.head.readAll())
 
+  /** Opens these files for `use`, and closes them afterwards. */
   private def reading[A](
       folder: ModelFolder,
       names: Seq[String])(use: Seq[SafetensorsReader] => A): A = {
@@ -82,6 +83,10 @@ private[firesteel] object StoredTensors {
     } finally streams.foreach(_.close())
   }
 
+  /**
+   * The files that hold the weights: the single one, or the shards that an index lists. If there
+   * are none, it throws an error that says why.
+   */
   private def fileNames(folder: ModelFolder, within: String): Seq[String] =
     if (folder.has(within + FileName)) Seq(FileName)
     else if (folder.has(within + Index)) {
