@@ -8,7 +8,7 @@ import sbt._
 object Cargo {
   private val BuildId = """v\d+\.\d+\.\d+\+[0-9a-f]{16}""".r
 
-  /** Each library, after the name of its platform, which is its folder in the jar. */
+  /** Pairs of a platform's name, which is a folder in the jar, and that platform's library. */
   def libraries(root: File): Seq[(String, File)] =
     if (sys.props.get("firesteel.libraries").contains("portable")) portable(root)
     else Seq(platform -> build(root))
@@ -19,6 +19,7 @@ object Cargo {
       .findFirstIn(IO.read(library, ISO_8859_1))
       .getOrElse(sys.error(s"$library holds no build id"))
 
+  /** Builds the library for this machine, and finds its path in cargo's JSON messages. */
   private def build(root: File): File = {
     val command = Seq("cargo", "build", "--release", "--locked", "--lib")
     val messages = Process(command :+ "--message-format=json-render-diagnostics", root).!!

@@ -26,6 +26,7 @@ object DocSamples {
     source
   }
 
+  /** For example, `moving-from-spark.md` gives `MovingFromSparkPage`. */
   private def objectName(page: File): String =
     page.base.toLowerCase.split('-').map(_.capitalize).mkString + "Page"
 

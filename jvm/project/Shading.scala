@@ -17,6 +17,7 @@ object Shading {
         (file, name) <- files(original)
         (bytes, newName) <- shade(IO.readBytes(file), name)
       } IO.write(shaded / newName, bytes)
+      // A fixed timestamp makes the jar the same in every build.
       IO.zip(files(shaded), target, Some(0L))
     }
     target

@@ -60,12 +60,14 @@ object Suites {
     Tool(".engines.", "FIRESTEEL_LIBRARY_PATH", "Run `make engines`, and test through make."),
     Tool("NewJdk", "JDK25_HOME", "Set it to the folder of a JDK 25."))
 
+  /** The sbt option that keeps the suites of the chosen group whose tools are installed. */
   def filter(suites: Seq[String], scalaVersion: String, log: Logger): TestOption = {
     val group = inGroup(suites, scalaVersion, log)
     val runnable = group.diff(Tools.filter(_.isMissing).flatMap(leftOutWithout(_, group, log)))
     Tests.Filter(runnable.contains)
   }
 
+  /** The suites that the property `firesteel.group` selects. Scala 2.13 means Spark 4. */
   private def inGroup(suites: Seq[String], scalaVersion: String, log: Logger): Seq[String] = {
     def slow: Seq[String] =
       suites.filter(suite => Tools.exists(_.isNeededBy(suite))) ++ named(Slow, suites)
@@ -93,6 +95,10 @@ object Suites {
     suites.filter(suite => names.contains(simpleName(suite)))
   }
 
+  /**
+   * The suites that need a missing tool. It warns, or fails the build if `firesteel.missingTools`
+   * is `fail`.
+   */
   private def leftOutWithout(tool: Tool, suites: Seq[String], log: Logger): Seq[String] = {
     val leftOut = suites.filter(tool.isNeededBy)
     if (leftOut.nonEmpty) {

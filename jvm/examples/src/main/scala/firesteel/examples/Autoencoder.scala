@@ -18,6 +18,7 @@ object Autoencoder {
       val network = Sequential(
         Sequential(Linear(128), ReLU(), Linear(16)).named("encoder"),
         Sequential(Linear(128), ReLU(), Linear(FashionMnist.Pixels), Sigmoid()).named("decoder"))
+      // A regressor whose label is its features column is an autoencoder.
       val model = new NetworkRegressor()
         .setNetwork(network)
         .setLabelCol("features")

@@ -46,6 +46,8 @@ object FashionMnist {
     val unpacked = if (file.toString.endsWith(".gz")) new GZIPInputStream(stored) else stored
     val in = new DataInputStream(unpacked)
     try {
+      // In this number, 0x08 means unsigned bytes, and the last byte counts the dimensions. Their
+      // sizes follow it, and the first is the number of items.
       val magic = in.readInt()
       require(magic == 0x801 || magic == 0x803, s"'$file' is not an IDX file of bytes.")
       val items = Seq.fill(magic & 0xff)(in.readInt()).head

@@ -20,6 +20,7 @@ object FineTuning {
     val side = args.lift(2).fold(224)(_.toInt)
     val spark = SparkSession.builder().appName("Firesteel fine-tuning").getOrCreate()
     try {
+      // An image's class is the name of its folder. About a fifth of the images are for validation.
       val files = spark.read
         .format("binaryFile")
         .option("recursiveFileLookup", "true")
@@ -29,7 +30,8 @@ object FineTuning {
       val indexer = new StringIndexer().setInputCol("class").setOutputCol("label").fit(files)
 
       // The file's last layer has 1,000 classes, so this network's last layer is initialised at
-      // random.
+      // random. The channels' means and deviations are ImageNet's, on which the weights were
+      // trained.
       val model = new NetworkClassifier()
         .setNetwork(models.resnet18(indexer.labelsArray.head.length))
         .setInitialWeightsPath(args(1))

@@ -13,7 +13,7 @@ import firesteel.nn._
  * argument is the folder that `scripts/download/fetch_movielens.py` fills.
  */
 object Recommender {
-  // Users and movies are numbered from 1.
+  // There are 943 users and 1,682 movies, numbered from 1, so each table has one spare row.
   private val Users = 944
   private val Movies = 1683
   private val Genres = 19

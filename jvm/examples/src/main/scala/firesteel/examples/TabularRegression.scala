@@ -25,6 +25,7 @@ object TabularRegression {
           .setInputCols(Array("kilometres", "hour", "vehicleKind"))
           .setOutputCol("raw"),
         new StandardScaler().setInputCol("raw").setOutputCol("features").setWithMean(true))
+      // The four inputs are the distance, the hour, and two one-hot values for the three vehicles.
       val network = new MultilayerPerceptronRegressor()
         .setLayers(Array(4, 64, 64, 1))
         .setActivation("relu")
@@ -43,8 +44,8 @@ object TabularRegression {
   }
 
   /**
-   * Vans are slow in the rush hour, and cycles are not. The noise has a standard deviation of two
-   * minutes.
+   * Generates deliveries whose label is their time in minutes. Only vans slow down in the rush
+   * hour, which a linear model cannot learn. The noise has a standard deviation of two minutes.
    */
   private def deliveries(spark: SparkSession, rows: Long, seed: Int): DataFrame =
     spark
