@@ -12,17 +12,20 @@ pub enum Error {
     /// An image cannot be decoded. Running out of memory is never reported this way.
     #[error("{0}")]
     Image(String),
+    /// The system refused an allocation.
     #[error(
         "cannot allocate {bytes} bytes of native memory; use a smaller network or batch, or give \
          the process more memory outside the heap (spark.executor.memoryOverhead)"
     )]
     Memory { bytes: u128 },
+    /// An allocation would pass the process's limit on native memory. Both sizes are in MiB.
     #[error(
         "this JVM's networks and images need at least {needed} MiB of native memory, and the limit \
          is {limit} MiB; use a smaller network, batch or image, or raise \
          spark.executor.memoryOverhead and any -Dfiresteel.maxNativeMemory"
     )]
     Limit { needed: u128, limit: usize },
+    /// A call into an optional library, such as oneDNN, returned an error status.
     #[error("the engine {engine} failed with '{status}'; run this network on the engine native")]
     Engine { engine: &'static str, status: String },
     #[error("a JNI call failed: {0}")]

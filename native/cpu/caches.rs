@@ -23,6 +23,8 @@ impl Caches {
     }
 }
 
+/// The bytes of the L1 data cache and of L2, as the C library gives them. A size that it does not
+/// know is 0 or negative.
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 fn reported() -> [libc::c_long; 2] {
     // SAFETY: `sysconf` only reads.
@@ -69,6 +71,7 @@ pub struct SpreadPrefetch {
 }
 
 impl SpreadPrefetch {
+    /// The bytes in a cache line.
     const LINE: usize = 64;
 
     /// Spreads `values` over `loops` loops of `iterations` iterations each.
@@ -85,14 +88,15 @@ impl SpreadPrefetch {
         Self { address: values.as_ptr().cast(), stride, excess }
     }
 
-    /// The caller runs this before each loop.
+    /// Prefetches the bytes that the next loop's iterations will not reach. The caller runs this
+    /// before each loop.
     #[inline(always)]
     pub fn start_loop(&mut self) {
         (0..self.excess).step_by(Self::LINE).for_each(|at| prefetch(self.address.wrapping_add(at)));
         self.address = self.address.wrapping_add(self.excess);
     }
 
-    /// The caller runs this in each iteration.
+    /// Issues one prefetch and advances. The caller runs this in each iteration.
     #[inline(always)]
     pub fn turn(&mut self) {
         prefetch(self.address);

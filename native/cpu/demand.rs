@@ -1,5 +1,6 @@
-//! Counts the busy threads of all networks in the process. An idle worker spins only while there
-//! are enough cores for all of them.
+//! Counts the busy threads of all networks in the process, such as those of an executor's
+//! concurrent tasks. The thread pool lets an idle worker spin only while there are enough cores for
+//! all of them.
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
@@ -15,10 +16,11 @@ pub fn cores_are_short() -> bool {
 }
 
 /// One network's demand for cores. All of its threads count as busy while any [`BusyGuard`] of it
-/// lives. So a worker that spins between two calls also counts for its caller, which is busy in the
-/// JVM.
+/// lives. A worker that spins between two JNI calls holds a guard, so the calling thread is counted
+/// too while it runs JVM code.
 pub struct Demand {
     threads: usize,
+    /// The number of live guards.
     guards: AtomicUsize,
 }
 
@@ -27,6 +29,7 @@ impl Demand {
         Arc::new(Self { threads, guards: AtomicUsize::new(0) })
     }
 
+    /// Counts the network's threads as busy, unless another guard already does.
     pub fn start_work(self: &Arc<Self>) -> BusyGuard {
         if self.guards.fetch_add(1, SeqCst) == 0 {
             BUSY_THREADS.fetch_add(self.threads, SeqCst);

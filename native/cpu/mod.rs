@@ -26,13 +26,15 @@ pub use slices::{add_into, copy_into, drain_into};
 use crate::error::{Result, require};
 use crate::simd::Isa;
 
+/// A larger `numThreads` is taken for a mistake, and refused.
 const MAX_THREADS: usize = 1024;
 
 /// Handing work to another thread takes about as long as this many multiply-adds, so a thread is
 /// only used if it gets at least that much.
 const WORK_TO_WAKE: usize = 1 << 17;
 
-/// The cost of streaming one element through the cache, in multiply-adds.
+/// The cost of streaming one element through the cache, in multiply-adds. Element-wise loops pass
+/// it to [`Cpu::items_per_thread`] as their work for each item.
 pub const ELEMENT_WORK: usize = 16;
 
 /// The instruction set and the threads that one network computes with.
@@ -80,8 +82,8 @@ impl Cpu {
         Ok(())
     }
 
-    /// A `Cpu` with an equal share of these threads. It is for an outer loop of `teams` parts, each
-    /// of which has parallel loops inside.
+    /// A `Cpu` with `1 / teams` of these threads, for nested parallelism. Each of an outer loop's
+    /// `teams` parts runs its inner loops on one of these.
     pub(crate) fn team(&self, teams: usize) -> Self {
         let (threads, workers) = ((self.threads / teams).max(1), Arc::clone(&self.workers));
         Self { isa: self.isa, threads, max_threads: threads, workers, running: Mutex::default() }
@@ -119,7 +121,7 @@ impl Cpu {
         self.workers.run(if running.is_some() { threads } else { 1 }, &work);
     }
 
-    /// Returns `None` inside another parallel loop of this `Cpu`.
+    /// Marks this `Cpu` as running a parallel loop. It returns `None` inside another such loop.
     fn start_running(&self) -> Option<MutexGuard<'_, ()>> {
         match self.running.try_lock() {
             Ok(running) => Some(running),

@@ -31,7 +31,7 @@ impl Parts {
         self.items_of(part..part + 1)
     }
 
-    /// The items of neighbouring parts.
+    /// The items of a range of consecutive parts.
     pub fn items_of(self, parts: Range<usize>) -> Range<usize> {
         self.items * parts.start / self.count..self.items * parts.end / self.count
     }

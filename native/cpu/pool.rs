@@ -1,5 +1,8 @@
 //! The process's worker threads. Each is started when it is first needed, serves one network at a
 //! time, and lasts as long as the process.
+//!
+//! A network takes workers through a [`Lease`], which its [`Cpu`](super::Cpu) owns and runs every
+//! parallel loop on.
 
 use std::cell::RefCell;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -20,8 +23,8 @@ const SPIN_TIME: Duration = Duration::from_micros(300);
 /// inside a system call when its work arrived.
 const POLLS_PER_YIELD: usize = 64;
 
-/// A rayon pool of one thread. A scope cannot end before its jobs have run, so in a wider pool one
-/// network would wait behind another's jobs. Such a pool could not grow either.
+/// A rayon pool of one thread. A rayon scope cannot end before its jobs have run, so in one shared
+/// pool a network would wait behind another's jobs. A rayon pool cannot grow either.
 type Worker = ThreadPool;
 
 /// The workers that no network has leased. The last one has been idle for the shortest time.
@@ -110,12 +113,14 @@ fn fork(workers: &[Worker], demand: &Arc<Demand>, work: &(dyn Fn() + Sync)) {
 }
 
 /// Called on a worker after its work. It queues a job that spins and runs further jobs as they
-/// arrive, because rayon would let the thread sleep between two loops of a step.
+/// arrive, because rayon would let the thread sleep between two loops of a training step.
 fn keep_spinning(worker: &Worker, demand: &Arc<Demand>) {
+    // While this worker spins, this counts the threads of the network that it last served as busy.
     thread_local!(static SPINNING: RefCell<Option<BusyGuard>> = const { RefCell::new(None) });
     if SPINNING.with_borrow(|current| current.as_ref().is_some_and(|guard| guard.is_for(demand))) {
         return;
     }
+    // If there was a guard, the spinning job is already running, and only the network changes.
     if SPINNING.replace(Some(demand.start_work())).is_none() {
         worker.spawn(|| {
             while poll_briefly(|| rayon::yield_now() == Some(Yield::Executed)) {}

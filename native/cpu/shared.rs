@@ -3,7 +3,8 @@
 
 use std::marker::PhantomData;
 
-/// An exclusive borrow of a slice, which can be copied to each thread of a parallel loop.
+/// An exclusive borrow of a slice, which can be copied to each thread of a parallel loop. It gives
+/// out raw pointers, and its user must make sure that no two threads touch the same element.
 #[derive(Clone, Copy)]
 pub struct SharedSlice<'a, T> {
     start: *mut T,

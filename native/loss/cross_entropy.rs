@@ -1,6 +1,8 @@
 //! Softmax cross-entropy of logits against one class index in each row, as PyTorch's
 //! `CrossEntropyLoss`: `-Σ q ln softmax(z)`, where `q` is the smoothed label times the class
 //! weights.
+//!
+//! `s` gives the SIMD operations of the CPU's instruction set, and `widen` converts to `f64`.
 
 use super::{ClassSettings, Loss, LossInputs};
 use crate::cpu::{Cpu, FlushDenormals};
@@ -14,8 +16,8 @@ impl<T: Real> Loss<T> for CrossEntropy {
         1
     }
 
-    fn evaluate(&self, cpu: &Cpu, scored: LossInputs<T>, gradient: &mut [T]) -> Result<f64> {
-        let (classes, LossInputs { width, output, target, row_weights }) = (&self.0, scored);
+    fn evaluate(&self, cpu: &Cpu, batch: LossInputs<T>, gradient: &mut [T]) -> Result<f64> {
+        let (classes, LossInputs { width, output, target, row_weights }) = (&self.0, batch);
         classes.check_width(width)?;
         for &label in target {
             require!(
@@ -39,7 +41,8 @@ impl<T: Real> Loss<T> for CrossEntropy {
     }
 }
 
-/// One row's loss and gradient without label smoothing.
+/// Returns one row's loss without label smoothing, and writes its gradient, which is
+/// `weight * (softmax - one_hot)`.
 #[inline(always)]
 fn hard_label_row<T: Real, S: Simd<Elem = T>>(
     s: S,
@@ -48,6 +51,7 @@ fn hard_label_row<T: Real, S: Simd<Elem = T>>(
     weight: f64,
     gradient: &mut [T],
 ) -> f64 {
+    // `gradient` first holds `exp(logit - largest)` for each class.
     let largest = math::shifted_exps(s, logits, gradient);
     // The other classes are summed separately, so that a confident row's tiny loss and gradient are
     // not lost to rounding.
@@ -58,10 +62,12 @@ fn hard_label_row<T: Real, S: Simd<Elem = T>>(
         s.write(gradient, at, s.mul(s.read(gradient, at), s.constant(scale)));
     }
     gradient[label] = T::of(-others * scale);
+    // The bracket is `ln Σ exp(logit) - logits[label]`. `ln_1p` stays accurate when the shifted
+    // exponentials sum to nearly 1.
     weight * ((label_exp - 1.0 + others).ln_1p() + (largest.widen() - logits[label].widen()))
 }
 
-/// One row's loss and gradient with label smoothing.
+/// Returns one row's loss with label smoothing, and writes its gradient.
 #[inline(always)]
 fn smoothed_row<T: Real, S: Simd<Elem = T>>(
     s: S,
@@ -71,13 +77,16 @@ fn smoothed_row<T: Real, S: Simd<Elem = T>>(
     weight: f64,
     gradient: &mut [T],
 ) -> f64 {
+    // `gradient` first holds `exp(logit - largest)` for each class.
     let largest = math::shifted_exps(s, logits, gradient).widen();
     let sum: f64 = gradient.iter().map(|value| value.widen()).sum();
     let (log_sum, uniform) = (sum.ln(), classes.smoothing / logits.len() as f64);
+    // This is `q` for one class, times the row's weight.
     let target_of = |class: usize| {
         let unsmoothed = if class == label { 1.0 - classes.smoothing } else { 0.0 };
         weight * classes.weight(class) * (unsmoothed + uniform)
     };
+    // The gradient is `Σq * softmax - q`. With weights, `Σq` need not be 1.
     let scale = (0..logits.len()).map(target_of).sum::<f64>() / sum;
     let mut loss = 0.0;
     for (class, (logit, gradient)) in logits.iter().zip(gradient).enumerate() {

@@ -1,7 +1,8 @@
-//! The mean of a loss over some members of an ensemble. An output row has all outputs of the first
-//! member, then those of the second, and so on.
+//! The mean of a loss over some members of an ensemble, which are the small networks that the
+//! tabular estimators train side by side. An output row has all outputs of the first member, then
+//! those of the second, and so on.
 //!
-//! The last value of a row's target chooses the members:
+//! The last value of a row's target, its *choice*, selects the members, which count from 0:
 //!
 //! - `0` means all members.
 //! - `m + 1` means all but member `m`, which keeps that row for its validation.
@@ -17,8 +18,8 @@ use crate::simd::Real;
 pub struct EnsembleLoss<T: Real> {
     pub inner: Box<dyn Loss<T>>,
     pub members: usize,
-    /// How many values of a target lie between those of `inner` and the choice. Only the validation
-    /// metric reads them.
+    /// A row's target is the target of `inner`, then this many values that only the validation
+    /// metric reads, and then the choice.
     pub ignored: usize,
 }
 
@@ -35,6 +36,8 @@ impl<T: Real> EnsembleLoss<T> {
         }
     }
 
+    /// Fails unless `choice` is one of the values listed above. An ensemble of one cannot leave a
+    /// member out.
     fn check(&self, choice: f64) -> Result<()> {
         let count = self.members as f64;
         let greatest = if self.members > 1 { count } else { 0.0 };
@@ -51,23 +54,25 @@ impl<T: Real> Loss<T> for EnsembleLoss<T> {
         self.inner.target_width(width / self.members) + self.ignored + 1
     }
 
-    /// It evaluates `inner` on a batch that has one row for each member of each row.
-    fn evaluate(&self, cpu: &Cpu, scored: LossInputs<T>, gradient: &mut [T]) -> Result<f64> {
-        let (members, width) = (self.members, scored.width / self.members);
+    /// Evaluates `inner` once, on a batch in which each member's outputs count as a row of their
+    /// own. That batch has the same elements in the same order, so it shares `gradient`.
+    fn evaluate(&self, cpu: &Cpu, batch: LossInputs<T>, gradient: &mut [T]) -> Result<f64> {
+        let (members, width) = (self.members, batch.width / self.members);
         require!(
-            scored.width.is_multiple_of(members),
+            batch.width.is_multiple_of(members),
             "{members} members cannot share {} outputs",
-            scored.width
+            batch.width
         );
-        let (mut output, mut target, mut weights) =
-            (scored.output.to_vec(), Vec::new(), Vec::new());
-        let targets = scored.target.chunks(self.target_width(scored.width));
+        let (mut output, mut target, mut weights) = (batch.output.to_vec(), Vec::new(), Vec::new());
+        let targets = batch.target.chunks(self.target_width(batch.width));
         for ((row, row_target), weight) in
-            output.chunks_mut(scored.width).zip(targets).zip(scored.row_weights)
+            output.chunks_mut(batch.width).zip(targets).zip(batch.row_weights)
         {
             let (&choice, label) = row_target.split_last().expect("a target has a choice");
             self.check(choice)?;
             if choice < -(members as f64) {
+                // Each member then gets the mean's gradient times `1 / members`, as the chain rule
+                // requires.
                 average(row, width);
             }
             for member in 0..members {

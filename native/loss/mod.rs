@@ -21,6 +21,9 @@ use crate::layers::Options;
 use crate::simd::Real;
 
 /// Creates a built-in loss by name. Empty `class_weights` mean that every class has the weight 1.
+///
+/// The option `quantiles` adds the pinball loss to a regression loss, and `members` applies the
+/// result to each member of an ensemble.
 pub fn create<T: Real>(
     kind: &str,
     options: &Options,
@@ -59,7 +62,7 @@ pub trait Loss<T: Real>: Send + Sync {
 
     /// Returns the weighted sum of the rows' losses, and writes its gradient with respect to the
     /// outputs.
-    fn evaluate(&self, cpu: &Cpu, scored: LossInputs<T>, gradient: &mut [T]) -> Result<f64>;
+    fn evaluate(&self, cpu: &Cpu, batch: LossInputs<T>, gradient: &mut [T]) -> Result<f64>;
 }
 
 /// A batch of a network's outputs, `width` values in each row, with their targets and a weight for
@@ -94,6 +97,7 @@ impl ClassSettings {
         Ok(Self { smoothing, weights: (!weights.is_empty()).then_some(weights) })
     }
 
+    /// Fails unless the class weights, if there are any, are as many as a row's outputs.
     fn check_width(&self, width: usize) -> Result<()> {
         match &self.weights {
             Some(weights) if weights.len() != width => Err(Error::Argument(format!(
@@ -116,14 +120,15 @@ struct Term {
     derivative: f64,
 }
 
-/// Evaluates a loss that is, for each row, the mean of one term for each output. `term` gets an
-/// output's column, its value and its target.
+/// Evaluates an element-wise loss, in which a row's loss is the mean over its outputs. `term` gets
+/// an output's column, its value and its target. The result and `gradient` are those of
+/// [`Loss::evaluate`].
 fn mean_of_terms<T: Real>(
-    scored: LossInputs<T>,
+    batch: LossInputs<T>,
     gradient: &mut [T],
     term: impl Fn(usize, f64, f64) -> Term,
 ) -> f64 {
-    let LossInputs { width, output, target, row_weights } = scored;
+    let LossInputs { width, output, target, row_weights } = batch;
     let _mode = FlushDenormals::new();
     let mut total = 0.0;
     let rows = output.chunks(width).zip(target.chunks(width)).zip(gradient.chunks_mut(width));

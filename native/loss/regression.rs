@@ -28,6 +28,7 @@ impl Regression {
         }
     }
 
+    /// The loss and its derivative for one output, where `error` is the output minus its target.
     pub(super) fn term(self, error: f64) -> Term {
         // Unlike `signum`, this is zero at zero.
         let sign = if error == 0.0 { 0.0 } else { error.signum() };
@@ -43,7 +44,7 @@ impl Regression {
 }
 
 impl<T: Real> Loss<T> for Regression {
-    fn evaluate(&self, _: &Cpu, scored: LossInputs<T>, gradient: &mut [T]) -> Result<f64> {
-        Ok(mean_of_terms(scored, gradient, |_, output, target| self.term(output - target)))
+    fn evaluate(&self, _: &Cpu, batch: LossInputs<T>, gradient: &mut [T]) -> Result<f64> {
+        Ok(mean_of_terms(batch, gradient, |_, output, target| self.term(output - target)))
     }
 }

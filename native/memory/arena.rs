@@ -57,10 +57,13 @@ impl<T: Zeroable> Arena<T> {
 
     /// Empties every tensor that overlaps `range`.
     fn clear(&mut self, range: Range<usize>) -> Result<()> {
+        // Placements never overlap each other, so it is enough to walk back from the last one that
+        // starts before the range ends.
         while let Some((&start, placement)) = self.placements.range(..range.end).next_back()
             && placement.end > range.start
         {
             if let Some(tensor) = placement.tensor.upgrade() {
+                // A tensor that has since been placed elsewhere must keep its new place.
                 let is_here = |placed: &ArenaSlice<T>| {
                     Arc::ptr_eq(&placed.memory, &self.memory) && placed.range.start == start
                 };
@@ -72,6 +75,7 @@ impl<T: Zeroable> Arena<T> {
     }
 }
 
+/// The error for a tensor whose lock another call holds.
 fn in_use(_: impl Sized) -> Error {
     Error::State("a tensor in that place is in use; give each thread a network of its own".into())
 }

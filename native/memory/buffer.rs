@@ -26,7 +26,7 @@ pub fn set_limit(bytes: usize) {
     LIMIT.store(bytes, Relaxed);
 }
 
-/// Bytes that count as live until this is dropped.
+/// A reservation of bytes under the limit. They count towards [`live_bytes`] until it is dropped.
 #[derive(Default)]
 pub(crate) struct Claim(usize);
 
@@ -55,7 +55,7 @@ pub fn allocations() -> usize {
     ALLOCATIONS.load(Relaxed)
 }
 
-/// A number type.
+/// A number type that a [`Buffer`] can hold. Zeroed memory is already a valid slice of it.
 ///
 /// # Safety
 /// Any bytes must be a valid value.
@@ -78,6 +78,8 @@ pub struct BFloat16(pub u16);
 pub struct Buffer<T: Zeroable> {
     start: NonNull<T>,
     len: usize,
+    /// The allocation's unaligned start, its layout and its bytes under the limit. An empty buffer
+    /// has none.
     allocation: Option<(NonNull<u8>, Layout, Claim)>,
 }
 
@@ -111,7 +113,8 @@ impl<T: Zeroable> Buffer<T> {
         self.start.as_ptr()
     }
 
-    /// The first `len` elements. Growing to hold them discards the contents.
+    /// Returns the first `len` elements, as scratch space. If the buffer has to grow, they are all
+    /// zero. Otherwise they keep their old values.
     pub fn reserve(&mut self, len: usize) -> Result<&mut [T]> {
         if len > self.len {
             // Freed first, so that the old and new memory are never held together.
@@ -131,7 +134,8 @@ impl<T: Zeroable> Buffer<T> {
     }
 }
 
-/// Huge pages spare most of the page faults of a new buffer, and the TLB misses of using it.
+/// Asks Linux to back the whole 2 MiB pages of a range with huge pages. They spare most of the page
+/// faults of a new buffer, and the TLB misses of using it.
 fn prefer_huge_pages(start: NonNull<u8>, bytes: usize) {
     const HUGE_PAGE: usize = 2 << 20;
     let skipped = start.addr().get().wrapping_neg() % HUGE_PAGE;

@@ -17,7 +17,8 @@ pub struct Tensor<T: Zeroable> {
     /// The part of an arena that it uses instead of `values`.
     placed: Option<ArenaSlice<T>>,
     version: u64,
-    /// This is present once the tensor is sealed.
+    /// The packed copies that layers make of these weights. It is present once [`seal`](Self::seal)
+    /// has made the tensor read-only.
     cache: Option<WeightCache>,
 }
 
@@ -32,6 +33,7 @@ impl<T: Zeroable> Tensor<T> {
         })
     }
 
+    /// Makes a part of an arena the tensor's storage. The tensor must have no memory of its own.
     pub(crate) fn move_to(&mut self, placed: ArenaSlice<T>) -> Result<()> {
         require!(
             self.values.is_empty() && self.cache.is_none(),
@@ -47,6 +49,7 @@ impl<T: Zeroable> Tensor<T> {
         self.placed.take_if(|slice| is_taken(slice));
     }
 
+    /// All of its storage, reinterpreted as values of type `V`.
     fn all<V: Zeroable>(&self) -> &[V] {
         let values = self.placed.as_ref().map_or(&*self.values, ArenaSlice::values);
         const { assert!(align_of::<V>() <= align_of::<T>()) };
@@ -98,6 +101,7 @@ impl<T: Zeroable> Tensor<T> {
         Ok(&mut unsafe { values.align_to_mut() }.1[range])
     }
 
+    /// The range of `len` values from `offset`, or an error if the storage has too few of type `V`.
     fn checked<V: Zeroable>(&self, offset: usize, len: usize) -> Result<Range<usize>> {
         let held = self.all::<V>().len();
         offset.checked_add(len).filter(|&end| end <= held).map(|end| offset..end).ok_or_else(|| {

@@ -9,10 +9,13 @@ use once_cell::sync::OnceCell;
 
 use crate::error::Result;
 
+/// Holds one form. It is filled outside the map's lock, so that different forms can be made at the
+/// same time.
 type Slot = OnceCell<Arc<dyn Any + Send + Sync>>;
 
-/// The forms of one sealed [`Tensor`](super::Tensor). A form is known by its source's address and
-/// its type alone, so the networks must have the same kernels and the same precision.
+/// The forms of one read-only [`Tensor`](super::Tensor). The key of a form is only the address of
+/// its weights and its Rust type, so all networks that share the tensor must use the same kernels
+/// and the same precision.
 #[derive(Default)]
 pub struct WeightCache(Mutex<BTreeMap<(usize, TypeId), Arc<Slot>>>);
 

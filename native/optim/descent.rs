@@ -1,5 +1,10 @@
 //! The part of an optimiser step that is the same for every update rule: the L2 penalty, gradient
 //! clipping and weight decay.
+//!
+//! The *dense* weights are the network's flat weight tensor, and a *span* is a trained range of it.
+//! Embedding tables are stored apart, and only their *touched* rows, those that have a gradient,
+//! are updated. Each span and each table has its own [`Factors`] on the learning rate and the
+//! decay.
 
 use super::rules::Rule;
 use super::update::{Update, take_front};
@@ -33,6 +38,7 @@ impl<R: Rule<SLOTS>, const SLOTS: usize> GradientDescent<R, SLOTS> {
         })
     }
 
+    /// The L2 penalty of the current weights. Of a table, it counts only the touched rows.
     fn penalty<T: Real>(&self, cpu: &Cpu, trained: &mut Trained<T>) -> f64 {
         if self.l2 > 0.0 {
             self.l2 / 2.0 * self.squared_norm(cpu, Norm::Weights, trained)
@@ -51,9 +57,8 @@ impl<R: Rule<SLOTS>, const SLOTS: usize> GradientDescent<R, SLOTS> {
         (self.max_norm / (norm + 1e-6)).min(1.0)
     }
 
-    /// A sum of squares over the trained parts of the flat weight tensor, and over the rows of
-    /// embedding tables that have a gradient (the touched rows). It runs on one thread, so its
-    /// order is fixed.
+    /// A sum of squares over the spans and the touched rows. It runs on one thread, so its order is
+    /// fixed.
     fn squared_norm<T: Real>(&self, cpu: &Cpu, norm: Norm, trained: &mut Trained<T>) -> f64 {
         let mut total = 0.0;
         for span in self.groups.joined() {
@@ -93,6 +98,7 @@ impl<T: Real, R: Rule<SLOTS>, const SLOTS: usize> Optimiser<T> for GradientDesce
         };
 
         let Trained { weights, gradient, mut memory, tables } = trained;
+        // `memory` is cut into one slice for each value of state, such as Adam's two moments.
         let mut slots = std::array::from_fn(|_| take_front(&mut memory, self.groups.trained_len()));
         for span in self.groups.spans() {
             let weights = &mut weights[span.range.clone()];
@@ -115,6 +121,7 @@ enum Norm {
 }
 
 impl Norm {
+    /// The squared norm of one span, or of one row of a table.
     #[inline(always)]
     fn of<T: Real>(self, factors: Factors, weights: &[T], gradient: &[T]) -> f64 {
         match self {
@@ -123,6 +130,7 @@ impl Norm {
         }
     }
 
+    /// The squared norm of a table's touched rows.
     #[inline(always)]
     fn of_touched<T: Real>(self, factors: Factors, trained: &mut TrainedTable<T>) -> f64 {
         let width = trained.table.shape().width;
@@ -139,6 +147,8 @@ impl Norm {
 /// The sum of `(value + factor * other)²`, in double, so that a huge gradient is still clipped.
 #[inline(always)]
 fn sum_squares<T: Real>(values: &[T], factor: f64, others: &[T]) -> f64 {
+    // Sixteen separate sums let the compiler vectorise the loop, and give the same order of
+    // additions on every instruction set.
     let mut lanes = [0.0; 16];
     let ((values, last_values), (others, last_others)) =
         (values.as_chunks::<16>(), others.as_chunks::<16>());

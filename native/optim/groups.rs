@@ -17,14 +17,14 @@ pub struct Factors {
     pub decay: f64,
 }
 
-/// A trained part of the dense weights.
+/// A range of the dense weights that is trained, with its factors.
 #[derive(Clone)]
 pub struct Span {
     pub range: Range<usize>,
     pub factors: Factors,
 }
 
-/// All that an optimiser trains. Dense weights outside its spans are frozen.
+/// Everything that an optimiser trains. Dense weights outside its spans are frozen.
 pub struct Groups {
     spans: Vec<Span>,
     joined: Vec<Span>,

@@ -20,7 +20,7 @@ use crate::layers::Options;
 use crate::simd::Real;
 use crate::table::Table;
 
-/// Creates a built-in optimiser by the name of its solver.
+/// Creates a built-in optimiser. `solver` is the value of the Spark param of that name.
 pub fn create<T: Real>(
     solver: &str,
     options: &Options,
@@ -44,7 +44,8 @@ pub trait Optimiser<T: Real>: Send + Sync {
     /// How many values of state it keeps for each weight, such as two for Adam's moments.
     fn slots(&self) -> usize;
 
-    /// Makes step `number`, counted from 1. It returns the L2 penalty before the step.
+    /// Makes optimiser step `number`, counted from 1, at the learning rate `rate`. It returns the
+    /// L2 penalty of the weights before the step.
     fn step(&self, cpu: &Cpu, rate: f64, number: u64, trained: Trained<T>) -> Result<f64>;
 }
 
@@ -62,7 +63,7 @@ pub struct Trained<'a, 'b, T: Real> {
 /// a gradient.
 pub struct TrainedTable<'a, T: Real> {
     pub table: &'a mut Table<T>,
-    /// The weights of the resident rows.
+    /// The weights of the rows that this task holds in memory.
     pub weights: &'a mut [T],
     /// The optimiser's state, row by row, so that an update finds all of a row's slots together.
     pub memory: &'a mut [T],

@@ -1,5 +1,6 @@
-//! Update rules: how one weight changes with its gradient. The formulas are those of PyTorch's
-//! `SGD` and `AdamW`.
+//! Update rules: how one optimiser step changes one weight, given its gradient. The formulas are
+//! those of PyTorch's `SGD` and `AdamW`. Clipping and weight decay are the same for all rules, and
+//! [`Update`](super::update::Update) applies them.
 
 use crate::error::{Result, require};
 use crate::layers::Options;
@@ -90,6 +91,7 @@ impl Adam {
     }
 }
 
+/// Its state is the first moment, `mean`, and the second, `square`.
 impl Rule<2> for Adam {
     type Step = BiasCorrections;
 

@@ -13,10 +13,11 @@ use crate::cpu::{Cpu, ELEMENT_WORK, SharedSlice};
 use crate::simd::{Real, with_simd};
 use crate::table::{prefetch_row, upcoming};
 
-/// One step for one group of weights.
+/// The settings of one optimiser step for one parameter group.
 #[derive(Clone, Copy)]
 pub struct Update<R: Rule<SLOTS>, const SLOTS: usize> {
     pub rule: R,
+    /// What the rule has computed from the learning rate and the step's number.
     pub step: R::Step,
     /// The coefficient of the L2 penalty.
     pub l2: f64,
@@ -36,8 +37,8 @@ impl<R: Rule<SLOTS>, const SLOTS: usize> Update<R, SLOTS> {
         gradient: &mut [T],
         state: &mut [&mut [T]; SLOTS],
     ) {
-        let share = cpu.items_per_thread(weights.len(), ELEMENT_WORK);
-        let parts = weights.chunks_mut(share).zip(gradient.chunks_mut(share));
+        let per_thread = cpu.items_per_thread(weights.len(), ELEMENT_WORK);
+        let parts = weights.chunks_mut(per_thread).zip(gradient.chunks_mut(per_thread));
         let parts = parts.map(|(weights, gradient)| {
             let chunk_state = state.each_mut().map(|slot| take_front(slot, weights.len()));
             (weights, gradient, chunk_state)
@@ -56,8 +57,10 @@ impl<R: Rule<SLOTS>, const SLOTS: usize> Update<R, SLOTS> {
         let weights_at = |slot: usize| weights.checked_ptr(slot * width, width);
         let state_at = |slot: usize| state.checked_ptr(slot * state_width, state_width);
         let touched = trained.table.gradient_mut().touched();
-        let share = cpu.items_per_thread(touched.slots.len(), width * ELEMENT_WORK);
-        let parts = touched.slots.chunks(share).zip(touched.sums.chunks_mut(share * width));
+        let per_thread = cpu.items_per_thread(touched.slots.len(), width * ELEMENT_WORK);
+        // `sums` has each touched row's gradient, in the order of `slots`.
+        let parts =
+            touched.slots.chunks(per_thread).zip(touched.sums.chunks_mut(per_thread * width));
         cpu.for_each(parts, |(slots, sums)| {
             with_simd!(cpu.isa, T, |_s| for (at, gradient) in sums.chunks_mut(width).enumerate() {
                 for slot in upcoming(slots, at) {

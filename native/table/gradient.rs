@@ -19,6 +19,7 @@ pub struct RowGradient<T: Real> {
     touched: usize,
     /// The slots of the touched rows, each once.
     slots: Buffer<i32>,
+    /// The gradient of each touched row, in the order of `slots`.
     sums: Buffer<T>,
     /// For each slot, its position in `slots` counted from 1, or 0 if it is untouched. A table that
     /// is not trained never allocates this.
@@ -43,6 +44,7 @@ impl<T: Real> RowGradient<T> {
         self.resident = resident;
     }
 
+    /// Makes every row untouched. It costs time only for the rows that were touched.
     pub fn clear(&mut self) {
         for &slot in &self.slots[..self.touched] {
             self.positions[slot as usize] = 0;
@@ -83,7 +85,8 @@ impl<T: Real> RowGradient<T> {
         &mut self.sums[(*position as usize - 1) * self.width..][..self.width]
     }
 
-    /// Prefetches for a loop that touches `slots`, and is now at `at`.
+    /// Prefetches the entries of `positions` that a loop over `slots` will soon need. The loop is
+    /// now at index `at`.
     #[inline(always)]
     pub(crate) fn prefetch_ahead(&self, slots: &[i32], at: usize) {
         for slot in upcoming(slots, at) {

@@ -7,8 +7,9 @@ use super::TableShape;
 use crate::error::{Error, Result, require};
 use crate::memory::Claim;
 
-/// An upper bound on a hash map's bytes for each entry: a key, a value and a control byte, in a
-/// power of two of buckets that are at most seven eighths full.
+/// An upper bound on a hash map's bytes for each entry. A bucket takes 9 bytes: a key, a value and
+/// a control byte. The buckets are at most 7/8 full, and their number is rounded up to a power of
+/// two, which gives `9 * 8/7 * 2`.
 const ENTRY_BYTES: u128 = 21;
 
 /// The map from the ids of the resident rows to their slots.
@@ -36,6 +37,8 @@ impl RowIndex {
         if self.all_resident { self.shape.count } else { self.slots.len() }
     }
 
+    /// The slot of the row with this id. It fails if the id is out of range or the row is not
+    /// resident.
     #[inline]
     pub fn slot(&self, id: i32) -> Result<i32> {
         self.check_range(id)?;
@@ -70,6 +73,7 @@ impl RowIndex {
         Ok(())
     }
 
+    /// Makes room for `entries` ids, within the limit on native memory. Growing empties the map.
     fn reserve(&mut self, entries: usize) -> Result<()> {
         if entries > self.slots.capacity() {
             // The old map is freed first, so that both never exist together.
@@ -85,6 +89,7 @@ impl RowIndex {
 
     #[inline]
     fn check_range(&self, id: i32) -> Result<()> {
+        // A negative id becomes a huge `usize` below, so it is refused too.
         let count = self.shape.count;
         require!(
             (id as usize) < count,

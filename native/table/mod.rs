@@ -18,8 +18,9 @@ use crate::simd::Real;
 /// between other work, their page walks hardly overlap, so loops prefetch this many at once.
 const ROWS_AT_ONCE: usize = 32;
 
-/// The slots to prefetch in a loop over `slots` that is now at `at`. It is empty in most
-/// iterations.
+/// The slots to prefetch in a loop over `slots` that is now at index `at`: the next
+/// [`ROWS_AT_ONCE`] at the start of each such group, and otherwise none. A negative slot, which
+/// marks an id that the layer skips, is left out.
 #[inline(always)]
 pub(crate) fn upcoming(slots: &[i32], at: usize) -> impl Iterator<Item = usize> {
     let count = if at.is_multiple_of(ROWS_AT_ONCE) { ROWS_AT_ONCE } else { 0 };
@@ -114,7 +115,8 @@ pub(crate) fn row_at<T>(values: &[T], slot: i32, width: usize) -> &[T] {
     &values[slot as usize * width..][..width]
 }
 
-/// Prefetches a row's first cache lines. The hardware's prefetcher follows a longer row by itself.
+/// Prefetches up to eight cache lines at the start of a row. The hardware's prefetcher follows a
+/// longer row by itself.
 #[inline(always)]
 pub(crate) fn prefetch_row<T>(row: *const T, width: usize) {
     const LINE: usize = 64;
