@@ -10,13 +10,14 @@ use super::handles::{self, Id};
 use crate::error::{Result, require};
 use crate::layers::Options;
 
+/// Copies a whole JVM array of numbers.
 pub fn read_all<E: TypeArray + Default>(env: &Env, array: &JPrimitiveArray<E>) -> Result<Vec<E>> {
     let mut values = vec![E::default(); array.len(env)?];
     array.get_region(env, 0, &mut values)?;
     Ok(values)
 }
 
-/// Reads the ids of native objects. It allocates nothing if they fit `A`.
+/// Reads the ids of native objects. It allocates nothing if they fit the inline array `A`.
 pub fn read_handles<A: Array<Item = Id>>(env: &Env, array: &JLongArray) -> Result<SmallVec<A>> {
     let mut ids = smallvec![handles::NONE; array.len(env)?];
     array.get_region(env, 0, &mut ids)?;
@@ -32,6 +33,7 @@ pub fn read_options(
     let numbers = read_all(env, values)?;
     require!(names.len(env)? == numbers.len(), "each option needs one name and one value");
     let pairs = numbers.into_iter().enumerate().map(|(index, number)| {
+        // The frame frees JNI's local reference to each name, so that they do not pile up.
         env.with_local_frame(2, |env| {
             Ok((names.get_element(env, index)?.try_to_string(env)?, number))
         })

@@ -35,7 +35,8 @@ impl<T: Default> ErrorPolicy<T, Error> for Throw {
         _: &mut (),
         error: Error,
     ) -> jni::errors::Result<T> {
-        // A failed allocation is no `OutOfMemoryError`: Spark would end the executor.
+        // A failed allocation is not thrown as an `OutOfMemoryError`, because Spark would then end
+        // the executor.
         let class = match error {
             Error::Argument(_) | Error::Jni(jni::errors::Error::NullPtr(_)) => {
                 jni_str!("java/lang/IllegalArgumentException")
@@ -52,6 +53,7 @@ impl<T: Default> ErrorPolicy<T, Error> for Throw {
         _: &mut (),
         payload: Box<dyn Any + Send>,
     ) -> jni::errors::Result<T> {
+        // A panic's payload is a `String` if its message was formatted, and otherwise a `&str`.
         let cause = payload.downcast_ref::<String>().map(String::as_str);
         let cause = cause.or(payload.downcast_ref::<&str>().copied()).unwrap_or("no message");
         let message = format!("Firesteel's native code failed ({cause}); please report this bug");
@@ -60,9 +62,10 @@ impl<T: Default> ErrorPolicy<T, Error> for Throw {
 }
 
 fn throw<T: Default>(env: &mut Env, class: &JNIStr, message: &str) -> jni::errors::Result<T> {
-    // An exception that is already pending is the cause, and says more.
+    // If a Java exception is already pending, it caused this failure, so it is kept.
     if !env.exception_check() {
-        // Success is reported as an error: the exception now pending.
+        // The `jni` crate returns an error even when the throw succeeds, since an exception is then
+        // pending.
         let _ = env.throw_new(class, JNIString::from(message));
     }
     Ok(T::default())

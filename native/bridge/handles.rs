@@ -27,7 +27,7 @@ fn table() -> MutexGuard<'static, Table> {
     TABLE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// An id's lowest bit tells its object's element type.
+/// Whether the object's values are `f64` and not `f32`, which its id's lowest bit records.
 pub fn is_double(id: Id) -> bool {
     id & 1 == 1
 }
@@ -42,7 +42,7 @@ pub fn insert<T: Real>(object: impl Any + Send + Sync) -> Id {
 
 /// Does nothing for an id that is closed already.
 pub fn close(id: Id) {
-    // Freed once the table is unlocked again.
+    // The object is dropped in a statement of its own, so that the table is not locked meanwhile.
     let object = table().remove(&id);
     drop(object);
 }
@@ -60,6 +60,7 @@ pub fn any(id: Id, expected: &str) -> Result<Arc<dyn Any + Send + Sync>> {
     })
 }
 
+/// The object behind an id, which must be an `O`. `expected` names its kind in the error.
 pub fn get<O: Any + Send + Sync>(id: Id, expected: &str) -> Result<Arc<O>> {
     any(id, expected)?.downcast().map_err(|_| mismatch(id, expected))
 }
@@ -84,7 +85,8 @@ pub fn workspace<T: Real>(id: Id) -> Result<SharedWorkspace<T>> {
     get(id, "workspace")
 }
 
-// Nothing here waits for a lock. One that is taken means a misuse, which could deadlock.
+// These fail instead of waiting for a lock. A network is used by one thread at a time, so a lock
+// that is already held means a misuse, and waiting for it could deadlock.
 
 pub fn read<O>(object: &RwLock<O>) -> Result<RwLockReadGuard<'_, O>> {
     object.try_read().map_err(refusal)

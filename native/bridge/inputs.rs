@@ -22,12 +22,15 @@ exports! {
         Ok(if double { new_sparse::<f64>() } else { new_sparse::<f32>() })
     }
 
+    // Sparse rows are in CSR form: row `r` has the entries from `starts[r]` up to `starts[r + 1]`.
+    // `values` is the handle of a tensor.
     fn write_sparse(
         env, sparse: Id, starts: JIntArray<'local>, columns: JIntArray<'local>, values: Id,
     ) -> () {
         typed!(sparse, fill_sparse(env, sparse, &starts, &columns, values))
     }
 
+    // Ids have no floating-point type, so the `f32` in their handle means nothing.
     fn create_ids(_) -> Id {
         Ok(handles::insert::<f32>(RwLock::new(IdRows::default())))
     }
@@ -79,6 +82,7 @@ enum Locked<'a, T: Real> {
 }
 
 impl<T: Real> Source<T> {
+    /// Looks a handle up, and tries each kind of input in turn.
     fn of(id: Id) -> Result<Self> {
         if id == handles::NONE {
             return Ok(Self::Absent);
@@ -100,6 +104,8 @@ impl<T: Real> Source<T> {
 }
 
 impl<T: Real> Locked<'_, T> {
+    /// The input as a layer sees it. An absent one is an input that training did not keep, because
+    /// the backward pass does not read it.
     fn input<V: Element<T>>(&self, rows: usize, row_size: usize) -> Result<Input<'_, T, V>> {
         Ok(match self {
             Self::Absent => Input::NotKept,
@@ -121,8 +127,8 @@ pub struct Extent {
 }
 
 impl Extent {
-    /// The extent of a batch of `rows` samples. A layer that takes sequences finds their bounds in
-    /// its last input.
+    /// The extent of a batch of `rows` samples. For a layer that takes sequences, the last input is
+    /// a list of ids for each sample, and its length is that sample's number of time steps.
     pub fn of(needs: &Needs, rows: usize, inputs: &[Id]) -> Result<Self> {
         let (Takes::Steps, Some(&bounds)) = (needs.takes, inputs.last()) else {
             return Ok(Self { inputs: rows, output: rows });

@@ -7,9 +7,10 @@ use std::sync::{Mutex, PoisonError};
 use jni::{Env, JValue, jni_sig, jni_str};
 use log::{Level, LevelFilter, Log, Metadata, Record};
 
+/// The process's logger. It keeps only this crate's records, and drops those of its dependencies.
 struct Queue {
     records: Mutex<Vec<(Level, String)>>,
-    /// Whether there may be records. It spares most calls the lock.
+    /// Whether there may be records. Most native calls find none, and so need not take the lock.
     waiting: AtomicBool,
 }
 
@@ -47,6 +48,7 @@ pub fn deliver(env: &mut Env) {
     let records =
         std::mem::take(&mut *QUEUE.records.lock().unwrap_or_else(PoisonError::into_inner));
     for (level, message) in records {
+        // The frame frees JNI's local reference to each message.
         let sent = env.with_local_frame(4, |env| {
             let message = env.new_string(message)?;
             env.call_static_method(
@@ -57,7 +59,8 @@ pub fn deliver(env: &mut Env) {
             )
             .map(drop)
         });
-        // A failing logger must not cost the caller its result, which may be a new handle.
+        // An exception from the logger is dropped. Otherwise the caller would lose its result,
+        // which may be a new handle that it has to close.
         if sent.is_err() {
             env.exception_clear();
         }

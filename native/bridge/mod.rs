@@ -22,7 +22,9 @@ mod training;
 
 use crate::error::{Error, Result};
 
-/// Declares exports. A body returns a `Result`, and sees the JNI environment by the given name.
+/// Declares exports. Each `fn` becomes the JNI method of the same name in camel case. Its first
+/// parameter names the JNI environment, or is `_`. Its body returns a `Result` of the declared
+/// type, and an error becomes a Java exception.
 macro_rules! exports {
     ($(fn $name:ident($env:pat_param $(, $argument:ident: $kind:ty)* $(,)?) -> $result:ty $body:block)+) => {$(
         #[jni::jni_mangle("firesteel.bridge.Native")]

@@ -1,4 +1,4 @@
-//! The JNI exports that make an optimiser, such as Adam, and run one step of it.
+//! The JNI exports that make an optimiser, such as Adam, and run one update step of it.
 //!
 //! A step updates *spans*, the trained ranges of the network's flat weight tensor, and embedding
 //! *tables*, which are stored apart from it. An optimiser's *memory* is its state, such as Adam's
@@ -46,7 +46,8 @@ exports! {
         typed!(workspace, create(workspace, &engine, &solver, &options, groups, &tables))
     }
 
-    // `number` counts steps from 1. The result is the L2 penalty before the step.
+    // `rate` is the learning rate, and `number` counts optimiser steps from 1. The result is the L2
+    // penalty before the step.
     fn step(
         env,
         workspace: Id,
@@ -106,6 +107,7 @@ fn create<T: Real>(
     groups: Groups,
     tables: &[Id],
 ) -> Result<Id> {
+    // The workspace only gives the element type, but a closed or wrong handle is still refused.
     handles::workspace::<T>(workspace)?;
     for (at, table) in tables.iter().enumerate() {
         require!(!tables[..at].contains(table), "the table {table} is listed twice; pass it once");
@@ -116,7 +118,8 @@ fn create<T: Real>(
     }))
 }
 
-/// A tensor that a step writes. One from which no value is needed may be absent.
+/// A tensor that is locked for writing. It may be absent if no values are needed, as for the state
+/// of plain SGD.
 struct Writable<'a, T: Real>(Option<RwLockWriteGuard<'a, Tensor<T>>>);
 
 impl<'a, T: Real> Writable<'a, T> {
@@ -124,12 +127,14 @@ impl<'a, T: Real> Writable<'a, T> {
         tensor.as_deref().map(handles::write).transpose().map(Self)
     }
 
+    /// The tensor's first `len` values.
     fn first(&mut self, len: usize) -> Result<&mut [T]> {
         require!(self.0.is_some() || len == 0, "the step needs a tensor of {len} values; pass one");
         self.0.as_mut().map_or(Ok(&mut []), |tensor| tensor.slice_mut(0, len))
     }
 }
 
+/// Locks every tensor and table that the optimiser updates, and runs one step on them.
 fn run_step<T: Real>(
     workspace: Id,
     optimiser: Id,
@@ -146,6 +151,8 @@ fn run_step<T: Real>(
         tables.len()
     );
 
+    // A lock's guard borrows the object that it locks, so the objects are collected in one list and
+    // their guards in the next.
     let mut tables: PerTable<_> =
         tables.iter().map(|table| handles::write(table)).collect::<Result<_>>()?;
     let table_values: PerTable<_> = tables.iter().map(|bound| bound.values.clone()).collect();

@@ -23,6 +23,8 @@ exports! {
         if double { create::<f64>(shape) } else { create::<f32>(shape) }
     }
 
+    // This and `hold_rows` make the tensor `values` the storage of the held rows. It is shared, not
+    // copied.
     fn hold_all(_, table: Id, values: Id) -> () {
         typed!(table, run_hold_all(table, values))
     }
@@ -31,6 +33,7 @@ exports! {
         typed!(table, run_hold_rows(env, table, &ids, values))
     }
 
+    // This and `set_row_gradient` copy a dense gradient, with a row for each held row.
     fn read_row_gradient(_, table: Id, target: Id) -> () {
         typed!(table, read_gradient(table, target))
     }
@@ -54,11 +57,13 @@ pub struct BoundTable<T: Real> {
 
 pub type SharedTable<T> = Arc<RwLock<BoundTable<T>>>;
 
+/// The table behind a handle.
 pub fn shared<T: Real>(table: Id) -> Result<SharedTable<T>> {
     handles::get(table, "table")
 }
 
-/// Runs `pass` on the rows of a layer's table, if it has one.
+/// Locks the held rows of a layer's table, and runs the forward pass `pass` on them. A layer
+/// without a table gets `None`.
 pub fn with_held_rows<T: Real>(
     table: Option<&SharedTable<T>>,
     pass: impl FnOnce(Option<ResidentRows<T>>) -> Result<()>,
@@ -69,7 +74,7 @@ pub fn with_held_rows<T: Real>(
     pass(Some(table.rows(values.slice(0, table.resident_len())?)))
 }
 
-/// [`with_held_rows`], and their gradient too.
+/// [`with_held_rows`] for a backward pass, which also gets the rows' gradient to add to.
 pub fn with_trained_rows<T: Real>(
     table: Option<&SharedTable<T>>,
     pass: impl FnOnce(Option<TrainedRows<T>>) -> Result<()>,
@@ -109,10 +114,10 @@ fn run_hold_rows<T: Real>(env: &Env, table: Id, ids: &JIntArray, values: Id) -> 
     let bound = shared::<T>(table)?;
     let bound = &mut *handles::write(&bound)?;
     let values = storage(values, ids.len(env)?, bound.table.shape().width)?;
-    let own_ids = bound.ids.reserve_with_slack(ids.len(env)?)?;
-    ids.get_region(env, 0, own_ids)?;
+    let copied_ids = bound.ids.reserve_with_slack(ids.len(env)?)?;
+    ids.get_region(env, 0, copied_ids)?;
     bound.values = values;
-    bound.table.hold(own_ids)
+    bound.table.hold(copied_ids)
 }
 
 fn read_gradient<T: Real>(table: Id, target: Id) -> Result<()> {

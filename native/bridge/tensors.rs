@@ -2,7 +2,8 @@
 //! in which a network's activations and gradients are placed.
 //!
 //! Values are copied from and to JVM arrays in short regions, so the garbage collector is never
-//! held up.
+//! held up. `typed!` calls a function with the element type of a handle, `f32` or `f64`, and a
+//! *workspace* handle gives a call its network's threads.
 
 use std::any::Any;
 use std::sync::{Mutex, RwLock};
@@ -22,7 +23,8 @@ use crate::simd::{Element, Isa, Real, with_simd};
 
 /// The elements in a region that changes type: few enough to be converted while they are in L1.
 const REGION: usize = 2048;
-/// The elements in a region that is copied without conversion.
+/// The elements in a region that is copied without conversion. It is 1 MiB of doubles, which bounds
+/// how long one JNI call can delay a garbage collection.
 const DIRECT_REGION: usize = 1 << 17;
 
 exports! {
@@ -38,6 +40,8 @@ exports! {
         typed!(arena, run_reserve(arena, count(len)?))
     }
 
+    // This makes `len` elements of the arena the tensor's storage, and empties any tensor that they
+    // overlap.
     fn place(_, arena: Id, tensor: Id, offset: jlong, len: jint) -> () {
         typed!(arena, run_place(arena, tensor, count(offset)?, count(len)?))
     }
@@ -75,10 +79,12 @@ exports! {
         typed!(source, run_transpose(source, target, [count(rows)?, count(height)?, count(width)?]))
     }
 
+    // This adds `source` to `target`.
     fn add(_, workspace: Id, source: Id, target: Id, len: jint) -> () {
         typed!(workspace, run_add(workspace, source, target, count(len)?))
     }
 
+    // This rounds floats to bfloat16, or widens them again.
     fn convert(_, workspace: Id, source: Id, target: Id, len: jint, to_bfloat16: jboolean) -> () {
         match to_bfloat16 {
             true => run_convert::<f32, BFloat16>(workspace, source, target, count(len)?),
@@ -140,7 +146,7 @@ fn run_seal<T: Real>(tensor: Id) -> Result<()> {
     Ok(())
 }
 
-/// The tensor, if its elements are the array's, so that nothing need be converted.
+/// The tensor, if its element type is that of the JVM array, so that values need no conversion.
 fn same_type<'a, E: Real + TypeArray>(
     tensor: &'a mut dyn Any,
     _: &JPrimitiveArray<E>,
@@ -148,6 +154,8 @@ fn same_type<'a, E: Real + TypeArray>(
     tensor.downcast_mut()
 }
 
+/// Copies a JVM array into the tensor from `offset` on, converting between float and double if
+/// their types differ.
 fn write_dense<T: Real>(
     env: &Env,
     tensor: Id,
@@ -201,6 +209,8 @@ fn write_sparse<T: Real>(
     Ok(())
 }
 
+/// Fills a JVM array from the tensor's values at `offset`, converting between float and double if
+/// their types differ.
 fn read<T: Real>(
     env: &Env,
     tensor: Id,
@@ -210,6 +220,7 @@ fn read<T: Real>(
     let tensor = handles::tensor::<T>(tensor)?;
     let tensor = handles::read(&tensor)?;
     let len = array.len(env)?;
+    // The downcast succeeds if the tensor's element type is that of the array.
     if let Some(tensor) = (&*tensor as &dyn Any).downcast_ref::<Tensor<_>>() {
         for (index, source) in tensor.slice(offset, len)?.chunks(DIRECT_REGION).enumerate() {
             array.set_region(env, (index * DIRECT_REGION) as jint, source)?;
@@ -248,9 +259,10 @@ fn run_convert<A: Element<f32>, B: Element<f32>>(
     require_bfloat16(&workspace)?;
     let (source, target) = (handles::tensor::<f32>(source)?, handles::tensor::<f32>(target)?);
     let (source, mut target) = (handles::read(&source)?, handles::write(&target)?);
-    let (cpu, share) = (&workspace.cpu, workspace.cpu.items_per_thread(len, ELEMENT_WORK));
-    let sources = source.slice_of::<A>(0, len)?.chunks(share);
-    cpu.for_each(sources.zip(target.slice_mut_of::<B>(0, len)?.chunks_mut(share)), |(from, to)| {
+    let (cpu, per_thread) = (&workspace.cpu, workspace.cpu.items_per_thread(len, ELEMENT_WORK));
+    let sources = source.slice_of::<A>(0, len)?.chunks(per_thread);
+    let targets = target.slice_mut_of::<B>(0, len)?.chunks_mut(per_thread);
+    cpu.for_each(sources.zip(targets), |(from, to)| {
         with_simd!(cpu.isa, f32, |s| simd::convert(s, from, to));
     });
     Ok(())

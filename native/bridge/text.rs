@@ -14,16 +14,20 @@ use crate::text::builder::build_tokenizer_json;
 use crate::text::{Tokenizer, Tokens};
 
 exports! {
+    // This turns Scala's `TokenizerSpec`, as JSON, into the text of a `tokenizer.json`.
     fn build_tokenizer(env, spec: JByteArray<'local>) -> JByteArray<'local> {
         let json = build_tokenizer_json(&copy_bytes(env, &spec)?)?;
         Ok(env.byte_array_from_slice(json.as_bytes())?)
     }
 
+    // `json` is a `tokenizer.json`. A tokenizer has no floating-point type, so the `f32` in its
+    // handle means nothing.
     fn create_tokenizer(env, json: JByteArray<'local>) -> Id {
         Ok(handles::insert::<f32>(Tokenizer::new(&copy_bytes(env, &json)?)?))
     }
 
-    // The result has the tokens' ids, then their types, and then 1 if any was cut off or else 0.
+    // `second` is the second text of a pair, or null, and `limit` is the most tokens. The result
+    // has the tokens' ids, then their type ids, and then 1 if the text was truncated or else 0.
     fn tokenize(
         env, tokenizer: Id, first: JByteArray<'local>, second: JByteArray<'local>, limit: jint,
         truncates_left: jboolean,
@@ -42,6 +46,7 @@ exports! {
     }
 }
 
+/// Copies a JVM array into a buffer, which counts towards the limit on native memory.
 fn copy_bytes(env: &Env, array: &JByteArray) -> Result<Buffer<u8>> {
     let mut bytes = Buffer::zeroed(array.len(env)?)?;
     read_bytes(env, array, &mut bytes)?;

@@ -30,7 +30,8 @@ exports! {
         typed!(workspace, new_loss(workspace, &engine, &kind, &options, class_weights))
     }
 
-    // This returns the weighted sum of the rows' losses, and writes its gradient.
+    // This returns the weighted sum of the rows' losses, and writes its gradient. `width` is the
+    // number of outputs in a row. `target` and `row_weights` are tensors of doubles in any network.
     fn loss(
         _,
         workspace: Id,
@@ -46,7 +47,8 @@ exports! {
         typed!(workspace, run_loss(workspace, loss, shape, [output, target, row_weights, gradient]))
     }
 
-    // This adds `source` to `totals`, which are doubles, and zeroes it.
+    // This adds `source` to `totals`, which are doubles, and zeroes it. A float gradient is summed
+    // over many batches this way without losing accuracy.
     fn drain(_, workspace: Id, source: Id, totals: Id, len: jint) -> () {
         typed!(workspace, run_drain(workspace, source, totals, count(len)?))
     }
@@ -59,6 +61,7 @@ fn new_loss<T: Real>(
     options: &Options,
     class_weights: Vec<f64>,
 ) -> Result<Id> {
+    // The workspace only gives the element type, but a closed or wrong handle is still refused.
     handles::workspace::<T>(workspace)?;
     let loss = engines::create_loss::<T>(engine, kind, options, class_weights)?;
     Ok(handles::insert::<T>(loss))
@@ -78,13 +81,13 @@ fn run_loss<T: Real>(
     let (output, mut gradient) = (handles::read(&output)?, handles::write(&gradient)?);
     let (target, row_weights) = (handles::read(&target)?, handles::read(&row_weights)?);
     let len = element_count(&[rows, width])?;
-    let scored = LossInputs {
+    let batch = LossInputs {
         width,
         output: output.slice(0, len)?,
         target: target.slice(0, rows * loss.target_width(width))?,
         row_weights: row_weights.slice(0, rows)?,
     };
-    loss.evaluate(&handles::lock(&workspace)?.cpu, scored, gradient.slice_mut(0, len)?)
+    loss.evaluate(&handles::lock(&workspace)?.cpu, batch, gradient.slice_mut(0, len)?)
 }
 
 fn run_drain<T: Real>(workspace: Id, source: Id, totals: Id, len: usize) -> Result<()> {

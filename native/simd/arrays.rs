@@ -4,10 +4,12 @@ use std::marker::PhantomData;
 
 use super::{Real, Simd};
 
-/// Vectors of `LANES` elements. `REGISTERS` is how many of them GEMM assumes to fit the CPU.
+/// Vectors of `LANES` elements. `REGISTERS` is the number of vector registers that GEMM assumes
+/// when it chooses its tile size.
 #[derive(Clone, Copy)]
 pub struct Arrays<T, const LANES: usize, const REGISTERS: usize>(PhantomData<T>);
 
+/// Defines methods of [`Simd`] from a scalar expression, which is applied to each lane.
 macro_rules! lanewise {
     ($($method:ident($first:ident $(, $operand:ident)*) = $body:expr;)+) => {$(
         #[inline(always)]
@@ -60,7 +62,8 @@ impl<T: Real, const LANES: usize, const REGISTERS: usize> Simd for Arrays<T, LAN
         sub(a, b) = a - b;
         mul(a, b) = a * b;
         div(a, b) = a / b;
-        // Not fused: without the instruction that would be a library call.
+        // This is not fused, because on a CPU without FMA each fused operation would be a library
+        // call.
         mul_add(a, b, c) = a * b + c;
         if_greater(a, b, then, otherwise) = if a > b { then } else { otherwise };
         shift_into_exponent(vector) = vector.shift_into_exponent();

@@ -1,4 +1,5 @@
-//! A vector of integers, for a kernel that must remember where each lane's value came from.
+//! A vector of integers, for a kernel that must remember where each lane's value came from, as max
+//! pooling does for its backward pass.
 
 use std::slice::from_raw_parts_mut;
 
@@ -21,7 +22,7 @@ impl<S: Simd> Indices<S> {
         Self(s.if_greater(a, b, then.0, otherwise.0))
     }
 
-    /// Stores them at `indices[at]`, dropping lanes past the end.
+    /// Stores the lanes' indices from `indices[at]` on, dropping lanes past the end.
     #[inline(always)]
     pub fn write(self, s: S, indices: &mut [u32], at: usize) {
         if const { size_of::<S::Elem>() == size_of::<u32>() } {
@@ -29,6 +30,7 @@ impl<S: Simd> Indices<S> {
             let same = unsafe { from_raw_parts_mut(indices.as_mut_ptr().cast(), indices.len()) };
             s.write(same, at, self.0);
         } else {
+            // A lane of `f64` is wider than an index, so each is narrowed separately.
             let lanes = &s.lanes(self.0)[..S::LANES];
             indices[at..].iter_mut().zip(lanes).for_each(|(index, lane)| *index = lane.low_bits());
         }

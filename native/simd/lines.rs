@@ -1,6 +1,9 @@
 //! Element-wise arithmetic and reductions on slices (level 1 of BLAS). They are inlined, because
 //! the slices are often so short that a call would cost more than the work. The slice that is
 //! written decides the length, and the others may be longer.
+//!
+//! A *line* is any such slice, often one row of a matrix. `s` is the instruction set: `s.offsets`
+//! gives the start of each vector, and `s.read` and `s.write` handle a partial vector at the end.
 
 use super::Simd;
 
@@ -38,6 +41,7 @@ pub fn scale<S: Simd>(s: S, values: &mut [S::Elem], factor: S::Elem) {
     }
 }
 
+/// `sums += terms`.
 #[inline(always)]
 pub fn add<S: Simd>(s: S, terms: &[S::Elem], sums: &mut [S::Elem]) {
     for at in s.offsets(sums.len()) {
@@ -64,6 +68,7 @@ pub fn add_products<S: Simd>(s: S, left: &[S::Elem], right: &[S::Elem], sums: &m
 /// The dot product of two slices of the same length.
 #[inline(always)]
 pub fn dot<S: Simd>(s: S, left: &[S::Elem], right: &[S::Elem]) -> S::Elem {
+    // Two sums take turns, so that an addition need not wait for the one before it.
     let (mut sum, mut other) = (s.constant(0.0), s.constant(0.0));
     for at in s.offsets(left.len()) {
         (sum, other) = (other, s.mul_add(s.read(left, at), s.read(right, at), sum));
@@ -73,6 +78,7 @@ pub fn dot<S: Simd>(s: S, left: &[S::Elem], right: &[S::Elem]) -> S::Elem {
 
 #[inline(always)]
 pub fn sum<S: Simd>(s: S, values: &[S::Elem]) -> S::Elem {
+    // Two sums take turns, as in `dot`.
     let (mut sum, mut other) = (s.constant(0.0), s.constant(0.0));
     for at in s.offsets(values.len()) {
         (sum, other) = (other, s.add(s.read(values, at), sum));

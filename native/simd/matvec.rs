@@ -1,5 +1,8 @@
 //! Products of a row-major matrix and a vector (level 2 of BLAS), for sizes at which packing for a
 //! GEMM would cost more than the arithmetic.
+//!
+//! The matrix's width is the length of `vector`, or of `output` in the transposed product. `s` is
+//! the instruction set.
 
 use super::{Real, Simd, lines};
 

@@ -8,7 +8,8 @@ use super::Simd;
 use super::arrays::Arrays;
 use crate::memory::Zeroable;
 
-/// `f32` or `f64`, with its form on each instruction set.
+/// `f32` or `f64`. Its associated types are its implementations of [`Simd`] on each instruction
+/// set.
 pub trait Real: Float + NumAssign + Zeroable + Debug + Default {
     const ZERO: Self;
     const MANTISSA_BITS: u32;
@@ -20,11 +21,14 @@ pub trait Real: Float + NumAssign + Zeroable + Debug + Default {
     type Avx2: Simd<Elem = Self>;
     #[cfg(target_arch = "aarch64")]
     type Neon: Simd<Elem = Self>;
+    /// Plain arrays of 128 bits, for any CPU.
     type Portable: Simd<Elem = Self>;
+    /// Plain arrays with AVX-512's lanes and registers, so that any CPU can test those tile sizes.
     type PortableWide: Simd<Elem = Self>;
 
-    /// The nearest value.
+    /// Converts from `f64`, rounding to the nearest value.
     fn of(value: f64) -> Self;
+    /// Converts to `f64`, which is exact.
     fn widen(self) -> f64;
     /// Shifts the bits left by the width of the mantissa, which turns a biased exponent in the
     /// lowest bits into that power of two.
@@ -38,15 +42,19 @@ pub trait Real: Float + NumAssign + Zeroable + Debug + Default {
     /// Rounds two numbers to bfloat16, and stores them in the halves of one float's bits. It is
     /// meant for `f32` alone.
     fn pair(low: Self, high: Self) -> Self;
+    /// The two numbers that [`pair`](Self::pair) stored, the low one first.
     fn unpair(self) -> [Self; 2];
 }
 
+/// A bfloat16 is the upper 16 bits of an `f32`.
 const HIGH_HALF: u32 = 0xffff_0000;
 
 /// The bits of the nearest bfloat16, ties to even, as an `f32`.
 #[inline(always)]
 fn bfloat16(value: f32) -> u32 {
     let bits = value.to_bits();
+    // Adding just under half of the last kept bit rounds to nearest. Adding that bit too sends a
+    // tie to the even side.
     let rounded = bits.wrapping_add(0x7fff + (bits >> 16 & 1));
     (if value.is_nan() { f32::NAN.to_bits() } else { rounded }) & HIGH_HALF
 }
@@ -105,7 +113,8 @@ macro_rules! real {
 
             #[inline(always)]
             fn biased_exponent(self) -> Self {
-                // In this number's mantissa, the last bit counts one.
+                // The last mantissa bit of this power of two is worth 1. So putting the exponent
+                // field into its mantissa, and subtracting it, converts that field to a float.
                 let unit = (1u64 << <Self as Real>::MANTISSA_BITS) as Self;
                 Self::from_bits(self.to_bits() >> <Self as Real>::MANTISSA_BITS | unit.to_bits())
                     - unit

@@ -4,8 +4,8 @@ use std::array::from_fn;
 
 use super::{Isa, Real, Simd, with_simd};
 
-/// Transposes each of a run of `height` by `width` matrices, which turns row-major images into
-/// channels-last ones and back.
+/// Transposes each of the `height` by `width` matrices that lie end to end in `source`. With
+/// channels and pixels as the two sizes, it converts images between NCHW and channels-last.
 pub fn transpose<T: Real>(isa: Isa, source: &[T], [height, width]: [usize; 2], target: &mut [T]) {
     let size = (height * width).max(1);
     for (source, target) in source.chunks_exact(size).zip(target.chunks_exact_mut(size)) {
@@ -28,6 +28,7 @@ pub(crate) fn transpose_strided<S: Simd>(
 ) {
     // A band of this many rows keeps the cache lines of both matrices in L1.
     const BAND: usize = 32;
+    // The matrix is too small to hold one square.
     if height.min(width) < 8 {
         for row in 0..height {
             for column in 0..width {
