@@ -2,6 +2,9 @@
 //! Gaussian units have a variance of one. Its weights are the matrix (hidden by visible), then the
 //! hidden biases, then the visible biases.
 //!
+//! The stages `RestrictedBoltzmannMachine` and `DeepBeliefNetwork` run on this layer. A *row* is
+//! one example of a batch, and a *step* is one round of Gibbs sampling.
+//!
 //! Each random draw is a hash of the pass's seed and the unit's position, so the thread count does
 //! not change the result.
 
@@ -22,6 +25,7 @@ use crate::simd::{Activation, Real, Simd, lines, math, with_simd};
 enum Output {
     /// The hidden probabilities.
     Hidden,
+    /// The free energy, which is the row's negative log-likelihood up to a constant.
     FreeEnergy,
     /// The visible means, for a row of hidden values.
     Visible,
@@ -37,11 +41,13 @@ enum Output {
 pub struct Boltzmann<T: Real> {
     units: Units,
     output_kind: Output,
-    /// The number of persistent chains, whose hidden probabilities are the layer's state. With 0,
-    /// each row starts a chain of its own.
+    /// The number of chains in persistent contrastive divergence. Their hidden probabilities are
+    /// the layer's state, and carry over from batch to batch. With 0, each row starts a chain of
+    /// its own.
     chains: usize,
     frozen: bool,
-    /// The weights packed for computing the hidden units, and for computing the visible ones.
+    /// The weight matrix in GEMM's packed order, for computing the hidden units, and for computing
+    /// the visible ones. It is packed again when the weights change.
     packed: PerVersion<[Packed<T>; 2]>,
     /// The hidden probabilities of the rows, and then those of the chains.
     hidden: Buffer<T>,
@@ -84,6 +90,7 @@ impl<T: Real> Boltzmann<T> {
         ];
         let output_kind = options.one_of(&flags).unwrap_or(Output::Hidden);
         let chains = options.count("chains")?;
+        // These only check that the sizes of the weights and of the chains do not overflow.
         element_count(&[units.visible + 1, units.hidden + 1])?;
         element_count(&[chains, units.visible + units.hidden])?;
         let (packed, hidden, visible) = Default::default();
@@ -100,6 +107,8 @@ impl<T: Real> Boltzmann<T> {
 }
 
 impl<T: Real> Machine<'_, T> {
+    /// `hidden = activation(visible Wᵀ + hidden_bias)`. With a sigmoid, these are the hidden units'
+    /// probabilities.
     fn hidden_given_visible(&self, visible: &[T], activation: Activation, hidden: &mut [T]) {
         let (left, start) =
             (matrix(visible, self.units.visible).into(), Start::Bias(self.hidden_bias));
@@ -107,6 +116,7 @@ impl<T: Real> Machine<'_, T> {
             .compute_on(self.cpu, matrix_mut(hidden, self.units.hidden));
     }
 
+    /// Writes the visible units' means: `hidden W + visible_bias`, with a sigmoid for binary units.
     fn visible_given_hidden(&self, hidden: &[T], visible: &mut [T]) {
         let activation =
             if self.units.gaussian { Activation::Identity } else { Activation::Sigmoid };
@@ -118,9 +128,9 @@ impl<T: Real> Machine<'_, T> {
 
     /// Replaces each mean by a sample from its distribution.
     fn sample(&self, seed: u64, gaussian: bool, values: &mut [T]) {
-        let share = self.cpu.items_per_thread(values.len(), 2 * ELEMENT_WORK);
-        self.cpu.for_each(values.chunks_mut(share).enumerate(), |(part, values)| {
-            let first = (part * share) as u32;
+        let per_thread = self.cpu.items_per_thread(values.len(), 2 * ELEMENT_WORK);
+        self.cpu.for_each(values.chunks_mut(per_thread).enumerate(), |(part, values)| {
+            let first = (part * per_thread) as u32;
             match gaussian {
                 true => add_noise(seed, first, values),
                 false => with_simd!(self.cpu.isa, T, |_s| sample_binary(seed, first, values)),
@@ -128,7 +138,9 @@ impl<T: Real> Machine<'_, T> {
         });
     }
 
-    /// Gibbs sampling from hidden probabilities. It ends on the visible means.
+    /// Runs Gibbs sampling from the probabilities in `hidden`, which it overwrites, and leaves the
+    /// last visible means in `visible`. It derives seeds from number 1 on, so 0 is left for the
+    /// caller.
     fn run_chain(&self, seed: u64, hidden: &mut [T], visible: &mut [T]) {
         for step in 0..self.units.gibbs_steps {
             if step > 0 {
@@ -140,13 +152,14 @@ impl<T: Real> Machine<'_, T> {
         }
     }
 
-    /// The free energy of one row. `sums` are the hidden units' pre-activations, and are
-    /// overwritten.
+    /// The free energy of one row: a term for the visible units, minus the softplus of each hidden
+    /// unit's pre-activation. `sums` are those pre-activations, and are overwritten.
     #[inline(always)]
     fn free_energy<S: Simd<Elem = T>>(&self, s: S, visible: &[T], sums: &mut [T]) -> T {
         let (zero, one) = (s.constant(0.0), s.constant(1.0));
         for at in s.offsets(sums.len()) {
             let sum = s.read(sums, at);
+            // Softplus is computed as `max(0, x) + ln(1 + exp(-|x|))`, which cannot overflow.
             let small = math::exp(s, s.min(s.sub(zero, sum), sum));
             s.write(sums, at, s.add(s.max(zero, sum), math::ln(s, s.add(one, small))));
         }
@@ -164,12 +177,15 @@ fn derive_seed(seed: u64, number: usize) -> u64 {
     u64::from(hash(seed, 2 * number as u32)) << 32 | u64::from(hash(seed, 2 * number as u32 + 1))
 }
 
-/// A uniform number in `[0, 1)`, which is exact in both precisions.
+/// A uniform number in `[0, 1)`. It has 24 random bits, which an `f32` holds exactly, so both
+/// precisions draw the same number.
 #[inline(always)]
 fn uniform<T: Real>(seed: u64, position: u32) -> T {
     T::of(f64::from((hash(seed, position) >> 8) as i32 as f32 / (1 << 24) as f32))
 }
 
+/// Replaces each probability by a draw of 0 or 1. `first` is the position of `values[0]` in the
+/// whole batch.
 #[inline(always)]
 fn sample_binary<T: Real>(seed: u64, first: u32, values: &mut [T]) {
     for (at, value) in values.iter_mut().enumerate() {
@@ -244,6 +260,7 @@ impl<T: Real> Layer<T> for Boltzmann<T> {
                     *y = lines::dot(s, errors, errors) / T::of(units.visible as f64);
                 });
                 if pass.training {
+                    // Run the chains, and keep their last samples for the backward pass.
                     let visible = self.visible.reserve(element_count(&[chains, units.visible])?)?;
                     match self.chains {
                         0 => chain_hidden.copy_from_slice(hidden),
@@ -285,6 +302,9 @@ impl<T: Real> Layer<T> for Boltzmann<T> {
         let (hidden_gradient, visible_gradient) = bias_gradients.split_at_mut(units.hidden);
         let (row_hidden, chain_hidden) = self.hidden.split_at_mut(pass.rows * units.hidden);
         let chain_weight = |row: usize| if self.chains > 0 { mean_weight } else { weights[row] };
+        // The gradient is the chains' statistics (the negative phase) minus the rows' (the positive
+        // phase). Each entry has visible units, hidden probabilities and a signed weight for each
+        // row.
         let phases: [(_, _, &dyn Fn(usize) -> T); 2] = [
             (pass.inputs[0].dense()?, row_hidden, &|row| -weights[row]),
             (

@@ -11,6 +11,7 @@ use crate::error::{Result, require};
 use crate::simd::{Real, with_simd};
 
 pub struct Dropout {
+    /// The number of elements in one example, or in one time step of a sequence.
     size: usize,
     p: f64,
     /// The seed of the last forward pass, from which the backward pass draws the same mask.
@@ -24,18 +25,21 @@ impl Dropout {
         Ok(Self { size: options.size("size")?, p, seed: 0 })
     }
 
+    /// Writes `source` to `target` with the mask applied. The forward pass uses it on the input,
+    /// and the backward pass on the gradient.
     fn mask<T: Real>(&self, cpu: &Cpu, source: &[T], target: &mut [T]) {
+        // A hash is uniform over `u32`, so it falls below this with probability `p`.
         let threshold = (self.p * f64::from(u32::MAX)) as u32;
         let scale = if self.p < 1.0 { T::of(1.0 / (1.0 - self.p)) } else { T::ZERO };
         let seed = self.seed;
-        let share = cpu.items_per_thread(source.len(), ELEMENT_WORK);
+        let per_thread = cpu.items_per_thread(source.len(), ELEMENT_WORK);
         cpu.for_each(
-            source.chunks(share).zip(target.chunks_mut(share)).enumerate(),
+            source.chunks(per_thread).zip(target.chunks_mut(per_thread)).enumerate(),
             |(part, (x, y))| {
                 with_simd!(cpu.isa, T, |_s| apply_mask(
                     x,
                     y,
-                    (seed, part * share),
+                    (seed, part * per_thread),
                     threshold,
                     scale
                 ));
@@ -44,7 +48,8 @@ impl Dropout {
     }
 }
 
-/// This is not a method, so that the compiler sees that the stores cannot change its arguments, and
+/// Masks one thread's elements, of which the first has the position `first` in the batch. This is
+/// not a method, so that the compiler sees that the stores cannot change its arguments, and
 /// vectorises the loop.
 #[inline(always)]
 fn apply_mask<T: Real>(

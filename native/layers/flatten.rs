@@ -1,5 +1,6 @@
-//! Flattens each row. The kernel only copies: it asks for row-major input, so the JVM's planner has
-//! already had a channels-last image converted to PyTorch's order of channel, height and width.
+//! Flattens each example of a batch. The kernel only copies. It declares that it needs row-major
+//! input, so the planner in Scala first converts a channels-last image to PyTorch's order of
+//! channel, height and width.
 
 use super::{Backward, Declaration, Forward, Layer, Needs, Options, Sizes, Workspace};
 use crate::cpu::copy_into;

@@ -1,5 +1,9 @@
 //! Local response normalisation: `y = x (k + alpha / size * Σ x²)^-beta`, where the sum is over
 //! `size` neighbouring channels.
+//!
+//! Images are channels-last, so a pixel's channels are consecutive. Their squares are copied into a
+//! buffer with zeros on both sides, so that a window needs no test for the edges. `s` gives the
+//! CPU's SIMD operations, and `at` is the first channel of one vector.
 
 use super::{Backward, Declaration, Forward, Layer, Needs, Options, Sizes, Workspace};
 use crate::cpu::{Cpu, ELEMENT_WORK};
@@ -35,7 +39,8 @@ impl LocalResponseNorm {
         })
     }
 
-    /// The elements for each thread: whole pixels.
+    /// The number of elements that each thread takes, which is a whole number of pixels. An element
+    /// counts as eight plain ones, because it needs a logarithm and an exponential.
     fn share(&self, cpu: &Cpu, rows: usize) -> usize {
         cpu.items_per_thread(rows * self.pixels, 8 * ELEMENT_WORK * self.channels) * self.channels
     }
@@ -46,6 +51,7 @@ impl LocalResponseNorm {
         self.reach[0] + self.channels + self.reach[1] + MAX_LANES
     }
 
+    /// For each lane's channel, the sum of the padded values in its window.
     #[inline(always)]
     fn window_sum<S: Simd>(&self, s: S, padded: &[S::Elem], at: usize) -> S::Vector {
         let mut sum = s.read(padded, at);
@@ -55,6 +61,7 @@ impl LocalResponseNorm {
         sum
     }
 
+    /// Writes one pixel's squares into the padded buffer, after its leading zeros.
     #[inline(always)]
     fn square<T: Real>(&self, x: &[T], squares: &mut [T]) {
         squares[self.reach[0]..].iter_mut().zip(x).for_each(|(square, &x)| *square = x * x);
@@ -68,7 +75,8 @@ impl LocalResponseNorm {
         (base, math::exp(s, s.mul(math::ln(s, base), s.constant(-self.beta))))
     }
 
-    /// `dx = dy base^-beta - 2 beta scale x Σ dy y / base`, over the windows that contain `x`.
+    /// Writes one pixel's input gradient: `dx = dy base^-beta - 2 beta scale x Σ dy y / base`,
+    /// where the sum is over the windows that contain `x`.
     #[inline(always)]
     fn pixel_gradient<T: Real, S: Simd<Elem = T>>(
         &self,
@@ -84,6 +92,8 @@ impl LocalResponseNorm {
             let (base, factor) = self.factor(s, squares, at);
             let direct = s.mul(s.read(dy, at), factor);
             s.write(dx, at, direct);
+            // The channels whose windows contain this one lie in the mirror image of its own
+            // window, so these terms are padded with the two reaches swapped.
             s.write(
                 &mut terms[self.reach[1]..][..x.len()],
                 at,

@@ -1,7 +1,7 @@
 //! Data augmentation, as torchvision's `RandomResizedCrop` and `RandomHorizontalFlip`. In training,
 //! each image is replaced by a random window of itself, scaled back to its size, and half of the
 //! images are mirrored. The choices are a hash of the pass's seed and the image's position in the
-//! batch.
+//! batch. For inference the layer only copies. Images are channels-last.
 
 use super::support::random::hash;
 use super::{Backward, Declaration, Forward, Layer, Needs, Options, Sizes, Workspace};
@@ -37,26 +37,32 @@ impl RandomCrop {
         self.channels * self.sides[0] * self.sides[1]
     }
 
-    /// Calls `visit` for each term of the bilinear interpolation, with the index of the output
-    /// element, the index of the input element, and its weight.
+    /// Draws the window of the batch's image number `image`, and calls `visit` for each term of the
+    /// bilinear interpolation, with the index of the output element, the index of the input
+    /// element, and its weight.
     fn for_each_tap<T: Real>(&self, image: usize, mut visit: impl FnMut(usize, usize, T)) {
         // Each image has eight positions in the random sequence, of which it uses five.
         let draw =
             |at: u32| f64::from(hash(self.seed, 8 * image as u32 + at)) / f64::from(u32::MAX);
         let area = self.min_area + (1.0 - self.min_area) * draw(0);
+        // The ratio is log-uniform, as in torchvision.
         let aspect_ratio = MAX_ASPECT_RATIO.powf(2.0 * draw(1) - 1.0);
+        // These are the window's height and width, as fractions of the image's.
         let fractions =
             [area / aspect_ratio, area * aspect_ratio].map(|square| square.sqrt().min(1.0));
+        // For each output position along an axis, find its two input neighbours and their weights.
         let [rows, mut columns] = [0, 1].map(|axis| {
             let side = self.sides[axis];
             let start = draw(2 + axis as u32) * (1.0 - fractions[axis]) * side as f64;
             Vec::from_iter((0..side).map(|at| {
+                // The halves map pixel centres to pixel centres, as `align_corners=False` does.
                 let place = (start + (at as f64 + 0.5) * fractions[axis] - 0.5)
                     .clamp(0.0, side as f64 - 1.0);
                 let (below, rest) = (place as usize, place.fract());
                 [(below, T::of(1.0 - rest)), ((below + 1).min(side - 1), T::of(rest))]
             }))
         });
+        // This is the horizontal flip.
         if draw(4) < 0.5 {
             columns.reverse();
         }

@@ -1,4 +1,5 @@
-//! Layers that scale each row: by learned factors, or to a length of one.
+//! Two layers that scale each row, which is one example or one token of a sequence. [`Scale`]
+//! multiplies it by learned factors, and [`UnitLength`] gives it a length of one.
 
 use super::{
     Backward, Declaration, Forward, Layer, Needs, Options, Sizes, Workspace, forward_in_any_element,
@@ -18,6 +19,8 @@ impl Scale {
         Ok(Self { width: options.size("size")?, frozen: options.flag("frozen") })
     }
 
+    /// `target = source · weight` for each row. It computes in `T` on values that are stored as
+    /// `V`, which may be bfloat16.
     fn apply<T: Real, V: Element<T>>(
         workspace: &Workspace<T>,
         weight: &[T],
@@ -33,6 +36,7 @@ impl Scale {
         });
     }
 
+    /// The forward pass, for activations that are stored in either type.
     fn run<T: Real, V: Element<T>>(
         &self,
         workspace: &mut Workspace<T>,
@@ -78,6 +82,7 @@ pub struct UnitLength {
 }
 
 impl UnitLength {
+    /// PyTorch's default `eps`, which keeps a row of zeros from being divided by zero.
     const SHORTEST: f64 = 1e-12;
 
     pub fn new(options: &Options) -> Result<Self> {
@@ -112,10 +117,12 @@ impl<T: Real> Layer<T> for UnitLength {
 
     fn backward(&mut self, _: &mut Workspace<T>, pass: Backward<T>) -> Result<()> {
         let Some(input_gradient) = &mut pass.input_gradients[0] else { return Ok(()) };
-        let known =
+        let operands =
             pass.inputs[0].dense()?.chunks(self.width).zip(pass.output_gradient.chunks(self.width));
-        for ((x, dy), dx) in known.zip(input_gradient.chunks_mut(self.width)) {
+        for ((x, dy), dx) in operands.zip(input_gradient.chunks_mut(self.width)) {
             let length = dot(x, x).sqrt();
+            // The part of `dy` that points along `x` changes only the length, so it is removed.
+            // Below `SHORTEST` the divisor is a constant, and nothing is removed.
             let along = if length > Self::SHORTEST { dot(x, dy) / (length * length) } else { 0.0 };
             for ((x, dy), dx) in x.iter().zip(dy).zip(dx) {
                 *dx = T::of((dy.widen() - along * x.widen()) / length.max(Self::SHORTEST));

@@ -1,5 +1,9 @@
-//! The gates of an LSTM or a GRU for one step of one row, forward and backward, with PyTorch's
-//! formulas.
+//! The gates of an LSTM or a GRU for one time step of one sequence, forward and backward, with
+//! PyTorch's formulas. The caller, [`Sweep`](super::sweep::Sweep), does the matrix products.
+//!
+//! Here a *row* is a sequence and a *step* is a time step. `s` gives the CPU's SIMD operations, and
+//! `Sigmoid.gradient(s, y, dy)` turns the gradient at an activation's output `y` into that at its
+//! input.
 
 use crate::cpu::prefetch;
 use crate::simd::Activation::{Sigmoid, Tanh};
@@ -9,16 +13,17 @@ use crate::simd::{Simd, math};
 /// its gates, and one more that depends on the cell.
 pub trait Cell: Send + Sync {
     const GATES: usize;
-    /// Which of the saved vectors have the gradient of the recurrent GEMM's output after the
-    /// backward pass, in the order of the gates.
+    /// For each gate, the saved vector in which the backward pass leaves the gradient of that
+    /// gate's `h W_hhᵀ + b_hh`.
     const RECURRENT: &[usize];
 
-    /// Runs one step. `step.saved` comes with the input's contribution to the gates, and `product`
-    /// is the hidden state's. The hidden state is updated in place.
+    /// Runs one step. `step.saved` arrives holding `x W_ihᵀ + b_ih`, and `product` is
+    /// `h W_hhᵀ + b_hh`. The hidden state is updated in place.
     fn forward<S: Simd>(s: S, step: Step<S::Elem>, product: &[S::Elem]);
 
-    /// Overwrites `step.saved` with gradients. `previous` has the previous step's values, or zeros
-    /// at the first step.
+    /// Overwrites `step.saved` with the gradients of the gates before their activations. `dy` is
+    /// the gradient of this step's output. `previous` has the previous step's values, or zeros at
+    /// the first step.
     fn backward<S: Simd>(
         s: S,
         step: Step<S::Elem>,
@@ -31,7 +36,8 @@ pub trait Cell: Send + Sync {
 /// are gradients.
 pub struct Step<'a, T> {
     pub hidden: &'a mut [T],
-    /// What reaches the next step without going through a GEMM, such as the LSTM's cell state.
+    /// What reaches the next step without going through a GEMM. That is the LSTM's cell state or
+    /// its gradient. A GRU uses it only backwards, for the gradient through `z * h`.
     pub carried: &'a mut [T],
     pub saved: &'a mut [T],
     pub next_step: NextStep,
@@ -58,16 +64,18 @@ impl NextStep {
     }
 }
 
-/// The previous step's output, and the last of its saved vectors.
+/// The previous step's output, which a GRU reads, and the last of its saved vectors, which is the
+/// cell state that an LSTM reads.
 pub struct PreviousStep<'a, T> {
     pub output: &'a [T],
     pub last_saved: &'a [T],
 }
 
+/// Cuts a step's saved values into `N` vectors of the hidden size.
 #[inline(always)]
 fn split_vectors<T, const N: usize>(values: &mut [T], size: usize) -> [&mut [T]; N] {
     let mut vectors = values.chunks_exact_mut(size);
-    std::array::from_fn(|_| vectors.next().expect("a step has all its lines"))
+    std::array::from_fn(|_| vectors.next().expect("a step has all its vectors"))
 }
 
 /// Sets `gates` to `sigmoid(gates + product)`. The gates have short loops of their own, whose
@@ -81,7 +89,7 @@ fn apply_sigmoid<S: Simd>(s: S, gates: &mut [S::Elem], product: &[S::Elem], next
     }
 }
 
-/// Its gates are input, forget, cell and output. It also saves the cell state.
+/// The LSTM cell. Its gates are input, forget, cell and output. It also saves the cell state.
 pub struct Lstm;
 
 impl Cell for Lstm {
@@ -124,6 +132,7 @@ impl Cell for Lstm {
                 next_step.prefetch_saved(line, at);
             }
             next_step.prefetch_output(dy, at);
+            // `dh` and `dc` are the whole gradients of this step's hidden state and cell state.
             let dh = s.add(s.read(hidden, at), s.read(dy, at));
             let (gate, tanh_state) = (s.read(output, at), math::tanh(s, s.read(state, at)));
             s.write(output, at, Sigmoid.gradient(s, gate, s.mul(dh, tanh_state)));
@@ -137,12 +146,14 @@ impl Cell for Lstm {
     }
 }
 
-/// Its gates are reset, update and new. It also saves the hidden state's contribution to the new
-/// gate.
+/// The GRU cell. Its gates are reset, update and new. It also saves the hidden state's contribution
+/// to the new gate.
 pub struct Gru;
 
 impl Cell for Gru {
     const GATES: usize = 3;
+    // The reset gate scales the hidden state's contribution to the new gate. That contribution
+    // therefore has a gradient of its own, in the extra vector.
     const RECURRENT: &[usize] = &[0, 1, 3];
 
     #[inline(always)]

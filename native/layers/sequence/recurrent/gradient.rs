@@ -1,6 +1,9 @@
 //! The gradients of a recurrent layer's weights and biases, in one pass over the gradients of its
-//! gates. A *step* is one time step of one sequence. Each thread takes some gate values through all
-//! steps of the batch, so no sum depends on the thread count.
+//! gates.
+//!
+//! A *step* is one time step of one sequence. A *gate value* is one element of one gate, and has
+//! one row in each weight matrix. Each thread takes some gate values through all steps of the
+//! batch, so no sum depends on the thread count.
 
 use std::ops::Range;
 
@@ -19,7 +22,7 @@ const STEPS_AT_ONCE: usize = 160;
 /// How many steps ahead to prefetch.
 const STEPS_AHEAD: usize = 3;
 
-/// Stands for the step before a row's first, which does not exist.
+/// Stands for the step before a sequence's first, which does not exist.
 pub const NO_STEP: usize = usize::MAX;
 
 /// What the weight gradient is computed from. `x` and `y` are the layer's input and output.
@@ -27,8 +30,8 @@ pub struct WeightGradient<'a, T> {
     pub dimensions: Dimensions,
     /// The steps' saved values, which the backward pass has turned into gradients.
     pub saved: &'a [T],
-    /// For each gate value, where a step's saved values have the gradient for `weight_hh`. It
-    /// differs from that for `weight_ih` only in a GRU's new gate.
+    /// For each gate value, the index within a step's saved values of its gradient for `weight_hh`.
+    /// That for `weight_ih` is at the gate value's own index. They differ only in a GRU's new gate.
     pub recurrent_columns: &'a [usize],
     pub x: &'a [T],
     pub y: &'a [T],
@@ -46,10 +49,12 @@ impl<T: Real> WeightGradient<'_, T> {
         mut parameters: [&mut [T]; 4],
     ) -> Result<()> {
         let Dimensions { inputs, size, gates, .. } = self.dimensions;
+        // The threads divide the gate values in whole SIMD vectors.
         let work = (MAX_LANES * (inputs + size)).saturating_mul(self.previous_step.len());
-        let share = MAX_LANES * cpu.items_per_thread(gates.div_ceil(MAX_LANES), work);
+        let per_thread = MAX_LANES * cpu.items_per_thread(gates.div_ceil(MAX_LANES), work);
+        // Each parameter has this many elements for each gate value, and is cut accordingly.
         let widths = parameters.each_ref().map(|whole| whole.len() / gates);
-        let parts = pieces(0..gates, share).map(move |range| {
+        let parts = pieces(0..gates, per_thread).map(move |range| {
             let part = |at: usize| parameters[at].split_off_mut(..range.len() * widths[at]);
             (std::array::from_fn(part).map(|part| part.expect("the caller sized them")), range)
         });
@@ -69,6 +74,8 @@ impl<T: Real> WeightGradient<'_, T> {
     ) -> Result<()> {
         let Dimensions { inputs, size, stride, .. } = self.dimensions;
         let (width, columns) = (range.len(), &self.recurrent_columns[range.clone()]);
+        // The number of saved values, from `range.start` on, that cover both gradients. It exceeds
+        // `width` only if the range reaches into a GRU's new gate.
         let span = columns[width - 1] + 1 - range.start;
         let sums = sums.reserve(element_count(&[inputs + size, width])? + span)?;
         sums.fill(T::ZERO);
@@ -80,6 +87,7 @@ impl<T: Real> WeightGradient<'_, T> {
         for steps in pieces(0..self.previous_step.len(), STEPS_AT_ONCE) {
             let (count, saved) =
                 (steps.len(), &self.saved[steps.start * stride..steps.end * stride]);
+            // Sum the gate gradients for the biases, and gather each step's previous hidden state.
             with_simd!(isa, T, |s| {
                 subtotals.fill(T::ZERO);
                 for line in saved.chunks(stride) {
@@ -101,6 +109,8 @@ impl<T: Real> WeightGradient<'_, T> {
                     }
                 }
             });
+            // `input_sums += xᵀ · gate gradients`, and then the same with the previous hidden
+            // states.
             packed.pack(isa, strided(&saved[range.start..], [count, width], stride))?;
             let x = strided(&self.x[steps.start * inputs..], [count, inputs], inputs);
             Product::new(x.transposed(), packed.right(), Start::Output)
@@ -114,6 +124,7 @@ impl<T: Real> WeightGradient<'_, T> {
                 .compute(matrix_mut(recurrent_sums, width).into());
         }
 
+        // Transpose the sums into PyTorch's order, and add them to the gradients.
         for (target, sums, len) in
             [(input_weights, input_sums, inputs), (recurrent, recurrent_sums, size)]
         {

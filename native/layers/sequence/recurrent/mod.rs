@@ -30,8 +30,10 @@ use crate::layers::{
 use crate::memory::Buffer;
 use crate::simd::{MAX_LANES, Real};
 
+/// The layer's sizes and direction.
 #[derive(Clone, Copy)]
 struct Dimensions {
+    /// The input size.
     inputs: usize,
     /// The hidden size.
     size: usize,
@@ -39,6 +41,8 @@ struct Dimensions {
     gates: usize,
     /// The elements from the saved values of one step to those of the next.
     stride: usize,
+    /// Whether it reads each sequence from its end, as the second half of a bidirectional layer
+    /// does.
     reversed: bool,
 }
 
@@ -54,10 +58,11 @@ pub struct Recurrent<T: Real, C> {
     /// The saved values of every step: its gates, and one more vector. The backward pass overwrites
     /// them with their gradients.
     saved: Buffer<T>,
-    /// For each gate value, where a step's saved values have the gradient of the recurrent GEMM's
-    /// output.
+    /// For each gate value, the index within a step's saved values at which the backward pass
+    /// leaves its gradient for `weight_hh`.
     recurrent_columns: Buffer<usize>,
-    /// Scratch space for the rows of each thread, and later for each step's previous step.
+    /// Scratch space. It holds the rows that each thread takes, and later the index of each step's
+    /// previous step.
     indices: Buffer<usize>,
     /// The state before a row's first step.
     zeros: Buffer<T>,
@@ -68,6 +73,7 @@ impl<T: Real, C: Cell> Recurrent<T, C> {
     pub fn new(options: &Options) -> Result<Self> {
         let (inputs, size) = (options.size("inputs")?, options.size("size")?);
         let gates = element_count(&[C::GATES, size])?;
+        // This only checks that the number of weights does not overflow.
         element_count(&[gates, inputs + size + 2])?;
         // With an odd number of cache lines, the steps do not all map to the same cache sets.
         let stride = ((gates + size).div_ceil(MAX_LANES) | 1) * MAX_LANES;
@@ -96,7 +102,7 @@ impl<T: Real, C: Cell> Recurrent<T, C> {
         })
     }
 
-    /// The lengths of the four parameters.
+    /// The lengths of `weight_ih`, `weight_hh`, `bias_ih` and `bias_hh`.
     fn parts(&self) -> [usize; 4] {
         let Dimensions { inputs, size, gates, .. } = self.dimensions;
         let bias = if self.bias { gates } else { 0 };
@@ -107,6 +113,8 @@ impl<T: Real, C: Cell> Recurrent<T, C> {
         self.parts().map(cutter(weights))
     }
 
+    /// Adds to the parameters' gradients, once the backward pass has left the gates' gradients in
+    /// `saved`.
     fn add_weight_gradient(
         &mut self,
         workspace: &mut Workspace<T>,
@@ -118,6 +126,7 @@ impl<T: Real, C: Cell> Recurrent<T, C> {
         let count = x.len() / dimensions.inputs;
         let previous_step = &mut self.indices.reserve_with_slack(count)?[..count];
         previous_step.fill(NO_STEP);
+        // `steps.of(row, 1)` is the range of a row's steps among those of the whole batch.
         for step in (0..pass.rows).flat_map(|row| steps.of(row, 1).skip(1)) {
             let (later, before) =
                 if dimensions.reversed { (step - 1, step) } else { (step, step - 1) };
@@ -142,6 +151,7 @@ fn assign_rows<'a>(
     sorted.sort_unstable_by_key(|&row| Reverse(steps.of(row, 1).len()));
     let work = steps.of(sorted[0], dimensions.size).len().saturating_mul(dimensions.gates);
     let threads = rows.div_ceil(cpu.items_per_thread(rows, work));
+    // Thread `first` takes every `threads`th of the sorted rows, starting at that position.
     let positions_of = move |first: usize| (first..rows).step_by(threads);
     assigned
         .iter_mut()
@@ -180,6 +190,7 @@ impl<T: Real, C: Cell> Layer<T> for Recurrent<T, C> {
                 first.pack_on(cpu, matrix(input_weights, inputs).t().into())?;
                 second.pack_on(cpu, matrix(recurrent, size).t().into())
             })?;
+        // Inference has no backward pass, so it uses scratch memory that all layers share.
         let buffer = if pass.training { &mut self.saved } else { shared };
         let saved = buffer.reserve_with_slack(element_count(&[x.len() / inputs, stride])?)?;
         Product::new(matrix(x, inputs).into(), input_weights.right(), start(input_bias))

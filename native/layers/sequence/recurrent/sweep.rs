@@ -12,9 +12,11 @@ use crate::layers::sequence::Steps;
 use crate::memory::Buffer;
 use crate::simd::{Isa, Real, lines, with_simd};
 
+/// One thread's part of a batch.
 pub struct Sweep<'a, T> {
     pub isa: Isa,
     pub dimensions: Dimensions,
+    /// Where each row's time steps lie among those of the whole batch.
     pub steps: Steps<'a>,
     /// The rows of this sweep, longest first, so that those still running at any time are a prefix.
     /// No other sweep has any of them.
@@ -24,6 +26,9 @@ pub struct Sweep<'a, T> {
 }
 
 impl<T: Real> Sweep<'_, T> {
+    /// Runs the rows from their first step to their last, and writes each step's hidden state to
+    /// `output`. `weights` and `bias` are `weight_hh` and `bias_hh`. The saved values must already
+    /// hold the input's contribution to the gates.
     pub fn forward<C: Cell>(
         &self,
         (weights, bias): (Right<T>, Start<T>),
@@ -59,8 +64,9 @@ impl<T: Real> Sweep<'_, T> {
         Ok(())
     }
 
-    /// The backward pass through time. `zeros` is a zero vector of the hidden size, for the state
-    /// before the first step.
+    /// Backpropagation through time, which replaces the saved values by the gates' gradients. `y`
+    /// is the layer's output and `dy` its gradient. `zeros` is a zero vector of the hidden size,
+    /// for the state before the first step.
     pub fn backward<C: Cell>(
         &self,
         weights: Right<T>,
@@ -93,10 +99,12 @@ impl<T: Real> Sweep<'_, T> {
                     previous,
                     &dy[step * size..],
                 );
+                // Gather the gradients that flow back through `weight_hh`.
                 for (target, vector) in gradients[at * gates..].chunks_mut(size).zip(C::RECURRENT) {
                     lines::copy(s, &saved[vector * size..], target);
                 }
             });
+            // Multiplying them by `weight_hh` gives the previous hidden state's gradient.
             if time > 0 {
                 Product::new(strided(gradients, [rows.len(), gates], gates), weights, Start::Zero)
                     .compute(matrix_mut(&mut hidden[..rows.len() * size], size).into());
@@ -116,6 +124,7 @@ impl<T: Real> Sweep<'_, T> {
         Ok([hidden, carried, gates])
     }
 
+    /// The number of time steps in a row.
     fn len(&self, row: usize) -> usize {
         self.steps.of(row, 1).len()
     }
@@ -142,6 +151,8 @@ impl<T: Real> Sweep<'_, T> {
         }
     }
 
+    /// The saved values of one step.
+    ///
     /// # Safety
     /// Nothing else may touch this step while the result lives.
     #[inline(always)]
@@ -151,6 +162,8 @@ impl<T: Real> Sweep<'_, T> {
     }
 }
 
+/// Borrows `len` values from `start` on, in a slice that other threads also write.
+///
 /// # Safety
 /// Nothing else may touch these values while the result lives, and `values` must outlast it.
 #[inline(always)]
