@@ -31,7 +31,7 @@ impl<T: Real> Engine<T> for NativeEngine {
     }
 }
 
-/// The order of a sample's elements. Each kernel runs in just one.
+/// The one layout, or order of a sample's elements, in which a kernel with these needs runs.
 fn layout_for(needs: Needs) -> Layout {
     if needs.row_major { Layout::ROW_MAJOR } else { Layout::CHANNELS_LAST }
 }

@@ -28,6 +28,8 @@ impl RequiredLibrary {
     /// the folders in `FIRESTEEL_LIBRARY_PATH` if that is set, and otherwise leaves the search to
     /// the system's loader.
     pub fn open<A>(&self, bind: impl Fn(&Library) -> std::result::Result<A, Reason>) -> Result<A> {
+        // An unset variable gives one empty folder. The paths are then bare file names, which the
+        // system's loader searches for.
         let folders = std::env::var_os(PATH_VARIABLE).unwrap_or_default();
         let mut rejected = Vec::new();
         for folder in std::env::split_paths(&folders) {
@@ -52,7 +54,8 @@ impl RequiredLibrary {
     }
 }
 
-/// Opens a library for good, because its threads and exit handlers may outlive any use of it.
+/// Opens a library and never closes it, because its threads and exit handlers may outlive any use
+/// of it.
 fn open_file(path: &Path) -> std::result::Result<&'static Library, Reason> {
     // SAFETY: the user chose this engine, and with it the library's initialisers.
     match unsafe { Library::new(path) } {
@@ -70,7 +73,7 @@ fn open_file(path: &Path) -> std::result::Result<&'static Library, Reason> {
 }
 
 /// Declares a table of C functions, and `bind`, which looks them up. Types carry their C names, so
-/// that `scripts/checks/check_headers.py` can hold each signature against the library's header.
+/// that `scripts/checks/check_headers.py` can compare each signature with the library's header.
 macro_rules! functions {
     ($table:ident { $(fn $name:ident($($argument:ty),* $(,)?) $(-> $result:ty)?;)+ }) => {
         pub struct $table {

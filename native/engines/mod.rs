@@ -3,7 +3,8 @@
 //!
 //! The planner, which is the Scala code that chooses a network's kernels, asks an engine for an
 //! [`offer`] for each layer, and falls back on `native` if it declines. The first forward pass then
-//! calls [`create`].
+//! calls [`create`]. A layer's *kind* is its name, such as `conv`, and its [`Needs`] say what its
+//! kernel requires of the caller and what it can do.
 
 mod embedded;
 mod library;
@@ -102,7 +103,7 @@ pub trait Engine<T: Real>: Sync {
     /// gradient of that input will be needed.
     fn layouts(&self, kind: &str, options: &Options, needs: Needs) -> Result<Option<Layouts>>;
 
-    /// Whether its products follow a workspace's choice of bfloat16.
+    /// Whether its matrix products use bfloat16 when the network's precision asks for that.
     fn has_bfloat16(&self) -> bool {
         false
     }
@@ -186,7 +187,8 @@ impl Layouts {
     }
 }
 
-/// The terms on which an engine would run a layer.
+/// An engine's answer to the planner: the layouts in which it would run a layer, and what that
+/// kernel needs.
 #[derive(Debug, PartialEq)]
 pub struct Offer {
     pub layouts: Layouts,

@@ -1,4 +1,5 @@
-//! The declarations from `mkl.h` that the engine uses.
+//! The declarations from `mkl.h` that the engine uses. `scripts/checks/check_headers.py` compares
+//! them with that header.
 
 #![allow(non_camel_case_types, non_snake_case, non_upper_case_globals, reason = "C's own names")]
 

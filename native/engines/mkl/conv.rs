@@ -20,7 +20,7 @@ use crate::layers::{
 use crate::memory::Buffer;
 use crate::simd::{Real, with_simd};
 
-/// The most patches in one band.
+/// The most patches, or output pixels, in one band.
 const BAND_PIXELS: usize = 384;
 
 /// A convolution on channels-last images. Each thread takes a share of the batch.
@@ -97,6 +97,8 @@ impl<T: Real> Layer<T> for Conv<T> {
         let (weight, bias) = pass.weights.values.split_at(g.weight_count());
         let weight = self.weights.get(pass.weights.version, |packed| reorder(g, weight, packed))?;
         let weight = matrix(weight, g.depth());
+        // Each thread takes `share` images, and pads `at_once` of them at a time into the scratch
+        // buffer `values`. The buffer `spare` holds a band's patches.
         let (share, at_once) = g.batching(cpu, pass.rows);
         let (inputs, outputs) = (g.input_size(), g.output_size());
         let parts = pass.inputs[0]
@@ -123,10 +125,12 @@ impl<T: Real> Layer<T> for Conv<T> {
             (workspace, &self.geometry, self.mkl);
         let (share, at_once) = g.batching(cpu, pass.rows);
         let (inputs, outputs) = (g.input_size(), g.output_size());
+        // From here on, the output's gradient is the one before the activation.
         revert_activation(cpu, g.activation, pass.output, pass.output_gradient)?;
         let gradients = pass.output_gradient.chunks(share * outputs);
 
         if !g.frozen {
+            // Each thread sums `patchesᵀ · dy` over its own images, and those sums are then added.
             let parts = pass.inputs[0].dense()?.chunks(share * inputs).zip(gradients.clone());
             let sums = shared.reserve(element_count(&[parts.len(), g.parameter_count()])?)?;
             let buffers = sums.chunks_mut(g.parameter_count()).zip(&mut *scratch);
@@ -152,6 +156,8 @@ impl<T: Real> Layer<T> for Conv<T> {
             g.collect_weight_gradient(cpu, sums, pass.weight_gradient);
         }
 
+        // The input's gradient is col2im: `dy · W` gives each patch's gradient, which is added back
+        // to the pixels that the patch came from.
         let Some(dx) = &mut pass.input_gradients[0] else { return Ok(()) };
         let weight = self
             .weights

@@ -23,8 +23,8 @@ thread_local! {
 /// The exit handler that MKL is given.
 pub extern "C" fn handler(reason: c_int) {
     match CALL.get() {
-        // The handler serves the whole process, and another user of MKL would never learn that its
-        // result is missing.
+        // The handler serves the whole process. Other code that calls MKL would not learn that its
+        // result is missing, so for it the process exits as it would without a handler.
         Call::NotOurs => std::process::exit(reason),
         _ => CALL.set(Call::Abandoned(reason)),
     }

@@ -42,8 +42,8 @@ impl Mkl {
     /// Looks up the functions, and checks that this copy of MKL can be used.
     fn bind(library: &Library) -> std::result::Result<Self, Reason> {
         let api = Api::bind(library)?;
-        // SAFETY: the version is plain data, and the layers are chosen before any other call. MKL
-        // keeps an earlier choice, and answers with it.
+        // SAFETY: the version is plain data, and MKL's threading and integer width are chosen
+        // before any other call. If the process has already chosen them, MKL returns that choice.
         let (interface, version) = exits::catch_exit(|| unsafe {
             // A second OpenMP runtime beside oneDNN's would abort the process.
             (api.MKL_Set_Threading_Layer)(MKL_THREADING_SEQUENTIAL);
@@ -80,6 +80,7 @@ impl Mkl {
         }
     }
 
+    /// [`multiply`](Self::multiply) without the panic: if MKL gives up, this returns the reason.
     fn try_multiply<T: Real>(
         self,
         left: ArrayView2<T>,
@@ -148,7 +149,8 @@ fn to_c_int(size: usize) -> c_int {
 
 /// Whether BLAS must see a view as transposed, and its leading dimension.
 fn transpose_and_stride<T>(view: ArrayView2<T>) -> (CBLAS_TRANSPOSE, c_int) {
-    // The stride along a single row or column means nothing.
+    // An axis of length 1 may have any stride, but BLAS checks it, so it gets the other axis's
+    // length.
     let leading = |axis: usize| match view.shape()[axis] {
         1 => to_c_int(view.shape()[1 - axis]),
         _ => to_c_int(view.strides()[axis] as usize),

@@ -1,4 +1,8 @@
 //! The declarations from `dnnl.h` and `omp.h` that the engine uses.
+//! `scripts/checks/check_headers.py` compares them with those headers.
+//!
+//! Each `functions!` declares a struct of function pointers, which are looked up when the library
+//! is loaded. There are several, because the version is checked first, and OpenMP's may be absent.
 
 #![allow(non_camel_case_types, non_upper_case_globals, reason = "C's own names")]
 

@@ -24,6 +24,7 @@ use crate::simd::{Activation, Real};
 /// running moments.
 pub struct BatchNorm {
     settings: Settings,
+    /// The moments that the current pass normalises by, and the rule that updates the running ones.
     moments: Moments,
     /// `moments` in single precision, as the library reads and writes them.
     float_moments: Buffer<f32>,
@@ -34,7 +35,8 @@ pub struct BatchNorm {
     saved: Buffer<f32>,
 }
 
-/// What a primitive is described from.
+/// The sizes and options from which the primitives are created. The image has all its pixels in one
+/// column, so `image.size[0]` is their number.
 struct Settings {
     library: &'static OneDnn,
     image: Image,
@@ -62,11 +64,14 @@ impl BatchNorm {
 }
 
 impl Settings {
-    /// Whether a pass normalises by the batch's own moments.
+    /// Whether a pass normalises by the batch's own moments. A batch with a single value for each
+    /// channel has no variance, so it does not.
     fn uses_batch_moments(&self, rows: usize, training: bool) -> bool {
         training && !self.frozen && rows * self.image.size[0] > 1
     }
 
+    /// oneDNN's flags for a pass. With `dnnl_use_global_stats` it reads the moments that it is
+    /// given, and otherwise it computes and writes them.
     fn flags(&self, rows: usize, training: bool) -> c_uint {
         let global_stats =
             if self.uses_batch_moments(rows, training) { 0 } else { dnnl_use_global_stats };
@@ -74,6 +79,7 @@ impl Settings {
         dnnl_use_scale | dnnl_use_shift | global_stats | relu
     }
 
+    /// Describes the forward primitive for a batch of `rows` rows.
     fn forward(&self, session: &Session, rows: usize, training: bool) -> Result<Descriptor> {
         let (batch, flags) = (self.image.batch(self.library, rows)?, self.flags(rows, training));
         let (mode, x, eps) = (propagation(training), batch.raw(), self.eps);
@@ -84,6 +90,7 @@ impl Settings {
         )
     }
 
+    /// Describes the backward primitive. oneDNN needs the forward one's descriptor as a hint.
     fn backward(&self, session: &Session, rows: usize) -> Result<Descriptor> {
         let (batch, flags) = (self.image.batch(self.library, rows)?, self.flags(rows, true));
         let forward = self.forward(session, rows, true)?;
@@ -185,6 +192,7 @@ impl<T: Real> Layer<T> for BatchNorm {
             write(DNNL_ARG_DIFF_SHIFT, shift_terms),
         ];
         primitive.run(session, totals, &arguments)?;
+        // oneDNN overwrites its gradients, but a layer must add to the network's.
         if !settings.frozen {
             pass.weight_gradient.iter_mut().zip(terms).for_each(|(sum, term)| *sum += *term);
         }

@@ -17,7 +17,8 @@ use crate::layers::{
 };
 use crate::simd::Real;
 
-/// The library numbers a primitive's inputs within a range of this size.
+/// The most inputs of a concat or a sum. oneDNN numbers them from `DNNL_ARG_MULTIPLE_SRC`, and the
+/// numbers beyond this many mean other arguments.
 pub const MAX_INPUTS: usize = 1024;
 
 /// A concat along the channels, or a sum. A reorder is the sum of one input, with an output in
@@ -32,6 +33,7 @@ pub struct Join {
     backward: Vec<PrimitiveCache<Primitive>>,
 }
 
+/// The shape of each input of a concat, from the options `channels0`, `channels1` and so on.
 fn concat_inputs(options: &Options, layout: Layout) -> Result<Vec<Image>> {
     let size = [options.size("pixels")?, 1];
     (0..options.size("inputs")?)
@@ -53,6 +55,8 @@ impl Join {
         let (count, concatenates) = (options.size("inputs")?, kind == "concat");
         require!(count <= MAX_INPUTS, "onednn joins up to {MAX_INPUTS} inputs");
         if kind == "sum" {
+            // This checks the option `size` against the shape. An option that is never read is an
+            // error.
             options.row_size()?;
         }
         let inputs = match concatenates {
@@ -79,6 +83,7 @@ impl Join {
     }
 }
 
+/// Describes the forward primitive. With a single input, both a concat and a sum are a reorder.
 fn describe_forward(
     session: &Session,
     concatenates: bool,
@@ -90,6 +95,7 @@ fn describe_forward(
     match inputs {
         [only] => Descriptor::reorder(session, only, output, PostOp::Store),
         _ if concatenates => {
+            // The 1 is the axis of the channels.
             describe!(session, PostOp::Store, dnnl_concat_primitive_desc_create(y, count, 1, x))
         }
         _ => describe!(
@@ -127,8 +133,10 @@ impl<T: Real> Layer<T> for Join {
         primitive.run(session, &mut workspace.scratch[0].totals, &arguments)
     }
 
+    /// Copies the output's gradient to each input: all of it for a sum, and that input's channels
+    /// for a concat.
     fn backward(&mut self, workspace: &mut Workspace<T>, pass: Backward<T>) -> Result<()> {
-        let (library, rows, mut first) = (self.library, pass.rows, 0);
+        let (library, rows, mut first_channel) = (self.library, pass.rows, 0);
         let session = &library.session(workspace.cpu.threads())?;
         let inputs = self.inputs.iter().zip(&mut self.backward);
         for ((input, copies), gradient) in inputs.zip(pass.input_gradients) {
@@ -136,7 +144,7 @@ impl<T: Real> Layer<T> for Join {
                 let copy = copies.primitive(session, rows, || {
                     let mut source = self.output.batch(library, rows)?;
                     if self.concatenates {
-                        source = source.part(library, &input.sizes(rows), &[0, first])?;
+                        source = source.part(library, &input.sizes(rows), &[0, first_channel])?;
                     }
                     Descriptor::reorder(
                         session,
@@ -149,7 +157,7 @@ impl<T: Real> Layer<T> for Join {
                     [read(DNNL_ARG_SRC, pass.output_gradient), write(DNNL_ARG_DST, gradient)];
                 copy.run(session, &mut workspace.scratch[0].totals, &arguments)?;
             }
-            first += input.channels;
+            first_channel += input.channels;
         }
         Ok(())
     }

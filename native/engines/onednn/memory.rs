@@ -17,6 +17,7 @@ pub fn dims(sizes: &[usize]) -> [dnnl_dim_t; DNNL_MAX_NDIMS] {
 pub struct Memory(Owned);
 
 impl Memory {
+    /// Describes a tensor of these sizes in the memory format that `tag` names.
     pub fn new(library: &OneDnn, sizes: &[usize], tag: dnnl_format_tag_t) -> Result<Self> {
         let (api, rank) = (&library.api, sizes.len() as c_int);
         // SAFETY: the sizes are as long as any rank.
@@ -31,6 +32,8 @@ impl Memory {
         })
     }
 
+    /// Copies a descriptor that the library owns.
+    ///
     /// # Safety
     /// `raw` must be a live descriptor.
     pub unsafe fn copy_of(library: &OneDnn, raw: const_dnnl_memory_desc_t) -> Result<Self> {
@@ -65,11 +68,12 @@ impl Memory {
     }
 }
 
-/// The shape and layout of one row of a batch. A layer that has no use for height and width treats
-/// the pixels as one column.
+/// The shape and layout of one row (one sample) of a batch. A layer that has no use for height and
+/// width treats the pixels as one column.
 #[derive(Clone, Copy)]
 pub struct Image {
     pub channels: usize,
+    /// The height and the width.
     pub size: [usize; 2],
     pub layout: Layout,
 }
@@ -80,6 +84,7 @@ impl Image {
             return Err(Error::Argument(format!("onednn has no layout {}", layout.0)));
         }
         let image = Self { channels, size, layout };
+        // This only checks that the padded size does not overflow.
         element_count(&[channels + image.block(), size[0], size[1]])?;
         Ok(image)
     }
@@ -101,6 +106,7 @@ impl Image {
         self.channels.next_multiple_of(self.block()) * self.size[0] * self.size[1]
     }
 
+    /// The sizes of a batch in NCHW order, which oneDNN uses whatever the layout.
     pub fn sizes(self, rows: usize) -> [usize; 4] {
         [rows, self.channels, self.size[0], self.size[1]]
     }

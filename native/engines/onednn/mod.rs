@@ -24,9 +24,10 @@ use crate::simd::{Activation, Real};
 
 impl<T: Real> Engine<T> for OneDnn {
     fn needs(&self, kind: &str, options: &Options) -> Result<Option<Needs>> {
-        let has_activation =
+        // This engine runs only `f32`, and no activation but ReLU.
+        let activation_is_supported =
             matches!(options.activation(), Activation::Identity | Activation::Relu);
-        if size_of::<T>() != 4 || !has_activation {
+        if size_of::<T>() != 4 || !activation_is_supported {
             return Ok(None);
         }
         Ok(match kind {

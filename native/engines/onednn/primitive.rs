@@ -39,6 +39,7 @@ impl Descriptor {
             })?;
             let post_ops = library
                 .create_owned(api.dnnl_post_ops_destroy, |raw| (api.dnnl_post_ops_create)(raw))?;
+            // Each of these calls returns a status, and all are checked afterwards.
             let raw = attributes.raw;
             [
                 match post_op {
@@ -49,9 +50,11 @@ impl Descriptor {
                         0.0,
                         0.0,
                     ),
+                    // The arguments are a scale of 1, no zero point, and the destination's type.
                     PostOp::Add => (api.dnnl_post_ops_append_sum)(post_ops.raw, 1.0, 0, 0),
                 },
                 (api.dnnl_primitive_attr_set_post_ops)(raw, post_ops.raw),
+                // `Primitive::run` supplies the working space, so it counts towards our limit.
                 (api.dnnl_primitive_attr_set_scratchpad_mode)(raw, dnnl_scratchpad_mode_user),
                 // An environment variable could otherwise lower the precision.
                 (api.dnnl_primitive_attr_set_fpmath_mode)(raw, dnnl_fpmath_mode_strict),
@@ -64,6 +67,7 @@ impl Descriptor {
         }
     }
 
+    /// Describes a copy of a tensor from one memory format to another.
     pub fn reorder(session: &Session, from: &Memory, to: &Memory, post_op: PostOp) -> Result<Self> {
         let (create, engine) =
             (session.library.api.dnnl_reorder_primitive_desc_create, session.library.engine);
@@ -101,11 +105,13 @@ impl Descriptor {
         unsafe { query(self.raw(), dnnl_query_exec_arg_md, argument) }
     }
 
+    /// The shape and format that the primitive expects of the argument with this `DNNL_ARG_` role.
     pub fn memory(&self, session: &Session, argument: c_int) -> Result<Memory> {
         // SAFETY: it lives as long as this descriptor.
         unsafe { Memory::copy_of(session.library, self.borrowed(session, argument)) }
     }
 
+    /// The size of the argument with this `DNNL_ARG_` role.
     pub fn bytes(&self, session: &Session, argument: c_int) -> usize {
         // SAFETY: as in `memory`; null counts as no bytes.
         unsafe { (session.library.api.dnnl_memory_desc_get_size)(self.borrowed(session, argument)) }
@@ -126,6 +132,7 @@ pub fn read<T>(role: c_int, values: &[T]) -> Argument<'_> {
     Argument { role, start, bytes: size_of_val(values), borrow: PhantomData }
 }
 
+/// An argument that the primitive may write.
 pub fn write<T>(role: c_int, values: &mut [T]) -> Argument<'_> {
     let (bytes, start) = (size_of_val(values), values.as_mut_ptr().cast());
     Argument { role, start, bytes, borrow: PhantomData }
@@ -175,6 +182,8 @@ impl Primitive {
         let (library, api) = (session.library, &session.library.api);
         let scratchpad =
             write(DNNL_ARG_SCRATCHPAD, self.reserve(session, DNNL_ARG_SCRATCHPAD, scratchpad)?);
+        // `memories` keeps oneDNN's wrappers of the tensors alive until the run ends. Twelve
+        // entries need no allocation, and only a concat or a sum of many inputs has more.
         let (mut memories, mut passed) = (SmallVec::<[_; 12]>::new(), SmallVec::<[_; 12]>::new());
         for argument in arguments.iter().chain([&scratchpad]).filter(|passed| passed.bytes > 0) {
             let needed = self.descriptor.bytes(session, argument.role);
@@ -215,7 +224,8 @@ impl<V> Default for PrimitiveCache<V> {
 }
 
 impl<V> PrimitiveCache<V> {
-    /// Training uses batches of two neighbouring sizes, and scoring uses a full and a short one.
+    /// Training uses batches of two neighbouring sizes, and scoring uses a full and a short one, so
+    /// four entries cover both.
     const CAPACITY: usize = 4;
 
     /// The entry for a batch of `rows` rows. A new one replaces the least recently used if the
@@ -266,6 +276,7 @@ macro_rules! describe {
 }
 pub(super) use describe;
 
+/// oneDNN's name for a forward pass in training or in inference.
 pub fn propagation(training: bool) -> dnnl_prop_kind_t {
     if training { dnnl_forward_training } else { dnnl_forward_inference }
 }

@@ -38,6 +38,8 @@ pub struct Product {
 }
 
 impl Product {
+    /// Reads the options of a `linear` or a `conv`. `from` and `to` are the layouts of a
+    /// convolution's input and output.
     pub fn new(kind: &str, options: &Options, [from, to]: [Layout; 2]) -> Result<Self> {
         let outputs = options.size("outputs")?;
         let (input, output, weight, window) = if kind == "linear" {
@@ -83,6 +85,8 @@ impl Product {
         self.describe_between(session, pass, &x?, &y?)
     }
 
+    /// [`describe`](Self::describe) for given descriptors of the input and the output. The library
+    /// is free to choose the weight's format.
     fn describe_between(
         &self,
         session: &Session,
@@ -92,6 +96,8 @@ impl Product {
     ) -> Result<Descriptor> {
         let weight = Memory::new(session.library, &self.weight, dnnl_format_tag_any)?;
         let bias = Memory::new(session.library, &[self.output.channels], dnnl_a)?;
+        // These name the input, the weight and the output. A backward pass uses the same
+        // descriptors for their gradients.
         let (x, w, y) = (input.raw(), weight.raw(), output.raw());
         let b = if self.bias { bias.raw() } else { null() };
         let window = self.window.as_ref().map(|lists| lists.each_ref().map(|list| list.as_ptr()));
@@ -149,8 +155,9 @@ impl Product {
 const TYPICAL_ROWS: usize = 32;
 
 /// Layouts for a convolution's input and output in which the library has an optimised kernel for
-/// every pass. The library's own choice is tried first, unless the input is channels-last: keeping
-/// that saves two reorders between the layers of other engines.
+/// every pass, or `None` if there are none. It tries the library's own choice, then channels-last,
+/// and then row-major. A channels-last input skips the library's choice, because keeping that
+/// layout saves two reorders between the layers of other engines.
 pub fn conv_layouts(library: &'static OneDnn, options: &Options) -> Result<Option<[Layout; 2]>> {
     let (session, channels_last) = (&library.session(1)?, [Layout::CHANNELS_LAST; 2]);
     let chosen = match Layout::of_input(options)? {
@@ -158,6 +165,7 @@ pub fn conv_layouts(library: &'static OneDnn, options: &Options) -> Result<Optio
         _ => chosen_layouts(session, &Product::new("conv", options, channels_last)?).ok().flatten(),
     };
     let passes = [Pass::Forward { training: true }, Pass::WeightGradient, Pass::InputGradient];
+    // The last pass counts only if the input needs a gradient.
     let passes = &passes[..2 + usize::from(options.flag("inputGradient"))];
     for layouts in chosen.into_iter().chain([channels_last, [Layout::ROW_MAJOR; 2]]) {
         let product = Product::new("conv", options, layouts)?;
@@ -175,6 +183,7 @@ fn chosen_layouts(session: &Session, product: &Product) -> Result<Option<[Layout
     let free = |image: Image| Memory::new(library, &image.sizes(TYPICAL_ROWS), dnnl_format_tag_any);
     let (x, y) = (free(product.input)?, free(product.output)?);
     let chosen = product.describe_between(session, Pass::Forward { training: true }, &x, &y)?;
+    // Find which of our layouts has the same descriptor as the library's choice.
     let recognise = |image: Image, role| -> Result<Option<Layout>> {
         let memory = chosen.memory(session, role)?;
         for layout in (0..LAYOUTS.len()).map(Layout) {

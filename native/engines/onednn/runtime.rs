@@ -18,8 +18,8 @@ const LIBRARY: RequiredLibrary = RequiredLibrary {
     conda_package: "'onednn=3=omp*'",
 };
 
-/// For each [`Layout`](crate::engines::Layout): its name, the name of its format tag, and the
-/// channels in one block.
+/// For each [`Layout`](crate::engines::Layout), by its number: its name, the name of oneDNN's
+/// format tag for it, and how many channels it stores together in one block.
 pub const LAYOUTS: [(&str, &CStr, usize); 5] = [
     ("nchw", c"abcd", 1),
     ("nhwc", c"acdb", 1),
@@ -54,6 +54,8 @@ impl OneDnn {
         LOADED.get_or_try_init(|| LIBRARY.open(Self::bind))
     }
 
+    /// Looks up the functions, checks that this copy of oneDNN can be used, and creates its CPU
+    /// engine.
     fn bind(library: &Library) -> std::result::Result<Self, Reason> {
         // SAFETY: every release answers with a static structure that starts with these fields.
         let version = unsafe { &*(Version::bind(library)?.dnnl_version)() };
@@ -62,12 +64,14 @@ impl OneDnn {
         }
         let open_mp = match version.cpu_runtime {
             DNNL_RUNTIME_SEQ => None,
-            // A lookup covers the library's dependencies, so this is the runtime that it uses.
+            // A symbol lookup also searches the library's dependencies, so this finds the OpenMP
+            // runtime that oneDNN itself uses.
             DNNL_RUNTIME_OMP => Some(OpenMp::bind(library)?),
             _ => return Err("its threads are not OpenMP's, so numThreads cannot set them".into()),
         };
         let api = Api::bind(library)?;
-        // The library only turns numbers into names, so each tag is found by trying numbers.
+        // The library only turns numbers into names, so each tag is found by trying the first 1,024
+        // numbers.
         let tags = LAYOUTS.iter().map(|&(_, name, _)| {
             // SAFETY: any number has a static name.
             (0..1 << 10).find(|&tag| unsafe { CStr::from_ptr((api.dnnl_fmt_tag2str)(tag)) } == name)
@@ -81,6 +85,7 @@ impl OneDnn {
         Ok(Self { api, engine, tags, open_mp, spinning: Spinning::bind(library).ok() })
     }
 
+    /// Turns a failing status into an error.
     pub fn check(&self, status: dnnl_status_t) -> Result<()> {
         if status == dnnl_success {
             return Ok(());
@@ -115,7 +120,8 @@ impl OneDnn {
             (omp.omp_set_dynamic)(0);
             (omp.omp_set_num_threads)((threads as c_int).min((omp.omp_get_thread_limit)()));
             if let Some(spinning) = &self.spinning {
-                // By default idle threads spin for 200 ms, on cores that our own threads need.
+                // By default idle threads spin for 200 ms, on cores that our own threads need. This
+                // cuts it to 1 ms.
                 (spinning.kmp_set_blocktime)(1);
             }
             before

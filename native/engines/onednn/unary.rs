@@ -55,6 +55,8 @@ impl Function {
         })
     }
 
+    /// What the backward pass reads again. Max pooling reads neither input nor output, because
+    /// oneDNN saves the positions of the maxima.
     pub fn needs(self) -> Needs {
         Needs {
             rereads_inputs: matches!(self, Self::ResponseNorm { .. }),
@@ -63,6 +65,7 @@ impl Function {
         }
     }
 
+    /// Describes the forward primitive. `images` are the shapes of the input and the output.
     fn forward(
         self,
         session: &Session,
@@ -107,6 +110,7 @@ impl Function {
         }
     }
 
+    /// Describes the backward primitive. oneDNN needs the forward one's descriptor as a hint.
     pub fn backward(
         self,
         session: &Session,
@@ -152,12 +156,14 @@ impl Function {
     }
 }
 
-/// The padding at the bottom and right, including what the last window needs beyond it in ceil
-/// mode.
+/// The padding at the bottom and right. oneDNN has no ceil mode, and derives the output's size from
+/// the padding, so this is adjusted until that size is PyTorch's.
 fn far_padding(w: &Window) -> [usize; 2] {
     [0, 1].map(|axis| {
+        // This is where the last window ends, counted from the start of the near padding.
         let end = (w.output[axis] - 1) * w.stride[axis] + w.kernel[axis];
-        // Ceil mode may drop a last window that whole padding would bring back.
+        // Any more padding than this would make room for another window, which ceil mode has
+        // dropped.
         let most = (end + w.stride[axis] - 1).saturating_sub(w.input[axis] + w.padding[axis]);
         end.saturating_sub(w.input[axis] + w.padding[axis]).max(w.padding[axis].min(most))
     })
@@ -173,6 +179,7 @@ fn pooling_lists(window: &Window) -> [[dnnl_dim_t; DNNL_MAX_NDIMS]; 5] {
 pub struct Unary {
     library: &'static OneDnn,
     function: Function,
+    /// The shapes of the input and the output.
     images: [Image; 2],
     /// This is false if no layer before it is trained. A training pass then saves nothing.
     has_backward: bool,
@@ -188,6 +195,8 @@ impl Unary {
         let layout = Layout::of_input(options)?;
         layout.check_options(options)?;
         if let Function::Relu = function {
+            // This checks the option `size` against the shape. An option that is never read is an
+            // error.
             options.row_size()?;
         }
         let has_backward = options.find("inputGradient") != Some(0.0);

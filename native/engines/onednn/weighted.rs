@@ -24,6 +24,7 @@ use crate::simd::Real;
 /// A convolution or a linear layer. Its weights are in PyTorch's order, followed by any bias.
 pub struct Weighted<T: Real> {
     library: &'static OneDnn,
+    /// The layer's sizes and options, from which its primitives are described.
     product: Product,
     frozen: bool,
     /// The primitives for inference, and those for training.
@@ -61,6 +62,8 @@ impl<T: Real> Weighted<T> {
         })
     }
 
+    /// Computes the gradients of the weight and the bias into scratch buffers, in the library's
+    /// format, and then adds them to the network's gradient in PyTorch's order.
     fn add_weight_gradient(
         &mut self,
         session: &Session,
@@ -92,8 +95,8 @@ impl<T: Real> Weighted<T> {
     }
 }
 
-/// The weights in the memory format that `reader` needs. Each format is written once for each
-/// version of the weights.
+/// The weights in the memory format that the primitive `reader` needs. `copies` caches each format,
+/// which is written again only when the weights have changed.
 fn reordered<'a, T: Real>(
     copies: &'a mut Vec<Reordered<T>>,
     session: &Session,
@@ -102,6 +105,7 @@ fn reordered<'a, T: Real>(
     reader: &Primitive,
 ) -> Result<&'a [T]> {
     const TO: c_int = DNNL_ARG_DST;
+    // A reorder runs only on as many threads as it was created for.
     copies.retain(|copy| copy.threads == session.threads);
     let format = reader.descriptor.memory(session, DNNL_ARG_WEIGHTS)?;
     let index = copies.iter().position(|copy| copy.format.equals(session.library, &format));
@@ -163,6 +167,7 @@ impl<T: Real> Layer<T> for Weighted<T> {
     fn backward(&mut self, workspace: &mut Workspace<T>, mut pass: Backward<T>) -> Result<()> {
         let session = &self.library.session(workspace.cpu.threads())?;
         let (scratch, rows, output) = (&mut workspace.scratch[0], pass.rows, self.product.output);
+        // First take the output's gradient back through the fused ReLU, in place.
         if self.product.has_relu {
             let relu_backward = self
                 .relu_gradient
