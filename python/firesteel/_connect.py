@@ -23,8 +23,9 @@ from firesteel import _jar
 
 _PACKAGE = "firesteel.connect"
 
-# The ids of the models that each session's server may delete. A finalizer can run in the middle of
-# another call, so it only adds an id here, and the next fit sends the list.
+# For each session, the ids of the models that its server may delete. A finalizer can run in the
+# middle of another call, so it only adds an id here. The next request that creates a model deletes
+# them.
 _unused: weakref.WeakKeyDictionary[Any, list[str]] = weakref.WeakKeyDictionary()
 
 
@@ -40,6 +41,7 @@ class ModelRef:
         weakref.finalize(self, _unused.setdefault(session, []).append, ref)
 
     def __deepcopy__(self, memo: object) -> ModelRef:
+        """Copies share this object, so that the model lives until the last of them is gone."""
         return self
 
 
@@ -62,12 +64,17 @@ def frame(request: dict[str, Any], rows: Any, model: ModelRef | None = None) -> 
 
     name = f"{_PACKAGE}.UtilityProxy" if model is None else model.ref
     plan: Any = TransformerRelation(rows._plan, name, _params(request), "", model is not None)
+    # The DataFrame then holds the model's reference, which keeps the model from being deleted.
     plan.firesteel_model = model
     return ConnectDataFrame(plan, rows.sparkSession)
 
 
 def ask_bytes(request: dict[str, Any], model: ModelRef | None = None, rows: Any = None) -> bytes:
-    """Sends a request to a model, or to no model, and returns the answer's bytes."""
+    """Sends a request, and returns the answer's bytes.
+
+    Without a `model` it goes to the server's `UtilityProxy`. A ``transform`` needs an input, so
+    without `rows` it gets an empty DataFrame.
+    """
     if rows is None:
         rows = (active_session() if model is None else model.session).range(0)
     with _explain_missing_jar():
@@ -88,6 +95,8 @@ def make_model(request: dict[str, Any], rows: Any) -> ModelRef:
     """Sends a request that creates a model. Unused models are deleted first."""
     session = rows.sparkSession
     if _drop_unused(session):
+        # This tells the server to clear its cached query plans, which would keep the deleted
+        # models' weights alive.
         request = request | {"droppedIn": session.session_id}
     return ModelRef(session, fit("EstimatorProxy", request, rows))
 
@@ -121,6 +130,7 @@ def _drop_unused(session: Any) -> bool:
 
 
 def _params(request: dict[str, Any]) -> Any:
+    """The request as the params of a proxy stage, with the client's version of Firesteel."""
     from pyspark.sql.connect import proto
 
     text = json.dumps(request | {"version": _jar.VERSION})

@@ -7,6 +7,7 @@ from typing import Any
 import pyspark
 
 VERSION = "0.1.0"
+# The Scala version of our jar for each supported series of Spark releases.
 _SCALA_OF_SPARK = {"3.5": "2.12", "4": "2.13"}
 
 
@@ -68,12 +69,14 @@ def is_java(value: object) -> bool:
 
 
 def _has_jar(context: Any) -> bool:
+    """Whether the JVM has our classes. Py4J takes any unknown name for a package."""
     from py4j.java_gateway import JavaPackage
 
     return not isinstance(context._jvm.firesteel.bridge.Build, JavaPackage)
 
 
 def _how_to_add(again: bool = False) -> str:
+    """Advice for an error message. `again` says that a session without the jar is running."""
     # Spark cannot add a jar to a running driver's class path, even for a new session.
     start = "restart Python, and make the session" if again else "make the session"
     return (

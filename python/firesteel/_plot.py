@@ -8,7 +8,10 @@ from pyspark.sql import Row
 
 
 def curves(history: Sequence[Row], best: int, unit: str, metric: str) -> Figure:
-    """Plots the losses, and the validation metric if there is one. `best` is the kept epoch."""
+    """Plots the losses, and the validation metric if there is one.
+
+    `best` is the epoch whose weights were kept. `unit` and `metric` are titles for the axes.
+    """
     validated = any(row.validationLoss is not None for row in history)
     figure, grid = pyplot.subplots(
         1,
@@ -18,6 +21,7 @@ def curves(history: Sequence[Row], best: int, unit: str, metric: str) -> Figure:
         layout="constrained",
     )
     panels = list(grid[0])
+    # Each line has its panel, its column of the history, its label and its colour.
     lines = [(0, "loss", "Training", "C0")]
     if validated:
         lines += [

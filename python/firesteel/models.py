@@ -52,6 +52,7 @@ def _reference(
     batchNorm: bool = False,
     moments: Moments = "exponential",
 ) -> Module:
+    """Asks the JVM for a network. `shape` only decides the table that a notebook shows for it."""
     arguments = name, TypeConverters.toInt(classes), TypeConverters.toBoolean(batchNorm), moments
     if is_remote():
         return _json.from_json(_connect.call("reference", *arguments))._shown_for(shape)

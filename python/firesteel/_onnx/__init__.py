@@ -3,7 +3,8 @@
 That description is called the *layout* here. It is JSON that lists the network's inputs, and a node
 for each layer. A built-in layer has a "type", and a layer that a user wrote has a "class".
 
-ONNX has no rows of mixed lengths, so a sequence is padded, and its `bounds` mark each row's end.
+An *entry* is the description of one input. A *row* is one example of a batch. ONNX has no rows of
+mixed lengths, so a sequence is padded, and its `bounds` mark each row's end.
 """
 
 from __future__ import annotations
@@ -25,12 +26,14 @@ from firesteel._onnx.storage import initializers
 from firesteel.ml._model import FittedModel, NeuralModel
 from firesteel.nn._module import Json
 
+# The version of each ONNX domain that the converters are written for. "" is the default domain.
 _OPSETS = {"": 17, "ai.onnx.ml": 2}
 _CONVERTERS = layers.CONVERTERS | sequences.CONVERTERS
 _UNNAMED_INPUT = "features"
 
 
 def export(model: NeuralModel, path: Path) -> None:
+    """Implements ``to_onnx`` of the perceptron and network models."""
     write(json.loads(layout_of(model)), weights_of(model), model.uid, model._output_name, path)
 
 
@@ -98,6 +101,7 @@ def save(
     results: list[ValueInfoProto],
     path: Path,
 ) -> None:
+    """Writes the finished graph to `path`. `sources` declare its inputs, `results` its outputs."""
     constants = initializers(graph.constants, path)
     domains = sorted({node.domain for node in graph.nodes})
     exported = helper.make_model_gen_version(
@@ -110,6 +114,7 @@ def save(
 
 
 def _is_one_id(entry: Json) -> bool:
+    """Whether the input has a single id in each row. The graph takes it as shape ``[rows]``."""
     return entry["element"] == "ids" and not entry["sequence"] and entry["shape"] == [1]
 
 
@@ -130,6 +135,7 @@ def _prepared(graph: Builder, name: str, entry: Json, layout: Json) -> Value:
     value = graph.reshape(name, [1]) if _is_one_id(entry) else name
     by_channel = (-1,) + (1,) * (len(entry["shape"]) - 1)
     for operator, key in (("Sub", "means"), ("Div", "deviations")):
+        # Only the unnamed input is normalised.
         if layout[key] and not entry["name"]:
             value = graph.add(operator, value, graph.constant(np.reshape(layout[key], by_channel)))
     if entry["sequence"] and entry["element"] != "ids":
@@ -155,6 +161,7 @@ def _converted(graph: Builder, node: Json, inputs: list[Value]) -> Value:
         reads_sequence=inputs[0].is_sequence,
         bounds=inputs[0].bounds,
     )
+    # Pooling ends a sequence, and an embedding of a sequence of ids starts one.
     bounds = None if layer["type"] in sequences.POOLING else step.bounds
     if layer["type"] == "Embedding" and step.reads_sequence:
         bounds = sequences.bounds_of_ids(graph, inputs[0].name)

@@ -13,7 +13,7 @@ from onnx import NodeProto, helper
 
 @dataclass(frozen=True)
 class Bounds:
-    """Which steps of a padded batch are real.
+    """Which positions of a padded batch of sequences are real, and not padding.
 
     Both fields name tensors: `lengths` has the shape ``[rows]``, and `mask` ``[rows, length, 1]``.
     """
@@ -24,9 +24,10 @@ class Bounds:
 
 @dataclass(frozen=True)
 class Value:
-    """A tensor of shape ``[rows, *shape]``. A sequence of ids has any length, padded with -1.
+    """The name of a tensor in the graph, whose shape is ``[rows, *shape]``.
 
-    A sequence of numbers has `bounds`, and a row for each step of the padded batch.
+    `is_sequence` marks an input with any number of ids in a row, padded with -1. A sequence of
+    numbers has `bounds` instead, and is flattened to one row for each position of the padded batch.
     """
 
     name: str
@@ -48,6 +49,7 @@ class Step:
     bounds: Bounds | None = None
 
     def parameter(self, name: str) -> str:
+        """The full PyTorch name of one of this layer's tensors, such as ``0.weight``."""
         return f"{self.name}.{name}" if self.name else name
 
 
@@ -68,6 +70,7 @@ class Builder:
         return name
 
     def add(self, operator: str, *inputs: str, **attributes: Any) -> str:
+        """Adds a node with one output."""
         name = self.unique(f"{operator}:{len(self.nodes)}")
         self.nodes.append(helper.make_node(operator, inputs, [name], name, **attributes))
         return name
@@ -84,15 +87,18 @@ class Builder:
         return self.constant(values, np.float64)
 
     def columns(self, value: str, indices: ArrayLike) -> str:
+        """Selects these columns of a matrix."""
         return self.add("Gather", value, self.integers(indices), axis=1)
 
     def tensor(self, step: Step, name: str) -> NDArray[Any]:
+        """The values of one of a layer's tensors. It adds nothing to the graph."""
         return self._weights[step.parameter(name)]
 
     def has(self, step: Step, name: str) -> bool:
         return step.parameter(name) in self._weights
 
     def reshape(self, value: str, row_shape: list[int]) -> str:
+        """Reshapes a value to ``[-1, *row_shape]``."""
         return self.add("Reshape", value, self.integers([-1, *row_shape]))
 
     def weights(self, step: Step, *names: str) -> list[str]:

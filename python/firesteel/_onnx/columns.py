@@ -16,7 +16,8 @@ from onnx import TensorProto, ValueInfoProto, helper
 from firesteel._onnx.builder import Builder, Value
 from firesteel.nn._module import Json
 
-# ONNX strings cannot be null, and all rows of a tensor have one length. These stand in.
+# ONNX strings cannot be null, and all rows of a tensor have one length. So the graph's user passes
+# these two characters for a null, and to pad a list of strings.
 NULL = "\N{SYMBOL FOR NULL}"
 PADDING = "\N{SYMBOL FOR END OF TRANSMISSION}"
 
@@ -24,6 +25,7 @@ PADDING = "\N{SYMBOL FOR END OF TRANSMISSION}"
 _LARGEST = 1e150
 # This stands for a missing value where a category is looked up by its number.
 _NO_CODE = -(2**62)
+# The kinds of column that hold a list of values in each row.
 _LISTS = ("numbers", "strings", "codes", "text")
 
 
@@ -36,6 +38,10 @@ def declared(columns: list[Json]) -> list[ValueInfoProto]:
 
 
 def _declared(column: Json) -> ValueInfoProto:
+    """The type and shape of a column's input.
+
+    A column with "parts" is numeric. One with a "position" is a category inside a vector.
+    """
     name, is_inside = column["name"], column.get("position") is not None
     length: Any = len(column["parts"]) if "parts" in column else f"{name}_length"
     shape = ["rows", length] if column["kind"] in _LISTS or is_inside else ["rows"]
@@ -44,7 +50,11 @@ def _declared(column: Json) -> ValueInfoProto:
 
 
 def encoded(graph: Builder, columns: list[Json]) -> dict[str, Value]:
-    """The network's inputs, by name."""
+    """Encodes the raw columns, and returns the network's inputs by name.
+
+    They are "numbers", which has the places and then the plain values, "trend", and one input of
+    ids for each column that has an embedding table.
+    """
     inputs: dict[str, Value] = {}
     places: list[str] = []
     plain: list[str] = []
@@ -76,7 +86,7 @@ def encoded(graph: Builder, columns: list[Json]) -> dict[str, Value]:
 
 
 def _cells(graph: Builder, column: Json) -> str:
-    """A row's numbers. A time is followed by its phase in each of its cycles."""
+    """A column's numbers as ``[rows, parts]``. A time is followed by its phase in each cycle."""
     if column["kind"] in _LISTS:
         return str(column["name"])
     value = graph.reshape(column["name"], [1])
@@ -99,16 +109,22 @@ def _scales(parts: list[Json], key: str, default: float) -> list[float]:
 
 
 def _is_input(part: Json) -> bool:
+    """Whether the network reads this number. It skips a constant, and one only for the trend."""
     return bool(part.get("scale")) and not part["isTrendOnly"]
 
 
 def _filled(graph: Builder, cells: str, parts: list[Json]) -> str:
+    """The numbers, with each missing one replaced by its median in training."""
     medians = graph.doubles(_scales(parts, "median", 0))
     return _bounded(graph, graph.add("Where", graph.add("IsNaN", cells), medians, cells))
 
 
 def _places(graph: Builder, cells: str, parts: list[Json]) -> list[str]:
-    """Each number's rank: the mean, over the gaps between its knots, of the share it has passed."""
+    """Each number's rank from 0 to 1, interpolated between its knots.
+
+    ONNX has no binary search. So for each gap between two knots, this computes the fraction that
+    lies below the number, and takes the mean of those fractions.
+    """
     inputs = {at: part["scale"]["knots"] for at, part in enumerate(parts) if _is_input(part)}
     embedded = {at: knots for at, knots in inputs.items() if knots}
     filled = _filled(graph, cells, parts) if embedded else ""
@@ -121,16 +137,19 @@ def _places(graph: Builder, cells: str, parts: list[Json]) -> list[str]:
 
 
 def _plain(graph: Builder, cells: str, parts: list[Json]) -> str:
-    """Each number's bounded distance from its median, and the flags of missing numbers."""
+    """Each number's scaled distance from its median, and the flags of missing numbers."""
     medians = graph.doubles(_scales(parts, "median", 0))
     spreads = graph.doubles(_scales(parts, "spread", 1))
+    # A number that a trend follows is clamped to its training range.
     ranges = np.array([_range(part) or (-_LARGEST, _LARGEST) for part in parts])
     raised = graph.add("Max", _filled(graph, cells, parts), graph.doubles(ranges[:, 0]))
     centred = graph.add("Sub", graph.add("Min", raised, graph.doubles(ranges[:, 1])), medians)
     distance = _bounded(graph, graph.add("Div", centred, spreads))
+    # d / sqrt(1 + d² / 9) squashes the distance d smoothly to within ±3, as NumberScale does.
     ninth = graph.add("Div", graph.add("Mul", distance, distance), graph.doubles(9))
     sizes = graph.add("Div", distance, graph.add("Sqrt", graph.add("Add", ninth, graph.doubles(1))))
     flags = graph.add("Cast", graph.add("IsNaN", cells), to=TensorProto.DOUBLE)
+    # The network expects each number's flag right after its distance.
     order = [
         position
         for at, part in enumerate(parts)
@@ -141,6 +160,7 @@ def _plain(graph: Builder, cells: str, parts: list[Json]) -> str:
 
 
 def _range(part: Json) -> tuple[float, float] | None:
+    """The least and the greatest value in training of a number that a trend follows, or None."""
     ends = part.get("trendRange")
     return (ends["least"], ends["greatest"]) if ends else None
 
@@ -153,11 +173,15 @@ def _trend(graph: Builder, cells: str, parts: list[Json]) -> list[str]:
     least, greatest = np.array(list(ranges.values())).T
     numbers = graph.columns(_filled(graph, cells, parts), list(ranges))
     above = graph.add("Sub", numbers, graph.doubles(least))
+    # As in Scala, the result stops ten ranges away, where a value is most likely an error.
     return [_bounded(graph, graph.add("Div", above, graph.doubles(greatest - least)), -10, 11)]
 
 
 def _slots_of_numbers(graph: Builder, column: Json) -> str:
-    """The slots of a category that arrives as a double: in a vector, or as an amount too."""
+    """The slots of a category that arrives as a double.
+
+    It is an element of a vector, or a column that is also encoded as a number.
+    """
     position = column.get("position")
     name = column["name"]
     number = graph.reshape(name, [1]) if position is None else graph.columns(name, [position])
@@ -220,6 +244,7 @@ def _term_scores(graph: Builder, column: Json) -> str:
 
 
 def _one_hot(graph: Builder, slots: str, column: Json) -> str:
+    """A 1 for each category that a row has. Slot 0 gets a column only if some were rare."""
     slots = _padded(graph, slots)
     known = graph.integers(range(0 if column["hasRare"] else 1, len(column["categories"]) + 1))
     matches = graph.add("Equal", graph.add("Unsqueeze", slots, graph.integers([2])), known)

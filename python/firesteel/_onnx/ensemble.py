@@ -2,6 +2,8 @@
 
 All members are computed at once, so hidden values have the shape ``[members, rows, width]``.
 
+A `Step` describes the layer to convert.
+
 A member is one of the small perceptrons whose outputs the layer averages. The layer's input holds
 *places*, which are numbers' ranks from 0 to 1, then *plain* values, then the categories'
 embeddings. A place is embedded by piecewise linear curves at several resolutions, its *levels*.
@@ -18,12 +20,14 @@ from firesteel._onnx.builder import Builder, Step
 
 def ensemble(graph: Builder, step: Step) -> str:
     """Adds the layer, and returns the name of its members' mean output."""
+    # Each member scales its features, which is folded into its first layer's weights.
     first = graph.tensor(step, "weight0") * graph.tensor(step, "scale")[:, None]
     sums = graph.constant(graph.tensor(step, "bias0")[:, None])
     for features, size in _features(graph, step):
         weight, first = first[..., :size], first[..., size:]
         sums = graph.add("Add", sums, _product(graph, features, weight))
     for layer in range(1, step.options["depth"] + 1):
+        # This is SiLU.
         values = graph.add("Mul", sums, graph.add("Sigmoid", sums))
         bias = graph.constant(graph.tensor(step, f"bias{layer}")[:, None])
         sums = graph.add("Add", _product(graph, values, graph.tensor(step, f"weight{layer}")), bias)
@@ -31,6 +35,7 @@ def ensemble(graph: Builder, step: Step) -> str:
 
 
 def _product(graph: Builder, values: str, weight: NDArray[Any]) -> str:
+    """Multiplies each member's values by its own matrix of ``[members, outputs, inputs]``."""
     return graph.add("MatMul", values, graph.constant(weight.transpose(0, 2, 1)))
 
 
@@ -58,18 +63,22 @@ def _by_member(graph: Builder, value: str, row_shape: list[int]) -> tuple[str, i
 
 
 def _embedded(graph: Builder, step: Step, places: str) -> str:
-    """Embeds each number's rank, by interpolating between the two nearest knots."""
+    """Embeds each number's rank, by interpolating between the two nearest knots.
+
+    The knots are evenly spaced ranks, each with a learned vector.
+    """
     curves = _summed_levels(graph, step)
     count, knots = curves.shape[:2]
     position = graph.add("Mul", places, graph.constant(knots - 1))
     below = graph.add("Min", graph.add("Floor", position), graph.constant(knots - 2))
-    share = graph.reshape(graph.add("Sub", position, below), [count, 1])
+    fraction = graph.reshape(graph.add("Sub", position, below), [count, 1])
     knot = graph.add("Cast", below, to=TensorProto.INT64)
+    # The curves of all numbers form one table, so each number's knots start at an offset.
     line = graph.add("Add", knot, graph.integers(np.arange(count) * knots))
     table = graph.constant(curves.reshape(count * knots, -1))
     low = graph.add("Gather", table, line)
     high = graph.add("Gather", table, graph.add("Add", line, graph.integers(1)))
-    return graph.add("Add", low, graph.add("Mul", graph.add("Sub", high, low), share))
+    return graph.add("Add", low, graph.add("Mul", graph.add("Sub", high, low), fraction))
 
 
 def _summed_levels(graph: Builder, step: Step) -> NDArray[Any]:
@@ -79,6 +88,7 @@ def _summed_levels(graph: Builder, step: Step) -> NDArray[Any]:
 
     def refined(level: NDArray[Any]) -> NDArray[Any]:
         knots = np.arange(level.shape[1])
+        # These are the weights of linear interpolation from this level's knots to the finest.
         hats = np.maximum(0, 1 - np.abs(finest[:, None] * knots[-1] - knots))
         return np.tensordot(hats, level, (1, 1)).transpose(2, 0, 1, 3)
 

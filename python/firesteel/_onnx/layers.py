@@ -34,6 +34,7 @@ def _convolution(graph: Builder, step: Step) -> str:
         *graph.weights(step, "weight", "bias"),
         kernel_shape=options["kernel"],
         strides=options["stride"],
+        # ONNX lists the padding before each axis, and then that after each.
         pads=options["padding"] * 2,
         dilations=options["dilation"],
         group=options["groups"],
@@ -43,7 +44,8 @@ def _convolution(graph: Builder, step: Step) -> str:
 def _pool(graph: Builder, step: Step, operator: str, value: str, padded: bool) -> str:
     """Adds a pooling node. `padded` says that `value` already has the layer's padding.
 
-    Runtimes disagree on ceil mode, so the last window's overhang is written as padding.
+    In ceil mode the last window may reach past the padded image, by its *overhang*. Runtimes
+    disagree on ceil mode, so the overhang is written as more padding.
     """
     kernel, padding = step.options["kernel"], step.options["padding"]
     strides = step.options["stride"] or kernel
@@ -59,7 +61,11 @@ def _pool(graph: Builder, step: Step, operator: str, value: str, padded: bool) -
 
 
 def _average_pool(graph: Builder, step: Step) -> str:
-    """The overhang must not count in the divisor, so padding that does count is a Pad node."""
+    """Adds average pooling, with PyTorch's divisor.
+
+    The node's own padding never counts in the divisor, which is right for ceil mode's extra
+    padding. Padding that must count is added beforehand, by a Pad node.
+    """
     value, padding = step.inputs[0], step.options["padding"]
     counted = step.options["countIncludePad"] and any(padding)
     if counted:
@@ -78,7 +84,10 @@ def _layer_norm(graph: Builder, step: Step) -> str:
 
 
 def _local_response_norm(graph: Builder, step: Step) -> str:
-    """ONNX's LRN centres an even window differently and takes only images, so it is not used."""
+    """Adds local response norm, as an average pooling of the squares along the channels.
+
+    ONNX's own LRN centres an even window differently, and takes only images.
+    """
     (x,), options, (channels, *pixels) = step.inputs, step.options, step.input_shape
     size = options["size"]
     means = graph.add(
@@ -96,6 +105,7 @@ def _local_response_norm(graph: Builder, step: Step) -> str:
 
 
 def _gelu(graph: Builder, step: Step) -> str:
+    """Adds the exact GELU. ONNX has an operator for it only from opset 20."""
     (x,) = step.inputs
     erf = graph.add("Erf", graph.add("Div", x, graph.constant(math.sqrt(2))))
     doubled = graph.add("Mul", x, graph.add("Add", erf, graph.constant(1)))
@@ -118,7 +128,10 @@ def _product(graph: Builder, step: Step) -> str:
 
 
 def _table_rows(graph: Builder, step: Step, ids: str) -> str:
-    """Looks ids up. Gather would wrap a negative id around, so that is made out of range."""
+    """Looks ids up in the layer's embedding table.
+
+    Gather would wrap a negative id around, so such an id is replaced by one that is too large.
+    """
     negative = graph.add("Less", ids, graph.integers(0))
     checked = graph.add("Where", negative, graph.integers(step.options["count"]), ids)
     return graph.add("Gather", *graph.weights(step, "weight"), checked)

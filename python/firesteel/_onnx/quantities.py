@@ -1,11 +1,11 @@
-"""Writes the last step of a table's regressor as ONNX operators: from scores to the label's unit.
+"""Writes the end of a tabular regressor as ONNX operators: from scores to the label's unit.
 
 It mirrors Scala's ``NumberGoal``, ``Quantity``, ``Warp`` and ``Trend``.
 
 A *target* is one number of the label, and a *score* is the network's standardised output for it.
 The *warp* is a transform that tames skewed labels. The *trend* is the model's linear part, which
-extrapolates from the numbers in the trend input. A *drift* widens quantiles outside the period of
-training.
+extrapolates from the numbers in the trend input. Those numbers, called *places*, are scaled so that
+their training range is 0 to 1. A *drift* widens quantiles outside the period of training.
 """
 
 from __future__ import annotations
@@ -20,6 +20,7 @@ from onnx import TensorProto, helper
 from firesteel._onnx.builder import Builder, Value
 from firesteel.nn._module import Json
 
+# Scores and the argument of sinh are clamped to these, as in Scala's Warp, to keep results finite.
 _MAX_SCORE = 1e4
 _MAX_EXPONENT = 300
 
@@ -29,6 +30,7 @@ def decoded(graph: Builder, outputs: Value, target: Json) -> dict[str, Value]:
 
     ``outputs`` holds each target's score, then each one's quantiles, then the trend input.
     """
+    # A "quantity" describes one target, and the levels are the quantiles' probabilities.
     count, levels = len(target["quantities"]), target["levels"]
     places = range(count * (1 + len(levels)), outputs.shape[0])
     predictions, quantiles = [], []
@@ -46,6 +48,7 @@ def decoded(graph: Builder, outputs: Value, target: Json) -> dict[str, Value]:
             first = count + at * len(levels)
             scores = graph.columns(outputs.name, range(first, first + len(levels)))
             scores = _sorted(graph, scores, len(levels))
+            # Each level's normal score says how many standard errors its quantile moves by.
             deviations = [NormalDist().inv_cdf(level) for level in levels]
             if drift := quantity.get("drift"):
                 widening = _drift(
@@ -67,7 +70,11 @@ def decoded(graph: Builder, outputs: Value, target: Json) -> dict[str, Value]:
 
 @dataclass(frozen=True)
 class _Trend:
-    """A trend's value within the training ranges, what it adds outside, and that part's error."""
+    """The names of a trend's tensors, which are those of Scala's ``TrendValue``.
+
+    `level` is its value within the training ranges, `beyond` is what it adds outside them, and
+    `spread` is the standard error of `beyond`.
+    """
 
     level: str
     beyond: str
@@ -75,10 +82,14 @@ class _Trend:
 
 
 def _trend(graph: Builder, places: str, trend: Json) -> _Trend:
+    """Evaluates a target's trend on the trend input, as Scala's ``Trend.at`` does."""
+
     def total(values: str, key: str, power: int = 1) -> str:
+        """The sum of each value times one field of its slopes."""
         slopes = np.array([[each[key]] for each in trend["slopes"]]) ** power
         return graph.add("MatMul", values, graph.doubles(slopes))
 
+    # Each place is split into its nearest point in the training range, and its distance from that.
     inside = graph.add("Clip", places, graph.doubles(0), graph.doubles(1))
     from_end = graph.add("Sub", inside, graph.doubles(1))
     distances = graph.add("Sub", places, inside)
@@ -89,9 +100,11 @@ def _trend(graph: Builder, places: str, trend: Json) -> _Trend:
     variance = total(squares, "uncertainty", 2)
 
     def plus(start: str, values: str, at: int, by_slot: ArrayLike, slots: str) -> str:
+        """Adds to `start` the value in column `at`, times the factor for the row's category."""
         factors = graph.add("Gather", graph.doubles(by_slot), slots)
         return graph.add("Add", start, graph.add("Mul", graph.columns(values, [at]), factors))
 
+    # A category, such as a shop, may add a slope of its own.
     for at, slopes in enumerate(trend["slopes"]):
         for added in slopes["byCategory"]:
             slots = graph.add("Cast", graph.columns(places, [added["input"]]), to=TensorProto.INT64)
@@ -112,6 +125,7 @@ def _drift(graph: Builder, place: str, drift: Json) -> str:
 
 
 def _sorted(graph: Builder, values: str, count: int) -> str:
+    """Sorts each row of quantiles, so that they never cross. ONNX sorts only through TopK."""
     rising, order = graph.unique("rising"), graph.unique("order")
     sort = helper.make_node("TopK", [values, graph.integers([count])], [rising, order], largest=0)
     graph.nodes.append(sort)
@@ -139,11 +153,15 @@ def _detrended(graph: Builder, scores: str, quantity: Json, warped: bool) -> str
 
 
 def _within(graph: Builder, values: str, fields: Json, low: str, high: str) -> str:
+    """Clamps the values between the two entries of `fields` that `low` and `high` name."""
     return graph.add("Clip", values, graph.doubles(fields[low]), graph.doubles(fields[high]))
 
 
 def _stopped(graph: Builder, trend: _Trend, point: str, fields: Json) -> _Trend:
-    """Cuts the trend off where the prediction meets the floor or the ceiling."""
+    """Cuts the trend off where the prediction meets the least or the greatest possible label.
+
+    Otherwise the trend would push all quantiles against that limit, and leave no interval.
+    """
     if fields["isRelative"]:
         return trend
     value = _within(graph, graph.add("Add", point, trend.level), fields, "floor", "ceiling")
@@ -161,6 +179,7 @@ def _restored(
     margin = graph.add("Mul", trend.spread, graph.doubles(deviations))
     beyond = graph.add("Add", trend.beyond, margin)
     if quantity["trend"]["isRelative"]:
+        # A relative trend multiplies: by 1 + beyond for growth, and 1 / (1 - beyond) for decline.
         inside = graph.add("Mul", detrended, graph.add("Exp", trend.level))
         growth = graph.add("Add", one, graph.add("Max", beyond, zero))
         factor = graph.add("Div", growth, graph.add("Sub", one, graph.add("Min", beyond, zero)))
@@ -171,5 +190,6 @@ def _restored(
     continued = _within(graph, continued, quantity["trend"], "floor", "ceiling")
     if quantity["trend"]["hasLevel"]:
         return continued
+    # Where no trend applies, the result stays within the range of the training labels.
     among_labels = _within(graph, inside, quantity, "least", "greatest")
     return graph.add("Where", graph.add("Greater", trend.spread, zero), continued, among_labels)

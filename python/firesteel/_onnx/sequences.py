@@ -1,6 +1,7 @@
 """Converts the layers that mix a sequence's steps. All other layers treat each step as a row.
 
-A step is one position of a sequence, while a `Step` describes the layer to convert.
+A step is one position of a sequence, while a `Step` describes the layer to convert. Between layers,
+a batch of sequences is padded and flattened to ``[rows * length, channels]``.
 """
 
 from collections.abc import Callable
@@ -39,11 +40,13 @@ def padded(graph: Builder, steps: str, bounds: Bounds) -> str:
 
 
 def _padded(graph: Builder, step: Step) -> tuple[str, Bounds]:
+    """A layer's input as ``[rows, length, channels]``, with its bounds."""
     assert step.bounds is not None
     return padded(graph, step.inputs[0], step.bounds), step.bounds
 
 
 def _convolution(graph: Builder, step: Step) -> str:
+    """Adds a Conv1d. The option "taps" is its kernel size, and "before" its left padding."""
     options, (steps, _) = step.options, _padded(graph, step)
     span = (options["taps"] - 1) * options["dilation"]
     output = graph.add(
@@ -57,11 +60,14 @@ def _convolution(graph: Builder, step: Step) -> str:
 
 
 def _recurrent(kind: str, **attributes: int) -> Callable[[Builder, Step], str]:
+    """A converter for one direction of one layer of an LSTM or a GRU."""
+
     def convert(graph: Builder, step: Step) -> str:
         (steps, bounds), (size,) = _padded(graph, step), step.output_shape
         suffix = f"_l{step.options['layer']}" + ("_reverse" if step.options["reversed"] else "")
 
         def gates(name: str) -> NDArray[np.float32]:
+            """A PyTorch tensor with its gates in ONNX's order, and an axis for the direction."""
             values = graph.tensor(step, name + suffix)
             return values.reshape(-1, size, *values.shape[1:])[_GATES[kind]].reshape(
                 1, *values.shape
@@ -77,6 +83,7 @@ def _recurrent(kind: str, **attributes: int) -> Callable[[Builder, Step], str]:
         ]
         direction = "reverse" if step.options["reversed"] else "forward"
         output = graph.add(kind, *inputs, hidden_size=size, direction=direction, **attributes)
+        # ONNX gives [length, directions, rows, size].
         return graph.reshape(graph.add("Transpose", output, perm=[2, 0, 1, 3]), [size])
 
     return convert
@@ -94,13 +101,16 @@ def _last(graph: Builder, step: Step) -> str:
     return graph.add("GatherND", steps, places, batch_dims=1)
 
 
+# The layers that reduce a sequence to one vector.
 POOLING = {"LastStep": _last, "MeanOverSteps": _mean}
 
 CONVERTERS: dict[str, Callable[[Builder, Step], str]] = {
     **POOLING,
     "Conv1d": _convolution,
+    # PyTorch applies the reset gate after the hidden state's linear map, and ONNX by default
+    # before.
     "GRU": _recurrent("GRU", linear_before_reset=1),
     "LSTM": _recurrent("LSTM"),
-    # This step gathers each position's neighbours for Conv1d, which ONNX's Conv does itself.
+    # This layer gathers each position's neighbours for Conv1d, which ONNX's Conv does itself.
     "Neighbours": lambda graph, step: step.inputs[0],
 }

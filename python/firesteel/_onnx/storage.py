@@ -14,6 +14,7 @@ _PAGE_BYTES = 4096
 
 
 def initializers(constants: dict[str, NDArray[Any]], model: Path) -> list[TensorProto]:
+    """The constants as ONNX tensors. If they are too big, it writes ``<model>.data`` for them."""
     if sum(values.nbytes for values in constants.values()) <= MAX_INLINE_BYTES:
         return [numpy_helper.from_array(values, name) for name, values in constants.items()]
     # onnx.save_model would first copy each tensor into a protobuf, which one embedding table can
@@ -29,6 +30,7 @@ def initializers(constants: dict[str, NDArray[Any]], model: Path) -> list[Tensor
 
 
 def _appended(file: BinaryIO, location: str, name: str, values: NDArray[Any]) -> TensorProto:
+    """Writes the values at the data file's next page boundary, and returns a reference to them."""
     file.write(bytes(-file.tell() % _PAGE_BYTES))
     tensor = TensorProto(
         name=name,

@@ -1,4 +1,4 @@
-"""Writes a table's model as an ONNX graph, from its raw columns to its predictions."""
+"""Implements ``to_onnx`` of the tabular models: one graph from raw columns to predictions."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 def export(model: TabularModel, path: Path) -> None:
     """Joins the encoding of the columns, the network, and the decoding of its outputs."""
+    # `table` describes the columns and the label, and `layout` the network's layers.
     table, layout = model._layout(), json.loads(layout_of(model))
     graph = Builder(weights_of(model), taken={column["name"] for column in table["columns"]})
     inputs = columns.encoded(graph, table["columns"])
@@ -35,11 +36,16 @@ def export(model: TabularModel, path: Path) -> None:
 
 
 def _probabilities(graph: Builder, outputs: Value, target: Json) -> dict[str, Value]:
-    """Turns a classifier's logits into ``probability``. Two classes share one logit."""
+    """Turns a classifier's logits into ``probability``.
+
+    `target` describes the label. Its "shares" have one entry for each class, and "listed" names
+    each position of ``probability``. A target without "classes" is multi-label.
+    """
     logits, count = outputs.name, len(target["shares"])
     if "classes" not in target:
         return {"probability": Value(graph.add("Sigmoid", logits), [count])}
     if count == 2:
+        # Two classes share one logit z, which becomes [0, z].
         logits = graph.add("Mul", logits, graph.doubles([0, 1]))
     shares = graph.add("Softmax", logits, axis=1)
     # A number that was not a class in training has no logit, and gets the probability 0.

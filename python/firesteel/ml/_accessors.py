@@ -15,6 +15,7 @@ S = TypeVar("S", bound=Params)
 
 
 def param(name: str, convert: Callable[[Any], T]) -> "Param[T]":
+    """A class-level param. PySpark gives each stage a copy, with the stage as its parent."""
     return Param(Params._dummy(), name, "", convert)
 
 

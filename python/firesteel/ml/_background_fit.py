@@ -1,6 +1,7 @@
 """Runs a fit in the background while Python polls it, in a classic or a Spark Connect session.
 
-Both classes implement `_progress.Fit`.
+Both classes implement `_progress.Fit`. An estimator's ``fit`` creates one, and `_progress.follow`
+polls it to show a progress bar, call listeners, and cancel it on an interrupt.
 """
 
 from __future__ import annotations
@@ -24,6 +25,7 @@ class ClassicFit:
         self._java = _jar.jvm().ml.BackgroundFit(estimator, dataset._jdf)
 
     def progress(self, detailed: bool) -> Progress:
+        # This is read before the reports, so that a finished fit has none left unread.
         done = self._java.isDone()
         reports = [
             EpochReport(*(getattr(java, field.name)() for field in fields(EpochReport)))
@@ -56,6 +58,8 @@ class RemoteFit:
         self._session = dataset.sparkSession
         self._epochs, self._total = 0.0, 0
         self._reports_seen, self._polled_at = 0, time.monotonic()
+        # Job tags belong to a thread, so the caller's are copied. The id's tag lets `cancel` find
+        # the fit.
         tags = {self._id, *self._session.getTags()}
 
         def fit() -> RemoteModel:

@@ -25,6 +25,9 @@ class _ClassificationModel(
     spark._JavaProbabilisticClassificationModel[Vector],
     _params.ClassificationParams,
 ):
+    """What the perceptron and network classification models share."""
+
+    # The name of the output in an exported ONNX graph.
     _output_name = "logits"
 
     @property
@@ -43,6 +46,7 @@ class _ClassificationModel(
         a dict or Row of those by column.
         """
         decision = self._predict("predict", "predictionCol", value)
+        # A multi-label model gives a vector of zeros and ones.
         if isinstance(decision, Vector):
             raise ValueError(f"The model has {self.numClasses} labels. Use predictProbability.")
         return float(decision)
@@ -106,6 +110,7 @@ class MultilayerPerceptronClassifier(
 class NetworkClassificationModel(_ClassificationModel, NetworkModel):
     """A trained :class:`NetworkClassifier`."""
 
+    # For a network that gives a sequence, predictSteps reads the column that this param names.
     _steps_column = "probabilityCol"
 
 

@@ -9,7 +9,8 @@ import os
 
 from firesteel import _jar
 
-# The JVM may have inherited any of these, so it must hear when one is unset.
+# The names of all variables that have been set so far. One that is deleted later is sent as null,
+# because the JVM may have inherited its old value.
 _ever_set = set(os.environ)
 
 

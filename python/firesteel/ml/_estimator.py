@@ -23,7 +23,10 @@ M = TypeVar("M", bound=NetworkModel)
 
 @functools.lru_cache(maxsize=32)
 def _remote_defaults(kind: str, session_id: str) -> Any:
-    """The params' descriptions and defaults of a stage's class, from a Spark Connect server."""
+    """The params' descriptions and defaults of a stage's class, from a Spark Connect server.
+
+    `session_id` is only part of the cache's key.
+    """
     return _connect.ask({"action": "params", "stage": {"class": kind, "uid": kind}})
 
 
@@ -72,6 +75,7 @@ class TrainingEstimator(Stage, _params.TrainingSetters, _params.ScoringSetters):
         )
         jvm_model = _progress.follow(fit, unit, self._listeners)
         model: FittedModel = self._wrap_model(jvm_model)
+        # Under Spark Connect, a model has a summary if the server sent a record of its training.
         if model._remote is not None and "record" in jvm_model.facts:
             model._remote_summary = _remote.RemoteSummary(jvm_model, model, dataset, training=True)
         return model
@@ -87,6 +91,7 @@ class TrainingEstimator(Stage, _params.TrainingSetters, _params.ScoringSetters):
         return self._copyValues(model)._set(**completed)
 
     def _description(self) -> Json:
+        """This estimator as the JSON from which a Spark Connect server creates its own copy."""
         return _remote.describe_stage(self, self._jvm_class_name())
 
     def _save_remote(self, request: Json, session: Any) -> None:

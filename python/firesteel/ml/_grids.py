@@ -25,7 +25,10 @@ def mark(param: "Param[Any]") -> None:
 
 
 class _Json(dict[str, Any]):
-    """A dict that is mixed into another class, whose equality it follows."""
+    """A dict that is mixed into another class, so that ``json.dumps`` accepts its instances.
+
+    ``!=`` must follow that class's ``==``, and not compare the dicts.
+    """
 
     def __ne__(self, other: object) -> bool:
         return not self == other
@@ -60,6 +63,7 @@ def _savable(param: "Param[Any]", given: Any) -> Any:
     # Up to Spark 4.0 the JVM reads a saved grid, and its arrays arrive as array.array.
     value = _values.from_json(param, list(given) if isinstance(given, array.array) else given)
     if isinstance(value, Module):
+        # Build a copy whose class derives from both the module's class and dict.
         plain = type(value)
         savable: Any = dict.__new__(type(plain.__name__, (plain, _JsonModule), {}))
         vars(savable).update(vars(value))
@@ -69,6 +73,8 @@ def _savable(param: "Param[Any]", given: Any) -> Any:
 
 
 def _converted(grid: Any) -> Any:
+    """The grid with each value of a Firesteel param made savable. Any other grid is unchanged."""
+
     def is_ours(param: object, value: object) -> bool:
         return hasattr(param, _MARK) and value is not None
 

@@ -1,4 +1,8 @@
-"""The keyword arguments of each estimator's constructor, for type checkers and editors."""
+"""The keyword arguments of each estimator's constructor, for type checkers and editors.
+
+Each class is a ``TypedDict`` that joins groups of params from the generated `_params.py`. A
+constructor declares it as ``**params: Unpack[...]``.
+"""
 
 from collections.abc import Sequence
 

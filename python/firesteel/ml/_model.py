@@ -1,4 +1,8 @@
-"""The base classes of the models."""
+"""The base classes of the models.
+
+A model wraps either a model in the driver's JVM, or one in a Spark Connect server. A *step* is one
+position of a sequence, such as a token.
+"""
 
 from __future__ import annotations
 
@@ -35,7 +39,7 @@ class NetworkTransformer(Stage, JavaTransformer, _params.ScoringSetters):
 
     @classmethod
     def _of(cls: type[T], jvm_model: Any) -> T:
-        """Wraps a model of the JVM, or of a Spark Connect server."""
+        """Wraps a model of the JVM, or of a Spark Connect server, and reads its params."""
         if isinstance(jvm_model, RemoteModel):
             model = cls()
             model._remote = jvm_model
@@ -94,6 +98,7 @@ class FittedModel(NetworkTransformer, _params.TrainingParams):
         self._call_java("saveWeights", toPath(path))
 
     def _training_summary(self, kind: type[R]) -> R:
+        """The summary of the fit, wrapped in the class `kind`."""
         if not self.hasSummary:
             raise RuntimeError(
                 f"No training summary available for this {type(self).__name__}. Use evaluate."
@@ -101,6 +106,7 @@ class FittedModel(NetworkTransformer, _params.TrainingParams):
         return kind._of(self._remote_summary or self._java_obj.summary())
 
     def _evaluation(self, kind: type[R], dataset: DataFrame) -> R:
+        """The model's summary on these rows, wrapped in the class `kind`."""
         if self._remote is not None:
             return kind._of(RemoteSummary(self._remote, self, dataset, training=False))
         return kind._of(self._call_java("evaluate", dataset))
@@ -135,12 +141,13 @@ class NeuralModel(FittedModel, _params.ActivationSetters):
         """Scores one row: plain numbers by the JVM's `method`, and any other by ``transform``.
 
         `col_param` is the param, such as ``probabilityCol``, whose column has that method's result.
-        `gives_steps` says whether the caller expects a list with an item for each step.
+        `gives_steps` says whether the caller expects a list with an item for each time step.
         """
         values = _rows.read(row, self._input_shapes())
         if isinstance(values, Vector):
             return self._call_java(method, values)
-        # This call creates the model's scorer, so that the copy below shares its broadcast weights.
+        # The result is not needed. The call makes the JVM's model prepare for scoring, so that the
+        # copy below shares its broadcast weights.
         self._call_java("numFeatures")
         # An empty name switches an output off, so the copy computes only the one that is wanted.
         outputs = ("rawPredictionCol", "probabilityCol", "predictionCol", "outputLayer")

@@ -27,6 +27,7 @@ class ClassicReader(JavaMLReader[Any]):
 
     @classmethod
     def _load_java_obj(cls, clazz: Any) -> Any:
+        """Finds the JVM class to load with. PySpark would derive it from our module's name."""
         _jar.add_jar_to_mlflow_session()
         return getattr(_jar.jvm().ml, clazz._jvm_class_name())
 

@@ -28,6 +28,7 @@ class Progress:
     """The state of a fit at one poll."""
 
     done: bool
+    # The epochs or iterations so far, with the fraction of the current one.
     epochs: float
     # The fit's maxIter, or 0 while that is not known yet.
     total: int
@@ -54,7 +55,8 @@ def follow(fit: Fit, unit: str, listeners: Sequence[Callable[[EpochReport], obje
         with _bar(unit) as bar:
             started, done = time.monotonic(), False
             while not done:
-                # Waiting is done in Python, because an interrupt would break a call to the JVM.
+                # Waiting is done in Python, because an interrupt would break a call to the JVM. The
+                # pause grows from 5 to 100 ms, so that a short fit is not kept waiting.
                 time.sleep(min(0.1, 0.005 + (time.monotonic() - started) / 50))
                 progress = fit.progress(detailed=bool(listeners) or not bar.disable)
                 done, bar.total = progress.done, progress.total
@@ -70,6 +72,7 @@ def follow(fit: Fit, unit: str, listeners: Sequence[Callable[[EpochReport], obje
 
 
 def _bar(unit: str) -> "tqdm[Any]":
+    """A progress bar, which is shown only in a notebook or a terminal."""
     watched = "ipykernel" in sys.modules or sys.stderr.isatty()
     return tqdm(
         total=0,

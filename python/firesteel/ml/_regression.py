@@ -25,6 +25,9 @@ class _RegressionModel(
     _params.RegressionParams,
     _params.RowErrorSetters,
 ):
+    """What the perceptron and network regression models share."""
+
+    # The name of the output in an exported ONNX graph.
     _output_name = "prediction"
 
     def setFeaturesCol(self: M, value: str) -> M:
@@ -93,6 +96,7 @@ class MultilayerPerceptronRegressor(
 class NetworkRegressionModel(_RegressionModel, NetworkModel):
     """A trained :class:`NetworkRegressor`."""
 
+    # For a network that gives a sequence, predictSteps reads the column that this param names.
     _steps_column = "predictionCol"
 
 

@@ -1,4 +1,7 @@
-"""Models and summaries that live in a Spark Connect server."""
+"""Python's references to models and summaries that live in a Spark Connect server.
+
+Each call on one is a JSON request, which `_connect` sends. Its "action" says what the server does.
+"""
 
 from __future__ import annotations
 
@@ -78,13 +81,16 @@ class RemoteModel:
         return _connect.ask_bytes(request | {"changes": self.changes(stage)}, self.model_ref)
 
     def ask(self, stage: Params, request: Json) -> Any:
+        """Sends a request to the model with the params of `stage`, and returns the JSON answer."""
         return _connect.ask(request | {"changes": self.changes(stage)}, self.model_ref)
 
     def call(self, stage: Params, method: str, *arguments: object) -> Any:
+        """Calls a method of the server's model that returns a plain value or a vector."""
         answer = self.ask(stage, call_request(method, *arguments))
         return DenseVector(answer["vector"]) if isinstance(answer, dict) else answer
 
     def frame(self, stage: Params, method: str, rows: DataFrame, *arguments: object) -> DataFrame:
+        """Calls a method of the server's model that turns `rows` into another DataFrame."""
         request = call_request(method, *arguments) | {"changes": self.changes(stage)}
         return _connect.frame(request, rows, self.model_ref)
 
@@ -109,6 +115,7 @@ class RemoteSummary:
         }
 
     def call(self, method: str, *arguments: object) -> Any:
+        """Answers from the fit's record where it can, and otherwise asks the server."""
         request = call_request(method, *arguments) | self._request
         if method == "predictions":
             return _connect.frame(request, self._rows, self._model_ref)

@@ -64,13 +64,14 @@ def frame(session: SparkSession, columns: Mapping[str, Column]) -> DataFrame:
 
 
 def _fields(value: Any) -> Mapping[str, Any] | None:
+    """The fields of a dict or of a Row with names, or None for any other value."""
     if isinstance(value, Row) and hasattr(value, "__fields__"):
         return value.asDict()
     return value if isinstance(value, Mapping) and not isinstance(value, Vector) else None
 
 
 def _is_series(value: Any) -> bool:
-    """Checks by name, because pandas need not be installed."""
+    """Whether this is a pandas Series. It checks by name, because pandas may be absent."""
     return type(value).__name__ == "Series"
 
 
@@ -95,6 +96,7 @@ def _lookup(fields: Mapping[str, Any], name: str) -> list[Any]:
 
 
 def _column(name: str, value: Any, shape: Sequence[int] | None) -> Column:
+    """A literal column with this value: an image's struct, bytes, a number, array or vector."""
     fields = _fields(value)
     if fields is not None and _is_image(fields):
         typed = _IMAGE_FIELDS.items()
@@ -110,12 +112,18 @@ def _column(name: str, value: Any, shape: Sequence[int] | None) -> Column:
     listed = values.ravel().tolist()
     if not isinstance(value, Vector):
         return functions.from_json(functions.lit(json.dumps(listed)), "array<double>")
-    # PySpark 3.5's array_to_vector imports pandas, which need not be installed.
+    # PySpark 3.5's array_to_vector imports pandas, which need not be installed. So this parses the
+    # fields of VectorUDT, where type 1 is a dense vector.
     dense = functions.lit(json.dumps({"vector": {"type": 1, "values": listed}}))
     return functions.from_json(dense, StructType().add("vector", VectorUDT()))["vector"]
 
 
 def _numbers(name: str, value: Any, shape: Sequence[int] | None) -> np.ndarray[Any, Any]:
+    """The value as an array of doubles.
+
+    It must be flat, or have the input's `shape` apart from axes of size 1, or be a sequence of
+    steps of that shape. Anything else is probably a batch of rows, and is refused.
+    """
     if not _is_numeric(value):
         raise TypeError(
             f"The input '{name}' got a {type(value).__module__}.{type(value).__name__} that is "
@@ -144,4 +152,5 @@ def _is_numeric(value: Any) -> bool:
     values = np.asarray(value)
     if values.dtype == object:
         return all(isinstance(each, numbers.Number) for each in values.flat)
+    # These are NumPy's codes for booleans, signed and unsigned integers, and floats.
     return values.dtype.kind in "biuf"

@@ -1,4 +1,8 @@
-"""Implements ``toSpark`` and ``fromSpark`` under Spark Connect."""
+"""Converts between Firesteel's perceptron model and Spark's own, under Spark Connect.
+
+It implements ``toSpark`` and ``fromSpark``. A model's *description* is JSON with its params and its
+weights.
+"""
 
 from typing import Any
 

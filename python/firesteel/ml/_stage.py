@@ -1,4 +1,4 @@
-"""The base of every stage. It keeps the Python params in step with the JVM's stage."""
+"""The base of every stage. It keeps the Python params and those of the JVM's stage the same."""
 
 from __future__ import annotations
 
@@ -24,7 +24,10 @@ S = TypeVar("S", bound="Stage")
 
 @functools.cache
 def solver_fact(method: str, solver: str) -> Any:
-    """Asks the JVM about a solver. It is cached, so that copying a stage makes no JVM call."""
+    """Calls a method of the JVM's `PythonApi` on a solver's name, such as ``defaultStepSize``.
+
+    It is cached, so that copying a stage makes no JVM call.
+    """
     if is_remote():
         return _connect.call(method, solver)
     return getattr(_jar.jvm().ml.PythonApi, method)(solver)
@@ -68,10 +71,12 @@ class Stage(JavaParams, JavaMLWritable, JavaMLReadable[Any]):
         return next(ours).__name__
 
     def _save_remote(self, request: Json, session: Any) -> None:
+        """Sends a "save" request under Spark Connect. Estimators and models do it differently."""
         raise NotImplementedError
 
     @classmethod
     def _load_remote(cls: type[S], request: Json, session: Any) -> S:
+        """Sends a "load" request under Spark Connect, and wraps the stage that it gives."""
         raise NotImplementedError
 
     def _to_java(self) -> Any:
@@ -83,6 +88,7 @@ class Stage(JavaParams, JavaMLWritable, JavaMLReadable[Any]):
         return super()._to_java()
 
     def _copy_params(self) -> None:
+        """Also marks this stage's params, so that `_grids` recognises them in a tuner's grid."""
         Params._copy_params(self)
         for attribute in vars(self).values():
             if isinstance(attribute, Param):
@@ -103,6 +109,7 @@ class Stage(JavaParams, JavaMLWritable, JavaMLReadable[Any]):
         return copied._update_default_step_size() if isinstance(copied, Stage) else copied
 
     def _update_default_step_size(self: S) -> S:
+        """Sets the default of ``stepSize``, the learning rate, which depends on the solver."""
         if not self.hasParam("solver"):
             return self
         step = solver_fact("defaultStepSize", self.getOrDefault("solver"))
@@ -118,7 +125,10 @@ class Stage(JavaParams, JavaMLWritable, JavaMLReadable[Any]):
         return super()._make_java_param_pair(param, value)
 
     def _transfer_params_to_java(self) -> None:
-        """Of the defaults, only ``stepSize`` is sent. The others came from the JVM."""
+        """Sends the params that were set or cleared to the JVM's stage.
+
+        Of the defaults, only that of ``stepSize`` is sent. The others came from the JVM.
+        """
         for name in self._unset:
             self._java_obj.clear(self._java_obj.getParam(name))
         for param, value in self._paramMap.items():
@@ -129,6 +139,7 @@ class Stage(JavaParams, JavaMLWritable, JavaMLReadable[Any]):
             self._java_obj.setDefault(default.param(), default.value())
 
     def _transfer_params_from_java(self) -> None:
+        """Reads each param's description, value and default from the JVM's stage."""
         from py4j.java_collections import JavaArray
 
         context: Any = pyspark.SparkContext._active_spark_context

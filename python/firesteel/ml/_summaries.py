@@ -72,7 +72,9 @@ class TrainingRecord(Summary):
     bestEpoch = _JvmProperty[int]("The epoch whose weights the model has.")
     skippedRows = _JvmProperty[int]("The number of rows that handleInvalid left out.")
     numWorkers = _JvmProperty[int]("The number of workers of sgd or adam, or 0 for another solver.")
-    stepsPerRound = _JvmProperty[int]("The steps between averagings, or 0 for a full-batch solver.")
+    stepsPerRound = _JvmProperty[int](
+        "The mini-batch steps between averagings of the workers, or 0 for a full-batch solver."
+    )
 
     def __call__(self: R) -> R:
         """Lets ``summary()`` work as well as ``summary``, as it does on PySpark's perceptron."""

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from typing_extensions import Unpack
 
+# This patches CrossValidator to mark its foldCol, which a tabular stage would take for a feature.
 _folds.install()
 
 

@@ -41,6 +41,7 @@ class TypedLabelModel(FittedModel, _params.ClassWeightParams, _params.ClassOutpu
         their positions.
         """
         target = json.loads(self._call_java("targetJson"))
+        # A multi-label target has no classes. Its "shares" have one entry for each label.
         if "classes" not in target:
             return list(target.get("names", range(len(target["shares"]))))
         kind = json.loads(target["type"])

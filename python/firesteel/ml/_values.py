@@ -1,4 +1,8 @@
-"""Type converters for params, and conversion to and from the JSON that Spark saves."""
+"""Type converters for params, and conversion to and from the JSON that Spark saves.
+
+A converter gets a user's value, a value from a tuner's grid, its saved JSON, or a Py4J object.
+PySpark puts the param's name before the message of a ``TypeError`` from it.
+"""
 
 import json
 import math
@@ -38,6 +42,7 @@ def toModule(value: Any) -> Module:
 
 def toLoss(value: Any) -> JvmLoss:
     if _jar.is_java(value):
+        # Only the JVM's param can write a loss as JSON, so a stage is created just to reach it.
         value = json.loads(_jar.jvm().ml.NetworkClassifier().customLoss().jsonEncode(value))
     if not isinstance(value, dict) or value.keys() != {"class", "options"}:
         raise TypeError(f"It needs a firesteel.nn.JvmLoss, but got {value!r}.")
@@ -47,6 +52,7 @@ def toLoss(value: Any) -> JvmLoss:
 def toVector(value: Any) -> Vector:
     if not isinstance(value, dict):
         return TypeConverters.toVector(value)
+    # A vector that is also a dict comes from a tuner's grid: see _grids.py.
     if isinstance(value, DenseVector):
         return DenseVector(value.toArray())
     if "indices" in value:
@@ -88,6 +94,7 @@ def from_json(param: "Param[T]", value: Any) -> T:
 
 
 def _number(value: Any) -> Any:
+    """Parses the string that stands for an infinity or a NaN, and leaves any other value alone."""
     return float(value) if isinstance(value, str) and value in _NOT_FINITE.values() else value
 
 

@@ -97,7 +97,8 @@ class Graph(Container):
     input: ClassVar[Node] = Node(None, [])
 
     def __init__(self, output: Node, *moreOutputs: Node) -> None:
-        # Nodes are numbered depth first, as the JVM does it, so the weights get the same names.
+        # Nodes are numbered depth first, as the JVM does it, so the weights get the same names. A
+        # node gets its number once all its sources have theirs, and the graph's input is number 0.
         numbers, stack = {Graph.input: 0}, [*reversed(moreOutputs), output]
         while stack:
             if unnumbered := [node for node in stack[-1]._sources if node not in numbers]:

@@ -9,10 +9,12 @@ from firesteel.nn._module import Json, Module
 
 
 def from_java(module: Any) -> Module:
+    """The Python module for a Py4J reference to a JVM module."""
     return from_json(json.loads(_jar.jvm().ml.PythonApi.encode(module)))
 
 
 def from_json(entry: Json) -> Module:
+    """The module for one JSON entry. Its "type" names a built-in class, or "class" a user's."""
     module = _without_name_or_engine(entry)
     module = module.on(entry["engine"]) if "engine" in entry else module
     return module.named(entry["name"]) if "name" in entry else module
@@ -27,6 +29,7 @@ def _without_name_or_engine(entry: Json) -> Module:
     if kind.startswith("Graph."):
         return _containers.Join(kind)
     if kind == "Graph":
+        # Sources and outputs are node numbers: 0 is the graph's input, and then come its modules.
         nodes = [_containers.Graph.input]
         for part, sources in zip(parts, entry["sources"]):
             nodes.append(_containers.Node(part, [nodes[source] for source in sources]))

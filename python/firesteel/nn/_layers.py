@@ -28,6 +28,7 @@ def _index(index: int | None) -> int | None:
 
 
 def _choice(option: str, value: str, choices: Any) -> str:
+    """Returns `value`, after checking that the ``Literal`` type `choices` allows it."""
     if value not in get_args(choices):
         raise ValueError(f"{option} must be one of {get_args(choices)}, but got {value!r}.")
     return value

@@ -18,7 +18,7 @@ InputShapes = Union[Sequence[int], Mapping[str, Sequence[int]]]
 
 
 def _by_name(shapes: InputShapes) -> dict[str, list[int]]:
-    """A single shape is that of the unnamed input, whose name is the empty string."""
+    """The input shapes by name. A single shape is that of the unnamed input, called ``""``."""
     named = shapes if isinstance(shapes, Mapping) else {"": shapes}
     return {name: [int(size) for size in shape] for name, shape in named.items()}
 
@@ -73,7 +73,7 @@ class Module:
         )
 
     def _reads_steps(self) -> bool:
-        """Whether it has a layer that makes its input a sequence."""
+        """Whether any of its layers works along a sequence, so that its input has time steps."""
         layers = "Conv1d|GRU|LSTM|LastStep|MeanOverSteps|MultiheadAttention|PositionEmbedding"
         return bool(re.search(f'"type": "({layers})"', json.dumps(self._json())))
 
