@@ -1,6 +1,7 @@
-"""The build hook that puts the jars into the wheel.
+"""The Hatch build hook that puts the jars into the Python wheel.
 
-It takes those in the folder that FIRESTEEL_JARS names, or else it builds both with `make jar`.
+It takes those in the folder that FIRESTEEL_JARS names. Without that variable, it runs `make jar` to
+build one for each Scala version.
 """
 
 import os

@@ -43,6 +43,8 @@ CONVERTERS = {
 
 @dataclass(frozen=True)
 class Declaration:
+    """One param of params.toml. `shared` says that ``pyspark.ml.param.shared`` declares it."""
+
     name: str
     type: str
     shared: bool = False
@@ -67,6 +69,7 @@ def class_source(heading: str, body: list[str]) -> str:
 
 
 def group_source(group: str, params: list[Declaration]) -> str:
+    """The three classes of a group: its params with their getters, its setters, its keywords."""
     parents = [f"shared.Has{each.title}" for each in params if each.shared] or ["Params"]
     declared_here = [each for each in params if not each.shared]
     definitions = [

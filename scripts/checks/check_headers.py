@@ -27,6 +27,7 @@ PRIMITIVES = {
 
 
 def c_type(rust: str) -> str:
+    """The C spelling of a Rust type. A name that is not a primitive is the header's own."""
     match rust.split(maxsplit=1):
         case ["*const", target]:
             return f"{c_type(target)} const *"
@@ -60,6 +61,7 @@ def main(folder: str) -> None:
     for engine, headers in HEADERS.items():
         source = Path(f"native/engines/{engine}/api.rs").read_text()
         checks = [f'_Static_assert({claim}, "");' for claim in claims(source)]
+        # Counting the declarations separately shows if the patterns above have missed one.
         declared = len(re.findall(r"^\s*(?:fn|pub (?:const|type|struct|\w+:)) ", source, re.M))
         if len(checks) != declared:
             sys.exit(f"{engine} has {declared} declarations, but {len(checks)} were understood.")

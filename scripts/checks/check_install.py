@@ -24,6 +24,7 @@ SPARK_ENVIRONMENT = os.environ | {
 
 
 def sample(page: str, language: str) -> str:
+    """The first code block in this language on a Markdown page."""
     return str(re.findall(f"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)[0])
 
 
@@ -35,6 +36,7 @@ def without_rust() -> dict[str, str]:
 
 
 def run(folder: Path, environment: dict[str, str], *command: object) -> str:
+    """Runs a command in `folder`, and returns its output. A failure ends the script."""
     words = [str(word) for word in command]
     done = subprocess.run(
         words, cwd=folder, env=environment, text=True, input="", stdout=subprocess.PIPE
@@ -57,6 +59,7 @@ def expect_accuracy(title: str, output: str) -> None:
 
 
 def check_python(source: str, environment: dict[str, str]) -> None:
+    """Installs `source` beside each PySpark in a new environment, and runs the README's sample."""
     for pyspark in PYSPARKS:
         with tempfile.TemporaryDirectory() as name:
             folder, python = Path(name), Path(name, "venv", "bin", "python")
@@ -80,6 +83,7 @@ def check_python(source: str, environment: dict[str, str]) -> None:
 
 
 def check_sbt() -> None:
+    """Builds and runs a new sbt project for each Scala version, with the documented dependency."""
     (launcher,) = (ROOT / "target" / "tools").glob("sbt-launch-*.jar")
     lines = (ROOT / "jvm" / "spark.jvmopts").read_text().splitlines()
     options = ", ".join(f'"{line}"' for line in lines if line.startswith("-"))

@@ -19,6 +19,7 @@ GLIBC_LIBRARIES = ("libc.so.", "libdl.so.", "libm.so.", "libpthread.so.", "ld-li
 
 
 def problems(library: bytes, machine: str) -> list[str]:
+    """The reasons why this library might not work on an old Linux of the architecture `machine`."""
     elf = ELFFile(io.BytesIO(library))
     found = [] if elf["e_machine"] == machine else [f"it is for {elf['e_machine']}"]
     versions: list[str] = []

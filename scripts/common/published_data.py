@@ -1,4 +1,4 @@
-"""The texts and images on which published models are checked and timed."""
+"""The texts and images on which published (pretrained) models are checked and timed."""
 
 import gzip
 import io
@@ -28,6 +28,7 @@ def photos(count: int) -> list[bytes]:
     random, files = np.random.default_rng(0), []
     sources = [Image.fromarray(pixels) for pixels in load_sample_images().images]
     for at in range(count):
+        # The two lists are the lower and the upper bounds of these four numbers.
         left, top, width, height = map(int, random.integers([0, 0, 420, 330], [60, 20, 580, 405]))
         files.append(encoded(sources[at % 2].crop((left, top, left + width, top + height)), "JPEG"))
     return files
@@ -42,6 +43,7 @@ def idx_values(folder: Path, pattern: str, header: int) -> np.ndarray:
 
 def garments(fashion_mnist: Path, count: int) -> pd.DataFrame:
     """Fashion-MNIST's first images as PNG files, with string labels."""
+    # IDX's header has 16 bytes for images, and 8 for labels.
     pixels = idx_values(fashion_mnist, "train-images*", 16).reshape(-1, 28, 28)[:count]
     labels = [f"kind {item}" for item in idx_values(fashion_mnist, "train-labels*", 8)[:count]]
     return pd.DataFrame(

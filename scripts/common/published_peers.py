@@ -1,4 +1,8 @@
-"""Runs published models in their own libraries, from raw texts and images, as a reference."""
+"""Runs published models in their own libraries, from raw texts and images, as a reference.
+
+A *peer* is such a model in transformers, timm or sentence-transformers. A model's `name` is its id
+on the Hugging Face Hub, or a local folder.
+"""
 
 import io
 import json
@@ -27,6 +31,7 @@ TEXTS = [
 
 
 def is_timm(name: str) -> bool:
+    """Whether this is a timm model, whose config has "architecture" and not "architectures"."""
     config = Path(name, "config.json")
     return (
         "architecture" in json.loads(config.read_text())
@@ -45,6 +50,8 @@ def decoded(file: bytes) -> Image.Image:
 
 
 class ImagePeer:
+    """An image model with its own preprocessing. `has_head` loads its classifier too."""
+
     def __init__(self, name: str, has_head: bool) -> None:
         self.is_timm = is_timm(name)
         if self.is_timm:
@@ -67,6 +74,7 @@ class ImagePeer:
         return self.model(pixels) if self.is_timm else self.model(pixels).logits
 
     def embeddings(self, pixels: Any) -> Any:
+        """The features before the classifier: pooled channels, or a transformer's class token."""
         if self.is_timm:
             return self.model.forward_head(self.model.forward_features(pixels), pre_logits=True)
         found = self.model.base_model(pixels)
@@ -78,6 +86,8 @@ class ImagePeer:
 
 
 class TextPeer:
+    """A text classifier with its tokenizer. Two lists of texts are read as pairs."""
+
     def __init__(self, name: str) -> None:
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(name)
         self.model = transformers.AutoModelForSequenceClassification.from_pretrained(name).eval()
@@ -94,4 +104,5 @@ def text_embeddings(name: str, texts: list[str]) -> Any:
 
 
 def cosines(some: Any, others: Any) -> Any:
+    """The cosine similarity of each row of one matrix to the same row of the other."""
     return (some * others).sum(1) / np.linalg.norm(some, axis=1) / np.linalg.norm(others, axis=1)

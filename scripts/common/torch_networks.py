@@ -7,6 +7,8 @@ from torch import nn
 
 
 class Concat(nn.Sequential):
+    """Feeds its input to every branch, and joins their outputs along the channels."""
+
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         return torch.cat([branch(x) for branch in self], dim=1)
 
@@ -26,6 +28,7 @@ def lenet(batch_norm: bool) -> nn.Module:
 
 # GoogLeNet's inception blocks. Each has its name, the width of its 1x1 branch, the widths of its
 # 3x3 and double 3x3 branches, its kind of pooling, and the width of the projection after that.
+# A block without a 1x1 branch halves the image, and has no projection.
 BLOCKS = [
     ("3a", 64, (64, 64), (64, 96), nn.AvgPool2d, 32),
     ("3b", 64, (64, 96), (64, 96), nn.AvgPool2d, 64),

@@ -20,6 +20,7 @@ FILES = [
 
 
 def from_debian(work: Path) -> Path:
+    """Unpacks Debian's package in `work` without installing it, and returns the data's folder."""
     # apt gets private package lists, because the system's may be empty and only root can fill them.
     (work / "lists" / "partial").mkdir(parents=True)
     apt = ["apt-get", "-qq", "-o", f"Dir::State::Lists={work}/lists", "-o", f"Dir::Cache={work}"]

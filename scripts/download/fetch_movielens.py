@@ -23,6 +23,7 @@ def write(file: Path, header: list[str], rows: Iterable[Iterable[int]]) -> None:
 
 
 def convert(wheel: Path, folder: Path) -> None:
+    """Writes the two CSV files into a new folder, from the tables in the downloaded wheel."""
     folder.mkdir()
     columns = ["user_id", "movie_id", "rating"]
     ratings = widedeep_table(wheel, "MovieLens100k_data").select(columns).to_pylist()

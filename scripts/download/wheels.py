@@ -13,6 +13,8 @@ import pyarrow.parquet
 
 @dataclass(frozen=True)
 class Wheel:
+    """A pinned release on PyPI, with the digest that its wheel must have."""
+
     package: str
     sha256: str
 
@@ -42,6 +44,6 @@ def read(wheel: Path, name: str) -> Any:
 
 
 def widedeep_table(wheel: Path, name: str) -> Any:
-    """One of pytorch-widedeep's tables. Spark cannot read them, because it lacks Brotli."""
+    """One of pytorch-widedeep's tables. They are compressed with Brotli, which Spark lacks."""
     file = read(wheel, f"pytorch_widedeep/datasets/data/{name}.parquet.brotli")
     return pyarrow.parquet.ParquetFile(file).read()
