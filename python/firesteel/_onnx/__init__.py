@@ -21,7 +21,7 @@ from safetensors.numpy import load, load_file
 
 from firesteel import _jar
 from firesteel._onnx import layers, sequences
-from firesteel._onnx.builder import Builder, Step, Value
+from firesteel._onnx.builder import Builder, Layer, Value
 from firesteel._onnx.storage import initializers
 from firesteel.ml._model import FittedModel, NeuralModel
 from firesteel.nn._module import Json
@@ -146,15 +146,15 @@ def _prepared(graph: Builder, name: str, entry: Json, layout: Json) -> Value:
 
 def _converted(graph: Builder, node: Json, inputs: list[Value]) -> Value:
     """Adds the ONNX nodes of one layer to `graph`, and returns that layer's output."""
-    layer = node["layer"]
-    if "class" in layer:
+    described = node["layer"]
+    if "class" in described:
         raise ValueError(
-            f"The layer '{node['name']}' is a {layer['class']}. Only built-in layers have an "
+            f"The layer '{node['name']}' is a {described['class']}. Only built-in layers have an "
             "ONNX form; export the weights with saveWeights instead."
         )
-    step = Step(
+    layer = Layer(
         name=node["name"],
-        options=layer.get("options", {}),
+        options=described.get("options", {}),
         inputs=[value.name for value in inputs],
         input_shape=node["inputShape"],
         output_shape=node["outputShape"],
@@ -162,7 +162,7 @@ def _converted(graph: Builder, node: Json, inputs: list[Value]) -> Value:
         bounds=inputs[0].bounds,
     )
     # Pooling ends a sequence, and an embedding of a sequence of ids starts one.
-    bounds = None if layer["type"] in sequences.POOLING else step.bounds
-    if layer["type"] == "Embedding" and step.reads_sequence:
+    bounds = None if described["type"] in sequences.POOLING else layer.bounds
+    if described["type"] == "Embedding" and layer.reads_sequence:
         bounds = sequences.bounds_of_ids(graph, inputs[0].name)
-    return Value(_CONVERTERS[layer["type"]](graph, step), step.output_shape, bounds=bounds)
+    return Value(_CONVERTERS[described["type"]](graph, layer), layer.output_shape, bounds=bounds)

@@ -1,7 +1,4 @@
-"""A builder of ONNX graphs, and the values that layer converters pass to each other.
-
-A `Step` is one layer to convert. The steps of a sequence, by contrast, are its positions.
-"""
+"""A builder of ONNX graphs, and the values that layer converters pass to each other."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -37,7 +34,7 @@ class Value:
 
 
 @dataclass(frozen=True)
-class Step:
+class Layer:
     """One layer of the network, with the names of its inputs. Shapes are those of one row."""
 
     name: str
@@ -90,18 +87,18 @@ class Builder:
         """Selects these columns of a matrix."""
         return self.add("Gather", value, self.integers(indices), axis=1)
 
-    def tensor(self, step: Step, name: str) -> NDArray[Any]:
+    def tensor(self, layer: Layer, name: str) -> NDArray[Any]:
         """The values of one of a layer's tensors. It adds nothing to the graph."""
-        return self._weights[step.parameter(name)]
+        return self._weights[layer.parameter(name)]
 
-    def has(self, step: Step, name: str) -> bool:
-        return step.parameter(name) in self._weights
+    def has(self, layer: Layer, name: str) -> bool:
+        return layer.parameter(name) in self._weights
 
     def reshape(self, value: str, row_shape: list[int]) -> str:
         """Reshapes a value to ``[-1, *row_shape]``."""
         return self.add("Reshape", value, self.integers([-1, *row_shape]))
 
-    def weights(self, step: Step, *names: str) -> list[str]:
+    def weights(self, layer: Layer, *names: str) -> list[str]:
         """Adds those of the named tensors that the layer has, as constants with PyTorch's names."""
-        keys = [f"{step.name}.{name}" if step.name else name for name in names]
+        keys = [layer.parameter(name) for name in names]
         return [self.constant(self._weights[key], name=key) for key in keys if key in self._weights]

@@ -2,8 +2,6 @@
 
 All members are computed at once, so hidden values have the shape ``[members, rows, width]``.
 
-A `Step` describes the layer to convert.
-
 A member is one of the small perceptrons whose outputs the layer averages. The layer's input holds
 *places*, which are numbers' ranks from 0 to 1, then *plain* values, then the categories'
 embeddings. A place is embedded by piecewise linear curves at several resolutions, its *levels*.
@@ -15,22 +13,24 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import TensorProto
 
-from firesteel._onnx.builder import Builder, Step
+from firesteel._onnx.builder import Builder, Layer
 
 
-def ensemble(graph: Builder, step: Step) -> str:
+def ensemble(graph: Builder, layer: Layer) -> str:
     """Adds the layer, and returns the name of its members' mean output."""
     # Each member scales its features, which is folded into its first layer's weights.
-    first = graph.tensor(step, "weight0") * graph.tensor(step, "scale")[:, None]
-    sums = graph.constant(graph.tensor(step, "bias0")[:, None])
-    for features, size in _features(graph, step):
+    first = graph.tensor(layer, "weight0") * graph.tensor(layer, "scale")[:, None]
+    sums = graph.constant(graph.tensor(layer, "bias0")[:, None])
+    for features, size in _features(graph, layer):
         weight, first = first[..., :size], first[..., size:]
         sums = graph.add("Add", sums, _product(graph, features, weight))
-    for layer in range(1, step.options["depth"] + 1):
+    for depth in range(1, layer.options["depth"] + 1):
         # This is SiLU.
         values = graph.add("Mul", sums, graph.add("Sigmoid", sums))
-        bias = graph.constant(graph.tensor(step, f"bias{layer}")[:, None])
-        sums = graph.add("Add", _product(graph, values, graph.tensor(step, f"weight{layer}")), bias)
+        bias = graph.constant(graph.tensor(layer, f"bias{depth}")[:, None])
+        sums = graph.add(
+            "Add", _product(graph, values, graph.tensor(layer, f"weight{depth}")), bias
+        )
     return graph.add("ReduceMean", sums, axes=[0], keepdims=0)
 
 
@@ -39,18 +39,18 @@ def _product(graph: Builder, values: str, weight: NDArray[Any]) -> str:
     return graph.add("MatMul", values, graph.constant(weight.transpose(0, 2, 1)))
 
 
-def _features(graph: Builder, step: Step) -> list[tuple[str, int]]:
+def _features(graph: Builder, layer: Layer) -> list[tuple[str, int]]:
     """The first layer's inputs, each with its size: embedded numbers, plain values, embeddings."""
-    (row,), sizes = step.inputs, step.options
+    (row,), sizes = layer.inputs, layer.options
     places, plain, tables = sizes["places"], sizes["plain"], sizes["tables"]
     parts = []
     if places:
-        embedded = _embedded(graph, step, graph.columns(row, range(places)))
+        embedded = _embedded(graph, layer, graph.columns(row, range(places)))
         parts.append(_by_member(graph, embedded, [places, sizes["members"], sizes["placeWidth"]]))
     if plain:
         parts.append((graph.columns(row, range(places, places + plain)), plain))
     if tables:
-        looked_up = graph.columns(row, range(places + plain, step.input_shape[0]))
+        looked_up = graph.columns(row, range(places + plain, layer.input_shape[0]))
         parts.append(_by_member(graph, looked_up, [tables, sizes["members"], sizes["tableWidth"]]))
     return parts
 
@@ -62,12 +62,12 @@ def _by_member(graph: Builder, value: str, row_shape: list[int]) -> tuple[str, i
     return graph.add("Reshape", turned, graph.integers([members, -1, count * width])), count * width
 
 
-def _embedded(graph: Builder, step: Step, places: str) -> str:
+def _embedded(graph: Builder, layer: Layer, places: str) -> str:
     """Embeds each number's rank, by interpolating between the two nearest knots.
 
     The knots are evenly spaced ranks, each with a learned vector.
     """
-    curves = _summed_levels(graph, step)
+    curves = _summed_levels(graph, layer)
     count, knots = curves.shape[:2]
     position = graph.add("Mul", places, graph.constant(knots - 1))
     below = graph.add("Min", graph.add("Floor", position), graph.constant(knots - 2))
@@ -81,9 +81,9 @@ def _embedded(graph: Builder, step: Step, places: str) -> str:
     return graph.add("Add", low, graph.add("Mul", graph.add("Sub", high, low), fraction))
 
 
-def _summed_levels(graph: Builder, step: Step) -> NDArray[Any]:
+def _summed_levels(graph: Builder, layer: Layer) -> NDArray[Any]:
     """Sums an embedding's levels on the finest knots, as ``[places, knots, members, width]``."""
-    levels = [graph.tensor(step, f"level{level}") for level in range(step.options["levels"])]
+    levels = [graph.tensor(layer, f"level{level}") for level in range(layer.options["levels"])]
     finest = np.linspace(0, 1, levels[-1].shape[1])
 
     def refined(level: NDArray[Any]) -> NDArray[Any]:

@@ -1,7 +1,7 @@
 """Converts the layers that mix a sequence's steps. All other layers treat each step as a row.
 
-A step is one position of a sequence, while a `Step` describes the layer to convert. Between layers,
-a batch of sequences is padded and flattened to ``[rows * length, channels]``.
+A *step* is one position of a sequence, such as a token. Between layers, a batch of sequences is
+padded and flattened to ``[rows * length, channels]``.
 """
 
 from collections.abc import Callable
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import TensorProto
 
-from firesteel._onnx.builder import Bounds, Builder, Step
+from firesteel._onnx.builder import Bounds, Builder, Layer
 
 # For each gate in ONNX's order, its position in PyTorch's order.
 _GATES = {"LSTM": [0, 3, 1, 2], "GRU": [1, 0, 2]}
@@ -39,41 +39,41 @@ def padded(graph: Builder, steps: str, bounds: Bounds) -> str:
     return graph.add("Where", bounds.mask, graph.add("Reshape", steps, shape), graph.constant(0))
 
 
-def _padded(graph: Builder, step: Step) -> tuple[str, Bounds]:
+def _padded(graph: Builder, layer: Layer) -> tuple[str, Bounds]:
     """A layer's input as ``[rows, length, channels]``, with its bounds."""
-    assert step.bounds is not None
-    return padded(graph, step.inputs[0], step.bounds), step.bounds
+    assert layer.bounds is not None
+    return padded(graph, layer.inputs[0], layer.bounds), layer.bounds
 
 
-def _convolution(graph: Builder, step: Step) -> str:
+def _convolution(graph: Builder, layer: Layer) -> str:
     """Adds a Conv1d. The option "taps" is its kernel size, and "before" its left padding."""
-    options, (steps, _) = step.options, _padded(graph, step)
+    options, (steps, _) = layer.options, _padded(graph, layer)
     span = (options["taps"] - 1) * options["dilation"]
     output = graph.add(
         "Conv",
         graph.add("Transpose", steps, perm=[0, 2, 1]),
-        *graph.weights(step, "weight", "bias"),
+        *graph.weights(layer, "weight", "bias"),
         dilations=[options["dilation"]],
         pads=[options["before"], span - options["before"]],
     )
-    return graph.reshape(graph.add("Transpose", output, perm=[0, 2, 1]), step.output_shape)
+    return graph.reshape(graph.add("Transpose", output, perm=[0, 2, 1]), layer.output_shape)
 
 
-def _recurrent(kind: str, **attributes: int) -> Callable[[Builder, Step], str]:
+def _recurrent(kind: str, **attributes: int) -> Callable[[Builder, Layer], str]:
     """A converter for one direction of one layer of an LSTM or a GRU."""
 
-    def convert(graph: Builder, step: Step) -> str:
-        (steps, bounds), (size,) = _padded(graph, step), step.output_shape
-        suffix = f"_l{step.options['layer']}" + ("_reverse" if step.options["reversed"] else "")
+    def convert(graph: Builder, layer: Layer) -> str:
+        (steps, bounds), (size,) = _padded(graph, layer), layer.output_shape
+        suffix = f"_l{layer.options['layer']}" + ("_reverse" if layer.options["reversed"] else "")
 
         def gates(name: str) -> NDArray[np.float32]:
             """A PyTorch tensor with its gates in ONNX's order, and an axis for the direction."""
-            values = graph.tensor(step, name + suffix)
+            values = graph.tensor(layer, name + suffix)
             return values.reshape(-1, size, *values.shape[1:])[_GATES[kind]].reshape(
                 1, *values.shape
             )
 
-        has_bias = graph.has(step, "bias_ih" + suffix)
+        has_bias = graph.has(layer, "bias_ih" + suffix)
         inputs = [
             graph.add("Transpose", steps, perm=[1, 0, 2]),
             graph.constant(gates("weight_ih")),
@@ -81,7 +81,7 @@ def _recurrent(kind: str, **attributes: int) -> Callable[[Builder, Step], str]:
             graph.constant(np.hstack([gates("bias_ih"), gates("bias_hh")])) if has_bias else "",
             graph.add("Cast", bounds.lengths, to=TensorProto.INT32),
         ]
-        direction = "reverse" if step.options["reversed"] else "forward"
+        direction = "reverse" if layer.options["reversed"] else "forward"
         output = graph.add(kind, *inputs, hidden_size=size, direction=direction, **attributes)
         # ONNX gives [length, directions, rows, size].
         return graph.reshape(graph.add("Transpose", output, perm=[2, 0, 1, 3]), [size])
@@ -89,14 +89,14 @@ def _recurrent(kind: str, **attributes: int) -> Callable[[Builder, Step], str]:
     return convert
 
 
-def _mean(graph: Builder, step: Step) -> str:
-    steps, bounds = _padded(graph, step)
+def _mean(graph: Builder, layer: Layer) -> str:
+    steps, bounds = _padded(graph, layer)
     counts = graph.reshape(graph.add("Cast", bounds.lengths, to=TensorProto.FLOAT), [1])
     return graph.add("Div", graph.add("ReduceSum", steps, graph.integers([1]), keepdims=0), counts)
 
 
-def _last(graph: Builder, step: Step) -> str:
-    steps, bounds = _padded(graph, step)
+def _last(graph: Builder, layer: Layer) -> str:
+    steps, bounds = _padded(graph, layer)
     places = graph.reshape(graph.add("Sub", bounds.lengths, graph.integers(1)), [1])
     return graph.add("GatherND", steps, places, batch_dims=1)
 
@@ -104,7 +104,7 @@ def _last(graph: Builder, step: Step) -> str:
 # The layers that reduce a sequence to one vector.
 POOLING = {"LastStep": _last, "MeanOverSteps": _mean}
 
-CONVERTERS: dict[str, Callable[[Builder, Step], str]] = {
+CONVERTERS: dict[str, Callable[[Builder, Layer], str]] = {
     **POOLING,
     "Conv1d": _convolution,
     # PyTorch applies the reset gate after the hidden state's linear map, and ONNX by default
@@ -112,5 +112,5 @@ CONVERTERS: dict[str, Callable[[Builder, Step], str]] = {
     "GRU": _recurrent("GRU", linear_before_reset=1),
     "LSTM": _recurrent("LSTM"),
     # This layer gathers each position's neighbours for Conv1d, which ONNX's Conv does itself.
-    "Neighbours": lambda graph, step: step.inputs[0],
+    "Neighbours": lambda graph, layer: layer.inputs[0],
 }

@@ -208,4 +208,4 @@ class NetworkModel(NeuralModel, _params.NetworkParams, _params.ImageSetters):
         if not self.getOrDefault(self.network)._reads_steps():
             return shapes
         # The network reads sequences, so each declared shape is that of one step.
-        return {name: shape and _rows.Step(shape) for name, shape in shapes.items()}
+        return {name: shape and _rows.StepShape(shape) for name, shape in shapes.items()}

@@ -30,7 +30,7 @@ _IMAGE_FIELDS = {
 }
 
 
-class Step(list[int]):
+class StepShape(list[int]):
     """The shape of one step of a sequence. A row may have any number of such steps."""
 
 
@@ -132,9 +132,9 @@ def _numbers(name: str, value: Any, shape: Sequence[int] | None) -> np.ndarray[A
         )
     values = np.asarray(value, np.float64)
     sizes = [size for size in values.shape if size != 1]
-    is_steps = isinstance(shape, Step) and values.shape[1:] == tuple(shape)
+    is_steps = isinstance(shape, StepShape) and values.shape[1:] == tuple(shape)
     # Steps of another width must be refused, or flattening would silently regroup them.
-    has_layout = values.ndim > 1 if isinstance(shape, Step) else len(sizes) > 1
+    has_layout = values.ndim > 1 if isinstance(shape, StepShape) else len(sizes) > 1
     if has_layout and not is_steps and sizes != [size for size in shape or () if size != 1]:
         detailed = "flat" if shape is None else f"flat, or of shape {list(shape)}"
         raise ValueError(

@@ -112,8 +112,8 @@ class Stage(JavaParams, JavaMLWritable, JavaMLReadable[Any]):
         """Sets the default of ``stepSize``, the learning rate, which depends on the solver."""
         if not self.hasParam("solver"):
             return self
-        step = solver_fact("defaultStepSize", self.getOrDefault("solver"))
-        return self._setDefault(stepSize=step)
+        step_size = solver_fact("defaultStepSize", self.getOrDefault("solver"))
+        return self._setDefault(stepSize=step_size)
 
     def _make_java_param_pair(self, param: Param[Any], value: Any) -> Any:
         # A value from a param grid has not been converted yet: it may be a tuple, or 1 for 1.0.
@@ -134,8 +134,8 @@ class Stage(JavaParams, JavaMLWritable, JavaMLReadable[Any]):
         for param, value in self._paramMap.items():
             self._java_obj.set(self._make_java_param_pair(param, value))
         if self.hasParam("stepSize"):
-            step = self.getParam("stepSize")
-            default = self._make_java_param_pair(step, self._defaultParamMap[step])
+            step_size = self.getParam("stepSize")
+            default = self._make_java_param_pair(step_size, self._defaultParamMap[step_size])
             self._java_obj.setDefault(default.param(), default.value())
 
     def _transfer_params_from_java(self) -> None:
