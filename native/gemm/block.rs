@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::matrix::{Axis, OffsetList, Output};
+use super::matrix::{Axis, Output};
 use super::microkernel::bfloat16::{round_columns, round_rows};
 use super::microkernel::{Format, Microkernel, WithMicrokernel};
 use super::panels::MAX_SLAB_DEPTH;
@@ -53,7 +53,18 @@ impl<T: Real, O: Element<T>> WithMicrokernel<T> for &Block<'_, T, O> {
         let copies = self.panels.len() > 1 && left.is_transposed();
         let mut copy: StripCopy<T> = [MaybeUninit::uninit(); _];
         let (mut runs, mut offsets) = (SmallVec::new(), SmallVec::new());
-        let mut walk = walk_along(left.columns, slab.clone(), !copies, &mut runs, &mut offsets);
+        // Words are always read in runs, so that their other tile loops need not be compiled.
+        let most_runs = match left.format {
+            Format::Float if copies => 0,
+            Format::Float => slab.len() / SHORTEST_RUN,
+            _ => usize::MAX,
+        };
+        let in_order = !copies && matches!(left.columns, Axis::Strided { stride: 1, .. });
+        let mut walk = if in_order {
+            Walk::Runs(std::slice::from_ref(slab))
+        } else {
+            walk_along(left.columns.listed(slab.clone(), &mut offsets), most_runs, &mut runs)
+        };
         let copied = match walk {
             Walk::Offsets(offsets) if copies || rounds => Some(offsets),
             _ => None,
@@ -85,6 +96,7 @@ impl<T: Real, O: Element<T>> WithMicrokernel<T> for &Block<'_, T, O> {
         let mut strip = Strip {
             height: 0,
             left_rows: [left.start; STRIP_ROWS],
+            quantizations: [std::ptr::null(); STRIP_ROWS],
             walk,
             rounded: rounds,
             ahead: left.start,
@@ -103,6 +115,11 @@ impl<T: Real, O: Element<T>> WithMicrokernel<T> for &Block<'_, T, O> {
             strip.left_rows = left.rows.offsets(rows.clone()).map(|at| left.start.wrapping_add(at));
             strip.output_rows =
                 self.output.rows.offsets(rows.clone()).map(|at| self.output.start.wrapping_add(at));
+            if const { matches!(K::FORMAT, Format::Int8) } {
+                for (quantization, row) in strip.quantizations.iter_mut().zip(rows.clone()) {
+                    *quantization = left.quantization(row);
+                }
+            }
             if let Walk::Runs(runs) = walk {
                 let first = if rounds { runs[0].start } else { 0 };
                 let next = self.distance_to_next(&rows).wrapping_add(first);
@@ -140,7 +157,7 @@ impl<T: Real, O: Element<T>> WithMicrokernel<T> for &Block<'_, T, O> {
             for panel in self.panels.clone() {
                 let columns = self.columns(panel..panel + 1);
                 let values = right.values[layout.position(slab, panel)..].as_ptr();
-                let panel = Panel { values, depth, column: columns.start, width: columns.len() };
+                let panel = Panel { values, column: columns.start, width: columns.len() };
                 // SAFETY: the operands and output are valid by construction, their sizes match,
                 // and a copy holds every step of its walk.
                 unsafe { tile::multiply::<S, K, O>(s, &strip, panel, &mut next_block) };
@@ -255,23 +272,14 @@ unsafe fn copy_strip<T: Real, S: Simd<Elem = T>>(
     }
 }
 
-/// The cheapest way to step along these columns: in runs if `in_runs` allows it and they are long
-/// enough, and otherwise by each column's offset.
+/// Steps along these offsets in runs if they make at most `most_runs`, and otherwise one by one.
 fn walk_along<'a>(
-    axis: Axis<'a>,
-    columns: Range<usize>,
-    in_runs: bool,
+    offsets: &'a [usize],
+    most_runs: usize,
     runs: &'a mut SmallVec<[Range<usize>; MAX_SLAB_DEPTH / SHORTEST_RUN]>,
-    buffer: &'a mut OffsetList,
 ) -> Walk<'a> {
-    if in_runs && let Axis::Strided { stride: 1, .. } = axis {
-        runs.push(columns);
-        return Walk::Runs(runs);
-    }
-    let offsets = axis.listed(columns, buffer);
-    let most = if in_runs { offsets.len() / SHORTEST_RUN } else { 0 };
     for run in offsets.chunk_by(|a, b| a + 1 == *b) {
-        if runs.len() == most {
+        if runs.len() == most_runs {
             return Walk::Offsets(offsets);
         }
         runs.push(run[0]..run[0] + run.len());

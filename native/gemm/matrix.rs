@@ -10,9 +10,10 @@ use ndarray::{ArrayView2, ArrayViewMut2};
 use smallvec::SmallVec;
 
 use super::microkernel::Format;
+use super::microkernel::int8::Quantization;
 use super::panels::MAX_SLAB_DEPTH;
 use crate::cpu::SharedSlice;
-use crate::simd::{Element, Real};
+use crate::simd::{Element, Real, as_words};
 
 /// Room on the stack for the offsets of the columns that GEMM sums at a time.
 pub(super) type OffsetList = SmallVec<[usize; MAX_SLAB_DEPTH]>;
@@ -116,9 +117,11 @@ pub struct Matrix<'a, T> {
     pub(super) start: *const T,
     pub(super) rows: Axis<'a>,
     pub(super) columns: Axis<'a>,
-    /// Unless this is `Float`, each element is a *word* of two bfloat16 values or four bytes, and
-    /// each row is contiguous.
+    /// Unless this is `Float`, each element is a *word* of two 16-bit values or four bytes.
     pub(super) format: Format,
+    /// In int8, what the bytes of each group of consecutive rows stand for.
+    quantizations: &'a [Quantization<T>],
+    rows_per_group: usize,
 }
 
 // SAFETY: a matrix is a shared borrow of its elements.
@@ -127,7 +130,37 @@ unsafe impl<T: Sync> Sync for Matrix<'_, T> {}
 impl<'a, T> Matrix<'a, T> {
     pub fn new(values: &'a [T], rows: Axis<'a>, columns: Axis<'a>) -> Self {
         assert_within(values.len(), rows, columns);
-        Self { start: values.as_ptr(), rows, columns, format: Format::Float }
+        Self::of_floats(values.as_ptr(), rows, columns)
+    }
+
+    fn of_floats(start: *const T, rows: Axis<'a>, columns: Axis<'a>) -> Self {
+        Self { start, rows, columns, format: Format::Float, quantizations: &[], rows_per_group: 1 }
+    }
+
+    /// Reads each element as a word of two 16-bit values, which are neighbours in their row.
+    pub fn of_pairs(self, format: Format) -> Self {
+        assert_eq!(format.values_per_word(), 2, "{format:?} does not come in pairs");
+        Self { format, ..self }
+    }
+
+    /// Reads each element as a word of four unsigned bytes. Each `rows_per_group` consecutive rows
+    /// share a quantization. Columns must come in adjacent twos, which some CPUs read at once.
+    pub fn of_bytes(self, quantizations: &'a [Quantization<T>], rows_per_group: usize) -> Self {
+        assert!(self.rows.len().div_ceil(rows_per_group) <= quantizations.len());
+        let len = self.columns.len();
+        assert!(
+            len.is_multiple_of(2)
+                && (self.columns.is_run(0..len)
+                    || (0..len).step_by(2).all(|at| self.columns.is_run(at..at + 2))),
+            "bytes must come in runs of eight"
+        );
+        Self { format: Format::Int8, quantizations, rows_per_group, ..self }
+    }
+
+    /// The quantization of a row of bytes.
+    #[inline(always)]
+    pub(super) fn quantization(&self, row: usize) -> &'a Quantization<T> {
+        &self.quantizations[if self.rows_per_group == 1 { row } else { row / self.rows_per_group }]
     }
 
     /// A row-major matrix of floats or of bfloat16 values. Each row of the latter must be aligned
@@ -136,10 +169,8 @@ impl<'a, T> Matrix<'a, T> {
     where
         T: Real,
     {
-        // SAFETY: any bytes are a valid float.
-        let (unaligned, words, _) = unsafe { values.align_to::<T>() };
-        let stride = width * size_of::<V>() / size_of::<T>();
-        assert!(unaligned.is_empty() && size_of_val(&words[..stride]) == width * size_of::<V>());
+        let (words, stride) = (as_words(values), width * size_of::<V>() / size_of::<T>());
+        assert_eq!(size_of_val(&words[..stride]), width * size_of::<V>());
         let rows = Axis::Strided { len: values.len() / width, stride };
         let format = if V::IS_BFLOAT16 { Format::BFloat16 } else { Format::Float };
         Self { format, ..Self::new(words, rows, Axis::Strided { len: stride, stride: 1 }) }
@@ -153,16 +184,29 @@ impl<'a, T> Matrix<'a, T> {
         [self.rows.len(), self.columns.len()]
     }
 
-    /// A column whose elements are contiguous.
-    pub(super) fn column(&self, index: usize) -> &'a [T] {
-        let len = self.rows.len();
-        assert!(index < self.columns.len() && (len == 1 || self.rows.is_run(0..len)));
-        let first = self.rows.offset(0) + self.columns.offset(index);
+    /// The elements of a column, from top to bottom.
+    pub(super) fn column(self, index: usize) -> impl Iterator<Item = T>
+    where
+        T: Copy,
+    {
+        assert!(index < self.columns.len());
+        let top = self.start.wrapping_add(self.columns.offset(index));
+        // SAFETY: these are the elements that its axes name.
+        (0..self.rows.len()).map(move |row| unsafe { *top.add(self.rows.offset(row)) })
+    }
+
+    /// A row whose elements are contiguous.
+    #[inline(always)]
+    pub(super) fn row(&self, index: usize) -> &'a [T] {
+        let len = self.columns.len();
+        assert!(index < self.rows.len() && self.columns.is_run(0..len));
+        let first = self.rows.offset(index) + self.columns.offset(0);
         // SAFETY: these are the elements that its axes name.
         unsafe { std::slice::from_raw_parts(self.start.add(first), len) }
     }
 
     pub(super) fn part(self, rows: Range<usize>, columns: Range<usize>) -> Self {
+        assert!(self.format != Format::Int8, "a part would lose its rows' quantizations");
         let ((rows, down), (columns, across)) = (self.rows.part(rows), self.columns.part(columns));
         Self { start: self.start.wrapping_add(down + across), rows, columns, ..self }
     }
@@ -192,12 +236,8 @@ impl<'a, T> Matrix<'a, T> {
 
 impl<'a, T> From<ArrayView2<'a, T>> for Matrix<'a, T> {
     fn from(view: ArrayView2<'a, T>) -> Self {
-        Self {
-            start: view.as_ptr(),
-            rows: axis_of(view.nrows(), view.strides()[0]),
-            columns: axis_of(view.ncols(), view.strides()[1]),
-            format: Format::Float,
-        }
+        let rows = axis_of(view.nrows(), view.strides()[0]);
+        Self::of_floats(view.as_ptr(), rows, axis_of(view.ncols(), view.strides()[1]))
     }
 }
 

@@ -30,7 +30,7 @@ pub use accumulate::add_product;
 use block::Block;
 pub use matrix::{Axis, Matrix, Output};
 pub use microkernel::Format;
-pub use microkernel::int8::QuantizedRows;
+pub use microkernel::int8::{Quantization, QuantizedRows};
 pub use packed::{Packed, Right};
 pub use panels::Panels;
 pub use tile::STRIP_ROWS;
@@ -123,7 +123,7 @@ impl<'a, T: Real, O: Element<T>> Product<'a, T, O> {
     /// product that it returns counts the right one's depth in words too.
     #[inline]
     fn checked(mut self, output: &Output<O>) -> Self {
-        if self.left.format != Format::Float || self.panels().format == Format::Int8 {
+        if self.left.format != Format::Float || self.panels().format.is_integer() {
             assert_eq!(self.left.format, self.panels().format, "the operands' formats differ");
             self.right.panels = self.panels().counted_in_words();
         }
@@ -131,10 +131,11 @@ impl<'a, T: Real, O: Element<T>> Product<'a, T, O> {
         assert!(self.left.format != Format::Float || panels.slab_depth <= panels::MAX_SLAB_DEPTH);
         assert!(
             !O::IS_BFLOAT16
-                || (self.left.format == Format::BFloat16
+                || (matches!(self.left.format, Format::BFloat16 | Format::Int8)
+                    && (self.left.format == Format::BFloat16 || panels.isa.pairs())
                     && panels.slab_depth == panels.depth
                     && !matches!(self.start, Start::Output)),
-            "bfloat16 sums are written once, from a left operand in bfloat16"
+            "bfloat16 sums are written once, from a left operand in bfloat16 or int8"
         );
         assert_eq!(self.left.columns.len(), panels.depth, "the operands' depths differ");
         assert_eq!((output.rows.len(), output.width), (self.left.rows.len(), panels.width));

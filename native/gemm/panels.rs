@@ -9,7 +9,9 @@ use std::marker::PhantomData;
 use std::ops::Range;
 
 use super::microkernel::float::Fma;
-use super::microkernel::{Format, Microkernel, WithMicrokernel, dispatch, int8};
+use super::microkernel::{
+    Format, Microkernel, WithMicrokernel, dispatch, int8, usable_for_integers,
+};
 use crate::cpu::{Caches, Cpu, even_piece};
 use crate::simd::{Isa, MAX_LANES, Real, Simd};
 
@@ -86,9 +88,11 @@ impl Panels {
     ) -> Self {
         assert!(depth > 0 && width > 0, "an empty matrix cannot be packed");
         assert!(format != Format::BFloat16 || isa.pairs(), "this CPU has no bfloat16 product");
-        let (isa, depth) = match format {
-            Format::Int8 => (int8::usable(isa), depth.next_multiple_of(int8::DEPTH_MULTIPLE)),
-            _ => (isa, depth),
+        let isa = if format.is_integer() { usable_for_integers(isa) } else { isa };
+        let depth = if format == Format::Int8 {
+            depth.next_multiple_of(int8::DEPTH_MULTIPLE)
+        } else {
+            depth
         };
         let (lanes, panel_vectors) = dispatch(isa, format, TileWidth::<T>(PhantomData));
         let (vectors, rows_per_word) = (width.div_ceil(lanes), format.values_per_word());

@@ -8,6 +8,7 @@
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
+use super::microkernel::int8::Quantization;
 use super::microkernel::{Format, Microkernel, Scales};
 use super::panels::MAX_SLAB_DEPTH;
 use crate::cpu::{SpreadPrefetch, prefetch};
@@ -51,6 +52,8 @@ pub struct Strip<'a, T, O> {
     pub height: usize,
     /// Entries past `height` repeat the last row, so that any tile can read them.
     pub left_rows: [*const T; STRIP_ROWS],
+    /// Each row's scale and zero point, in int8.
+    pub quantizations: [*const Quantization<T>; STRIP_ROWS],
     pub walk: Walk<'a>,
     /// Whether the operand was rounded to bfloat16, so that each step covers two of its columns.
     pub rounded: bool,
@@ -73,8 +76,6 @@ pub struct Strip<'a, T, O> {
 #[derive(Clone, Copy)]
 pub struct Panel<T> {
     pub values: *const T,
-    /// The words of each column.
-    pub depth: usize,
     pub column: usize,
     pub width: usize,
 }
@@ -84,7 +85,7 @@ pub struct Panel<T> {
 /// # Safety
 /// Every step of the walk must be readable from every left row, and the panel must have a row for
 /// each step. The output rows, and the addends', must hold the panel's columns. Any scales must
-/// follow both operands' words. [`Addend::Output`] needs an output of the sums' own type.
+/// follow the panel's words. [`Addend::Output`] needs an output of the sums' own type.
 #[inline(always)]
 pub unsafe fn multiply<S: Simd, K: Microkernel<S>, O: Element<S::Elem>>(
     s: S,
@@ -98,8 +99,7 @@ pub unsafe fn multiply<S: Simd, K: Microkernel<S>, O: Element<S::Elem>>(
         ($rows:literal x $vectors:literal) => {
             match strip.walk {
                 Walk::Runs(runs) => tiles!($rows, $vectors, Walk::Runs(runs)),
-                // Rows that are stored as words are contiguous.
-                _ if const { O::IS_BFLOAT16 || matches!(K::FORMAT, Format::Int8) } => {
+                _ if const { O::IS_BFLOAT16 || K::FORMAT.is_integer() } => {
                     unreachable!("words are read in runs")
                 }
                 Walk::Copied(ahead) => tiles!($rows, $vectors, Walk::Copied(ahead)),
@@ -137,6 +137,7 @@ pub unsafe fn multiply<S: Simd, K: Microkernel<S>, O: Element<S::Elem>>(
         2 => tiles!(3 x 2),
         3 if fits!(6 x 3) && tall => tiles!(6 x 3),
         3 if fits!(4 x 3) => tiles!(4 x 3),
+        3 if fits!(3 x 3) => tiles!(3 x 3),
         4 if fits!(6 x 4) && tall => tiles!(6 x 4),
         4 if fits!(4 x 4) => tiles!(4 x 4),
         vectors => unreachable!("no panel has {vectors} vectors"),
@@ -293,7 +294,7 @@ unsafe fn tile<
             for v in 0..VECTORS {
                 let scales = right_row.wrapping_add(v * S::LANES);
                 let of_columns = [scales, scales.wrapping_add(VECTORS * S::LANES)];
-                let of_row = left[r].wrapping_add(panel.depth);
+                let of_row = strip.quantizations[first_row + r];
                 sums[r][v] = K::to_floats(s, sums[r][v], Scales { of_row, of_columns });
             }
             // The terms are added in the order that a separate layer would add them, so that the

@@ -5,6 +5,7 @@ use std::arch::x86_64::*;
 use std::marker::PhantomData;
 
 use super::{Simd, basics, intrinsics, pin_in};
+use crate::memory::BFloat16;
 
 #[derive(Clone, Copy)]
 pub struct Avx512<T>(PhantomData<T>);
@@ -55,6 +56,45 @@ impl Simd for Avx512<f32> {
     basics!("avx512f", _mm512_set1_ps, _mm512_loadu_ps, _mm512_storeu_ps);
     pin_in!("avx512f", zmm_reg, __m512);
     masked_edges!(_mm512_maskz_loadu_ps, _mm512_mask_storeu_ps);
+
+    #[inline(always)]
+    unsafe fn load_bfloat16(self, from: *const BFloat16, count: usize) -> __m512 {
+        /// No intrinsic of the foundation set has this masked load, though the instruction does.
+        #[target_feature(enable = "avx512f")]
+        #[inline]
+        unsafe fn widen_masked(from: *const BFloat16, mask: u16) -> __m512i {
+            let widened;
+            // SAFETY: masked lanes are not read.
+            unsafe {
+                std::arch::asm!("vpmovzxwd {}{{{}}}{{z}}, ymmword ptr [{}]", out(zmm_reg) widened,
+                    in(kreg) mask, in(reg) from, options(pure, readonly, nostack, preserves_flags));
+            }
+            widened
+        }
+        // SAFETY: the caller vouches for the memory.
+        unsafe {
+            let widened = match count == Self::LANES {
+                true => _mm512_cvtepu16_epi32(_mm256_loadu_si256(from.cast())),
+                false => widen_masked(from, (1 << count) - 1),
+            };
+            _mm512_castsi512_ps(_mm512_slli_epi32::<16>(widened))
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn store_bfloat16(self, to: *mut BFloat16, count: usize, vector: __m512) {
+        // SAFETY: the caller vouches for the memory, and masked lanes are not written.
+        unsafe {
+            let rounded =
+                _mm512_castsi512_si256(_mm512_castps_si512(self.pair_along(vector, vector)));
+            if count == Self::LANES {
+                _mm256_storeu_si256(to.cast(), rounded);
+            } else {
+                let widened = _mm512_cvtepu16_epi32(rounded);
+                _mm512_mask_cvtepi32_storeu_epi16(to.cast(), (1 << count) - 1, widened);
+            }
+        }
+    }
 
     #[inline(always)]
     fn pair_across(self, low: __m512, high: __m512) -> __m512 {

@@ -1,14 +1,14 @@
 //! The types in which activations are stored. Arithmetic is always in `f32` or `f64`, so a kernel
 //! that is generic over [`Element`] widens what it reads and rounds what it writes.
 
-use std::slice::{from_raw_parts, from_raw_parts_mut};
-
-use super::{MAX_LANES, Real, Simd};
+use super::{Real, Simd};
 use crate::memory::{BFloat16, Zeroable};
 
 /// A stored type whose values are computed with as `T`.
 pub trait Element<T: Real>: Zeroable {
     const IS_BFLOAT16: bool = size_of::<Self>() == 2;
+
+    fn to_real(self) -> T;
 
     /// # Safety
     /// A vector's worth of elements must be readable.
@@ -55,6 +55,11 @@ pub trait Element<T: Real>: Zeroable {
 
 impl<T: Real> Element<T> for T {
     #[inline(always)]
+    fn to_real(self) -> T {
+        self
+    }
+
+    #[inline(always)]
     unsafe fn load<S: Simd<Elem = T>>(s: S, from: *const T) -> S::Vector {
         // SAFETY: the caller's promise is the same.
         unsafe { s.load(from) }
@@ -82,36 +87,42 @@ impl<T: Real> Element<T> for T {
 /// `T` must be `f32`, of which a bfloat16 is the high half.
 impl<T: Real> Element<T> for BFloat16 {
     #[inline(always)]
+    fn to_real(self) -> T {
+        T::from_low_bits(u32::from(self.0) << 16)
+    }
+
+    #[inline(always)]
     unsafe fn load<S: Simd<Elem = T>>(s: S, from: *const Self) -> S::Vector {
         // SAFETY: the caller vouches for the memory.
-        unsafe { Self::load_first(s, from, S::LANES) }
+        unsafe { s.load_bfloat16(from, S::LANES) }
     }
 
     #[inline(always)]
     unsafe fn store<S: Simd<Elem = T>>(s: S, to: *mut Self, vector: S::Vector) {
         // SAFETY: the caller vouches for the memory.
-        unsafe { Self::store_first(s, to, S::LANES, vector) }
+        unsafe { s.store_bfloat16(to, S::LANES, vector) }
     }
 
     #[inline(always)]
     unsafe fn load_first<S: Simd<Elem = T>>(s: S, from: *const Self, count: usize) -> S::Vector {
-        let mut lanes = [T::ZERO; MAX_LANES];
         // SAFETY: the caller vouches for the memory.
-        for (lane, value) in lanes.iter_mut().zip(unsafe { from_raw_parts(from, count) }) {
-            *lane = T::from_low_bits(u32::from(value.0) << 16);
-        }
-        s.read(&lanes, 0)
+        unsafe { s.load_bfloat16(from, count) }
     }
 
     #[inline(always)]
     unsafe fn store_first<S: Simd<Elem = T>>(s: S, to: *mut Self, count: usize, vector: S::Vector) {
-        let pairs = s.pair_along(vector, vector);
-        // SAFETY: the first half of `pairs` is the rounded lanes. The caller vouches for `to`.
-        unsafe {
-            let rounded = from_raw_parts((&raw const pairs).cast::<Self>(), count);
-            from_raw_parts_mut(to, count).copy_from_slice(rounded);
-        }
+        // SAFETY: the caller vouches for the memory.
+        unsafe { s.store_bfloat16(to, count, vector) }
     }
+}
+
+/// Views narrow values as the floats, or *words*, whose bits they fill. They must be aligned as
+/// floats are, and any part of a word at the end is left out.
+pub fn as_words<T: Real, V: Zeroable>(values: &[V]) -> &[T] {
+    // SAFETY: any bytes are a valid float.
+    let (unaligned, words, _) = unsafe { values.align_to::<T>() };
+    assert!(unaligned.is_empty(), "narrow values must start on a word");
+    words
 }
 
 /// Copies a line of values into another type. The target decides the length.

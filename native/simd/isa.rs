@@ -131,6 +131,17 @@ impl Isa {
         pairs.then_some(Isa { pairs, ..self })
     }
 
+    /// Whether a product of bfloat16 values takes less time than one of floats. Without AMX, Intel's
+    /// cores multiply bfloat16 no faster, while AMD's do twice the work in an instruction.
+    pub fn bfloat16_is_faster(self) -> bool {
+        self.with_bfloat16(false).is_some() && (self.has_matrix_unit() || is_amd())
+    }
+
+    /// Whether products of narrow types run on matrix instructions, and not on vectors.
+    pub fn has_matrix_unit(self) -> bool {
+        false
+    }
+
     /// This set with products in full precision, and not in bfloat16.
     pub fn exact(self) -> Isa {
         Isa { pairs: false, ..self }
@@ -140,6 +151,18 @@ impl Isa {
     pub(crate) fn pairs(self) -> bool {
         self.pairs
     }
+}
+
+fn is_amd() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    {
+        // SAFETY: every x86-64 CPU has CPUID. Its first leaf spells "AuthenticAMD" on AMD's.
+        #[allow(unused_unsafe, reason = "older compilers need it")]
+        let vendor = unsafe { std::arch::x86_64::__cpuid(0) };
+        vendor.ebx.to_le_bytes() == *b"Auth"
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    false
 }
 
 /// Evaluates `$body` with `$simd` bound to the [`Simd`](super::Simd) of `$isa` for `$real`.

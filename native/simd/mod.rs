@@ -22,16 +22,19 @@ mod real;
 mod transpose;
 
 use std::array::from_fn;
+use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 pub use activation::Activation;
 pub(crate) use activation::specialise;
-pub use element::{Element, convert};
+pub use element::{Element, as_words, convert};
 pub(crate) use indices::{Indices, reuse_for_indices};
 pub use isa::Isa;
 pub(crate) use isa::{Kind, with_simd};
 pub use real::Real;
 pub use transpose::transpose;
 pub(crate) use transpose::transpose_strided;
+
+use crate::memory::BFloat16;
 
 /// The most lanes that any vector has.
 pub const MAX_LANES: usize = 16;
@@ -83,6 +86,34 @@ pub trait Simd: Copy + Send + Sync {
     unsafe fn store_first(self, to: *mut Self::Elem, count: usize, vector: Self::Vector) {
         // SAFETY: the caller vouches for `to`.
         unsafe { to.copy_from_nonoverlapping(self.lanes(vector).as_ptr(), count) }
+    }
+
+    /// Widens `count` bfloat16 values, and zeroes any other lanes.
+    ///
+    /// # Safety
+    /// `count` must be at most `LANES`, and that many values readable.
+    #[inline(always)]
+    unsafe fn load_bfloat16(self, from: *const BFloat16, count: usize) -> Self::Vector {
+        let mut lanes = [Self::Elem::ZERO; MAX_LANES];
+        // SAFETY: the caller vouches for the memory.
+        for (lane, value) in lanes.iter_mut().zip(unsafe { from_raw_parts(from, count) }) {
+            *lane = value.to_real();
+        }
+        self.read(&lanes, 0)
+    }
+
+    /// Rounds the first `count` lanes to bfloat16, and stores them.
+    ///
+    /// # Safety
+    /// `count` must be at most `LANES`, and that many values writable.
+    #[inline(always)]
+    unsafe fn store_bfloat16(self, to: *mut BFloat16, count: usize, vector: Self::Vector) {
+        let pairs = self.pair_along(vector, vector);
+        // SAFETY: the first half of `pairs` is the rounded lanes. The caller vouches for `to`.
+        unsafe {
+            let rounded = from_raw_parts((&raw const pairs).cast::<BFloat16>(), count);
+            from_raw_parts_mut(to, count).copy_from_slice(rounded);
+        }
     }
 
     fn add(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
@@ -209,45 +240,43 @@ pub trait Simd: Copy + Send + Sync {
         lanes
     }
 
-    /// The sum of the lanes, added in halves.
+    /// Combines the lanes into one value, in halves.
     #[inline(always)]
-    fn total(self, vector: Self::Vector) -> Self::Elem {
+    fn reduce(
+        self,
+        vector: Self::Vector,
+        combine: impl Fn(Self::Elem, Self::Elem) -> Self::Elem,
+    ) -> Self::Elem {
         let (mut lanes, mut half) = (self.lanes(vector), Self::LANES / 2);
         while half > 0 {
             for lane in 0..half {
-                lanes[lane] += lanes[lane + half];
+                lanes[lane] = combine(lanes[lane], lanes[lane + half]);
             }
             half /= 2;
         }
         lanes[0]
     }
 
+    /// The sum of the lanes.
+    #[inline(always)]
+    fn total(self, vector: Self::Vector) -> Self::Elem {
+        self.reduce(
+            vector,
+            #[inline(always)]
+            |a, b| a + b,
+        )
+    }
+
     /// The vector that starts at `values[at]`, with zeros for lanes past the end.
     #[inline(always)]
     fn read(self, values: &[Self::Elem], at: usize) -> Self::Vector {
-        let rest = &values[at..];
-        // SAFETY: each branch reads at most `rest.len()` elements.
-        unsafe {
-            if rest.len() >= Self::LANES {
-                self.load(rest.as_ptr())
-            } else {
-                self.load_first(rest.as_ptr(), rest.len())
-            }
-        }
+        Element::read(self, values, at)
     }
 
     /// Stores a vector at `values[at]`, dropping lanes past the end.
     #[inline(always)]
     fn write(self, values: &mut [Self::Elem], at: usize, vector: Self::Vector) {
-        let rest = &mut values[at..];
-        // SAFETY: each branch writes at most `rest.len()` elements.
-        unsafe {
-            if rest.len() >= Self::LANES {
-                self.store(rest.as_mut_ptr(), vector);
-            } else {
-                self.store_first(rest.as_mut_ptr(), rest.len(), vector);
-            }
-        }
+        Element::write(self, values, at, vector);
     }
 
     /// The offsets at which the vectors of a slice of `len` elements start. The last vector may be

@@ -9,12 +9,15 @@
 
 pub(super) mod bfloat16;
 pub(super) mod float;
+mod int16;
 pub(super) mod int8;
+mod integer;
 
 use std::ops::Range;
 
 use bfloat16::BFloat16Dot;
 use float::Fma;
+pub(super) use integer::usable_for_integers;
 
 use super::{Matrix, Panels};
 use crate::cpu::{SharedSlice, pieces};
@@ -30,6 +33,9 @@ pub enum Format {
     Float,
     /// Both are bfloat16, and the sums are `f32`.
     BFloat16,
+    /// Both are signed 16-bit integers. The `i32` sums are stored as floats, and the caller must keep
+    /// them from overflowing.
+    Int16,
     /// Unsigned bytes with a scale and a zero point for each row, times signed bytes with a scale
     /// for each column. The sums are `i32`.
     Int8,
@@ -44,13 +50,16 @@ impl Format {
     pub(super) const fn values_per_word(self) -> usize {
         match self {
             Self::Float => 1,
-            Self::BFloat16 => 2,
+            Self::BFloat16 | Self::Int16 => 2,
             Self::Int8 => 4,
         }
     }
 
-    /// The words that follow each row of the left operand, and each column of the right, with what
-    /// turns int8 sums into floats.
+    pub(super) const fn is_integer(self) -> bool {
+        matches!(self, Self::Int16 | Self::Int8)
+    }
+
+    /// The words that follow each column of the right operand, with what turns int8 sums into floats.
     pub(super) const fn scale_words(self) -> usize {
         if matches!(self, Self::Int8) { 2 } else { 0 }
     }
@@ -99,7 +108,7 @@ impl<T> PackedPart<'_, T> {
 /// Where the scales lie that turn a vector of sums into floats, for a format that has any.
 #[derive(Clone, Copy)]
 pub(super) struct Scales<T> {
-    pub of_row: *const T,
+    pub of_row: *const int8::Quantization<T>,
     pub of_columns: [*const T; 2],
 }
 
@@ -124,7 +133,7 @@ pub(super) trait Microkernel<S: Simd> {
     fn multiply_add(s: S, left: [S::Vector; 2], right: [S::Vector; 2], sum: S::Vector)
     -> S::Vector;
 
-    /// Turns finished sums into floats, which only int8 sums are not already.
+    /// Turns finished sums into floats, which only integer sums are not already.
     ///
     /// # Safety
     /// The format's scales must be readable.
@@ -159,19 +168,24 @@ pub(super) fn dispatch<T: Real, W: WithMicrokernel<T>>(
         Format::Float if const { !W::Output::IS_BFLOAT16 } => {
             with_simd!(isa, T, |s| work.run::<_, Fma>(s))
         }
-        Format::BFloat16 => with_simd!(isa, T, |s| run_in_bfloat16(s, work)),
-        Format::Int8 if const { size_of::<T>() == 4 && !W::Output::IS_BFLOAT16 } => {
-            int8::dispatch(isa, work)
+        Format::BFloat16 => with_simd!(isa, T, |s| run_if_compiled::<_, BFloat16Dot, _>(s, work)),
+        Format::Int16 if const { size_of::<T>() == 4 && !W::Output::IS_BFLOAT16 } => {
+            int16::dispatch(isa, work)
         }
+        Format::Int8 if const { size_of::<T>() == 4 } => int8::dispatch(isa, work),
         _ => unreachable!("no microkernel multiplies {format:?} into this type"),
     }
 }
 
+/// Runs `work` with the microkernel `K`, unless that takes bfloat16 on vectors that lack it.
 #[inline(always)]
-fn run_in_bfloat16<S: Simd, W: WithMicrokernel<S::Elem>>(s: S, work: W) -> W::Result {
-    if const { S::PAIRS } {
-        work.run::<S, BFloat16Dot>(s)
+fn run_if_compiled<S: Simd, K: Microkernel<S>, W: WithMicrokernel<S::Elem>>(
+    s: S,
+    work: W,
+) -> W::Result {
+    if const { S::PAIRS || !(matches!(K::FORMAT, Format::BFloat16) || W::Output::IS_BFLOAT16) } {
+        work.run::<S, K>(s)
     } else {
-        unreachable!("these vectors have no bfloat16 product")
+        unreachable!("these vectors have no bfloat16")
     }
 }

@@ -15,36 +15,31 @@ const GROUPS: [[usize; 4]; 2] = [[0, 1, 4, 5], [2, 3, 6, 7]];
 /// 128, so with inputs up to 255 no 16-bit sum overflows.
 const GROUP_LIMIT: f64 = 126.0;
 
-/// Quantizes and packs some columns, each of which must be contiguous in `source`. A column's words
-/// are followed by its scale, and by the sum of its bytes, with which the product takes a row's
-/// zero point out again.
-#[inline(always)]
+/// Quantizes and packs some columns. A column's words are followed by its scale, and by the sum of
+/// its bytes, with which the product takes a row's zero point out again.
 pub fn pack<T: Real>(source: Matrix<T>, part: PackedPart<T>) {
     let depth = part.layout.depth;
     assert_eq!(part.rows, 0..depth, "a scale needs the whole column");
-    part.for_each_block(
-        depth,
-        #[inline(always)]
-        |_, columns, target, stride| {
-            target.fill(T::ZERO);
-            let (words, scales) = target.split_at_mut(target.len() - 2 * stride);
-            for (lane, column) in columns.enumerate() {
-                let weights = source.column(column);
-                let scale = largest_group(weights) / GROUP_LIMIT;
-                let (inverse, mut total) = (if scale > 0.0 { 1.0 / scale } else { 0.0 }, 0);
-                for (word, four) in words[lane..].iter_mut().step_by(stride).zip(weights.chunks(4))
-                {
-                    let mut bytes = [0; 4];
-                    for (byte, weight) in bytes.iter_mut().zip(four) {
-                        let rounded = (weight.widen() * inverse).round_ties_even() as i8;
-                        (*byte, total) = (rounded as u8, total + i32::from(rounded));
-                    }
-                    *word = T::from_low_bits(u32::from_ne_bytes(bytes));
+    let mut weights = Vec::with_capacity(depth);
+    part.for_each_block(depth, |_, columns, target, stride| {
+        target.fill(T::ZERO);
+        let (words, scales) = target.split_at_mut(target.len() - 2 * stride);
+        for (lane, column) in columns.enumerate() {
+            weights.clear();
+            weights.extend(source.column(column));
+            let scale = largest_group(&weights) / GROUP_LIMIT;
+            let (inverse, mut total) = (if scale > 0.0 { 1.0 / scale } else { 0.0 }, 0);
+            for (word, four) in words[lane..].iter_mut().step_by(stride).zip(weights.chunks(4)) {
+                let mut bytes = [0; 4];
+                for (byte, weight) in bytes.iter_mut().zip(four) {
+                    let rounded = (weight.widen() * inverse).round_ties_even() as i8;
+                    (*byte, total) = (rounded as u8, total + i32::from(rounded));
                 }
-                (scales[lane], scales[stride + lane]) = (T::of(scale), T::of(f64::from(total)));
+                *word = T::from_low_bits(u32::from_ne_bytes(bytes));
             }
-        },
-    );
+            (scales[lane], scales[stride + lane]) = (T::of(scale), T::of(f64::from(total)));
+        }
+    });
 }
 
 /// The largest sum of one sign's weights in any group, or NaN if any weight is.

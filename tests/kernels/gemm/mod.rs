@@ -1,3 +1,7 @@
+//! Matrix products against naive ones.
+
+mod words;
+
 use fastrand::Rng;
 use firesteel::cpu::Cpu;
 use firesteel::gemm::{Axis, Matrix, Output, Packed, Product, Start};
