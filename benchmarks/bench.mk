@@ -40,6 +40,17 @@ NEEDS.networks := stage
 RUN.networks = $(WITH_ENGINES) PYTHONPATH=scripts $(call scala_bench,AgainstPyTorch) \
 	"$(TORCH_PYTHON)" "$(TCMALLOC)" $(ROUNDS) '$(WORK)'
 
+# The models as OpenVINO runs them. Converting and quantising them takes minutes, so they are kept.
+OPENVINO_MODELS := target/openvino
+$(OPENVINO_MODELS)/ready: | $(PEER_PACKAGE) $(TABLES)
+	$(call peer_bench,openvino_models.py) $(TABLES) $(@D)
+	touch $@
+
+ABOUT.openvino := Published text and image models against OpenVINO (needs TORCH_PYTHON)
+NEEDS.openvino := $(PEER_PACKAGE) $(TABLES) $(OPENVINO_MODELS)/ready
+RUN.openvino = $(call peer_bench,against_openvino.py) \
+	$(TABLES) $(OPENVINO_MODELS) $(ROUNDS) '$(WORK)'
+
 ABOUT.page := Rewrites the first table and the chart of docs/performance.md (needs TORCH_PYTHON)
 NEEDS.page := stage $(TOOLS)/ready $(DOWNLOADED_FASHION_MNIST)
 define RUN.page

@@ -14,6 +14,7 @@ from sentence_transformers import SentenceTransformer
 
 from common.published_peers import ImagePeer, decoded
 from common.sessions import THREADS
+from text_batches import mean_embeddings
 
 Peer = Callable[[list[Any], int], Any]
 
@@ -24,8 +25,8 @@ def runtime(file: str) -> Any:
     return onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
 
 
-def exported(model: Any, run: Callable[..., Any], inputs: dict[str, Any], axes: list[int]) -> Any:
-    """Exports `run` to ONNX, and opens it. It uses `model`'s weights, and `axes` may vary."""
+def as_module(model: Any, run: Callable[..., Any]) -> Any:
+    """Wraps `run`, which uses `model`'s weights, as a module that PyTorch can trace."""
 
     class Wrapper(torch.nn.Module):
         def forward(self, *values: Any) -> Any:
@@ -33,11 +34,16 @@ def exported(model: Any, run: Callable[..., Any], inputs: dict[str, Any], axes: 
 
     wrapper = Wrapper()
     wrapper.add_module("weights", model)
+    return wrapper.eval()
+
+
+def exported(model: Any, run: Callable[..., Any], inputs: dict[str, Any], axes: list[int]) -> Any:
+    """Exports `run` to ONNX, and opens it. It uses `model`'s weights, and `axes` may vary."""
     varying = {name: {axis: f"size{axis}" for axis in axes} for name in inputs}
     with tempfile.TemporaryDirectory() as folder:
         file = str(Path(folder, "model.onnx"))
         torch.onnx.export(
-            wrapper.eval(),
+            as_module(model, run),
             tuple(inputs.values()),
             file,
             input_names=list(inputs),
@@ -66,24 +72,13 @@ def texts_on_onnx(name: str, file: str | None) -> Peer:
         )
     input_names = [each.name for each in session.get_inputs()]
 
+    def run(ids: Any, mask: Any) -> Any:
+        feed = {"input_ids": ids, "attention_mask": mask, "token_type_ids": 0 * ids}
+        return session.run(None, {key: feed[key] for key in input_names})[0]
+
     def embed(texts: list[str], batch: int) -> Any:
         ids = tokenizer(texts, truncation=True, max_length=model.max_seq_length).input_ids
-        order = np.argsort([len(row_ids) for row_ids in ids])
-        means = np.empty((len(texts), encoder.config.hidden_size), np.float32)
-        for start in range(0, len(texts), batch):
-            rows = order[start : start + batch]
-            lengths = np.array([len(ids[row]) for row in rows])
-            mask = np.arange(lengths.max()) < lengths[:, None]
-            padded = np.full(mask.shape, tokenizer.pad_token_id)
-            padded[mask] = np.concatenate([ids[row] for row in rows])
-            feed = {
-                "input_ids": padded,
-                "attention_mask": mask.astype(np.int64),
-                "token_type_ids": 0 * padded,
-            }
-            steps = session.run(None, {key: feed[key] for key in input_names})[0]
-            means[rows] = (mask[:, None].astype(np.float32) @ steps)[:, 0]
-        return means / np.linalg.norm(means, axis=1, keepdims=True)
+        return mean_embeddings(ids, batch, tokenizer.pad_token_id, run)
 
     return embed
 

@@ -22,8 +22,9 @@ import transformers
 from pyspark.sql import DataFrame, SparkSession
 from sklearn.linear_model import LogisticRegression
 
+from common.embeddings import cosines
 from common.published_data import garments, photos, reviews
-from common.published_peers import TEXTS, ImagePeer, TextPeer, cosines, text_embeddings
+from common.published_peers import TEXTS, ImagePeer, TextPeer, text_embeddings
 from common.sessions import cached, start_session
 from firesteel import ml
 

@@ -2,19 +2,31 @@
 
 import gzip
 import io
+from importlib import resources
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from PIL import Image
-from sklearn.datasets import load_sample_images
+from PIL import Image, ImageOps
+
+# The colour photos that come with scikit-learn and scikit-image, by package and path.
+PHOTOS = (
+    ("sklearn", "datasets/images/china.jpg"),
+    ("sklearn", "datasets/images/flower.jpg"),
+    ("skimage", "data/astronaut.png"),
+    ("skimage", "data/chelsea.png"),
+    ("skimage", "data/coffee.png"),
+    ("skimage", "data/motorcycle_left.png"),
+    ("skimage", "data/rocket.jpg"),
+)
 
 
 def reviews(tables: Path) -> pd.DataFrame:
-    """Customers' reviews of clothes, in a fixed random order."""
+    """Customers' reviews of clothes, in a fixed random order. No text occurs twice."""
     names = {"Review Text": "text", "Rating": "stars", "Class Name": "garment"}
     rows = pd.read_parquet(tables / "reviews.parquet").rename(columns=names)[list(names.values())]
-    return rows.dropna().sample(frac=1, random_state=0).reset_index(drop=True)
+    shuffled = rows.dropna().sample(frac=1, random_state=0)
+    return shuffled.drop_duplicates("text").reset_index(drop=True)
 
 
 def encoded(image: Image.Image, kind: str) -> bytes:
@@ -24,14 +36,19 @@ def encoded(image: Image.Image, kind: str) -> bytes:
 
 
 def photos(count: int) -> list[bytes]:
-    """JPEG files of about 500 by 375 pixels, cut from scikit-learn's two photos."""
-    random, files = np.random.default_rng(0), []
-    sources = [Image.fromarray(pixels) for pixels in load_sample_images().images]
-    for at in range(count):
-        # The two lists are the lower and the upper bounds of these four numbers.
-        left, top, width, height = map(int, random.integers([0, 0, 420, 330], [60, 20, 580, 405]))
-        files.append(encoded(sources[at % 2].crop((left, top, left + width, top + height)), "JPEG"))
-    return files
+    """Distinct JPEG files of about 500 by 375 pixels, which are random crops of real photos."""
+    sources = [
+        ImageOps.fit(Image.open(str(resources.files(package) / path)).convert("RGB"), (800, 600))
+        for package, path in PHOTOS
+    ]
+    random = np.random.default_rng(0)
+    # A dictionary drops a crop that is drawn twice, and keeps the order.
+    files: dict[bytes, None] = {}
+    while len(files) < count:
+        left, top, width, height = map(int, random.integers([0, 0, 420, 330], [220, 180, 580, 420]))
+        crop = sources[len(files) % len(sources)].crop((left, top, left + width, top + height))
+        files[encoded(crop, "JPEG")] = None
+    return list(files)
 
 
 def idx_values(folder: Path, pattern: str, header: int) -> np.ndarray:

@@ -9,7 +9,6 @@ import json
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import timm
 import torch
 import transformers
@@ -101,8 +100,3 @@ class TextPeer:
 
 def text_embeddings(name: str, texts: list[str]) -> Any:
     return SentenceTransformer(name, device="cpu").encode(texts)
-
-
-def cosines(some: Any, others: Any) -> Any:
-    """The cosine similarity of each row of one matrix to the same row of the other."""
-    return (some * others).sum(1) / np.linalg.norm(some, axis=1) / np.linalg.norm(others, axis=1)

@@ -1,5 +1,6 @@
 """The local Spark session in which Firesteel is compared with other libraries."""
 
+import warnings
 from typing import Any
 
 import pandas as pd
@@ -11,6 +12,8 @@ THREADS = 2
 
 
 def start_session(heap: str = "6g", *extra_jars: str) -> SparkSession:
+    # PySpark repeats this warning for every conversion, in between the rows of a table.
+    warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
     settings: dict[str, Any] = {
         "spark.driver.memory": heap,
         "spark.jars": ",".join([firesteel.jar_path(), *extra_jars]),
