@@ -20,6 +20,8 @@ object AgainstBaseline {
   private val Tolerance: Double = 1.03
   private val WarmUpSeconds: Double = 1.5
   private val SecondsPerRound: Double = 2
+  private val LibraryJar: String = "firesteel.jar"
+  private val StagedJars: Seq[String] = Seq(LibraryJar, "firesteel-benchmarks.jar")
 
   /** How to start one side's process. Rows with the same worker share that process. */
   private final case class Worker(
@@ -36,7 +38,11 @@ object AgainstBaseline {
       restMillis: Long = 0)
 
   def main(args: Array[String]): Unit = {
-    val classPaths = Seq(baselineClassPath(new File(args(0))), sys.props("java.class.path"))
+    val baselineStage = new File(args(0))
+    require(
+      StagedJars.forall(new File(baselineStage, _).isFile),
+      s"'$baselineStage' lacks the staged jars. Run `make stage` in a checkout of the commit to " +
+        "compare with, and set BASELINE to its folder target/stage.")
     val rounds = args(3).toInt
     val rows = networkRows ++ embeddingRows ++ stageRows(args(1), args(2))
     val picked = rows.filter(row => args(4).r.findFirstIn(row.title).nonEmpty)
@@ -48,8 +54,8 @@ object AgainstBaseline {
     println("| Work | Baseline | This build | Ratio | Middle half of the ratios | Pairs |")
     println("|---|---|---|---|---|---|")
     val ratios = chosen.map(_.worker).distinct.flatMap { worker =>
-      using(start(worker, classPaths(0))) { baseline =>
-        using(start(worker, classPaths(1))) { current =>
+      using(start(worker, baselineClassPath(baselineStage, worker))) { baseline =>
+        using(start(worker, sys.props("java.class.path"))) { current =>
           chosen.filter(_.worker == worker).map { row =>
             row.title -> report(row.title, measure(row, baseline, current, rounds))
           }
@@ -62,17 +68,14 @@ object AgainstBaseline {
   }
 
   /**
-   * Benchmarks use internal classes, which change, so the baseline's own benchmark classes come
-   * first. This build supplies only those that the baseline lacks.
+   * Most workers use internal classes, which change, so the baseline's own benchmark classes come
+   * first. [[StageWorker]] runs on any build, so both sides use this build's, with the same rows.
    */
-  private def baselineClassPath(stage: File): String = {
-    val jars = Seq("firesteel.jar", "firesteel-benchmarks.jar").map(new File(stage, _))
-    require(
-      jars.forall(_.isFile),
-      s"'$stage' lacks the staged jars. Run `make stage` in a checkout of the commit to compare " +
-        "with, and set BASELINE to its folder target/stage.")
+  private def baselineClassPath(stage: File, worker: Worker): String = {
+    val names = if (worker.main == StageWorker) Seq(LibraryJar) else StagedJars
+    val jars = names.map(new File(stage, _))
     val others = sys.props("java.class.path").split(File.pathSeparator).toSeq.map(new File(_))
-    (jars ++ others.filter(_.getName != "firesteel.jar")).mkString(File.pathSeparator)
+    (jars ++ others.filter(_.getName != LibraryJar)).mkString(File.pathSeparator)
   }
 
   private def networkRows: Seq[Row] = {

@@ -12,7 +12,7 @@ import firesteel.benchmarks.Contender.median
 object AgainstSpark {
   private[benchmarks] val Small: String = "784-300-100-10"
   private val Large: String = "784-2500-2000-1500-1000-500-10"
-  private[benchmarks] val Hashed: String = "262144-16-2"
+  private[benchmarks] val Hashed: String = s"${HashedWords.Features}-16-2"
   private val Stock: String = "stock Spark"
   private val OpenBlas: String = "Spark with OpenBLAS"
   private val Ours: String = "Firesteel"
@@ -39,6 +39,7 @@ object AgainstSpark {
   }
 
   private val works: Seq[Work] = Seq(
+    Work("small, 25 L-BFGS iterations", "float", Small, "fit %s %s l-bfgs 25", Seq(OpenBlas)),
     Work(
       "small, 100 L-BFGS iterations, float",
       "float",

@@ -28,9 +28,7 @@ object Queries {
       .setNetwork(new Workload("mlp", 1).module)
       .setMaxIter(0)
       .fit(images.limit(9))
-    val extras = ExtraColumns.zipWithIndex.map { case (name, seed) => rand(seed.toLong).as(name) }
-    val wide =
-      images.select(col("*") +: monotonically_increasing_id().as("id") +: extras: _*).cache()
+    val wide = widened(images).cache()
     val folder = Files.createTempDirectory("firesteel-queries")
     try {
       wide.write.parquet(s"$folder/rows")
@@ -44,11 +42,25 @@ object Queries {
     spark.stop()
   }
 
+  /** Adds an id, and the columns that only pass through. */
+  private[benchmarks] def widened(rows: DataFrame): DataFrame = {
+    val extras = ExtraColumns.zipWithIndex.map { case (name, seed) => rand(seed.toLong).as(name) }
+    rows.select(col("*") +: monotonically_increasing_id().as("id") +: extras: _*)
+  }
+
+  private[benchmarks] def filterAfter(model: Transformer, wide: DataFrame): DataFrame =
+    onePercent(model.transform(wide.drop(ExtraColumns: _*)))
+
+  /** Computes every column of every row, and throws the result away. */
+  private[benchmarks] def run(query: DataFrame): Unit =
+    query.write.format("noop").mode("overwrite").save()
+
+  private def onePercent(rows: DataFrame): DataFrame = rows.filter(col("id") % 100 === 0)
+
   /** Compares a filter before `transform` with the same filter after it. */
   private def filtering(model: Transformer, wide: DataFrame, turns: Int): String = {
-    val rows = wide.drop(ExtraColumns: _*)
-    val kept = col("id") % 100 === 0
-    val queries = Seq(model.transform(rows.filter(kept)), model.transform(rows).filter(kept))
+    val filterBefore = model.transform(onePercent(wide.drop(ExtraColumns: _*)))
+    val queries = Seq(filterBefore, filterAfter(model, wide))
     val times = inTurns(turns, queries).transpose.map(median)
     f"${times(0)}%.0f ms before transform, ${times(1)}%.0f ms after, ${times(1) / times(0)}%.2fx"
   }
@@ -67,8 +79,7 @@ object Queries {
 
   /** For each turn, the milliseconds of each query. */
   private def inTurns(turns: Int, queries: Seq[DataFrame]): Seq[Seq[Double]] = {
-    def milliseconds(query: DataFrame): Double =
-      1e3 * Contender.timed(query.write.format("noop").mode("overwrite").save())._2
+    def milliseconds(query: DataFrame): Double = 1e3 * Contender.timed(run(query))._2
     Seq.fill(WarmUpTurns + turns)(queries.map(milliseconds)).drop(WarmUpTurns)
   }
 }

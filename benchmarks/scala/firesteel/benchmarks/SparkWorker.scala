@@ -1,13 +1,12 @@
 package firesteel.benchmarks
 
-import java.util.{SplittableRandom, UUID}
+import java.util.UUID
 import java.util.concurrent.ConcurrentHashMap
 
 import scala.collection.mutable
 
 import dev.ludovic.netlib.blas.BLAS
 import org.apache.spark.ml.evaluation.MulticlassClassificationEvaluator
-import org.apache.spark.ml.linalg.Vectors
 import org.apache.spark.ml.{Estimator, Model, Transformer}
 import org.apache.spark.scheduler.{SparkListener, SparkListenerBlockUpdated}
 import org.apache.spark.sql.{DataFrame, SparkSession}
@@ -33,7 +32,7 @@ object SparkWorker {
     val train = FashionMnist.load(spark, args(0), "train", 2).cache()
     val test = FashionMnist.load(spark, args(0), "t10k", 2).cache()
     Seq(train, test).foreach(_.count())
-    lazy val hashed = hashedWords(spark).cache()
+    lazy val hashed = HashedWords.rows(spark, 50000).cache()
     val cache = new CacheListener
     spark.sparkContext.addSparkListener(cache)
     val models = mutable.Map.empty[(String, String), Transformer]
@@ -67,30 +66,10 @@ object SparkWorker {
         val model =
           models.getOrElseUpdate((side, layers), fit(side, layers, "gd", 0, test.limit(8)))
         val input = if (rows == "all") test else test.limit(rows.toInt)
-        val (_, seconds) =
-          Contender.timed(model.transform(input).write.format("noop").mode("overwrite").save())
+        val (_, seconds) = Contender.timed(Queries.run(model.transform(input)))
         Seq("seconds" -> seconds)
     }
     spark.stop()
-  }
-
-  /** 50,000 sparse rows of 50 hashed words. A few words are common, and they decide the label. */
-  private def hashedWords(spark: SparkSession): DataFrame = {
-    val rows = spark.sparkContext
-      .parallelize(0 until 50000, 2)
-      .map { row =>
-        val random = new SplittableRandom(row.toLong)
-        val words = random
-          .doubles()
-          .mapToInt(math.pow(1 << 18, _).toInt)
-          .distinct()
-          .limit(50)
-          .toArray
-        val places = words.map(word => (word * 0x9e3779b9) >>> 14).distinct
-        val label = if (words.count(word => word < 1000 && word % 2 == 0) > 12) 1.0 else 0.0
-        (Vectors.sparse(1 << 18, places.toVector.map(_ -> 1.0)), label)
-      }
-    spark.createDataFrame(rows).toDF("features", "label")
   }
 
   private def fit(

@@ -1,27 +1,22 @@
 package firesteel.benchmarks
 
-import java.awt.image.BufferedImage
-import java.io.ByteArrayOutputStream
-import java.util.SplittableRandom
-import javax.imageio.ImageIO
-
 import org.apache.spark.ml.param.Params
 import org.apache.spark.ml.{Estimator, Transformer}
-import org.apache.spark.sql.{DataFrame, Encoders, SparkSession}
+import org.apache.spark.sql.DataFrame
 
-import firesteel.examples.FashionMnist
+import firesteel.models
 
 /**
  * Runs short fits and transforms of Firesteel's stages on `local[2]`, as a [[Contender]]. The
  * arguments are the folders of Fashion-MNIST and of the tables.
  *
- * It finds stages and params by name, and otherwise calls only Spark. So this one compiled class
- * runs on any build of Firesteel, although builds are not binary compatible.
+ * It finds stages and params by name, and otherwise calls only Spark and `models.lenet`. So this
+ * one compiled class runs on any build of Firesteel, although builds are not binary compatible.
  */
 object StageWorker {
 
   /** Does the untimed preparation, and returns the work to time. */
-  private type Work = Inputs => () => Unit
+  private type Work = StageInputs => () => Unit
 
   private val Small: Array[Int] = Array(784, 300, 100, 10)
   private val Large: Array[Int] = Array(784, 2500, 2000, 1500, 1000, 500, 10)
@@ -46,8 +41,26 @@ object StageWorker {
       "maxIter" -> 1),
     _.clothes(60000))
 
-  private def perceptronScoring(layers: Array[Int], rows: Int): Work =
-    scoring(inputs => fit(perceptron(layers, "maxIter" -> 0), inputs.clothes(8)), _.clothes(rows))
+  private def lenet(epochs: Int): Estimator[_] = estimator(
+    "NetworkClassifier",
+    "network" -> models.lenet(batchNorm = true),
+    "inputShape" -> Array(1, 28, 28),
+    "maxIter" -> epochs)
+
+  private def untrained(layers: Array[Int])(inputs: StageInputs): Transformer =
+    fit(perceptron(layers, "maxIter" -> 0), inputs.clothes(8))
+
+  /** The queries of [[Queries]] that have `transform` in them, on cached rows and on Parquet. */
+  private def queries: Seq[(String, Work)] = for {
+    source <- Seq("cached", "Parquet")
+    (title, query) <- Seq[(String, (Transformer, DataFrame) => DataFrame)](
+      "filter after transform" -> Queries.filterAfter,
+      "100 columns pass through transform" -> (_.transform(_)))
+  } yield s"query, $title, $source" -> { (inputs: StageInputs) =>
+    val (model, wide) = (untrained(Small)(inputs), Queries.widened(inputs.clothes(20000)))
+    val rows = if (source == "cached") cached(wide) else inputs.throughParquet(wide)
+    () => Queries.run(query(model, rows))
+  }
 
   private def tabular: Estimator[_] =
     estimator("TabularClassifier", "labelCol" -> "income", "maxIter" -> 2)
@@ -64,8 +77,15 @@ object StageWorker {
     "perceptron fit, L-BFGS, double" -> lbfgs("double", 4),
     "perceptron fit, Adam" -> adam(workers = 0),
     "perceptron fit, Adam on 8 workers" -> adam(workers = 8),
-    "perceptron transform, small" -> perceptronScoring(Small, 60000),
-    "perceptron transform, large" -> perceptronScoring(Large, 3000),
+    "perceptron transform, small" -> scoring(untrained(Small), _.clothes(60000)),
+    "perceptron transform, large" -> scoring(untrained(Large), _.clothes(3000)),
+    "perceptron fit, hashed features" -> fitting(
+      perceptron(Array(HashedWords.Features, 16, 2), "maxIter" -> 2),
+      _.hashedWords(20000)),
+    "LeNet fit" -> fitting(lenet(epochs = 1), _.clothes(10000)),
+    "LeNet transform" -> scoring(
+      inputs => fit(lenet(epochs = 0), inputs.clothes(8)),
+      _.clothes(30000)),
     "Boltzmann machine fit" -> fitting(
       estimator("RestrictedBoltzmannMachine", "hiddenSize" -> 256, "maxIter" -> 1),
       _.clothes(20000)),
@@ -82,13 +102,15 @@ object StageWorker {
     "published ViT-B, int8" -> images(Vit, "int8", 8),
     "published MobileNetV3, float" -> images(MobileNet, "float", 256),
     "published MiniLM, fine-tuning" ->
-      fitting(estimator("TextClassifier", "baseModel" -> MiniLm, "maxIter" -> 1), _.reviews(64)))
+      fitting(
+        estimator("TextClassifier", "baseModel" -> MiniLm, "maxIter" -> 1),
+        _.reviews(64))) ++ queries
 
   val titles: Seq[String] = works.map { case (title, _) => title }
 
   def main(args: Array[String]): Unit = {
     val spark = LocalCluster.session("local[2]")
-    val inputs = new Inputs(spark, args(0), args(1))
+    val inputs = new StageInputs(spark, args(0), args(1))
     var prepared: (String, () => Unit) = ("", () => ())
     Contender.serve { case "run" :: words =>
       val title = words.mkString(" ")
@@ -100,17 +122,19 @@ object StageWorker {
       val (_, seconds) = Contender.timed(prepared._2())
       Seq("seconds" -> seconds)
     }
+    inputs.close()
     spark.stop()
   }
 
-  private def fitting(stage: => Estimator[_], rows: Inputs => DataFrame): Work = { inputs =>
+  private def fitting(stage: => Estimator[_], rows: StageInputs => DataFrame): Work = { inputs =>
     val data = cached(rows(inputs))
     () => fit(stage, data)
   }
 
-  private def scoring(model: Inputs => Transformer, rows: Inputs => DataFrame): Work = { inputs =>
-    val (transformer, data) = (model(inputs), cached(rows(inputs)))
-    () => transformer.transform(data).write.format("noop").mode("overwrite").save()
+  private def scoring(model: StageInputs => Transformer, rows: StageInputs => DataFrame): Work = {
+    inputs =>
+      val (transformer, data) = (model(inputs), cached(rows(inputs)))
+      () => Queries.run(transformer.transform(data))
   }
 
   private def cached(rows: DataFrame): DataFrame = {
@@ -137,39 +161,4 @@ object StageWorker {
 
   private def setParams(stage: Params, params: Seq[(String, Any)]): Unit =
     for ((name, value) <- params) stage.set(stage.getParam(name), value)
-
-  /** The rows that the works read, under the stages' default column names. */
-  private final class Inputs(spark: SparkSession, fashionMnist: String, tables: String) {
-    def clothes(count: Int): DataFrame =
-      FashionMnist.load(spark, fashionMnist, "train", 2).limit(count)
-
-    /** The Adult census table, which has 48,842 rows, repeated `copies` times. */
-    def adults(copies: Int): DataFrame =
-      Seq.fill(copies)(spark.read.parquet(s"$tables/adult.parquet")).reduce(_.union(_))
-
-    def reviews(count: Int): DataFrame = spark.read.parquet(s"$tables/reviews.parquet")
-      .selectExpr("`Review Text` as text", "`Recommended IND` as label")
-      .where("text is not null")
-      .limit(count)
-
-    def photos(count: Int): DataFrame = {
-      val files = Vector.tabulate(8)(jpeg)
-      spark.createDataset(Seq.tabulate(count)(row => files(row % 8)))(Encoders.BINARY)
-        .toDF("content")
-    }
-
-    /** Smooth waves with a little noise, which take about as long to decode as a photo. */
-    private def jpeg(seed: Int): Array[Byte] = {
-      val random = new SplittableRandom(seed.toLong)
-      val image = new BufferedImage(500, 375, BufferedImage.TYPE_INT_RGB)
-      for (y <- 0 until image.getHeight; x <- 0 until image.getWidth) {
-        def level(period: Int): Int =
-          (112 + 100 * math.sin((x + seed * y).toDouble / period)).toInt + random.nextInt(32)
-        image.setRGB(x, y, level(23) << 16 | level(41) << 8 | level(67))
-      }
-      val file = new ByteArrayOutputStream
-      ImageIO.write(image, "jpg", file)
-      file.toByteArray
-    }
-  }
 }
