@@ -8,11 +8,11 @@ use jni::objects::{JDoubleArray, JIntArray, JObjectArray, JString};
 use jni::sys::{jint, jlong};
 
 use super::arrays::read_options;
+use super::process::isa_for;
 use super::{count, exports};
 use crate::engines::{self, Layout, Offer};
 use crate::error::Error;
 use crate::layers::Takes;
-use crate::simd::Isa;
 
 exports! {
     // The result is empty if the engine declines the layer.
@@ -29,13 +29,13 @@ exports! {
         let precision = precision.try_to_string(env)?;
         let offer = match precision.as_str() {
             "double" => engines::offer::<f64>(&engine, &kind, &options)?,
-            "bfloat16" if !engines::named::<f32>(&engine)?.has_bfloat16() => None,
-            "float" | "bfloat16" => engines::offer::<f32>(&engine, &kind, &options)?,
+            "bfloat16" | "int8" if !engines::named::<f32>(&engine)?.has_bfloat16() => None,
+            "float" | "bfloat16" | "int8" => engines::offer::<f32>(&engine, &kind, &options)?,
             other => return Err(Error::Argument(format!(
-                "there is no precision '{other}'; use float, double or bfloat16"
+                "there is no precision '{other}'; use float, double, bfloat16 or int8"
             ))),
         };
-        let has_bfloat16 = precision == "bfloat16" && Isa::selected_for_bfloat16()?.pairs();
+        let has_bfloat16 = isa_for(&precision)?.pairs();
         let terms = Vec::from_iter(offer.into_iter().flat_map(|offer| terms(offer, has_bfloat16)));
         let array = JIntArray::new(env, terms.len())?;
         array.set_region(env, 0, &terms)?;

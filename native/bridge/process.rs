@@ -54,8 +54,7 @@ exports! {
 
     fn create_workspace(env, precision: JString<'local>, threads: jint) -> Id {
         let precision = precision.try_to_string(env)?;
-        let isa = if precision == "bfloat16" { Isa::selected_for_bfloat16()? } else { Isa::selected()? };
-        let cpu = Cpu::new(isa, count(threads)?)?;
+        let cpu = Cpu::new(isa_for(&precision)?, count(threads)?)?;
         Ok(if precision == "double" { new_workspace::<f64>(cpu) } else { new_workspace::<f32>(cpu) })
     }
 
@@ -66,6 +65,16 @@ exports! {
     // Benchmarks measure the CPU's peak with `steps` rounds of multiply-adds.
     fn peak_gflops(_, workspace: Id, steps: jint) -> jdouble {
         typed!(workspace, measure_peak(workspace, count(steps)?))
+    }
+}
+
+/// The instruction set with which a network of this precision computes.
+pub(super) fn isa_for(precision: &str) -> Result<Isa> {
+    match precision {
+        "bfloat16" => Isa::selected_for_bfloat16(),
+        // What int8 does not multiply is in bfloat16 if the CPU has that.
+        "int8" => Isa::selected().map(|isa| isa.with_bfloat16(false).unwrap_or(isa)),
+        _ => Isa::selected(),
     }
 }
 

@@ -37,7 +37,7 @@ private[plan] object Offer {
   /** Asks the native library. Gives `None` if the engine has no such kernel for these options. */
   def of(engine: Engine, precision: Precision, kernel: Kernel): Option[Offer] = {
     val terms =
-      Native.api.offer(engine.name, precision.nativeName, kernel.kind, kernel.names, kernel.values)
+      Native.api.offer(engine.name, precision.name, kernel.kind, kernel.names, kernel.values)
     terms.headOption.map { inputLayout =>
       val needs = Needs(
         rereadsInputs = terms(2) != 0,

@@ -47,6 +47,14 @@ private[firesteel] final class Plan(
     joined.filter(_.length > 1).distinct
   }
 
+  /** The values whose gradients training computes: those that depend on something it trains. */
+  lazy val needsGradient: Set[Wire] = {
+    val ofInputs = inputs.filter(input => inputGradient && !input.isIds).map(_.wire).toSet[Wire]
+    nodes.foldLeft(ofInputs) { (found, node) =>
+      if (node.trains || node.sources.exists(found)) found + node.wire else found
+    }
+  }
+
   /** The length of the weight vector, which holds every parameter but the embedding tables. */
   def weightCount: Int = graph.weights.length
   def stateCount: Int = graph.state.length

@@ -11,16 +11,18 @@ import firesteel.nn.tensors.{Device, Element, ElementType, TensorFormat, ValueTy
  * to another [[TensorFormat]]. A value is converted only for a reader that needs it, and only once
  * however many do.
  *
- * @param inBFloat16 the nodes whose operations store their activations in bfloat16
+ * @param followsEngines whether layers run on the engines that the user chose, or all on `native`
  */
 private[firesteel] final class Program private (
     plan: Plan,
     val training: Boolean,
-    selector: KernelSelector,
-    inBFloat16: Set[Int]) {
+    precision: Precision,
+    followsEngines: Boolean) {
+  private val floatType: ElementType = ElementType.of(precision)
+
   val inputs: IndexedSeq[Value] = plan.inputs.zipWithIndex.map { case (input, index) =>
-    val needsGradient = training && plan.inputGradient && !input.isIds
-    val elementType = if (input.isIds) ElementType.Ids else selector.floatType
+    val needsGradient = training && plan.needsGradient(input.wire)
+    val elementType = if (input.isIds) ElementType.Ids else floatType
     val format = TensorFormat(elementType, Layout.RowMajor, Device.JvmHeap)
     Value(index, input.valueType, format, needsGradient)
   }
@@ -29,11 +31,11 @@ private[firesteel] final class Program private (
   private val produced = mutable.Map[Wire, Value](plan.inputs.map(_.wire).zip(inputs): _*)
   private val conversions = mutable.Map.empty[(Value, TensorFormat), Value]
   private val uploadedBounds = mutable.Map.empty[Value, Value]
-  addOperations()
+  operations.foreach(addOperation)
 
   /** The outputs are always in the format of the `native` engine, which the losses read. */
   val outputs: IndexedSeq[Value] = plan.outputs.map(produced).map { value =>
-    converted(value, TensorFormat.native(value.shape, selector.precision))
+    converted(value, TensorFormat.native(value.shape, precision))
   }
 
   val instructions: IndexedSeq[Instruction] = planned.toVector
@@ -58,21 +60,21 @@ private[firesteel] final class Program private (
 
   lazy val buffers: Buffers = new Buffers(this)
 
-  private def addOperations(): Unit = {
-    val fusion = new Fusion(plan, training)
-    val fused = mutable.Set.empty[Int]
-    for (node <- plan.nodes if !fused(node.index)) {
-      val selected = selector.select(fusion.groups(node), produced(node.sources.head))
-      val operation = if (inBFloat16(node.index)) selected.inBFloat16 else selected
-      val sources = operation.group.sources.map(produced)
-      val bounds = node.stepMapping.bounds.map(name => boundsOf(produced(Wire.FromInput(name))))
-      val read = (sources ++ bounds.filterNot(sources.contains)).map { value =>
-        converted(value, operation.inputFormat(value.shape))
-      }
-      val last = operation.group.last
-      fused ++= operation.group.nodes.map(_.index)
-      produced(last.wire) = add(Some(operation), read, last.valueType, operation.outputFormat)
+  private def operations: Seq[Operation] = {
+    val selected = new KernelSelector(plan, training, precision, followsEngines).operations
+    if (training) selected else ReducedPrecision(plan, precision, selected)
+  }
+
+  /** Adds an operation, after any conversions that its inputs need. */
+  private def addOperation(operation: Operation): Unit = {
+    val group = operation.group
+    val sources = group.sources.map(produced)
+    val bounds = group.head.stepMapping.bounds.map(name => boundsOf(produced(Wire.FromInput(name))))
+    val read = (sources ++ bounds.filterNot(sources.contains)).map { value =>
+      converted(value, operation.inputFormat(value.shape))
     }
+    produced(operation.output) =
+      add(Some(operation), read, group.last.valueType, operation.outputFormat)
   }
 
   /**
@@ -103,7 +105,7 @@ private[firesteel] final class Program private (
   private def beforeConversion(value: Value, wanted: TensorFormat): Value =
     Seq(wanted, value.format).find(_.elementType == ElementType.BFloat16) match {
       case Some(narrow) if value.format.copy(elementType = wanted.elementType) != wanted =>
-        converted(value, narrow.copy(elementType = selector.floatType))
+        converted(value, narrow.copy(elementType = floatType))
       case _ => value
     }
 
@@ -112,8 +114,10 @@ private[firesteel] final class Program private (
       sources: Seq[Value],
       valueType: ValueType,
       format: TensorFormat): Value = {
-    val trains = training && operation.exists(_.group.nodes.exists(_.trains))
-    val needsGradient = !valueType.isIds && (trains || sources.exists(_.needsGradient))
+    val needsGradient = operation match {
+      case Some(known) => training && plan.needsGradient(known.output)
+      case None => !valueType.isIds && sources.head.needsGradient
+    }
     val output = Value(inputs.length + planned.length, valueType, format, needsGradient)
     planned += Instruction(operation, sources, output)
     output
@@ -124,14 +128,10 @@ private[firesteel] object Program {
   private val IdFormat = TensorFormat(ElementType.Ids, Layout.RowMajor, Device.Cpu)
 
   /** Compiles for this machine. Each layer runs on its chosen engine, if that has its kernel. */
-  def apply(plan: Plan, training: Boolean, precision: Precision): Program = {
-    val selector = new KernelSelector(precision, followsEngines = true)
-    val inFloat = new Program(plan, training, selector, Set.empty)
-    val narrowed = if (training) Set.empty[Int] else BFloat16Regions.of(inFloat)
-    if (narrowed.isEmpty) inFloat else new Program(plan, training, selector, narrowed)
-  }
+  def apply(plan: Plan, training: Boolean, precision: Precision): Program =
+    new Program(plan, training, precision, followsEngines = true)
 
   /** Compiles for the `native` engine in float, which gives the same instructions on every machine. */
   def portable(plan: Plan, training: Boolean): Program =
-    new Program(plan, training, new KernelSelector(Precision.Float, false), Set.empty)
+    new Program(plan, training, Precision.Float, followsEngines = false)
 }

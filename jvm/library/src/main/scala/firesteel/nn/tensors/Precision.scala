@@ -11,9 +11,6 @@ sealed abstract class Precision(val name: String, private[firesteel] val bytes: 
   /** The precision in which weights are stored. */
   private[firesteel] def stored: Precision = if (this == Precision.Double) this else Precision.Float
 
-  /** The name that the native library is given. It knows int8 only as an option of some kernels. */
-  private[nn] def nativeName: String = if (this == Precision.Int8) stored.name else name
-
   override def toString: String = name
 }
 
@@ -28,7 +25,10 @@ object Precision {
    */
   case object BFloat16 extends Precision("bfloat16", 4)
 
-  /** As `Float`, but for inference, linear layers multiply a sequence's steps in int8. */
+  /**
+   * For inference, the linear layers and convolutions of a network's body multiply in int8. All
+   * else is as in `BFloat16` on a CPU that has its instructions, and as in `Float` on any other.
+   */
   private[firesteel] val Int8: Precision = new Precision("int8", 4) {
     protected def readResolve(): AnyRef = Int8
   }

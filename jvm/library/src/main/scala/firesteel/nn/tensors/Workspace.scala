@@ -9,7 +9,7 @@ import firesteel.nn.{Engine, Layout, Precision, Shape}
 private[nn] final class Workspace(val precision: Precision, threads: Int) {
   val handles: Handles = new Handles
 
-  lazy val id: Long = handles.own(Native.api.createWorkspace(precision.nativeName, threads))
+  lazy val id: Long = handles.own(Native.api.createWorkspace(precision.name, threads))
 
   /** Staging buffers for values on their way to or from the JVM's heap. */
   val staging: Map[Precision, Storage] =
