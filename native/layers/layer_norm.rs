@@ -8,12 +8,16 @@ use super::{
 };
 use crate::cpu::{ELEMENT_WORK, copy_into, read_ahead};
 use crate::error::{Result, require};
+use crate::simd::lines::for_each_vector;
 use crate::simd::{Element, Real, Simd, lines, with_simd};
 
 const MAX_INPUTS: usize = 1 << 10;
 /// The forward pass goes through the batch backwards, in runs of this many rows. Within a run it
 /// goes forwards, so that prefetching works.
 const RUN_ROWS: usize = 64;
+/// This many rows go through each stage together, so that one row's arithmetic overlaps the wait
+/// for another's mean or square root.
+const GROUP_ROWS: usize = 4;
 
 /// Its weights are `weight` and then `bias`, each of `width` values.
 pub struct LayerNorm {
@@ -31,31 +35,68 @@ impl LayerNorm {
         Ok(Self { inputs, width, eps, frozen: options.flag("frozen") })
     }
 
-    /// Sums the inputs' rows that start at `first` into `row`, subtracts the mean, and returns the
-    /// inverse of the standard deviation.
+    /// Sums the inputs' rows that start at `first` into `row`, and returns its mean.
     #[inline(always)]
-    fn centre<T: Real, S: Simd<Elem = T>, V: Element<T>>(
-        &self,
+    fn add_inputs<T: Real, S: Simd<Elem = T>, V: Element<T>>(
         s: S,
         inputs: &[&[V]],
         first: usize,
         row: &mut [T],
     ) -> T {
-        for at in s.offsets(row.len()) {
-            read_ahead(inputs[0], first + at);
-            let mut sum = V::read(s, inputs[0], first + at);
-            for input in &inputs[1..] {
-                read_ahead(input, first + at);
-                sum = s.add(V::read(s, input, first + at), sum);
-            }
-            s.write(row, at, sum);
+        let x = &inputs[0][first..][..row.len()];
+        for_each_vector!(s, row.len(), |at| {
+            read_ahead(x, at);
+            s.write(row, at, V::read(s, x, at));
+        });
+        for input in &inputs[1..] {
+            let x = &input[first..][..row.len()];
+            for_each_vector!(s, row.len(), |at| {
+                read_ahead(x, at);
+                s.write(row, at, s.add(V::read(s, x, at), s.read(row, at)));
+            });
         }
-        let share = T::of(1.0 / self.width as f64);
-        let mean = s.splat(lines::sum(s, row) * share);
-        for at in s.offsets(row.len()) {
-            s.write(row, at, s.sub(s.read(row, at), mean));
+        lines::sum(s, row) * T::of(1.0 / row.len() as f64)
+    }
+
+    /// Subtracts its `mean` from `row`, and returns the inverse of the standard deviation.
+    #[inline(always)]
+    fn centre<T: Real, S: Simd<Elem = T>>(&self, s: S, row: &mut [T], mean: T) -> T {
+        for_each_vector!(s, row.len(), |at| s.write(
+            row,
+            at,
+            s.sub(s.read(row, at), s.splat(mean))
+        ));
+        (lines::dot(s, row, row) * T::of(1.0 / self.width as f64) + T::of(self.eps)).sqrt().recip()
+    }
+
+    /// Normalises up to [`GROUP_ROWS`] rows, which start at element `first` of the inputs. `room`
+    /// holds them in between.
+    #[inline(always)]
+    fn normalise<T: Real, S: Simd<Elem = T>, V: Element<T>>(
+        &self,
+        s: S,
+        (inputs, first): (&[&[V]], usize),
+        weights: &[T],
+        room: &mut [T],
+        output: &mut [V],
+    ) {
+        let (width, room) = (self.width, &mut room[..output.len()]);
+        let (mut means, mut inverses) = ([T::ZERO; GROUP_ROWS], [T::ZERO; GROUP_ROWS]);
+        for (at, row) in room.chunks_mut(width).enumerate() {
+            means[at] = Self::add_inputs(s, inputs, first + at * width, row);
         }
-        (lines::dot(s, row, row) * share + T::of(self.eps)).sqrt().recip()
+        for (at, row) in room.chunks_mut(width).enumerate() {
+            inverses[at] = self.centre(s, row, means[at]);
+        }
+        let (weight, bias) = (&weights[..width], &weights[width..][..width]);
+        for ((row, y), inverse) in room.chunks(width).zip(output.chunks_mut(width)).zip(inverses) {
+            let (row, y) = (&row[..width], &mut y[..width]);
+            for_each_vector!(s, width, |at| {
+                read_ahead(y, at);
+                let normal = s.mul(s.read(row, at), s.splat(inverse));
+                V::write(s, y, at, s.mul_add(normal, s.read(weight, at), s.read(bias, at)));
+            });
+        }
     }
 
     fn run<T: Real, V: Element<T>>(
@@ -65,21 +106,17 @@ impl LayerNorm {
     ) -> Result<()> {
         let (Workspace { cpu, scratch, .. }, width) = (workspace, self.width);
         let inputs = Input::all_dense(pass.inputs)?;
-        let (weight, bias) = pass.weights.values.split_at(width);
         let share = cpu.items_per_thread(pass.rows, 2 * ELEMENT_WORK * width) * width;
         let parts = pass.output.chunks_mut(share).enumerate();
         cpu.try_for_each_with(scratch, parts, |scratch, (part, y)| {
-            let centred = scratch.values.reserve(width)?;
+            let room = scratch.values.reserve(GROUP_ROWS * width)?;
             // The runs go in reverse, because the previous layer has left the end of the batch in
             // the cache, and the next will begin at its start.
             let runs = y.chunks_mut(RUN_ROWS * width).enumerate().rev();
-            let rows = runs.flat_map(|(at, y)| (at * RUN_ROWS..).zip(y.chunks_mut(width)));
-            with_simd!(cpu.isa, T, |s| for (row, y) in rows {
-                let inverse = s.splat(self.centre(s, &inputs, part * share + row * width, centred));
-                for at in s.offsets(width) {
-                    read_ahead(y, at);
-                    let normal = s.mul(s.read(centred, at), inverse);
-                    V::write(s, y, at, s.mul_add(normal, s.read(weight, at), s.read(bias, at)));
+            with_simd!(cpu.isa, T, |s| for (run, y) in runs {
+                for (group, y) in y.chunks_mut(GROUP_ROWS * width).enumerate() {
+                    let first = part * share + (run * RUN_ROWS + group * GROUP_ROWS) * width;
+                    self.normalise(s, (&inputs, first), pass.weights.values, room, y);
                 }
             });
             Ok(())
@@ -120,7 +157,8 @@ impl<T: Real> Layer<T> for LayerNorm {
             let rows = normals.chunks_mut(width).zip(dx.chunks_mut(width));
             with_simd!(cpu.isa, T, |s| for (row, (normal, dx)) in rows.enumerate() {
                 let start = part * share + row * width;
-                let inverse = self.centre(s, &inputs, start, normal);
+                let mean = Self::add_inputs(s, &inputs, start, normal);
+                let inverse = self.centre(s, normal, mean);
                 lines::scale(s, normal, inverse);
                 lines::copy(s, &gradient[start..], dx);
                 lines::multiply(s, dx, weight);

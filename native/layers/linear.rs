@@ -50,7 +50,7 @@ pub struct Linear<T: Real> {
     /// `Wᵀ` packed for the forward pass, and `W` packed for the input gradient.
     forward_weights: PerVersion<Packed<T>>,
     backward_weights: PerVersion<Packed<T>>,
-    /// Whether its forward passes on floats multiply in int8.
+    /// Whether its forward passes on dense rows multiply in int8.
     int8: bool,
     /// The version of the weights in the last training pass.
     last_version: Option<u64>,
@@ -133,7 +133,11 @@ impl<T: Real> Linear<T> {
     }
 
     /// Each thread quantizes a band of rows, and multiplies it while it is in the cache.
-    fn forward_int8(&mut self, workspace: &mut Workspace<T>, pass: Forward<T>) -> Result<()> {
+    fn forward_int8<V: Element<T>>(
+        &mut self,
+        workspace: &mut Workspace<T>,
+        pass: Forward<T, V>,
+    ) -> Result<()> {
         let Workspace { cpu, scratch, .. } = workspace;
         let shape @ Shape { inputs, outputs, activation, .. } = self.shape;
         let right =
@@ -211,7 +215,10 @@ impl<T: Real> Layer<T> for Linear<T> {
         workspace: &mut Workspace<T>,
         pass: Forward<T, BFloat16>,
     ) -> Result<()> {
-        self.forward_dense(&workspace.cpu, pass)
+        match self.int8 {
+            true => self.forward_int8(workspace, pass),
+            false => self.forward_dense(&workspace.cpu, pass),
+        }
     }
 
     fn backward(&mut self, workspace: &mut Workspace<T>, pass: Backward<T>) -> Result<()> {

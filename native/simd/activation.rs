@@ -55,7 +55,7 @@ impl Activation {
             Self::LeakyRelu(slope) => {
                 s.if_greater(input, s.constant(0.0), input, s.mul(input, s.constant(slope)))
             }
-            Self::Gelu => math::gelu(s, input),
+            Self::Gelu => math::gelu::<S, S::Elem>(s, input),
             Self::Hardswish => s.mul(input, math::hard_sigmoid(s, input)),
         }
     }
@@ -81,7 +81,7 @@ impl Activation {
     pub fn apply<S: Simd, V: Element<S::Elem>>(self, s: S, values: &mut [V]) {
         match self {
             Self::Identity => {}
-            Self::Gelu => Self::Gelu.apply_known(s, values),
+            Self::Gelu => apply_gelu(s, values),
             Self::Hardswish => Self::Hardswish.apply_known(s, values),
             _ => specialise!(self, |known| known.apply_known(s, values)),
         }
@@ -100,5 +100,26 @@ impl Activation {
         specialise!(self, |known| for at in s.offsets(gradient.len()) {
             s.write(gradient, at, known.gradient(s, s.read(output, at), s.read(gradient, at)));
         });
+    }
+}
+
+/// Applies GELU to several vectors at a time, because each is one long chain of dependent
+/// instructions.
+#[inline(always)]
+fn apply_gelu<S: Simd, V: Element<S::Elem>>(s: S, values: &mut [V]) {
+    const VECTORS: usize = 4;
+    let mut groups = values.chunks_exact_mut(VECTORS * S::LANES);
+    for group in &mut groups {
+        let mut vectors = [s.constant(0.0); VECTORS];
+        for (at, vector) in vectors.iter_mut().enumerate() {
+            *vector = math::gelu::<S, V>(s, V::read(s, group, at * S::LANES));
+        }
+        for (at, vector) in vectors.into_iter().enumerate() {
+            V::write(s, group, at * S::LANES, vector);
+        }
+    }
+    let rest = groups.into_remainder();
+    for at in s.offsets(rest.len()) {
+        V::write(s, rest, at, math::gelu::<S, V>(s, V::read(s, rest, at)));
     }
 }

@@ -7,6 +7,23 @@
 
 use super::Simd;
 
+/// Evaluates `$body` with `$at` at each vector of a slice of `$len` elements. Unlike a loop over
+/// [`Simd::offsets`], it compiles the partial last vector apart. The others then need no checks,
+/// where the body's slices are known to have that length.
+macro_rules! for_each_vector {
+    ($simd:expr, $len:expr, |$at:ident| $body:expr) => {{
+        let (len, lanes, mut $at) = ($len, $simd.lane_count(), 0);
+        while $at <= len && len - $at >= lanes {
+            $body;
+            $at += lanes;
+        }
+        if $at < len {
+            $body;
+        }
+    }};
+}
+pub(crate) use for_each_vector;
+
 #[inline(always)]
 pub fn copy<S: Simd>(s: S, source: &[S::Elem], target: &mut [S::Elem]) {
     copy_prefetching(s, source, target, |_, _| {});
@@ -70,9 +87,10 @@ pub fn add_products<S: Simd>(s: S, left: &[S::Elem], right: &[S::Elem], sums: &m
 pub fn dot<S: Simd>(s: S, left: &[S::Elem], right: &[S::Elem]) -> S::Elem {
     // Two sums take turns, so that an addition need not wait for the one before it.
     let (mut sum, mut other) = (s.constant(0.0), s.constant(0.0));
-    for at in s.offsets(left.len()) {
+    let right = &right[..left.len()];
+    for_each_vector!(s, left.len(), |at| {
         (sum, other) = (other, s.mul_add(s.read(left, at), s.read(right, at), sum));
-    }
+    });
     s.total(s.add(sum, other))
 }
 
@@ -80,8 +98,6 @@ pub fn dot<S: Simd>(s: S, left: &[S::Elem], right: &[S::Elem]) -> S::Elem {
 pub fn sum<S: Simd>(s: S, values: &[S::Elem]) -> S::Elem {
     // Two sums take turns, as in `dot`.
     let (mut sum, mut other) = (s.constant(0.0), s.constant(0.0));
-    for at in s.offsets(values.len()) {
-        (sum, other) = (other, s.add(s.read(values, at), sum));
-    }
+    for_each_vector!(s, values.len(), |at| (sum, other) = (other, s.add(s.read(values, at), sum)));
     s.total(s.add(sum, other))
 }

@@ -2,7 +2,7 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E, SQRT_2, TAU};
 
-use super::{Real, Simd};
+use super::{Element, Real, Simd};
 
 /// `1 / n!`, the Taylor coefficients of `exp`.
 const INVERSE_FACTORIALS: [f64; 14] = {
@@ -59,6 +59,46 @@ pub fn exp<S: Simd>(s: S, x: S::Vector) -> S::Vector {
 pub fn exp_minus_one<S: Simd>(s: S, x: S::Vector) -> S::Vector {
     let (power, fraction) = exp_parts(s, x);
     s.mul_add(power, fraction, s.sub(power, s.constant(1.0)))
+}
+
+/// The Taylor coefficients of `2^x`.
+const EXP2_SERIES: [f64; 13] = {
+    let mut terms = [1.0; 13];
+    let mut n = 1;
+    while n < terms.len() {
+        terms[n] = terms[n - 1] * LN_2 / n as f64;
+        n += 1;
+    }
+    terms
+};
+
+/// The cubic through 1 that is nearest to `2^x` from -1/2 to 1/2. Its relative error is 1e-4.
+const EXP2_CUBIC: [f64; 4] = [1.0, 0.69328337, 0.24221497, 0.05500888];
+
+/// `2^x` for `x` up to zero, only as accurately as a result of type `V` needs. It gives zero where
+/// the result would be denormal.
+#[inline(always)]
+pub fn exp2_of_negative<S: Simd, V: Element<S::Elem>>(s: S, x: S::Vector) -> S::Vector {
+    let x = s.max(s.constant(-f64::from(S::Elem::EXPONENT_BIAS)), x);
+    let rounding = rounding_constant(s);
+    let biased = s.add(x, rounding);
+    let fraction = s.sub(x, s.sub(biased, rounding));
+    let terms: &[f64] = match size_of::<V>() {
+        2 => &EXP2_CUBIC,
+        4 => &EXP2_SERIES[..7],
+        _ => &EXP2_SERIES,
+    };
+    s.mul(s.shift_into_exponent(biased), polynomial(s, terms, fraction))
+}
+
+/// The polynomial with these coefficients, lowest power first, by Horner's rule.
+#[inline(always)]
+fn polynomial<S: Simd>(s: S, terms: &[f64], x: S::Vector) -> S::Vector {
+    let mut sum = s.constant(terms[terms.len() - 1]);
+    for &term in terms.iter().rev().skip(1) {
+        sum = s.mul_add(sum, x, s.constant(term));
+    }
+    sum
 }
 
 #[inline(always)]
@@ -169,26 +209,31 @@ fn approximate_tail_ratio<S: Simd>(s: S, magnitude: S::Vector) -> S::Vector {
     s.mul(series, t)
 }
 
-/// GELU: `x Φ(x)`. In float it uses an approximation that needs no exponential. That is within
-/// 1e-6, less than the rounding error of the GEMM before it.
+/// GELU: `x Φ(x)`, only as accurately as a result of type `V` needs. That equals
+/// `max(x, 0) - |x| Φ(-|x|)`, and the narrower types approximate this tail without an exponential.
+/// In float the error is under 1e-6, and in bfloat16 under 1e-4.
 #[inline(always)]
-pub fn gelu<S: Simd>(s: S, x: S::Vector) -> S::Vector {
+pub fn gelu<S: Simd, V: Element<S::Elem>>(s: S, x: S::Vector) -> S::Vector {
     // Abramowitz and Stegun 26.2.19: the tail is half this polynomial's power of -16.
-    const TERMS: [f64; 6] =
-        [0.0498673470, 0.0211410061, 0.0032776263, 0.0000380036, 0.0000488906, 0.0000053830];
+    const SEXTIC: [f64; 7] =
+        [1.0, 0.0498673470, 0.0211410061, 0.0032776263, 0.0000380036, 0.0000488906, 0.0000053830];
+    // A minimax fit from 0 to 4.5, whose eighth power is the tail. It needs no division.
+    const QUARTIC: [f64; 5] = [0.917004043, -0.090872156, -0.034035696, 0.001615050, 0.000695415];
     if size_of::<S::Elem>() == 8 {
         return s.mul(x, normal_cdf(s, x).0);
     }
     let zero = s.constant(0.0);
-    let magnitude = s.min(s.constant(12.0), s.max(s.sub(zero, x), x));
-    let mut base = s.constant(TERMS[5]);
-    for term in [TERMS[4], TERMS[3], TERMS[2], TERMS[1], TERMS[0], 1.0] {
-        base = s.mul_add(base, magnitude, s.constant(term));
+    let (limit, terms, squarings): (_, &[f64], _) =
+        if V::IS_BFLOAT16 { (4.5, &QUARTIC, 3) } else { (12.0, &SEXTIC, 4) };
+    let magnitude = s.min(s.constant(limit), s.max(s.sub(zero, x), x));
+    let mut power = polynomial(s, terms, magnitude);
+    for _ in 0..squarings {
+        power = s.mul(power, power);
     }
-    for _ in 0..4 {
-        base = s.mul(base, base);
+    match V::IS_BFLOAT16 {
+        true => s.sub(s.max(zero, x), s.mul(magnitude, power)),
+        false => s.mul_add(s.div(magnitude, power), s.constant(-0.5), s.max(zero, x)),
     }
-    s.mul_add(s.div(magnitude, base), s.constant(-0.5), s.max(zero, x))
 }
 
 /// `x / 6 + 1/2`, clamped between 0 and 1.

@@ -5,13 +5,16 @@ use firesteel::layers::{Forward, Input, Weights};
 use firesteel::memory::{BFloat16, Tensor};
 use firesteel::simd::{Isa, Real};
 
+use super::sequence::attention::attend;
+use super::sequence::by_row;
 use crate::harness::{Rig, id_rows, narrow, random, tested_isas};
 
 fn rounded(values: Vec<f64>) -> Vec<f64> {
     values.iter().map(|&value| f32::pair(value as f32, 0.0).unpair()[0].into()).collect()
 }
 
-/// `lengths` has each row's steps, for a layer that takes sequences.
+/// Holds a layer on random values to the same in double. `lengths` has each row's steps, for a layer
+/// that takes sequences.
 fn check(kind: &str, options: &[(&str, f64)], steps: usize, lengths: Option<&[usize]>) {
     let rng = &mut Rng::with_seed(steps as u64);
     let mut exact = Rig::<f64>::new(Isa::supported()[0], 1, kind, options);
@@ -19,50 +22,73 @@ fn check(kind: &str, options: &[(&str, f64)], steps: usize, lengths: Option<&[us
     let weights = rounded(random(rng, sizes.weights));
     let dense = sizes.inputs.iter().filter(|&&size| size > 0);
     let inputs = Vec::from_iter(dense.map(|size| rounded(random(rng, steps * size))));
+    let inputs = Vec::from_iter(inputs.iter().map(Vec::as_slice));
     exact.lengths = lengths.map(Vec::from);
     exact.set_weights(&weights);
-    let expected = exact.forward(&Vec::from_iter(inputs.iter().map(Vec::as_slice)), false);
+    let expected = exact.forward(&inputs, false);
+    for isa in isas() {
+        let found = forward(isa, (kind, options), &weights, &inputs, lengths);
+        assert_rounded(&found, &expected, 1e-3, &format!("{kind} {options:?} on {}", isa.name()));
+    }
+}
 
+/// An activation's input is rounded too, so there are up to two roundings of 2⁻⁸.
+#[track_caller]
+fn assert_rounded(found: &[f64], expected: &[f64], margin: f64, what: &str) {
+    assert_eq!(found.len(), expected.len());
+    for (found, wanted) in found.iter().zip(expected) {
+        let is_close = (found - wanted).abs() <= wanted.abs() / 128.0 + margin;
+        assert!(is_close, "{what} gave {found}, not {wanted}");
+    }
+}
+
+fn isas() -> impl Iterator<Item = Isa> {
+    tested_isas().into_iter().flat_map(|isa| isa.with_bfloat16(true))
+}
+
+/// Runs a layer on inputs that bfloat16 holds exactly. One thread and three must give the same bits.
+fn forward(
+    isa: Isa,
+    (kind, options): (&str, &[(&str, f64)]),
+    weights: &[f64],
+    inputs: &[&[f64]],
+    lengths: Option<&[usize]>,
+) -> Vec<f64> {
+    let input_len = inputs[0].len();
     let stored = Vec::from_iter(inputs.iter().map(|values| {
         let mut tensor = Tensor::<f32>::zeroed(values.len().div_ceil(2)).unwrap();
         let halves = tensor.slice_mut_of::<BFloat16>(0, values.len()).unwrap();
-        for (half, &value) in halves.iter_mut().zip(values) {
+        for (half, &value) in halves.iter_mut().zip(*values) {
             half.0 = ((value as f32).to_bits() >> 16) as u16;
         }
         (tensor, values.len())
     }));
-    let weights = narrow::<f32>(&weights);
+    let weights = narrow::<f32>(weights);
     let rows = lengths.map(|all| Vec::from_iter(all.iter().map(|&len| vec![0; len])));
     let bounds = rows.map(|rows| id_rows(&rows));
     let inputs = stored.iter().map(|(tensor, len)| Input::Dense(tensor.slice_of(0, *len).unwrap()));
     let inputs = Vec::from_iter(inputs.chain(bounds.iter().map(Input::Ids)));
-    for isa in tested_isas().into_iter().flat_map(|isa| isa.with_bfloat16(true)) {
-        let [one_thread, three_threads] = [1, 3].map(|threads| {
-            let mut rig = Rig::<f32>::new(isa, threads, kind, options);
-            assert!(rig.needs.offers_bfloat16);
-            let mut output = vec![BFloat16(u16::MAX); expected.len()];
-            let pass = Forward {
-                rows: lengths.map_or(steps, <[usize]>::len),
-                training: false,
-                seed: 0,
-                weights: Weights::unshared(&weights, 1),
-                table: None,
-                state: &mut [],
-                inputs: &inputs,
-                output: &mut output,
-            };
-            rig.layer.forward_bfloat16(&mut rig.workspace, pass).unwrap();
-            output
-        });
-        assert!(one_thread == three_threads);
-        for (half, wanted) in one_thread.iter().zip(&expected) {
-            let found = f64::from(f32::from_bits(u32::from(half.0) << 16));
-            // An activation's input is rounded too, so there are up to two roundings of 2⁻⁸.
-            let tolerance = wanted.abs() / 128.0 + 1e-3;
-            let (name, close) = (isa.name(), (found - wanted).abs() <= tolerance);
-            assert!(close, "{kind} {options:?} on {name} gave {found}, not {wanted}");
-        }
-    }
+    let [one_thread, three_threads] = [1, 3].map(|threads| {
+        let mut rig = Rig::<f32>::new(isa, threads, kind, options);
+        assert!(rig.needs.offers_bfloat16);
+        let sizes = rig.layer.sizes();
+        let steps = input_len / sizes.inputs[0];
+        let mut output = vec![BFloat16(u16::MAX); steps * sizes.output];
+        let pass = Forward {
+            rows: lengths.map_or(steps, <[usize]>::len),
+            training: false,
+            seed: 0,
+            weights: Weights::unshared(&weights, 1),
+            table: None,
+            state: &mut [],
+            inputs: &inputs,
+            output: &mut output,
+        };
+        rig.layer.forward_bfloat16(&mut rig.workspace, pass).unwrap();
+        output
+    });
+    assert!(one_thread == three_threads);
+    Vec::from_iter(one_thread.iter().map(|half| f64::from(f32::from_bits(u32::from(half.0) << 16))))
 }
 
 #[test]
@@ -86,9 +112,65 @@ fn the_other_layers_of_an_encoder_round_only_their_outputs() {
         check("scale", &[("size", width + 1.0)], 5, None);
         check("layerNorm", &[("inputs", 2.0), ("size", width + 1.0), ("eps", 1e-5)], 70, None);
         check("positions", &[("count", 70.0), ("width", width)], 74, lengths);
-        let attention = [("width", width), ("heads", 2.0), ("dropout", 0.0), ("buckets", 8.0)];
-        check("attention", &attention[..3], 74, lengths);
-        check("attention", &attention, 74, lengths);
+    }
+}
+
+#[test]
+fn int8_reads_and_writes_bfloat16_as_it_does_floats() {
+    let rng = &mut Rng::with_seed(2);
+    for (rows, inputs, outputs) in [(1, 2, 1), (29, 70, 83), (290, 130, 64)] {
+        let options =
+            [("inputs", inputs), ("outputs", outputs), ("bias", 1), ("int8", 1), ("gelu", 1)];
+        let options = options.map(|(name, value)| (name, value as f64));
+        let [x, residual] = [inputs, outputs].map(|width| rounded(random(rng, rows * width)));
+        let weights = random(rng, (inputs + 1) * outputs);
+        let mut in_float = Rig::<f32>::new(Isa::supported()[0], 1, "residualLinear", &options);
+        in_float.set_weights(&weights);
+        let expected = in_float.forward(&[&x, &residual], false);
+        for isa in isas() {
+            let found =
+                forward(isa, ("residualLinear", &options), &weights, &[&x, &residual], None);
+            assert_rounded(&found, &expected, 1e-3, isa.name());
+        }
+    }
+}
+
+#[test]
+fn gelu_errs_by_little_more_than_its_rounding() {
+    let mut x = rounded(Vec::from_iter((-2000..2000).map(|at| f64::from(at) / 128.0)));
+    let expected = Vec::from_iter(x.iter().map(|x| x * libm::erfc(-x / 2f64.sqrt()) / 2.0));
+    x.push(f64::NAN);
+    let rows = Vec::from_iter(x.iter().flat_map(|&x| [x, 0.0]));
+    for isa in isas() {
+        let options = [("inputs", 2.0), ("outputs", 1.0), ("gelu", 1.0)];
+        let mut found = forward(isa, ("linear", &options), &[1.0, 0.0], &[&rows], None);
+        assert!(found.pop().unwrap().is_nan());
+        assert_rounded(&found, &expected, 1e-4, isa.name());
+    }
+}
+
+#[test]
+fn attention_matches_the_reference_whatever_else_is_in_the_batch() {
+    let (rng, lengths) = (&mut Rng::with_seed(3), [3, 0, 70, 1, 16, 49, 113]);
+    for (heads, size, buckets) in [(1, 2, 8), (3, 6, 0), (2, 32, 0), (2, 34, 8), (1, 64, 0)] {
+        let (width, biases) = (heads * size, random(rng, buckets * heads));
+        let all = [("width", width), ("heads", heads), ("dropout", 0), ("buckets", buckets)];
+        let all = all.map(|(name, value)| (name, value as f64));
+        let layer = ("attention", &all[..if buckets > 0 { 4 } else { 3 }]);
+        let mut x = rounded(random(rng, 3 * width * lengths.iter().sum::<usize>()));
+        // Large queries let a few keys take most of the probability.
+        x.chunks_mut(3 * width).flat_map(|step| &mut step[..width]).for_each(|query| *query *= 8.0);
+        let expected = by_row(&x, 3 * width, &lengths, |steps| attend(steps, heads, &biases));
+        for isa in isas() {
+            // Each probability is rounded by up to 2⁻⁸, and the values reach 1.
+            let found = forward(isa, layer, &biases, &[&x], Some(&lengths));
+            assert_rounded(&found, &expected, 1.0 / 256.0, isa.name());
+
+            let spoiled = [vec![f64::NAN; 3 * width * 77], x[..3 * width * 73].to_vec()].concat();
+            let after_nan = forward(isa, layer, &biases, &[&spoiled], Some(&[77, 3, 70]));
+            assert!(after_nan[..77 * width].iter().all(|y| y.is_nan()));
+            assert!(after_nan[77 * width..] == found[..73 * width]);
+        }
     }
 }
 

@@ -1,30 +1,35 @@
-//! The forward and backward passes of one attention head on one sequence, whose tokens are called
-//! *steps*.
+//! The forward pass of one attention head on one sequence, whose tokens are called *steps*.
 //!
-//! It takes a *panel* of queries at a time: as many as the GEMM's microkernel has columns. The
-//! scores are computed transposed, keys by queries, which is already how the GEMM wants its right
-//! operand packed. So they never leave the cache, and neither keys nor values need packing. In
-//! names, *turned* means transposed, and *shares* are the attention probabilities.
+//! It takes a few queries at a time, and transposes them into a *panel*, in which each has its own
+//! SIMD lane. Their scores then have a row for each key. So the softmax never sums across lanes,
+//! the scores stay in the cache, and neither keys nor values need transposing.
+//!
+//! Steps are stored as `V`. If that is bfloat16, both products take their operands in it, and only
+//! the sums and the softmax are in float. A *word* is one float, or two bfloat16 values.
 
 use std::ops::Range;
 
+use super::panel::{self, Left, MAX_TILE_ROWS, MAX_VECTORS};
 use super::{Attention, softmax};
-use crate::cpu::pieces;
+use crate::cpu::prefetch;
 use crate::error::{Result, element_count};
-use crate::gemm::{Axis, Output, Packed, Panels, Product, Right, Start};
-use crate::layers::sequence::{cutter_mut, strided};
+use crate::layers::sequence::cutter_mut;
 use crate::memory::Buffer;
-use crate::simd::{Isa, Real, Simd, lines, transpose_strided, with_simd};
+use crate::simd::{
+    Element, Isa, MAX_LANES, Real, Simd, as_words, lines, transpose_strided, with_simd,
+};
+
+/// The indices of the three parts of an input step.
+pub const QUERY: usize = 0;
+pub const KEY: usize = 1;
+pub const VALUE: usize = 2;
 
 /// One head's view of one sequence.
-pub struct Head<'a, T> {
+pub struct Head<'a, T, V = T> {
     pub layer: &'a Attention,
     pub isa: Isa,
-    /// The row's steps. Each has a query, a key and a value of `width`, in which this head's part
-    /// starts at `first`. The output's steps are laid out as one of those three.
-    pub input: &'a [T],
-    pub width: usize,
-    pub first: usize,
+    /// The sequence's steps, each with its query, its key and its value.
+    pub input: &'a [V],
     /// The layer's relative position biases, if it has any.
     pub weights: &'a [T],
     /// Which of the layer's heads this is.
@@ -38,246 +43,208 @@ pub struct Head<'a, T> {
 }
 
 /// A head's scratch space.
-pub struct Room<'a, T> {
-    panel_width: usize,
-    keys: &'a mut [T],
-    /// The transposed values in a forward pass, and the transposed keys in a backward one.
-    turned: &'a mut [T],
-    values: &'a mut [T],
+pub struct HeadBuffers<'a, T> {
+    /// A copy of the head's values in a forward pass, and of its keys in a backward one.
+    pub gathered: &'a mut [T],
     /// The relative position bias for each query position minus key position, starting at
-    /// `1 - len`.
+    /// `1 - len`. It is divided by the scale of the scores, which is applied after it.
     bias: &'a mut [T],
     /// One over each query's softmax denominator. This and the buffers below hold one panel.
-    inverses: &'a mut [T],
-    turned_panel: &'a mut [T],
-    scores: &'a mut [T],
-    score_gradients: &'a mut [T],
+    pub inverses: &'a mut [T],
+    /// Transposed steps: first the queries, and then the head's result for them.
+    pub transposed: &'a mut [T],
+    pub scores: &'a mut [T],
+    pub score_gradients: &'a mut [T],
     /// Dropout's factor for each score.
-    mask: &'a mut [T],
+    pub mask: &'a mut [T],
 }
 
-impl<'a, T: Real> Room<'a, T> {
-    pub fn of(head: &Head<T>, buffer: &'a mut Buffer<T>) -> Result<Self> {
-        let panel_width = with_simd!(head.isa, T, |s| Panels::full_width(s));
-        let (operand, panel) = (element_count(&[head.len, head.size])?, head.len * panel_width);
-        let lens = [
-            panel,
-            panel,
-            panel,
-            head.size * panel_width,
-            panel_width,
-            operand,
-            operand,
-            operand,
-            2 * head.len + panel_width,
-        ];
-        let room = buffer.reserve_with_slack(lens.iter().sum())?;
-        let [scores, score_gradients, mask, turned_panel, inverses, keys, turned, values, bias] =
-            lens.map(cutter_mut(room));
-        Ok(Self {
-            panel_width,
-            keys,
-            turned,
-            values,
-            bias,
-            inverses,
-            turned_panel,
-            scores,
-            score_gradients,
-            mask,
-        })
+impl<'a, T: Real> HeadBuffers<'a, T> {
+    pub fn of<V>(head: &Head<T, V>, buffer: &'a mut Buffer<T>) -> Result<Self> {
+        const WIDEST: usize = MAX_VECTORS * MAX_LANES;
+        // A product writes whole tiles.
+        let panel = |rows: usize| rows.next_multiple_of(MAX_TILE_ROWS) * WIDEST;
+        let (of_scores, of_steps) = (panel(head.len), panel(head.size));
+        let (operand, distances) = (element_count(&[head.len, head.size])?, 2 * head.len + WIDEST);
+        let lens = [WIDEST, of_steps, of_scores, of_scores, of_scores, operand, distances];
+        let [inverses, transposed, scores, score_gradients, mask, gathered, bias] =
+            lens.map(cutter_mut(buffer.reserve_with_slack(lens.iter().sum())?));
+        Ok(Self { gathered, bias, inverses, transposed, scores, score_gradients, mask })
     }
 }
 
-/// The indices of the three parts of an input step.
-const QUERY: usize = 0;
-const KEY: usize = 1;
-const VALUE: usize = 2;
+impl<T: Real, V: Element<T>> Head<'_, T, V> {
+    const PER_WORD: usize = if V::IS_BFLOAT16 { 2 } else { 1 };
 
-impl<T: Real> Head<'_, T> {
-    /// Writes this head's part of `output`. Its GEMMs meanwhile prefetch `upcoming`.
-    pub fn forward(&self, mut room: Room<T>, output: &mut [T], upcoming: &[T]) {
-        let mut parts = upcoming.chunks((upcoming.len() / self.len).max(1) * room.panel_width);
-        with_simd!(self.isa, T, |s| self.prepare(s, VALUE, &mut room));
-        for queries in pieces(0..self.len, room.panel_width) {
-            let part = parts.next().unwrap_or_default();
-            let (early, late) = part.split_at(part.len() / 2);
-            let width = self.score(queries.clone(), &mut room, early);
-            let (shares, mixed) =
-                (&mut room.scores[..self.len * width], &mut room.turned_panel[..self.size * width]);
-            if self.seed.is_some() {
-                with_simd!(self.isa, T, |s| lines::multiply(s, shares, room.mask));
-            }
-            self.times_panel(room.turned, shares, width, mixed, late);
-            let target = &mut output[queries.start * self.width + self.first..];
+    /// Writes this head's part of the sequence's `output`.
+    pub fn forward(&self, mut buffers: HeadBuffers<T>, output: &mut [V]) {
+        // SAFETY: any bytes are a valid float, and a valid stored value.
+        let (unaligned, output, _) = unsafe { output.align_to_mut::<T>() };
+        assert!(unaligned.is_empty());
+        self.prepare(VALUE, &mut buffers);
+        for queries in self.panels() {
+            let width = self.score(queries.clone(), &mut buffers, output);
             with_simd!(self.isa, T, |s| {
-                for line in mixed.chunks_mut(width) {
-                    lines::multiply(s, line, room.inverses);
+                if self.seed.is_some() {
+                    lines::multiply(s, &mut buffers.scores[..self.len * width], buffers.mask);
                 }
-                transpose_strided(
-                    s,
-                    (mixed, width),
-                    [self.size, queries.len()],
-                    (target, self.width),
-                );
+                self.mix_values(s, width, &mut buffers);
+                let (words, stride) = (self.size / Self::PER_WORD, output.len() / self.len);
+                let target = (&mut output[queries.start * stride + self.index * words..], stride);
+                transpose_strided(s, (buffers.transposed, width), [words, queries.len()], target);
             });
         }
     }
 
-    /// Writes this head's part of `dx`, and adds to `weight_gradient`.
-    pub fn backward(
-        &self,
-        mut room: Room<T>,
-        packed: &mut Packed<T>,
-        dy: &[T],
-        dx: &mut [T],
-        weight_gradient: &mut [T],
-    ) -> Result<()> {
-        let (all, stride) = (self.width, 3 * self.width);
-        with_simd!(self.isa, T, |s| {
-            self.prepare(s, KEY, &mut room);
-            self.gather(s, VALUE, room.values);
-        });
-        for queries in pieces(0..self.len, room.panel_width) {
-            let width = self.score(queries.clone(), &mut room, &[]);
-            let (shares, gradients) = (
-                &mut room.scores[..self.len * width],
-                &mut room.score_gradients[..self.len * width],
-            );
-            let turned = &mut room.turned_panel[..self.size * width];
-            let dy = &dy[queries.start * all + self.first..];
-            with_simd!(self.isa, T, |s| self.turn(s, (dy, all), queries.len(), turned));
-            self.times_panel(room.values, turned, width, gradients, &[]);
-            with_simd!(self.isa, T, |s| {
-                for line in shares.chunks_mut(width) {
-                    lines::multiply(s, line, room.inverses);
-                }
-                if self.seed.is_some() {
-                    lines::multiply(s, gradients, room.mask);
-                }
-                softmax::revert(s, shares, gradients, width);
-                if self.seed.is_some() {
-                    lines::multiply(s, shares, room.mask);
-                }
-            });
-            self.add_bias_gradient(queries.clone(), gradients, weight_gradient);
-            with_simd!(self.isa, T, |s| lines::scale(s, gradients, self.layer.scale()));
-
-            self.times_panel(room.turned, gradients, width, turned, &[]);
-            let target = &mut dx[queries.start * stride + self.start(QUERY)..];
-            with_simd!(self.isa, T, |s| transpose_strided(
-                s,
-                (turned, width),
-                [self.size, queries.len()],
-                (target, stride)
-            ));
-
-            let own_queries = &self.input[queries.start * stride + self.start(QUERY)..];
-            for (part, left, right, step) in
-                [(KEY, gradients, own_queries, stride), (VALUE, shares, dy, all)]
-            {
-                packed.pack(self.isa, strided(right, [queries.len(), self.size], step))?;
-                let start = if queries.start == 0 { Start::Zero } else { Start::Output };
-                let rows = Axis::Strided { len: self.len, stride };
-                Product::new(
-                    strided(left, [self.len, queries.len()], width),
-                    packed.right(),
-                    start,
-                )
-                .compute(Output::new(&mut dx[self.start(part)..], rows, self.size));
-            }
-        }
-        Ok(())
+    /// The queries of each panel.
+    pub fn panels(&self) -> impl Iterator<Item = Range<usize>> + use<T, V> {
+        panel::divide(self.len, with_simd!(self.isa, T, |s| s.lane_count()))
     }
 
     /// Where this head's part of the query, the key or the value starts in a step.
-    fn start(&self, third: usize) -> usize {
-        third * self.width + self.first
+    pub fn start(&self, third: usize) -> usize {
+        third * self.layer.width + self.index * self.size
     }
 
-    /// Copies this head's keys or values together. In the input they lie so far apart that they
-    /// would compete for a few cache sets.
-    #[inline(always)]
-    fn gather<S: Simd<Elem = T>>(&self, s: S, third: usize, target: &mut [T]) {
-        for (step, line) in self.input.chunks(3 * self.width).zip(target.chunks_mut(self.size)) {
-            lines::copy(s, &step[self.start(third)..], line);
-        }
+    /// This head's queries, keys or values, in place, with a row for each step.
+    pub fn operand(&self, third: usize) -> Left<'_, T> {
+        let words = as_words(&self.input[self.start(third)..]);
+        Left { words, rows: self.len, strides: [3 * self.layer.width / Self::PER_WORD, 1] }
     }
 
-    /// Fills the room's `keys` and `bias`, and its `turned` with the transposed keys or values.
-    #[inline(always)]
-    fn prepare<S: Simd<Elem = T>>(&self, s: S, turned: usize, room: &mut Room<T>) {
-        self.gather(s, KEY, room.keys);
-        let source = (&self.input[self.start(turned)..], 3 * self.width);
-        transpose_strided(s, source, [self.len, self.size], (room.turned, self.len));
+    /// The transpose of what [`prepare`](Self::prepare) has gathered.
+    pub fn gathered_operand<'a>(&self, gathered: &'a [T]) -> Left<'a, T> {
+        Left { words: gathered, rows: self.size, strides: [1, self.size] }
+    }
+
+    /// Fills the `bias` buffer, and copies the keys or the values into `gathered`. In the input
+    /// they lie so far apart that they would compete for a few cache sets. A product sums them over
+    /// the steps, so in bfloat16 each word gets the elements of two steps.
+    pub fn prepare(&self, third: usize, buffers: &mut HeadBuffers<T>) {
+        let stride = 3 * self.layer.width;
+        let groups = self.input[self.start(third)..].chunks(Self::PER_WORD * stride);
+        let groups = groups.zip(buffers.gathered.chunks_mut(self.size));
+        with_simd!(self.isa, T, |s| for (steps, line) in groups {
+            for at in s.offsets(self.size) {
+                let first = V::read(s, steps, at);
+                let words = match V::IS_BFLOAT16 {
+                    false => first,
+                    true if steps.len() <= stride => s.pair_across(first, s.constant(0.0)),
+                    true => s.pair_across(first, V::read(s, steps, stride + at)),
+                };
+                s.write(line, at, words);
+            }
+        });
         if let Some(buckets) = &self.layer.buckets {
-            for (at, bias) in room.bias.iter_mut().enumerate() {
-                *bias = self.weights[buckets.of(at, self.len - 1) * self.layer.heads + self.index];
+            let unscale = self.layer.scale::<T>().recip();
+            for (at, bias) in buffers.bias.iter_mut().enumerate() {
+                let bucket = buckets.of(at, self.len - 1);
+                *bias = self.weights[bucket * self.layer.heads + self.index] * unscale;
             }
         }
     }
 
-    /// Transposes `count` steps into a panel, with zeros in its other columns.
+    /// Transposes some steps into `panel`, with zeros in its other columns. It returns the panel's
+    /// width, which is their number rounded up to whole vectors.
     #[inline(always)]
-    fn turn<S: Simd<Elem = T>>(&self, s: S, source: (&[T], usize), count: usize, panel: &mut [T]) {
-        let width = panel.len() / self.size;
-        if count < width {
-            panel.fill(T::ZERO);
+    pub fn transpose<S: Simd<Elem = T>>(
+        &self,
+        s: S,
+        (source, stride): (&[T], usize),
+        steps: Range<usize>,
+        panel: &mut [T],
+    ) -> usize {
+        let (words, width) = (self.size / Self::PER_WORD, steps.len().next_multiple_of(S::LANES));
+        for word in 0..words {
+            panel::write(s, panel, (word + 1) * width - S::LANES, s.constant(0.0));
         }
-        transpose_strided(s, source, [count, self.size], (panel, width));
-    }
-
-    /// Fills the room's `scores`, `inverses` and `mask` for these queries. The scores are left
-    /// exponentiated but not normalised. It returns the panel's width: the number of queries,
-    /// rounded up to whole vectors.
-    fn score(&self, queries: Range<usize>, room: &mut Room<T>, upcoming: &[T]) -> usize {
-        let stride = 3 * self.width;
-        let width = with_simd!(self.isa, T, |s| {
-            let width = queries.len().next_multiple_of(s.lane_count());
-            let panel = &mut room.turned_panel[..self.size * width];
-            let source = &self.input[queries.start * stride + self.start(QUERY)..];
-            self.turn(s, (source, stride), queries.len(), panel);
-            lines::scale(s, panel, self.layer.scale());
-            width
-        });
-        let scores = &mut room.scores[..self.len * width];
-        self.times_panel(
-            room.keys,
-            &room.turned_panel[..self.size * width],
-            width,
-            scores,
-            upcoming,
-        );
-        with_simd!(self.isa, T, |s| {
-            if self.layer.buckets.is_some() {
-                for (key, line) in scores.chunks_mut(width).enumerate() {
-                    lines::add(s, &room.bias[queries.start + self.len - 1 - key..], line);
-                }
-            }
-            softmax::exponentiate(s, scores, &mut room.inverses[..width]);
-            if let Some(seed) = self.seed {
-                let mask = &mut room.mask[..scores.len()];
-                softmax::draw((seed, self.layer.dropout), queries.start, width, mask);
-            }
-        });
+        let source = (&source[steps.start * stride..], stride);
+        transpose_strided(s, source, [steps.len(), words], (panel, width));
         width
     }
 
-    /// Computes `output = left x panel`, and meanwhile prefetches `upcoming`.
-    fn times_panel(&self, left: &[T], panel: &[T], width: usize, output: &mut [T], upcoming: &[T]) {
-        let (rows, depth) = (output.len() / width, panel.len() / width);
-        let right = Right::new(panel, Panels::of::<T>(self.isa, depth, width));
-        let output = Output::new(output, Axis::Strided { len: rows, stride: width }, width);
-        Product::new(strided(left, [rows, depth], depth), right, Start::Zero)
-            .compute_before(output, upcoming);
+    /// Fills the buffers `scores`, `inverses` and `mask` for these queries, and returns the panel's
+    /// width. The scores are left exponentiated but not normalised, in words. Meanwhile it
+    /// prefetches the next head's part of the input and of `output`.
+    pub fn score(
+        &self,
+        queries: Range<usize>,
+        buffers: &mut HeadBuffers<T>,
+        output: &[T],
+    ) -> usize {
+        let HeadBuffers { bias, inverses, transposed, scores, mask, .. } = buffers;
+        with_simd!(self.isa, T, |s| {
+            let Left { words, strides, .. } = self.operand(QUERY);
+            let width = self.transpose(s, (words, strides[0]), queries.clone(), transposed);
+            let (largest, is_biased) = (&mut inverses[..width], self.layer.buckets.is_some());
+            largest.fill(T::neg_infinity());
+            panel::multiply::<_, V>(
+                s,
+                self.operand(KEY),
+                (&transposed[..self.size / Self::PER_WORD * width], width),
+                #[inline(always)]
+                |first, column, sums| {
+                    if column == 0 && queries.start == 0 {
+                        self.prefetch_next_head(first..first + sums.len(), output);
+                    }
+                    let mut most = panel::read(s, largest, column);
+                    for (key, &(mut score)) in (first..).zip(sums) {
+                        if is_biased {
+                            let distance = queries.start + (self.len - 1).saturating_sub(key);
+                            score = s.add(score, panel::read(s, bias, distance + column));
+                        }
+                        panel::write(s, scores, key * width + column, score);
+                        most = s.max(score, most);
+                    }
+                    panel::write(s, largest, column, most);
+                },
+            );
+            let scores = &mut scores[..self.len * width];
+            softmax::exponentiate::<_, V>(s, scores, self.layer.scale(), largest);
+            if let Some(seed) = self.seed {
+                let mask = &mut mask[..scores.len()];
+                softmax::draw((seed, self.layer.dropout), queries.start, width, mask);
+            }
+            width
+        })
     }
 
-    fn add_bias_gradient(&self, queries: Range<usize>, gradients: &[T], sums: &mut [T]) {
-        let Some(buckets) = &self.layer.buckets else { return };
-        for (key, line) in gradients.chunks(gradients.len() / self.len).enumerate() {
-            for (query, &gradient) in queries.clone().zip(line) {
-                sums[buckets.of(query, key) * self.layer.heads + self.index] += gradient;
+    /// Prefetches what the next head reads and writes at these steps. After the last head, that is
+    /// the first one's part of the next sequence.
+    #[inline(always)]
+    fn prefetch_next_head(&self, steps: Range<usize>, output: &[T]) {
+        let (width, is_last) = (self.layer.width, self.index + 1 == self.layer.heads);
+        let (skipped, start) =
+            if is_last { (self.len, 0) } else { (0, self.start(QUERY) + self.size) };
+        for step in steps.start + skipped..steps.end + skipped {
+            for at in (start..start + self.size).step_by(64 / size_of::<V>()) {
+                for third in [QUERY, KEY, VALUE] {
+                    prefetch(self.input.as_ptr().wrapping_add((3 * step + third) * width + at));
+                }
+                prefetch(output.as_ptr().cast::<V>().wrapping_add(step * width + at));
             }
         }
+    }
+
+    /// Sums the values, weighted by each query's probabilities, into the `transposed` buffer.
+    #[inline(always)]
+    fn mix_values<S: Simd<Elem = T>>(&self, s: S, width: usize, buffers: &mut HeadBuffers<T>) {
+        let HeadBuffers { gathered, inverses, transposed, scores, .. } = buffers;
+        panel::multiply::<_, V>(
+            s,
+            self.gathered_operand(gathered),
+            (&scores[..self.len.div_ceil(Self::PER_WORD) * width], width),
+            #[inline(always)]
+            |first, column, sums| {
+                let inverse = panel::read(s, inverses, column);
+                for (word, sums) in (first / Self::PER_WORD..).zip(sums.chunks(Self::PER_WORD)) {
+                    let words = match V::IS_BFLOAT16 {
+                        true => s.pair_across(s.mul(sums[0], inverse), s.mul(sums[1], inverse)),
+                        false => s.mul(sums[0], inverse),
+                    };
+                    panel::write(s, transposed, word * width + column, words);
+                }
+            },
+        );
     }
 }

@@ -5,20 +5,23 @@
 //! A thread takes whole rows. Nothing is kept for the backward pass, which computes the scores
 //! again.
 
+mod backward;
 mod distances;
 mod first;
 mod head;
+mod panel;
 mod softmax;
 
 use distances::Buckets;
 pub use first::FirstAttention;
-use head::{Head, Room};
+use head::{Head, HeadBuffers};
 
 use super::{Lengths, Steps};
 use crate::error::{Result, element_count, require};
-use crate::layers::{Backward, Declaration, Forward, Layer, Needs, Options, Sizes, Workspace};
-use crate::memory::BFloat16;
-use crate::simd::{Isa, Real, convert, with_simd};
+use crate::layers::{
+    Backward, Declaration, Forward, Layer, Needs, Options, Sizes, Workspace, forward_in_any_element,
+};
+use crate::simd::{Element, Isa, Real};
 
 /// The limit on a row's length, because the time grows with its square.
 const MAX_STEPS: usize = 1 << 15;
@@ -62,7 +65,7 @@ impl Attention {
     }
 
     /// Records the dropout seed at the start of a forward pass.
-    fn start<T: Real>(&mut self, pass: &Forward<T>) {
+    fn start<T: Real, V>(&mut self, pass: &Forward<T, V>) {
         self.seed = (pass.training && self.dropout > 0.0).then_some(pass.seed);
     }
 
@@ -71,20 +74,18 @@ impl Attention {
     }
 
     /// The heads of the row whose steps are `input`. A row without steps has none.
-    fn heads_of<'a, T: Real>(
+    fn heads_of<'a, T: Real, V>(
         &'a self,
         isa: Isa,
-        (input, steps, row): (&'a [T], Steps, usize),
+        (input, steps, row): (&'a [V], Steps, usize),
         weights: &'a [T],
-    ) -> Result<impl Iterator<Item = Head<'a, T>>> {
+    ) -> Result<impl Iterator<Item = Head<'a, T, V>>> {
         let len = steps.of(row, 1).len();
         require!(len <= MAX_STEPS, "a row has {len} steps, and attention takes up to {MAX_STEPS}");
         Ok((0..if len > 0 { self.heads } else { 0 }).map(move |index| Head {
             layer: self,
             isa: isa.exact(),
             input,
-            width: self.width,
-            first: index * self.head_size(),
             weights,
             index,
             len,
@@ -92,11 +93,32 @@ impl Attention {
             seed: self.seed_of(row, index),
         }))
     }
+
+    fn run<T: Real, V: Element<T>>(
+        &mut self,
+        workspace: &mut Workspace<T>,
+        pass: Forward<T, V>,
+    ) -> Result<()> {
+        let Workspace { cpu, scratch, .. } = workspace;
+        self.start(&pass);
+        let (steps, x) = (self.lengths.in_pass(pass.inputs)?, pass.inputs[0].dense()?);
+        let rows = steps.split(pass.rows, self.width, pass.output);
+        cpu.try_for_each_with(scratch, rows, |scratch, (row, y)| {
+            let input = &x[steps.of(row, 3 * self.width)];
+            for head in self.heads_of(cpu.isa, (input, steps, row), pass.weights.values)? {
+                head.forward(HeadBuffers::of(&head, &mut scratch.values)?, y);
+            }
+            Ok(())
+        })
+    }
 }
 
 impl Declaration for Attention {
     fn needs(options: &Options) -> Needs {
-        Needs { offers_bfloat16: true, ..Lengths::needs(options) }
+        // A head's part of a step in bfloat16 must be whole 32-bit words.
+        let sizes = options.find("width").zip(options.find("heads"));
+        let offers_bfloat16 = sizes.is_some_and(|(width, heads)| width % (2.0 * heads) == 0.0);
+        Needs { offers_bfloat16, ..Lengths::needs(options) }
     }
 }
 
@@ -105,61 +127,7 @@ impl<T: Real> Layer<T> for Attention {
         Sizes { weights: self.weight_count(), ..self.lengths.sizes(3 * self.width, self.width) }
     }
 
-    fn forward(&mut self, workspace: &mut Workspace<T>, pass: Forward<T>) -> Result<()> {
-        let Workspace { cpu, scratch, .. } = workspace;
-        self.start(&pass);
-        let (steps, x) = (self.lengths.in_pass(pass.inputs)?, pass.inputs[0].dense()?);
-        let rows = steps.split(pass.rows, self.width, pass.output);
-        cpu.try_for_each_with(scratch, rows, |scratch, (row, y)| {
-            // The heads prefetch the row that this thread most likely takes next.
-            let next = Some(row + cpu.threads()).filter(|&next| next < pass.rows);
-            let next = next.map_or(&[][..], |next| &x[steps.of(next, 3 * self.width)]);
-            let mut parts = next.chunks((next.len() / self.heads).max(1));
-            let input = &x[steps.of(row, 3 * self.width)];
-            for head in self.heads_of(cpu.isa, (input, steps, row), pass.weights.values)? {
-                head.forward(
-                    Room::of(&head, &mut scratch.values)?,
-                    y,
-                    parts.next().unwrap_or_default(),
-                );
-            }
-            Ok(())
-        })
-    }
-
-    /// Each head converts its own queries, keys and values to floats, and then works on them in the
-    /// cache.
-    fn forward_bfloat16(
-        &mut self,
-        workspace: &mut Workspace<T>,
-        pass: Forward<T, BFloat16>,
-    ) -> Result<()> {
-        let Workspace { cpu, scratch, .. } = workspace;
-        self.seed = None;
-        let (steps, x) = (self.lengths.in_pass(pass.inputs)?, pass.inputs[0].dense()?);
-        let (width, size) = (self.width, self.head_size());
-        let rows = steps.split(pass.rows, width, pass.output);
-        cpu.try_for_each_with(scratch, rows, |scratch, (row, y)| {
-            let x = &x[steps.of(row, 3 * width)];
-            for head in self.heads_of(cpu.isa, (&[], steps, row), pass.weights.values)? {
-                let floats = scratch.spare.reserve_with_slack(4 * head.len * size)?;
-                let (output, input) = floats.split_at_mut(head.len * size);
-                with_simd!(cpu.isa, T, |s| for (from, to) in
-                    x.chunks(width).zip(input.chunks_mut(size))
-                {
-                    convert(s, &from[head.first..][..size], to);
-                });
-                let alone = Head { input, width: size, first: 0, ..head };
-                alone.forward(Room::of(&alone, &mut scratch.values)?, output, &[]);
-                with_simd!(cpu.isa, T, |s| for (from, to) in
-                    output.chunks(size).zip(y.chunks_mut(width))
-                {
-                    convert(s, from, &mut to[head.first..][..size]);
-                });
-            }
-            Ok(())
-        })
-    }
+    forward_in_any_element!(run);
 
     fn backward(&mut self, workspace: &mut Workspace<T>, pass: Backward<T>) -> Result<()> {
         let Workspace { cpu, scratch, shared, .. } = workspace;
@@ -179,8 +147,8 @@ impl<T: Real> Layer<T> for Attention {
             let dy = &output_gradient[steps.of(row, self.width)];
             let input = &x[steps.of(row, 3 * self.width)];
             for head in self.heads_of(cpu.isa, (input, steps, row), pass.weights.values)? {
-                let room = Room::of(&head, &mut scratch.values)?;
-                head.backward(room, &mut scratch.packed, dy, dx, part)?;
+                let buffers = HeadBuffers::of(&head, &mut scratch.values)?;
+                head.backward(buffers, &mut scratch.packed, dy, dx, part)?;
             }
             Ok(())
         })?;

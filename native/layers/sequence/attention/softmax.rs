@@ -2,46 +2,70 @@
 //! key, and a column for each of a few queries. Each query has its own SIMD lane, so no sum crosses
 //! lanes.
 
-use crate::layers::support::random::hash;
-use crate::simd::{Real, Simd, math};
+use std::f64::consts::LOG2_E;
 
-/// Turns scores into `exp(score - largest)`, and writes the inverse of each query's sum.
+use super::panel;
+use crate::layers::support::random::hash;
+use crate::simd::{Element, Real, Simd, math};
+
+/// Turns scores into `exp(scale · (score - largest))`, and replaces each query's `largest` score
+/// with the inverse of their sum.
+///
+/// If `V` is bfloat16, the results fill the first half of the panel. Each float there holds those
+/// of two neighbouring keys, as a product's right operand must.
 #[inline(always)]
-pub fn exponentiate<S: Simd>(s: S, scores: &mut [S::Elem], inverses: &mut [S::Elem]) {
-    let width = inverses.len();
-    assert!(width % S::LANES == 0);
-    for at in s.offsets(width) {
-        // Four running maxima take turns, so that no comparison waits for the one before.
-        let [mut a, mut b, mut c, mut d] = [s.constant(f64::NEG_INFINITY); 4];
-        for line in scores.chunks_exact(width) {
-            // SAFETY: a line is whole vectors.
-            [a, b, c, d] = [b, c, d, s.max(unsafe { s.load(line.as_ptr().add(at)) }, a)];
+pub fn exponentiate<S: Simd, V: Element<S::Elem>>(
+    s: S,
+    scores: &mut [S::Elem],
+    scale: S::Elem,
+    largest: &mut [S::Elem],
+) {
+    let (width, factor) = (largest.len(), s.splat(scale * Real::of(LOG2_E)));
+    let keys = scores.len() / width;
+    for column in s.offsets(width) {
+        let (most, mut sum) = (panel::read(s, largest, column), s.constant(0.0));
+        macro_rules! power {
+            ($key:expr) => {{
+                let score = panel::read(s, scores, $key * width + column);
+                math::exp2_of_negative::<S, V>(s, s.mul(s.sub(score, most), factor))
+            }};
         }
-        let largest = s.max(s.max(a, b), s.max(c, d));
-        let mut sum = s.constant(0.0);
-        for line in scores.chunks_exact_mut(width) {
-            // SAFETY: as above.
-            unsafe {
-                let power = math::exp(s, s.sub(s.load(line.as_ptr().add(at)), largest));
-                s.store(line.as_mut_ptr().add(at), power);
-                sum = s.add(sum, power);
+        for pair in 0..keys.div_ceil(2) {
+            let (key, is_whole) = (2 * pair, 2 * pair + 1 < keys);
+            let first = power!(key);
+            let second = if is_whole { power!(key + 1) } else { s.constant(0.0) };
+            sum = s.add(sum, s.add(first, second));
+            if V::IS_BFLOAT16 {
+                panel::write(s, scores, pair * width + column, s.pair_across(first, second));
+            } else {
+                panel::write(s, scores, key * width + column, first);
+                if is_whole {
+                    panel::write(s, scores, (key + 1) * width + column, second);
+                }
             }
         }
-        s.write(inverses, at, s.div(s.constant(1.0), sum));
+        panel::write(s, largest, column, s.div(s.constant(1.0), sum));
     }
 }
 
-/// The softmax's backward pass. It turns the gradient at the probabilities, `shares`, into that at
-/// the scores.
+/// The softmax's backward pass. It turns the gradient at the probabilities into that at the scores.
 #[inline(always)]
-pub fn revert<S: Simd>(s: S, shares: &[S::Elem], gradient: &mut [S::Elem], width: usize) {
+pub fn revert<S: Simd>(s: S, probabilities: &[S::Elem], gradient: &mut [S::Elem], width: usize) {
     for at in s.offsets(width) {
         let mut expected = s.constant(0.0);
-        for (shares, gradient) in shares.chunks_exact(width).zip(gradient.chunks_exact(width)) {
-            expected = s.mul_add(s.read(shares, at), s.read(gradient, at), expected);
+        for (probabilities, gradient) in
+            probabilities.chunks_exact(width).zip(gradient.chunks_exact(width))
+        {
+            expected = s.mul_add(s.read(probabilities, at), s.read(gradient, at), expected);
         }
-        for (shares, gradient) in shares.chunks_exact(width).zip(gradient.chunks_exact_mut(width)) {
-            s.write(gradient, at, s.mul(s.read(shares, at), s.sub(s.read(gradient, at), expected)));
+        for (probabilities, gradient) in
+            probabilities.chunks_exact(width).zip(gradient.chunks_exact_mut(width))
+        {
+            s.write(
+                gradient,
+                at,
+                s.mul(s.read(probabilities, at), s.sub(s.read(gradient, at), expected)),
+            );
         }
     }
 }

@@ -18,7 +18,8 @@ fn bucket(query: usize, key: usize) -> usize {
         + 4 * usize::from(key > query)
 }
 
-fn attend(steps: &[&[f64]], heads: usize, biases: &[f64]) -> Vec<f64> {
+/// The attention of one row's steps.
+pub fn attend(steps: &[&[f64]], heads: usize, biases: &[f64]) -> Vec<f64> {
     let mut output = Vec::new();
     for (query, step) in steps.iter().enumerate() {
         let (width, size) = (step.len() / 3, step.len() / 3 / heads);

@@ -1,6 +1,6 @@
 //! Layers over sequences, on rows of equal and of varying lengths.
 
-mod attention;
+pub mod attention;
 mod image_steps;
 mod neighbours;
 mod pooling;
@@ -28,7 +28,7 @@ fn rig<T: Real>(
 }
 
 /// What `each` makes of every row's steps, end to end.
-fn by_row(
+pub fn by_row(
     x: &[f64],
     width: usize,
     lengths: &[usize],
