@@ -11,6 +11,7 @@ object Suites {
   private val Slow = Seq(
     // These start other JVMs.
     "ClusterSuite",
+    "ExecutorChoicesSuite",
     "FaultsSuite",
     "LostExecutorSuite",
     "ReservationSuite",
@@ -44,8 +45,10 @@ object Suites {
     "PipelineSuite",
     "QueriesSuite",
     "ReleasedSamplesSuite",
+    "RepeatsSuite",
     "RoundsSuite",
     "SavingSuite",
+    "ScoringCoresSuite",
     "TablesSuite",
     "TabularSuite",
     "TransformSuite")

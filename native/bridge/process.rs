@@ -4,7 +4,7 @@
 use std::sync::Mutex;
 
 use jni::objects::JString;
-use jni::sys::{jdouble, jint, jlong};
+use jni::sys::{jboolean, jdouble, jint, jlong};
 
 use super::handles::{self, Id};
 use super::{count, exports, logging, typed};
@@ -28,6 +28,10 @@ exports! {
 
     fn instruction_set(env) -> JString<'local> {
         Ok(env.new_string(Isa::selected()?.name())?)
+    }
+
+    fn prefers_bfloat16(_) -> jboolean {
+        Ok(Isa::selected()?.bfloat16_is_faster())
     }
 
     fn live_handles(_) -> jlong {

@@ -2,6 +2,7 @@
 
 import io
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from firesteel import ml
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 MOBILENET = "timm/mobilenetv3_small_100.lamb_in1k"
 RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
+FORMAT_2 = Path(__file__).parents[2] / "tests/fixtures/format-2"
 TEXT = "Crème brûlée 👍🏽 深度学习"
 
 
@@ -23,10 +25,15 @@ def gradient(turns):
     return bytearray(file.getvalue())
 
 
-def test_minilm_embeds_in_both_precisions_and_is_saved_whole(spark, tmp_path):
+def test_minilm_embeds_in_each_precision_and_is_saved_whole(spark, tmp_path):
     rows = spark.createDataFrame([(TEXT,), (None,)], "review string")
     embedder = ml.TextEmbedder.pretrained(MINILM).setInputCol("review")
-    exact, absent = (row.embedding for row in embedder.transform(rows).collect())
+    assert embedder.getPrecision() == "auto"
+    by_default = embedder.transform(rows).first().embedding
+    exact, absent = (
+        row.embedding for row in embedder.setPrecision("float").transform(rows).collect()
+    )
+    assert np.dot(exact, by_default) > 0.9995
     assert absent is None and len(exact) == embedder.numOutputs == 384
     assert exact[:3] == pytest.approx([0.03218, -0.011934, 0.018907], abs=1e-5)
     Pipeline(stages=[embedder.setPrecision("int8")]).fit(rows).save(str(tmp_path / "saved"))
@@ -38,6 +45,7 @@ def test_a_cross_encoder_scores_pairs_and_is_written_as_it_was(spark, tmp_path):
     rows = spark.createDataFrame([("Who wrote Emma?", "Jane Austen wrote Emma.")], ["text", "next"])
     ml.TextClassificationModel.pretrained(RERANKER).savePretrained(tmp_path / "again")
     model = ml.TextClassificationModel.pretrained(tmp_path / "again").setPairCol("next")
+    model.setPrecision("float")
     assert column(model.transform(rows), "rawPrediction")[0, 1] == pytest.approx(10.16372, abs=1e-4)
     assert model.labels == ["not LABEL_0", "LABEL_0"] and not model.hasSummary
     assert model.getScoreCol() == "score"
@@ -51,6 +59,7 @@ def test_a_regression_model_gives_its_value(spark, tmp_path):
     config = tmp_path / "model" / "config.json"
     config.write_text(json.dumps(json.loads(config.read_text()) | {"problem_type": "regression"}))
     model = ml.TextClassificationModel.pretrained(tmp_path / "model").setPairCol("next")
+    model.setPrecision("float")
     assert model.transform(rows).first().prediction == pytest.approx(10.16372, abs=1e-4)
 
 
@@ -65,13 +74,38 @@ def test_timm_gives_the_names_of_imagenet_classes_and_keeps_them(spark, tmp_path
 def test_mobilenet_embeds_and_gets_a_new_head(spark):
     files = [(gradient(turns), name) for turns, name in enumerate(["down", "right"])]
     rows = spark.createDataFrame(files, "content binary, label string")
-    embeddings = column(ml.ImageEmbedder.pretrained(MOBILENET).transform(rows), "embedding")
+    embedder = ml.ImageEmbedder.pretrained(MOBILENET).setPrecision("float")
+    embeddings = column(embedder.transform(rows), "embedding")
     assert embeddings[0, :3] == pytest.approx([-0.311, -0.074, 0.412], abs=0.01)
     model = ml.ImageClassifier(baseModel=MOBILENET, frozen=["backbone"], maxIter=5).fit(rows)
     assert (
         list(column(model.transform(rows), "predictedLabel")) == model.labels == ["down", "right"]
     )
     assert model.summary.accuracy == 1 and "backbone.conv_stem" in model.describe()
+    assert model.getPrecision() == "float"
+    assert (
+        list(column(model.setPrecision("auto").transform(rows), "predictedLabel")) == model.labels
+    )
+
+
+def test_a_stage_of_an_earlier_release_still_scores_in_float(spark, tmp_path):
+    ml.TextEmbedder.load(FORMAT_2 / "TextEmbedder").copy().save(tmp_path / "again")
+    embedder = ml.TextEmbedder.load(tmp_path / "again")
+    rows = spark.createDataFrame([("The dress runs small",)], ["text"])
+    assert embedder.getPrecision() == "float"
+    assert (
+        embedder.transform(rows).first() == embedder.setPrecision("float").transform(rows).first()
+    )
+
+
+def test_a_fine_tuner_shows_no_step_size_until_it_has_chosen_one(spark):
+    tuner = ml.ImageClassifier(baseModel=MOBILENET, solver="adam", maxIter=0)
+    for stage in (tuner, tuner.copy(), ml.TextClassifier.load(FORMAT_2 / "TextClassifier")):
+        assert not stage.isDefined("stepSize")
+    rows = spark.createDataFrame(
+        [(gradient(0), "a"), (gradient(1), "b")], "content binary, label string"
+    )
+    assert tuner.fit(rows).getStepSize() == 3e-5
 
 
 def test_a_missing_folder_is_named(spark, tmp_path):

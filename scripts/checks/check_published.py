@@ -3,7 +3,9 @@
 Usage: check_published.py TABLES FASHION_MNIST WORK
 
 WORK is a pattern that picks among these checks:
-  "matches MODEL"  Firesteel gives the outputs that the model's library gives.
+  "matches MODEL"  Firesteel gives the outputs that the model's library gives, in float.
+  "keeps MODEL"    With the precision `auto`, embeddings keep a cosine of 0.9995 to those in float.
+  "agrees MODEL"   With `auto`, a classifier predicts as it does in float for 99.5% of real rows.
   "exports MODEL"  That library reads what `savePretrained` wrote, and gives the same outputs.
   "learns MODEL"   Fine-tuning at the defaults does as well as a logistic regression.
 """
@@ -53,7 +55,11 @@ IMAGE_MODELS = [
 ]
 EXPORTED = [*TEXT_MODELS[:1], *TEXT_MODELS[4:5], *TEXT_MODELS[6::2], *IMAGE_MODELS[2:]]
 LEARNERS = [MINILM, "distilbert/distilbert-base-uncased", MOBILENET, "timm/resnet18.a1_in1k"]
+CLASSIFIERS = [SENTIMENT, CROSS_ENCODER, *IMAGE_MODELS[:-1]]
 LABELLED = 500
+# The rows on which `auto` is compared with float: for embeddings, and for predictions.
+EMBEDDED = 200
+CLASSIFIED = 1000
 
 Verdict = tuple[bool, str]
 
@@ -76,7 +82,7 @@ def logit_gap(model: Any, rows: DataFrame, logits: Any) -> float:
 
 
 def text_matches(name: str) -> Verdict:
-    embedder: Any = ml.TextEmbedder.pretrained(name)
+    embedder: Any = ml.TextEmbedder.pretrained(name).setPrecision("float")
     model_spec, tokenizer = (
         embedder._java_obj.modelSpec(),
         transformers.AutoTokenizer.from_pretrained(name),
@@ -88,7 +94,8 @@ def text_matches(name: str) -> Verdict:
     ).max()
     if name in (CROSS_ENCODER, SENTIMENT):
         pairs = [TEXTS[1:] + TEXTS[:1]] if name == CROSS_ENCODER else []
-        model = ml.TextClassificationModel.pretrained(name).setPairCol("next" if pairs else "")
+        model = ml.TextClassificationModel.pretrained(name).setPrecision("float")
+        model.setPairCol("next" if pairs else "")
         gap = max(gap, logit_gap(model, text_rows(), TextPeer(name).logits(TEXTS, *pairs)))
     return same_ids and gap < 1e-4, f"the same ids: {same_ids}; outputs within {gap:.1e}"
 
@@ -97,14 +104,52 @@ def image_matches(name: str, files: list[bytes]) -> Verdict:
     has_head = "dinov2" not in name
     peer, rows = ImagePeer(name, has_head), cached(pd.DataFrame({"content": files}))
     pixels = peer.pixels(files)
-    ours = column(ml.ImageEmbedder.pretrained(name).transform(rows), "embedding")
+    embedder = ml.ImageEmbedder.pretrained(name).setPrecision("float")
+    ours = column(embedder.transform(rows), "embedding")
     lowest_cosine = cosines(ours, peer.embeddings(pixels).numpy()).min()
     if has_head:
-        logits = column(
-            ml.ImageClassificationModel.pretrained(name).transform(rows), "rawPrediction"
-        )
+        model = ml.ImageClassificationModel.pretrained(name).setPrecision("float")
+        logits = column(model.transform(rows), "rawPrediction")
         lowest_cosine = min(lowest_cosine, cosines(logits, peer.logits(pixels).numpy()).min())
     return lowest_cosine >= 0.999, f"cosines of {lowest_cosine:.5f} or more"
+
+
+def in_auto_and_float(model: Any, rows: pd.DataFrame, name: str) -> tuple[Any, Any, str]:
+    """A column in the default precision and in float, and what the former was on this CPU."""
+    frame = cached(rows)
+    scored = model.transform(frame)
+    choice = re.findall(r"precision=auto: (\w+)", scored._jdf.queryExecution().toString())[0]
+    by_default = column(scored, name)
+    return by_default, column(model.setPrecision("float").transform(frame), name), choice
+
+
+def keeps(name: str, rows: pd.DataFrame) -> Verdict:
+    embedder = (ml.TextEmbedder if name in TEXT_MODELS else ml.ImageEmbedder).pretrained(name)
+    by_default, exact, choice = in_auto_and_float(embedder, rows[:EMBEDDED], "embedding")
+    found = cosines(by_default, exact)
+    summary = f"in {choice}, the lowest cosine is {found.min():.5f} and the mean {found.mean():.5f}"
+    return found.min() >= 0.9995, summary
+
+
+def agrees(name: str, rows: pd.DataFrame) -> Verdict:
+    model: Any
+    if name in TEXT_MODELS:
+        model = ml.TextClassificationModel.pretrained(name)
+        model.setPairCol("next" if name == CROSS_ENCODER else "")
+    else:
+        model = ml.ImageClassificationModel.pretrained(name)
+    by_default, exact, choice = in_auto_and_float(model, rows, "prediction")
+    share = (by_default == exact).mean()
+    return share >= 0.995, f"in {choice}, {share:.1%} of {len(rows):,} predictions are the same"
+
+
+def compared_rows(tables: Path, garment_files: pd.Series) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Reviews, each paired with itself or with another, and photos that alternate with garments."""
+    texts = reviews(tables).text[:CLASSIFIED]
+    passages = [texts[at - at % 2] for at in range(CLASSIFIED)]
+    pairs = pd.DataFrame({"text": texts, "next": passages})
+    files = zip(photos(CLASSIFIED // 2), garment_files, strict=False)
+    return pairs, pd.DataFrame({"content": [file for pair in files for file in pair]})
 
 
 def exports(name: str, files: list[bytes]) -> Verdict:
@@ -149,9 +194,17 @@ def main(tables: str, fashion_mnist: str, work: str) -> None:
     texts = texts[texts.label.isin(texts.label.value_counts().index[:10])][: 3 * LABELLED]
     images = garments(Path(fashion_mnist), 3 * LABELLED)
     files = photos(6) + list(images.content[:2])
+    pairs, mixed_images = compared_rows(Path(tables), images.content)
     checks: list[tuple[str, list[str], Callable[[str], Verdict]]] = [
         ("matches", TEXT_MODELS, text_matches),
         ("matches", IMAGE_MODELS, lambda name: image_matches(name, files)),
+        ("keeps", TEXT_MODELS, lambda name: keeps(name, pairs)),
+        ("keeps", IMAGE_MODELS, lambda name: keeps(name, mixed_images)),
+        (
+            "agrees",
+            CLASSIFIERS,
+            lambda name: agrees(name, pairs if name in TEXT_MODELS else mixed_images),
+        ),
         ("exports", EXPORTED, lambda name: exports(name, files)),
         ("learns", LEARNERS, lambda name: learns(name, texts if name in TEXT_MODELS else images)),
     ]

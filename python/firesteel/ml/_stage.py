@@ -108,9 +108,13 @@ class Stage(JavaParams, JavaMLWritable, JavaMLReadable[Any]):
         copied = super()._copyValues(to, extra)
         return copied._update_default_step_size() if isinstance(copied, Stage) else copied
 
+    def _has_default_step_size(self) -> bool:
+        """A fine-tuner has none, because its ``fit`` chooses the step size."""
+        return self.hasParam("stepSize") and self.hasDefault("stepSize")
+
     def _update_default_step_size(self: S) -> S:
         """Sets the default of ``stepSize``, the learning rate, which depends on the solver."""
-        if not self.hasParam("solver"):
+        if not self._has_default_step_size():
             return self
         step_size = solver_fact("defaultStepSize", self.getOrDefault("solver"))
         return self._setDefault(stepSize=step_size)
@@ -133,7 +137,7 @@ class Stage(JavaParams, JavaMLWritable, JavaMLReadable[Any]):
             self._java_obj.clear(self._java_obj.getParam(name))
         for param, value in self._paramMap.items():
             self._java_obj.set(self._make_java_param_pair(param, value))
-        if self.hasParam("stepSize"):
+        if self._has_default_step_size():
             step_size = self.getParam("stepSize")
             default = self._make_java_param_pair(step_size, self._defaultParamMap[step_size])
             self._java_obj.setDefault(default.param(), default.value())

@@ -17,6 +17,10 @@ private[firesteel] final class Native private () {
   @native
   def instructionSet(): String
 
+  /** Whether the kernels are faster in bfloat16 than in float, on this CPU. */
+  @native
+  def prefersBfloat16(): Boolean
+
   /** This, `liveBytes` and `allocations` count for the whole process. Tests find leaks with them. */
   @native
   def liveHandles(): Long

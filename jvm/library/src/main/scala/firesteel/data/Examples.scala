@@ -18,6 +18,21 @@ private[firesteel] trait InputsReader extends Serializable {
 
   /** The fast path for dense rows. There is one for every input, or else the result is empty. */
   def denseBlocks(positions: Array[Int]): Seq[DenseBlocks] = Nil
+
+  /**
+   * Whether it tokenises texts or decodes images. That is slow enough to share out, so such a
+   * reader must allow calls from several threads at once.
+   */
+  def isCostly: Boolean = false
+
+  /** All that decides the row's vectors, if its inputs are only texts or images, and none is null. */
+  def content(row: InternalRow, positions: Array[Int]): Option[Content] = None
+
+  /**
+   * A function that counts this valid row as `apply` would, for instance as a truncated text. It is
+   * called for each repeat of the row, which `apply` never sees.
+   */
+  def repeatCounter(row: InternalRow, positions: Array[Int]): () => Unit = () => ()
 }
 
 /**
@@ -25,10 +40,12 @@ private[firesteel] trait InputsReader extends Serializable {
  *
  * @param aligned groups of inputs that the network joins step by step, so that their sequences must
  *   be equally long
+ * @param images the form of each input that is an image
  */
 private final class ColumnsReader(
     readers: Array[Reader],
     copiers: Array[Option[FloatCopier]],
+    images: Seq[Option[ImageColumn]],
     inputs: Seq[Input],
     aligned: Seq[Seq[Int]],
     precision: Precision)
@@ -64,6 +81,13 @@ private final class ColumnsReader(
   override def denseBlocks(positions: Array[Int]): Seq[DenseBlocks] =
     if (copiers.contains(None)) Nil
     else inputs.indices.map(at => new DenseBlocks(copiers(at).get, positions(at), inputs(at).shape))
+
+  override def isCostly: Boolean = images.exists(_.nonEmpty)
+
+  override def content(row: InternalRow, positions: Array[Int]): Option[Content] = {
+    val ofInputs = images.indices.map(at => images(at).flatMap(_.content(row, positions(at))))
+    if (ofInputs.contains(None)) None else Some(Content(ofInputs.flatten.flatMap(_.parts)))
+  }
 }
 
 /** The columns that feed a network, and how they are read. */
@@ -81,6 +105,7 @@ private[firesteel] final class InputSources(
     new ColumnsReader(
       sources.map(_.reader).toArray,
       sources.map(_.copier).toArray,
+      sources.map(_.image).toVector,
       inputs,
       aligned,
       precision),

@@ -2,9 +2,6 @@ package firesteel.data
 
 import java.io.IOException
 
-import org.apache.spark.ml.image.ImageSchema
-import org.apache.spark.sql.catalyst.InternalRow
-
 /**
  * An image on its way to the native resizer: an encoded file, or pixels that are already decoded.
  *
@@ -33,8 +30,6 @@ private[firesteel] object ImageData {
   /** The EXIF orientation of an image that needs no rotation. */
   val Upright: Int = 1
 
-  private val SparkFormats: Map[Int, Int] = Map(1 -> Grey, 3 -> Bgr, 4 -> Bgra)
-
   def ofFile(bytes: Array[Byte]): ImageData = new ImageData(bytes, null)
 
   def ofPixels(
@@ -43,20 +38,6 @@ private[firesteel] object ImageData {
       width: Int,
       format: Int,
       orientation: Int): ImageData = new ImageData(bytes, Array(height, width, format, orientation))
-
-  /**
-   * Passes the image in a row to `use`, and adds the image's name to any failure.
-   *
-   * @param position of a column that `Source.withOrigin` has selected
-   * @param isFile whether that column has encoded files, and not Spark's image structs
-   */
-  private[data] def read[A](row: InternalRow, position: Int, isFile: Boolean)(
-      use: ImageData => A): A = {
-    val struct = row.getStruct(position, if (isFile) 2 else ImageSchema.columnSchema.length)
-    withName(Option(struct.getUTF8String(0)).map(_.toString)) {
-      use(if (isFile) ofFile(struct.getBinary(1)) else ofSparkStruct(struct))
-    }
-  }
 
   private[data] def withName[A](name: => Option[String])(read: => A): A = {
     def image: String = name.fold("An image")(known => s"The image '$known'")
@@ -70,21 +51,5 @@ private[firesteel] object ImageData {
       case failure: RuntimeException =>
         throw new IllegalStateException(s"$image could not be read: ${failure.getMessage}", failure)
     }
-  }
-
-  /** Spark's struct has the fields origin, height, width, nChannels, mode and data. */
-  private def ofSparkStruct(image: InternalRow): ImageData = {
-    val height = image.getInt(1)
-    val width = image.getInt(2)
-    val channels = image.getInt(3)
-    val data = if (image.isNullAt(5)) Array.emptyByteArray else image.getBinary(5)
-    InvalidRow.unless(
-      height > 0 && width > 0,
-      "Spark could not decode it; read the files with the binaryFile source")
-    InvalidRow.unless(
-      SparkFormats.contains(channels) && data.length == height.toLong * width * channels,
-      s"it needs a byte for each of 1, 3 or 4 channels, but has ${data.length} for " +
-        s"${height}x${width}x$channels")
-    ofPixels(data, height, width, SparkFormats(channels), Upright)
   }
 }

@@ -2,7 +2,7 @@ package firesteel.data
 
 import org.apache.spark.ml.linalg.{Vector, Vectors}
 import org.apache.spark.sql.catalyst.InternalRow
-import org.apache.spark.sql.types.{BinaryType, StructType}
+import org.apache.spark.sql.types.StructType
 
 import firesteel.bridge.Native
 import firesteel.nn.{Precision, Shape, Size2d}
@@ -33,7 +33,7 @@ private[firesteel] final case class ImageProcessor(
       column: ResolvedColumn,
       appliesOrientation: Boolean,
       precision: Precision): InputSources = {
-    val reader = new ProcessedImageReader(this, column.dataType == BinaryType, appliesOrientation)
+    val reader = new ProcessedImageReader(this, ImageColumn.of(column), appliesOrientation)
     new InputSources(Seq(Source.withOrigin(schema, column)), reader, precision)
   }
 }
@@ -41,7 +41,7 @@ private[firesteel] final case class ImageProcessor(
 /** Reads images through a processor, either as vectors or straight into a block of floats. */
 private final class ProcessedImageReader(
     processor: ImageProcessor,
-    isFile: Boolean,
+    images: ImageColumn,
     appliesOrientation: Boolean)
     extends FloatCopier
     with InputsReader {
@@ -65,6 +65,11 @@ private final class ProcessedImageReader(
   override def denseBlocks(positions: Array[Int]): Seq[DenseBlocks] =
     Seq(new DenseBlocks(this, positions(0), shape))
 
+  override def isCostly: Boolean = true
+
+  override def content(row: InternalRow, positions: Array[Int]): Option[Content] =
+    images.content(row, positions(0))
+
   override def apply(
       row: InternalRow,
       position: Int,
@@ -74,7 +79,7 @@ private final class ProcessedImageReader(
     InvalidRow.handled(skip = true)(fill(row, position, block, offset)).isRight
 
   private def fill(row: InternalRow, position: Int, block: Array[Float], offset: Int): Unit =
-    ImageData.read(row, position, isFile)(_.resizedBy { data =>
+    images.read(row, position)(_.resizedBy { data =>
       import data.{bytes, layout}
       Native.api
         .resizeImageLikePillow(bytes, layout, appliesOrientation, settings, moments, block, offset)

@@ -17,16 +17,18 @@ private[firesteel] trait Reader extends Serializable {
  * A column to select from a dataset, and the way to read its values as vectors.
  *
  * @param copier a faster way to the same values, for the rows that it accepts
+ * @param image the column's form, if it holds images
  */
 private[firesteel] final case class Source(
     column: Column,
     reader: Reader,
-    copier: Option[FloatCopier] = None) {
+    copier: Option[FloatCopier] = None,
+    image: Option[ImageColumn] = None) {
 
   /** Applies `check` to each vector. It runs on the executors, so it must be serialisable. */
   def map(check: Vector => Vector): Source = {
     val read = reader
-    Source(column, (row, position) => check(read(row, position)))
+    Source(column, (row, position) => check(read(row, position)), image = image)
   }
 }
 
@@ -56,10 +58,10 @@ private[firesteel] object Source {
 
   def images(schema: StructType, found: ResolvedColumn, preparation: Preparation): Source = {
     val resizer = new ImageResizer(preparation)
-    val isFile = found.dataType == BinaryType
+    val column = ImageColumn.of(found)
     val reader: Reader =
-      (row, position) => Vectors.dense(ImageData.read(row, position, isFile)(resizer.resize))
-    Source(withOrigin(schema, found), orNull(reader))
+      (row, position) => Vectors.dense(column.read(row, position)(resizer.resize))
+    Source(withOrigin(schema, found), orNull(reader), image = Some(column))
   }
 
   /**

@@ -26,7 +26,7 @@ private[firesteel] final class Tokenizer(
     json: () => Array[Byte])
     extends Serializable {
 
-  @transient
+  @transient @volatile
   private var leasingTask: TaskContext = _
 
   /** Gives at most `limit` tokens. `second` is the other text of a pair, or else null. */
@@ -111,19 +111,32 @@ private[firesteel] final class TextReader(
       positions: Array[Int]): Array[Vector] =
     if (positions.exists(row.isNullAt)) null
     else {
-      val texts = positions.map(row.getUTF8String)
-      val first =
-        if (prompt.isEmpty) texts(0)
-        else if (tokenizer.truncatesLeft) UTF8String.concat(start, texts(0))
-        else UTF8String.concat(start, texts(0).substring(0, Tokenizer.MaxBytes))
-      val tokens = tokenizer(first, texts.lift(1).orNull, limit)
+      val tokens = tokensOf(row, positions)
       if (tokens.isTruncated) countTruncated()
       // A model with a single token type gives that type to both texts of a pair.
       val types = if (typeCount > 0) Seq(tokens.types.map(_.min(lastType))) else Nil
       (tokens.ids +: types).map(numbers => Vectors.dense(numbers.map(_.toDouble))).toArray
     }
 
-  private def countTruncated(): Unit = {
+  override def isCostly: Boolean = true
+
+  override def content(row: InternalRow, positions: Array[Int]): Option[Content] =
+    if (positions.exists(row.isNullAt)) None
+    else Some(Content(positions.toVector.map(row.getUTF8String(_).getByteBuffer)))
+
+  override def repeatCounter(row: InternalRow, positions: Array[Int]): () => Unit =
+    if (tokensOf(row, positions).isTruncated) () => countTruncated() else () => ()
+
+  private def tokensOf(row: InternalRow, positions: Array[Int]): Tokens = {
+    val texts = positions.map(row.getUTF8String)
+    val first =
+      if (prompt.isEmpty) texts(0)
+      else if (tokenizer.truncatesLeft) UTF8String.concat(start, texts(0))
+      else UTF8String.concat(start, texts(0).substring(0, Tokenizer.MaxBytes))
+    tokenizer(first, texts.lift(1).orNull, limit)
+  }
+
+  private def countTruncated(): Unit = synchronized {
     if (truncatedInTask == 0) {
       Option(TaskContext.get()).foreach(_.addTaskCompletionListener[Unit] { _ =>
         LoggerFactory.getLogger("firesteel.ml").warn(

@@ -27,7 +27,7 @@ private[firesteel] trait FittedModel[M, S >: Null] extends StageParams
   def hasSummary: Boolean = training != null
 
   /** A table of the network's operations, and the native memory that a batch needs. */
-  def describe: String = Report.description(spec.plan, $(batchSize), spec.precision)
+  def describe: String = Report.description(spec.plan, $(batchSize), spec.localPrecision)
 
   /**
    * Writes the weights and state as safetensors, under PyTorch's names, to a file on any Hadoop

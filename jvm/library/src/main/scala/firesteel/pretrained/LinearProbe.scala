@@ -152,7 +152,7 @@ private object LinearProbe {
       with Serializable {
 
     override def apply(rows: Iterator[Row]): Iterator[Vector[Row]] = {
-      lazy val network = weights.startInTask(spec)
+      lazy val network = weights.startInTask(spec, spec.threads)
       val groups = Blocks.group(rows, spec.plan, training = false)(
         _.fold(_ => 0L, _.heapBytes),
         _.fold(_ => Array.empty, _.inputs))

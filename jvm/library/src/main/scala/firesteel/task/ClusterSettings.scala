@@ -3,13 +3,17 @@ package firesteel.task
 import org.apache.spark.{SPARK_VERSION, SparkConf}
 
 /**
- * Reads the Spark settings that a fit depends on: cores, task slots and the limit on result size.
- * Each is accepted in every spelling that Spark accepts.
+ * Reads the Spark settings that fits and scoring depend on: cores, task slots and the limit on
+ * result size. Each is accepted in every spelling that Spark accepts.
  */
 private[firesteel] final class ClusterSettings(conf: SparkConf) {
 
   /** The value of `spark.task.cpus`, which may be a fraction from Spark 4.3 on. */
   def taskCpus: Double = setting("task.cpus").fold(1.0)(_.toDouble)
+
+  /** The value of `spark.executor.cores`, which local mode ignores. */
+  def executorCores: Option[Int] =
+    if (master.matches("""local(\[.*)?""")) None else positiveSetting("executor.cores").map(_.toInt)
 
   /** The number of tasks that Spark runs at once on this many cores. */
   def tasksOn(cores: Int): Int = (cores / taskCpus).toInt.max(1)
@@ -51,9 +55,8 @@ private[firesteel] final class ClusterSettings(conf: SparkConf) {
   def cores(currentCores: Int): Int =
     if (master.startsWith("local")) currentCores
     else {
-      val executorCores =
-        for (all <- executors; each <- positiveSetting("executor.cores")) yield all * each
-      val limits = executorCores ++ positiveSetting("cores.max")
+      val ofExecutors = for (all <- executors; each <- executorCores) yield all * each
+      val limits = ofExecutors ++ positiveSetting("cores.max")
       if (limits.isEmpty) currentCores else limits.min.min(Int.MaxValue.toLong).toInt
     }
 

@@ -53,6 +53,9 @@ private[firesteel] object CoreGrant {
 
   /** The number of training tasks that are running in this JVM. */
   private val running = new AtomicInteger
+
+  /** Whether a training task is running in this JVM. */
+  def isTraining: Boolean = running.get > 0
 }
 
 /** A task's network, whose thread count follows the task's current share of the cores. */

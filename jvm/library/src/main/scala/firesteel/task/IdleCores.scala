@@ -9,8 +9,6 @@ import org.apache.spark.rdd.RDD
 import org.apache.spark.resource.{ResourceProfile, ResourceProfileBuilder, TaskResourceRequests}
 import org.apache.spark.{NarrowDependency, SparkContext}
 
-import firesteel.nn.Engine
-
 /**
  * Lends a fit's tasks the cores that would otherwise be idle, as extra threads. One instance lives
  * on the driver for each fit.
@@ -21,7 +19,6 @@ import firesteel.nn.Engine
 private[firesteel] final class IdleCores(context: SparkContext, spec: NetworkSpec)
     extends AutoCloseable {
   private val settings = new ClusterSettings(context.getConf)
-  private val isEnabled = spec.numThreads == 0 && spec.plan.nodes.forall(_.engine == Engine.Native)
   private val profiles = mutable.Map.empty[Int, ResourceProfile]
   IdleCores.tasksByFit.put(this, 1)
 
@@ -31,7 +28,7 @@ private[firesteel] final class IdleCores(context: SparkContext, spec: NetworkSpe
    */
   def share[A](tasks: Int)(start: CoreGrant => RDD[A]): RDD[A] = {
     IdleCores.tasksByFit.put(this, tasks)
-    val executors = if (isEnabled) FiresteelShim.executorCores(context) else Nil
+    val executors = if (spec.borrowsCores) FiresteelShim.executorCores(context) else Nil
     def withoutExtraCores: RDD[A] = start(CoreGrant.NoExtraCores)
     val noSecondCore = executors.sum < 2 * tasks
     if (noSecondCore) withoutExtraCores

@@ -1,7 +1,9 @@
 package firesteel.task
 
 import org.apache.spark.TaskContext
+import org.slf4j.LoggerFactory
 
+import firesteel.bridge.Native
 import firesteel.nn._
 import firesteel.nn.plan.{FlatGraph, Names, Plan}
 import firesteel.nn.tensors.Heap
@@ -11,7 +13,7 @@ import firesteel.nn.tensors.Heap
  * it.
  *
  * @param shapes the shape of one row of each input, by the input's name
- * @param numThreads the threads to compute on, or 0 for the cores that Spark gave the task
+ * @param numThreads the threads to compute on, or 0 for the task's cores and any idle ones
  * @param frozen the names of the modules and parameters that are not trained
  * @param emitted the names of the modules whose outputs the caller reads
  */
@@ -35,9 +37,25 @@ private[firesteel] final case class NetworkSpec(
 
   def threads: Int = if (numThreads > 0) numThreads else Option(TaskContext.get()).fold(1)(_.cpus())
 
+  /** Whether a task may change its thread count as it runs, which must not change a result. */
+  def borrowsCores: Boolean = numThreads == 0 && plan.nodes.forall(_.engine == Engine.Native)
+
+  /**
+   * The precision in which this JVM runs the network. For `auto` that depends on its CPU, so the
+   * driver's answer says nothing about an executor. Only the `native` engine has bfloat16.
+   */
+  def localPrecision: Precision =
+    if (precision != Precision.Auto) precision
+    else if (engine == Engine.Native && Native.api.prefersBfloat16()) Precision.BFloat16
+    else Precision.Float
+
   /** Starts the network. The caller must set its weights, and close it. */
-  def start(maxThreads: Int = threads): Network =
-    new Network(module, plan, precision, maxThreads, seed = 0L)
+  def start(maxThreads: Int = threads): Network = {
+    if (precision == Precision.Auto) {
+      LoggerFactory.getLogger("firesteel.ml").info(s"precision auto chose $localPrecision")
+    }
+    new Network(module, plan, localPrecision, maxThreads, seed = 0L)
+  }
 
   /**
    * Like `start`, but first checks that the heap has room for twice the weights, since a broadcast
@@ -49,9 +67,15 @@ private[firesteel] final case class NetworkSpec(
   }
 
   /** Starts a network that is closed when the current task ends, whether or not it succeeds. */
-  def startInTask(): Network = {
-    val network = startReceiving(threads)
+  def startInTask(maxThreads: Int = threads): Network = {
+    val network = startReceiving(maxThreads)
     TaskContext.get().addTaskCompletionListener[Unit](_ => network.close())
     network
   }
+}
+
+private[firesteel] object NetworkSpec {
+
+  /** The most threads that the native library gives one network. */
+  val MaxThreads: Int = 1024
 }

@@ -9,6 +9,7 @@ import org.apache.spark.ml.param.Param
 import org.apache.spark.ml.{Estimator, Model, PipelineStage}
 
 import firesteel.ml._
+import firesteel.ml.params.ComputeParams
 
 /** Writes docs/params.md from the params that the stages declare. `make format` runs it. */
 object ParamsPage {
@@ -55,6 +56,9 @@ object ParamsPage {
 
   private val SharedLink = "#params-of-every-estimator"
 
+  private val PublishedPrecision =
+    " Its `precision` can also be `auto` or `int8`, and is `auto` if the model comes from `pretrained`."
+
   def text: String = {
     val sections = Seq(introduction, contents, shared) ++ stages.map(section) :+ index
     sections.mkString("", "\n\n", "\n")
@@ -75,8 +79,7 @@ object ParamsPage {
        |
        |You must set `layers`, `network` or `baseModel` if your estimator has it. Any other param whose default is
        |*unset* is optional, or is chosen by `fit`. The estimators for [raw tables](tables.md) and for
-       |[fine-tuning](pretrained.md) choose several settings from the data and the model, as their pages describe.
-       |In fine-tuning that includes `stepSize`, whatever default is shown here.""".stripMargin
+       |[fine-tuning](pretrained.md) choose several settings from the data and the model, as their pages describe.""".stripMargin
 
   private def contents: String = table(
     Seq("Stage", "Its model", "Explained in"),
@@ -113,6 +116,8 @@ object ParamsPage {
     s"### ${model.name}\n\n" +
       "The model that `fit` returns keeps the estimator's params, and has setters for " +
       model.paramsWithSetters.map(code).mkString("", ", ", ".") +
+      (if (model.instance.asInstanceOf[ComputeParams].scoresPublishedModel) PublishedPrecision
+       else "") +
       (if (added.isEmpty) "" else s" Only the model has these params:\n\n${paramTable(added)}")
   }
 
@@ -153,7 +158,7 @@ object ParamsPage {
     val isEstimator: Boolean = classOf[Estimator[_]].isAssignableFrom(stageClass)
 
     /** A stage declares its params without reading its weights, so nulls can stand in for those. */
-    private val instance: PipelineStage = {
+    val instance: PipelineStage = {
       val constructor: Constructor[_] = stageClass.getDeclaredConstructors
         .filter(_.getParameterTypes.headOption.contains(classOf[String]))
         .minBy(_.getParameterCount)

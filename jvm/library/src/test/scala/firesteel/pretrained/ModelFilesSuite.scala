@@ -37,7 +37,7 @@ class ModelFilesSuite extends RecordedSettings {
     having(model, names.map(_ -> "null"): _*)
 
   private def classifier(folder: Any) =
-    TextClassificationModel.pretrained(folder.toString).setPairCol("next")
+    TextClassificationModel.pretrained(folder.toString).setPrecision("float").setPairCol("next")
 
   test(
     "files that were saved on Windows give the same model, and are written as Python reads them") {

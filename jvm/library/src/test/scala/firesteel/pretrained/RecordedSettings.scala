@@ -49,10 +49,13 @@ abstract class RecordedSettings extends PublishedSuite {
   def isOfText(model: String) =
     models.within(model).within("files").has("tokenizer_config.json")
 
+  /** It scores in float, as the recorded libraries did. */
   def stageOf(model: String, folder: Any): Transformer =
-    if (!isOfText(model)) ImageClassificationModel.pretrained(folder.toString)
-    else if (columnOf(model) == "embedding") TextEmbedder.pretrained(folder.toString)
-    else TextClassificationModel.pretrained(folder.toString).setPairCol("next")
+    if (!isOfText(model)) ImageClassificationModel.pretrained(folder.toString).setPrecision("float")
+    else if (columnOf(model) == "embedding")
+      TextEmbedder.pretrained(folder.toString).setPrecision("float")
+    else
+      TextClassificationModel.pretrained(folder.toString).setPrecision("float").setPairCol("next")
 
   def columnOf(model: String) = models.within(model).text("column", "")
 

@@ -12,10 +12,13 @@ import firesteel.{Firesteel, Jvm, Suite}
 import firesteel.ml.{
   MultilayerPerceptronClassificationModel,
   MultilayerPerceptronClassifier,
-  NetworkClassifier
+  NetworkClassifier,
+  TextEmbedder
 }
+import firesteel.ml.operator.Plans
 import firesteel.ml.persistence.Release
 import firesteel.nn._
+import firesteel.pretrained.TinyModels
 
 /** The base of the suites that run a program with spark-submit on a local cluster. */
 abstract class OnCluster extends Suite {
@@ -118,6 +121,39 @@ object ClusterJob {
       assert(executors.forall { case (_, _, handles) => handles == 0 })
       val computed = executors.collect { case (id, allocations, _) if allocations > 0 => id }
       println(s"executors that computed: ${computed.distinct.sorted.mkString(", ")}")
+    } finally spark.stop()
+  }
+}
+
+class ExecutorChoicesSuite extends OnCluster {
+  test("an executor chooses the precision by its own CPU, and lends a lone task its cores") {
+    val output = submit(ExecutorChoicesJob, 2, "", "executorEnv.FIRESTEEL_MAX_ISA=portable")
+    assert(output.contains("precision=auto: chosen by each executor"))
+    assert(output.contains("rows in bfloat16: 0, in float: 5"))
+    assert(output.contains(s"threads: ${2.min(Runtime.getRuntime.availableProcessors)}"))
+  }
+}
+
+/** The program that [[ExecutorChoicesSuite]] submits. Only its executors are kept from bfloat16. */
+object ExecutorChoicesJob {
+  def main(args: Array[String]): Unit = {
+    val spark = SparkSession.builder().getOrCreate()
+    try {
+      val embedder =
+        TextEmbedder.pretrained(TinyModels.write("bert", Paths.get(args(0), "bert")).toString)
+      val scored = embedder.transform(spark.range(5).selectExpr("repeat('on ', int(id)) as text"))
+      scored.explain()
+      scored.collect()
+      val rows = Plans.operators(scored).head.metrics
+      println(
+        s"rows in bfloat16: ${rows("bfloat16Rows").value}, in float: ${rows("floatRows").value}")
+
+      val spec = embedder.spec
+      val cores = ScoringCores.ofExecutors(spark.sparkContext)
+      val lone =
+        spark.sparkContext.parallelize(Seq(0), 1).map(_ => new ScoringCores(spec, cores).threads())
+      // The thread of an earlier task may still count as running for a moment.
+      println(s"threads: ${Seq.fill(3)(lone.first()).max}")
     } finally spark.stop()
   }
 }

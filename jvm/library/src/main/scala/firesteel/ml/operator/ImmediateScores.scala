@@ -6,7 +6,7 @@ import org.apache.spark.sql.catalyst.expressions.codegen.CodegenFallback
 import org.apache.spark.sql.catalyst.expressions.{Expression, GenericInternalRow}
 import org.apache.spark.sql.types.{BinaryType, DataType}
 
-import firesteel.ml.scoring.{BlockScorer, ScoringJob}
+import firesteel.ml.scoring.{DistinctScorer, ScoringJob}
 
 /**
  * Scores each row as it arrives, for a real-time or continuous stream, where waiting for a block to
@@ -24,7 +24,8 @@ private[operator] final case class ImmediateScores(scorer: TaskScorer, children:
   override def eval(row: InternalRow): Any =
     scorer(new GenericInternalRow(children.map(_.eval(row)).toArray))
 
-  override protected def flatArguments: Iterator[Any] = children.iterator
+  override protected def flatArguments: Iterator[Any] =
+    children.iterator ++ Iterator(scorer.job.precisionInPlan)
 
   override protected def withNewChildrenInternal(inputs: IndexedSeq[Expression]): ImmediateScores =
     copy(children = inputs)
@@ -39,8 +40,9 @@ private[operator] final case class ImmediateScores(scorer: TaskScorer, children:
  */
 private[operator] final class TaskScorer(val job: ScoringJob, inputs: Int) extends Serializable {
   @transient
-  private lazy val started: BlockScorer = {
-    val scorer = job.startInTask(Array.range(0, inputs))
+  private lazy val started: DistinctScorer = {
+    // The task never ends, so it keeps to the cores that Spark reserved for it.
+    val scorer = job.startInTask(Array.range(0, inputs), executorCores = 1)
     TaskContext.get().addTaskCompletionListener[Unit](_ => scorer.close())
     scorer
   }

@@ -2,11 +2,11 @@ package firesteel.ml.operator
 
 import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.catalyst.expressions.{BoundReference, Expression, UnsafeProjection}
-import org.apache.spark.sql.execution.metric.SQLMetric
 
 import firesteel.Cancellation
 import firesteel.data.Blocks
-import firesteel.ml.scoring.{BlockScorer, ScoringJob}
+import firesteel.ml.scoring.{DistinctScorer, ScoringJob}
+import firesteel.nn.Precision
 import firesteel.nn.plan.Plan
 
 /**
@@ -15,19 +15,27 @@ import firesteel.nn.plan.Plan
  * nothing.
  *
  * @param inputs the network's input expressions, bound to the partition's rows
+ * @param executorCores the cores of the executor, of which the task may borrow the idle ones
  */
 private[operator] final class PartitionScorer(
     job: ScoringJob,
     inputs: Seq[Expression],
     partition: Int,
-    scoredRows: SQLMetric) {
+    executorCores: Int,
+    metrics: ScoringMetrics) {
 
-  /** If every input is a plain column, the rows are read in place, without a projection. */
   private val columns: Seq[Int] = inputs.collect { case column: BoundReference => column.ordinal }
-  private val computesInputs: Boolean = columns.length < inputs.length
-  private var started: Option[BlockScorer] = None
+
+  /**
+   * Plain columns are read in place, without a projection. Texts and images always get one, because
+   * the scorer copies their rows, and should not copy the other columns.
+   */
+  private val computesInputs: Boolean = columns.length < inputs.length || job.hasCostlyInputs
+  private var started: Option[DistinctScorer] = None
 
   private lazy val computed: UnsafeProjection = projectionOf(inputs)
+
+  private lazy val precision: Precision = job.spec.localPrecision
 
   lazy val blockRows: Int = Blocks.rowLimit(plan, training = false)
 
@@ -40,17 +48,19 @@ private[operator] final class PartitionScorer(
   }
 
   /**
-   * Returns the encoded outputs of each row. If they are sequences it may stop early, after at
-   * least one row, and the caller must ask again for the rest.
+   * Returns the encoded outputs of each row. If those or the inputs are large it may stop early,
+   * after at least one row, and the caller must ask again for the rest.
    */
   def score(rows: Int, row: Int => InternalRow): Array[Array[Byte]] = {
     Cancellation.check()
     val scorer = started.getOrElse {
-      job.startInTask((if (computesInputs) inputs.indices else columns).toArray)
+      job.startInTask((if (computesInputs) inputs.indices else columns).toArray, executorCores)
     }
     started = Some(scorer)
+    val repeatedBefore = scorer.repeatedRows
     val results = scorer.score(rows, if (computesInputs) index => computed(row(index)) else row)
-    scoredRows += results.length.toLong
+    val repeated = scorer.repeatedRows - repeatedBefore
+    metrics.add(results.length - repeated, precision, repeated)
     results
   }
 

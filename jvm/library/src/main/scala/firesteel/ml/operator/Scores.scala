@@ -40,7 +40,8 @@ private[firesteel] final case class Scores(
   override def eval(row: InternalRow): Any =
     job.scoreOne(new GenericInternalRow(children.map(_.eval(row)).toArray))
 
-  override protected def flatArguments: Iterator[Any] = children.iterator
+  override protected def flatArguments: Iterator[Any] =
+    children.iterator ++ Iterator(job.precisionInPlan)
 
   override protected def withNewChildrenInternal(inputs: IndexedSeq[Expression]): Scores =
     copy(children = inputs)

@@ -4,9 +4,11 @@ import org.apache.spark.rdd.RDD
 import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.catalyst.expressions._
 import org.apache.spark.sql.catalyst.plans.physical.Partitioning
-import org.apache.spark.sql.execution.metric.{SQLMetric, SQLMetrics}
+import org.apache.spark.sql.execution.metric.SQLMetric
 import org.apache.spark.sql.execution.{SparkPlan, UnaryExecNode}
 import org.apache.spark.sql.vectorized.{ColumnVector, ColumnarBatch}
+
+import firesteel.task.ScoringCores
 
 /**
  * The physical operator of [[ScoringNode]], which runs a network on its child's rows. It works on
@@ -34,8 +36,8 @@ private[firesteel] final case class ScoringExec(
   override def vectorTypes: Option[Seq[String]] =
     child.vectorTypes.map(_ :+ classOf[ColumnVector].getName)
 
-  override lazy val metrics: Map[String, SQLMetric] =
-    Map("scoredRows" -> SQLMetrics.createMetric(sparkContext, "number of scored rows"))
+  private lazy val rowCounts: ScoringMetrics = ScoringMetrics(sparkContext, scores.job)
+  override def metrics: Map[String, SQLMetric] = rowCounts.byName
 
   override protected def doExecute(): RDD[InternalRow] = {
     val start = partitionScorers
@@ -67,7 +69,8 @@ private[firesteel] final case class ScoringExec(
   private def partitionScorers: Int => PartitionScorer = {
     val job = scores.job
     val inputs = scores.children.map(BindReferences.bindReference(_, child.output))
-    val scoredRows = longMetric("scoredRows")
-    index => new PartitionScorer(job, inputs, index, scoredRows)
+    val counts = rowCounts
+    val executorCores = ScoringCores.ofExecutors(sparkContext)
+    index => new PartitionScorer(job, inputs, index, executorCores, counts)
   }
 }

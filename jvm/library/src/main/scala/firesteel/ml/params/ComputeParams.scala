@@ -10,27 +10,32 @@ import firesteel.task.NetworkSpec
 /** The params of every stage that runs a network, whether or not it also trains one. */
 private[firesteel] trait ComputeParams extends ParamHelpers with HasHandleInvalid {
   final val precision: Param[String] = withDefault(
-    Precision.Float.name,
-    new ChoiceParam(
-      this,
-      "precision",
-      "The number type of the network's arithmetic. 'float' is about twice as fast as 'double', " +
-        "and l-bfgs and gd still sum gradients and take steps in double. 'double' reproduces " +
-        "Spark's own results. 'bfloat16' is like 'float', but with faster and less precise " +
-        "matrix products on a CPU that has bfloat16 instructions." +
-        (if (hasInt8) " 'int8' quantises a transformer to 8 bits, for faster, rougher scoring."
-         else ""),
-      precisions.map(_.name).sorted: _*))
+    (if (scoresPublishedModel) Precision.Auto else Precision.Float).name,
+    new ChoiceParam(this, "precision", precisionDoc, precisions.map(_.name).sorted: _*))
   final def getPrecision: String = $(precision)
 
-  /** Whether this stage accepts the precision `int8`. */
-  private[firesteel] def hasInt8: Boolean = false
+  /** Whether this stage scores a published model. Only those take `auto` and `int8`. */
+  private[firesteel] def scoresPublishedModel: Boolean = false
 
   private[firesteel] final def chosenPrecision: Precision =
     precisions.find(_.name == $(precision)).get
 
   private def precisions: Seq[Precision] =
-    Precision.byName.values.toVector ++ Seq(Precision.Int8).filter(_ => hasInt8)
+    Precision.byName.values.toVector ++
+      (if (scoresPublishedModel) Seq(Precision.Auto, Precision.Int8) else Nil)
+
+  private def precisionDoc: String =
+    if (scoresPublishedModel) {
+      "The number type of the network's arithmetic: 'auto', 'float', 'double', 'bfloat16' or " +
+        "'int8'. With 'auto', each executor uses bfloat16 if its CPU runs that faster than " +
+        "float, and otherwise float. 'float' gives the results of the model's own library. " +
+        "'int8' quantises the model to 8 bits, for faster, rougher scoring."
+    } else {
+      "The number type of the network's arithmetic. 'float' is about twice as fast as 'double', " +
+        "and l-bfgs and gd still sum gradients and take steps in double. 'double' reproduces " +
+        "Spark's own results. 'bfloat16' is like 'float', but with faster and less precise " +
+        "matrix products on a CPU that has bfloat16 instructions."
+    }
 
   final val numThreads: IntParam = withDefault(
     0,
@@ -38,10 +43,9 @@ private[firesteel] trait ComputeParams extends ParamHelpers with HasHandleInvali
       this,
       "numThreads",
       "The number of threads that each task computes on, up to 1024. 0 means " +
-        "spark.task.cpus, plus the executor's idle cores during training. It is not saved " +
-        "with a model.",
+        "spark.task.cpus, plus the executor's idle cores. It is not saved with a model.",
       least = 0,
-      most = 1024))
+      most = NetworkSpec.MaxThreads))
   final def getNumThreads: Int = $(numThreads)
 
   final val engine: Param[String] = withDefault(

@@ -27,7 +27,7 @@ private[firesteel] trait SolverParams
       this,
       "stepSize",
       "The learning rate, above 0. If it is unset, it is 0.001 for adam, and 0.03 for sgd " +
-        "and gd.",
+        "and gd. In fine-tuning, fit chooses adam's from the model and the data.",
       NumberRange.Positive))
 
   final val batchSize: IntParam = withDefault(
@@ -196,10 +196,10 @@ private[firesteel] trait SolverParams
 
   /**
    * Makes `getStepSize` return the current solver's default. Spark's getter is final, so the
-   * param's default itself has to change.
+   * param's default itself has to change. A stage whose `fit` chooses the step size has none.
    */
   private[firesteel] final def updateDefaultStepSize(): Unit =
-    setDefault(stepSize -> solverKind.stepSize)
+    if (hasDefault(stepSize)) setDefault(stepSize -> solverKind.stepSize)
 
   /**
    * The names of the params that the user changed, but that the chosen solver or schedule does not

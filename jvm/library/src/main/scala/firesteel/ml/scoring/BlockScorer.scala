@@ -7,6 +7,7 @@ import org.slf4j.LoggerFactory
 import firesteel.data.{Blocks, DenseBlocks, InvalidRow, Skipped}
 import firesteel.nn.tensors.Heap
 import firesteel.nn.{DenseTensor, OutputSteps, Precision, Tensor}
+import firesteel.task.HelperThreads
 
 /**
  * Scores Spark's rows with one network, in blocks, which are the batches that it takes in one call.
@@ -15,12 +16,14 @@ import firesteel.nn.{DenseTensor, OutputSteps, Precision, Tensor}
  * @param positions where the network's input columns are in the rows
  * @param forward runs the network on a block for each input
  * @param release frees the network
+ * @param threads gives the number of threads that may tokenise or decode the next rows
  */
 private[firesteel] final class BlockScorer(
     job: ScoringJob,
     positions: Array[Int],
     forward: IndexedSeq[Tensor] => Seq[DenseTensor],
-    release: () => Unit) {
+    release: () => Unit,
+    threads: () => Int = () => 1) {
   import BlockScorer.ValidRow
 
   private val plan = job.spec.plan
@@ -40,15 +43,18 @@ private[firesteel] final class BlockScorer(
    * row.
    *
    * @param rows at most `Blocks.rowLimit`
-   * @param row gives a row by its index, and may reuse one object
+   * @param row gives a row by its index. It may reuse one object, unless the job `hasCostlyInputs`,
+   *   which several threads read at once
    */
   def score(rows: Int, row: Int => InternalRow): Array[Array[Byte]] = {
     val results = new Array[Array[Byte]](rows)
-    val blocks = denseBlocks.iterator.map(_(rows, row)).takeWhile(_.nonEmpty).flatten.toVector
+    val readers = if (job.hasCostlyInputs) threads() else 1
+    val copied = denseBlocks.iterator.map(_(rows, row, HelperThreads.forAll(rows, readers)))
+    val blocks = copied.takeWhile(_.nonEmpty).flatten.toVector
     if (blocks.length == plan.inputs.length) {
       run(blocks, 0 until rows, results)
       results
-    } else scoreAsVectors(row, results)
+    } else scoreAsVectors(row, readers, results)
   }
 
   def close(): Unit = {
@@ -63,11 +69,16 @@ private[firesteel] final class BlockScorer(
   /** The general path, which reads and checks each row as vectors. */
   private def scoreAsVectors(
       row: Int => InternalRow,
+      readers: Int,
       results: Array[Array[Byte]]): Array[Array[Byte]] = {
     var rowsRead = 0
-    val validRows = results.indices.iterator.flatMap { index =>
-      rowsRead = index + 1
-      InvalidRow.handled(skip = true)(read(index, row(index))) match {
+    val outcomes = readAhead(results.length, readers) { index =>
+      InvalidRow.handled(skip = true)(read(index, row(index)))
+    }
+    val validRows = outcomes.flatMap { outcome =>
+      val index = rowsRead
+      rowsRead += 1
+      outcome match {
         case Right(None) =>
           results(index) = ScoreBytes.absent
           None
@@ -86,6 +97,20 @@ private[firesteel] final class BlockScorer(
     }
     if (rowsRead == results.length) results else results.take(rowsRead)
   }
+
+  /**
+   * Applies `read` to each index below `rows`. One thread reads a row when it is asked for. Several
+   * read ahead, by as many rows as may wait on the heap as doubles.
+   */
+  private def readAhead[A](rows: Int, readers: Int)(read: Int => A): Iterator[A] =
+    if (readers == 1) Iterator.tabulate(rows)(read)
+    else {
+      val rowBytes = 8L * plan.inputs.map(_.shape.size).sum
+      val atOnce = (Blocks.MaxHeapBytes / rowBytes).max(1L).toInt
+      Iterator.range(0, rows, atOnce).flatMap { first =>
+        HelperThreads.tabulate(atOnce.min(rows - first), readers)(offset => read(first + offset))
+      }
+    }
 
   /**
    * Reads and checks a row's inputs. It gives `None` if there is nothing to score, as for a null
@@ -127,7 +152,7 @@ private[firesteel] final class BlockScorer(
 private object BlockScorer {
 
   /**
-   * A row that is ready to score. `heapBytes` counts its inputs and its sequence outputs.
+   * A row that is ready to score.
    *
    * @param heapBytes of its inputs, and of the sequences that it will get as outputs
    */

@@ -27,7 +27,7 @@ private[firesteel] final class ModelWeights(
   def start(spec: NetworkSpec): Network = Network.started(spec.start())(_.loadValues(learned.value))
 
   /** Starts a network that is closed, at the latest, when the present task ends. */
-  def startInTask(spec: NetworkSpec): Network = {
+  def startInTask(spec: NetworkSpec, maxThreads: Int): Network = {
     // The fit that made this model may have left idle networks here, whose memory is now needed.
     IdleNetworks.dropAll()
     lazy val weights = learned.value
@@ -40,7 +40,7 @@ private[firesteel] final class ModelWeights(
       TaskContext.get().addTaskCompletionListener[Unit](_ => leased.close())
       leased
     }
-    val network = spec.startInTask()
+    val network = spec.startInTask(maxThreads)
     lease.fold(network.loadValues(weights))(shared => network.loadValues(weights, shared.value))
     network
   }

@@ -83,6 +83,9 @@ private[firesteel] object ScoreBytes {
   /** The most values that a row may have in its sequences. They take 1 GiB. */
   val MaxSequenceValues: Int = 1 << 27
 
+  /** Whether a row has outputs. That of a skipped row is null. */
+  def isScored(bytes: Array[Byte]): Boolean = bytes != null && bytes(0) == Scored
+
   /** A row with nothing to score, such as a null text. Its output columns are null. */
   def absent: Array[Byte] = Array(Absent)
   def isAbsent(bytes: Array[Byte]): Boolean = bytes(0) == Absent

@@ -52,7 +52,7 @@ private[firesteel] final class Scorer(
       skip: Boolean,
       added: Seq[OutputColumn]): ScoringJob = {
     val skipped = if (skip) Some(context.longAccumulator("Firesteel skipped rows")) else None
-    new ScoringJob(specFor(added), weightsIn(context), inputs.reader, skipped)
+    new ScoringJob(specFor(added), weightsIn(context), inputs.reader, skipped, context.isLocal)
   }
 
   /** All of a model's transforms share one broadcast. Spark removes it when nothing refers to it. */

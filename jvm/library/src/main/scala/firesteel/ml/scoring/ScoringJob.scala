@@ -5,33 +5,63 @@ import org.apache.spark.util.LongAccumulator
 
 import firesteel.Cancellation
 import firesteel.data.InputsReader
-import firesteel.nn.{DenseTensor, Network, OutputSteps, Tensor}
-import firesteel.task.NetworkSpec
+import firesteel.nn.{DenseTensor, Network, OutputSteps, Precision, Tensor}
+import firesteel.task.{NetworkSpec, ScoringCores}
 
 /**
  * Everything that the tasks of one `transform` need. It has identity equality, so Catalyst merges
  * two scoring expressions only if they come from the same call.
  *
  * @param skipped counts the invalid rows that are left out. Without it, they are errors
+ * @param isLocal whether the tasks run in the driver's JVM
  */
 private[firesteel] final class ScoringJob(
     val spec: NetworkSpec,
     weights: ModelWeights,
     val inputs: InputsReader,
-    val skipped: Option[LongAccumulator])
+    val skipped: Option[LongAccumulator],
+    isLocal: Boolean)
     extends Serializable {
 
   /** How a row's outputs, one for each layer that `spec.emitted` names, are encoded. */
   val scoreBytes: ScoreBytes =
     new ScoreBytes(spec.plan.outputShapes.map(_.size).toArray, new OutputSteps(spec.plan).sequences)
 
+  /**
+   * Whether rows are read on several threads, and checked for repeats. That is for texts and
+   * images, unless an output is a sequence, whose rows must be read one at a time to bound the
+   * heap.
+   */
+  val hasCostlyInputs: Boolean = inputs.isCostly && new OutputSteps(spec.plan).sequences.isEmpty
+
   @transient
   private lazy val pool: NetworkPool = new NetworkPool(() => weights.start(spec))
 
-  /** Starts a scorer for the present task. `positions` says where its rows have the input columns. */
-  def startInTask(positions: Array[Int]): BlockScorer = {
-    val network = weights.startInTask(spec)
-    new BlockScorer(this, positions, outputs(network, _), () => network.close())
+  /**
+   * The precision, as a query plan shows it. A cluster's driver cannot know what `auto` will
+   * choose.
+   */
+  def precisionInPlan: String =
+    if (spec.precision != Precision.Auto) s"precision=${spec.precision}"
+    else if (isLocal) s"precision=auto: ${spec.localPrecision}"
+    else "precision=auto: chosen by each executor"
+
+  /**
+   * Starts a scorer for the present task.
+   *
+   * @param positions where its rows have the input columns
+   * @param executorCores the cores of the executor, of which the task may borrow the idle ones
+   */
+  def startInTask(positions: Array[Int], executorCores: Int): DistinctScorer = {
+    val cores = new ScoringCores(spec, executorCores)
+    val network = weights.startInTask(spec, cores.maxThreads)
+    def forward(blocks: IndexedSeq[Tensor]): Seq[DenseTensor] = {
+      network.useThreads(cores.threads())
+      outputs(network, blocks)
+    }
+    val blocks =
+      new BlockScorer(this, positions, forward, () => network.close(), () => cores.threads())
+    new DistinctScorer(this, positions, blocks, RecentScores.forTask(executorCores))
   }
 
   /**

@@ -33,6 +33,14 @@ object Precision {
     protected def readResolve(): AnyRef = Int8
   }
 
+  /**
+   * `BFloat16` on a CPU that runs it faster than `Float`, and otherwise `Float`. It is replaced by
+   * one of those where a network starts, so no running network has it.
+   */
+  private[firesteel] val Auto: Precision = new Precision("auto", 4) {
+    protected def readResolve(): AnyRef = Auto
+  }
+
   private[firesteel] val byName: Map[String, Precision] =
     Seq[Precision](Float, Double, BFloat16).map(precision => precision.name -> precision).toMap
 

@@ -34,7 +34,7 @@ sealed abstract class Embedder[S] private[firesteel] ()
   def numOutputs: Int = scorer.spec.outputShape.size
 
   /** A table of the network's layers. */
-  def describe: String = Report.description(spec.plan, batchSize = 1, spec.precision)
+  def describe: String = Report.description(spec.plan, batchSize = 1, spec.localPrecision)
 
   override def transformSchema(schema: StructType): StructType = scoredSchema(schema)
   override def transform(dataset: Dataset[_]): DataFrame = scored(dataset)

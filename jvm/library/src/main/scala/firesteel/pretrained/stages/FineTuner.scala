@@ -27,6 +27,9 @@ import firesteel.tabular.statistics.{TableColumn, TableSurvey}
  * Fine-tunes a published model as a classifier. The model gets a new head, which starts as a
  * logistic regression on the backbone's embeddings. The head is then trained together with every
  * layer that is not frozen.
+ *
+ * The fitted model keeps the precision that it was trained in, and does not change to `auto`. The
+ * probe scales up small differences between embeddings, and would do the same to rounding errors.
  */
 abstract class FineTuner[
     E <: FineTuner[E, M],

@@ -3,7 +3,7 @@ package firesteel.pretrained.stages
 import org.apache.spark.ml.classification.FiresteelShim
 import org.apache.spark.ml.param.{BooleanParam, Param, StringArrayParam}
 
-import firesteel.ml.params.{LabelParams, NamesParam, SolverKind}
+import firesteel.ml.params.{LabelParams, NamesParam}
 import firesteel.pretrained.families.Family
 
 /** The params of fine-tuning a published model. */
@@ -11,15 +11,13 @@ private[firesteel] trait FineTuningParams extends LabelParams {
   setDefault(
     solver -> "adam",
     seed -> 0L,
-    stepSize -> SolverKind.named("adam").stepSize,
     batchSize -> 32,
     schedule -> "cosine",
     warmupFraction -> 0.1,
     weightDecay -> 0.01,
     maxGradNorm -> 1.0)
 
-  // `fit` chooses the number of epochs from the number of rows.
-  FiresteelShim.clearDefault(this, maxIter)
+  clearDefaultsChosenByFit()
 
   final val baseModel: Param[String] = new Param[String](
     this,
@@ -37,6 +35,15 @@ private[firesteel] trait FineTuningParams extends LabelParams {
         s"Freezing '${Family.Backbone}' trains only a linear head, on cached embeddings.",
       (names: Array[String]) => names.forall(_.stripSuffix(".").nonEmpty)))
   final def getFrozen: Array[String] = $(frozen)
+
+  /**
+   * `fit` chooses the epochs and the step size from the model and the rows, so these show no
+   * default. A reader calls this again, because an earlier release saved one.
+   */
+  private[firesteel] final def clearDefaultsChosenByFit(): this.type = {
+    Seq[Param[_]](maxIter, stepSize).foreach(FiresteelShim.clearDefault(this, _))
+    this
+  }
 }
 
 /** The params of fine-tuning a published model of images. */

@@ -77,7 +77,10 @@ private[firesteel] final class FineTuningRun(
           stage.stepSize -> modelSpec.family.stepSize * stepSizeBoost,
           stage.stepSizeFactors -> Map(Family.Head -> HeadStepSizeFactor))
       }
-    withDefaults(stage, chosen)
+    val resolved = withDefaults(stage, chosen)
+    // Any other fit has its solver's usual step size, which the model should show too.
+    if (!resolved.solverKind.reads(resolved).contains(resolved.stepSize)) resolved
+    else withDefaults(resolved, ParamMap(stage.stepSize -> resolved.chosenStepSize))
   }
 
   /**

@@ -52,7 +52,7 @@ final class ImageClassifier(override val uid: String)
 object ImageClassifier extends MLReadable[ImageClassifier] {
   override def read: MLReader[ImageClassifier] =
     SavedStage.reader(classOf[ImageClassifier])(saved =>
-      saved.restoreParams(new ImageClassifier(saved.uid)))
+      saved.restoreParams(new ImageClassifier(saved.uid)).clearDefaultsChosenByFit())
 
   override def load(path: String): ImageClassifier = super.load(path)
 }

@@ -25,7 +25,7 @@ private[firesteel] trait PretrainedStage[B <: ModelSpec] extends NetworkTransfor
   private[firesteel] def modelSpec: B
   private[firesteel] def module: Module
 
-  private[firesteel] final override def hasInt8: Boolean = true
+  private[firesteel] final override def scoresPublishedModel: Boolean = true
   private[firesteel] final override def isResident: Boolean = true
 
   private[firesteel] final override def spec: NetworkSpec = specOf(module, modelSpec.shapes)

@@ -47,7 +47,7 @@ final class TextClassifier(override val uid: String)
 object TextClassifier extends MLReadable[TextClassifier] {
   override def read: MLReader[TextClassifier] =
     SavedStage.reader(classOf[TextClassifier])(saved =>
-      saved.restoreParams(new TextClassifier(saved.uid)))
+      saved.restoreParams(new TextClassifier(saved.uid)).clearDefaultsChosenByFit())
 
   override def load(path: String): TextClassifier = super.load(path)
 }

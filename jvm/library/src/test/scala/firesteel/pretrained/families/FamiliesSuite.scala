@@ -54,10 +54,11 @@ class FamiliesSuite extends PublishedSuite {
   for (kind <- TinyModels.OfText) {
     test(s"$kind gives its library's ids, embeddings, logits and gradients") {
       val folder = tiny(kind)
-      val model = TextClassificationModel.pretrained(folder)
+      val model = TextClassificationModel.pretrained(folder).setPrecision("float")
       val ids = texts.map(model.modelSpec.tokens)
       assert(ids.map(_.toSeq) == TinyModels.ids(kind))
-      val embedded = embeddings(TextEmbedder.pretrained(folder).transform(textRows()))
+      val embedded =
+        embeddings(TextEmbedder.pretrained(folder).setPrecision("float").transform(textRows()))
       assertClose(embedded.flatten.toArray, numbers(kind, "embeddings"), 1e-5)
       assertClose(
         column(model.transform(textRows()), "rawPrediction"),
@@ -75,7 +76,7 @@ class FamiliesSuite extends PublishedSuite {
   }
 
   test("the modules of sentence-transformers pool, leave a prompt out, project and normalise") {
-    val embedder = TextEmbedder.pretrained(tiny("sentences"))
+    val embedder = TextEmbedder.pretrained(tiny("sentences")).setPrecision("float")
     val expected = numbers("sentences", "embeddings")
     assert(embedder.numOutputs == 7)
     assertClose(embeddings(embedder.transform(textRows())).flatten.toArray, expected, 1e-5)
@@ -89,9 +90,10 @@ class FamiliesSuite extends PublishedSuite {
   for (kind <- TinyModels.OfImages) {
     test(s"$kind gives its library's embeddings, logits and gradients") {
       val folder = tiny(kind)
-      val embedded = embeddings(ImageEmbedder.pretrained(folder).transform(pictureRows()))
+      val embedded =
+        embeddings(ImageEmbedder.pretrained(folder).setPrecision("float").transform(pictureRows()))
       assertClose(embedded.flatMap(_.take(32)).toArray, numbers(kind, "embeddings"), 5e-3)
-      val model = ImageClassificationModel.pretrained(folder)
+      val model = ImageClassificationModel.pretrained(folder).setPrecision("float")
       val logits =
         model.transform(pictureRows()).collect().flatMap(_.getAs[Vector]("rawPrediction").toArray)
       assertClose(logits, numbers(kind, "logits"), 5e-3)

@@ -18,7 +18,8 @@ class EmbeddersSuite extends PublishedSuite {
 
   private def assertIsBert(folder: String) =
     assertClose(
-      embeddings(TextEmbedder.pretrained(folder).transform(textRows())).flatten.toArray,
+      embeddings(TextEmbedder.pretrained(
+        folder).setPrecision("float").transform(textRows())).flatten.toArray,
       expected,
       1e-5)
 
@@ -27,7 +28,7 @@ class EmbeddersSuite extends PublishedSuite {
     val picks = Seq.fill(300)(random.nextInt(TinyModels.texts.length + 1))
     val rows = textRows(picks.map(TinyModels.texts.lift(_).orNull))
     val embedder = TextEmbedder.pretrained(tiny("mpnet"))
-    for (precision <- Seq("float", "int8"); mode <- Seq("error", "skip")) {
+    for (precision <- Seq("float", "auto", "int8"); mode <- Seq("error", "skip")) {
       val alone = embeddings(embedder.setPrecision(
         precision).setHandleInvalid(mode).setNumThreads(1).transform(textRows()))
       val found = embeddings(embedder.setNumThreads(2).transform(rows))
@@ -48,7 +49,7 @@ class EmbeddersSuite extends PublishedSuite {
   }
 
   test("overlong, endless and invalid text is cut, and counted") {
-    val embedder = TextEmbedder.pretrained(tiny("bert"))
+    val embedder = TextEmbedder.pretrained(tiny("bert")).setPrecision("float")
     val sentence = TinyModels.texts.last
     val huge =
       spark.range(1).select(
@@ -68,7 +69,7 @@ class EmbeddersSuite extends PublishedSuite {
   }
 
   test("tasks and jobs share one copy of the packed weights") {
-    val embedder = TextEmbedder.pretrained(tiny("bert"))
+    val embedder = TextEmbedder.pretrained(tiny("bert")).setPrecision("float")
     assertNothingLive()
     embedder.copy(ParamMap.empty).transform(textRows()).collect()
     val held = (Firesteel.liveHandles, Firesteel.liveBytes)

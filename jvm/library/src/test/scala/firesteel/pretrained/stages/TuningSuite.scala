@@ -63,12 +63,22 @@ class TuningSuite extends PublishedSuite {
       model.savePretrained(published)
       for (other <- Seq(
           TextClassificationModel.load(saved(model)),
-          TextClassificationModel.pretrained(published))) {
+          TextClassificationModel.pretrained(published).setPrecision("float"))) {
         assert(
           other.transform(reviews()).collect().toSeq == model.transform(reviews()).collect().toSeq)
       }
       assertRefused("already exists")(model.savePretrained(published))
     }
+  }
+
+  test("a fine-tuner shows no default step size, and its model shows the one that was used") {
+    val stage = new TextClassifier().setBaseModel(tiny("bert")).setMaxIter(0)
+    val ofFormat2 = TextClassifier.load("tests/fixtures/format-2/TextClassifier")
+    for (tuner <- Seq(stage.setSolver("adam"), TextClassifier.load(saved(stage)), ofFormat2)) {
+      assert(!tuner.isDefined(tuner.stepSize))
+    }
+    assert(stage.setSolver("sgd").fit(reviews()).getStepSize == 0.03)
+    assert(!stage.isDefined(stage.stepSize))
   }
 
   test("numeric classes predict themselves, after savePretrained too, and fractions are refused") {
@@ -123,7 +133,7 @@ class TuningSuite extends PublishedSuite {
       val published = newPath()
       model.savePretrained(published)
       assert(column(
-        ImageClassificationModel.pretrained(published).transform(swatches),
+        ImageClassificationModel.pretrained(published).setPrecision("float").transform(swatches),
         "rawPrediction").sameElements(raw))
     }
   }
