@@ -195,16 +195,6 @@ impl<'a, T> Matrix<'a, T> {
         (0..self.rows.len()).map(move |row| unsafe { *top.add(self.rows.offset(row)) })
     }
 
-    /// A row whose elements are contiguous.
-    #[inline(always)]
-    pub(super) fn row(&self, index: usize) -> &'a [T] {
-        let len = self.columns.len();
-        assert!(index < self.rows.len() && self.columns.is_run(0..len));
-        let first = self.rows.offset(index) + self.columns.offset(0);
-        // SAFETY: these are the elements that its axes name.
-        unsafe { std::slice::from_raw_parts(self.start.add(first), len) }
-    }
-
     pub(super) fn part(self, rows: Range<usize>, columns: Range<usize>) -> Self {
         assert!(self.format != Format::Int8, "a part would lose its rows' quantizations");
         let ((rows, down), (columns, across)) = (self.rows.part(rows), self.columns.part(columns));

@@ -6,20 +6,24 @@
 //!
 //! - The *depth* is the dimension that is summed over, and a *slab* is a range of it.
 //! - A *panel* is a few vectors' worth of the right operand's columns, packed together.
-//! - A *strip* is [`STRIP_ROWS`] rows of the left operand, and a *band* is a run of strips.
+//! - A *strip* is a few rows of the left operand, and a *band* is a run of strips.
 //! - A *block* is the panels of one slab that stay in L2 while a band passes over them, one strip
 //!   at a time in L1.
 //! - A *tile* is a few rows of a strip times one panel, summed in registers.
-//! - A *word* is one float, or the two bfloat16 values or four bytes that take its place.
+//! - A *word* is one float, or the two 16-bit values or four bytes that take its place.
 //!
 //! An element's sum never depends on the other rows or on the thread count.
 
 mod accumulate;
 mod block;
+mod epilogue;
 mod matrix;
+mod matrix_unit;
 mod microkernel;
 mod packed;
 mod panels;
+mod selection;
+mod strips;
 mod tile;
 
 use std::ops::Range;
@@ -164,7 +168,7 @@ impl<'a, T: Real, O: Element<T>> Product<'a, T, O> {
         let limit = if self.left.is_transposed() { usize::MAX } else { MAX_BLOCK_BYTES };
         let block_bytes = limit.min(Caches::of_this_cpu().l2_bytes / 2);
         let block = even_piece(panels.len(), block_bytes / panel_bytes);
-        let band_rows = even_piece(rows.len(), BAND_ROWS).next_multiple_of(STRIP_ROWS);
+        let band_rows = even_piece(rows.len(), BAND_ROWS).next_multiple_of(layout.shape.strip_rows);
         for band in pieces(rows, band_rows) {
             for panels in pieces(panels.clone(), block) {
                 for slab in pieces(0..layout.depth, layout.slab_depth) {

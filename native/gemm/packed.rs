@@ -2,7 +2,6 @@
 //! which the innermost loop reads it. [`Panels`] describes that order.
 
 use super::matrix::Matrix;
-use super::microkernel::bfloat16::{pack_columns, pack_rows};
 use super::microkernel::{
     Format, Microkernel, PackedPart, STREAMED_ROWS, WithMicrokernel, dispatch, int8,
     usable_for_integers,
@@ -11,7 +10,7 @@ use super::panels::{Panels, Slabs};
 use crate::cpu::{Cpu, ELEMENT_WORK, SharedSlice, pieces};
 use crate::error::{Result, element_count, require};
 use crate::memory::Buffer;
-use crate::simd::{Isa, Real, Simd, with_simd};
+use crate::simd::{Isa, Real, Simd};
 
 /// A view of a product's packed right operand.
 #[derive(Clone, Copy)]
@@ -32,6 +31,10 @@ impl<'a, T> Right<'a, T> {
     pub fn of_pairs(self, isa: Isa) -> Self {
         assert!(isa.pairs() && isa.exact() == self.panels.isa.exact());
         let mut panels = self.panels.counted_in_words();
+        // Floats are packed for vector instructions, and a matrix unit needs another layout.
+        if panels.format == Format::Float {
+            panels.isa = panels.isa.on_vectors();
+        }
         panels.format = Format::BFloat16;
         Self { panels, ..self }
     }
@@ -77,25 +80,6 @@ impl<T: Real> Packed<T> {
         let layout = &self.layout(isa, Format::Float, source.shape());
         let values = self.allocate(*layout)?;
         pack(source, PackedPart { layout, rows: 0..layout.depth, panels: 0..layout.count, values });
-        Ok(())
-    }
-
-    /// Packs a matrix of bfloat16 values, or its transpose, for a left operand in that format. Each
-    /// of its rows must be contiguous. This runs on the calling thread.
-    pub fn pack_bfloat16(&mut self, isa: Isa, source: Matrix<T>, transposes: bool) -> Result<()> {
-        assert_eq!(source.format, Format::BFloat16);
-        let [rows, words] = source.shape();
-        let shape = if transposes { [2 * words, rows] } else { [rows, 2 * words] };
-        let layout = &self.layout(isa, Format::BFloat16, shape);
-        let values = self.allocate(*layout)?;
-        let part = PackedPart { layout, rows: 0..layout.depth, panels: 0..layout.count, values };
-        with_simd!(isa, T, |s| if const { size_of::<T>() != 4 } {
-            unreachable!("bfloat16 is the high half of an f32")
-        } else if transposes {
-            pack_columns(s, source, &part)
-        } else {
-            pack_rows(s, source, &part)
-        });
         Ok(())
     }
 

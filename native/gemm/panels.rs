@@ -8,9 +8,8 @@
 use std::marker::PhantomData;
 use std::ops::Range;
 
-use super::microkernel::float::Fma;
 use super::microkernel::{
-    Format, Microkernel, WithMicrokernel, dispatch, int8, usable_for_integers,
+    Format, Microkernel, TileShape, WithMicrokernel, dispatch, int8, usable_for_integers,
 };
 use crate::cpu::{Caches, Cpu, even_piece};
 use crate::simd::{Isa, MAX_LANES, Real, Simd};
@@ -41,6 +40,7 @@ pub(super) enum Slabs {
 pub struct Panels {
     pub(super) isa: Isa,
     pub(super) format: Format,
+    pub(super) shape: TileShape,
     pub(super) depth: usize,
     pub(super) width: usize,
     pub(super) padded_width: usize,
@@ -54,16 +54,16 @@ pub struct Panels {
     last_start: usize,
 }
 
-/// Asks a microkernel for its lanes, and for the vectors across its panels.
-struct TileWidth<T>(PhantomData<T>);
+/// Asks a microkernel for the shape of its tiles.
+struct ShapeQuery<T>(PhantomData<T>);
 
-impl<T: Real> WithMicrokernel<T> for TileWidth<T> {
-    type Result = (usize, usize);
+impl<T: Real> WithMicrokernel<T> for ShapeQuery<T> {
+    type Result = TileShape;
     type Output = T;
 
     #[inline(always)]
-    fn run<S: Simd<Elem = T>, K: Microkernel<S>>(self, _: S) -> (usize, usize) {
-        (S::LANES, K::PANEL_VECTORS)
+    fn run<S: Simd<Elem = T>, K: Microkernel<S>>(self, _: S) -> TileShape {
+        K::SHAPE
     }
 }
 
@@ -71,12 +71,6 @@ impl Panels {
     /// The layout for a left operand of floats.
     pub fn of<T: Real>(isa: Isa, depth: usize, width: usize) -> Self {
         Self::new::<T>(isa, Format::for_floats::<T>(isa), [depth, width], Slabs::FillingL1)
-    }
-
-    /// The most columns of one panel of floats. A matrix of one panel is stored row after row.
-    #[inline(always)]
-    pub fn full_width<S: Simd>(_: S) -> usize {
-        <Fma as Microkernel<S>>::PANEL_VECTORS * S::LANES
     }
 
     #[inline]
@@ -94,7 +88,8 @@ impl Panels {
         } else {
             depth
         };
-        let (lanes, panel_vectors) = dispatch(isa, format, TileWidth::<T>(PhantomData));
+        let shape @ TileShape { lanes, panel_vectors, .. } =
+            dispatch(isa, format, ShapeQuery::<T>(PhantomData));
         let (vectors, rows_per_word) = (width.div_ceil(lanes), format.values_per_word());
         let count = vectors.div_ceil(panel_vectors);
         // A strip and an AVX2 panel together take roughly 128 bytes for each row of a slab.
@@ -104,13 +99,16 @@ impl Panels {
             Slabs::HalfOfL1 => (filling_l1 / 2).min(MAX_SLAB_DEPTH / rows_per_word),
             Slabs::WholeDepth => depth,
         };
+        let words = depth.div_ceil(rows_per_word);
+        let slab_words = even_piece(words, most_words).next_multiple_of(shape.depth_multiple);
         Self {
             isa,
             format,
+            shape,
             depth,
             width,
             padded_width: vectors * lanes,
-            slab_depth: rows_per_word * even_piece(depth.div_ceil(rows_per_word), most_words),
+            slab_depth: rows_per_word * slab_words.min(words),
             panel_width: panel_vectors * lanes,
             count,
             rows_per_word,
@@ -147,10 +145,12 @@ impl Panels {
         (rows + self.rows_per_word - 1) >> self.rows_per_word.trailing_zeros()
     }
 
-    /// [`words`](Self::words), plus the two with which int8 turns a column's sums into floats.
+    /// [`words`](Self::words), plus the two with which int8 turns a column's sums into floats,
+    /// plus the microkernel's padding.
     #[inline(always)]
     pub(super) fn stored_rows(&self, rows: usize) -> usize {
-        self.words(rows) + self.format.scale_words()
+        let spare = self.shape.depth_multiple - 1;
+        (self.words(rows) + self.format.scale_words() + spare) & !spare
     }
 
     /// The same layout, for a left operand that already is in words.

@@ -1,4 +1,4 @@
-//! The innermost loop of GEMM and its epilogue: a few rows times one panel, summed in registers.
+//! The innermost loop of GEMM on vector instructions: a few rows times one panel, summed in registers.
 //!
 //! Those sums are a *tile*. Its rows come from a *strip* of the left operand, and a *panel* is a
 //! few vectors' worth of the right one's packed columns. Both are cut to one *slab*, a range of the
@@ -8,8 +8,10 @@
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
+use super::block::Panel;
+use super::epilogue::Epilogue;
 use super::microkernel::int8::Quantization;
-use super::microkernel::{Format, Microkernel, Scales};
+use super::microkernel::{Format, VectorKernel};
 use super::panels::MAX_SLAB_DEPTH;
 use crate::cpu::{SpreadPrefetch, prefetch};
 use crate::simd::{Element, Simd};
@@ -22,8 +24,8 @@ pub const STRIP_ROWS: usize = 12;
 pub type StripCopy<T> = [MaybeUninit<[T; STRIP_ROWS]>; MAX_SLAB_DEPTH + 2];
 
 /// Roughly how often the tile loop repeats while it multiplies a strip by a panel of `depth` words.
-pub const fn iterations<S: Simd, K: Microkernel<S>>(height: usize, depth: usize) -> usize {
-    depth / 4 * height.div_ceil(K::SUM_REGISTERS / K::PANEL_VECTORS)
+pub const fn iterations<S: Simd, K: VectorKernel<S>>(height: usize, depth: usize) -> usize {
+    depth / 4 * height.div_ceil(K::SUM_REGISTERS / K::SHAPE.panel_vectors)
 }
 
 /// How to step along a left row. The first two cost no instruction for each step.
@@ -36,15 +38,6 @@ pub enum Walk<'a> {
     Copied(&'a [usize]),
     /// One offset for each step.
     Offsets(&'a [usize]),
-}
-
-/// What the sums are added to.
-#[derive(Clone, Copy)]
-pub enum Addend<T> {
-    Nothing,
-    /// A bias, with one value for each column of the whole product.
-    Row(*const T),
-    Output,
 }
 
 /// Up to [`STRIP_ROWS`] rows of the left operand and of the output, within one slab.
@@ -64,30 +57,16 @@ pub struct Strip<'a, T, O> {
     /// Whether `next_rows` are still to be prefetched.
     pub prefetches: bool,
     pub output_rows: [*mut O; STRIP_ROWS],
-    pub addend: Addend<T>,
-    /// Where a skip connection's values start, and where the output does. Both have the same
-    /// strides.
-    pub residual: Option<(*const O, *const O)>,
-    /// Whether the sums pass through ReLU on their way out.
-    pub applies_relu: bool,
-}
-
-/// `width` columns of the right operand within one slab, from `column` on.
-#[derive(Clone, Copy)]
-pub struct Panel<T> {
-    pub values: *const T,
-    pub column: usize,
-    pub width: usize,
+    pub epilogue: Epilogue<T, O>,
 }
 
 /// Multiplies a strip by a panel.
 ///
 /// # Safety
 /// Every step of the walk must be readable from every left row, and the panel must have a row for
-/// each step. The output rows, and the addends', must hold the panel's columns. Any scales must
-/// follow the panel's words. [`Addend::Output`] needs an output of the sums' own type.
+/// each step. [`Epilogue::store`] has further conditions.
 #[inline(always)]
-pub unsafe fn multiply<S: Simd, K: Microkernel<S>, O: Element<S::Elem>>(
+pub unsafe fn multiply<S: Simd, K: VectorKernel<S>, O: Element<S::Elem>>(
     s: S,
     strip: &Strip<S::Elem, O>,
     panel: Panel<S::Elem>,
@@ -127,7 +106,7 @@ pub unsafe fn multiply<S: Simd, K: Microkernel<S>, O: Element<S::Elem>>(
     let tall = strip.height.next_multiple_of(6) <= strip.height.next_multiple_of(4);
     macro_rules! fits {
         ($rows:literal x $vectors:literal) => {
-            const { $vectors <= K::PANEL_VECTORS && $rows * $vectors <= K::SUM_REGISTERS }
+            const { $vectors <= K::SHAPE.panel_vectors && $rows * $vectors <= K::SUM_REGISTERS }
         };
     }
     match panel.width.div_ceil(S::LANES) {
@@ -147,10 +126,9 @@ pub unsafe fn multiply<S: Simd, K: Microkernel<S>, O: Element<S::Elem>>(
 /// # Safety
 /// As for [`multiply`].
 #[inline(always)]
-#[expect(clippy::needless_range_loop, reason = "constant bounds unroll into registers")]
 unsafe fn tile<
     S: Simd,
-    K: Microkernel<S>,
+    K: VectorKernel<S>,
     O: Element<S::Elem>,
     const ROWS: usize,
     const VECTORS: usize,
@@ -166,22 +144,7 @@ unsafe fn tile<
         *strip.left_rows[first_row..].first_chunk().expect("tiles divide a strip");
     let outputs: &[*mut O; ROWS] =
         strip.output_rows[first_row..].first_chunk().expect("tiles divide a strip");
-    let fetch = |row: *const O| {
-        let (width, line) = (VECTORS * S::LANES, 64 / size_of::<O>());
-        (0..width.div_ceil(line)).for_each(|at| prefetch(row.wrapping_add(at * line)));
-        prefetch(row.wrapping_add(width - 1));
-    };
-    for output in outputs {
-        fetch(output.wrapping_add(panel.column));
-    }
-    let in_residual = |(start, origin): (*const O, *const O), row: usize| {
-        start.wrapping_byte_add(outputs[row].addr() - origin.addr()).wrapping_add(panel.column)
-    };
-    if let Some(residual) = strip.residual {
-        for row in 0..ROWS {
-            fetch(in_residual(residual, row));
-        }
-    }
+    strip.epilogue.prefetch(outputs, panel.column, VECTORS * S::LANES);
     let can_round = const { matches!(K::FORMAT, Format::BFloat16) };
     let zero = s.constant(0.0);
     let mut sums = [[zero; VECTORS]; ROWS];
@@ -272,9 +235,6 @@ unsafe fn tile<
             }
         }
 
-        let edge = panel.width % S::LANES;
-        // `max` returns its second operand for a NaN, so without ReLU this floor changes no sum.
-        let floor = s.constant(if strip.applies_relu { 0.0 } else { f64::NEG_INFINITY });
         // Written out row by row: a loop that stayed a loop would keep the sums in memory.
         macro_rules! each_row {
             ($($row:literal)+ |$r:ident| $body:block) => {$(
@@ -283,42 +243,8 @@ unsafe fn tile<
             )+};
         }
         each_row!(0 1 2 3 4 5 |r| {
-            let output = outputs[r].add(panel.column);
-            let addend = match strip.addend {
-                Addend::Nothing => None,
-                Addend::Row(values) => Some(values.add(panel.column)),
-                Addend::Output => Some(output.cast_const().cast::<S::Elem>()),
-            };
-            let residual = strip.residual.map(|starts| in_residual(starts, r));
-            let is_whole = |v: usize| v + 1 < VECTORS || edge == 0;
-            for v in 0..VECTORS {
-                let scales = right_row.wrapping_add(v * S::LANES);
-                let of_columns = [scales, scales.wrapping_add(VECTORS * S::LANES)];
-                let of_row = strip.quantizations[first_row + r];
-                sums[r][v] = K::to_floats(s, sums[r][v], Scales { of_row, of_columns });
-            }
-            // The terms are added in the order that a separate layer would add them, so that the
-            // bits are the same.
-            macro_rules! add {
-                ($terms:expr, $element:ty) => {
-                    if let Some(terms) = $terms {
-                        for v in 0..VECTORS {
-                            let from = terms.add(v * S::LANES);
-                            let term = match is_whole(v) {
-                                true => <$element>::load(s, from),
-                                false => <$element>::load_first(s, from, edge),
-                            };
-                            sums[r][v] = s.add(sums[r][v], term);
-                        }
-                    }
-                };
-            }
-            add!(addend, S::Elem);
-            add!(residual, O);
-            for v in 0..VECTORS {
-                let (to, sum) = (output.add(v * S::LANES), s.max(floor, sums[r][v]));
-                if is_whole(v) { O::store(s, to, sum) } else { O::store_first(s, to, edge, sum) }
-            }
+            let row = (outputs[r], strip.quantizations[first_row + r]);
+            strip.epilogue.store::<S, K, VECTORS>(s, sums[r], row, (panel, right_row));
         });
     }
     upcoming

@@ -1,17 +1,14 @@
-//! Detects the instruction sets (ISAs) of this CPU, and chooses the one that the kernels use.
+//! Detects the instruction sets (ISAs) of this CPU.
 
-use once_cell::sync::OnceCell;
-
+use super::Extension;
 use crate::error::{Error, Result};
 
 /// The environment variable that names the widest instruction set to use, its *cap*.
-const CAP_VARIABLE: &str = "FIRESTEEL_MAX_ISA";
-/// Tests set this variable to 1 to get the results of bfloat16 on AVX2, more slowly than float.
-const EMULATION_VARIABLE: &str = "FIRESTEEL_EMULATE_BFLOAT16";
+pub(crate) const CAP_VARIABLE: &str = "FIRESTEEL_MAX_ISA";
 
 /// The names that a cap accepts, widest first. One setting must serve a mixed cluster, so each
 /// platform knows them all.
-const CAPS: [&str; 4] = ["avx512", "avx2", "neon", "portable"];
+const CAPS: [&str; 7] = ["amx", "avx512", "avx2", "i8mm", "dotprod", "neon", "portable"];
 
 /// The instruction sets for which the kernels are compiled.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -32,12 +29,13 @@ pub(crate) enum Kind {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Isa {
     kind: Kind,
+    extension: Option<Extension>,
     /// Whether single-precision products round their operands to bfloat16.
     pairs: bool,
 }
 
 impl Isa {
-    /// Every instruction set of this CPU, fastest first.
+    /// Every instruction set of this CPU, fastest first, without its extensions.
     pub fn supported() -> Vec<Isa> {
         let candidates = [
             #[cfg(target_arch = "x86_64")]
@@ -52,40 +50,28 @@ impl Isa {
         ];
         candidates
             .into_iter()
-            .filter_map(|(kind, found)| found.then_some(Isa { kind, pairs: false }))
+            .filter_map(|(kind, found)| {
+                found.then_some(Isa { kind, extension: None, pairs: false })
+            })
             .collect()
     }
 
-    /// The instruction set that this process computes with.
-    pub fn selected() -> Result<Isa> {
-        static SELECTED: OnceCell<Isa> = OnceCell::new();
-        let select = || {
-            let cap = std::env::var_os(CAP_VARIABLE).unwrap_or_default();
-            let isa = Isa::fastest_within(&cap.to_string_lossy())?;
-            log::info!("Firesteel's kernels use the {} instruction set", isa.name());
-            Ok(isa)
+    /// This set with each of the CPU's extensions of it whose name is `allowed`, fastest first.
+    pub fn extended(self, allowed: impl Fn(&str) -> bool) -> impl Iterator<Item = Isa> {
+        let usable = move |&&(extension, kind): &&(Extension, Kind)| {
+            kind == self.kind && allowed(extension.name()) && extension.request()
         };
-        SELECTED.get_or_try_init(select).copied()
-    }
-
-    /// [`selected`](Self::selected), with products in bfloat16 if it has them.
-    pub fn selected_for_bfloat16() -> Result<Isa> {
-        static SELECTED: OnceCell<Isa> = OnceCell::new();
-        let select = || {
-            let (isa, emulated) =
-                (Isa::selected()?, std::env::var(EMULATION_VARIABLE).as_deref() == Ok("1"));
-            Ok(isa.with_bfloat16(emulated).unwrap_or_else(|| {
-                log::warn!(
-                    "there are no bfloat16 instructions to use here, so that precision computes in float"
-                );
-                isa
-            }))
-        };
-        SELECTED.get_or_try_init(select).copied()
+        let all = Extension::ALL.iter().filter(usable);
+        all.map(move |&(extension, _)| Isa { extension: Some(extension), ..self })
     }
 
     /// The fastest supported set that is no wider than `cap`. An empty cap allows all.
     pub fn fastest_within(cap: &str) -> Result<Isa> {
+        Ok(Isa::all_within(cap)?[0])
+    }
+
+    /// The sets that `cap` allows, with and without extensions, fastest first.
+    pub(crate) fn all_within(cap: &str) -> Result<Vec<Isa>> {
         let name = cap.trim().to_lowercase().replace(['-', '_'], "");
         let allowed = match CAPS.iter().position(|known| name.is_empty() || *known == name) {
             Some(widest) => &CAPS[widest..],
@@ -96,11 +82,15 @@ impl Isa {
                 )));
             }
         };
-        let fastest = Isa::supported().into_iter().find(|isa| allowed.contains(&isa.name()));
-        Ok(fastest.expect("every cap allows the portable kernels"))
+        let is_allowed = |name: &str| allowed.contains(&name);
+        let plain = Isa::supported().into_iter().filter(|isa| is_allowed(isa.name()));
+        Ok(plain.flat_map(|isa| isa.extended(is_allowed).chain([isa])).collect())
     }
 
     pub fn name(self) -> &'static str {
+        if let Some(extension) = self.extension {
+            return extension.name();
+        }
         match self.kind {
             #[cfg(target_arch = "x86_64")]
             Kind::Avx512 => "avx512",
@@ -126,20 +116,33 @@ impl Isa {
             Kind::Avx512 => {
                 is_x86_feature_detected!("avx512bf16") && is_x86_feature_detected!("avx512bw")
             }
+            #[cfg(target_arch = "aarch64")]
+            Kind::Neon => self.has_matrix_unit(),
             _ => emulated && with_simd!(self, f32, |s| s.pairs()),
         };
         pairs.then_some(Isa { pairs, ..self })
     }
 
     /// Whether a product of bfloat16 values takes less time than one of floats. Without AMX, Intel's
-    /// cores multiply bfloat16 no faster, while AMD's do twice the work in an instruction.
+    /// cores multiply bfloat16 no faster, while AMD's do twice the work in an instruction. Apple's have
+    /// Arm's matrix instructions, but run them no faster than their floats.
     pub fn bfloat16_is_faster(self) -> bool {
-        self.with_bfloat16(false).is_some() && (self.has_matrix_unit() || is_amd())
+        let has_fast_unit = self.has_matrix_unit() && !cfg!(target_vendor = "apple");
+        self.with_bfloat16(false).is_some() && (has_fast_unit || is_amd())
     }
 
     /// Whether products of narrow types run on matrix instructions, and not on vectors.
     pub fn has_matrix_unit(self) -> bool {
-        false
+        self.extension.is_some_and(Extension::is_matrix_unit)
+    }
+
+    pub(crate) fn extension(self) -> Option<Extension> {
+        self.extension
+    }
+
+    /// This set with no extension.
+    pub(crate) fn on_vectors(self) -> Isa {
+        Isa { extension: None, ..self }
     }
 
     /// This set with products in full precision, and not in bfloat16.

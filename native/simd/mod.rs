@@ -11,6 +11,7 @@ mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
 mod element;
+mod extension;
 mod indices;
 mod isa;
 pub(crate) mod lines;
@@ -27,9 +28,10 @@ use std::slice::{from_raw_parts, from_raw_parts_mut};
 pub use activation::Activation;
 pub(crate) use activation::specialise;
 pub use element::{Element, as_words, convert};
+pub(crate) use extension::Extension;
 pub(crate) use indices::{Indices, reuse_for_indices};
 pub use isa::Isa;
-pub(crate) use isa::{Kind, with_simd};
+pub(crate) use isa::{CAP_VARIABLE, Kind, with_simd};
 pub use real::Real;
 pub use transpose::transpose;
 pub(crate) use transpose::transpose_strided;
@@ -46,7 +48,7 @@ pub trait Simd: Copy + Send + Sync {
     const LANES: usize;
     /// Vector registers, which decide the shape of a GEMM tile.
     const REGISTERS: usize;
-    /// Whether the bfloat16 kernels are compiled. Narrow vectors have no such instruction to test.
+    /// Whether the bfloat16 kernels are compiled. The narrow plain arrays model no CPU that has them.
     const PAIRS: bool = size_of::<Self::Elem>() == 4 && Self::LANES >= 8;
 
     /// # Safety

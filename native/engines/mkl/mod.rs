@@ -165,7 +165,7 @@ impl<T: Real> Engine<T> for Mkl {
     fn needs(&self, kind: &str, options: &Options) -> Result<Option<Needs>> {
         Ok(match kind {
             "conv" => Some(conv::Conv::<T>::needs(options)),
-            "linear" if !options.flag("int8") => Some(linear::Linear::needs(options)),
+            "linear" => Some(linear::Linear::needs(options)),
             _ => None,
         })
     }

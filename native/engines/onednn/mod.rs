@@ -31,7 +31,6 @@ impl<T: Real> Engine<T> for OneDnn {
             return Ok(None);
         }
         Ok(match kind {
-            "linear" if options.flag("int8") => None,
             "conv" | "linear" => Some(weighted::Weighted::<T>::needs(options)),
             "batchNorm" => Some(batch_norm::BatchNorm::needs(options)),
             "concat" | "sum" if options.size("inputs")? > joins::MAX_INPUTS => None,

@@ -8,32 +8,23 @@ use std::ops::Range;
 use std::slice::from_raw_parts;
 
 use super::float::copy_block;
-use super::{Format, Microkernel, PackedPart, STREAMED_ROWS};
+use super::{Format, Microkernel, PackedPart, STREAMED_ROWS, VectorKernel, multiplies_on_vectors};
 use crate::cpu::pieces;
 use crate::gemm::Matrix;
 use crate::gemm::panels::{MAX_PANEL_WIDTH, MAX_SLAB_DEPTH};
 use crate::gemm::tile::{STRIP_ROWS, Strip, StripCopy};
-use crate::memory::BFloat16;
-use crate::simd::{Element, MAX_LANES, Real, Simd};
+use crate::simd::{MAX_LANES, Real, Simd};
 
 /// The words from one rounded row of a strip to the next.
 const ROW_STRIDE: usize = MAX_SLAB_DEPTH / 2 + MAX_LANES;
 
 /// The microkernel that adds the products of both halves of a word to an `f32` sum.
-pub(super) struct BFloat16Dot;
+pub(in crate::gemm) struct BFloat16Dot;
 
 impl<S: Simd> Microkernel<S> for BFloat16Dot {
     const FORMAT: Format = Format::BFloat16;
 
-    #[inline(always)]
-    fn multiply_add(
-        s: S,
-        left: [S::Vector; 2],
-        right: [S::Vector; 2],
-        sum: S::Vector,
-    ) -> S::Vector {
-        s.dot_pairs(left[0], right[0], sum)
-    }
+    multiplies_on_vectors!();
 
     #[inline(always)]
     fn pack(s: S, source: Matrix<S::Elem>, part: PackedPart<S::Elem>) {
@@ -55,53 +46,16 @@ impl<S: Simd> Microkernel<S> for BFloat16Dot {
     }
 }
 
-/// Packs a right operand whose columns are the rows of `source`. Their words are already pairs
-/// along the depth, so they only move.
-#[inline(always)]
-pub(in crate::gemm) fn pack_columns<S: Simd>(
-    s: S,
-    mut source: Matrix<S::Elem>,
-    part: &PackedPart<S::Elem>,
-) {
-    source.format = Format::Float;
-    part.for_each_block(
-        part.layout.slab_depth,
-        #[inline(always)]
-        |rows, columns, target, stride| {
-            let words = rows.start / 2..rows.end / 2;
-            copy_block(s, source.transposed(), words, columns, target, stride);
-        },
-    );
-}
-
-/// Packs a right operand whose rows are those of `source`, by interleaving each two.
-#[inline(always)]
-pub(in crate::gemm) fn pack_rows<S: Simd>(
-    s: S,
-    source: Matrix<S::Elem>,
-    part: &PackedPart<S::Elem>,
-) {
-    let values_of = |row: usize| {
-        // SAFETY: each word is two bfloat16 values.
-        unsafe { source.row(row).align_to::<BFloat16>() }.1
-    };
-    part.for_each_block(
-        part.layout.slab_depth,
-        #[inline(always)]
-        |rows, columns, target, stride| {
-            for (row, words) in rows.clone().step_by(2).zip(target.chunks_mut(stride)) {
-                let low = &values_of(row)[columns.clone()];
-                let high = (row + 1 < rows.end).then(|| &values_of(row + 1)[columns.clone()]);
-                for at in s.offsets(stride) {
-                    let high = match high {
-                        Some(high) => BFloat16::read(s, high, at),
-                        None => s.constant(0.0),
-                    };
-                    s.write(words, at, s.pair_across(BFloat16::read(s, low, at), high));
-                }
-            }
-        },
-    );
+impl<S: Simd> VectorKernel<S> for BFloat16Dot {
+    #[inline(always)]
+    fn multiply_add(
+        s: S,
+        left: [S::Vector; 2],
+        right: [S::Vector; 2],
+        sum: S::Vector,
+    ) -> S::Vector {
+        s.dot_pairs(left[0], right[0], sum)
+    }
 }
 
 /// Rounds a strip of the left operand into `copy`, column by column. Each column is the contiguous

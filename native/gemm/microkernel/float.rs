@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use super::{Format, Microkernel, PackedPart, STREAMED_ROWS};
+use super::{Format, Microkernel, PackedPart, STREAMED_ROWS, VectorKernel, multiplies_on_vectors};
 use crate::cpu::read_ahead;
 use crate::gemm::Matrix;
 use crate::gemm::panels::MAX_PANEL_WIDTH;
@@ -15,15 +15,7 @@ pub(in crate::gemm) struct Fma;
 impl<S: Simd> Microkernel<S> for Fma {
     const FORMAT: Format = Format::Float;
 
-    #[inline(always)]
-    fn multiply_add(
-        s: S,
-        left: [S::Vector; 2],
-        right: [S::Vector; 2],
-        sum: S::Vector,
-    ) -> S::Vector {
-        s.mul_add(left[0], right[0], sum)
-    }
+    multiplies_on_vectors!();
 
     #[inline(always)]
     fn pack(s: S, source: Matrix<S::Elem>, part: PackedPart<S::Elem>) {
@@ -37,9 +29,21 @@ impl<S: Simd> Microkernel<S> for Fma {
     }
 }
 
+impl<S: Simd> VectorKernel<S> for Fma {
+    #[inline(always)]
+    fn multiply_add(
+        s: S,
+        left: [S::Vector; 2],
+        right: [S::Vector; 2],
+        sum: S::Vector,
+    ) -> S::Vector {
+        s.mul_add(left[0], right[0], sum)
+    }
+}
+
 /// Copies a block of `source` into rows of `stride` elements, a whole number of vectors.
 #[inline(always)]
-pub(super) fn copy_block<S: Simd>(
+pub(in crate::gemm) fn copy_block<S: Simd>(
     s: S,
     source: Matrix<S::Elem>,
     rows: Range<usize>,

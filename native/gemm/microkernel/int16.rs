@@ -10,7 +10,10 @@ use std::arch::aarch64::*;
 use std::arch::x86_64::*;
 
 use super::integer::{add_dots, convert_lanes, dispatch_integers, integer_kernel};
-use super::{Format, Microkernel, PackedPart, STREAMED_ROWS, Scales, WithMicrokernel};
+use super::{
+    Format, Microkernel, PackedPart, STREAMED_ROWS, Scales, TileShape, VectorKernel,
+    WithMicrokernel, multiplies_on_vectors,
+};
 use crate::gemm::Matrix;
 use crate::simd::{Isa, Real, Simd};
 
@@ -78,6 +81,20 @@ struct Portable;
 impl<S: Simd> Microkernel<S> for Portable {
     const FORMAT: Format = Format::Int16;
 
+    multiplies_on_vectors!();
+
+    #[inline(always)]
+    unsafe fn to_floats(s: S, sum: S::Vector, _: Scales<S::Elem>) -> S::Vector {
+        convert_lanes(s, sum)
+    }
+
+    #[inline(always)]
+    fn pack(_: S, source: Matrix<S::Elem>, part: PackedPart<S::Elem>) {
+        pack(source, part);
+    }
+}
+
+impl<S: Simd> VectorKernel<S> for Portable {
     #[inline(always)]
     fn multiply_add(
         s: S,
@@ -89,15 +106,5 @@ impl<S: Simd> Microkernel<S> for Portable {
         add_dots(s, [left[0], right[0], sum], |left, right| {
             product(left, right).wrapping_add(product(left >> 16, right >> 16))
         })
-    }
-
-    #[inline(always)]
-    unsafe fn to_floats(s: S, sum: S::Vector, _: Scales<S::Elem>) -> S::Vector {
-        convert_lanes(s, sum)
-    }
-
-    #[inline(always)]
-    fn pack(_: S, source: Matrix<S::Elem>, part: PackedPart<S::Elem>) {
-        pack(source, part);
     }
 }

@@ -20,7 +20,24 @@ macro_rules! integer_kernel {
 
         impl<S: Simd> Microkernel<S> for $name {
             const FORMAT: Format = Format::$format;
-            const PANEL_VECTORS: usize = $vectors;
+            const SHAPE: TileShape = TileShape::on_vectors::<S>($vectors);
+
+            multiplies_on_vectors!();
+
+            #[inline(always)]
+            unsafe fn to_floats(s: S, sum: S::Vector, scales: Scales<S::Elem>) -> S::Vector {
+                use std::mem::transmute_copy;
+                // SAFETY: as in `multiply_add`, and the caller vouches for the scales.
+                unsafe { $scale(s, transmute_copy(&$convert(transmute_copy(&sum))), scales) }
+            }
+
+            #[inline(always)]
+            fn pack(_: S, source: Matrix<S::Elem>, part: PackedPart<S::Elem>) {
+                pack(source, part);
+            }
+        }
+
+        impl<S: Simd> VectorKernel<S> for $name {
             const SUM_REGISTERS: usize = $rows * $vectors;
             const TAKES_TWO_WORDS: bool = $two_words;
 
@@ -51,18 +68,6 @@ macro_rules! integer_kernel {
                     transmute_copy(&$body)
                 }
             }
-
-            #[inline(always)]
-            unsafe fn to_floats(s: S, sum: S::Vector, scales: Scales<S::Elem>) -> S::Vector {
-                use std::mem::transmute_copy;
-                // SAFETY: as in `multiply_add`, and the caller vouches for the scales.
-                unsafe { $scale(s, transmute_copy(&$convert(transmute_copy(&sum))), scales) }
-            }
-
-            #[inline(always)]
-            fn pack(_: S, source: Matrix<S::Elem>, part: PackedPart<S::Elem>) {
-                pack(source, part);
-            }
         }
     };
 }
@@ -74,10 +79,10 @@ macro_rules! dispatch_integers {
         use $crate::gemm::microkernel::run_if_compiled;
         use $crate::simd::{Kind, with_simd};
         macro_rules! run {
-                ($simd:ident, $kernel:ident) => {
-                    with_simd!(@on $simd, $real, s, run_if_compiled::<_, $kernel, _>(s, $work))
-                };
-            }
+                    ($simd:ident, $kernel:ident) => {
+                        with_simd!(@on $simd, $real, s, run_if_compiled::<_, $kernel, _>(s, $work))
+                    };
+                }
         match $isa.kind() {
             #[cfg(target_arch = "x86_64")]
             Kind::Avx512 if is_x86_feature_detected!("avx512vnni") => run!(Avx512, Vnni),

@@ -1,8 +1,7 @@
 //! The part of GEMM that differs between number types and instruction sets.
 //!
-//! Both operands reach a microkernel as words: one float, two bfloat16 values or four bytes, which
-//! follow each other along the depth. Every microkernel multiplies a word of the left operand by a
-//! vector of the right one's words, so the blocking, the tile loop and the epilogue serve them all.
+//! Both operands reach a microkernel as words: one float, two 16-bit values or four bytes, which
+//! follow each other along the depth. So one blocking loop and one epilogue serve them all.
 //!
 //! The *depth* is the dimension that is summed over. [`crate::gemm`] defines slabs, panels and
 //! tiles.
@@ -12,19 +11,16 @@ pub(super) mod float;
 mod int16;
 pub(super) mod int8;
 mod integer;
-
-use std::ops::Range;
+mod part;
 
 use bfloat16::BFloat16Dot;
 use float::Fma;
 pub(super) use integer::usable_for_integers;
+pub(super) use part::{PackedPart, STREAMED_ROWS};
 
-use super::{Matrix, Panels};
-use crate::cpu::{SharedSlice, pieces};
+use super::block::Block;
+use super::{Matrix, STRIP_ROWS, matrix_unit};
 use crate::simd::{Element, Isa, Real, Simd, with_simd};
-
-/// A source whose rows are contiguous is packed this many rows at a time, to stream through it.
-pub(super) const STREAMED_ROWS: usize = 8;
 
 /// The types of a product's left and right operands.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -65,46 +61,6 @@ impl Format {
     }
 }
 
-/// Rows of some panels, which one thread packs.
-pub(super) struct PackedPart<'a, T> {
-    pub layout: &'a Panels,
-    pub rows: Range<usize>,
-    pub panels: Range<usize>,
-    /// All of the packed matrix. No other thread touches this part of it.
-    pub values: SharedSlice<'a, T>,
-}
-
-impl<T> PackedPart<'_, T> {
-    /// Gives `write` the rows and columns of each block of the source, and the block's words with
-    /// their stride. A block lies within one slab of one panel.
-    #[inline(always)]
-    fn for_each_block(
-        &self,
-        rows_at_once: usize,
-        mut write: impl FnMut(Range<usize>, Range<usize>, &mut [T], usize),
-    ) {
-        let layout = self.layout;
-        for slab in pieces(0..layout.depth, layout.slab_depth) {
-            let within = slab.start.max(self.rows.start)..slab.end.min(self.rows.end);
-            for rows in pieces(within, rows_at_once) {
-                for panel in self.panels.clone() {
-                    let padded = layout.columns_of(panel);
-                    let (columns, stride) =
-                        (padded.start..padded.end.min(layout.width), padded.len());
-                    let start = layout.position(&slab, panel)
-                        + layout.words(rows.start - slab.start) * stride;
-                    let len = layout.stored_rows(rows.len()) * stride;
-                    // SAFETY: these rows of this panel are this thread's alone.
-                    let target = unsafe {
-                        std::slice::from_raw_parts_mut(self.values.checked_ptr(start, len), len)
-                    };
-                    write(rows.clone(), columns, target, stride);
-                }
-            }
-        }
-    }
-}
-
 /// Where the scales lie that turn a vector of sums into floats, for a format that has any.
 #[derive(Clone, Copy)]
 pub(super) struct Scales<T> {
@@ -112,13 +68,57 @@ pub(super) struct Scales<T> {
     pub of_columns: [*const T; 2],
 }
 
-/// Multiplies words in the vector registers of `S`. Holding an `S` proves that the CPU can, since
-/// only [`dispatch`] names a microkernel.
+/// The pieces in which a microkernel takes its operands.
+#[derive(Clone, Copy)]
+pub(super) struct TileShape {
+    /// The columns of a vector, and the vectors across a full panel.
+    pub lanes: usize,
+    pub panel_vectors: usize,
+    pub strip_rows: usize,
+    /// A panel is padded with zeros to a multiple of this many rows of words, a power of two.
+    pub depth_multiple: usize,
+    /// Whether each column's words lie side by side in twos, and not one in each row of the panel.
+    pub interleaves: bool,
+}
+
+impl TileShape {
+    pub const fn on_vectors<S: Simd>(panel_vectors: usize) -> Self {
+        let (lanes, strip_rows) = (S::LANES, STRIP_ROWS);
+        Self { lanes, panel_vectors, strip_rows, depth_multiple: 1, interleaves: false }
+    }
+
+    /// Sixteen registers hold 4x3 or 6x2 sums, and the first needs one load less.
+    pub const fn of_floats<S: Simd>() -> Self {
+        Self::on_vectors::<S>(if S::REGISTERS >= 32 { 4 } else { 3 })
+    }
+}
+
+/// Packs and multiplies one format. Holding an `S` proves that the CPU can, since only [`dispatch`]
+/// names a microkernel.
 pub(super) trait Microkernel<S: Simd> {
     const FORMAT: Format;
-    /// The vectors across a full panel, and the most registers that a tile fills with sums.
-    /// Sixteen registers hold 4x3 or 6x2 sums, and the first needs one load less.
-    const PANEL_VECTORS: usize = if S::REGISTERS >= 32 { 4 } else { 3 };
+    const SHAPE: TileShape = TileShape::of_floats::<S>();
+
+    /// Turns part of a matrix of floats into the words of the right operand.
+    fn pack(s: S, source: Matrix<S::Elem>, part: PackedPart<S::Elem>);
+
+    /// Computes a block, with the loops of [`super::strips`] or of [`super::matrix_unit`].
+    fn multiply<O: Element<S::Elem>>(s: S, block: &Block<S::Elem, O>);
+
+    /// Turns finished sums into floats, which only integer sums are not already.
+    ///
+    /// # Safety
+    /// The format's scales must be readable.
+    #[inline(always)]
+    unsafe fn to_floats(_: S, sum: S::Vector, _: Scales<S::Elem>) -> S::Vector {
+        sum
+    }
+}
+
+/// A microkernel that keeps its sums in vector registers, and multiplies one word of a left row by a
+/// vector of the right operand's words.
+pub(super) trait VectorKernel<S: Simd>: Microkernel<S> {
+    /// The most registers that a tile fills with sums.
     const SUM_REGISTERS: usize = if S::REGISTERS >= 32 { 24 } else { 12 };
     /// Whether [`multiply_add`](Self::multiply_add) takes two words of depth, and not one.
     const TAKES_TWO_WORDS: bool = false;
@@ -132,19 +132,21 @@ pub(super) trait Microkernel<S: Simd> {
     /// Adds the products of the words in each lane to `sum`, whose bits start as zeros.
     fn multiply_add(s: S, left: [S::Vector; 2], right: [S::Vector; 2], sum: S::Vector)
     -> S::Vector;
-
-    /// Turns finished sums into floats, which only integer sums are not already.
-    ///
-    /// # Safety
-    /// The format's scales must be readable.
-    #[inline(always)]
-    unsafe fn to_floats(_: S, sum: S::Vector, _: Scales<S::Elem>) -> S::Vector {
-        sum
-    }
-
-    /// Turns part of a matrix of floats into the words of the right operand.
-    fn pack(s: S, source: Matrix<S::Elem>, part: PackedPart<S::Elem>);
 }
+
+/// Implements [`Microkernel::multiply`] for a [`VectorKernel`].
+macro_rules! multiplies_on_vectors {
+    () => {
+        #[inline(always)]
+        fn multiply<O: $crate::simd::Element<S::Elem>>(
+            s: S,
+            block: &$crate::gemm::block::Block<S::Elem, O>,
+        ) {
+            $crate::gemm::strips::multiply::<S, Self, O>(s, block);
+        }
+    };
+}
+use multiplies_on_vectors;
 
 /// Work that is compiled for each microkernel. An implementation must mark `run` as
 /// `#[inline(always)]`, so that it is compiled for that instruction set.
@@ -165,6 +167,11 @@ pub(super) fn dispatch<T: Real, W: WithMicrokernel<T>>(
     work: W,
 ) -> W::Result {
     match format {
+        Format::BFloat16 | Format::Int8
+            if const { size_of::<T>() == 4 } && isa.has_matrix_unit() =>
+        {
+            matrix_unit::dispatch(isa, format, work)
+        }
         Format::Float if const { !W::Output::IS_BFLOAT16 } => {
             with_simd!(isa, T, |s| work.run::<_, Fma>(s))
         }
@@ -179,7 +186,7 @@ pub(super) fn dispatch<T: Real, W: WithMicrokernel<T>>(
 
 /// Runs `work` with the microkernel `K`, unless that takes bfloat16 on vectors that lack it.
 #[inline(always)]
-fn run_if_compiled<S: Simd, K: Microkernel<S>, W: WithMicrokernel<S::Elem>>(
+pub(super) fn run_if_compiled<S: Simd, K: Microkernel<S>, W: WithMicrokernel<S::Elem>>(
     s: S,
     work: W,
 ) -> W::Result {

@@ -8,7 +8,7 @@ use firesteel::gemm::{Axis, Matrix, Output, Packed, Product, Start};
 use firesteel::simd::{Isa, Real};
 use ndarray::{Array1, Array2, ShapeBuilder, s};
 
-use crate::harness::{everywhere, narrow, random, whole, widen};
+use crate::harness::{bfloat16_isas, everywhere, narrow, random, whole, widen};
 
 everywhere!(
     is_exact_at_every_tile_edge,
@@ -130,12 +130,8 @@ fn a_matrix_cannot_name_elements_outside_its_slice() {
 
 /// Small whole numbers are exact in bfloat16 too.
 #[test]
-#[cfg_attr(not(debug_assertions), ignore = "it needs the wide arrays of a debug build")]
 fn bfloat16_products_are_exact_on_whole_numbers_and_round_others_to_nearest_even() {
-    let forms =
-        Vec::from_iter(Isa::supported().into_iter().flat_map(|isa| isa.with_bfloat16(true)));
-    assert!(forms.iter().any(|isa| isa.name() == "portable-wide"));
-    for isa in forms {
+    for isa in bfloat16_isas() {
         let rng = &mut Rng::with_seed(3);
         is_exact_at_every_tile_edge::<f32>(isa, rng);
         is_exact_across_slabs_blocks_and_threads::<f32>(isa, rng);

@@ -7,7 +7,7 @@ use firesteel::memory::BFloat16;
 use firesteel::simd::{Activation, Element, Isa, Real};
 use ndarray::{Array2, s};
 
-use crate::harness::{narrow, tested_isas, whole};
+use crate::harness::{extended_isas, narrow, whole};
 
 fn rounded(value: f64) -> BFloat16 {
     BFloat16(f32::pair(value as f32, 0.0).to_bits() as u16)
@@ -90,7 +90,7 @@ fn check<O: Element<f32>>(isa: Isa, format: Format, rng: &mut Rng, store: fn(f64
 
 #[test]
 fn patches_of_narrow_values_are_multiplied_exactly() {
-    for isa in tested_isas() {
+    for isa in extended_isas() {
         let rng = &mut Rng::with_seed(5);
         for _ in 0..25 {
             check(isa, Format::Int8, rng, f32::of);
@@ -100,37 +100,6 @@ fn patches_of_narrow_values_are_multiplied_exactly() {
                 check(isa, Format::BFloat16, rng, f32::of);
                 check(isa, Format::BFloat16, rng, rounded);
             }
-        }
-    }
-}
-
-#[test]
-fn a_right_operand_is_packed_from_bfloat16_either_way_round() {
-    for isa in tested_isas().into_iter().flat_map(|isa| isa.with_bfloat16(true)) {
-        let (rng, mut packed) = (&mut Rng::with_seed(6), Packed::<f32>::default());
-        for _ in 0..40 {
-            let (height, width, transposes) = (rng.usize(1..90), 2 * rng.usize(1..45), rng.bool());
-            let source =
-                Array2::from_shape_vec((height, width), whole(rng, height * width)).unwrap();
-            let stored = words(Format::BFloat16, source.as_slice().unwrap());
-            let matrix = |words, rows: usize, width: usize| {
-                let (rows, columns) = (
-                    Axis::Strided { len: rows, stride: width / 2 },
-                    Axis::Strided { len: width / 2, stride: 1 },
-                );
-                Matrix::new(words, rows, columns).of_pairs(Format::BFloat16)
-            };
-            packed.pack_bfloat16(isa, matrix(&stored, height, width), transposes).unwrap();
-
-            let right = if transposes { source.t() } else { source.view() };
-            let (depth, padded) = (right.nrows(), right.nrows().next_multiple_of(2));
-            let left = Array2::from_shape_vec((7, padded), whole(rng, 7 * padded)).unwrap();
-            let left_words = words(Format::BFloat16, left.as_slice().unwrap());
-            let mut output = Array2::<f32>::zeros((7, right.ncols()));
-            Product::new(matrix(&left_words, 7, padded), packed.right(), Start::Zero)
-                .compute(output.view_mut().into());
-            let expected = left.slice(s![.., ..depth]).dot(&right);
-            assert_eq!(output.mapv(f64::from), expected, "{height} x {width} on {isa:?}");
         }
     }
 }

@@ -42,6 +42,16 @@ pub fn tested_isas() -> Vec<Isa> {
     all
 }
 
+/// Those, and each with its extensions for int8 and bfloat16.
+pub fn extended_isas() -> Vec<Isa> {
+    tested_isas().into_iter().flat_map(|isa| isa.extended(|_| true).chain([isa])).collect()
+}
+
+/// Those that multiply in bfloat16, or emulate that.
+pub fn bfloat16_isas() -> Vec<Isa> {
+    extended_isas().into_iter().flat_map(|isa| isa.with_bfloat16(true)).collect()
+}
+
 /// Values in -1..1 that both precisions hold exactly.
 pub fn random(rng: &mut Rng, len: usize) -> Vec<f64> {
     (0..len).map(|_| f64::from(rng.f32() * 2.0 - 1.0)).collect()

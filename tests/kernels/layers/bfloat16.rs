@@ -7,7 +7,7 @@ use firesteel::simd::{Isa, Real};
 
 use super::sequence::attention::attend;
 use super::sequence::by_row;
-use crate::harness::{Rig, id_rows, narrow, random, tested_isas};
+use crate::harness::{Rig, bfloat16_isas, id_rows, narrow, random};
 
 fn rounded(values: Vec<f64>) -> Vec<f64> {
     values.iter().map(|&value| f32::pair(value as f32, 0.0).unpair()[0].into()).collect()
@@ -26,7 +26,7 @@ fn check(kind: &str, options: &[(&str, f64)], steps: usize, lengths: Option<&[us
     exact.lengths = lengths.map(Vec::from);
     exact.set_weights(&weights);
     let expected = exact.forward(&inputs, false);
-    for isa in isas() {
+    for isa in bfloat16_isas() {
         let found = forward(isa, (kind, options), &weights, &inputs, lengths);
         assert_rounded(&found, &expected, 1e-3, &format!("{kind} {options:?} on {}", isa.name()));
     }
@@ -40,10 +40,6 @@ fn assert_rounded(found: &[f64], expected: &[f64], margin: f64, what: &str) {
         let is_close = (found - wanted).abs() <= wanted.abs() / 128.0 + margin;
         assert!(is_close, "{what} gave {found}, not {wanted}");
     }
-}
-
-fn isas() -> impl Iterator<Item = Isa> {
-    tested_isas().into_iter().flat_map(|isa| isa.with_bfloat16(true))
 }
 
 /// Runs a layer on inputs that bfloat16 holds exactly. One thread and three must give the same bits.
@@ -127,7 +123,7 @@ fn int8_reads_and_writes_bfloat16_as_it_does_floats() {
         let mut in_float = Rig::<f32>::new(Isa::supported()[0], 1, "residualLinear", &options);
         in_float.set_weights(&weights);
         let expected = in_float.forward(&[&x, &residual], false);
-        for isa in isas() {
+        for isa in bfloat16_isas() {
             let found =
                 forward(isa, ("residualLinear", &options), &weights, &[&x, &residual], None);
             assert_rounded(&found, &expected, 1e-3, isa.name());
@@ -141,7 +137,7 @@ fn gelu_errs_by_little_more_than_its_rounding() {
     let expected = Vec::from_iter(x.iter().map(|x| x * libm::erfc(-x / 2f64.sqrt()) / 2.0));
     x.push(f64::NAN);
     let rows = Vec::from_iter(x.iter().flat_map(|&x| [x, 0.0]));
-    for isa in isas() {
+    for isa in bfloat16_isas() {
         let options = [("inputs", 2.0), ("outputs", 1.0), ("gelu", 1.0)];
         let mut found = forward(isa, ("linear", &options), &[1.0, 0.0], &[&rows], None);
         assert!(found.pop().unwrap().is_nan());
@@ -161,7 +157,7 @@ fn attention_matches_the_reference_whatever_else_is_in_the_batch() {
         // Large queries let a few keys take most of the probability.
         x.chunks_mut(3 * width).flat_map(|step| &mut step[..width]).for_each(|query| *query *= 8.0);
         let expected = by_row(&x, 3 * width, &lengths, |steps| attend(steps, heads, &biases));
-        for isa in isas() {
+        for isa in bfloat16_isas() {
             // Each probability is rounded by up to 2⁻⁸, and the values reach 1.
             let found = forward(isa, layer, &biases, &[&x], Some(&lengths));
             assert_rounded(&found, &expected, 1.0 / 256.0, isa.name());

@@ -53,8 +53,7 @@ fn matches_the_reference_as_batches_and_weights_change<T: Real>(isa: Isa, rng: &
 #[test]
 fn weights_that_have_just_changed_give_the_bits_of_packed_ones() {
     let mut rng = Rng::with_seed(4);
-    let exact = crate::harness::tested_isas().into_iter();
-    for isa in exact.flat_map(|isa| [Some(isa), isa.with_bfloat16(true)]).flatten() {
+    for isa in [crate::harness::tested_isas(), crate::harness::bfloat16_isas()].concat() {
         for (bias, activation) in [(1.0, "relu"), (0.0, "tanh")] {
             let options = [("inputs", 531.0), ("outputs", 43.0), ("bias", bias), (activation, 1.0)];
             let mut rig = Rig::<f32>::new(isa, 2, "linear", &options);

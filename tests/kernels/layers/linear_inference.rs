@@ -4,13 +4,13 @@ use fastrand::Rng;
 use firesteel::memory::{Buffer, Tensor, WeightCache};
 use firesteel::simd::{Isa, Real};
 
-use crate::harness::{Rig, assert_close, everywhere, random, tested_isas};
+use crate::harness::{Rig, assert_close, everywhere, extended_isas, random};
 
 everywhere!(products_end_in_curves);
 
 #[test]
 fn int8_is_exact_on_whole_numbers_and_else_has_the_errors_of_rounding() {
-    for isa in tested_isas() {
+    for isa in extended_isas() {
         whole_numbers_are_exact::<f32>(isa, &mut Rng::with_seed(1));
         errors_are_those_of_rounding::<f32>(isa, &mut Rng::with_seed(1));
     }
@@ -26,7 +26,7 @@ fn int8_adds_a_residual_and_gives_the_same_bits_on_every_instruction_set() {
     let plain = portable.forward(&[&x], false);
     let sums = plain.iter().zip(&residual).map(|(&y, &term)| f64::from(y as f32 + term as f32));
     let expected = Vec::from_iter(sums);
-    for isa in tested_isas() {
+    for isa in extended_isas() {
         let options = [("inputs", 1100.0), ("outputs", 133.0), ("bias", 1.0), ("int8", 1.0)];
         let mut rig = Rig::<f32>::new(isa, 1, "residualLinear", &options);
         rig.set_weights(&weights);

@@ -12,12 +12,20 @@ use crate::gemm::Matrix;
 use crate::gemm::microkernel::integer::{
     add_dots, convert_lanes, dispatch_integers, integer_kernel,
 };
-use crate::gemm::microkernel::{Format, Microkernel, PackedPart, Scales, WithMicrokernel};
+use crate::gemm::microkernel::{
+    Format, Microkernel, PackedPart, Scales, TileShape, VectorKernel, WithMicrokernel,
+    multiplies_on_vectors,
+};
 use crate::simd::{Isa, Real, Simd};
 
 /// Runs `work` with the int8 microkernel of `isa`. `T` must be `f32`.
 #[inline(always)]
 pub(in crate::gemm) fn dispatch<T: Real, W: WithMicrokernel<T>>(isa: Isa, work: W) -> W::Result {
+    #[cfg(target_arch = "aarch64")]
+    if isa.extension() == Some(crate::simd::Extension::Dotprod) {
+        use crate::simd::with_simd;
+        return with_simd!(@on Neon, T, s, work.run::<_, Dotprod>(s));
+    }
     dispatch_integers!(isa, T, work)
 }
 
@@ -88,21 +96,28 @@ integer_kernel! {
     }
 }
 
+#[cfg(target_arch = "aarch64")]
+integer_kernel! {
+    /// `sdot` multiplies, widens and adds, but only signed bytes, as [`Neon`] does.
+    Dotprod: Int8 on "neon,dotprod", int32x4_t, 6 x 4, two_words: false,
+    convert: vcvtq_f32_s32, scale: dequantize::<S, 128>,
+    |left, right, sum| {
+        let (signed, mut sum) = (veorq_s32(left[0], vdupq_n_s32(0x8080_8080_u32 as i32)), sum);
+        // Its intrinsic is not in stable Rust.
+        std::arch::asm!(".arch_extension dotprod", "sdot {:v}.4s, {:v}.16b, {:v}.16b",
+            inout(vreg) sum, in(vreg) signed, in(vreg) right[0],
+            options(pure, nomem, nostack, preserves_flags));
+        sum
+    }
+}
+
 /// The microkernel on plain arrays, which runs on any CPU.
 pub struct Portable;
 
 impl<S: Simd> Microkernel<S> for Portable {
     const FORMAT: Format = Format::Int8;
 
-    #[inline(always)]
-    fn multiply_add(
-        s: S,
-        left: [S::Vector; 2],
-        right: [S::Vector; 2],
-        sum: S::Vector,
-    ) -> S::Vector {
-        add_dots(s, [left[0], right[0], sum], dot_of_bytes)
-    }
+    multiplies_on_vectors!();
 
     #[inline(always)]
     unsafe fn to_floats(s: S, sum: S::Vector, scales: Scales<S::Elem>) -> S::Vector {
@@ -116,9 +131,21 @@ impl<S: Simd> Microkernel<S> for Portable {
     }
 }
 
+impl<S: Simd> VectorKernel<S> for Portable {
+    #[inline(always)]
+    fn multiply_add(
+        s: S,
+        left: [S::Vector; 2],
+        right: [S::Vector; 2],
+        sum: S::Vector,
+    ) -> S::Vector {
+        add_dots(s, [left[0], right[0], sum], dot_of_bytes)
+    }
+}
+
 /// The dot product of a word of unsigned inputs and one of signed weights.
 #[inline(always)]
-fn dot_of_bytes(inputs: u32, weights: u32) -> i32 {
+pub(in crate::gemm) fn dot_of_bytes(inputs: u32, weights: u32) -> i32 {
     let pairs = inputs.to_ne_bytes().into_iter().zip(weights.to_ne_bytes());
     pairs.map(|(input, weight)| i32::from(input) * i32::from(weight as i8)).sum()
 }

@@ -3,7 +3,7 @@
 //!
 //! The sums are exact and every instruction set quantizes alike, so all give the same result.
 
-mod dots;
+pub(in crate::gemm) mod dots;
 mod rows;
 mod weights;
 

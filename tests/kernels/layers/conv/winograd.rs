@@ -69,7 +69,6 @@ fn winograd_stays_within_its_bound<T: Real>(isa: Isa, rng: &mut Rng) {
 
 /// The figure that the docs state. Whatever stays in float keeps float's bound.
 #[test]
-#[cfg_attr(not(debug_assertions), ignore = "it needs the wide arrays of a debug build")]
 fn winograd_in_bfloat16_rounds_only_the_gradients_of_small_filters() {
     let rng = &mut Rng::with_seed(5);
     // Odd counts of tiles, halves that are no whole vectors, several slabs, and the transposed way.
@@ -81,7 +80,7 @@ fn winograd_in_bfloat16_rounds_only_the_gradients_of_small_filters() {
         (3, 2, 48, 37, [(8, 1), (8, 1)], [false, true]),
         (5, 1, 20, 50, [(12, 0), (12, 0)], [false, false]),
     ];
-    for isa in Isa::supported().into_iter().flat_map(|isa| isa.with_bfloat16(true)) {
+    for isa in crate::harness::bfloat16_isas() {
         for (case, (kernel, rows, inputs, outputs, sides, rounded)) in cases.into_iter().enumerate()
         {
             let sides = sides.map(|(input, padding)| Side::plain(input, kernel, padding));

@@ -305,9 +305,6 @@ fn other_engines_keep_to_their_needs() {
     };
     for engine in ["mkl", "onednn"] {
         super::options::assert_unread_options_are_refused(engine);
-        // They have no int8 kernel, so the planner must fall back on ours.
-        let quantised = options("linear", 3.0, &[("int8", 1.0)]);
-        assert_eq!(engines::offer::<f32>(engine, "linear", &quantised).unwrap(), None);
     }
     assert_eq!(offered("mkl"), "conv linear");
     assert_eq!(
