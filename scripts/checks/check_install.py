@@ -111,9 +111,14 @@ def check_sbt() -> None:
             expect_accuracy(f"sbt on Spark {spark}", output)
 
 
+def built_wheel() -> str:
+    (wheel,) = (ROOT / "dist").glob("*.whl")
+    return str(wheel)
+
+
 if __name__ == "__main__":
     checks = {
-        "wheel": lambda: check_python(str(*(ROOT / "dist").glob("*.whl")), without_rust()),
+        "wheel": lambda: check_python(built_wheel(), without_rust()),
         "git": lambda: check_python(git_url(), SPARK_ENVIRONMENT),
         "sbt": check_sbt,
     }

@@ -75,7 +75,7 @@ object AgainstPyTorch {
     require(
       new java.io.File(args(1)).isFile,
       s"There is no '${args(1)}'. Install tcmalloc, or set TCMALLOC.")
-    val hasAvx512 = Firesteel.instructionSet == "avx512"
+    val hasAvx512 = Contender.hasAvx512
     if (!hasAvx512) println(
       s"Left out, because the CPU lacks AVX-512: ${avx512Comparisons.map(_.title).mkString("; ")}")
     val possible = if (hasAvx512) comparisons ++ avx512Comparisons else comparisons

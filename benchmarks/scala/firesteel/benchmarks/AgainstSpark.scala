@@ -88,7 +88,7 @@ object AgainstSpark {
     val withoutBlas = if (who == OpenBlas) Nil else Seq(Contender.WithoutBlas)
     // OpenBLAS does not know recent CPUs with AVX-512, and would fall back to older kernels.
     val core =
-      if (firesteel.Firesteel.instructionSet == "avx512") Map("OPENBLAS_CORETYPE" -> "SkylakeX")
+      if (Contender.hasAvx512) Map("OPENBLAS_CORETYPE" -> "SkylakeX")
       else Map.empty[String, String]
     new Contender(
       Contender.java(SparkWorker, "-Xmx6g" +: withoutBlas, data),

@@ -82,6 +82,8 @@ private[benchmarks] object Contender {
 
   def hasBFloat16: Boolean = Files.readString(Paths.get("/proc/cpuinfo")).contains("avx512_bf16")
 
+  def hasAvx512: Boolean = Set("amx", "avx512")(firesteel.Firesteel.instructionSet)
+
   /** The CPU's name and model numbers, for the heading of a table. */
   def cpu: String = {
     val lines = Files.readAllLines(Paths.get("/proc/cpuinfo")).toArray(Array.empty[String])

@@ -6,8 +6,8 @@ import firesteel.bridge.Native
 object Firesteel {
 
   /**
-   * The SIMD instruction set that the kernels use: `avx512`, `avx2`, `neon` or `portable`. The
-   * environment variable `FIRESTEEL_MAX_ISA` sets an upper limit.
+   * The instruction set that the kernels use: `amx`, `avx512`, `avx2`, `i8mm`, `dotprod`, `neon` or
+   * `portable`. The environment variable `FIRESTEEL_MAX_ISA` sets an upper limit.
    */
   def instructionSet: String = Native.api.instructionSet()
 
