@@ -42,6 +42,7 @@ object Suites {
     "ModuleJsonSuite",
     "OperatorSuite",
     "ParitySuite",
+    "ParquetBatchesSuite",
     "PipelineSuite",
     "QueriesSuite",
     "ReleasedSamplesSuite",

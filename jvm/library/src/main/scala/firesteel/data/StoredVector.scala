@@ -2,7 +2,7 @@ package firesteel.data
 
 import org.apache.spark.ml.linalg.{Vector, Vectors}
 import org.apache.spark.sql.catalyst.InternalRow
-import org.apache.spark.sql.catalyst.expressions.SpecializedGetters
+import org.apache.spark.sql.catalyst.expressions.{SpecializedGetters, UnsafeArrayData}
 import org.apache.spark.sql.catalyst.util.ArrayData
 
 /**
@@ -20,12 +20,17 @@ private[firesteel] final class StoredVector(row: SpecializedGetters, position: I
   def indices: ArrayData = struct.getArray(2)
 
   /**
-   * Copies element by element, because early releases of Spark 3.5 ignore dictionary encoding when
-   * they read a batch's array in bulk.
+   * A batch's arrays are copied element by element, because early releases of Spark 3.5 ignore
+   * dictionary encoding when they read one in bulk.
    */
   def toVector: Vector = {
-    val numbers = new Array[Double](values.numElements())
-    java.util.Arrays.setAll(numbers, (at: Int) => values.getDouble(at))
+    val numbers = values match {
+      case inRow: UnsafeArrayData => inRow.toDoubleArray()
+      case _ =>
+        val copied = new Array[Double](values.numElements())
+        java.util.Arrays.setAll(copied, (at: Int) => values.getDouble(at))
+        copied
+    }
     if (isDense) Vectors.dense(numbers)
     else {
       val stored = indices

@@ -189,13 +189,16 @@ private[firesteel] object TrainingData {
   /** A positive fingerprint of one row, in which each column, sign and id counts differently. */
   private[train] def fingerprint(block: HeapBlock, row: Int): Double = {
     val start = block.start(row)
+    val end = block.start(row + 1)
     var sum = 1.0
-    for (at <- start until block.start(row + 1)) {
+    var at = start
+    while (at < end) {
       sum += (block match {
         case ids: IdTensor => scattered(at - start) * scattered(ids.ids(at))
         case steps: SequenceTensor => valueFingerprint(at - start, steps.values(at))
         case _ => cellFingerprint(block.asInstanceOf[RowBlock], at, at - start)
       })
+      at += 1
     }
     sum
   }

@@ -42,11 +42,14 @@ private[firesteel] object ScoringStrategy extends SparkStrategy {
         if !scored.isOpenEnded && columns.startsWith(child.output) && absorbsProjection(
           scored,
           plan) =>
-      Seq(ScoringExec(scores, result, Some(columns.drop(child.output.length)), planLater(child)))
-    case ScoringNode(scores, result, child, _) =>
-      Seq(ScoringExec(scores, result, None, planLater(child)))
+      Seq(ScoringExec(scores, result, Some(columns.drop(child.output.length)), planInput(scored)))
+    case scored: ScoringNode =>
+      Seq(ScoringExec(scored.scores, scored.result, None, planInput(scored)))
     case _ => Nil
   }
+
+  private def planInput(scored: ScoringNode): SparkPlan =
+    planLater(ParquetBatches.sizedFor(scored.scores, scored.child))
 
   /**
    * Whether the operator should compute the projection's columns too. Spark's whole-stage code
