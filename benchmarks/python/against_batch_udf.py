@@ -13,7 +13,6 @@ import re
 import statistics
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from typing import Any
 
@@ -24,15 +23,16 @@ from pyspark.sql.types import ArrayType, FloatType
 from common.sessions import fashion_mnist_vectors, start_session
 from firesteel import models, nn
 from firesteel.ml import NetworkClassifier
+from stopwatch import timed
 
 TURNS = 5
 PEER_BATCHES = (128, 512, 2048)
+# The JVM compiles Spark's code during the first dozen jobs, on the cores that are being timed.
+WARM_UP_TURNS = 4
 
 
 def seconds(scored: DataFrame) -> float:
-    started = time.perf_counter()
-    scored.write.format("noop").mode("overwrite").save()
-    return time.perf_counter() - started
+    return timed(scored.write.format("noop").mode("overwrite").save)[0]
 
 
 def peer(name: str, weights: str, rows: DataFrame, batch: int) -> DataFrame:
@@ -62,6 +62,7 @@ def peer(name: str, weights: str, rows: DataFrame, batch: int) -> DataFrame:
 
 
 def compare(name: str, source: str, rows: DataFrame, file: str) -> None:
+    """Prints one row of the table. The weights reach PyTorch through `file`."""
     small = nn.Sequential(nn.Linear(300), nn.ReLU(), nn.Linear(100), nn.ReLU(), nn.Linear(10))
     network, shape = (small, [784]) if name == "mlp" else (models.lenet(), [1, 28, 28])
     model = NetworkClassifier(network=network, inputShape=shape, maxIter=0).fit(rows.limit(9))
@@ -71,7 +72,11 @@ def compare(name: str, source: str, rows: DataFrame, file: str) -> None:
     gap = max(abs(ours.take(1)[0].rawPrediction.toArray() - sides[1].take(1)[0].logits))
     if not gap < 1e-4:
         sys.exit(f"The sides' logits differ by {gap}.")
-    turns = [[seconds(side) for side in sides] for _ in range(TURNS + 2)][2:]
+    # Firesteel runs once beside each batch size, so that both libraries warm up for as many jobs.
+    for _, peer_job in itertools.product(range(WARM_UP_TURNS), sides[1:]):
+        seconds(ours)
+        seconds(peer_job)
+    turns = [[seconds(side) for side in sides] for _ in range(TURNS)]
     our_time, *theirs = (statistics.median(side) for side in zip(*turns, strict=True))
     best = min(theirs)
     print(

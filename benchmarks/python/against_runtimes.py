@@ -130,9 +130,7 @@ def main(tables: Path, rounds: int, work: str) -> None:
     print("|---|---|---|---|---|---|")
     for model in MODELS:
         if re.search(work, f"{model.title} float"):
-            compare(
-                model, "float", model.inputs(tables, 2 * model.rows), float_peers(model), rounds
-            )
+            compare(model, "float", model.inputs(tables, model.rows), float_peers(model), rounds)
     if re.search(work, f"{MINILM.title} int8"):
         texts = MINILM.inputs(tables, 1000)
         peer = texts_on_onnx(MINILM.name, minilm_onnx("onnx/model_quantized.onnx"))

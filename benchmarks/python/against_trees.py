@@ -53,6 +53,7 @@ def splits(rows: pd.DataFrame, label: str, seeds: range) -> Iterator[Split]:
 
 
 def error(split: Split, predictions: Any) -> float:
+    """One minus the AUC for two classes, and else the RMSE."""
     if split.has_classes:
         return float(1 - roc_auc_score(split.test["label"], predictions))
     return float(root_mean_squared_error(split.test["label"], predictions))
@@ -83,7 +84,8 @@ def tuned_als(train: DataFrame, test: DataFrame) -> float:
     """The test RMSE of ALS, tuned on a fifth of the training rows. A new film gets the mean."""
     mean = train.selectExpr("avg(label)").collect()[0][0]
 
-    def tried(settings: tuple[int, float], fitted: DataFrame, scored: DataFrame) -> float:
+    # The settings are the rank and regParam.
+    def als_rmse(settings: tuple[int, float], fitted: DataFrame, scored: DataFrame) -> float:
         als = ALS(
             userCol="user", itemCol="movie", ratingCol="label", numUserBlocks=2, numItemBlocks=2
         )
@@ -92,7 +94,7 @@ def tuned_als(train: DataFrame, test: DataFrame) -> float:
 
     parts = train.randomSplit([4.0, 1.0], seed=0)
     grid = itertools.product((5, 20, 60), (0.05, 0.1, 0.15, 0.2))
-    return tried(min(grid, key=lambda settings: tried(settings, *parts)), train, test)
+    return als_rmse(min(grid, key=lambda settings: als_rmse(settings, *parts)), train, test)
 
 
 def ratings(folder: Path, count: int) -> None:
@@ -108,6 +110,7 @@ def ratings(folder: Path, count: int) -> None:
 
 
 def repeated(rows: DataFrame, count: int) -> DataFrame:
+    """Repeats the rows until there are `count`, and caches them."""
     copies = rows.selectExpr("*", f"explode(sequence(0, {count // rows.count()})) as copy")
     many = copies.drop("copy").limit(count).repartition(THREADS).cache()
     many.count()

@@ -13,6 +13,7 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 
 DOCS = Path(__file__).parents[2] / "docs"
+# The page's words for the names that AgainstPyTorch.scala prints.
 NETWORKS = {
     "googlenetV2": "GoogLeNet v2",
     "resnet18": "ResNet-18",
@@ -47,6 +48,7 @@ class Row:
 
 
 def number(cell: str) -> float:
+    """The number in a cell such as "1,030 MiB" or "2.56x"."""
     return float(re.sub(r"[^\d.]", "", cell))
 
 
@@ -103,6 +105,7 @@ def table(rows: list[Row], cpu: str) -> str:
 
 
 def draw(rows: list[Row]) -> None:
+    # With these settings and without a date, the file changes only when the figures do.
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "speed"})
     figure, axes = plt.subplots(figsize=(9, 4.5), layout="constrained")
     names = [f"{row.work}: {row.ratio:.2f}x {row.peer}" for row in rows]
@@ -114,6 +117,7 @@ def draw(rows: list[Row]) -> None:
 
 def main(output: str) -> None:
     text = Path(output).read_text()
+    # The cells of every row of every Markdown table in the output.
     lines = [
         [cell.strip() for cell in line.split("|")[1:-1]]
         for line in re.findall(r"^\| .*", text, re.M)

@@ -7,19 +7,14 @@ Both sides share a JVM and its cached rows, so they differ only in how `fit` is 
 
 import statistics
 import sys
-import time
-from collections.abc import Callable
+from functools import partial
 
 from common.sessions import fashion_mnist_vectors, start_session
 from firesteel.ml import MultilayerPerceptronClassifier
+from stopwatch import timed
 
 TURNS = 7
-
-
-def seconds(work: Callable[[], object]) -> float:
-    started = time.perf_counter()
-    work()
-    return time.perf_counter() - started
+WARM_UP_TURNS = 2
 
 
 if __name__ == "__main__":
@@ -29,11 +24,9 @@ if __name__ == "__main__":
         layers=[784, 300, 100, 10], activation="relu", solver="adam", maxIter=5
     )
     in_scala = in_python._to_java()
-    turns = [
-        (seconds(lambda: in_python.fit(train)), seconds(lambda: in_scala.fit(train._jdf)))
-        for _ in range(TURNS + 2)
-    ][2:]
-    python, scala = (statistics.median(side) for side in zip(*turns, strict=True))
+    sides = (partial(in_python.fit, train), partial(in_scala.fit, train._jdf))
+    turns = [[timed(side)[0] for side in sides] for _ in range(WARM_UP_TURNS + TURNS)]
+    python, scala = (statistics.median(side) for side in zip(*turns[WARM_UP_TURNS:], strict=True))
     print(
         f"Python {python:.2f} s, Scala {scala:.2f} s: {python / scala - 1:+.1%}, medians of {TURNS}"
     )

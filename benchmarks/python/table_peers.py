@@ -66,6 +66,7 @@ def gbt_stage(split: Split) -> Pipeline:
 
 
 def in_spark(stage: Estimator[Any], split: Split) -> Outcome:
+    """Runs a Spark estimator on cached rows."""
     train, test = cached(split.train), cached(split.test)
     started = time.perf_counter()
     model = stage.fit(train)
@@ -81,6 +82,7 @@ def in_spark(stage: Estimator[Any], split: Split) -> Outcome:
 def in_process(
     model: Any, split: Split, prepare: Callable[[pd.DataFrame], pd.DataFrame]
 ) -> Outcome:
+    """Runs a model with scikit-learn's interface outside Spark, on what `prepare` makes of rows."""
     train, test = (prepare(rows.drop(columns="label")) for rows in (split.train, split.test))
     started = time.perf_counter()
     model.fit(train, split.train["label"].to_numpy())

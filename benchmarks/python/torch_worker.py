@@ -23,6 +23,7 @@ Step = Callable[[], object]
 def training(
     network: torch.nn.Module, rows: torch.Tensor, adam: bool, bfloat16: bool
 ) -> tuple[Step, str]:
+    """One training step in PyTorch, and that library's version."""
     if rows.dim() == 4:
         network = network.to(memory_format=torch.channels_last)
         rows = rows.contiguous(memory_format=torch.channels_last)
@@ -43,6 +44,7 @@ def training(
 
 
 def scoring(network: torch.nn.Module, rows: torch.Tensor) -> tuple[Step, str]:
+    """One forward pass in ONNX Runtime, and that library's version."""
     import onnxruntime
 
     exported = io.BytesIO()

@@ -25,8 +25,10 @@ object AgainstPyTorch {
       sides: Seq[Side],
       precision: String = "float",
       capped: Boolean = false) {
-    def title: String =
-      s"${sides.head.network} $task $precision${if (capped) " avx2" else ""}${if (batch == 1) " alone" else ""}"
+    def title: String = {
+      val remarks = (if (capped) " avx2" else "") + (if (batch == 1) " alone" else "")
+      s"${sides.head.network} $task $precision$remarks"
+    }
   }
 
   private def on(network: String, runners: String*): Seq[Side] = runners.map(Side(network, _))
@@ -34,6 +36,10 @@ object AgainstPyTorch {
   /** The networks for photos, each with the GFLOP of training on one row. */
   private val photos: Seq[(String, Double)] = Seq("googlenetV2" -> 11.9, "resnet18" -> 10.65)
 
+  /**
+   * A name without a length has rows of 10 to 200 steps, 105 on average. PyTorch runs those both
+   * padded (`torch`) and `packed`.
+   */
   private val onSequences: Seq[Comparison] =
     for {
       (kind, stepGflop) <- Seq("lstm" -> 0.001245, "gru" -> 0.000934)
@@ -72,29 +78,32 @@ object AgainstPyTorch {
     "ATEN_CPU_CAPABILITY" -> "avx2")
 
   def main(args: Array[String]): Unit = {
+    val (python, tcmalloc, turns, pattern) = (args(0), args(1), args(2).toInt, args(3).r)
     require(
-      new java.io.File(args(1)).isFile,
-      s"There is no '${args(1)}'. Install tcmalloc, or set TCMALLOC.")
+      new java.io.File(tcmalloc).isFile,
+      s"There is no '$tcmalloc'. Install tcmalloc, or set TCMALLOC.")
     val hasAvx512 = Contender.hasAvx512
-    if (!hasAvx512) println(
-      s"Left out, because the CPU lacks AVX-512: ${avx512Comparisons.map(_.title).mkString("; ")}")
+    if (!hasAvx512) {
+      val titles = avx512Comparisons.map(_.title).mkString("; ")
+      println(s"Left out, because the CPU lacks AVX-512: $titles")
+    }
     val possible = if (hasAvx512) comparisons ++ avx512Comparisons else comparisons
     def picks(comparison: Comparison)(side: Side): Boolean =
-      args(3).r.findFirstIn(s"${comparison.title} ${side.network} ${side.runner}").nonEmpty
-    val chosen = possible.map(comparison =>
-      comparison.copy(sides = comparison.sides.filter(picks(comparison)))).filter(
-      _.sides.nonEmpty)
+      pattern.findFirstIn(s"${comparison.title} ${side.network} ${side.runner}").nonEmpty
+    val chosen = possible
+      .map(comparison => comparison.copy(sides = comparison.sides.filter(picks(comparison))))
+      .filter(_.sides.nonEmpty)
     require(
       chosen.nonEmpty,
-      s"'${args(3)}' matches none of: ${comparisons.map(_.title).mkString("; ")}")
-    println(s"\n${Contender.cpu}, ${Firesteel.instructionSet}; medians of ${args(2)} turns\n")
+      s"'$pattern' matches none of: ${comparisons.map(_.title).mkString("; ")}")
+    println(s"\n${Contender.cpu}, ${Firesteel.instructionSet}; medians of $turns turns\n")
     println(
       "| Work | Network | Side | Rows a second | Time against the first | Share of FMA peak | Peak memory |")
     println("|---|---|---|---|---|---|---|")
     for (comparison <- chosen) {
       val contenders =
-        comparison.sides.map(start(comparison, _, python = args(0), tcmalloc = args(1)))
-      try compare(comparison, contenders, args(2).toInt)
+        comparison.sides.map(start(comparison, _, python, tcmalloc))
+      try compare(comparison, contenders, turns)
       finally contenders.foreach(_.close())
     }
   }
@@ -104,6 +113,7 @@ object AgainstPyTorch {
       side: Side,
       python: String,
       tcmalloc: String): Contender = {
+    // Both kinds of worker take the same arguments, of which the last is the number of threads.
     val arguments = Seq(
       side.network,
       s"${comparison.batch}",
@@ -120,7 +130,9 @@ object AgainstPyTorch {
     }
   }
 
+  /** Prints a row for each side, and leaves the first side's time in each layer under `target`. */
   private def compare(comparison: Comparison, contenders: Seq[Contender], rounds: Int): Unit = {
+    // Short steps need many runs before the JVM has compiled the code around them.
     val warmUpSteps = if (comparison.steps > 10) 8 * comparison.steps else comparison.steps.max(2)
     contenders.foreach(_.ask(s"steps $warmUpSteps"))
     def turn(contender: Contender): Double =

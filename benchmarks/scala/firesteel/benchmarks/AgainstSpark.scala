@@ -84,6 +84,7 @@ object AgainstSpark {
     contender
   }
 
+  /** Starts a [[SparkWorker]] for Firesteel or for a peer. Only one peer may load OpenBLAS. */
   private def start(who: String, data: String): Contender = {
     val withoutBlas = if (who == OpenBlas) Nil else Seq(Contender.WithoutBlas)
     // OpenBLAS does not know recent CPUs with AVX-512, and would fall back to older kernels.
@@ -95,6 +96,7 @@ object AgainstSpark {
       core + ("OPENBLAS_NUM_THREADS" -> "1"))
   }
 
+  /** Checks that the side has loaded the right BLAS, and runs its first fits. */
   private def warmUpFit(who: String, contender: Contender): Unit = {
     val about = contender.ask("about")
     val isa = if (who == Ours) s", ${about("isa")}" else ""

@@ -18,13 +18,14 @@ object Embeddings {
   /** The user's table has `count` rows, and the item's 10,000. */
   private def towers(count: Int, hidden: Seq[Int]): Module = {
     def tower(name: String, rows: Int): Graph.Node = {
+      // There is a ReLU between two linear layers, but none after the embedding.
       val layers = hidden.flatMap(width => Seq(ReLU(), Linear(width))).drop(1)
       Graph.inputNamed(name).into(Embedding(rows, Width)).into(layers: _*)
     }
     Graph(Graph.product(tower("user", count), tower("item", 10000)).into(Linear(1)))
   }
 
-  /** Every step draws new ids, evenly from the whole table, so that caches help the least. */
+  /** One network to time. Its ids are new and uniform at every step, so caches help the least. */
   private[benchmarks] final class Side(count: Int, hidden: Seq[Int], batch: Int)
       extends AutoCloseable {
     private val network = Network.withInputs(towers(count, hidden))
@@ -32,7 +33,7 @@ object Embeddings {
     private val updater = new trainable.Updater(UpdateRule.adam())
     private val random = new SplittableRandom(0)
     private val ratings = DenseTensor(batch, Shape(1), Array.tabulate(batch)(_ % 5.0))
-    private var number = 0L
+    private var stepNumber = 0L
 
     def microsecondsAStep(): Double = {
       val batches = Seq.fill(Steps)(Map("user" -> ids(count), "item" -> ids(10000)))
@@ -40,8 +41,8 @@ object Embeddings {
       for (inputs <- batches) {
         network.forwardInputs(inputs, training = true)
         network.backward(Loss.SquaredError, ratings)
-        number += 1
-        updater.step(1e-3, number)
+        stepNumber += 1
+        updater.step(1e-3, stepNumber)
       }
       (System.nanoTime() - started) / 1e3 / Steps
     }

@@ -40,6 +40,7 @@ private[benchmarks] object RoundCost {
     private var shuffled = 0L
 
     override def onJobStart(job: SparkListenerJobStart): Unit = synchronized {
+      // A round is an epoch here, and the description of its job has "epoch 2 of 7," in it.
       if (job.properties.getProperty("spark.job.description", "").contains(s" of $epochs,")) {
         starts += job.time
         stages ++= job.stageIds
@@ -54,9 +55,9 @@ private[benchmarks] object RoundCost {
     }
 
     def figures: Seq[(String, Any)] = synchronized {
+      val seconds = starts.zip(starts.tail).map { case (start, next) => (next - start) / 1e3 }
       Seq(
-        "seconds" -> Contender.median(starts.zip(starts.tail).map(pair =>
-          (pair._2 - pair._1) / 1e3).toSeq),
+        "seconds" -> Contender.median(seconds.toSeq),
         "toDriver" -> toDriver / starts.length,
         "shuffled" -> shuffled / starts.length)
     }

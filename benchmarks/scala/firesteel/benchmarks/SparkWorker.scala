@@ -63,6 +63,7 @@ object SparkWorker {
         val evaluator = new MulticlassClassificationEvaluator().setMetricName("accuracy")
         Seq("accuracy" -> evaluator.evaluate(models((side, layers)).transform(test)))
       case List("transform", side, layers, rows) =>
+        // The weights do not affect the time, so an untrained model will do.
         val model =
           models.getOrElseUpdate((side, layers), fit(side, layers, "gd", 0, test.limit(8)))
         val input = if (rows == "all") test else test.limit(rows.toInt)
@@ -104,6 +105,7 @@ object SparkWorker {
       info.blockId.asRDDId.foreach(sizes.merge(_, info.memSize + info.diskSize, _.max(_)))
     }
 
+    /** The cached bytes of all RDDs that were made after the one with this id. */
     def bytesAfter(rdd: Int): Long = {
       var total = 0L
       sizes.forEach((block, bytes) => if (block.rddId > rdd) total += bytes)

@@ -43,6 +43,7 @@ object Training {
     }
   }
 
+  /** Starts a [[TrainingWorker]] on this Spark master, with this heap. */
   private def worker(
       data: String,
       master: String,
@@ -54,6 +55,7 @@ object Training {
   private def numbers(answer: Map[String, String]): Map[String, Double] =
     answer.map { case (name, value) => name -> value.toDouble }
 
+  /** Asks a [[TrainingWorker]] for a fit, and gives its figures. 0 workers means the default. */
   private def fit(
       side: Contender,
       network: String,
@@ -87,6 +89,7 @@ object Training {
     }
   }
 
+  /** Starts a process that trains LeNet without Spark. */
   private def bareLenet(threads: Int): Contender = {
     val arguments = Seq("lenetBatchNorm", "128", "train", "float", "native", s"$threads")
     new Contender(Contender.java(NetworkWorker, Nil, arguments: _*))
@@ -147,7 +150,7 @@ object Training {
     scores.map(score => f"$score%.2f").mkString(", ")
 
   private def roundCosts(ours: Contender): Unit = {
-    ours.ask("round 300-100 32 20")
+    ours.ask("round 300-100 32 20") // This is the warm-up.
     printRounds(
       ours,
       Seq(2, 8, 16, 32, 64).map(("300-100", _, 12)) ++ Seq(2, 8, 16).map(("2000-1000", _, 5)))
@@ -157,6 +160,7 @@ object Training {
   private def largeModel(data: String): Unit =
     onCluster(data, 2)(printRounds(_, Seq(4, 8).map(("10000-9200", _, 1))))
 
+  /** Each of `sizes` has the hidden widths, the workers, and the rounds to time. */
   private def printRounds(side: Contender, sizes: Seq[(String, Int, Int)]): Unit = {
     println("| Hidden layers | Workers | To the driver | Shuffled | Time |\n|---|---|---|---|---|")
     for ((widths, workers, rounds) <- sizes) {

@@ -43,6 +43,7 @@ private[benchmarks] final class Workload(val name: String, val batch: Int) {
   private lazy val batches: Seq[Tensor] = name match {
     case Workload.Recurrent(_, length) =>
       val random = new Random(0)
+      // A prime scatters the lengths. torch_sequences.py has the same formula.
       val lengths = Array.tabulate(10 * batch)(row =>
         if (length.isEmpty) 10 + row * 7919 % 191 else length.toInt)
       lengths.grouped(batch).toVector.map { rowLengths =>

@@ -166,8 +166,9 @@ private[train] object VectorStats {
         excluded(at) += other.excluded(at)
         nonZeroWeight(at) += other.nonZeroWeight(at)
         sums(at) += other.sums(at) + gap * other.nonZeroWeight(at)
-        squares(
-          at) += other.squares(at) + gap * (2 * other.sums(at) + gap * other.nonZeroWeight(at))
+        // The other's squares are moved to this origin by expanding (distance + gap)².
+        val movedBy = gap * (2 * other.sums(at) + gap * other.nonZeroWeight(at))
+        squares(at) += other.squares(at) + movedBy
         min(at) = min(at).min(other.min(at))
         max(at) = max(at).max(other.max(at))
       }
