@@ -8,12 +8,19 @@ import scala.util.Try
 import com.sun.management.{HotSpotDiagnosticMXBean, OperatingSystemMXBean}
 
 /** The most native memory that this JVM's networks and images may hold together. */
-private[bridge] object MemoryLimit {
+private[firesteel] object MemoryLimit {
   private val Property: String = "firesteel.maxNativeMemory"
   private val Size = """(\d{1,18}(?:\.\d+)?)\s*([kmgt]?)i?b?""".r
 
   /** The system property's value, or by default a share of the memory beside the heap. */
   def bytes: Long = sys.props.get(Property).fold(besideTheHeap)(parse)
+
+  /**
+   * What can be allocated before half of the limit is in use. Caches and other memory that only
+   * saves time keep within that, so that they leave room for what is needed.
+   */
+  def spareBytes: Long = half - Native.api.liveBytes()
+  private lazy val half: Long = bytes / 2
 
   def parse(text: String): Long = text.trim.toLowerCase(Locale.ROOT) match {
     case Size(number, unit) =>

@@ -17,7 +17,6 @@ private[firesteel] object NativeCache {
   private val entries = mutable.Map.empty[AnyRef, Entry]
   private val cleaner: Cleaner = Cleaner.create()
   private var sweeping = false
-  private lazy val halfOfLimit: Long = MemoryLimit.bytes / 2
 
   private final class Entry(var make: Handles => Any, var stays: Boolean) {
     val handles: Handles = new Handles
@@ -71,7 +70,7 @@ private[firesteel] object NativeCache {
 
   /** Frees the idle entries if allocating `bytes` more would pass half of the memory limit. */
   def makeRoom(bytes: Long): Unit = synchronized {
-    if (entries.nonEmpty && Native.api.liveBytes() + bytes > halfOfLimit) dropIdle()
+    if (entries.nonEmpty && bytes > MemoryLimit.spareBytes) dropIdle()
   }
 
   def dropIdle(): Unit = drop(_ => true)

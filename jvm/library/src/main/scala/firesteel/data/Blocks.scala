@@ -63,15 +63,18 @@ private[firesteel] object Blocks {
    * no more.
    *
    * @param inputs gives a row's input vectors, from which the steps of its sequence are counted
+   * @param blocks gives the number of blocks that the next group may fill
    */
   def group[R](rows: Iterator[R], plan: Plan, training: Boolean, maxBytes: Long = MaxHeapBytes)(
       heapBytes: R => Long,
-      inputs: R => Array[Vector] = (_: R) => Array.empty[Vector]): Iterator[IndexedSeq[R]] = {
+      inputs: R => Array[Vector] = (_: R) => Array.empty[Vector],
+      blocks: () => Int = () => 1): Iterator[IndexedSeq[R]] = {
     val sequenceInput =
       plan.inputs.indexWhere(input => plan.sequences.contains(Steps.Of(input.name)))
-    val limit = rowLimit(plan, training)
+    val blockRows = rowLimit(plan, training)
     val maxSteps = if (plan.nodes.exists(_.signature.recurs)) RecurrentBlockSteps else BlockSteps
     def nextGroup(): IndexedSeq[R] = {
+      val limit = blockRows * blocks()
       val group = mutable.ArrayBuffer.empty[R]
       var bytes = 0L
       var steps = 0L
@@ -166,14 +169,23 @@ private[firesteel] object Blocks {
       case Some(Steps.Fixed(count)) => (BlockSteps + count - 1L) / count
       case Some(_) => SequenceRows
       // Not even one row fits in the cache, so the block only has to spread the cost of reading the
-      // weights.
+      // weights. A convolution reuses its own for every pixel, so only the others count.
       case None if !training && rowElements > CachedElements =>
-        (2L * plan.weightCount / rowElements).max(8L).min(RowUnit * units.max(1L))
+        val ofDenseLayers = plan.nodes.filter(_.shape.pixels == 1).flatMap(_.weights)
+        (2L * ofDenseLayers.map(
+          _.shape.size.toLong).sum / rowElements).max(8L).min(RowUnit * units.max(1L))
       case None if !training && units == 0 => ShortBlockRows
       case None => RowUnit * units.max(1L).min(8L)
     }
     wanted.min(MaxNativeElements / rowElements).max(1L).toInt
   }
+
+  /** Roughly how many activations a full block has in native memory while it is scored. */
+  def scoringElements(plan: Plan): Long =
+    plan.inference.buffers.extents.map {
+      case (Steps.One, perRow) => perRow * rowLimit(plan, training = false)
+      case (_, perStep) => perStep * BlockSteps
+    }.sum
 
   /**
    * The values per row that take no native memory, because a wide input stays sparse. If such rows

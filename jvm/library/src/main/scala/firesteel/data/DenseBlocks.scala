@@ -15,16 +15,8 @@ import firesteel.nn.tensors.{RowBlock, Values}
 private[firesteel] final class DenseBlocks(copier: FloatCopier, position: Int, shape: Shape) {
   private var floats: Array[Float] = Array.emptyFloatArray
 
-  /**
-   * Returns None if the copier declines a row, or if the block would be too large.
-   *
-   * @param forAll tells whether a function holds for the index of every row. It may call it on
-   *   several threads
-   */
-  def apply(
-      rows: Int,
-      row: Int => InternalRow,
-      forAll: (Int => Boolean) => Boolean): Option[RowBlock] = {
+  /** Returns None if the copier declines a row, or if the block would be too large. */
+  def apply(rows: Int, row: Int => InternalRow): Option[RowBlock] = {
     val size = shape.size
     def copied(index: Int): Boolean = {
       val current = row(index)
@@ -33,7 +25,7 @@ private[firesteel] final class DenseBlocks(copier: FloatCopier, position: Int, s
     if (4L * rows * size > DenseBlocks.MaxBytes) None
     else {
       if (floats.length != rows * size) floats = new Array(rows * size)
-      if (forAll(copied)) Some(new RowBlock(rows, shape, Values.of(floats), None))
+      if ((0 until rows).forall(copied)) Some(new RowBlock(rows, shape, Values.of(floats), None))
       else None
     }
   }

@@ -1,9 +1,8 @@
 package firesteel.task
 
-import java.util.concurrent.atomic.{AtomicBoolean, AtomicInteger, AtomicReference}
+import java.util.concurrent.atomic.{AtomicInteger, AtomicReference}
 import java.util.concurrent.{CompletableFuture, ExecutorService, Executors}
 
-import org.apache.spark.TaskContext
 import org.apache.spark.executor.FiresteelExecutor
 
 import firesteel.Cancellation
@@ -16,52 +15,34 @@ private[firesteel] object HelperThreads {
 
   /** It starts threads as they are needed, and ends those that have been idle for a minute. */
   private val pool: ExecutorService = Executors.newCachedThreadPool { (work: Runnable) =>
-    val thread = new Thread(work, "Firesteel reader")
+    val thread = new Thread(work, "Firesteel helper")
     thread.setDaemon(true)
     thread
   }
 
   /**
-   * Whether `holds` is true for every index below `count`. It runs on up to `threads` threads, of
-   * which the caller's is one. They stop early once a call is false or throws, and all have stopped
-   * when this returns or throws.
+   * Calls `work(thread, index)` for every index below `count`, on `threads` threads. Thread 0 is
+   * the caller's, and each takes the next index when it is free. They stop early if a call throws
+   * or the task is cancelled, and all have stopped when this returns or throws.
    */
-  def forAll(count: Int, threads: Int)(holds: Int => Boolean): Boolean =
-    if (threads.min(count) <= 1) (0 until count).forall(holds)
-    else {
-      val nextIndex = new AtomicInteger
-      val allHold = new AtomicBoolean(true)
-      val failure = new AtomicReference[Throwable]
-      def work(): Unit =
-        try {
-          var index = nextIndex.getAndIncrement()
-          while (index < count && allHold.get) {
-            Cancellation.check()
-            if (!holds(index)) allHold.set(false)
-            index = nextIndex.getAndIncrement()
-          }
-        } catch {
-          case thrown: Throwable =>
-            failure.compareAndSet(null, thrown)
-            allHold.set(false)
+  def forEach(count: Int, threads: Int)(work: (Int, Int) => Unit): Unit = {
+    val nextIndex = new AtomicInteger
+    val failure = new AtomicReference[Throwable]
+    def run(thread: Int): Unit =
+      try {
+        var index = nextIndex.getAndIncrement()
+        while (index < count && failure.get == null) {
+          Cancellation.check()
+          work(thread, index)
+          index = nextIndex.getAndIncrement()
         }
-      val task = TaskContext.get()
-      val helpers = Seq.fill(threads.min(count) - 1) {
-        CompletableFuture.runAsync(() => FiresteelExecutor.asPartOf(task)(work()), pool)
-      }
-      work()
-      helpers.foreach(_.join())
-      if (failure.get != null) throw failure.get
-      allHold.get
-    }
+      } catch { case thrown: Throwable => failure.compareAndSet(null, thrown) }
 
-  /** The results of `compute` for each index below `count`, in order. */
-  def tabulate[A](count: Int, threads: Int)(compute: Int => A): IndexedSeq[A] = {
-    val results = Array.fill[Option[A]](count)(None)
-    forAll(count, threads) { index =>
-      results(index) = Some(compute(index))
-      true
+    val helpers = (1 until threads).map { thread =>
+      CompletableFuture.runAsync(FiresteelExecutor.asPartOfTask(run(thread)), pool)
     }
-    results.toVector.flatten
+    run(thread = 0)
+    helpers.foreach(_.join())
+    if (failure.get != null) throw failure.get
   }
 }

@@ -16,6 +16,7 @@ import firesteel.nn.tensors.Heap
  * @param numThreads the threads to compute on, or 0 for the task's cores and any idle ones
  * @param frozen the names of the modules and parameters that are not trained
  * @param emitted the names of the modules whose outputs the caller reads
+ * @param suitsBFloat16 whether the network is accurate enough in bfloat16 for `auto` to choose it
  */
 private[firesteel] final case class NetworkSpec(
     module: Module,
@@ -24,7 +25,8 @@ private[firesteel] final case class NetworkSpec(
     numThreads: Int,
     engine: Engine,
     frozen: Seq[String] = Nil,
-    emitted: Seq[String] = Seq(Names.Whole)) {
+    emitted: Seq[String] = Seq(Names.Whole),
+    suitsBFloat16: Boolean = true) {
 
   @transient
   lazy val plan: Plan = {
@@ -37,8 +39,11 @@ private[firesteel] final case class NetworkSpec(
 
   def threads: Int = if (numThreads > 0) numThreads else Option(TaskContext.get()).fold(1)(_.cpus())
 
-  /** Whether a task may change its thread count as it runs, which must not change a result. */
-  def borrowsCores: Boolean = numThreads == 0 && plan.nodes.forall(_.engine == Engine.Native)
+  /** Whether all layers run on the `native` engine, where the threads change no result. */
+  def runsNatively: Boolean = plan.nodes.forall(_.engine == Engine.Native)
+
+  /** Whether a task may use more cores than Spark gave it, when they are idle. */
+  def borrowsCores: Boolean = numThreads == 0 && runsNatively
 
   /**
    * The precision in which this JVM runs the network. For `auto` that depends on its CPU, so the
@@ -46,7 +51,8 @@ private[firesteel] final case class NetworkSpec(
    */
   def localPrecision: Precision =
     if (precision != Precision.Auto) precision
-    else if (engine == Engine.Native && Native.api.prefersBfloat16()) Precision.BFloat16
+    else if (suitsBFloat16 && engine == Engine.Native && Native.api.prefersBfloat16())
+      Precision.BFloat16
     else Precision.Float
 
   /** Starts the network. The caller must set its weights, and close it. */

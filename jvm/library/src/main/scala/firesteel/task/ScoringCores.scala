@@ -33,7 +33,7 @@ private[firesteel] final class ScoringCores(spec: NetworkSpec, executorCores: In
    * The threads for the next piece of work. Cores are given up at once, but are taken only when
    * they have been idle twice in a row, because a busy executor also has a gap between two tasks.
    */
-  def threads(): Int = {
+  def threads(): Int = synchronized {
     // A training task may be using more cores than its equal share.
     val share =
       if (CoreGrant.isTraining) reserved

@@ -58,15 +58,26 @@ class ScoringCoresSuite extends PublishedSuite {
   test("helper threads work at once, within the task, and pass on a failure") {
     val inTask = tasks(1).map { _ =>
       val task = TaskContext.get()
-      HelperThreads.tabulate(2, threads = 2) { index =>
+      val hasTask = new Array[Boolean](2)
+      HelperThreads.forEach(2, threads = 2) { (thread, _) =>
         bothRun.await(20, TimeUnit.SECONDS)
-        index -> (TaskContext.get() eq task)
+        hasTask(thread) = TaskContext.get() eq task
       }
+      hasTask.toSeq
     }
-    assert(inTask.first() == Seq(0 -> true, 1 -> true))
-    assert(!HelperThreads.forAll(100, threads = 3)(_ != 57))
-    assertRefused("row 57")(HelperThreads.tabulate(100, threads = 3)(row =>
+    assert(inTask.first() == Seq(true, true))
+    assertRefused("row 57")(HelperThreads.forEach(100, threads = 3)((_, row) =>
       require(row != 57, "row 57")))
+  }
+
+  test("texts are divided among replicas of the network, unless they are few") {
+    val embedder = TextEmbedder.pretrained(tiny("bert")).setNumThreads(2)
+    def networks(count: Int) = {
+      val rows = spark.range(0, count.toLong, 1, 1).selectExpr("repeat('on ', 99) || id as text")
+      // With the precision auto, each network logs its choice as it starts.
+      logged("firesteel.ml")(embedder.transform(rows).collect()).count(_.contains("auto chose"))
+    }
+    assert(networks(5) == 1 && networks(1000) == 2)
   }
 
   test("the threads change no bit of a result, with nulls and damaged images among the rows") {

@@ -31,13 +31,17 @@ private[operator] final class PartitionScorer(
    * the scorer copies their rows, and should not copy the other columns.
    */
   private val computesInputs: Boolean = columns.length < inputs.length || job.hasCostlyInputs
-  private var started: Option[DistinctScorer] = None
+  private lazy val scorer: DistinctScorer =
+    job.startInTask((if (computesInputs) inputs.indices else columns).toArray, executorCores)
 
   private lazy val computed: UnsafeProjection = projectionOf(inputs)
 
   private lazy val precision: Precision = job.spec.localPrecision
 
   lazy val blockRows: Int = Blocks.rowLimit(plan, training = false)
+
+  /** How many blocks of rows to bring to the next call of `score`, at most. */
+  def blocksAtOnce(): Int = scorer.blocksAtOnce()
 
   def plan: Plan = job.spec.plan
 
@@ -53,10 +57,6 @@ private[operator] final class PartitionScorer(
    */
   def score(rows: Int, row: Int => InternalRow): Array[Array[Byte]] = {
     Cancellation.check()
-    val scorer = started.getOrElse {
-      job.startInTask((if (computesInputs) inputs.indices else columns).toArray, executorCores)
-    }
-    started = Some(scorer)
     val repeatedBefore = scorer.repeatedRows
     val results = scorer.score(rows, if (computesInputs) index => computed(row(index)) else row)
     val repeated = scorer.repeatedRows - repeatedBefore
@@ -69,7 +69,7 @@ private[operator] final class PartitionScorer(
    * a network for each until the task ends.
    */
   def closedAfter[A](items: Iterator[A]): Iterator[A] = items ++ {
-    started.foreach(_.close())
+    scorer.close()
     Iterator.empty
   }
 }

@@ -28,7 +28,9 @@ private[operator] final class RowScoring(
   private var file = FiresteelInputFile.current
 
   def apply(rows: Iterator[InternalRow]): Iterator[InternalRow] = {
-    val groups = Blocks.group(rows.map(buffer), scorer.plan, training = false)(_.heapBytes)
+    val groups = Blocks.group(rows.map(buffer), scorer.plan, training = false)(
+      _.heapBytes,
+      blocks = () => scorer.blocksAtOnce())
     scorer.closedAfter(groups.flatMap(scored))
   }
 

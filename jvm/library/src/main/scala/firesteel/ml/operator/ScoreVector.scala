@@ -7,8 +7,8 @@ import org.apache.spark.sql.vectorized.{ColumnVector, ColumnarBatch}
 /**
  * The columnar path of [[ScoringExec]]: a column with the scores of a batch's rows. The network
  * takes the batch in blocks of consecutive rows. A block is scored when one of its rows is first
- * read, so only one block is held, and a limit stops the work early. The parent class is there only
- * to supply the getters of other types.
+ * read, so only a block for each thread is held, and a limit stops the work early. The parent class
+ * is there only to supply the getters of other types.
  */
 private[operator] final class ScoreVector(batch: ColumnarBatch, scorer: PartitionScorer)
     extends ConstantColumnVector(batch.numRows, BinaryType) {
@@ -19,7 +19,7 @@ private[operator] final class ScoreVector(batch: ColumnarBatch, scorer: Partitio
 
   override def getBinary(row: Int): Array[Byte] = {
     if (row < first || row >= first + block.length) {
-      val rows = scorer.blockRows.min(batch.numRows - row)
+      val rows = (scorer.blockRows * scorer.blocksAtOnce()).min(batch.numRows - row)
       block = scorer.score(rows, index => batch.getRow(row + index))
       first = row
     }

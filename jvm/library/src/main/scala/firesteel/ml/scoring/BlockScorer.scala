@@ -2,28 +2,22 @@ package firesteel.ml.scoring
 
 import org.apache.spark.ml.linalg.Vector
 import org.apache.spark.sql.catalyst.InternalRow
-import org.slf4j.LoggerFactory
 
-import firesteel.data.{Blocks, DenseBlocks, InvalidRow, Skipped}
+import firesteel.data.{Blocks, DenseBlocks, InvalidRow}
 import firesteel.nn.tensors.Heap
 import firesteel.nn.{DenseTensor, OutputSteps, Precision, Tensor}
-import firesteel.task.HelperThreads
 
 /**
  * Scores Spark's rows with one network, in blocks, which are the batches that it takes in one call.
- * Each row gives its [[ScoreBytes]], or null if it is invalid and `handleInvalid` skips it.
+ * Each row gives its [[ScoreBytes]], which for an invalid row hold the cause.
  *
  * @param positions where the network's input columns are in the rows
  * @param forward runs the network on a block for each input
- * @param release frees the network
- * @param threads gives the number of threads that may tokenise or decode the next rows
  */
 private[firesteel] final class BlockScorer(
     job: ScoringJob,
     positions: Array[Int],
-    forward: IndexedSeq[Tensor] => Seq[DenseTensor],
-    release: () => Unit,
-    threads: () => Int = () => 1) {
+    forward: IndexedSeq[Tensor] => Seq[DenseTensor]) {
   import BlockScorer.ValidRow
 
   private val plan = job.spec.plan
@@ -34,7 +28,6 @@ private[firesteel] final class BlockScorer(
   private val denseBlocks: Seq[DenseBlocks] =
     if (job.spec.precision == Precision.Double || hasSequences) Nil
     else job.inputs.denseBlocks(positions)
-  private var skipped = Skipped()
 
   /**
    * Scores up to `rows` rows, from the first on, and returns a result for each. It scores all of
@@ -43,48 +36,31 @@ private[firesteel] final class BlockScorer(
    * row.
    *
    * @param rows at most `Blocks.rowLimit`
-   * @param row gives a row by its index. It may reuse one object, unless the job `hasCostlyInputs`,
-   *   which several threads read at once
+   * @param row gives a row by its index, and may reuse one object
    */
   def score(rows: Int, row: Int => InternalRow): Array[Array[Byte]] = {
     val results = new Array[Array[Byte]](rows)
-    val readers = if (job.hasCostlyInputs) threads() else 1
-    val copied = denseBlocks.iterator.map(_(rows, row, HelperThreads.forAll(rows, readers)))
-    val blocks = copied.takeWhile(_.nonEmpty).flatten.toVector
+    val blocks = denseBlocks.iterator.map(_(rows, row)).takeWhile(_.nonEmpty).flatten.toVector
     if (blocks.length == plan.inputs.length) {
       run(blocks, 0 until rows, results)
       results
-    } else scoreAsVectors(row, readers, results)
-  }
-
-  def close(): Unit = {
-    release()
-    if (skipped.rows > 0) {
-      LoggerFactory.getLogger("firesteel.ml").warn(
-        s"transform skipped ${skipped.rows} invalid rows of a partition, " +
-          s"the first for this cause: ${skipped.firstCause}")
-    }
+    } else scoreAsVectors(row, results)
   }
 
   /** The general path, which reads and checks each row as vectors. */
   private def scoreAsVectors(
       row: Int => InternalRow,
-      readers: Int,
       results: Array[Array[Byte]]): Array[Array[Byte]] = {
     var rowsRead = 0
-    val outcomes = readAhead(results.length, readers) { index =>
-      InvalidRow.handled(skip = true)(read(index, row(index)))
-    }
-    val validRows = outcomes.flatMap { outcome =>
-      val index = rowsRead
-      rowsRead += 1
-      outcome match {
+    val validRows = results.indices.iterator.flatMap { index =>
+      rowsRead = index + 1
+      InvalidRow.handled(skip = true)(read(index, row(index))) match {
         case Right(None) =>
           results(index) = ScoreBytes.absent
           None
         case Right(valid) => valid
         case Left(cause) =>
-          results(index) = invalid(cause)
+          results(index) = ScoreBytes.invalid(cause)
           None
       }
     }
@@ -97,20 +73,6 @@ private[firesteel] final class BlockScorer(
     }
     if (rowsRead == results.length) results else results.take(rowsRead)
   }
-
-  /**
-   * Applies `read` to each index below `rows`. One thread reads a row when it is asked for. Several
-   * read ahead, by as many rows as may wait on the heap as doubles.
-   */
-  private def readAhead[A](rows: Int, readers: Int)(read: Int => A): Iterator[A] =
-    if (readers == 1) Iterator.tabulate(rows)(read)
-    else {
-      val rowBytes = 8L * plan.inputs.map(_.shape.size).sum
-      val atOnce = (Blocks.MaxHeapBytes / rowBytes).max(1L).toInt
-      Iterator.range(0, rows, atOnce).flatMap { first =>
-        HelperThreads.tabulate(atOnce.min(rows - first), readers)(offset => read(first + offset))
-      }
-    }
 
   /**
    * Reads and checks a row's inputs. It gives `None` if there is nothing to score, as for a null
@@ -136,16 +98,8 @@ private[firesteel] final class BlockScorer(
     for (output <- outputSteps.sequences) stepStarts(output) = outputSteps.starts(output, blocks)
     for (row <- indices.indices) {
       val bytes = job.scoreBytes.encode(outputs, stepStarts, row)
-      results(indices(row)) = if (bytes != null) bytes else invalid(InvalidRow.Overflow)
+      results(indices(row)) = if (bytes != null) bytes else ScoreBytes.invalid(InvalidRow.Overflow)
     }
-  }
-
-  private def invalid(cause: String): Array[Byte] = job.skipped match {
-    case None => ScoreBytes.invalid(cause)
-    case Some(counter) =>
-      skipped = skipped.add(Skipped(1, cause))
-      counter.add(1L)
-      null
   }
 }
 

@@ -8,17 +8,18 @@ import org.apache.spark.sql.catalyst.expressions.UnsafeRow
 import firesteel.data.{Blocks, Content}
 
 /**
- * Scores a task's rows with a [[BlockScorer]], but each text or image only once while it is in the
- * `window`. A repeat gets the scores of its first row, which are the bits that it would get itself,
- * since a result never depends on the block. Rows of numbers pass straight through.
+ * Scores a task's rows, but each text or image only once while it is in the `window`. A repeat gets
+ * the scores of its first row, which are the bits that it would get itself, since a result never
+ * depends on the block. Rows of numbers pass straight through.
  *
  * @param positions where the network's input columns are in the rows
  */
 private[firesteel] final class DistinctScorer private[scoring] (
     job: ScoringJob,
     positions: Array[Int],
-    blocks: BlockScorer,
+    networks: NetworkReplicas,
     window: RecentScores) {
+  private val skipped = new SkippedRows(job.skipped)
 
   /** A user's own layer may keep state or draw random numbers, so it must see every row. */
   private val isRepeatable: Boolean = job.spec.plan.nodes.forall(_.signature.kernel.nonEmpty)
@@ -27,19 +28,25 @@ private[firesteel] final class DistinctScorer private[scoring] (
   /** How many rows so far got the scores of an earlier one. */
   def repeatedRows: Long = repeats
 
+  /** How many blocks of rows the next call of `score` should bring, at most. */
+  def blocksAtOnce(): Int = networks.blocksAtOnce()
+
   /**
-   * Scores up to `rows` rows, from the first on, and returns a result for each. It may stop early
-   * if the inputs or the outputs are large, but always scores at least one row.
+   * Scores up to `rows` rows, from the first on. Each gives its [[ScoreBytes]], or null if it is
+   * invalid and `handleInvalid` skips it. It may stop early if the inputs or the outputs are large,
+   * but always scores at least one row.
    *
    * @param row gives a row by its index, and may reuse one object. If the job `hasCostlyInputs`,
    *   the rows are copied, so they should have no other columns
    */
   def score(rows: Int, row: Int => InternalRow): Array[Array[Byte]] =
-    if (job.hasCostlyInputs) scoreDistinct(copiesOf(rows, row)) else blocks.score(rows, row)
+    skipped.marked(
+      if (job.hasCostlyInputs) scoreDistinct(copiesOf(rows, row)) else networks.score(rows, row))
 
   def close(): Unit = {
     window.clear()
-    blocks.close()
+    networks.close()
+    skipped.log()
   }
 
   /** Copies rows until they fill a block's share of the heap. Other threads can read the copies. */
@@ -60,7 +67,7 @@ private[firesteel] final class DistinctScorer private[scoring] (
     val results = new Array[Array[Byte]](rows.length)
     def scoreAt(indices: IndexedSeq[Int]): Unit =
       if (indices.nonEmpty) {
-        val scored = blocks.score(indices.length, at => rows(indices(at)))
+        val scored = networks.score(indices.length, at => rows(indices(at)))
         for (at <- indices.indices) results(indices(at)) = scored(at)
       }
 

@@ -23,6 +23,8 @@ private[firesteel] final class ModelWeights(
     stays: Boolean = true)
     extends Serializable {
 
+  def areShared: Boolean = cacheKey.nonEmpty
+
   /** Starts a network with its own copy of the weights. The caller closes it. */
   def start(spec: NetworkSpec): Network = Network.started(spec.start())(_.loadValues(learned.value))
 

@@ -62,7 +62,7 @@ private[firesteel] final class ScoreBytes(widths: Array[Int], sequences: Seq[Int
 
   /** One output's values, with a sequence's steps end to end. It throws for an invalid row. */
   def decode(bytes: Array[Byte], output: Int): Array[Double] = {
-    if (bytes(0) != Scored) throw new InvalidRow(new String(bytes, 1, bytes.length - 1, UTF_8))
+    if (bytes(0) != Scored) throw new InvalidRow(causeOf(bytes))
     val fixed = wordOffset(places(output))
     val from = if (isSequence(output)) wordOffset(Platform.getInt(bytes, fixed)) else fixed
     val length = if (isSequence(output)) Platform.getInt(bytes, fixed + 4) else widths(output)
@@ -83,8 +83,7 @@ private[firesteel] object ScoreBytes {
   /** The most values that a row may have in its sequences. They take 1 GiB. */
   val MaxSequenceValues: Int = 1 << 27
 
-  /** Whether a row has outputs. That of a skipped row is null. */
-  def isScored(bytes: Array[Byte]): Boolean = bytes != null && bytes(0) == Scored
+  def isScored(bytes: Array[Byte]): Boolean = bytes(0) == Scored
 
   /** A row with nothing to score, such as a null text. Its output columns are null. */
   def absent: Array[Byte] = Array(Absent)
@@ -95,6 +94,8 @@ private[firesteel] object ScoreBytes {
    * stored, and fails only a query that reads this row's outputs.
    */
   def invalid(cause: String): Array[Byte] = Invalid +: cause.getBytes(UTF_8)
+  def isInvalid(bytes: Array[Byte]): Boolean = bytes(0) == Invalid
+  def causeOf(invalid: Array[Byte]): String = new String(invalid, 1, invalid.length - 1, UTF_8)
 
   private def wordOffset(word: Int): Long = Platform.BYTE_ARRAY_OFFSET + 1L + 8L * word
   private def doubleOffset(index: Int): Long = Platform.DOUBLE_ARRAY_OFFSET + 8L * index

@@ -28,11 +28,13 @@ private[firesteel] final class ScoringJob(
     new ScoreBytes(spec.plan.outputShapes.map(_.size).toArray, new OutputSteps(spec.plan).sequences)
 
   /**
-   * Whether rows are read on several threads, and checked for repeats. That is for texts and
-   * images, unless an output is a sequence, whose rows must be read one at a time to bound the
-   * heap.
+   * Whether rows are divided among threads, and checked for repeats. That is for texts and images,
+   * unless an output is a sequence, whose rows must be read one at a time to bound the heap.
    */
   val hasCostlyInputs: Boolean = inputs.isCostly && new OutputSteps(spec.plan).sequences.isEmpty
+
+  /** Whether all networks of an executor read one copy of the weights. */
+  def sharesWeights: Boolean = weights.areShared
 
   @transient
   private lazy val pool: NetworkPool = new NetworkPool(() => weights.start(spec))
@@ -54,14 +56,8 @@ private[firesteel] final class ScoringJob(
    */
   def startInTask(positions: Array[Int], executorCores: Int): DistinctScorer = {
     val cores = new ScoringCores(spec, executorCores)
-    val network = weights.startInTask(spec, cores.maxThreads)
-    def forward(blocks: IndexedSeq[Tensor]): Seq[DenseTensor] = {
-      network.useThreads(cores.threads())
-      outputs(network, blocks)
-    }
-    val blocks =
-      new BlockScorer(this, positions, forward, () => network.close(), () => cores.threads())
-    new DistinctScorer(this, positions, blocks, RecentScores.forTask(executorCores))
+    val networks = new NetworkReplicas(this, positions, cores, weights.startInTask(spec, _))
+    new DistinctScorer(this, positions, networks, RecentScores.forTask(executorCores))
   }
 
   /**
@@ -71,10 +67,13 @@ private[firesteel] final class ScoringJob(
   def scoreOne(row: InternalRow): Array[Byte] = {
     Cancellation.check()
     val positions = Array.range(0, row.numFields)
-    val scorer = new BlockScorer(this, positions, blocks => pool.lend(outputs(_, blocks)), () => ())
-    scorer.score(1, _ => row).head
+    val scorer =
+      new BlockScorer(this, positions, blocks => pool.lend(ScoringJob.outputs(_, blocks)))
+    new SkippedRows(skipped).marked(scorer.score(1, _ => row)).head
   }
+}
 
-  private def outputs(network: Network, blocks: IndexedSeq[Tensor]): Seq[DenseTensor] =
+private[scoring] object ScoringJob {
+  def outputs(network: Network, blocks: IndexedSeq[Tensor]): Seq[DenseTensor] =
     network.run(blocks, training = false).map(_.toDense)
 }

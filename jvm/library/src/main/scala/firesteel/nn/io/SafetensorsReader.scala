@@ -2,6 +2,7 @@ package firesteel.nn.io
 
 import java.io.{CharConversionException, DataInputStream, EOFException, IOException, InputStream}
 import java.nio.ByteBuffer
+import java.util.function.ToDoubleFunction
 
 import scala.collection.mutable
 
@@ -142,7 +143,7 @@ private[firesteel] final class SafetensorsReader(
         val count = Values.Chunk.min(slice.shape.size - done)
         in.readFully(buffer.array, 0, count * stored.dtype.bytes)
         buffer.clear()
-        try for (at <- 0 until count) values(slice.offset + done + at) = stored.dtype.get(buffer)
+        try stored.dtype.load(buffer, values, slice.offset + done, count)
         catch {
           // A finite double was too large for a vector of floats.
           case large: IllegalArgumentException =>
@@ -207,8 +208,14 @@ private[firesteel] object SafetensorsReader {
   private val MaxHeaderBytes: Int = 1 << 24
   private val json = Json.mapper.reader.`with`(JsonParser.Feature.STRICT_DUPLICATE_DETECTION)
 
-  /** A stored number type: its size, and how to read the next value from a buffer. */
-  private final class Dtype(val bytes: Int, val get: ByteBuffer => Double)
+  /** A stored number type: its size, and how to read the next value from a buffer without boxing. */
+  private final class Dtype(val bytes: Int, get: ToDoubleFunction[ByteBuffer]) {
+
+    /** Copies `count` numbers from the buffer into `values`, from index `first` on. */
+    def load(buffer: ByteBuffer, values: Values, first: Int, count: Int): Unit =
+      if (bytes == values.precision.bytes) values.load(first, count, buffer)
+      else for (at <- first until first + count) values(at) = get.applyAsDouble(buffer)
+  }
 
   /** Where a tensor's values start, and their type. */
   private final case class Stored(slice: Slice, start: Long, dtype: Dtype)

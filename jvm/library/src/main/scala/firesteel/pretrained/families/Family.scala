@@ -34,6 +34,12 @@ private[firesteel] abstract class Family(val config: Config) {
   /** If there is one, the head has a `dense` layer and this activation before its `classifier`. */
   def headActivation: Option[Module] = None
 
+  /**
+   * Whether its embeddings in bfloat16 keep a cosine of 0.9995 to those in float. If not, the
+   * precision `auto` chooses float on every CPU.
+   */
+  def suitsBFloat16: Boolean = true
+
   /** A step size for Adam that suits fine-tuning. */
   def stepSize: Double
 

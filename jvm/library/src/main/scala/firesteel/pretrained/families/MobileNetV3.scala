@@ -16,6 +16,9 @@ private[firesteel] final class MobileNetV3(file: Config) extends TimmFamily(file
 
   override def stepSize: Double = 3e-5
 
+  /** Its cosines fall to 0.999 on photos, and it is so small that decoding them takes longer. */
+  override def suitsBFloat16: Boolean = false
+
   override def body(imageSize: Size2d, forHead: Boolean, training: Boolean): Seq[Module] = {
     val stem = if (multiplier < 0.75) 16 else roundChannels(16 * multiplier)
     var channels = stem

@@ -28,7 +28,8 @@ private[firesteel] trait PretrainedStage[B <: ModelSpec] extends NetworkTransfor
   private[firesteel] final override def scoresPublishedModel: Boolean = true
   private[firesteel] final override def isResident: Boolean = true
 
-  private[firesteel] final override def spec: NetworkSpec = specOf(module, modelSpec.shapes)
+  private[firesteel] final override def spec: NetworkSpec =
+    specOf(module, modelSpec.shapes).copy(suitsBFloat16 = modelSpec.family.suitsBFloat16)
 
   private[firesteel] final override def checkColumns(schema: StructType, plan: Plan): Unit = {
     require(

@@ -164,7 +164,7 @@ class StepOutputsSuite extends SparkSuite {
     def scoreRowsOf(ids: Int) = using(job.spec.start()) { network =>
       network.loadValues(model.learned)
       val row = InternalRow(UnsafeArrayData.fromPrimitiveArray(new Array[Double](ids)))
-      new BlockScorer(job, Array(0), network.run(_, training = false).map(_.toDense), () => ())
+      new BlockScorer(job, Array(0), network.run(_, training = false).map(_.toDense))
         .score(100, _ => row)
     }
     assert(scoreRowsOf(0).length == 100 && scoreRowsOf(1).length == 100)

@@ -60,6 +60,13 @@ class AutoPrecisionSuite extends PublishedSuite {
     assert(AutoProbe.spec.copy(engine = Engine.Mkl).localPrecision == Precision.Float)
   }
 
+  test("it is float for MobileNetV3, which loses too much in bfloat16") {
+    val stage = ImageEmbedder.pretrained(tiny("timm mobilenetv3_small_050"))
+    val scored = stage.transform(pictureRows())
+    assert(scored.queryExecution.executedPlan.toString.contains("precision=auto: float"))
+    assert(embeddings(scored).map(_.toSeq) == embedded(stage, pictureRows(), "float").map(_.toSeq))
+  }
+
   test("a saved stage keeps its precision, which was float in formats 1 and 2") {
     val stage = TextEmbedder.pretrained(tiny("bert"))
     assert(TextEmbedder.load(saved(stage)).getPrecision == "auto")

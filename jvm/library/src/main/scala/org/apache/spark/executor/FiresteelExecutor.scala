@@ -16,10 +16,15 @@ object FiresteelExecutor {
     gauges.headOption.map(gauge => () => gauge.getValue.asInstanceOf[Number].intValue)
   }
 
-  /** Runs `work` on a thread that is not Spark's, with `task` as its `TaskContext`. */
-  def asPartOf(task: TaskContext)(work: => Unit): Unit = {
-    TaskContext.setTaskContext(task)
-    try work
-    finally TaskContext.unset()
+  /** Wraps `work` so that another thread runs it with this task's context and class loader. */
+  def asPartOfTask(work: => Unit): Runnable = {
+    val task = TaskContext.get()
+    val classLoader = Thread.currentThread.getContextClassLoader
+    () => {
+      TaskContext.setTaskContext(task)
+      Thread.currentThread.setContextClassLoader(classLoader)
+      try work
+      finally TaskContext.unset()
+    }
   }
 }
