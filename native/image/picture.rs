@@ -87,7 +87,9 @@ impl Picture {
         UprightOrder::new(self.orientation, [self.header.height, self.header.width]).size
     }
 
-    /// Does what Pillow's `exif_transpose(image).convert("RGB")` does, which drops any alpha.
+    /// Does what Pillow's `exif_transpose(image).convert("RGB")` does, which drops any alpha and
+    /// keeps the high byte of a 16-bit sample. It does that for 16-bit grey too, where Pillow clips
+    /// at 255, and so turns most such pictures white.
     pub(super) fn into_upright_rgb8(self) -> Result<Self> {
         let stored = self.header;
         if let (Colours::Rgb, false, Orientation::NoTransforms) =

@@ -5,10 +5,11 @@ use std::slice::from_raw_parts_mut;
 
 use super::{
     Backward, Declaration, Forward, Input, Layer, Needs, Options, PerInput, Sizes, Workspace,
+    forward_in_any_element,
 };
 use crate::cpu::{Cpu, ELEMENT_WORK, SharedSlice, read_ahead};
 use crate::error::{Result, element_count};
-use crate::simd::{Real, lines, with_simd};
+use crate::simd::{Element, Real, lines, with_simd};
 
 pub struct Concat {
     pixels: usize,
@@ -31,11 +32,35 @@ impl Concat {
     fn share(&self, cpu: &Cpu, rows: usize) -> usize {
         cpu.items_per_thread(rows * self.pixels, self.channels * ELEMENT_WORK)
     }
+
+    fn run<T: Real, V: Element<T>>(
+        &self,
+        workspace: &mut Workspace<T>,
+        pass: Forward<T, V>,
+    ) -> Result<()> {
+        let (cpu, inputs) = (&workspace.cpu, Input::all_dense(pass.inputs)?);
+        let share = self.share(cpu, pass.rows);
+        cpu.for_each(pass.output.chunks_mut(share * self.channels).enumerate(), |(part, y)| {
+            let pixels = (part * share..).zip(y.chunks_mut(self.channels));
+            with_simd!(cpu.isa, T, |s| for (pixel, mut joined) in pixels {
+                for (x, &width) in inputs.iter().zip(&self.widths) {
+                    let source = &x[pixel * width..][..width];
+                    let target = joined.split_off_mut(..width).expect("the widths add up");
+                    for at in s.offsets(width) {
+                        read_ahead(source, at);
+                        read_ahead(target, at);
+                        V::write(s, target, at, V::read(s, source, at));
+                    }
+                }
+            });
+        });
+        Ok(())
+    }
 }
 
 impl Declaration for Concat {
     fn needs(_: &Options) -> Needs {
-        Needs::default()
+        Needs { offers_bfloat16: true, ..Needs::default() }
     }
 }
 
@@ -45,28 +70,7 @@ impl<T: Real> Layer<T> for Concat {
         Sizes { inputs, output: self.channels * self.pixels, ..Sizes::default() }
     }
 
-    fn forward(&mut self, workspace: &mut Workspace<T>, pass: Forward<T>) -> Result<()> {
-        let inputs = Input::all_dense(pass.inputs)?;
-        let (isa, share) = (workspace.cpu.isa, self.share(&workspace.cpu, pass.rows));
-        workspace.cpu.for_each(
-            pass.output.chunks_mut(share * self.channels).enumerate(),
-            |(part, y)| {
-                let pixels = (part * share..).zip(y.chunks_mut(self.channels));
-                with_simd!(isa, T, |s| for (pixel, mut joined) in pixels {
-                    for (x, &width) in inputs.iter().zip(&self.widths) {
-                        let channels = joined.split_off_mut(..width).expect("the widths add up");
-                        lines::copy_prefetching(
-                            s,
-                            &x[pixel * width..][..width],
-                            channels,
-                            read_ahead,
-                        );
-                    }
-                });
-            },
-        );
-        Ok(())
-    }
+    forward_in_any_element!(run);
 
     fn backward(&mut self, workspace: &mut Workspace<T>, pass: Backward<T>) -> Result<()> {
         let (share, dy) = (self.share(&workspace.cpu, pass.rows), &*pass.output_gradient);

@@ -53,14 +53,6 @@ impl<T: Real> Kind<T> {
                 Self::of::<$layer>($name, |options| Ok(Box::new(<$layer>::new(options)?)))
             };
         }
-        /// A convolution or a linear layer with the batch norm after it folded in.
-        macro_rules! folded {
-            ($name:literal, $inner:literal, $product:ty) => {
-                Self::of::<Folded<T, $product>>($name, |options| {
-                    Ok(Box::new(Folded::<T, $product>::new($inner, options)?))
-                })
-            };
-        }
         /// A convolution or a linear layer that is fused with the residual sum after it.
         macro_rules! residual {
             ($name:literal, $inner:literal, $product:ty) => {
@@ -84,8 +76,10 @@ impl<T: Real> Kind<T> {
             plain!("ensemble", Ensemble<T>),
             plain!("firstAttention", FirstAttention),
             plain!("flatten", Flatten),
-            folded!("foldedConv", "conv", Conv<T>),
-            folded!("foldedLinear", "linear", Linear<T>),
+            Self::of::<Folded<T, Conv<T>>>("foldedConv", conv::create_folded),
+            Self::of::<Folded<T, Linear<T>>>("foldedLinear", |options| {
+                Ok(Box::new(Folded::<T, Linear<T>>::new("linear", options)?))
+            }),
             plain!("gelu", Curved<Gelu>),
             plain!("gru", Recurrent<T, Gru>),
             plain!("hardsigmoid", Curved<Hardsigmoid>),

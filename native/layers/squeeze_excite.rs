@@ -4,10 +4,12 @@
 
 use super::activation::curves::{Curve, Hardsigmoid};
 use super::support::epilogue::add_rows;
-use super::{Backward, Declaration, Forward, Layer, Needs, Options, Sizes, Workspace};
+use super::{
+    Backward, Declaration, Forward, Layer, Needs, Options, Sizes, Workspace, forward_in_any_element,
+};
 use crate::cpu::{ELEMENT_WORK, FlushDenormals};
 use crate::error::{Result, element_count};
-use crate::simd::{Real, Simd, lines, matvec, with_simd};
+use crate::simd::{Element, Real, Simd, lines, matvec, with_simd};
 
 /// Its weights are the first layer's matrix and biases, and then the second layer's.
 pub struct SqueezeExcite {
@@ -37,10 +39,12 @@ impl SqueezeExcite {
         })
     }
 
+    /// The elements of a [`Gate`].
     fn gate_len(&self) -> usize {
         3 * self.channels + self.reduced
     }
 
+    /// Lays a [`Gate`] out in `buffer`.
     fn gate_in<'a, T>(&self, buffer: &'a mut [T]) -> Gate<'a, T> {
         let (means, buffer) = buffer.split_at_mut(self.channels);
         let (hidden, buffer) = buffer.split_at_mut(self.reduced);
@@ -55,11 +59,11 @@ impl SqueezeExcite {
 
     /// Computes the gate of one image.
     #[inline(always)]
-    fn compute_gate<T: Real, S: Simd<Elem = T>>(
+    fn compute_gate<T: Real, S: Simd<Elem = T>, V: Element<T>>(
         &self,
         s: S,
         weights: &[T],
-        image: &[T],
+        image: &[V],
         gate: &mut Gate<T>,
     ) {
         let (reducing, expanding) = self.layers(weights);
@@ -74,6 +78,28 @@ impl SqueezeExcite {
             s.write(gate.values, at, value);
             s.write(gate.derivatives, at, derivative);
         }
+    }
+
+    fn run<T: Real, V: Element<T>>(
+        &self,
+        workspace: &mut Workspace<T>,
+        pass: Forward<T, V>,
+    ) -> Result<()> {
+        let (Workspace { cpu, scratch, .. }, size) = (workspace, self.channels * self.pixels);
+        let share = cpu.items_per_thread(pass.rows, 2 * ELEMENT_WORK * size) * size;
+        let parts = pass.inputs[0].dense()?.chunks(share).zip(pass.output.chunks_mut(share));
+        cpu.try_for_each_with(scratch, parts, |scratch, (x, y)| {
+            let mut gate = self.gate_in(scratch.values.reserve(self.gate_len())?);
+            with_simd!(cpu.isa, T, |s| for (x, y) in x.chunks(size).zip(y.chunks_mut(size)) {
+                self.compute_gate(s, pass.weights.values, x, &mut gate);
+                for (x, y) in x.chunks(self.channels).zip(y.chunks_mut(self.channels)) {
+                    for at in s.offsets(self.channels) {
+                        V::write(s, y, at, s.mul(V::read(s, x, at), s.read(gate.values, at)));
+                    }
+                }
+            });
+            Ok(())
+        })
     }
 
     /// Writes one image's input gradient, if `dx` is given. It leaves the gradients at the two
@@ -117,6 +143,7 @@ fn affine<S: Simd>(s: S, weights: &[S::Elem], inputs: &[S::Elem], outputs: &mut 
     lines::add(s, biases, outputs);
 }
 
+/// Adds one image's gradient of such a layer's weights to `sums`.
 #[inline(always)]
 fn add_affine_gradient<S: Simd>(
     s: S,
@@ -131,7 +158,7 @@ fn add_affine_gradient<S: Simd>(
 
 impl Declaration for SqueezeExcite {
     fn needs(_: &Options) -> Needs {
-        Needs { rereads_inputs: true, ..Needs::default() }
+        Needs { rereads_inputs: true, offers_bfloat16: true, ..Needs::default() }
     }
 }
 
@@ -141,23 +168,7 @@ impl<T: Real> Layer<T> for SqueezeExcite {
         Sizes { weights, ..Sizes::same(self.channels * self.pixels) }
     }
 
-    fn forward(&mut self, workspace: &mut Workspace<T>, pass: Forward<T>) -> Result<()> {
-        let (Workspace { cpu, scratch, .. }, size) = (workspace, self.channels * self.pixels);
-        let share = cpu.items_per_thread(pass.rows, 2 * ELEMENT_WORK * size) * size;
-        let parts = pass.inputs[0].dense()?.chunks(share).zip(pass.output.chunks_mut(share));
-        cpu.try_for_each_with(scratch, parts, |scratch, (x, y)| {
-            let mut gate = self.gate_in(scratch.values.reserve(self.gate_len())?);
-            with_simd!(cpu.isa, T, |s| for (x, y) in x.chunks(size).zip(y.chunks_mut(size)) {
-                self.compute_gate(s, pass.weights.values, x, &mut gate);
-                for (x, y) in x.chunks(self.channels).zip(y.chunks_mut(self.channels)) {
-                    for at in s.offsets(self.channels) {
-                        s.write(y, at, s.mul(s.read(x, at), s.read(gate.values, at)));
-                    }
-                }
-            });
-            Ok(())
-        })
-    }
+    forward_in_any_element!(run);
 
     fn backward(&mut self, workspace: &mut Workspace<T>, pass: Backward<T>) -> Result<()> {
         let (Workspace { cpu, shared, .. }, size) = (workspace, self.channels * self.pixels);

@@ -11,7 +11,7 @@ mod pooled;
 mod residual;
 mod sums;
 
-pub use folded::Folded;
+pub use folded::{Folded, Folding};
 use moments::Moments;
 pub use pooled::Pooled;
 pub use residual::Residual;

@@ -38,7 +38,12 @@ impl<T: Real> AveragedConv<T> {
 
 impl<T: Real> Declaration for AveragedConv<T> {
     fn needs(options: &Options) -> Needs {
-        Needs { replays: false, ..Conv::<T>::needs(options) }
+        Needs {
+            replays: false,
+            offers_bfloat16: false,
+            offers_int8: false,
+            ..Conv::<T>::needs(options)
+        }
     }
 
     /// The image must keep its size throughout, and the convolution must reduce its channels.

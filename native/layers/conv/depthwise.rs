@@ -4,9 +4,11 @@
 use super::geometry::Geometry;
 use crate::error::{Result, element_count};
 use crate::layers::support::epilogue::{add_rows, revert_activation};
-use crate::layers::{Backward, Forward, Layer, PerVersion, Sizes, Workspace};
+use crate::layers::{
+    Backward, Forward, Layer, PerVersion, Sizes, Workspace, forward_in_any_element,
+};
 use crate::memory::Buffer;
-use crate::simd::{Real, Simd, with_simd};
+use crate::simd::{Activation, Element, Real, Simd, convert, with_simd};
 
 /// The number of output pixels whose sums are in registers together.
 const PIXELS: usize = 7;
@@ -18,21 +20,15 @@ pub struct Depthwise<T: Real> {
 }
 
 impl<T: Real> Depthwise<T> {
-    pub fn supports(g: &Geometry) -> bool {
-        g.groups > 1 && g.groups == g.outputs && g.groups == g.patches.window.channels
-    }
-
     pub fn new(geometry: Geometry) -> Self {
         Self { geometry, packed_weights: PerVersion::default() }
     }
-}
 
-impl<T: Real> Layer<T> for Depthwise<T> {
-    fn sizes(&self) -> Sizes {
-        self.geometry.sizes()
-    }
-
-    fn forward(&mut self, workspace: &mut Workspace<T>, pass: Forward<T>) -> Result<()> {
+    fn run<V: Element<T>>(
+        &mut self,
+        workspace: &mut Workspace<T>,
+        pass: Forward<T, V>,
+    ) -> Result<()> {
         let (Workspace { cpu, scratch, .. }, g) = (workspace, &self.geometry);
         let packed_weights = self
             .packed_weights
@@ -41,13 +37,28 @@ impl<T: Real> Layer<T> for Depthwise<T> {
         let inputs = pass.inputs[0].dense()?.chunks(share * g.input_size());
         let parts = inputs.zip(pass.output.chunks_mut(share * g.output_size()));
         cpu.try_for_each_with(scratch, parts, |scratch, (x, y)| {
+            let padded = scratch.values.reserve(g.patches.padded_size())?;
             for (x, y) in x.chunks(g.input_size()).zip(y.chunks_mut(g.output_size())) {
-                let padded = g.patches.padded(x, &mut scratch.values)?;
+                // Each input is read many times, so bfloat16 is widened once, as it is padded.
+                with_simd!(cpu.isa, T, |s| g.patches.pad(
+                    x,
+                    (padded, T::ZERO),
+                    #[inline(always)]
+                    |line, inside| convert(s, line, inside)
+                ));
                 with_simd!(cpu.isa, T, |s| convolve(s, g, packed_weights, padded, y));
             }
             Ok(())
         })
     }
+}
+
+impl<T: Real> Layer<T> for Depthwise<T> {
+    fn sizes(&self) -> Sizes {
+        self.geometry.sizes()
+    }
+
+    forward_in_any_element!(run);
 
     fn backward(&mut self, workspace: &mut Workspace<T>, pass: Backward<T>) -> Result<()> {
         let (Workspace { cpu, scratch, shared, .. }, g) = (workspace, &self.geometry);
@@ -79,12 +90,12 @@ impl<T: Real> Layer<T> for Depthwise<T> {
 
 /// Convolves one padded image.
 #[inline(always)]
-fn convolve<S: Simd>(
+fn convolve<S: Simd, V: Element<S::Elem>>(
     s: S,
     g: &Geometry,
     packed_weights: &[S::Elem],
     padded: &[S::Elem],
-    y: &mut [S::Elem],
+    y: &mut [V],
 ) {
     let (channels, taps, line) = (g.outputs, &g.patches.taps[..], g.padded_outputs());
     let pixels = &g.patches.pixels[..y.len() / channels];
@@ -113,11 +124,19 @@ fn convolve<S: Simd>(
             }
             for (pixel, sum) in sums.into_iter().enumerate() {
                 if pixel < tile_pixels.len() {
-                    s.write(&mut y[pixel * channels..][..channels], at, sum);
+                    let value = match g.activation {
+                        Activation::Relu => Activation::Relu.value(s, sum),
+                        Activation::Hardswish => Activation::Hardswish.value(s, sum),
+                        _ => sum,
+                    };
+                    V::write(s, &mut y[pixel * channels..][..channels], at, value);
                 }
             }
         }
-        g.activation.apply(s, y);
+        // The other activations are too long to repeat for each pixel in the loop above.
+        if !matches!(g.activation, Activation::Relu | Activation::Hardswish) {
+            g.activation.apply(s, y);
+        }
     }
 }
 

@@ -9,52 +9,52 @@
 //!
 //! Each thread takes whole images, a few at a time, unless there are fewer images than threads. For
 //! the weight gradient they also divide the taps. Most 3x3 and 5x5 convolutions use [`winograd`]
-//! instead, and those with one filter for each channel use [`depthwise`].
+//! instead, and those with one filter for each channel use [`depthwise`]. Inference on bfloat16
+//! activations or in int8 is in [`narrow`].
 
 mod averaged;
 mod depthwise;
 pub mod geometry;
+mod matrices;
+mod narrow;
 mod patches;
 mod pooled;
+mod weight_gradient;
 mod winograd;
-
-use std::ops::Range;
 
 pub use averaged::AveragedConv;
 use depthwise::Depthwise;
 use geometry::Geometry;
-use ndarray::s;
+use matrices::Threads;
+use narrow::NarrowConv;
 use patches::Patches;
 pub use pooled::PooledConv;
 use winograd::Winograd;
 
-use super::residual::{residual, start};
-use super::support::epilogue::{add_all_rows, add_rows, revert_activation};
+use super::batch_norm::Folded;
+use super::residual::residual;
+use super::support::epilogue::revert_activation;
 use super::support::window::Window;
 use super::{
     Backward, Declaration, Forward, Layer, Needs, Options, Packs, PerVersion, Scratch, Sizes,
-    Workspace, matrix, matrix_mut, packs,
+    Workspace,
 };
-use crate::cpu::{Cpu, even_piece, pieces};
-use crate::error::{Result, element_count};
-use crate::gemm::{Axis, Matrix, Output, Packed, Product, Start, add_product};
-use crate::simd::{Isa, Real, with_simd};
+use crate::cpu::pieces;
+use crate::error::Result;
+use crate::gemm::{Axis, Output, Packed, Product, Start};
+use crate::simd::Real;
 
-/// With at least this many weights, a 1x1 convolution's weight gradient is faster if the threads
-/// divide the weights instead of the pixels.
-const MANY_WEIGHTS: usize = 1 << 17;
-
-/// This much of the output gradient stays in L2 while the next piece is fetched. It decides the
-/// order of the sums, so it is a constant and not taken from this CPU's cache size.
-const GRADIENT_ELEMENTS: usize = 1 << 14;
-/// A piece may have this many pixels however many channels there are, so that its GEMM is not too
-/// shallow.
-const FEWEST_GRADIENT_PIXELS: usize = 256;
+/// A convolution is *shallow* if each output sums at most this many inputs, as the first ones of a
+/// network do.
+const SHALLOW: usize = 160;
 
 /// Creates the convolution kernel that is fastest for these options.
 pub fn create<T: Real>(options: &Options) -> Result<Box<dyn Layer<T>>> {
+    if narrow::is_asked_for(options) {
+        return Ok(Box::new(NarrowConv::new(options)?));
+    }
     let geometry = Geometry::new(options)?;
-    if Depthwise::<T>::supports(&geometry) {
+    if is_depthwise(options) {
         return Ok(Box::new(Depthwise::new(geometry)));
     }
     // Double precision is for reproducing other results, so it keeps the direct sums.
@@ -68,13 +68,25 @@ pub fn create<T: Real>(options: &Options) -> Result<Box<dyn Layer<T>>> {
     Ok(Box::new(Conv { geometry, inference_weights: PerVersion::default() }))
 }
 
+/// Creates the same with the batch norm after it folded in, for inference.
+pub fn create_folded<T: Real>(options: &Options) -> Result<Box<dyn Layer<T>>> {
+    Ok(match narrow::is_asked_for(options) {
+        true => Box::new(NarrowConv::folded(options)?),
+        false => Box::new(Folded::<T, Conv<T>>::new("conv", options)?),
+    })
+}
+
+/// Whether each channel has a filter of its own.
+fn is_depthwise(options: &Options) -> bool {
+    let groups = options.find("groups");
+    groups > Some(1.0) && groups == options.find("outputs") && groups == options.find("channels")
+}
+
 /// Whether the output is large and cheap to compute, as in the first layer on photos. Training then
 /// computes it again instead of keeping it.
 fn is_large_and_shallow(options: &Options) -> Result<bool> {
     /// The fewest values in one image's output.
     const LARGE: usize = 1 << 19;
-    /// The most inputs under the kernel.
-    const SHALLOW: usize = 160;
     let window = Window::new(options)?;
     Ok(window.channels * window.kernel[0] * window.kernel[1] <= SHALLOW
         && window.output_pixels().saturating_mul(options.size("outputs")?) >= LARGE)
@@ -96,6 +108,8 @@ impl<T: Real> Declaration for Conv<T> {
             adds_gradient: true,
             absorbs_curves: true,
             replays: is_large_and_shallow(options).unwrap_or(false),
+            offers_bfloat16: is_depthwise(options) || narrow::offers_bfloat16(options),
+            offers_int8: size_of::<T>() == 4 && narrow::offers_int8(options),
             ..Needs::activated(options)
         }
     }
@@ -109,9 +123,15 @@ impl<T: Real> Layer<T> for Conv<T> {
     fn forward(&mut self, workspace: &mut Workspace<T>, pass: Forward<T>) -> Result<()> {
         let (Workspace { cpu, scratch, packs, .. }, g) = (workspace, &self.geometry);
         let (weight, bias) = pass.weights.values.split_at(g.weight_count());
+        // Rounding the operands of the first layers would cause most of a network's error.
+        let stays_exact = !pass.training && g.depth() <= SHALLOW;
         let pack = |packs: &mut Packs<T>| {
             packs.first(g.groups)?.iter_mut().enumerate().try_for_each(|(group, packed)| {
-                packed.pack_on(cpu, g.weight_matrix(weight, group, 0..g.depth()).transposed())
+                let source = g.weight_matrix(weight, group, 0..g.depth()).transposed();
+                match stays_exact {
+                    true => packed.pack(cpu.isa.exact(), source),
+                    false => packed.pack_on(cpu, source),
+                }
             })
         };
         let packed = match pass.training {
@@ -119,39 +139,36 @@ impl<T: Real> Layer<T> for Conv<T> {
             false => self.inference_weights.shared(pass.weights, pack)?.all(),
         };
         let (x, shortcut) = (pass.inputs[0].dense()?, residual(pass.inputs)?);
-        let from = |image: usize| (bias, shortcut.map(|values| &values[image * g.output_size()..]));
+        // Convolves the images from number `first` on, as many as `y` has room for.
+        let convolve =
+            |threads: Threads<T>, first: usize, y: &mut [T], scratch: &mut Scratch<T>| {
+                let x = &x[first * g.input_size()..][..y.len() / g.output_size() * g.input_size()];
+                let (padded, pixels) =
+                    (g.patches.padded(x, &mut scratch.values)?, y.len() / g.outputs);
+                let patches = |group| g.patch_matrix(padded, group, 0..pixels, 0..g.depth());
+                let shortcut = shortcut.map(|values| &values[first * g.output_size()..]);
+                g.convolve(threads, (patches, packed), (bias, shortcut), y);
+                Ok(())
+            };
         if pass.rows < cpu.threads() {
-            let images = x.chunks(g.input_size()).zip(pass.output.chunks_mut(g.output_size()));
-            for (image, (x, y)) in images.enumerate() {
-                let padded = g.patches.padded(x, &mut scratch[0].values)?;
-                g.convolve(Some(cpu), padded, packed, from(image), y);
-            }
-            return Ok(());
+            let mut images = pass.output.chunks_mut(g.output_size()).enumerate();
+            return images
+                .try_for_each(|(at, y)| convolve(Threads::All(cpu), at, y, &mut scratch[0]));
         }
         let (share, at_once) = g.batching(cpu, pass.rows);
-        let parts =
-            x.chunks(share * g.input_size()).zip(pass.output.chunks_mut(share * g.output_size()));
-        cpu.try_for_each(parts.zip(scratch).enumerate(), |(part, ((x, y), scratch))| {
-            let chunks =
-                x.chunks(at_once * g.input_size()).zip(y.chunks_mut(at_once * g.output_size()));
-            for (chunk, (x, y)) in chunks.enumerate() {
-                let padded = g.patches.padded(x, &mut scratch.values)?;
-                g.convolve(None, padded, packed, from(part * share + chunk * at_once), y);
-            }
-            Ok(())
+        let parts = pass.output.chunks_mut(share * g.output_size()).enumerate();
+        cpu.try_for_each(parts.zip(scratch), |((part, y), scratch)| {
+            y.chunks_mut(at_once * g.output_size()).enumerate().try_for_each(|(chunk, y)| {
+                let first = part * share + chunk * at_once;
+                convolve(Threads::Calling { upcoming: &[] }, first, y, scratch)
+            })
         })
     }
 
     fn backward(&mut self, workspace: &mut Workspace<T>, mut pass: Backward<T>) -> Result<()> {
         let g = &self.geometry;
         revert_activation(&workspace.cpu, g.activation, pass.output, pass.output_gradient)?;
-        if !g.frozen
-            && g.patches.window.is_pointwise()
-            && g.groups == 1
-            && g.weight_count() >= MANY_WEIGHTS
-        {
-            g.add_pointwise_gradient(workspace, &mut pass)?;
-        } else if !g.frozen {
+        if !g.frozen {
             g.add_weight_gradient(workspace, &mut pass)?;
         }
 
@@ -200,183 +217,7 @@ impl<T: Real> Layer<T> for Conv<T> {
     }
 }
 
-/// A range of rows of one partial weight gradient. That has a row of output channels for each tap,
-/// and a last row for the biases.
-struct GradientLines<'a, T> {
-    lines: Range<usize>,
-    sums: &'a mut [T],
-}
-
 impl Geometry {
-    /// A group's weights, as output channels by some of its taps.
-    fn weight_matrix<'a, T>(
-        &'a self,
-        weight: &'a [T],
-        group: usize,
-        taps: Range<usize>,
-    ) -> Matrix<'a, T> {
-        let outputs = self.group_outputs(group);
-        let rows = Axis::Strided { len: outputs.len(), stride: self.depth() };
-        Matrix::new(
-            &weight[outputs.start * self.depth()..],
-            rows,
-            Axis::Listed(&self.patches.weights[taps]),
-        )
-    }
-
-    /// A group's inputs, as some output pixels by some of its taps.
-    fn patch_matrix<'a, T>(
-        &'a self,
-        padded: &'a [T],
-        group: usize,
-        pixels: Range<usize>,
-        taps: Range<usize>,
-    ) -> Matrix<'a, T> {
-        let rows = Axis::Listed(&self.patches.pixels[pixels]);
-        Matrix::new(
-            &padded[self.first_input(group)..],
-            rows,
-            Axis::Listed(&self.patches.taps[taps]),
-        )
-    }
-
-    /// A group's channels of the output's gradient, as pixels by channels.
-    fn gradient_matrix<'a, T>(&self, gradient: &'a [T], group: usize) -> Matrix<'a, T> {
-        let outputs = self.group_outputs(group);
-        let rows = Axis::Strided { len: gradient.len() / self.outputs, stride: self.outputs };
-        Matrix::new(
-            &gradient[outputs.start..],
-            rows,
-            Axis::Strided { len: outputs.len(), stride: 1 },
-        )
-    }
-
-    /// A group's columns of a matrix that has one for each output channel.
-    fn group_columns<'a, T>(&self, values: &'a mut [T], group: usize) -> Output<'a, T> {
-        let outputs = self.group_outputs(group);
-        let rows = Axis::Strided { len: values.len() / self.outputs, stride: self.outputs };
-        Output::new(&mut values[outputs.start..], rows, outputs.len())
-    }
-
-    /// Convolves padded images, on the calling thread or, if `threads` is given, on all of them.
-    fn convolve<T: Real>(
-        &self,
-        threads: Option<&Cpu>,
-        padded: &[T],
-        packed: &[Packed<T>],
-        (bias, shortcut): (&[T], Option<&[T]>),
-        output: &mut [T],
-    ) {
-        for (group, right) in packed.iter().enumerate() {
-            let left =
-                self.patch_matrix(padded, group, 0..output.len() / self.outputs, 0..self.depth());
-            let start = start(bias.get(self.group_outputs(group)).unwrap_or_default(), shortcut);
-            let product =
-                Product { left, right: right.right(), start, activation: self.activation };
-            match threads {
-                Some(cpu) => product.compute_on(
-                    cpu,
-                    matrix_mut(output, self.outputs).slice_move(s![.., self.group_outputs(group)]),
-                ),
-                None => product.compute(self.group_columns(output, group)),
-            }
-        }
-    }
-
-    /// Adds the weight gradient of a 1x1 convolution, which is that of a linear layer with a row
-    /// for each pixel.
-    fn add_pointwise_gradient<T: Real>(
-        &self,
-        workspace: &mut Workspace<T>,
-        pass: &mut Backward<T>,
-    ) -> Result<()> {
-        let Workspace { cpu, scratch, column_sums, .. } = workspace;
-        let (weight, bias) = pass.weight_gradient.split_at_mut(self.weight_count());
-        let (x, dy) = (
-            matrix(pass.inputs[0].dense()?, self.depth()),
-            matrix(pass.output_gradient, self.outputs),
-        );
-        add_product(cpu, packs(scratch), [dy.reversed_axes().into(), x.into()], weight)?;
-        add_all_rows(cpu, column_sums, pass.output_gradient, bias)
-    }
-
-    /// Adds the weight gradient. The batch is cut into parts by its size alone, and each part gets
-    /// a partial gradient. The rows of all partial gradients lie end to end, and each thread takes
-    /// a range of them. No row's sums depend on another row, so any division gives the same bits.
-    fn add_weight_gradient<T: Real>(
-        &self,
-        workspace: &mut Workspace<T>,
-        pass: &mut Backward<T>,
-    ) -> Result<()> {
-        let Workspace { cpu, scratch, shared, .. } = workspace;
-        let (inputs, outputs) = (self.input_size(), self.output_size());
-        let x = pass.inputs[0].dense()?;
-        let parts = self.weight_gradient_parts(pass.rows);
-        let part_lines = self.parameter_count() / self.outputs;
-        let sums = shared.reserve(element_count(&[parts.count(), self.parameter_count()])?)?;
-        let all_lines = parts.count() * part_lines;
-        let share = cpu.items_per_thread(all_lines, parts.items(0).len() * outputs);
-        let shares = pieces(0..all_lines, share).zip(sums.chunks_mut(share * self.outputs));
-        cpu.try_for_each(shares.zip(scratch), |((thread_lines, mut rest), scratch)| {
-            // This reserves for a full piece, because a smaller batch may be cut into larger
-            // pieces.
-            scratch.packed.reserve(cpu.isa, self.gradient_pixels(), self.outputs / self.groups)?;
-            for part in thread_lines.start / part_lines..thread_lines.end.div_ceil(part_lines) {
-                let first = part * part_lines;
-                let lines = thread_lines.start.saturating_sub(first)
-                    ..part_lines.min(thread_lines.end - first);
-                let sums = rest.split_off_mut(..lines.len() * self.outputs).expect("whole lines");
-                sums.fill(T::ZERO);
-                let mut target = GradientLines { lines, sums };
-                let at_once = even_piece(parts.items(part).len(), self.patches.images);
-                for images in pieces(parts.items(part), at_once) {
-                    let x = &x[images.start * inputs..images.end * inputs];
-                    let dy = &pass.output_gradient[images.start * outputs..];
-                    self.add_to_lines(cpu.isa, x, dy, &mut target, scratch)?;
-                }
-            }
-            Ok(())
-        })?;
-        self.collect_weight_gradient(cpu, sums, pass.weight_gradient);
-        Ok(())
-    }
-
-    /// The most pixels whose gradient is packed at a time.
-    fn gradient_pixels(&self) -> usize {
-        self.patches
-            .pixels
-            .len()
-            .min((GRADIENT_ELEMENTS / self.outputs).max(FEWEST_GRADIENT_PIXELS))
-    }
-
-    /// Adds the gradient of the images `x` to `target`. `dy` starts with their output gradient.
-    fn add_to_lines<T: Real>(
-        &self,
-        isa: Isa,
-        x: &[T],
-        mut dy: &[T],
-        target: &mut GradientLines<T>,
-        scratch: &mut Scratch<T>,
-    ) -> Result<()> {
-        let taps = target.lines.start..target.lines.end.min(self.depth());
-        let (sums, bias_sums) = target.sums.split_at_mut(taps.len() * self.outputs);
-        let padded =
-            if taps.is_empty() { x } else { self.patches.padded(x, &mut scratch.values)? };
-        let count = x.len() / self.input_size() * self.patches.window.output_pixels();
-        for pixels in pieces(0..count, even_piece(count, self.gradient_pixels())) {
-            let piece = dy.split_off(..pixels.len() * self.outputs).expect("it has these images");
-            with_simd!(isa, T, |s| add_rows(s, piece, bias_sums));
-            for group in 0..if taps.is_empty() { 0 } else { self.groups } {
-                scratch.packed.pack(isa, self.gradient_matrix(piece, group))?;
-                let patches = self.patch_matrix(padded, group, pixels.clone(), taps.clone());
-                let next = dy.get(..piece.len()).filter(|_| group == 0).unwrap_or_default();
-                Product::new(patches.transposed(), scratch.packed.right(), Start::Output)
-                    .compute_before(self.group_columns(sums, group), next);
-            }
-        }
-        Ok(())
-    }
-
     /// Adds the input gradient with one GEMM for each run of contiguous taps, whose output rows are
     /// the overlapping patches. That spends no arithmetic on strides or borders, and an input with
     /// few channels still fills the vectors.

@@ -75,14 +75,40 @@ impl Patches {
             return Ok(images);
         }
         let padded = self.reserve_padded(images.len(), scratch)?;
+        self.pad(images, (padded, T::ZERO), |line, inside| inside.copy_from_slice(line));
+        Ok(padded)
+    }
+
+    /// Fills `padded` with the images, and their padding with `zero`. `copy` writes one row of an
+    /// image, and may change its type.
+    #[inline(always)]
+    pub fn pad<A, B: Copy>(
+        &self,
+        images: &[A],
+        (padded, zero): (&mut [B], B),
+        copy: impl Fn(&[A], &mut [B]),
+    ) {
         let mut filled = 0;
         for (line, inside) in images.chunks(self.line_len()).zip(self.lines()) {
-            padded[filled..inside.start].fill(T::ZERO);
+            padded[filled..inside.start].fill(zero);
             filled = inside.end;
-            padded[inside].copy_from_slice(line);
+            copy(line, &mut padded[inside]);
         }
-        padded[filled..].fill(T::ZERO);
-        Ok(padded)
+        padded[filled..].fill(zero);
+    }
+
+    /// The elements of one image with its padding.
+    pub fn padded_size(&self) -> usize {
+        let [height, width] = self.window.padded();
+        height * width * self.window.channels
+    }
+
+    /// `pixels` and `taps`, for images of a narrow type that GEMM reads `per_word` values at a
+    /// time. That number must divide a group's channels.
+    pub fn in_words(&self, per_word: usize) -> Result<[Buffer<usize>; 2]> {
+        let pixels = table(self.pixels.len(), |pixel| self.pixels[pixel] / per_word)?;
+        let taps = table(self.taps.len() / per_word, |word| self.taps[word * per_word] / per_word)?;
+        Ok([pixels, taps])
     }
 
     /// Calls `add` with zeroed, padded images to accumulate into, and then writes them to `images`
@@ -120,12 +146,11 @@ impl Patches {
         len: usize,
         scratch: &'a mut Buffer<T>,
     ) -> Result<&'a mut [T]> {
-        let [height, width] = self.window.padded();
-        let image_size = height * width * self.window.channels;
-        let buffer = scratch.reserve(self.images * image_size)?;
-        Ok(&mut buffer[..len / self.window.input_size() * image_size])
+        let buffer = scratch.reserve(self.images * self.padded_size())?;
+        Ok(&mut buffer[..len / self.window.input_size() * self.padded_size()])
     }
 
+    /// The elements in one row of an image.
     fn line_len(&self) -> usize {
         self.window.input[1] * self.window.channels
     }
@@ -142,6 +167,7 @@ impl Patches {
     }
 }
 
+/// A table whose entries are a function of their index.
 fn table(len: usize, entry: impl Fn(usize) -> usize) -> Result<Buffer<usize>> {
     let mut table = Buffer::zeroed(len)?;
     table.iter_mut().enumerate().for_each(|(index, slot)| *slot = entry(index));

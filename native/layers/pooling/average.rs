@@ -6,9 +6,11 @@ use std::ops::Range;
 use crate::cpu::{ELEMENT_WORK, read_ahead};
 use crate::error::Result;
 use crate::layers::support::window::Window;
-use crate::layers::{Backward, Declaration, Forward, Layer, Needs, Options, Sizes, Workspace};
+use crate::layers::{
+    Backward, Declaration, Forward, Layer, Needs, Options, Sizes, Workspace, forward_in_any_element,
+};
 use crate::memory::Buffer;
-use crate::simd::{Real, Simd, with_simd};
+use crate::simd::{Element, Real, Simd, with_simd};
 
 pub struct AvgPool<T: Real> {
     window: Window,
@@ -36,7 +38,17 @@ impl<T: Real> AvgPool<T> {
         Ok(Self { window, scales })
     }
 
-    pub fn average(&self, workspace: &mut Workspace<T>, x: &[T], y: &mut [T]) -> Result<()> {
+    fn run<V: Element<T>>(&self, workspace: &mut Workspace<T>, pass: Forward<T, V>) -> Result<()> {
+        self.average(workspace, pass.inputs[0].dense()?, pass.output)
+    }
+
+    /// Sets `y` to the means of the windows of `x`.
+    pub fn average<V: Element<T>>(
+        &self,
+        workspace: &mut Workspace<T>,
+        x: &[V],
+        y: &mut [V],
+    ) -> Result<()> {
         self.apply_separably(
             workspace,
             (x, self.window.input),
@@ -75,11 +87,11 @@ impl<T: Real> AvgPool<T> {
     /// other. `terms(axis, at)` gives the source coordinates for a target coordinate, and
     /// `factor(axis, at, term)` the weight of one of them. The forward and backward passes differ
     /// only in those.
-    fn apply_separably(
+    fn apply_separably<V: Element<T>>(
         &self,
         workspace: &mut Workspace<T>,
-        (source, from): (&[T], [usize; 2]),
-        (target, to): (&mut [T], [usize; 2]),
+        (source, from): (&[V], [usize; 2]),
+        (target, to): (&mut [V], [usize; 2]),
         terms: impl Fn(usize, usize) -> Range<usize> + Sync,
         factor: impl Fn(usize, usize, usize) -> T + Sync,
     ) -> Result<()> {
@@ -95,9 +107,15 @@ impl<T: Real> AvgPool<T> {
                 (part * share..).zip(target.chunks_mut(target_line))
             {
                 let (image, y) = (&source[line / to[0] * from[0] * source_line..], line % to[0]);
-                weighted_sum::<_, _, true>(s, image, terms(0, y), |term| factor(0, y, term), sums);
+                weighted_sum::<_, _, _, _, true>(
+                    s,
+                    image,
+                    terms(0, y),
+                    |term| factor(0, y, term),
+                    sums,
+                );
                 for (x, pixel) in target.chunks_mut(channels).enumerate() {
-                    weighted_sum::<_, _, false>(
+                    weighted_sum::<_, _, _, _, false>(
                         s,
                         sums,
                         terms(1, x),
@@ -112,41 +130,45 @@ impl<T: Real> AvgPool<T> {
 }
 
 /// Sets `target` to a weighted sum of the rows `terms` of `values`, whose rows are as long as
-/// `target`. The first three are added in one loop, since most windows have three. `DOWN` says that
-/// the sum runs down the image, and only decides what is prefetched.
+/// `target`. `DOWN` says that the sum runs down the image, and only decides what is prefetched.
 #[inline(always)]
-fn weighted_sum<T: Real, S: Simd<Elem = T>, const DOWN: bool>(
+fn weighted_sum<T: Real, S: Simd<Elem = T>, A: Element<T>, B: Element<T>, const DOWN: bool>(
     s: S,
-    values: &[T],
-    mut terms: Range<usize>,
+    values: &[A],
+    terms: Range<usize>,
     factor: impl Fn(usize) -> T,
-    target: &mut [T],
+    target: &mut [B],
 ) {
     let len = target.len();
     let line = |term: usize| (&values[term * len..][..len], s.splat(factor(term)));
-    if terms.len() >= 3 {
+    // Most windows have three terms, which get a loop with no other inside it.
+    if terms.len() == 3 {
         let [a, b, c] = [line(terms.start), line(terms.start + 1), line(terms.start + 2)];
         for at in s.offsets(len) {
             // Going down the image, the last row is the one that is not cached yet. Going across,
             // the target is.
-            read_ahead(if DOWN { c.0 } else { target }, at);
-            let two = s.mul_add(s.read(b.0, at), b.1, s.mul(s.read(a.0, at), a.1));
-            s.write(target, at, s.mul_add(s.read(c.0, at), c.1, two));
+            match DOWN {
+                true => read_ahead(c.0, at),
+                false => read_ahead(target, at),
+            }
+            let two = s.mul_add(A::read(s, b.0, at), b.1, s.mul(A::read(s, a.0, at), a.1));
+            B::write(s, target, at, s.mul_add(A::read(s, c.0, at), c.1, two));
         }
-        terms.start += 3;
-    } else {
-        target.fill(T::ZERO);
+        return;
     }
-    for (line, factor) in terms.map(line) {
-        for at in s.offsets(len) {
-            s.write(target, at, s.mul_add(s.read(line, at), factor, s.read(target, at)));
+    for at in s.offsets(len) {
+        let mut sum = s.constant(0.0);
+        for term in terms.clone() {
+            let values = A::read(s, &values[term * len..][..len], at);
+            sum = s.mul_add(values, s.splat(factor(term)), sum);
         }
+        B::write(s, target, at, sum);
     }
 }
 
 impl<T: Real> Declaration for AvgPool<T> {
     fn needs(_: &Options) -> Needs {
-        Needs { replays: true, ..Needs::default() }
+        Needs { replays: true, offers_bfloat16: true, ..Needs::default() }
     }
 }
 
@@ -155,9 +177,7 @@ impl<T: Real> Layer<T> for AvgPool<T> {
         self.window.pooling_sizes()
     }
 
-    fn forward(&mut self, workspace: &mut Workspace<T>, pass: Forward<T>) -> Result<()> {
-        self.average(workspace, pass.inputs[0].dense()?, pass.output)
-    }
+    forward_in_any_element!(run);
 
     fn backward(&mut self, workspace: &mut Workspace<T>, pass: Backward<T>) -> Result<()> {
         let Some(dx) = &mut pass.input_gradients[0] else { return Ok(()) };

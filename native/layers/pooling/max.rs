@@ -3,13 +3,13 @@
 
 use std::ops::Range;
 
-use crate::cpu::{ELEMENT_WORK, pieces, read_ahead};
+use crate::cpu::{Cpu, ELEMENT_WORK, pieces, read_ahead};
 use crate::error::{Result, require};
 use crate::layers::support::argmax::{Argmax, MAX_IMAGE, NanTracker, find_argmax, scatter_add};
 use crate::layers::support::window::Window;
 use crate::layers::{Backward, Declaration, Forward, Layer, Needs, Options, Sizes, Workspace};
-use crate::memory::Buffer;
-use crate::simd::{Real, Simd, with_simd};
+use crate::memory::{BFloat16, Buffer};
+use crate::simd::{Element, Real, Simd, with_simd};
 
 pub struct MaxPool {
     window: Window,
@@ -26,11 +26,22 @@ impl MaxPool {
         let has_backward = options.find("inputGradient") != Some(0.0);
         Ok(Self { window, positions: Buffer::default(), has_backward })
     }
+
+    /// The forward pass that records no positions.
+    fn pool_values<T: Real, V: Element<T>>(&self, cpu: &Cpu, pass: Forward<T, V>) -> Result<()> {
+        let window = &self.window;
+        let (x, line) = (pass.inputs[0].dense()?, window.output[1] * window.channels);
+        let lines = pass.rows * window.output[0];
+        let share = cpu.items_per_thread(lines, x.len() / lines * ELEMENT_WORK);
+        let parts = pieces(0..lines, share).zip(pass.output.chunks_mut(share * line));
+        cpu.for_each(parts, |(lines, y)| with_simd!(cpu.isa, T, |s| pool(s, window, x, lines, y)));
+        Ok(())
+    }
 }
 
 impl Declaration for MaxPool {
     fn needs(_: &Options) -> Needs {
-        Needs::default()
+        Needs { offers_bfloat16: true, ..Needs::default() }
     }
 }
 
@@ -46,17 +57,15 @@ impl<T: Real> Layer<T> for MaxPool {
             find_argmax(&workspace.cpu, &self.window, None, pass.inputs[0].dense()?, &mut argmax);
             return Ok(());
         }
-        let (cpu, window) = (&workspace.cpu, &self.window);
-        let (x, line) = (pass.inputs[0].dense()?, window.output[1] * window.channels);
-        let lines = pass.rows * window.output[0];
-        let share = cpu.items_per_thread(lines, x.len() / lines * ELEMENT_WORK);
-        cpu.for_each(
-            pieces(0..lines, share).zip(pass.output.chunks_mut(share * line)),
-            |(lines, y)| {
-                with_simd!(cpu.isa, T, |s| pool(s, window, x, lines, y));
-            },
-        );
-        Ok(())
+        self.pool_values(&workspace.cpu, pass)
+    }
+
+    fn forward_bfloat16(
+        &mut self,
+        workspace: &mut Workspace<T>,
+        pass: Forward<T, BFloat16>,
+    ) -> Result<()> {
+        self.pool_values(&workspace.cpu, pass)
     }
 
     fn backward(&mut self, workspace: &mut Workspace<T>, pass: Backward<T>) -> Result<()> {
@@ -84,7 +93,13 @@ impl<T: Real> Layer<T> for MaxPool {
 
 /// Pools the output rows `lines`, counted through all images, without recording positions.
 #[inline(always)]
-fn pool<S: Simd>(s: S, window: &Window, x: &[S::Elem], lines: Range<usize>, y: &mut [S::Elem]) {
+fn pool<S: Simd, V: Element<S::Elem>>(
+    s: S,
+    window: &Window,
+    x: &[V],
+    lines: Range<usize>,
+    y: &mut [V],
+) {
     let channels = window.channels;
     window.for_each_patch(
         lines,
@@ -97,12 +112,13 @@ fn pool<S: Simd>(s: S, window: &Window, x: &[S::Elem], lines: Range<usize>, y: &
                     |pixel| {
                         read_ahead(x, pixel + at);
                         // Lanes past the last channel belong to the next pixel, and are dropped below.
-                        let value = s.read(x, pixel + at);
+                        let value = V::read(s, x, pixel + at);
                         largest = s.max(value, largest);
                         nans.watch(s, value);
                     },
                 );
-                s.write(
+                V::write(
+                    s,
                     &mut y[..patch.output + channels],
                     patch.output + at,
                     nans.propagate(s, largest),

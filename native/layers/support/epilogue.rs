@@ -7,7 +7,7 @@ use super::column_sums::{ColumnSums, Columns, PartSums};
 use crate::cpu::{Cpu, ELEMENT_WORK, prefetch};
 use crate::error::{Result, require};
 use crate::layers::{kept, matrix_mut};
-use crate::simd::{Activation, Isa, MAX_LANES, Real, Simd, lines, with_simd};
+use crate::simd::{Activation, Element, Isa, MAX_LANES, Real, Simd, lines, with_simd};
 
 /// Roughly how many of a thread's values ahead [`revert_and_add`] prefetches.
 const VALUES_AHEAD: usize = 1024;
@@ -73,7 +73,7 @@ pub fn revert_and_add<T: Real>(
 
 /// Adds every row of `gradient` to `bias_gradient`, which is empty for a layer with no bias.
 #[inline(always)]
-pub fn add_rows<S: Simd>(s: S, gradient: &[S::Elem], bias_gradient: &mut [S::Elem]) {
+pub fn add_rows<S: Simd, V: Element<S::Elem>>(s: S, gradient: &[V], bias_gradient: &mut [S::Elem]) {
     let width = bias_gradient.len();
     if width == 0 {
         return;
@@ -83,7 +83,7 @@ pub fn add_rows<S: Simd>(s: S, gradient: &[S::Elem], bias_gradient: &mut [S::Ele
         for at in s.offsets(width) {
             let mut sum = s.constant(0.0);
             for row in rows.chunks_exact(width) {
-                sum = s.add(sum, s.read(row, at));
+                sum = s.add(sum, V::read(s, row, at));
             }
             s.write(bias_gradient, at, s.add(s.read(bias_gradient, at), sum));
         }

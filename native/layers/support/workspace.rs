@@ -6,9 +6,9 @@ use std::sync::Arc;
 use super::column_sums::ColumnSums;
 use crate::cpu::Cpu;
 use crate::error::Result;
-use crate::gemm::{Packed, QuantizedRows};
+use crate::gemm::{Packed, Quantization, QuantizedRows};
 use crate::layers::Weights;
-use crate::memory::{Buffer, Claim};
+use crate::memory::{BFloat16, Buffer, Claim};
 use crate::simd::Real;
 
 /// The threads and scratch memory that the layers of one network share. No layer may rely on its
@@ -70,6 +70,11 @@ pub(crate) struct Scratch<T: Real> {
     pub turned: Packed<T>,
     /// The rows of a left operand in int8.
     pub quantized: QuantizedRows<T>,
+    /// A convolution's images in int8, and what the bytes of each stand for.
+    pub bytes: Buffer<u8>,
+    pub quantizations: Buffer<Quantization<T>>,
+    /// A convolution's padded images in bfloat16.
+    pub halves: Buffer<BFloat16>,
     pub values: Buffer<T>,
     pub spare: Buffer<T>,
     pub sums: Buffer<T>,

@@ -7,6 +7,7 @@ use firesteel::simd::{Isa, Real};
 
 use super::sequence::attention::attend;
 use super::sequence::by_row;
+use crate::harness::windows::{self, Side};
 use crate::harness::{Rig, bfloat16_isas, id_rows, narrow, random};
 
 fn rounded(values: Vec<f64>) -> Vec<f64> {
@@ -167,6 +168,20 @@ fn attention_matches_the_reference_whatever_else_is_in_the_batch() {
             assert!(after_nan[..77 * width].iter().all(|y| y.is_nan()));
             assert!(after_nan[77 * width..] == found[..73 * width]);
         }
+    }
+}
+
+#[test]
+fn the_layers_between_convolutions_round_only_their_outputs() {
+    for channels in [3, 16, 37] {
+        for side in [Side::plain(7, 3, 1).strided(2), Side::plain(5, 2, 0), Side::plain(5, 5, 0)] {
+            check("maxPool", &windows::options(channels, [side; 2]), 3, None);
+            check("avgPool", &windows::options(channels, [side; 2]), 3, None);
+        }
+        let (channels, pixels) = (channels as f64, ("pixels", 6.0));
+        check("squeezeExcite", &[("channels", channels), pixels, ("reduced", 5.0)], 3, None);
+        let widths = [("inputs", 2.0), ("channels0", channels), ("channels1", 5.0), pixels];
+        check("concat", &widths, 3, None);
     }
 }
 

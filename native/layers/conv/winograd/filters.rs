@@ -26,6 +26,8 @@ pub struct Filters<'a, T> {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Direction {
     Forward,
+    /// For inference on activations in bfloat16, to which the filters are rounded too.
+    RoundedForward,
     /// For the input gradient as the transpose of the forward pass: from output to input channels.
     Transposed,
     /// For the input gradient as a convolution: transposed, and rotated by 180 degrees.
@@ -49,8 +51,8 @@ impl<'a, T: Real> Filters<'a, T> {
         (values, direction): (&'a [T], Direction),
         [depth, width]: [usize; 2],
     ) -> Self {
-        // The forward pass stays in float. Rounding its outputs would flip some ReLUs, which harms
-        // the gradients more than rounding them does.
+        // Training's forward pass stays in float. Rounding its outputs would flip some ReLUs, which
+        // harms the gradients more than rounding them does.
         let pairing = match direction {
             Direction::Forward => Pairing::None,
             _ => Pairing::Channels.if_possible::<N>(cpu.isa, depth),
@@ -70,7 +72,10 @@ impl<'a, T: Real> Filters<'a, T> {
         let Self { panels, stride, pairing, .. } =
             Self::over::<N>(cpu, (&[], direction), [depth, width]);
         let values = buffer.reserve(element_count(&[N * N, stride])?)?;
-        let steps = if direction == Direction::Forward { [1, depth] } else { [width, 1] };
+        let steps = match direction {
+            Direction::Forward | Direction::RoundedForward => [1, depth],
+            Direction::Transposed | Direction::Reversed => [width, 1],
+        };
         let (steps, reversed) =
             (steps.map(|filters| filters * K * K), direction == Direction::Reversed);
         let (target, stored) = (SharedSlice::new(values), pairing.stored_channels(depth));

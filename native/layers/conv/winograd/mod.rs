@@ -8,48 +8,40 @@
 //! A batch is processed in *chunks* of whole *lines* (rows of tiles). The input gradient is the
 //! same convolution with flipped filters or, where a small unpadded image makes that far fewer
 //! tiles, the transpose of the forward pass. Transformed filters take four times the memory of the
-//! weights, so only inference caches them. In bfloat16, the backward pass stores the transformed
-//! values of 3x3 filters in pairs.
+//! weights, so only inference caches them.
+//!
+//! With 3x3 filters, the transformed values may be rounded to bfloat16 and stored in pairs. The
+//! backward pass does that where the CPU computes in bfloat16, and so does inference on activations
+//! of that type.
 
+mod chunks;
 mod few;
 mod filters;
 mod tiles;
 mod transforms;
+mod weight_gradient;
 
 use std::ops::Range;
 
+use chunks::{at_position, chunks, lines_at_once, reserve_chunk};
 use few::Taps;
-use filters::{CachedFilters, Direction, Filters, position_stride};
+use filters::{CachedFilters, Direction, Filters};
 use tiles::{Epilogue, Grid, Images, Padded, Pairing, Target};
 use transforms::OUTPUTS;
 
 use super::geometry::Geometry;
-use crate::cpu::{Cpu, Parts, SharedSlice, add_into, even_piece, pieces};
-use crate::error::{Result, element_count};
-use crate::gemm::{Axis, Matrix, Output, Packed, Product, Start};
-use crate::layers::support::epilogue::{add_all_rows, finish, revert_activation};
+use crate::cpu::{Cpu, SharedSlice, pieces};
+use crate::error::Result;
+use crate::gemm::{Axis, Output, Product, Start};
+use crate::layers::support::epilogue::revert_activation;
 use crate::layers::{Backward, Forward, Layer, PerVersion, Scratch, Sizes, Workspace};
-use crate::memory::Buffer;
-use crate::simd::{Activation, MAX_LANES, Real, with_simd};
+use crate::memory::{BFloat16, Buffer};
+use crate::simd::{Activation, Element, Isa, MAX_LANES, Real, with_simd};
 
-/// A chunk is sized to stay in L2 if that leaves it at least `FEWEST_CACHED_TILES` tiles. Otherwise
-/// it has `CHUNK_TILES`, which pays for reading the filters from memory.
-const CHUNK_TILES: usize = 96;
-const FEWEST_CACHED_TILES: usize = 24;
-/// Half of a large L2. It decides the order of the weight gradient's sums, so it is a constant and
-/// not taken from this CPU's cache size.
-const CACHED_ELEMENTS: usize = 5 << 15;
 /// Up to this many transformed weights, each thread reads all of them and works on chunks of its
 /// own, so that no tile moves between cores. With more, the threads work on one chunk together and
 /// divide the filters.
 const SMALL_FILTERS: usize = 1 << 20;
-/// Roughly the elements that a thread transforms at a time.
-const PART_ELEMENTS: usize = 1 << 15;
-/// The tiles that make one more partial weight gradient worth adding.
-const GRADIENT_PART_TILES: usize = 768;
-/// The partial gradients are added one after another, so their number is limited.
-const MAX_GRADIENT_PARTS: usize = 32;
-
 /// The convolution layer for `K` by `K` filters, where `N` is `K + 3`.
 pub struct Winograd<T: Real, const K: usize, const N: usize> {
     geometry: Geometry,
@@ -90,14 +82,49 @@ impl<T: Real, const K: usize, const N: usize> Winograd<T, K, N> {
         })
     }
 
-    fn padded<'a>(&'a self, values: &'a [T], images: Images, padding: [usize; 2]) -> Padded<'a, T> {
+    /// Whether it beats the direct convolution of bfloat16 activations. It does not where matrix
+    /// instructions leave the transforms as the larger cost.
+    pub fn suits_bfloat16(&self, isa: Isa) -> bool {
+        let pairing = Pairing::Channels.if_possible::<N>(isa, self.input.channels);
+        pairing == Pairing::Channels && !isa.has_matrix_unit()
+    }
+
+    /// Writes the transformed filters that [`convolve_bfloat16`](Self::convolve_bfloat16) reads.
+    pub fn round_filters(&self, cpu: &Cpu, weight: &[T], rounded: &mut Buffer<T>) -> Result<()> {
+        let channels = [self.input.channels, self.output.channels];
+        Filters::new::<K, N>(cpu, (weight, Direction::RoundedForward), channels, rounded).map(drop)
+    }
+
+    /// The forward pass on activations in bfloat16. The bias may be empty.
+    pub fn convolve_bfloat16(
+        &self,
+        Workspace { cpu, scratch, .. }: &mut Workspace<T>,
+        (rounded, bias): (&[T], &[T]),
+        x: &[BFloat16],
+        y: &mut [BFloat16],
+    ) -> Result<()> {
+        let channels = [self.input.channels, self.output.channels];
+        let filters = Filters::over::<N>(cpu, (rounded, Direction::RoundedForward), channels);
+        let x = self.padded(x, self.input, self.geometry.patches.window.padding);
+        let bias = if bias.is_empty() { &self.zeros } else { bias };
+        let epilogue = Epilogue { bias, adds: false, activation: self.geometry.activation };
+        Self::correlate((cpu, scratch), x, &filters, epilogue, (self.output, y))
+    }
+
+    /// A view of these images that reads as zeros outside their borders.
+    fn padded<'a, V>(
+        &'a self,
+        values: &'a [V],
+        images: Images,
+        padding: [usize; 2],
+    ) -> Padded<'a, T, V> {
         Padded { values, images, padding, zeros: &self.zeros }
     }
 
     /// Transforms the inputs of some tiles.
-    fn transform_inputs(
+    fn transform_inputs<V: Element<T>>(
         cpu: &Cpu,
-        source: Padded<T>,
+        source: Padded<T, V>,
         tile_range: (Grid, Range<usize>),
         tiles: (&mut [T], Pairing),
     ) {
@@ -128,12 +155,12 @@ impl<T: Real, const K: usize, const N: usize> Winograd<T, K, N> {
 
     /// Transforms some lines of tiles back to output pixels, and applies the bias and the
     /// activation.
-    fn transform_outputs(
+    fn transform_outputs<V: Element<T>>(
         cpu: &Cpu,
         tiles: &[T],
         tile_range: (Grid, Range<usize>),
         epilogue: Epilogue<T>,
-        target: Target<T>,
+        target: Target<V>,
     ) {
         let values = target.values;
         with_simd!(cpu.isa, T, |s| epilogue.write(
@@ -144,8 +171,8 @@ impl<T: Real, const K: usize, const N: usize> Winograd<T, K, N> {
             #[inline(always)]
             |line| transforms::output::<_, N>(s, line)
         ));
-        if epilogue.activation != Activation::Identity {
-            finish(cpu.isa, &[], epilogue.activation, values);
+        if !matches!(epilogue.activation, Activation::Identity | Activation::Relu) {
+            with_simd!(cpu.isa, T, |s| epilogue.activation.apply(s, values));
         }
     }
 
@@ -188,12 +215,12 @@ impl<T: Real, const K: usize, const N: usize> Winograd<T, K, N> {
 
     /// Convolves a batch with transformed filters. It serves the forward pass and, with flipped
     /// filters, the input gradient.
-    fn correlate(
+    fn correlate<V: Element<T>>(
         (cpu, scratch): (&Cpu, &mut [Scratch<T>]),
-        source: Padded<T>,
+        source: Padded<T, V>,
         filters: &Filters<T>,
         epilogue: Epilogue<T>,
-        (to, mut output): (Images, &mut [T]),
+        (to, mut output): (Images, &mut [V]),
     ) -> Result<()> {
         let (from, grid) = (filters.pairing.stored(source.images), Grid::over(to));
         let teams = Self::teams(cpu, output.len() / to.len() * grid.down, [from, to]);
@@ -287,157 +314,6 @@ impl<T: Real, const K: usize, const N: usize> Winograd<T, K, N> {
             Ok(())
         })
     }
-
-    /// Divides the lines of tiles into the parts that each get a partial weight gradient.
-    fn weight_gradient_parts(&self, rows: usize) -> Parts {
-        let grid = Grid::over(self.output);
-        let lines = rows * grid.down;
-        let worthwhile = (lines * grid.across / GRADIENT_PART_TILES).clamp(2, MAX_GRADIENT_PARTS);
-        let affordable = 2 * SMALL_FILTERS / (N * N * self.input.channels * self.output.channels);
-        // With fewer than four lines, a part would not pay for writing its sums.
-        Parts::at_most(worthwhile.min(affordable).min(lines / 4), lines)
-    }
-
-    fn add_weight_gradient(
-        &self,
-        workspace: &mut Workspace<T>,
-        pass: &mut Backward<T>,
-    ) -> Result<()> {
-        let Workspace { cpu, scratch, shared, packs, column_sums, .. } = workspace;
-        let part_len = N * N * position_stride(self.output.channels, self.input.channels);
-        let parts = self.weight_gradient_parts(pass.rows);
-        let sums = shared.reserve(element_count(&[parts.count(), part_len])?)?;
-        let teams = team_count(cpu.threads(), parts);
-        let share = parts.count() / teams;
-        let shares = pieces(0..parts.count(), share).zip(sums.chunks_mut(share * part_len));
-        let packs = packs.first(cpu.threads())?.chunks_mut(cpu.threads() / teams);
-        let buffers = scratch.iter_mut().zip(packs);
-        cpu.try_for_each(shares.zip(buffers), |((team_parts, sums), (scratch, packs))| {
-            let team = cpu.team(teams);
-            for (part, sums) in team_parts.zip(sums.chunks_mut(part_len)) {
-                self.sum_weight_gradient(&team, pass, parts.items(part), sums, scratch, packs)?;
-            }
-            Ok(())
-        })?;
-        let (total, others) = sums.split_at_mut(part_len);
-        others.chunks(part_len).for_each(|other| add_into(cpu, other, total));
-        let (weight, bias) = pass.weight_gradient.split_at_mut(self.geometry.weight_count());
-        filters::add_gradient::<T, K, N>(cpu, total, weight);
-        add_all_rows(cpu, column_sums, pass.output_gradient, bias)
-    }
-
-    /// Sets `sums` to the weight gradient of these lines of tiles, still transformed: a matrix for
-    /// each position.
-    fn sum_weight_gradient(
-        &self,
-        cpu: &Cpu,
-        pass: &Backward<T>,
-        lines: Range<usize>,
-        sums: &mut [T],
-        scratch: &mut Scratch<T>,
-        packs: &mut [Packed<T>],
-    ) -> Result<()> {
-        let (input, output, grid) = (self.input, self.output, Grid::over(self.output));
-        let x = self.padded(pass.inputs[0].dense()?, input, self.geometry.patches.window.padding);
-        let dy = self.padded(pass.output_gradient, output, [0, 0]);
-        let stride = sums.len() / (N * N);
-        let pairing = Pairing::Tiles.if_possible::<N>(cpu.isa, input.channels);
-        let most = full_chunk((grid, pairing), [input, output]);
-        packs
-            .iter_mut()
-            .try_for_each(|packed| packed.reserve(cpu.isa.exact(), most, input.channels))?;
-        for (index, lines) in chunks(grid, lines, [input, output], pairing).enumerate() {
-            let tile_range = grid.tiles(lines);
-            let [before, after] = reserve_chunk(
-                scratch,
-                (grid, pairing),
-                tile_range.len().div_ceil(pairing.tiles()),
-                [input, output],
-            )?;
-            let share = lines_at_once(grid, input) * grid.across;
-            let gradients = after.chunks_mut(share * output.tile_stride());
-            let tiles = before.chunks_mut(share * input.tile_stride()).zip(gradients);
-            cpu.for_each(
-                pieces(tile_range, share * pairing.tiles()).zip(tiles),
-                |(tile_range, (inputs, gradients))| {
-                    Self::transform_inputs(cpu, x, (grid, tile_range.clone()), (inputs, pairing));
-                    Self::transform_gradients(cpu, dy, (grid, tile_range), (gradients, pairing));
-                },
-            );
-            let start = if index == 0 { Start::Zero } else { Start::Output };
-            let positions = sums.chunks_mut(stride).enumerate();
-            cpu.try_for_each_with(packs, positions, |packed, (position, sums)| {
-                packed.pack(cpu.isa.exact(), at_position(before, input, position))?;
-                let rows = Axis::Strided { len: output.channels, stride: input.channels };
-                let gradients = at_position(after, output, position).transposed();
-                Product::new(gradients, pairing.operand(cpu.isa, packed.right()), start)
-                    .compute(Output::new(sums, rows, input.channels));
-                Ok(())
-            })?;
-        }
-        Ok(())
-    }
-}
-
-/// The number of teams of threads for the weight gradient. It is the largest that divides the parts
-/// evenly and leaves at most a quarter of the threads idle. Smaller teams are better, because fewer
-/// tiles move between cores.
-fn team_count(threads: usize, parts: Parts) -> usize {
-    let supports =
-        |&teams: &usize| parts.count().is_multiple_of(teams) && threads % teams <= threads / 4;
-    (1..=threads.min(parts.count())).rfind(supports).expect("one team always suits")
-}
-
-/// Cuts lines of tiles into chunks.
-fn chunks(
-    grid: Grid,
-    lines: Range<usize>,
-    [from, to]: [Images; 2],
-    pairing: Pairing,
-) -> impl Iterator<Item = Range<usize>> {
-    let size = even_piece(lines.len(), chunk_lines(grid, [from, to], pairing));
-    pieces(lines, size)
-}
-
-/// The most lines of a chunk.
-fn chunk_lines(grid: Grid, [from, to]: [Images; 2], pairing: Pairing) -> usize {
-    let cached = CACHED_ELEMENTS / (from.tile_stride() + to.tile_stride());
-    let tiles = if cached >= FEWEST_CACHED_TILES { cached } else { CHUNK_TILES };
-    (tiles * pairing.tiles()).div_ceil(grid.across)
-}
-
-/// The number of stored tiles in a full chunk. Buffers reserve that many, because a smaller batch
-/// may be cut into larger chunks.
-fn full_chunk((grid, pairing): (Grid, Pairing), sides: [Images; 2]) -> usize {
-    (chunk_lines(grid, sides, pairing) * grid.across).div_ceil(pairing.tiles())
-}
-
-/// The buffers for a chunk's transformed tiles, before and after its GEMMs.
-fn reserve_chunk<T: Real>(
-    scratch: &mut Scratch<T>,
-    (grid, pairing): (Grid, Pairing),
-    tiles: usize,
-    sides: [Images; 2],
-) -> Result<[&mut [T]; 2]> {
-    let most = full_chunk((grid, pairing), sides);
-    let [before, after] = sides.map(|images| element_count(&[most, images.tile_stride()]));
-    let (before, after) = (scratch.values.reserve(before?)?, scratch.spare.reserve(after?)?);
-    Ok([
-        &mut before[..tiles * sides[0].tile_stride()],
-        &mut after[..tiles * sides[1].tile_stride()],
-    ])
-}
-
-/// The number of lines of tiles that a thread transforms at a time.
-fn lines_at_once(grid: Grid, images: Images) -> usize {
-    PART_ELEMENTS.div_ceil(grid.across * images.tile_stride())
-}
-
-/// One position of a chunk, as tiles by channels.
-fn at_position<T>(tiles: &[T], images: Images, position: usize) -> Matrix<'_, T> {
-    let (stride, channels) = (images.tile_stride(), images.channels);
-    let rows = Axis::Strided { len: tiles.len() / stride, stride };
-    Matrix::new(&tiles[position * channels..], rows, Axis::Strided { len: channels, stride: 1 })
 }
 
 impl<T: Real, const K: usize, const N: usize> Layer<T> for Winograd<T, K, N> {

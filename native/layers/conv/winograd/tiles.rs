@@ -8,7 +8,7 @@ use std::ops::Range;
 use super::transforms::{OUTPUTS, paired_squares, square};
 use crate::cpu::prefetch;
 use crate::gemm::Right;
-use crate::simd::{Activation, Isa, MAX_LANES, Real, Simd};
+use crate::simd::{Activation, Element, Isa, MAX_LANES, Real, Simd};
 
 /// The shape of channels-last images, which have at least a vector of channels.
 #[derive(Clone, Copy)]
@@ -62,9 +62,9 @@ type Corner = (usize, [usize; 2]);
 /// so that a tile covers all of it. The hardware's prefetcher cannot follow the order in which
 /// patches are read.
 #[inline(always)]
-fn prefetch_part<S: Simd>(_: S, start: *const S::Elem, at: usize, [row, column]: [usize; 2]) {
+fn prefetch_part<S: Simd, V>(_: S, start: *const V, at: usize, [row, column]: [usize; 2]) {
     let pixel = row * OUTPUTS + column;
-    if row < OUTPUTS && column < OUTPUTS && (pixel * size_of::<S::Vector>()).is_multiple_of(64) {
+    if row < OUTPUTS && column < OUTPUTS && (pixel * S::LANES * size_of::<V>()).is_multiple_of(64) {
         prefetch(start.wrapping_add(at * OUTPUTS * OUTPUTS + pixel * S::LANES));
     }
 }
@@ -153,38 +153,42 @@ impl Grid {
 
 /// A batch of images that reads as zeros outside its borders.
 #[derive(Clone, Copy)]
-pub struct Padded<'a, T> {
-    pub values: &'a [T],
+pub struct Padded<'a, T, V = T> {
+    pub values: &'a [V],
     pub images: Images,
     pub padding: [usize; 2],
-    /// At least one pixel of zeros.
+    /// At least one pixel of zeros, whose bits are zeros of the narrower `V` too.
     pub zeros: &'a [T],
 }
 
 /// A tile's inputs.
-struct Patch<T, const SIDE: usize> {
+struct Patch<V, const SIDE: usize> {
     /// Where each pixel starts.
-    pixels: [[*const T; SIDE]; SIDE],
-    ahead: *const T,
+    pixels: [[*const V; SIDE]; SIDE],
+    /// Where the part of the next line of tiles starts that this tile prefetches.
+    ahead: *const V,
 }
 
-impl<T, const SIDE: usize> Patch<T, SIDE> {
+impl<V, const SIDE: usize> Patch<V, SIDE> {
     /// # Safety
     /// A vector of channels must lie at `at`.
     #[inline(always)]
-    unsafe fn load<S: Simd<Elem = T>>(&self, s: S, at: usize, place: [usize; 2]) -> S::Vector {
+    unsafe fn load<S: Simd>(&self, s: S, at: usize, place: [usize; 2]) -> S::Vector
+    where
+        V: Element<S::Elem>,
+    {
         prefetch_part(s, self.ahead, at, place);
         // SAFETY: each pixel holds all the channels.
-        unsafe { s.load(self.pixels[place[0]][place[1]].add(at)) }
+        unsafe { V::load(s, self.pixels[place[0]][place[1]].add(at)) }
     }
 }
 
-impl<T: Real> Padded<'_, T> {
+impl<T: Real, V: Element<T>> Padded<'_, T, V> {
     /// The input pixels of the tile at `corner`, or all zeros if there is none.
     #[inline(always)]
-    fn patch<const SIDE: usize>(self, corner: Option<Corner>) -> Patch<T, SIDE> {
+    fn patch<const SIDE: usize>(self, corner: Option<Corner>) -> Patch<V, SIDE> {
         let channels = self.images.channels;
-        let zeros = self.zeros[..channels].as_ptr();
+        let zeros = self.zeros[..channels].as_ptr().cast::<V>();
         let mut pixels = [[zeros; SIDE]; SIDE];
         let Some((image, [y, x])) = corner else { return Patch { pixels, ahead: zeros } };
         assert!((image + 1) * self.images.len() <= self.values.len());
@@ -235,6 +239,9 @@ impl<T: Real> Padded<'_, T> {
                 }
                 continue;
             }
+            if const { V::IS_BFLOAT16 } {
+                unreachable!("activations in bfloat16 are always paired");
+            }
             for (at, _) in stored.vectors(s) {
                 // SAFETY: as above.
                 unsafe {
@@ -272,19 +279,22 @@ pub struct Epilogue<'a, T> {
 }
 
 impl<T: Real> Epilogue<'_, T> {
-    /// Transforms some lines of tiles back to pixels, and stores them. It does not apply the
-    /// activation, which the caller does afterwards.
+    /// Transforms some lines of tiles back to pixels, and stores them. Of the activations it
+    /// applies only ReLU, and leaves any other to the caller.
     #[inline(always)]
-    pub fn write<S: Simd<Elem = T>, const N: usize, const TO: usize>(
+    pub fn write<S: Simd<Elem = T>, V: Element<T>, const N: usize, const TO: usize>(
         self,
         s: S,
         (grid, lines): (Grid, Range<usize>),
         tiles: &[T],
-        Target { values: output, first, images, padding }: Target<T>,
+        Target { values: output, first, images, padding }: Target<V>,
         transform: impl Fn([S::Vector; N]) -> [S::Vector; TO] + Copy,
     ) {
         let (channels, zero) = (images.channels, s.constant(0.0));
         let lanes = s.read(&std::array::from_fn::<T, MAX_LANES, _>(|lane| T::of(lane as f64)), 0);
+        // `max` returns its second operand for a NaN, so without ReLU this floor changes no sum.
+        let is_relu = self.activation == Activation::Relu;
+        let floor = s.constant(if is_relu { 0.0 } else { f64::NEG_INFINITY });
         assert_eq!(images.positions, N * N);
         for ((image, [y, x]), tile) in
             grid.corners(grid.tiles(lines)).zip(tiles.chunks_exact(images.tile_stride()))
@@ -316,13 +326,14 @@ impl<T: Real> Epilogue<'_, T> {
                         |row, column, sum| {
                             let Some(start) = starts[row][column] else { return };
                             let target = output.add(start + at);
-                            let total = match self.adds {
+                            let total = match const { !V::IS_BFLOAT16 } && self.adds {
                                 true => {
-                                    s.add(s.load(target), s.if_greater(covered, lanes, zero, sum))
+                                    let term = s.if_greater(covered, lanes, zero, sum);
+                                    s.add(V::load(s, target), term)
                                 }
-                                false => s.add(sum, bias),
+                                false => s.max(floor, s.add(sum, bias)),
                             };
-                            s.store(target, total);
+                            V::store(s, target, total);
                         },
                     );
                 }

@@ -1,6 +1,7 @@
 //! Convolution against a naive reference, on random geometries.
 
 pub mod averaged;
+mod narrow;
 mod pooled;
 pub mod winograd;
 

@@ -3,6 +3,7 @@ package firesteel.nn.plan
 import scala.util.Random
 
 import firesteel.{Jvm, Suite}
+import firesteel.models.ResNet
 import firesteel.nn._
 import firesteel.nn.tensors.ElementType
 import firesteel.pretrained.families.EncoderConfig
@@ -21,7 +22,7 @@ class BFloat16RegionsSuite extends Suite {
 
   private val isX86 = sys.props("os.arch") == "amd64"
 
-  test("an encoder keeps bfloat16 from its embedding to its pooling, and stays close to double") {
+  test("a network's body keeps bfloat16 as far as its pooling, and stays close to double") {
     val results = run("FIRESTEEL_MAX_ISA" -> "avx2", "FIRESTEEL_EMULATE_BFLOAT16" -> "1")
     // Each letter is an instruction: an operation on bfloat16 or floats, or a conversion to either.
     val expected = Map(
@@ -30,13 +31,16 @@ class BFloat16RegionsSuite extends Suite {
       "numbers" -> "fbB{8,}fF",
       "interrupted" -> "B{8,}fFbB{7,}fF",
       "perStep" -> "B{8,}fF",
-      "recurrent" -> "fF+")
+      "recurrent" -> "fF+",
+      // The stem, its pooling and the first block stay in float, and so does the head.
+      "bottlenecks" -> "fF{6}bB{10}fF+",
+      "depthwise" -> "fF{4}bB{6}fF+")
     for ((name, (types, error)) <- results) {
       assert(
         types.matches(if (isX86) expected(name) else "[fF]+"),
         s"$name has the instructions $types")
       assert(error < 0.02, name)
-      if (isX86) assert(error > 1e-4, name)
+      if (isX86) assert(error > 1e-5, name)
     }
   }
 
@@ -54,18 +58,30 @@ class BFloat16RegionsSuite extends Suite {
 /** Prints each network's element types, and its relative error against the same in double. */
 object EncoderJob {
   private def layers(depth: Int, preNorm: Boolean = false) =
-    EncoderConfig(22, depth, 2, 70, GELU(), 1e-5, 0, 0, preNorm, layerScale = preNorm)
+    EncoderConfig(20, depth, 2, 70, GELU(), 1e-5, 0, 0, preNorm, layerScale = preNorm)
       .pooled(Seq(PooledSteps("mean")), training = false)
 
-  private val embedding = Seq(Embedding(50, 22), PositionEmbedding(40))
+  private val embedding = Seq(Embedding(50, 20), PositionEmbedding(40))
 
   val networks: Map[String, Seq[Module]] = Map(
     "postNorm" -> (embedding ++ layers(2)),
     "preNorm" -> (embedding ++ layers(2, preNorm = true)),
-    "numbers" -> (Linear(22) +: layers(1)),
+    "numbers" -> (Linear(20) +: layers(1)),
     "interrupted" -> (embedding ++ Seq(layers(1).head.named("a"), Mish()) ++ layers(1)),
     "perStep" -> (embedding :+ layers(1).head :+ Linear(3)),
-    "recurrent" -> Seq(GRU(8), Linear(8), GRU(8), LastStep()))
+    "recurrent" -> Seq(GRU(8), Linear(8), GRU(8), LastStep()),
+    "bottlenecks" -> ResNet.usual(Seq(2, 2), Some(1), planes = Seq(16, 64)).copy(stem = 8).body,
+    "depthwise" -> (Seq.fill(5)(Conv2d(8, 1)) ++ Seq(
+      Conv2d(8, 3, groups = 8),
+      BatchNorm(),
+      Hardswish(),
+      SqueezeExcite(4),
+      MaxPool2d(2),
+      AvgPool2d(2),
+      Conv2d(5, 3),
+      GlobalAvgPool2d())))
+
+  private val image = Shape(3, 64, 64)
 
   def main(args: Array[String]): Unit = for ((name, modules) <- networks) {
     val random = new Random(1)
@@ -73,6 +89,8 @@ object EncoderJob {
     val (input, shape) =
       if (modules.head.isInstanceOf[Embedding]) {
         IdTensor.bags(lengths.map(Array.fill(_)(random.nextInt(50))): _*) -> Shape(1)
+      } else if (name == "bottlenecks" || name == "depthwise") {
+        DenseTensor(2, image, Array.fill(2 * image.size)(random.nextGaussian())) -> image
       } else SequenceTensor(
         6,
         lengths.map(n => Array.fill(6 * n)(random.nextGaussian())): _*) -> Shape(6)

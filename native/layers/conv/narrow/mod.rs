@@ -1,0 +1,163 @@
+//! Convolution for inference in narrow types: on activations that are stored in bfloat16, or with
+//! products in int8, or both.
+//!
+//! The layer keeps its weights only in the form that its products read. Most 3x3 filters take
+//! Winograd's method in bfloat16 even when int8 is asked for, since that has a quarter of the
+//! multiplications and int8 only doubles their speed. All else is in [`direct`].
+
+mod direct;
+
+use direct::Direct;
+
+use super::geometry::Geometry;
+use super::is_depthwise;
+use super::winograd::Winograd;
+use crate::cpu::Cpu;
+use crate::error::{Error, Result, require};
+use crate::gemm::Format;
+use crate::layers::batch_norm::Folding;
+use crate::layers::{Backward, Forward, Layer, Options, Packs, PerVersion, Sizes, Workspace};
+use crate::memory::{BFloat16, Buffer};
+use crate::simd::Real;
+
+/// With fewer input or output channels, quantizing takes about as long as int8 saves.
+const FEWEST_INT8_CHANNELS: usize = 64;
+
+/// Whether the options ask for this layer. Depthwise convolution reads bfloat16 by itself.
+pub fn is_asked_for(options: &Options) -> bool {
+    options.flag("int8") || (options.flag("bfloat16") && !is_depthwise(options))
+}
+
+/// Whether each group's channels fill whole words of two bfloat16 values.
+pub fn offers_bfloat16(options: &Options) -> bool {
+    let sizes = options.size("channels").ok().zip(options.size("groups").ok());
+    sizes.is_some_and(|(channels, groups)| channels.is_multiple_of(2 * groups))
+}
+
+/// Whether int8 pays, and a pixel's bytes come in the runs of eight that GEMM reads.
+pub fn offers_int8(options: &Options) -> bool {
+    let [channels, outputs, groups] =
+        ["channels", "outputs", "groups"].map(|name| options.size(name).unwrap_or(0));
+    groups == 1 && channels.is_multiple_of(8) && channels.min(outputs) >= FEWEST_INT8_CHANNELS
+}
+
+/// Its weights are those of the general convolution, and then those of any batch norm that is
+/// folded in. A second input, if it is given one, is added before the activation.
+pub struct NarrowConv<T: Real> {
+    direct: Direct,
+    /// It is present if the geometry suits it. The CPU decides whether it is used.
+    winograd: Option<Winograd<T, 3, 6>>,
+    folding: Option<Folding>,
+    prepared: PerVersion<Prepared<T>>,
+}
+
+/// The weights as the products read them.
+#[derive(Default)]
+struct Prepared<T: Real> {
+    /// It is empty if there is no bias.
+    bias: Buffer<T>,
+    /// Each group's packed weights, unless Winograd's method is used.
+    packs: Packs<T>,
+    /// The transformed filters, if it is.
+    filters: Buffer<T>,
+}
+
+impl<T: Real> NarrowConv<T> {
+    pub fn new(options: &Options) -> Result<Self> {
+        require!(size_of::<T>() == 4, "bfloat16 and int8 need a network in float");
+        let (format, is_offered) = match options.flag("int8") {
+            true => (Format::Int8, offers_int8(options)),
+            false => (Format::BFloat16, offers_bfloat16(options)),
+        };
+        require!(is_offered, "a convolution of these channels has no {format:?} form; use float");
+        let geometry = Geometry::new(options)?;
+        let winograd = match options.flag("bfloat16") && Winograd::<T, 3, 6>::supports(&geometry) {
+            true => Some(Winograd::new(Geometry::new(options)?)?),
+            false => None,
+        };
+        let (direct, prepared) = (Direct::new(geometry, format)?, PerVersion::default());
+        Ok(Self { direct, winograd, folding: None, prepared })
+    }
+
+    /// The same, with the batch norm after it folded in.
+    pub fn folded(options: &Options) -> Result<Self> {
+        let layer = Self::new(options)?;
+        let folding = Folding::new(options, layer.direct.geometry.weight_count())?;
+        Ok(Self { folding: Some(folding), ..layer })
+    }
+
+    /// Prepares the weights if they have changed, and returns them with the kernels that read them.
+    fn prepare<V>(&mut self, cpu: &Cpu, pass: &Forward<T, V>) -> Result<Kernels<'_, T>> {
+        let Self { direct, winograd, folding, prepared } = self;
+        let winograd = winograd.as_ref().filter(|winograd| winograd.suits_bfloat16(cpu.isa));
+        let weights = match folding {
+            Some(folding) => folding.versioned(pass.weights, pass.state),
+            None => pass.weights,
+        };
+        let prepared = prepared.shared(weights, |prepared| {
+            // The folded floats are freed once they are packed.
+            let mut folded = Buffer::default();
+            if let Some(folding) = folding {
+                folding.apply(weights.values, pass.state, &mut folded)?;
+            }
+            let values = if folding.is_some() { &folded } else { weights.values };
+            let (weight, bias) = values.split_at(direct.geometry.weight_count());
+            prepared.bias.reserve(bias.len())?.copy_from_slice(bias);
+            match winograd {
+                Some(winograd) => winograd.round_filters(cpu, weight, &mut prepared.filters),
+                None => direct.pack(cpu, weight, &mut prepared.packs),
+            }
+        })?;
+        Ok(Kernels { direct, winograd, prepared })
+    }
+}
+
+/// What a forward pass computes with.
+struct Kernels<'a, T: Real> {
+    direct: &'a Direct,
+    winograd: Option<&'a Winograd<T, 3, 6>>,
+    prepared: &'a Prepared<T>,
+}
+
+impl<T: Real> Layer<T> for NarrowConv<T> {
+    fn sizes(&self) -> Sizes {
+        let sizes = self.direct.geometry.sizes();
+        match &self.folding {
+            Some(folding) => folding.sizes(sizes),
+            None => sizes,
+        }
+    }
+
+    fn forward(&mut self, workspace: &mut Workspace<T>, pass: Forward<T>) -> Result<()> {
+        // The constant keeps these kernels from being compiled for double.
+        if const { size_of::<T>() != 4 } || self.direct.format != Format::Int8 {
+            return Err(Error::Argument("the layer reads bfloat16; pass that type".into()));
+        }
+        let Kernels { direct, winograd, prepared } = self.prepare(&workspace.cpu, &pass)?;
+        require!(winograd.is_none(), "the layer reads bfloat16; pass that type");
+        direct.convolve_int8(workspace, prepared, pass)
+    }
+
+    fn forward_bfloat16(
+        &mut self,
+        workspace: &mut Workspace<T>,
+        pass: Forward<T, BFloat16>,
+    ) -> Result<()> {
+        if const { size_of::<T>() != 4 } {
+            unreachable!("the layer is made only for floats")
+        }
+        let Kernels { direct, winograd, prepared } = self.prepare(&workspace.cpu, &pass)?;
+        match (winograd, direct.format) {
+            (Some(winograd), _) => {
+                let weights = (&prepared.filters[..], &prepared.bias[..]);
+                winograd.convolve_bfloat16(workspace, weights, pass.inputs[0].dense()?, pass.output)
+            }
+            (None, Format::Int8) => direct.convolve_int8(workspace, prepared, pass),
+            (None, _) => direct.convolve_bfloat16(workspace, prepared, pass),
+        }
+    }
+
+    fn backward(&mut self, _: &mut Workspace<T>, _: Backward<T>) -> Result<()> {
+        Err(Error::State("a convolution in bfloat16 or int8 serves inference alone".into()))
+    }
+}
