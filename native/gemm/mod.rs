@@ -17,6 +17,8 @@
 mod accumulate;
 mod block;
 mod epilogue;
+#[cfg(target_arch = "x86_64")]
+pub mod inner_product;
 mod matrix;
 mod matrix_unit;
 mod microkernel;

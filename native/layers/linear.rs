@@ -10,6 +10,8 @@ use super::{
 };
 use crate::cpu::{Cpu, ELEMENT_WORK, even_piece};
 use crate::error::{Result, require};
+#[cfg(target_arch = "x86_64")]
+use crate::gemm::inner_product::{IntegerWeights, Integers};
 use crate::gemm::{
     BAND_ROWS, Format, Matrix, Packed, Product, Right, STRIP_ROWS, Start, TILE_ROWS, add_product,
 };
@@ -50,6 +52,9 @@ pub struct Linear<T: Real> {
     /// `Wᵀ` packed for the forward pass, and `W` packed for the input gradient.
     forward_weights: PerVersion<Packed<T>>,
     backward_weights: PerVersion<Packed<T>>,
+    /// `W` and `b` packed for Winograd's inner product, which serves in place of `forward_weights`.
+    #[cfg(target_arch = "x86_64")]
+    integer_weights: PerVersion<IntegerWeights>,
     /// Whether its forward passes on dense rows multiply in int8.
     int8: bool,
     /// The version of the weights in the last training pass.
@@ -68,6 +73,8 @@ impl<T: Real> Linear<T> {
             shape: Shape::new(options)?,
             forward_weights,
             backward_weights,
+            #[cfg(target_arch = "x86_64")]
+            integer_weights: PerVersion::default(),
             int8,
             last_version: None,
             most_rows: 0,
@@ -159,6 +166,28 @@ impl<T: Real> Linear<T> {
         })
     }
 
+    /// Multiplies by Winograd's inner product, with a share of the rows on each thread.
+    #[cfg(target_arch = "x86_64")]
+    fn forward_integers(
+        &mut self,
+        workspace: &mut Workspace<T>,
+        pass: Forward<T, BFloat16>,
+        integers: Integers,
+    ) -> Result<()> {
+        let (Workspace { cpu, scratch, .. }, Shape { inputs, outputs, activation, .. }) =
+            (workspace, self.shape);
+        let weights = self.integer_weights.shared(pass.weights, |packed| {
+            packed.pack(cpu, integers, pass.weights.values.split_at(outputs * inputs), inputs)
+        })?;
+        let (x, residual) = (pass.inputs[0].dense()?, residual(pass.inputs)?);
+        let share = cpu.items_per_thread(pass.rows, inputs * outputs);
+        let parts = x.chunks(share * inputs).zip(pass.output.chunks_mut(share * outputs));
+        cpu.try_for_each_with(scratch, parts.enumerate(), |scratch, (part, (x, y))| {
+            let residual = residual.map(|values| &values[part * share * outputs..]);
+            weights.multiply(cpu.isa, (x, residual), activation, &mut scratch.values, y)
+        })
+    }
+
     /// Whether packing the batch is cheaper than packing the weights: they have changed since the
     /// last training pass, and outnumber the batch's inputs and outputs.
     fn prefers_transposed(&mut self, pass: &Forward<T>) -> bool {
@@ -215,6 +244,13 @@ impl<T: Real> Layer<T> for Linear<T> {
         workspace: &mut Workspace<T>,
         pass: Forward<T, BFloat16>,
     ) -> Result<()> {
+        #[cfg(target_arch = "x86_64")]
+        {
+            let integers = if self.int8 { Integers::Bytes } else { Integers::Halves };
+            if integers.are_faster(workspace.cpu.isa, [self.shape.inputs, self.shape.outputs]) {
+                return self.forward_integers(workspace, pass, integers);
+            }
+        }
         match self.int8 {
             true => self.forward_int8(workspace, pass),
             false => self.forward_dense(&workspace.cpu, pass),

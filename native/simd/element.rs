@@ -125,6 +125,14 @@ pub fn as_words<T: Real, V: Zeroable>(values: &[V]) -> &[T] {
     words
 }
 
+/// [`as_words`] for writing.
+pub fn as_words_mut<T: Real, V: Zeroable>(values: &mut [V]) -> &mut [T] {
+    // SAFETY: any bytes are a valid value of either type.
+    let (unaligned, words, _) = unsafe { values.align_to_mut::<T>() };
+    assert!(unaligned.is_empty(), "narrow values must start on a word");
+    words
+}
+
 /// Copies a line of values into another type. The target decides the length.
 #[inline(always)]
 pub fn convert<S: Simd, A: Element<S::Elem>, B: Element<S::Elem>>(

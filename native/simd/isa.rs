@@ -145,6 +145,16 @@ impl Isa {
         Isa { extension: None, ..self }
     }
 
+    /// Whether the cores can add vectors at no cost to their rate of multiplying them, as AMD's can,
+    /// and this set multiplies in bfloat16 on AVX-512's vectors.
+    #[cfg(target_arch = "x86_64")]
+    pub fn has_spare_adders(self) -> bool {
+        // A virtual machine traps the instruction that names the vendor.
+        static IS_AMD: std::sync::LazyLock<bool> = std::sync::LazyLock::new(is_amd);
+        let is_on_vectors = self.kind == Kind::Avx512 && self.pairs && !self.has_matrix_unit();
+        is_on_vectors && *IS_AMD
+    }
+
     /// This set with products in full precision, and not in bfloat16.
     pub fn exact(self) -> Isa {
         Isa { pairs: false, ..self }

@@ -27,7 +27,7 @@ use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 pub use activation::Activation;
 pub(crate) use activation::specialise;
-pub use element::{Element, as_words, convert};
+pub use element::{Element, as_words, as_words_mut, convert};
 pub(crate) use extension::Extension;
 pub(crate) use indices::{Indices, reuse_for_indices};
 pub use isa::Isa;

@@ -1,5 +1,7 @@
 //! Matrix products against naive ones.
 
+#[cfg(target_arch = "x86_64")]
+mod inner_product;
 mod words;
 
 use fastrand::Rng;

@@ -132,6 +132,25 @@ fn int8_reads_and_writes_bfloat16_as_it_does_floats() {
     }
 }
 
+/// On AMD's cores, a layer this wide multiplies by Winograd's inner product.
+#[test]
+fn a_wide_linear_layer_is_near_the_exact_one_on_any_number_of_threads() {
+    let rng = &mut Rng::with_seed(4);
+    let [x, residual, weights] =
+        [37 * 384, 37 * 200, 385 * 200].map(|len| rounded(random(rng, len)));
+    let options = |int8| [("inputs", 384.0), ("outputs", 200.0), ("bias", 1.0), ("int8", int8)];
+    let mut exact = Rig::<f64>::new(Isa::supported()[0], 1, "residualLinear", &options(0.0));
+    exact.set_weights(&weights);
+    let expected = exact.forward(&[&x, &residual], false);
+    for (isa, (int8, margin)) in
+        bfloat16_isas().into_iter().flat_map(|isa| [(isa, (0.0, 0.01)), (isa, (1.0, 0.7))])
+    {
+        let found =
+            forward(isa, ("residualLinear", &options(int8)), &weights, &[&x, &residual], None);
+        assert_rounded(&found, &expected, margin, isa.name());
+    }
+}
+
 #[test]
 fn gelu_errs_by_little_more_than_its_rounding() {
     let mut x = rounded(Vec::from_iter((-2000..2000).map(|at| f64::from(at) / 128.0)));

@@ -16,7 +16,8 @@ use crate::error::{Result, element_count};
 use crate::layers::sequence::cutter_mut;
 use crate::memory::Buffer;
 use crate::simd::{
-    Element, Isa, MAX_LANES, Real, Simd, as_words, lines, transpose_strided, with_simd,
+    Element, Isa, MAX_LANES, Real, Simd, as_words, as_words_mut, lines, transpose_strided,
+    with_simd,
 };
 
 /// The indices of the three parts of an input step.
@@ -78,9 +79,7 @@ impl<T: Real, V: Element<T>> Head<'_, T, V> {
 
     /// Writes this head's part of the sequence's `output`.
     pub fn forward(&self, mut buffers: HeadBuffers<T>, output: &mut [V]) {
-        // SAFETY: any bytes are a valid float, and a valid stored value.
-        let (unaligned, output, _) = unsafe { output.align_to_mut::<T>() };
-        assert!(unaligned.is_empty());
+        let output: &mut [T] = as_words_mut(output);
         self.prepare(VALUE, &mut buffers);
         for queries in self.panels() {
             let width = self.score(queries.clone(), &mut buffers, output);

@@ -1,0 +1,232 @@
+//! A linear layer's GEMM for inference on AMD's cores, by Winograd's inner product (1968):
+//!
+//! ```text
+//! x₀w₀ + x₁w₁ = (x₀ + w₁)(x₁ + w₀) - x₀x₁ - w₀w₁
+//! ```
+//!
+//! The last two terms each depend on one operand alone, so they are summed beforehand, as a row's
+//! or a column's *correction*. What is left has two additions in place of one multiplication. Each
+//! cycle, these cores can add two vectors while they multiply two others. So with two of every three
+//! terms taken this way, they do half as much again as their peak rate of multiply-adds.
+//!
+//! The identity is exact in integers. So each row of inputs, and each output's weights, is scaled
+//! and rounded to integers that leave one bit free for the additions. Inputs and outputs are stored
+//! in bfloat16.
+//!
+//! A *word* is the 32 bits of two or four such integers. A *line* is a row of inputs or one output's
+//! weights. A *panel* is the packed weights of a few outputs, and a *strip* is a few rows.
+
+mod quantize;
+mod tile;
+
+use quantize::{GROUP_WORDS, Line, Operand, Quantizer};
+use tile::{PANEL_HEADER, PANEL_WIDTH, STRIP_ROWS, Strip};
+
+use crate::cpu::{Caches, Cpu, ELEMENT_WORK, SpreadPrefetch, even_piece, pieces};
+use crate::error::{Result, element_count};
+use crate::memory::{BFloat16, Buffer};
+use crate::simd::{Activation, Isa, Real, as_words, as_words_mut, transpose_strided, with_simd};
+
+/// With fewer inputs or outputs, quantizing the rows would cost more than the product gains.
+const MIN_WIDTH: usize = 192;
+
+/// Up to this many inputs, the limits in [`quantize`] keep every sum within 32 bits.
+const MAX_INPUTS: usize = 1 << 15;
+
+/// The most rows that are quantized at a time, and pass over all weights together.
+const BAND_ROWS: usize = 36 * STRIP_ROWS;
+
+/// The integers that are multiplied.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Integers {
+    /// Integers of 15 bits, which serve the precision bfloat16.
+    #[default]
+    Halves,
+    /// Integers of 7 bits, which serve the precision int8.
+    Bytes,
+}
+
+impl Integers {
+    /// The words of a line of `inputs` values, with its padding.
+    fn words(self, inputs: usize) -> usize {
+        let words = match self {
+            Self::Halves => inputs.div_ceil(2),
+            Self::Bytes => inputs.next_multiple_of(quantize::CHUNK) / 4,
+        };
+        words.next_multiple_of(GROUP_WORDS)
+    }
+
+    /// Whether this product is faster than the plain one, for a layer of this size on `isa`.
+    pub fn are_faster(self, isa: Isa, [inputs, outputs]: [usize; 2]) -> bool {
+        let padded = self.words(inputs) * if self == Self::Bytes { 4 } else { 2 };
+        isa.has_spare_adders()
+            && is_supported()
+            && (MIN_WIDTH..=MAX_INPUTS).contains(&inputs)
+            && outputs >= MIN_WIDTH
+            && 3 * padded <= 4 * inputs
+    }
+}
+
+/// Whether this CPU has the instructions that the product needs.
+pub fn is_supported() -> bool {
+    is_x86_feature_detected!("avx512bw")
+        && is_x86_feature_detected!("avx512vl")
+        && is_x86_feature_detected!("avx512vnni")
+        && is_x86_feature_detected!("avx512bf16")
+}
+
+/// A linear layer's weights and bias, quantized and packed.
+#[derive(Default)]
+pub struct IntegerWeights {
+    integers: Integers,
+    inputs: usize,
+    outputs: usize,
+    /// What each input is multiplied by before it is quantized. Its weights were divided by that.
+    input_factors: Buffer<f32>,
+    /// One panel after another.
+    panels: Buffer<f32>,
+}
+
+impl IntegerWeights {
+    /// Packs `weights`, which has a row of `inputs` values for each output. `bias` may be empty.
+    pub fn pack<T: Real>(
+        &mut self,
+        cpu: &Cpu,
+        integers: Integers,
+        (weights, bias): (&[T], &[T]),
+        inputs: usize,
+    ) -> Result<()> {
+        assert!(is_supported() && size_of::<T>() == 4 && inputs <= MAX_INPUTS);
+        let (weights, bias): (&[f32], &[f32]) = (as_words(weights), as_words(bias));
+        (self.integers, self.inputs, self.outputs) = (integers, inputs, weights.len() / inputs);
+        let (words, panel_len) = (integers.words(inputs), self.panel_len());
+        self.input_factors = quantize::balancing_factors(cpu.isa, integers, weights, inputs)?;
+        let inverses = quantize::weight_factors(integers, &self.input_factors)?;
+        let quantizer = Quantizer { integers, operand: Operand::Weights, factors: &inverses };
+
+        let count = self.outputs.div_ceil(PANEL_WIDTH);
+        self.panels = Buffer::default();
+        self.panels = Buffer::zeroed(element_count(&[count, panel_len])?)?;
+        let share = cpu.items_per_thread(count, PANEL_WIDTH * inputs * ELEMENT_WORK);
+        cpu.try_for_each(self.panels.chunks_mut(share * panel_len).enumerate(), |(part, panels)| {
+            let mut room = Buffer::zeroed(PANEL_WIDTH * words + quantizer.room(inputs))?;
+            let (quantized, room) = room.split_at_mut(PANEL_WIDTH * words);
+            for (index, panel) in (part * share..).zip(panels.chunks_mut(panel_len)) {
+                let (first, mut lines) = (index * PANEL_WIDTH, [Line::default(); PANEL_WIDTH]);
+                let rows = &weights[first * inputs..];
+                let rows = &rows[..rows.len().min(PANEL_WIDTH * inputs)];
+                quantizer.quantize(rows, inputs, room, quantized, &mut lines);
+                fill_panel(
+                    cpu.isa,
+                    quantized,
+                    &lines,
+                    bias.get(first..).unwrap_or_default(),
+                    panel,
+                );
+            }
+            Ok(())
+        })
+    }
+
+    /// Computes `output = activation(rows · Wᵀ + bias + residual)` on the calling thread. `room` is
+    /// scratch space.
+    pub fn multiply<T: Real>(
+        &self,
+        isa: Isa,
+        (rows, residual): (&[BFloat16], Option<&[BFloat16]>),
+        activation: Activation,
+        room: &mut Buffer<T>,
+        output: &mut [BFloat16],
+    ) -> Result<()> {
+        let Self { integers, inputs, outputs, .. } = *self;
+        let (count, words) = (rows.len() / inputs, integers.words(inputs));
+        assert_eq!(output.len(), count * outputs);
+        let quantizer =
+            Quantizer { integers, operand: Operand::Inputs, factors: &self.input_factors };
+        let band_rows = even_piece(count, BAND_ROWS).next_multiple_of(STRIP_ROWS);
+        let room = room.reserve_with_slack(band_rows * words + quantizer.room(inputs))?;
+        let (quantized, room) = as_words_mut::<f32, T>(room).split_at_mut(band_rows * words);
+        let mut lines = [Line::default(); BAND_ROWS];
+        for band in pieces(0..count, band_rows) {
+            let lines = &mut lines[..band.len()];
+            let rows = &rows[band.start * inputs..band.end * inputs];
+            quantizer.quantize(rows, inputs, room, quantized, lines);
+            let in_output = band.start * outputs..band.end * outputs;
+            let (residual, output) =
+                (residual.map(|all| &all[in_output.clone()]), &mut output[in_output]);
+            self.multiply_band(isa, (quantized, lines), residual, activation, output);
+        }
+        Ok(())
+    }
+
+    /// Passes the quantized rows, one strip at a time, over each block of panels that L2 holds.
+    fn multiply_band(
+        &self,
+        isa: Isa,
+        (quantized, lines): (&[f32], &[Line]),
+        residual: Option<&[BFloat16]>,
+        activation: Activation,
+        output: &mut [BFloat16],
+    ) {
+        let (words, panel_len, width) =
+            (self.integers.words(self.inputs), self.panel_len(), self.outputs);
+        let count = self.panels.len() / panel_len;
+        // The rest of L2 holds the next block as it is prefetched, and the rows.
+        let fitting = Caches::of_this_cpu().l2_bytes * 2 / 5 / (panel_len * size_of::<f32>());
+        let block_len = even_piece(count, fitting);
+        let applies_gelu = activation == Activation::Gelu;
+        let multiply_strip = match self.integers {
+            Integers::Halves => tile::multiply::<false>,
+            Integers::Bytes => tile::multiply::<true>,
+        };
+        for block in pieces(0..count, block_len) {
+            let panels = &self.panels[block.start * panel_len..block.end * panel_len];
+            let columns = block.start * PANEL_WIDTH..width.min(block.end * PANEL_WIDTH);
+            let next = &self.panels[block.end % count * panel_len..];
+            let next = &next[..next.len().min(block_len * panel_len)];
+            let tiles = lines.len().div_ceil(STRIP_ROWS) * block.len();
+            let mut upcoming = SpreadPrefetch::over(next, tiles, tile::iterations(words));
+            for rows in pieces(0..lines.len(), STRIP_ROWS) {
+                let mut strip = Strip {
+                    words: &quantized[rows.start * words..rows.end * words],
+                    lines: &lines[rows.clone()],
+                    residual: residual.map(|all| &all[rows.start * width..rows.end * width]),
+                    output: &mut output[rows.start * width..rows.end * width],
+                    width,
+                    applies_gelu,
+                };
+                // SAFETY: the weights were packed, which only a supported CPU does.
+                unsafe { multiply_strip(&mut strip, panels, columns.start, &mut upcoming) };
+                if !applies_gelu && activation != Activation::Identity {
+                    with_simd!(isa, f32, |s| for row in strip.output.chunks_mut(width) {
+                        activation.apply(s, &mut row[columns.clone()]);
+                    });
+                }
+            }
+        }
+    }
+
+    fn panel_len(&self) -> usize {
+        tile::panel_len(self.integers.words(self.inputs))
+    }
+}
+
+/// Lays the `quantized` lines of some outputs out as a panel. `bias` starts at the first of them.
+fn fill_panel(isa: Isa, quantized: &[f32], lines: &[Line], bias: &[f32], panel: &mut [f32]) {
+    let (header, steps) = panel.split_at_mut(PANEL_HEADER);
+    for (column, line) in lines.iter().enumerate() {
+        let bias = bias.get(column).copied().unwrap_or(0.0);
+        for (row, value) in
+            [f32::from_bits(line.correction as u32), line.scale, bias].into_iter().enumerate()
+        {
+            header[row * PANEL_WIDTH + column] = value;
+        }
+    }
+    let words = quantized.len() / PANEL_WIDTH;
+    with_simd!(isa, f32, |s| transpose_strided(
+        s,
+        (quantized, words),
+        [PANEL_WIDTH, words],
+        (steps, PANEL_WIDTH)
+    ));
+}
