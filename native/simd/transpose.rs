@@ -9,12 +9,21 @@ use super::{Isa, Real, Simd, with_simd};
 pub fn transpose<T: Real>(isa: Isa, source: &[T], [height, width]: [usize; 2], target: &mut [T]) {
     let size = (height * width).max(1);
     for (source, target) in source.chunks_exact(size).zip(target.chunks_exact_mut(size)) {
-        with_simd!(isa, T, |s| transpose_strided(
-            s,
-            (source, width),
-            [height, width],
-            (target, height)
-        ));
+        with_simd!(isa, T, |s| match height {
+            3 => interleave_three(source, target),
+            _ => transpose_strided(s, (source, width), [height, width], (target, height)),
+        });
+    }
+}
+
+/// Transposes three rows, such as the colours of a photo, in a loop that the compiler vectorises.
+#[inline(always)]
+fn interleave_three<T: Real>(source: &[T], target: &mut [T]) {
+    let (red, rest) = source.split_at(source.len() / 3);
+    let (green, blue) = rest.split_at(red.len());
+    let colours = red.iter().zip(green).zip(blue);
+    for (pixel, ((&red, &green), &blue)) in target.as_chunks_mut().0.iter_mut().zip(colours) {
+        *pixel = [red, green, blue];
     }
 }
 

@@ -104,10 +104,12 @@ impl Patches {
     }
 
     /// `pixels` and `taps`, for images of a narrow type that GEMM reads `per_word` values at a
-    /// time. That number must divide a group's channels.
+    /// time. Each run must start on a word. If it ends within one, it takes that word whole.
     pub fn in_words(&self, per_word: usize) -> Result<[Buffer<usize>; 2]> {
         let pixels = table(self.pixels.len(), |pixel| self.pixels[pixel] / per_word)?;
-        let taps = table(self.taps.len() / per_word, |word| self.taps[word * per_word] / per_word)?;
+        let starts = self.runs.iter().flat_map(|run| run.clone().step_by(per_word));
+        let mut taps = Buffer::zeroed(starts.clone().count())?;
+        taps.iter_mut().zip(starts).for_each(|(word, tap)| *word = self.taps[tap] / per_word);
         Ok([pixels, taps])
     }
 

@@ -12,7 +12,7 @@ use crate::gemm::{Axis, BAND_ROWS, Format, Matrix, Quantization};
 use crate::layers::conv::geometry::Geometry;
 use crate::layers::conv::matrices::Threads;
 use crate::layers::residual::residual;
-use crate::layers::{Forward, Packs, Scratch, Workspace};
+use crate::layers::{Forward, Packs, Scratch, Workspace, matrix};
 use crate::memory::{BFloat16, Buffer};
 use crate::simd::{Element, Real, as_words, with_simd};
 
@@ -57,11 +57,24 @@ impl Direct {
 
     /// Packs each group's weights, which are in PyTorch's order.
     pub fn pack<T: Real>(&self, cpu: &Cpu, weight: &[T], packs: &mut Packs<T>) -> Result<()> {
-        let g = &self.geometry;
-        packs.first(g.groups)?.iter_mut().enumerate().try_for_each(|(group, packed)| {
-            let source = g.weight_matrix(weight, group, 0..g.depth()).transposed();
-            packed.pack_for(cpu, source, self.format)
-        })
+        let (g, depth) = (&self.geometry, self.taps.len() * self.per_word);
+        let packs = packs.first(g.groups)?;
+        if depth == g.depth() {
+            return packs.iter_mut().enumerate().try_for_each(|(group, packed)| {
+                let source = g.weight_matrix(weight, group, 0..depth).transposed();
+                packed.pack_for(cpu, source, self.format)
+            });
+        }
+        // With an odd number of channels, each row of the filter may end in half a word. The other
+        // half is the next pixel's first value, which gets a weight of zero.
+        let mut padded = Buffer::zeroed(g.outputs * depth)?;
+        for (row, filter) in padded.chunks_mut(depth).zip(weight.chunks(g.depth())) {
+            for (slots, run) in row.chunks_mut(depth / g.patches.runs.len()).zip(&g.patches.runs) {
+                let positions = &g.patches.weights[run.clone()];
+                slots.iter_mut().zip(positions).for_each(|(slot, &at)| *slot = filter[at]);
+            }
+        }
+        packs[0].pack_for(cpu, matrix(&padded, depth).reversed_axes().into(), self.format)
     }
 
     pub(super) fn convolve_bfloat16<T: Real>(

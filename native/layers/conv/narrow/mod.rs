@@ -16,22 +16,31 @@ use crate::cpu::Cpu;
 use crate::error::{Error, Result, require};
 use crate::gemm::Format;
 use crate::layers::batch_norm::Folding;
+use crate::layers::support::window::Window;
 use crate::layers::{Backward, Forward, Layer, Options, Packs, PerVersion, Sizes, Workspace};
 use crate::memory::{BFloat16, Buffer};
 use crate::simd::Real;
 
-/// With fewer input or output channels, quantizing takes about as long as int8 saves.
+/// With fewer input or output channels than these, quantizing takes about as long as int8 saves over
+/// float, and over bfloat16.
 const FEWEST_INT8_CHANNELS: usize = 64;
+const FEWEST_INT8_CHANNELS_IN_BFLOAT16: usize = 128;
 
 /// Whether the options ask for this layer. Depthwise convolution reads bfloat16 by itself.
 pub fn is_asked_for(options: &Options) -> bool {
     options.flag("int8") || (options.flag("bfloat16") && !is_depthwise(options))
 }
 
-/// Whether each group's channels fill whole words of two bfloat16 values.
+/// Whether each contiguous part of a patch starts on a word of two bfloat16 values. That is so if
+/// a group's channels are even. With an odd number, such as a photo's three, it needs an even
+/// stride and width.
 pub fn offers_bfloat16(options: &Options) -> bool {
-    let sizes = options.size("channels").ok().zip(options.size("groups").ok());
-    sizes.is_some_and(|(channels, groups)| channels.is_multiple_of(2 * groups))
+    let (Ok(window), Ok(groups)) = (Window::new(options), options.size("groups")) else {
+        return false;
+    };
+    let has_even_steps = window.stride[1].is_multiple_of(2) && window.input[1].is_multiple_of(2);
+    let has_whole_rows = groups == 1 && options.find("dilationWidth") == Some(1.0);
+    window.channels.is_multiple_of(2 * groups) || (has_even_steps && has_whole_rows)
 }
 
 /// Whether int8 pays, and a pixel's bytes come in the runs of eight that GEMM reads.
@@ -65,13 +74,16 @@ struct Prepared<T: Real> {
 impl<T: Real> NarrowConv<T> {
     pub fn new(options: &Options) -> Result<Self> {
         require!(size_of::<T>() == 4, "bfloat16 and int8 need a network in float");
-        let (format, is_offered) = match options.flag("int8") {
-            true => (Format::Int8, offers_int8(options)),
-            false => (Format::BFloat16, offers_bfloat16(options)),
-        };
-        require!(is_offered, "a convolution of these channels has no {format:?} form; use float");
+        let (is_int8, is_bfloat16) = (options.flag("int8"), options.flag("bfloat16"));
+        require!(
+            (!is_int8 || offers_int8(options)) && (!is_bfloat16 || offers_bfloat16(options)),
+            "a convolution of these channels has no such narrow form; use float"
+        );
         let geometry = Geometry::new(options)?;
-        let winograd = match options.flag("bfloat16") && Winograd::<T, 3, 6>::supports(&geometry) {
+        let channels = geometry.outputs.min(geometry.patches.window.channels);
+        let quantizes = is_int8 && (!is_bfloat16 || channels >= FEWEST_INT8_CHANNELS_IN_BFLOAT16);
+        let format = if quantizes { Format::Int8 } else { Format::BFloat16 };
+        let winograd = match is_bfloat16 && Winograd::<T, 3, 6>::supports(&geometry) {
             true => Some(Winograd::new(Geometry::new(options)?)?),
             false => None,
         };

@@ -144,6 +144,10 @@ fn direct_convolution_in_bfloat16_matches_the_reference() {
         Case::new(30, 75, Side::plain(11, 1, 0)),
         Case::new(8, 33, Side::plain(7, 1, 1).strided(2)),
         Case::new(70, 20, Side::plain(9, 3, 1).strided(2)),
+        // Odd channels, where the last word of a patch may be the last of its row.
+        Case::new(3, 20, Side::plain(12, 7, 3).strided(2)),
+        Case::new(5, 17, Side::plain(6, 1, 0).strided(2)),
+        Case::new(3, 17, Side::plain(4, 4, 0).strided(2)),
         // Grouped 1x1, and depthwise.
         Case { groups: 3, ..Case::new(6, 7, Side::plain(5, 1, 0)) },
         Case { groups: 37, ..Case::new(1, 1, Side::plain(11, 5, 2).strided(2)) },
@@ -178,10 +182,10 @@ fn int8_convolution_matches_the_reference() {
     let rng = &mut Rng::with_seed(3);
     for case in [
         // Several bands of rows.
-        Case::new(64, 70, Side::plain(13, 1, 0)),
-        Case::new(72, 64, Side::plain(7, 1, 0).strided(2)),
-        Case::new(64, 65, Side::plain(6, 3, 1).strided(2)),
-        Case::new(80, 64, Side { dilation: 2, ..Side::plain(4, 2, 2) }),
+        Case::new(128, 130, Side::plain(10, 1, 0)),
+        Case::new(136, 128, Side::plain(3, 1, 0).strided(2)),
+        Case::new(128, 129, Side::plain(4, 3, 1).strided(2)),
+        Case::new(128, 128, Side { dilation: 2, ..Side::plain(2, 2, 1) }),
     ] {
         check(rng, case, &["int8"], 0.002..0.025);
         check(rng, case, &["int8", "bfloat16"], 0.002..0.025);

@@ -7,29 +7,33 @@ import firesteel.nn.tensors.Steps
  * Chooses the operations of an inference pass that multiply in int8, and those that store their
  * activations in bfloat16. An operation may do both.
  *
- * Only a network's body is narrowed: the operations on sequences, and those on images after the
- * first few convolutions. A head has few rows, so it would lose accuracy and gain no time.
+ * Only a network's body is narrowed: the operations on sequences and on images. A head has few
+ * rows, so it would lose accuracy and gain no time.
  */
 private[plan] object ReducedPrecision {
 
   /**
-   * Images stay in float through this many convolutions. The first features are mostly brightness,
-   * and the next layers take small differences of them, which magnifies rounding. In ResNet-50,
-   * these layers would cause over nine tenths of the error of bfloat16, and of int8.
+   * Through this many convolutions, images keep a wider type than the precision names. The first
+   * features are mostly brightness, and the next layers take small differences of them, which
+   * magnifies rounding. In ResNet-50, these layers would cause most of the error.
    */
-  private val FloatConvolutions: Int = 4
+  private val SensitiveConvolutions: Int = 4
 
   /** `operations` must be the plan's, in running order and in float. */
   def apply(plan: Plan, precision: Precision, operations: Seq[Operation]): Seq[Operation] = {
     val convolutions = convolutionsBefore(plan)
-    def isBody(operation: Operation): Boolean = {
+    // Whether it works on a sequence, or on an image that has passed more convolutions than this.
+    def isBody(skipped: Int)(operation: Operation): Boolean = {
       val last = operation.group.last
       last.stepMapping.output != Steps.One ||
-      (last.shape.pixels > 1 && convolutions(last.wire) > FloatConvolutions)
+      (last.shape.pixels > 1 && convolutions(last.wire) > skipped)
     }
-    val inBFloat16 = BFloat16Regions.of(plan, operations, isBody)
+    val isInt8 = precision == Precision.Int8
+    // Beside the error of int8, that of bfloat16 is small even in the first layers.
+    val inBFloat16 =
+      BFloat16Regions.of(plan, operations, isBody(if (isInt8) 0 else SensitiveConvolutions))
     operations.map { operation =>
-      val quantizes = precision == Precision.Int8 && operation.needs.offersInt8 && isBody(operation)
+      val quantizes = isInt8 && operation.needs.offersInt8 && isBody(SensitiveConvolutions)(operation)
       val multiplied = if (quantizes) operation.inInt8 else operation
       if (inBFloat16(operation.output)) multiplied.inBFloat16 else multiplied
     }
