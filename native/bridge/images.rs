@@ -95,6 +95,7 @@ fn with_picture<'local>(
     Ok(size)
 }
 
+/// Decodes an encoded file, or gives `None` if no decoder here can.
 fn decode_file(env: &Env, file: &JByteArray) -> Result<Option<Picture>> {
     // The format is checked first, because a file such as a video may be too large to copy.
     let mut signature = vec![0; Decoder::SIGNATURE_BYTES.min(file.len(env)?)];
@@ -105,6 +106,7 @@ fn decode_file(env: &Env, file: &JByteArray) -> Result<Option<Picture>> {
     decoder.decode(&bytes)
 }
 
+/// Copies pixels that the JVM has decoded.
 fn copy_pixels(env: &Env, pixels: &JByteArray, layout: &JIntArray) -> Result<Picture> {
     let [height, width, format, orientation] = read_counts(env, layout)?;
     // These are the numbers of `ImageData` in Scala.
@@ -126,6 +128,7 @@ fn copy_pixels(env: &Env, pixels: &JByteArray, layout: &JIntArray) -> Result<Pic
     Ok(picture)
 }
 
+/// Reads exactly `N` numbers, none of them negative.
 fn read_counts<const N: usize>(env: &Env, array: &JIntArray) -> Result<[usize; N]> {
     let counts = read_all(env, array)?.into_iter().map(count).collect::<Result<Vec<_>>>()?;
     counts.try_into().map_err(|_| Error::Argument(format!("an image's settings need {N} numbers")))

@@ -76,6 +76,7 @@ pub struct Bound<T: Real> {
     pub trained_rows: Option<usize>,
 }
 
+/// The layer behind a handle.
 pub fn bound<T: Real>(layer: Id) -> Result<Arc<Mutex<Bound<T>>>> {
     handles::get(layer, "layer")
 }

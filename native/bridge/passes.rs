@@ -111,6 +111,7 @@ fn weights_of<'a, T: Real>(
     Ok(Weights { values, version: tensor.version(), cache: tensor.cache() })
 }
 
+/// Runs a forward pass in the element type that the layer was made for.
 fn run_forward<T: Real>(layer: Id, call: &ForwardCall) -> Result<()> {
     let bound = bound::<T>(layer)?;
     let bound = &mut *handles::lock(&bound)?;

@@ -77,6 +77,7 @@ pub struct Picture {
 }
 
 impl Picture {
+    /// A black picture, for a decoder to fill.
     pub fn blank(header: Header) -> Result<Self> {
         let count = element_count(&[header.height, header.row_bytes()])?;
         Ok(Self { header, bytes: Buffer::zeroed(count)?, orientation: Orientation::NoTransforms })
@@ -140,6 +141,7 @@ impl Picture {
     }
 }
 
+/// Turns stored samples into pixels of grey, RGB or RGBA. `unit_value` scales one sample.
 fn convert_pixels<Sample: Copy, const CHANNELS: usize>(
     colours: Colours,
     samples: &[Sample],

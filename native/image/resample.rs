@@ -158,6 +158,7 @@ fn horizontal_pass<S: Simd<Elem: Arithmetic>, const CHANNELS: usize>(
     }
 }
 
+/// `sums += values * weight`.
 #[inline(always)]
 fn add_weighted<S: Simd<Elem: Arithmetic>>(
     s: S,

@@ -81,6 +81,7 @@ impl Resizer {
         )
     }
 
+    /// Fails unless the crop lies within the scaled image.
     fn check(&self, picture: &Picture) -> Result<()> {
         let [height, width] = self.size;
         let scaled = match self.scaling {
@@ -96,6 +97,7 @@ impl Resizer {
         Ok(())
     }
 
+    /// Resizes a picture without applying its orientation.
     fn resize_as_stored<const CHANNELS: usize>(
         &self,
         isa: Isa,

@@ -108,6 +108,7 @@ impl Sizes {
     }
 }
 
+/// Views values as a row-major matrix.
 pub(crate) fn matrix<T>(values: &[T], width: usize) -> ArrayView2<'_, T> {
     ArrayView2::from_shape((values.len() / width, width), values).expect("whole rows")
 }

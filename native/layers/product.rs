@@ -51,6 +51,7 @@ impl<T: Real> Layer<T> for Product {
     }
 }
 
+/// Sets `products` to the element-wise product of the `factors`.
 fn multiply<T: Real>(cpu: &Cpu, factors: &[&[T]], products: &mut [T]) {
     let share = cpu.items_per_thread(products.len(), ELEMENT_WORK);
     cpu.for_each(products.chunks_mut(share).enumerate(), |(part, products)| {

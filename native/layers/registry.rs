@@ -42,6 +42,7 @@ pub struct Kind<T: Real> {
 }
 
 impl<T: Real> Kind<T> {
+    /// A kind whose needs the type `L` declares.
     fn of<L: Declaration>(name: &'static str, create: Create<T>) -> Self {
         Self { name, accepts: L::accepts, needs: L::needs, create }
     }
@@ -119,6 +120,7 @@ impl<T: Real> Kind<T> {
     }
 }
 
+/// Creates a layer of the kind with this name.
 pub fn create<T: Real>(kind: &str, options: &Options) -> Result<Box<dyn Layer<T>>> {
     match Kind::named(kind) {
         Some(known) => (known.create)(options),

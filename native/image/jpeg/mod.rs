@@ -70,6 +70,8 @@ impl<'a> Jpeg<'a> {
         Ok(Self { decoder, header, components })
     }
 
+    /// Whether the pixels come in several passes, as in a progressive file. The decoder then holds
+    /// all coefficients at once.
     fn has_several_scans(&self) -> bool {
         self.decoder.buffers_all_coefficients() == Some(true)
     }
@@ -90,6 +92,7 @@ impl<'a> Jpeg<'a> {
     }
 }
 
+/// The decoder's options, without its limits on size, since [`Header`] has our own.
 fn options(is_strict: bool) -> DecoderOptions {
     DecoderOptions::default()
         .set_strict_mode(is_strict)

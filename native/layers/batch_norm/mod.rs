@@ -98,10 +98,12 @@ impl<T: Real> BatchNorm<T> {
         })
     }
 
+    /// One coefficient for each element of a line.
     fn line(&self, line: Coefficient) -> &[T] {
         &self.lines[line as usize * self.span..][..self.span]
     }
 
+    /// Sets a channel's coefficient for every pixel of the line.
     fn set_line(&mut self, line: Coefficient, channel: usize, value: f64) {
         let line = &mut self.lines[line as usize * self.span..][..self.span];
         line[channel..].iter_mut().step_by(self.channels).for_each(|slot| *slot = T::of(value));
@@ -123,6 +125,7 @@ impl<T: Real> BatchNorm<T> {
         }
     }
 
+    /// A channel's statistics, from the moments that are in use.
     fn normaliser(&self, channel: usize) -> Normaliser {
         let mean = self.moments.values[channel];
         let variance = self.moments.values[self.channels + channel];
@@ -144,6 +147,7 @@ impl<T: Real> BatchNorm<T> {
         Columns { len, span: self.span, sums_per_column: 2 }
     }
 
+    /// Adds up the totals of the columns that belong to a channel.
     fn channel_sums(&self, column_totals: &[f64], channel: usize) -> ChannelSums {
         let (plain, weighted) = column_totals.split_at(self.span);
         let sum = |line: &[f64]| line[channel..].iter().step_by(self.channels).sum();
@@ -191,6 +195,7 @@ impl<T: Real> BatchNorm<T> {
         Ok(())
     }
 
+    /// Writes the output, with the coefficients that [`prepare`](Self::prepare) has set.
     fn normalise(&self, cpu: &Cpu, input: &[T], output: &mut [T]) {
         let (affine, share) = (self.affine(), self.share(cpu, input.len()));
         cpu.for_each(input.chunks(share).zip(output.chunks_mut(share)), |(x, y)| {
@@ -198,6 +203,8 @@ impl<T: Real> BatchNorm<T> {
         });
     }
 
+    /// Sums over the batch what the gradients of the weights and of the input both need, and
+    /// applies those sums.
     fn add_weight_gradient(
         &mut self,
         cpu: &Cpu,

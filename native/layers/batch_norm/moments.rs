@@ -27,6 +27,7 @@ impl Moments {
         })
     }
 
+    /// The values that the layer keeps in the network's state.
     pub fn state_len(&self) -> usize {
         self.values.len() + usize::from(self.momentum.is_none())
     }

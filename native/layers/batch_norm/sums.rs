@@ -68,6 +68,8 @@ struct Normalised<V> {
 }
 
 impl<T: Real> Affine<'_, T> {
+    /// Normalises the vector at `at` of a line. The caller passes the activation as a constant, so
+    /// that its loop does not branch on it.
     #[inline(always)]
     fn at<S: Simd<Elem = T>>(
         &self,
@@ -93,6 +95,7 @@ impl<T: Real> Affine<'_, T> {
         }
     }
 
+    /// Writes the output of whole lines.
     pub fn apply_on(&self, isa: Isa, x: &[T], y: &mut [T]) {
         with_simd!(isa, T, |s| self.apply(s, x, y));
     }

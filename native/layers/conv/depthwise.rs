@@ -167,6 +167,7 @@ fn weight_gradient<S: Simd>(
     }
 }
 
+/// Adds each output's gradient, times the filter, to the inputs of one padded image that it read.
 #[inline(always)]
 fn add_input_gradient<S: Simd>(
     s: S,

@@ -64,10 +64,12 @@ impl Geometry {
         Sizes { inputs: vec![self.input_size()], output, weights, state: 0 }
     }
 
+    /// The values in one input image.
     pub fn input_size(&self) -> usize {
         self.patches.window.input_size()
     }
 
+    /// The values in one output image.
     pub fn output_size(&self) -> usize {
         self.patches.window.output_pixels() * self.outputs
     }
@@ -77,14 +79,17 @@ impl Geometry {
         self.patches.taps.len()
     }
 
+    /// The filters' weights, without the biases.
     pub fn weight_count(&self) -> usize {
         self.outputs * self.depth()
     }
 
+    /// The weights and the biases.
     pub fn parameter_count(&self) -> usize {
         self.weight_count() + if self.bias { self.outputs } else { 0 }
     }
 
+    /// A group's output channels.
     pub fn group_outputs(&self, group: usize) -> Range<usize> {
         let width = self.outputs / self.groups;
         group * width..(group + 1) * width

@@ -26,6 +26,7 @@ pub enum Input<'a, T: Real, V = T> {
 }
 
 impl<'a, T: Real, V: Copy> Input<'a, T, V> {
+    /// Its values, or an error if it is no tensor.
     pub fn dense(self) -> Result<&'a [V]> {
         match self {
             Self::Dense(values) => Ok(values),
@@ -44,6 +45,7 @@ impl<'a, T: Real, V: Copy> Input<'a, T, V> {
         }
     }
 
+    /// The error for an input that is not of the `wanted` form.
     pub(in crate::layers) fn refusal(&self, wanted: &str) -> Error {
         let given = match self {
             Self::Dense(_) => "a tensor",
@@ -67,6 +69,7 @@ pub struct Weights<'a, T> {
 }
 
 impl<'a, T> Weights<'a, T> {
+    /// Weights that no other network uses.
     pub fn unshared(values: &'a [T], version: u64) -> Self {
         Self { values, version, cache: None }
     }

@@ -59,6 +59,7 @@ impl Window {
         (self.kernel, self.stride, self.padding) == ([1, 1], [1, 1], [0, 0])
     }
 
+    /// The input's height and width with its padding.
     pub fn padded(&self) -> [usize; 2] {
         [0, 1].map(|axis| self.input[axis] + 2 * self.padding[axis])
     }
@@ -79,6 +80,7 @@ impl Window {
         start.saturating_sub(self.padding[axis])..end.min(self.input[axis])
     }
 
+    /// The sizes of a pooling layer with this window.
     pub fn pooling_sizes(&self) -> Sizes {
         let output = self.output_pixels() * self.channels;
         Sizes { inputs: vec![self.input_size()], output, ..Sizes::default() }

@@ -77,6 +77,7 @@ impl Direct {
         packs[0].pack_for(cpu, matrix(&padded, depth).reversed_axes().into(), self.format)
     }
 
+    /// The forward pass with products in bfloat16. Images are copied only to be padded.
     pub(super) fn convolve_bfloat16<T: Real>(
         &self,
         workspace: &mut Workspace<T>,
@@ -99,6 +100,7 @@ impl Direct {
         })
     }
 
+    /// The forward pass with products in int8, on activations of either type.
     pub(super) fn convolve_int8<T: Real, V: Element<T>>(
         &self,
         workspace: &mut Workspace<T>,

@@ -29,6 +29,7 @@ pub fn most_tiles<T: Real>(isa: Isa) -> usize {
 /// The most tiles whose sums are in registers together. Each needs `N` registers.
 const MAX_AT_ONCE: usize = 4;
 
+/// The tiles whose sums fit in the registers of this instruction set, beside the filters.
 #[inline(always)]
 fn tiles_at_once<S: Simd>(_: S) -> usize {
     MAX_AT_ONCE.min(S::REGISTERS / 8)

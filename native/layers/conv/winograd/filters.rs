@@ -135,6 +135,7 @@ impl<'a, T: Real> Filters<'a, T> {
             .unwrap_or_default()
     }
 
+    /// One position's matrix.
     pub fn at(&self, isa: Isa, position: usize) -> Right<'_, T> {
         let values = &self.values[position * self.stride..][..self.stride];
         self.pairing.operand(isa, Right::new(values, self.panels))

@@ -20,6 +20,7 @@ pub struct Images {
 }
 
 impl Images {
+    /// The values in one image.
     pub fn len(self) -> usize {
         self.size[0] * self.size[1] * self.channels
     }
@@ -93,10 +94,12 @@ impl Pairing {
         if isa.pairs() && fits { self } else { Self::None }
     }
 
+    /// The elements that this many channels take.
     pub fn stored_channels(self, channels: usize) -> usize {
         if self == Self::Channels { channels / 2 } else { channels }
     }
 
+    /// The shape of these images as their transformed tiles are stored.
     pub fn stored(self, images: Images) -> Images {
         Images { channels: self.stored_channels(images.channels), ..images }
     }
@@ -106,6 +109,7 @@ impl Pairing {
         1 + usize::from(self == Self::Tiles)
     }
 
+    /// `right` as GEMM must read it if its elements are pairs.
     pub fn operand<T>(self, isa: Isa, right: Right<T>) -> Right<T> {
         if self == Self::None { right } else { right.of_pairs(isa) }
     }
@@ -121,6 +125,7 @@ pub struct Grid {
 }
 
 impl Grid {
+    /// The tiles that cover images of this shape.
     pub fn over(output: Images) -> Self {
         let [down, across] = output.size.map(|pixels| pixels.div_ceil(OUTPUTS));
         Self { down, across, output }
@@ -142,6 +147,7 @@ impl Grid {
         lines.start * self.across..lines.end * self.across
     }
 
+    /// Where each of these tiles lies.
     #[inline(always)]
     fn corners(self, tiles: Range<usize>) -> impl Iterator<Item = Corner> {
         tiles.map(move |tile| {

@@ -37,6 +37,7 @@ impl<const N: usize> Points<N> {
     /// Each pair's powers, over the product of its distances to the other points.
     const SCALED_POWERS: [[f64; 5]; 3] = [Self::scaled(0), Self::scaled(1), Self::scaled(2)];
 
+    /// The product of `x² - p²` over every pair `±p` but number `skipped`.
     const fn vanishing(skipped: usize) -> Polynomial {
         let (mut product, mut pair) = ([1.0, 0.0, 0.0, 0.0], 0);
         while pair < Self::PAIRS {

@@ -104,6 +104,7 @@ private[firesteel] final class Buffers(program: Program) {
     found.toMap
   }
 
+  /** Gives an instruction's output a slot, and frees the inputs that nothing reads again. */
   private def walkForward(instruction: Instruction): Unit = {
     // Sparse rows never have their dense form allocated, so that lies outside the arena.
     if (!program.sparseEntries.exists(_ eq instruction))
@@ -113,6 +114,7 @@ private[firesteel] final class Buffers(program: Program) {
     }
   }
 
+  /** Gives an instruction's input gradients their slots, and frees what it was the last to read. */
   private def walkBackward(instruction: Instruction): Backward = {
     val replays = rereadBy(instruction).flatMap(restore)
     val lastRead = rereadBy(instruction).filter(value => lastRereader(value) eq instruction)
@@ -134,6 +136,7 @@ private[firesteel] final class Buffers(program: Program) {
     Backward(instruction, replays, gradients, mode)
   }
 
+  /** The cheapest way to deliver the first input's gradient that the kernel offers. */
   private def gradientMode(instruction: Instruction, inputIsDead: Boolean): GradientMode = {
     val input = instruction.inputs.head
     if (!input.needsGradient) GradientMode.Write

@@ -34,6 +34,7 @@ private[nn] final class Fusion(plan: Plan, training: Boolean) {
       }
   }
 
+  /** Every way to extend `nodes` by the links `rest`, longest first. `kernel` has their options. */
   private def matches(
       nodes: List[Node],
       kernel: Kernel,
@@ -50,6 +51,7 @@ private[nn] final class Fusion(plan: Plan, training: Boolean) {
       if (wanted.optional) longer ++ matches(nodes, kernel, later) else longer
   }
 
+  /** The one node that reads this one's output, if nothing else needs that. */
   private def onlyReader(node: Node): Option[Node] = readers.get(node.wire) match {
     case Some(Seq((_, only))) if !plan.outputs.contains(node.wire) => Some(only)
     case _ => None

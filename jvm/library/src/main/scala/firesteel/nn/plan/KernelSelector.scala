@@ -49,12 +49,14 @@ private[plan] final class KernelSelector(
       offers.next()
     }
 
+  /** The operation of a layer that is written in Scala. */
   private def inJvm(group: Group): Operation = {
     val needs = Needs(rereadsInputs = true, rereadsOutput = true)
     val layout = Layout.RowMajor
     Operation(group, Engine.Scala, needs, _ => layout, layout, floatType, Device.JvmHeap)
   }
 
+  /** The operation with which `engine` would run a group, unless it declines. */
   private def offered(engine: Engine, group: Group, layout: Layout): Option[Operation] = {
     val readable = if (layout.owner.forall(_ == engine)) layout else Layout.ChannelsLast
     val plain = group.kernel.get

@@ -88,6 +88,7 @@ private[firesteel] final class Program private (
       uploadedBounds.getOrElseUpdate(input, add(None, Seq(input), ids, Program.IdFormat))
     }
 
+  /** A value in the `wanted` format. It adds a conversion unless there is one already. */
   private def converted(value: Value, wanted: TensorFormat): Value = {
     val format = if (value.valueType.isIds) Program.IdFormat else wanted
     if (value.format == format) value
@@ -109,6 +110,7 @@ private[firesteel] final class Program private (
       case _ => value
     }
 
+  /** Appends an instruction, and returns the value that it writes. */
   private def add(
       operation: Option[Operation],
       sources: Seq[Value],

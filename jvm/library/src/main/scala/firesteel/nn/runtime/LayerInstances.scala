@@ -61,6 +61,7 @@ private[nn] final class LayerInstances(memory: Memory) extends AutoCloseable {
     started.map(node => Try(callJvm(node)(_.close()))).foreach(_.get)
   }
 
+  /** The native layer for an operation, which an equal one of the other program may have made. */
   private def shared(operation: Operation): java.lang.Long = {
     val group = operation.group
     handles.getOrElseUpdate(group.head.index -> group.kernel.get, create(operation))

@@ -71,6 +71,7 @@ private[nn] final class Pass(executor: Executor, timings: Timings, inputs: Seq[T
     program.inputs.map(input => Option(gradients(input.index)))
   }
 
+  /** Runs an instruction without an operation: an upload, or a change of format. */
   private def convert(instruction: Instruction): Unit = {
     val source = instruction.inputs.head
     values(source.index) match {
@@ -134,6 +135,7 @@ private[nn] final class Pass(executor: Executor, timings: Timings, inputs: Seq[T
     }
   }
 
+  /** Calls a kernel's backward pass. `written` has a tensor for each gradient that is wanted. */
   private def propagateNatively(
       operation: Operation,
       back: Backward,
@@ -161,6 +163,7 @@ private[nn] final class Pass(executor: Executor, timings: Timings, inputs: Seq[T
       for (index <- sums.indices) sums(index) += terms(index)
   }
 
+  /** Makes the tensor that an instruction is about to write. */
   private def newOutput(instruction: Instruction, buffer: Option[Int]): Tensor = {
     values(instruction.output.index) = tensor(instruction.output, buffer)
     values(instruction.output.index)

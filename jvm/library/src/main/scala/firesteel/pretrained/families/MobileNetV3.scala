@@ -42,6 +42,7 @@ private[firesteel] final class MobileNetV3(file: Config) extends TimmFamily(file
       Flatten())
   }
 
+  /** A block: it widens the channels, filters each alone, may gate them, and narrows them again. */
   private def invertedResidual(block: Block, inputs: Int, outputs: Int): Module = {
     val activation = if (block.hardswish) Hardswish() else ReLU()
     val expands = block.expansion > 1
@@ -76,6 +77,7 @@ private[firesteel] object MobileNetV3 {
       squeezeExcite: Boolean,
       hardswish: Boolean)
 
+  /** A block for each expansion factor. Only the first has the stride. */
   private def stage(
       kernel: Int,
       stride: Int,
@@ -107,6 +109,7 @@ private[firesteel] object MobileNetV3 {
     if (nearest < 0.9 * channels) nearest + 8 else nearest
   }
 
+  /** A convolution and its batch norm, under timm's names. */
   private def convBatchNorm(
       name: String,
       number: Int,
