@@ -3,9 +3,12 @@
 //!
 //! The layer keeps its weights only in the form that its products read. Most 3x3 filters take
 //! Winograd's method in bfloat16 even when int8 is asked for, since that has a quarter of the
-//! multiplications and int8 only doubles their speed. All else is in [`direct`].
+//! multiplications and int8 only doubles their speed. On AMD's cores, other wide layers take
+//! the faster product in `inner_product`. All else is in [`direct`].
 
 mod direct;
+#[cfg(target_arch = "x86_64")]
+mod inner_product;
 
 use direct::Direct;
 
@@ -15,11 +18,13 @@ use super::winograd::Winograd;
 use crate::cpu::Cpu;
 use crate::error::{Error, Result, require};
 use crate::gemm::Format;
+#[cfg(target_arch = "x86_64")]
+use crate::gemm::inner_product::IntegerWeights;
 use crate::layers::batch_norm::Folding;
 use crate::layers::support::window::Window;
 use crate::layers::{Backward, Forward, Layer, Options, Packs, PerVersion, Sizes, Workspace};
 use crate::memory::{BFloat16, Buffer};
-use crate::simd::Real;
+use crate::simd::{Element, Isa, Real};
 
 /// With fewer input or output channels than these, quantizing takes about as long as int8 saves over
 /// float, and over bfloat16.
@@ -53,22 +58,73 @@ pub fn offers_int8(options: &Options) -> bool {
 /// Its weights are those of the general convolution, and then those of any batch norm that is
 /// folded in. A second input, if it is given one, is added before the activation.
 pub struct NarrowConv<T: Real> {
-    direct: Direct,
-    /// It is present if the geometry suits it. The CPU decides whether it is used.
-    winograd: Option<Winograd<T, 3, 6>>,
+    kernels: Kernels<T>,
     folding: Option<Folding>,
     prepared: PerVersion<Prepared<T>>,
 }
 
-/// The weights as the products read them.
+/// The ways in which a layer could compute. The CPU decides between them.
+struct Kernels<T: Real> {
+    direct: Direct,
+    /// It is present if the geometry suits it.
+    winograd: Option<Winograd<T, 3, 6>>,
+    /// Whether the activations are stored in bfloat16, and not as floats.
+    is_bfloat16: bool,
+}
+
+/// The way that is chosen.
+enum Method<'a, T: Real> {
+    Direct,
+    Winograd(&'a Winograd<T, 3, 6>),
+    #[cfg(target_arch = "x86_64")]
+    InnerProduct,
+}
+
+/// The weights as the chosen method reads them. The other methods' fields stay empty.
 #[derive(Default)]
 struct Prepared<T: Real> {
     /// It is empty if there is no bias.
     bias: Buffer<T>,
-    /// Each group's packed weights, unless Winograd's method is used.
+    /// Each group's weights, for the direct method.
     packs: Packs<T>,
-    /// The transformed filters, if it is.
+    /// Winograd's transformed filters.
     filters: Buffer<T>,
+    #[cfg(target_arch = "x86_64")]
+    integers: IntegerWeights,
+}
+
+impl<T: Real> Kernels<T> {
+    /// The fastest method. It does not depend on the batch, so neither does a result.
+    fn method(&self, isa: Isa) -> Method<'_, T> {
+        match &self.winograd {
+            Some(winograd) if winograd.suits_bfloat16(isa) => Method::Winograd(winograd),
+            #[cfg(target_arch = "x86_64")]
+            _ if self.is_bfloat16
+                && inner_product::is_faster(isa, &self.direct.geometry, self.direct.format) =>
+            {
+                Method::InnerProduct
+            }
+            _ => Method::Direct,
+        }
+    }
+
+    /// Fills `prepared` from the filters, in PyTorch's order, and any biases after them.
+    fn pack(&self, cpu: &Cpu, values: &[T], prepared: &mut Prepared<T>) -> Result<()> {
+        let direct = &self.direct;
+        let (weight, bias) = values.split_at(direct.geometry.weight_count());
+        prepared.bias.reserve(bias.len())?.copy_from_slice(bias);
+        match self.method(cpu.isa) {
+            Method::Direct => direct.pack(cpu, weight, &mut prepared.packs),
+            Method::Winograd(winograd) => {
+                winograd.round_filters(cpu, weight, &mut prepared.filters)
+            }
+            #[cfg(target_arch = "x86_64")]
+            Method::InnerProduct => {
+                let layer = (&direct.geometry, direct.format);
+                inner_product::pack(cpu, layer, (weight, bias), &mut prepared.integers)
+            }
+        }
+    }
 }
 
 impl<T: Real> NarrowConv<T> {
@@ -87,21 +143,28 @@ impl<T: Real> NarrowConv<T> {
             true => Some(Winograd::new(Geometry::new(options)?)?),
             false => None,
         };
-        let (direct, prepared) = (Direct::new(geometry, format)?, PerVersion::default());
-        Ok(Self { direct, winograd, folding: None, prepared })
+        let kernels = Kernels { direct: Direct::new(geometry, format)?, winograd, is_bfloat16 };
+        Ok(Self { kernels, folding: None, prepared: PerVersion::default() })
     }
 
     /// The same, with the batch norm after it folded in.
     pub fn folded(options: &Options) -> Result<Self> {
         let layer = Self::new(options)?;
-        let folding = Folding::new(options, layer.direct.geometry.weight_count())?;
+        let folding = Folding::new(options, layer.kernels.direct.geometry.weight_count())?;
         Ok(Self { folding: Some(folding), ..layer })
     }
 
     /// Prepares the weights if they have changed, and returns them with the kernels that read them.
-    fn prepare<V>(&mut self, cpu: &Cpu, pass: &Forward<T, V>) -> Result<Kernels<'_, T>> {
-        let Self { direct, winograd, folding, prepared } = self;
-        let winograd = winograd.as_ref().filter(|winograd| winograd.suits_bfloat16(cpu.isa));
+    fn prepare<V: Element<T>>(
+        &mut self,
+        cpu: &Cpu,
+        pass: &Forward<T, V>,
+    ) -> Result<(&Kernels<T>, &Prepared<T>)> {
+        let Self { kernels, folding, prepared } = self;
+        require!(
+            V::IS_BFLOAT16 == kernels.is_bfloat16,
+            "the layer was made for activations of another type; pass that type"
+        );
         let weights = match folding {
             Some(folding) => folding.versioned(pass.weights, pass.state),
             None => pass.weights,
@@ -112,28 +175,15 @@ impl<T: Real> NarrowConv<T> {
             if let Some(folding) = folding {
                 folding.apply(weights.values, pass.state, &mut folded)?;
             }
-            let values = if folding.is_some() { &folded } else { weights.values };
-            let (weight, bias) = values.split_at(direct.geometry.weight_count());
-            prepared.bias.reserve(bias.len())?.copy_from_slice(bias);
-            match winograd {
-                Some(winograd) => winograd.round_filters(cpu, weight, &mut prepared.filters),
-                None => direct.pack(cpu, weight, &mut prepared.packs),
-            }
+            kernels.pack(cpu, if folding.is_some() { &folded } else { weights.values }, prepared)
         })?;
-        Ok(Kernels { direct, winograd, prepared })
+        Ok((kernels, prepared))
     }
-}
-
-/// What a forward pass computes with.
-struct Kernels<'a, T: Real> {
-    direct: &'a Direct,
-    winograd: Option<&'a Winograd<T, 3, 6>>,
-    prepared: &'a Prepared<T>,
 }
 
 impl<T: Real> Layer<T> for NarrowConv<T> {
     fn sizes(&self) -> Sizes {
-        let sizes = self.direct.geometry.sizes();
+        let sizes = self.kernels.direct.geometry.sizes();
         match &self.folding {
             Some(folding) => folding.sizes(sizes),
             None => sizes,
@@ -142,12 +192,11 @@ impl<T: Real> Layer<T> for NarrowConv<T> {
 
     fn forward(&mut self, workspace: &mut Workspace<T>, pass: Forward<T>) -> Result<()> {
         // The constant keeps these kernels from being compiled for double.
-        if const { size_of::<T>() != 4 } || self.direct.format != Format::Int8 {
-            return Err(Error::Argument("the layer reads bfloat16; pass that type".into()));
+        if const { size_of::<T>() != 4 } {
+            unreachable!("the layer is made only for floats")
         }
-        let Kernels { direct, winograd, prepared } = self.prepare(&workspace.cpu, &pass)?;
-        require!(winograd.is_none(), "the layer reads bfloat16; pass that type");
-        direct.convolve_int8(workspace, prepared, pass)
+        let (kernels, prepared) = self.prepare(&workspace.cpu, &pass)?;
+        kernels.direct.convolve_int8(workspace, prepared, pass)
     }
 
     fn forward_bfloat16(
@@ -158,14 +207,20 @@ impl<T: Real> Layer<T> for NarrowConv<T> {
         if const { size_of::<T>() != 4 } {
             unreachable!("the layer is made only for floats")
         }
-        let Kernels { direct, winograd, prepared } = self.prepare(&workspace.cpu, &pass)?;
-        match (winograd, direct.format) {
-            (Some(winograd), _) => {
+        let (kernels @ Kernels { direct, .. }, prepared) = self.prepare(&workspace.cpu, &pass)?;
+        match kernels.method(workspace.cpu.isa) {
+            Method::Direct if direct.format == Format::Int8 => {
+                direct.convolve_int8(workspace, prepared, pass)
+            }
+            Method::Direct => direct.convolve_bfloat16(workspace, prepared, pass),
+            Method::Winograd(winograd) => {
                 let weights = (&prepared.filters[..], &prepared.bias[..]);
                 winograd.convolve_bfloat16(workspace, weights, pass.inputs[0].dense()?, pass.output)
             }
-            (None, Format::Int8) => direct.convolve_int8(workspace, prepared, pass),
-            (None, _) => direct.convolve_bfloat16(workspace, prepared, pass),
+            #[cfg(target_arch = "x86_64")]
+            Method::InnerProduct => {
+                inner_product::convolve(workspace, &direct.geometry, &prepared.integers, pass)
+            }
         }
     }
 

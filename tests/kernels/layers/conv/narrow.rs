@@ -196,6 +196,22 @@ fn int8_convolution_matches_the_reference() {
     check(rng, case, &["int8", "bfloat16"], 0.002..0.025);
 }
 
+/// On AMD's cores, these multiply by Winograd's inner product.
+#[test]
+fn wide_convolutions_match_the_reference() {
+    let rng = &mut Rng::with_seed(5);
+    let dilated = Side { dilation: 2, ..Side::plain(4, 2, 1) };
+    for case in [
+        Case::new(192, 200, Side::plain(3, 1, 0)),
+        // It has more patches than are copied at a time.
+        Case::new(192, 192, Side::plain(19, 1, 0).strided(2)),
+        Case { sides: [Side::plain(3, 3, 1).strided(2), dilated], ..Case::new(128, 193, dilated) },
+    ] {
+        check(rng, case, &["bfloat16"], 0.0..0.01);
+        check(rng, case, &["int8", "bfloat16"], 0.002..0.03);
+    }
+}
+
 #[test]
 fn channels_that_do_not_fill_words_are_refused() {
     for (inputs, flag) in [(3, "bfloat16"), (68, "int8"), (32, "int8")] {

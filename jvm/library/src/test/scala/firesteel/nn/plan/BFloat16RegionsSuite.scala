@@ -1,6 +1,6 @@
 package firesteel.nn.plan
 
-import scala.util.Random
+import scala.util.{Random, Using}
 
 import firesteel.{Jvm, Suite}
 import firesteel.models.ResNet
@@ -48,6 +48,23 @@ class BFloat16RegionsSuite extends Suite {
     for ((name, (_, error)) <- run()) assert(error < 0.02, name)
   }
 
+  test("int8 takes the wide convolutions after the first four, and stays close to double") {
+    val module = Sequential(EncoderJob.networks("bottlenecks"): _*)
+    val (shape, random) = (Shape(3, 32, 32), new Random(1))
+    val input = DenseTensor(2, shape, Array.fill(2 * shape.size)(random.nextGaussian()))
+    Using.resources(Network(module, shape, Precision.Double), Network(module, shape, Precision.Int8)) {
+      (exact, narrow) =>
+        narrow.setWeights(exact.weights)
+        val error = EncoderJob.relativeError(narrow, exact, input)
+        assert(error > 1e-4 && error < 0.03)
+        val operations = narrow.instructionTimings.head.program.instructions.flatMap(_.operation)
+        val quantized = operations.map(_.group).filter(_.kernel.get.names.contains("int8"))
+        val names = Seq("0.conv1", "0.conv2", "0.conv3", "0.downsample.0") ++
+          Seq("1.conv1", "1.conv2", "1.conv3")
+        assert(quantized.map(_.head.name) == names.map("layer2." + _))
+    }
+  }
+
   test("a CPU without bfloat16 stores floats") {
     for ((name, (types, error)) <- run("FIRESTEEL_MAX_ISA" -> "portable")) {
       assert(types.matches("[fF]+") && error < 1e-5, s"$name has $types and an error of $error")
@@ -83,6 +100,12 @@ object EncoderJob {
 
   private val image = Shape(3, 64, 64)
 
+  def relativeError(network: Network, exact: Network, input: Tensor): Double = {
+    val (found, wanted) = (network.forward(input).toDense.values, exact.forward(input).toDense.values)
+    val squares = wanted.zip(found).map { case (a, b) => (a - b) * (a - b) }.sum
+    math.sqrt(squares / wanted.map(a => a * a).sum)
+  }
+
   def main(args: Array[String]): Unit = for ((name, modules) <- networks) {
     val random = new Random(1)
     val lengths = Seq(0, 1, 40, 13, 27)
@@ -97,14 +120,13 @@ object EncoderJob {
     val exact = Network(Sequential(modules: _*), shape, Precision.Double)
     val narrow = Network(Sequential(modules: _*), shape, Precision.BFloat16, numThreads = 2)
     narrow.setWeights(exact.weights)
-    val Seq(wanted, found) = Seq(exact, narrow).map(_.forward(input).toDense.values): @unchecked
-    val error = wanted.zip(found).map { case (a, b) => (a - b) * (a - b) }.sum
+    val error = relativeError(narrow, exact, input)
     val instructions =
       narrow.instructionTimings.head.program.instructions.filterNot(_.output.valueType.isIds)
     val types = instructions.map { instruction =>
       val letter = if (instruction.output.format.elementType == ElementType.BFloat16) "B" else "F"
       if (instruction.operation.isEmpty) letter.toLowerCase else letter
     }
-    println(s"result $name ${types.mkString} ${math.sqrt(error / wanted.map(a => a * a).sum)}")
+    println(s"result $name ${types.mkString} $error")
   }
 }
