@@ -33,7 +33,7 @@ private[firesteel] trait PretrainedStage[B <: ModelSpec] extends NetworkTransfor
 
   private[firesteel] final override def checkColumns(schema: StructType, plan: Plan): Unit = {
     require(
-      chosenPrecision != Precision.Int8 || (plan.sequences.nonEmpty && plan.engine == Engine.Native),
+      chosenPrecision != Precision.Int8 || plan.engine == Engine.Native,
       s"The precision int8 is for transformers on the engine native, and '${modelSpec.files.model}' " +
         "does not run as one. Set precision to float.")
     inputsIn(schema)

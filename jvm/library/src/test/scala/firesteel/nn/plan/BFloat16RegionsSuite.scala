@@ -1,6 +1,6 @@
 package firesteel.nn.plan
 
-import scala.util.{Random, Using}
+import scala.util.Random
 
 import firesteel.{Jvm, Suite}
 import firesteel.models.ResNet
@@ -52,8 +52,8 @@ class BFloat16RegionsSuite extends Suite {
     val module = Sequential(EncoderJob.networks("bottlenecks"): _*)
     val (shape, random) = (Shape(3, 32, 32), new Random(1))
     val input = DenseTensor(2, shape, Array.fill(2 * shape.size)(random.nextGaussian()))
-    Using.resources(Network(module, shape, Precision.Double), Network(module, shape, Precision.Int8)) {
-      (exact, narrow) =>
+    using(Network(module, shape, Precision.Double)) { exact =>
+      using(Network(module, shape, Precision.Int8)) { narrow =>
         narrow.setWeights(exact.weights)
         val error = EncoderJob.relativeError(narrow, exact, input)
         assert(error > 1e-4 && error < 0.03)
@@ -62,6 +62,7 @@ class BFloat16RegionsSuite extends Suite {
         val names = Seq("0.conv1", "0.conv2", "0.conv3", "0.downsample.0") ++
           Seq("1.conv1", "1.conv2", "1.conv3")
         assert(quantized.map(_.head.name) == names.map("layer2." + _))
+      }
     }
   }
 
