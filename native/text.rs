@@ -1,10 +1,12 @@
 //! Turns texts into token ids with Hugging Face's `tokenizers`, truncated to a model's length.
 //! Where the end of a long text is cut off, little more than the part that is kept is tokenised.
 
+mod ascii;
 pub mod builder;
 
+use ascii::AsciiShortcut;
 use tokenizers::utils::truncation::TruncationDirection;
-use tokenizers::{Encoding, PostProcessor};
+use tokenizers::{Encoding, PostProcessor, Token};
 
 use crate::error::{Error, Result, require};
 use crate::memory::Claim;
@@ -16,12 +18,16 @@ const BYTES_PER_TOKEN: usize = 8;
 /// inside `[SEP]`.
 const UNSTABLE_WORDS: u32 = 8;
 
+/// A number of tokens that no text reaches.
+const WHOLE_TEXT: usize = usize::MAX;
+
 /// A tokenizer takes about this much memory for each byte of its `tokenizer.json`.
 const MEMORY_PER_JSON_BYTE: u128 = 16;
 
 /// A tokenizer whose memory counts towards the native limit.
 pub struct Tokenizer {
     inner: tokenizers::Tokenizer,
+    shortcut: Option<AsciiShortcut>,
     _memory: Claim,
 }
 
@@ -38,7 +44,7 @@ impl Tokenizer {
         let _memory = Claim::of(MEMORY_PER_JSON_BYTE * json.len() as u128)?;
         let mut inner = tokenizers::Tokenizer::from_bytes(json).map_err(to_error)?;
         inner.with_padding(None).with_truncation(None).map_err(to_error)?;
-        Ok(Self { inner, _memory })
+        Ok(Self { shortcut: AsciiShortcut::of(&inner), inner, _memory })
     }
 
     /// Gives at most `limit` tokens, including the special ones. The longer text of a pair is
@@ -54,9 +60,7 @@ impl Tokenizer {
         let special = processor.map_or(0, |processor| processor.added_tokens(second.is_some()));
         require!(limit > special, "a limit of {limit} tokens leaves no room for text");
         let room = limit - special;
-        let read = |text| {
-            if truncates_left { self.encode_all(text) } else { self.encode_start(text, room) }
-        };
+        let read = |text| self.read(text, if truncates_left { WHOLE_TEXT } else { room });
         let mut first_tokens = read(first)?;
         let mut pair = second.map(read).transpose()?;
         if let (Some(text), Some(second_tokens)) = (second, &mut pair)
@@ -65,7 +69,8 @@ impl Tokenizer {
             && room % 2 == 1
         {
             // The odd token goes to the longer text, so both must be tokenised in full to compare them.
-            (first_tokens, *second_tokens) = (self.encode_all(first)?, self.encode_all(text)?);
+            (first_tokens, *second_tokens) =
+                (self.read(first, WHOLE_TEXT)?, self.read(text, WHOLE_TEXT)?);
         }
         let lengths = [first_tokens.len(), pair.as_ref().map_or(0, Encoding::len)];
         let kept = kept_lengths(lengths, room);
@@ -79,15 +84,31 @@ impl Tokenizer {
         Ok(Tokens { ids, types, is_truncated: kept != lengths })
     }
 
-    /// Tokenises the whole text. The result has no word ids or offsets, which saves time.
-    fn encode_all(&self, text: &str) -> Result<Encoding> {
-        self.inner.encode_fast(text, false).map_err(to_error)
+    /// Tokenises the whole text, or enough of its start to give more than `count` tokens.
+    fn read(&self, mut text: &str, count: usize) -> Result<Encoding> {
+        let Some(shortcut) = &self.shortcut else { return self.encode_start(text, count) };
+        let mut tokens = Vec::new();
+        while !text.is_empty() && tokens.len() <= count {
+            let [plain, other, rest] = shortcut.split(text);
+            shortcut
+                .tokenize(self.inner.get_model(), plain, count, &mut tokens)
+                .map_err(to_error)?;
+            if !other.is_empty() && tokens.len() <= count {
+                // Only the ids are read, so the tokens need no text and no offsets.
+                let with_id = |&id| Token::new(id, String::new(), (0, 0));
+                tokens.extend(
+                    self.encode_start(other, count - tokens.len())?.get_ids().iter().map(with_id),
+                );
+            }
+            text = rest;
+        }
+        Ok(Encoding::from_tokens(tokens, 0))
     }
 
     /// Tokenises ever longer starts of the text, until more than `count` tokens are sure to be the
     /// same as those of the whole text.
     fn encode_start(&self, text: &str, count: usize) -> Result<Encoding> {
-        let mut bytes = (count + 1).saturating_mul(BYTES_PER_TOKEN);
+        let mut bytes = count.saturating_add(1).saturating_mul(BYTES_PER_TOKEN);
         while let Some(end) = (bytes..text.len()).find(|&end| text.is_char_boundary(end)) {
             let tokens = self.inner.encode(&text[..end], false).map_err(to_error)?;
             let words = tokens.get_word_ids();
@@ -98,7 +119,8 @@ impl Tokenizer {
             }
             bytes *= 4;
         }
-        self.encode_all(text)
+        // This leaves out word ids and offsets, which saves time.
+        self.inner.encode_fast(text, false).map_err(to_error)
     }
 }
 
