@@ -32,14 +32,18 @@ pub fn verify(file: &[u8]) -> Result<Option<usize>> {
     let mut input = Input { file, at: 0, data: Vec::with_capacity(file.len()) };
     let mut image = Image::default();
     let mut end_of_scans = None;
+    // Whether any bytes that mean nothing have followed the latest scan.
+    let mut has_spare_bytes = false;
     while !image.is_complete() {
         input.read_data();
         if end_of_scans.is_some() && input.data.iter().any(|&byte| byte != 0) {
             return Err(damaged("there are stray bytes between its scans"));
         }
+        has_spare_bytes |= !input.data.is_empty();
         match input.read_marker().ok_or_else(cut_short)? {
-            // A progressive file is allowed to stop before its last refinement.
-            END_OF_IMAGE if image.has_every_component() => break,
+            // A progressive file is allowed to stop before its last refinement, unless spare bytes
+            // stand where the later scans should be.
+            END_OF_IMAGE if image.has_every_component() && !has_spare_bytes => break,
             END_OF_IMAGE => return Err(cut_short()),
             FIRST_RESTART..=START_OF_IMAGE => {}
             marker @ BASELINE_FRAME..=PROGRESSIVE_FRAME if image.components.is_empty() => {
@@ -56,7 +60,7 @@ pub fn verify(file: &[u8]) -> Result<Option<usize>> {
                     return Ok(None);
                 }
                 let scan = image.start_scan(input.read_segment()?).ok_or_else(bad_header)?;
-                image.verify_scan(&scan, &mut input)?;
+                has_spare_bytes = image.verify_scan(&scan, &mut input)?;
                 end_of_scans = Some(input.at);
             }
             _ => _ = input.read_segment()?,
@@ -144,17 +148,50 @@ struct Scan {
     is_refinement: bool,
 }
 
+/// Whether the last bytes of an interval's data were written by the encoder. A file whose writing
+/// was interrupted may have zeros in their place, and zeros are valid codes.
+enum Ending {
+    Written,
+    ZeroFilled,
+    /// Flat blocks in zero bits, followed by more bytes. A whole file with padding looks the same.
+    FlatOrZeroFilled,
+}
+
+impl Ending {
+    /// Judges `data`, of which `reader` has read all blocks. `ends_file` says that no marker follows.
+    fn of(data: &[u8], reader: &BlockReader, ends_file: bool) -> Self {
+        let (used, left_over) = data.split_at(reader.position.div_ceil(8));
+        let zeros = used.iter().rev().take_while(|&&byte| byte == 0).count();
+        // A single zero byte is common in whole data.
+        if zeros < 2 || (left_over.is_empty() && !ends_file) {
+            Self::Written
+        } else if !reader.is_at_padding() {
+            Self::ZeroFilled
+        } else if left_over.is_empty() {
+            // Filling would hardly ever end at the very bit at which the last block does.
+            Self::Written
+        } else if reader.last_value >= Some(8 * (used.len() - zeros)) {
+            Self::ZeroFilled
+        } else {
+            Self::FlatOrZeroFilled
+        }
+    }
+}
+
 impl Image {
+    /// Whether every bit of every coefficient has arrived.
     fn is_complete(&self) -> bool {
         self.has_every_component()
             && self.components.iter().all(|component| component.missing_bits == [Some(0); 64])
     }
 
+    /// Whether each component has at least its blocks' means, so that there is a picture.
     fn has_every_component(&self) -> bool {
         !self.components.is_empty()
             && self.components.iter().all(|component| component.missing_bits[0].is_some())
     }
 
+    /// Reads the image's size and its components.
     fn read_frame(&mut self, segment: &[u8]) -> Option<()> {
         let (&[_precision, h1, h0, w1, w0, _count], listed) = segment.split_first_chunk()?;
         self.size = [[h1, h0], [w1, w0]].map(|side| u16::from_be_bytes(side).into());
@@ -167,6 +204,7 @@ impl Image {
         Some(())
     }
 
+    /// Reads Huffman tables, each of which replaces any earlier one with its id.
     fn read_tables(&mut self, mut segment: &[u8]) -> Option<()> {
         while let Some((&[id, counts @ ..], rest)) = segment.split_first_chunk::<17>() {
             let (symbols, rest) = rest.split_at_checked(counts.map(usize::from).iter().sum())?;
@@ -221,8 +259,11 @@ impl Image {
         Some(Scan { blocks, mcu_count, band, is_refinement })
     }
 
-    fn verify_scan(&mut self, scan: &Scan, input: &mut Input) -> Result<()> {
+    /// Steps through the scan's data, one restart interval at a time. Returns whether spare bytes
+    /// follow its last block.
+    fn verify_scan(&mut self, scan: &Scan, input: &mut Input) -> Result<bool> {
         let interval = if self.restart_interval > 0 { self.restart_interval } else { usize::MAX };
+        let (mut may_be_zero_filled, mut has_spare_bytes) = (false, false);
         for (number, first) in (0..scan.mcu_count).step_by(interval).enumerate() {
             if number > 0 {
                 match input.read_marker() {
@@ -234,7 +275,8 @@ impl Image {
             input.read_data();
             let ends_file = input.at + 1 >= input.file.len();
             let mut reader = BlockReader::new(&input.data);
-            for mcu in first..scan.mcu_count.min(first.saturating_add(interval)) {
+            let end = scan.mcu_count.min(first.saturating_add(interval));
+            for mcu in first..end {
                 let is_valid = self.skip_mcu(scan, mcu, &mut reader).is_some();
                 match reader.position > 8 * input.data.len() {
                     true if ends_file => return Err(cut_short()),
@@ -243,18 +285,33 @@ impl Image {
                     false => {}
                 }
             }
-            let (used, left_over) = input.data.split_at(reader.position.div_ceil(8));
-            // Zeros are valid codes, but here they are a part of the file that was never written.
-            if used.ends_with(&[0, 0]) && (ends_file || !left_over.is_empty()) {
+            match Ending::of(&input.data, &reader, ends_file) {
+                Ending::Written => {}
+                Ending::ZeroFilled => return Err(cut_short()),
+                Ending::FlatOrZeroFilled => may_be_zero_filled = true,
+            }
+            // An encoder that writes flat blocks as zeros has optimised its tables for the whole
+            // scan, so they show whether part of it is lost.
+            if may_be_zero_filled && end == scan.mcu_count && !self.tables_fit_their_uses(scan) {
                 return Err(cut_short());
             }
+            let left_over = &input.data[reader.position.div_ceil(8)..];
+            has_spare_bytes = !left_over.is_empty();
             if left_over.iter().any(|&byte| byte != 0)
                 && !self.is_before_junk(scan, reader, input.data.len())
             {
                 return Err(damaged("its compressed data goes on after its last pixel"));
             }
         }
-        Ok(())
+        Ok(has_spare_bytes)
+    }
+
+    /// Whether every table that the scan reads could have been made for the data so far.
+    fn tables_fit_their_uses(&self, scan: &Scan) -> bool {
+        let has_dc = *scan.band.start() == 0 && !scan.is_refinement;
+        let has_ac = *scan.band.end() > 0;
+        let fits = |index: usize| matches!(self.tables.get(index), Some(Some(table)) if table.fits_its_uses());
+        scan.blocks.iter().all(|&[_, dc, ac]| (!has_dc || fits(dc)) && (!has_ac || fits(ac)))
     }
 
     /// Tells junk that a camera has left after a whole scan from the real end of a scan that damage
@@ -274,6 +331,7 @@ impl Image {
         reader.position > 8 * data_len || !reader.is_at_padding()
     }
 
+    /// Steps over the blocks of one MCU. Returns `None` if one has an invalid code.
     #[inline(always)]
     fn skip_mcu(&mut self, scan: &Scan, mcu: usize, reader: &mut BlockReader) -> Option<()> {
         let table = |index: usize| self.tables.get(index)?.as_ref();
