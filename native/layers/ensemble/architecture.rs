@@ -7,6 +7,7 @@ use crate::error::{Result, element_count, require};
 use crate::layers::{Options, Sizes};
 use crate::simd::Real;
 
+// These limits keep the sizes below from overflowing. No default comes near them.
 const MAX_MEMBERS: usize = 256;
 const MAX_LEVELS: usize = 6;
 const MAX_DEPTH: usize = 16;
@@ -28,13 +29,17 @@ pub struct Architecture {
     /// The number of embedding tables. Each gives every member `table_width` values.
     pub tables: usize,
     pub table_width: usize,
+    /// The number of units in each hidden layer.
     pub width: usize,
-    /// The number of hidden layers, each of `width` units.
+    /// The number of hidden layers.
     pub depth: usize,
+    /// The number of outputs of one member.
     pub outputs: usize,
+    /// The probability with which training drops a hidden unit.
     pub dropout: f64,
     /// Whether the output is the members' mean. Otherwise it is their outputs one after another.
     pub averaged: bool,
+    /// Whether the backward pass leaves out the gradients of the weights.
     pub frozen: bool,
     /// For each parameter, the first member's part: the levels, the scale, and each layer's weight
     /// and bias. The other members' parts follow it.
@@ -52,6 +57,7 @@ pub struct Parameters<P> {
 }
 
 impl Architecture {
+    /// Reads and checks the layer's `options`.
     pub fn new(options: &Options) -> Result<Self> {
         let mut architecture = Self {
             members: options.size("members")?,
@@ -74,6 +80,7 @@ impl Architecture {
         Ok(architecture)
     }
 
+    /// Refuses sizes that are out of range or that contradict each other.
     fn check(&self) -> Result<()> {
         require!(
             self.members <= MAX_MEMBERS && self.levels <= MAX_LEVELS && self.depth <= MAX_DEPTH,
@@ -93,6 +100,7 @@ impl Architecture {
         Ok(())
     }
 
+    /// Computes `parameters`. The weights hold each parameter of all members before the next one.
     fn lay_out(&self) -> Result<Vec<Range<usize>>> {
         let levels = (0..self.levels).map(|level| [self.embedded(), intervals(level) + 1]);
         let layers = (0..=self.depth).flat_map(|layer| {
@@ -108,12 +116,14 @@ impl Architecture {
         Ok(parameters)
     }
 
+    /// The lengths of an input row, an output row and the weights of the whole ensemble.
     pub fn sizes(&self) -> Sizes {
         let weights = self.members * self.parameters.iter().map(Range::len).sum::<usize>();
         let output = if self.averaged { self.outputs } else { self.members * self.outputs };
         Sizes { inputs: vec![self.input_size()], output, weights, state: 0 }
     }
 
+    /// The length of an input row, which has the table vectors of all members.
     pub fn input_size(&self) -> usize {
         self.places + self.plain + self.members * self.looked_up()
     }
@@ -133,10 +143,12 @@ impl Architecture {
         self.embedded() + self.plain + self.looked_up()
     }
 
+    /// The number of inputs of a linear layer. The first layer is 0.
     pub fn inputs_of(&self, layer: usize) -> usize {
         if layer == 0 { self.features() } else { self.width }
     }
 
+    /// The number of outputs of a linear layer. Layer `depth` is the output layer.
     pub fn outputs_of(&self, layer: usize) -> usize {
         if layer == self.depth { self.outputs } else { self.width }
     }
@@ -147,12 +159,15 @@ impl Architecture {
         start..start + self.table_width
     }
 
+    /// One member's slices of the ensemble's `weights`.
     pub fn of_member<'a, T>(&self, weights: &'a [T], member: usize) -> Parameters<&'a [T]> {
         let part =
             |first: &Range<usize>| &weights[first.start + member * first.len()..][..first.len()];
         self.named(self.parameters.iter().map(part))
     }
 
+    /// Splits the gradient of the weights among the members, so that their threads can write at
+    /// once.
     pub fn by_member<'a, T>(&self, mut values: &'a mut [T]) -> Vec<Parameters<&'a mut [T]>> {
         let mut all = Vec::from_iter((0..self.members).map(|_| Vec::new()));
         for first in &self.parameters {
@@ -163,6 +178,7 @@ impl Architecture {
         all.into_iter().map(|parts| self.named(parts.into_iter())).collect()
     }
 
+    /// Sorts one member's `parts`, which come in the order of `parameters`, into their fields.
     fn named<P>(&self, mut parts: impl Iterator<Item = P>) -> Parameters<P> {
         let mut next = || parts.next().expect("there is a part for each parameter");
         Parameters {
@@ -194,6 +210,8 @@ impl Architecture {
 
     /// The gradient of [`join_outputs`](Self::join_outputs) for one member.
     pub fn split_gradient<T: Real>(&self, gradient: &[T], member: usize, target: &mut [T]) {
+        // A mean gives every member an equal share of the gradient. Otherwise each has its own
+        // columns.
         let (stride, first, factor) = match self.averaged {
             true => (self.outputs, 0, 1.0 / self.members as f64),
             false => (self.members * self.outputs, member * self.outputs, 1.0),

@@ -13,13 +13,16 @@ const MASKS: usize = 1 << 13;
 /// array. That costs a load for each element, whereas a hash would cost as much as the activation.
 #[derive(Default)]
 pub struct DropoutMasks<T: Real> {
+    /// 0 for a unit that is dropped, and 1 / (1 - probability) for one that is kept.
     factors: Buffer<T>,
     seed: u64,
 }
 
 impl<T: Real> DropoutMasks<T> {
-    pub fn draw(&mut self, seed: u64, p: f64, width: usize) -> Result<()> {
-        let (threshold, scale) = ((p * f64::from(u32::MAX)) as u32, T::of(1.0 / (1.0 - p)));
+    /// Draws new masks for rows of `width` units, each of which is dropped with this `probability`.
+    pub fn draw(&mut self, seed: u64, probability: f64, width: usize) -> Result<()> {
+        let threshold = (probability * f64::from(u32::MAX)) as u32;
+        let scale = T::of(1.0 / (1.0 - probability));
         self.seed = seed;
         for (at, factor) in self.factors.reserve(MASKS + width)?.iter_mut().enumerate() {
             *factor = if hash(seed, at as u32) >= threshold { scale } else { T::ZERO };
@@ -37,6 +40,7 @@ impl<T: Real> DropoutMasks<T> {
         values: &mut [T],
         derivatives: &mut [T],
     ) {
+        // Adding to the high half gives each key a seed of its own, unlike that of `factors`.
         let seed = self.seed.wrapping_add((key as u64 + 1) << 32);
         let rows = values.chunks_mut(width).zip(derivatives.chunks_mut(width));
         for (row, (values, derivatives)) in rows.enumerate() {

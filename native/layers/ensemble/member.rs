@@ -24,15 +24,18 @@ pub struct MemberContext<'a, T> {
     pub architecture: &'a Architecture,
     /// The threads that are left for one member.
     pub cpu: &'a Cpu,
+    /// The weights of all members, with a version that changes whenever they do.
     pub weights: Weights<'a, T>,
+    /// The rows of the ensemble's input.
     pub input: &'a [T],
 }
 
 /// What one member keeps between passes. Its weights come with each pass.
 pub struct Member<T: Real> {
     index: usize,
-    /// The table of the numeric embeddings: the sum of their levels.
+    /// The table of the numeric embeddings: the sum of their levels, which `numbers` describes.
     curves: PerVersion<Buffer<T>>,
+    /// The hidden layers, and then the output layer.
     layers: Vec<Dense<T>>,
     /// The number of rows in the last training pass.
     rows: usize,
@@ -50,6 +53,7 @@ struct Dense<T: Real> {
 }
 
 impl<T: Real> Member<T> {
+    /// The member at this `index` of the ensemble, with nothing cached yet.
     pub fn new(architecture: &Architecture, index: usize) -> Self {
         let layers = (0..=architecture.depth).map(|_| Dense::default()).collect();
         Self { index, curves: PerVersion::default(), layers, rows: 0 }
@@ -65,6 +69,7 @@ impl<T: Real> Member<T> {
         let (architecture, isa) = (context.architecture, context.cpu.isa);
         let parameters = architecture.of_member(context.weights.values, self.index);
         let curves = context.curves(&mut self.curves, &parameters)?;
+        // Each layer reads `values` and writes `spare`, and then the two change places.
         let (mut values, mut spare) = (&mut scratch.values, &mut scratch.spare);
         let inputs = context.input.chunks(SCORED_ROWS * architecture.input_size());
         for (input, output) in inputs.zip(output.chunks_mut(SCORED_ROWS * architecture.outputs)) {
@@ -101,6 +106,7 @@ impl<T: Real> Member<T> {
         let (architecture, isa, rows) =
             (context.architecture, context.cpu.isa, output.len() / context.architecture.outputs);
         let parameters = architecture.of_member(context.weights.values, self.index);
+        // If this pass fails, no backward pass may use what it has half written.
         self.rows = 0;
         let curves = context.curves(&mut self.curves, &parameters)?;
         let (scaled, features) = self.layers[0].reserve(rows, architecture.features())?;
@@ -115,6 +121,7 @@ impl<T: Real> Member<T> {
             let (layer, later) = self.layers[at..].split_first_mut().expect("it has this layer");
             let inputs = &layer.inputs[..rows * architecture.inputs_of(at)];
             if let Some(next) = later.first_mut() {
+                // A hidden layer writes straight into the saved inputs of the next one.
                 let (sums, derivatives) = next.reserve(rows, architecture.width)?;
                 context.linear(&mut layer.forward, parameters.layers[at], inputs, sums)?;
                 let key = self.index * architecture.depth + at;
@@ -155,10 +162,14 @@ impl<T: Real> Member<T> {
             self.index,
             values.reserve(rows * architecture.outputs)?,
         );
+        // Backpropagation: `values` has the gradient of a layer's outputs, and `spare` gets that of
+        // its inputs.
         for (at, layer) in self.layers.iter_mut().enumerate().rev() {
             let (inputs, outputs) = (architecture.inputs_of(at), architecture.outputs_of(at));
             let (dy, dx) = (&values[..rows * outputs], spare.reserve(rows * inputs)?);
             if !architecture.frozen {
+                // The bias's gradient gains the sum of the rows of dy, and the weight's gains dyᵀ ·
+                // x.
                 let [weight_gradient, bias_gradient] = &mut gradients.layers[at];
                 with_simd!(cpu.isa, T, |s| add_rows(s, dy, bias_gradient));
                 packed.pack_on(cpu, matrix(&layer.inputs[..rows * inputs], inputs).into())?;
@@ -166,6 +177,7 @@ impl<T: Real> Member<T> {
                     .compute_on(cpu, matrix_mut(weight_gradient, inputs));
             }
 
+            // dx = dy · weight, times the derivative of the activation that gave the inputs.
             let weight = matrix(parameters.layers[at][0], inputs);
             let right = layer
                 .backward
@@ -179,6 +191,8 @@ impl<T: Real> Member<T> {
         }
 
         let knots = Knots::finest(architecture);
+        // `values` now has the gradient of the scaled features. It goes on to the scale, to the
+        // numeric embeddings, and to the table embeddings, which are the last features.
         let curves = curves.reserve(knots.table_len())?;
         curves.fill(T::ZERO);
         let (width, features) = (architecture.features(), &self.layers[0].derivatives);
@@ -190,8 +204,8 @@ impl<T: Real> Member<T> {
                 }
                 multiply(s, gradient, parameters.scale);
                 knots.backward(gradient, &input[..architecture.places], curves);
-                let last = &gradient[width - architecture.looked_up()..];
-                copy(s, last, &mut looked_up[row * last.len()..][..last.len()]);
+                let of_tables = &gradient[width - architecture.looked_up()..];
+                copy(s, of_tables, &mut looked_up[row * of_tables.len()..][..of_tables.len()]);
             }
             if !architecture.frozen {
                 sum_levels_backward(architecture, curves, &mut gradients.levels);
@@ -245,7 +259,8 @@ impl<T: Real> MemberContext<'_, T> {
     }
 }
 
-/// Writes a member's features for each row of `input`.
+/// Writes a member's features for each row of `input`: the embeddings of the numbers, which it looks
+/// up in `curves`, then the plain values, and then its own vector from each embedding table.
 #[inline(always)]
 fn gather<T: Real, S: Simd<Elem = T>>(
     s: S,

@@ -25,6 +25,7 @@ use crate::simd::Real;
 pub struct Ensemble<T: Real> {
     architecture: Architecture,
     members: Vec<Member<T>>,
+    /// The dropout masks of the current training pass, which all members draw from.
     masks: DropoutMasks<T>,
     /// The members' outputs or, in a backward pass, the gradients of their table embeddings. All
     /// rows of one member come before those of the next.
@@ -32,6 +33,7 @@ pub struct Ensemble<T: Real> {
 }
 
 impl<T: Real> Ensemble<T> {
+    /// Reads the sizes from the layer's `options`. Buffers are allocated by the first pass.
     pub fn new(options: &Options) -> Result<Self> {
         let architecture = Architecture::new(options)?;
         let members =
@@ -47,6 +49,7 @@ impl<T: Real> Ensemble<T> {
 
 impl<T: Real> Declaration for Ensemble<T> {
     fn needs(_: &Options) -> Needs {
+        // The backward pass needs the places again, to find the knots that they lie between.
         Needs { rereads_inputs: true, ..Needs::default() }
     }
 }
@@ -62,6 +65,7 @@ impl<T: Real> Layer<T> for Ensemble<T> {
         if pass.training {
             self.masks.draw(pass.seed, architecture.dropout, architecture.width)?;
         }
+        // Each member writes its own part of `results`, and the parts are joined afterwards.
         let (masks, member_len) = (&self.masks, element_count(&[pass.rows, architecture.outputs])?);
         let results = self.results.reserve(element_count(&[architecture.members, member_len])?)?;
         let parts = self.members.iter_mut().zip(results.chunks_mut(member_len));

@@ -18,6 +18,7 @@ const STEP: usize = 8;
 /// side by side.
 #[derive(Clone, Copy)]
 pub struct Knots {
+    /// The number of pieces, which is one less than that of the knots.
     intervals: usize,
     /// The length of one place's embedding.
     width: usize,
@@ -26,10 +27,12 @@ pub struct Knots {
 }
 
 impl Knots {
+    /// The knots of the finest level, on which the levels are summed.
     pub fn finest(architecture: &Architecture) -> Self {
         Self::of(architecture, architecture.levels.max(1) - 1)
     }
 
+    /// The knots of one level. Level 0 is the coarsest.
     fn of(architecture: &Architecture, level: usize) -> Self {
         Self {
             intervals: intervals(level),
@@ -38,6 +41,7 @@ impl Knots {
         }
     }
 
+    /// The number of values in this level's table.
     pub fn table_len(self) -> usize {
         (self.intervals + 1) * self.row_len
     }
@@ -47,6 +51,7 @@ impl Knots {
     #[inline(always)]
     fn locate<T: Real>(self, place: T) -> (usize, T) {
         let position = place.widen().clamp(0.0, 1.0) * f64::from(self.intervals as i32);
+        // A place of exactly 1 belongs to the last piece.
         let below = (position as i32).min(self.intervals as i32 - 1);
         (below as usize * self.row_len, T::of(position - f64::from(below)))
     }
@@ -96,6 +101,7 @@ impl Knots {
         update(high, values, |current, value| current + value * fraction);
     }
 
+    /// The place, from 0 to 1, at which a knot lies.
     #[inline(always)]
     fn place_of<T: Real>(self, knot: usize) -> T {
         T::of(knot as f64 / self.intervals as f64)
