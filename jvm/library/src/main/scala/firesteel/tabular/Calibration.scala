@@ -30,6 +30,8 @@ private[firesteel] final case class Calibration(
  * quantile there. With forward folds, which [[Folds]] describes, validation uses the latest rows.
  */
 private[firesteel] object Calibration {
+
+  /** The most held-out rows that are brought to the driver. */
   private val SampledRows: Int = 1 << 14
 
   /** An adjustment gets a slope only if a third of the rows has this many beyond the quantile. */
@@ -37,6 +39,15 @@ private[firesteel] object Calibration {
 
   /** With fewer held-out rows inside the period of training, the later rows calibrate all. */
   private val LeastInside: Int = 20
+
+  /** An adjustment changes the scale of an output by at most this share. */
+  private val MaxSlope: Double = 0.25
+
+  /** A forecast's error stays level, or grows as a random walk's does. See `Drift.power`. */
+  private val DriftPowers: Seq[Double] = Seq(0, 0.5)
+
+  /** A level whose normal score is nearer to 0 is about the median, which has no side. */
+  private val LeastScore: Double = 0.1
 
   /**
    * One held-out row at one quantile.
@@ -73,6 +84,7 @@ private[firesteel] object Calibration {
       for ((row, outputs) <- rows) {
         val target = row.target.get.toArray
         val time = timeInput.fold(0.0)(row.inputs.last(_))
+        // A row travels as one array: its outputs, the values observed for them, and three facts.
         val values = objective.chosenMean(outputs, 0, target) ++ goal.observed(target) ++
           Array(row.weight, time, if (row.heldOut) 1.0 else 0.0)
         sample.add(ColumnSurvey.hashOf(values))(values)
@@ -84,15 +96,16 @@ private[firesteel] object Calibration {
     def misses(output: Int): IndexedSeq[Miss] = rows.map { row =>
       val (predicted, observed) = (row.value(output), row.value(goal.outputs + output))
       val facts = row.value.takeRight(3)
-      Miss(predicted, observed - predicted, facts(0) * row.count.toDouble, facts(1), facts(2) > 0)
+      val weight = facts(0) * row.count.toDouble
+      Miss(predicted, observed - predicted, weight, time = facts(1), isValidation = facts(2) > 0)
     }
     val byTarget = (0 until goal.targets).map { target =>
-      val byLevel =
-        goal.target.levels.indices.map(at =>
-          misses(goal.targets + target * goal.quantilesEach + at))
+      val firstOutput = goal.targets + target * goal.quantilesEach
+      val byLevel = goal.target.levels.indices.map(level => misses(firstOutput + level))
       if (isForward) forward(byLevel, goal, timeInput)
       else byLevel.zip(goal.target.levels).map((linearAdjustment _).tupled) -> None
     }
+    // The first outputs are the predictions themselves, which stay as they are.
     Calibration(
       Vector.fill(goal.targets)(Adjustment()) ++ byTarget.flatMap(_._1),
       byTarget.map(_._2))
@@ -116,14 +129,16 @@ private[firesteel] object Calibration {
     } else {
       val adjustments = earlier.zip(levels).map((linearAdjustment _).tupled)
       val end = earlier.head.map(_.time).reduce(_ max _)
-      val left = later.zip(adjustments).map { case (misses, Adjustment(scale, shift)) =>
+      // What the latest rows still miss by, once the adjustments are applied.
+      val remaining = later.zip(adjustments).map { case (misses, Adjustment(scale, shift)) =>
         misses.map(miss => miss.copy(error = miss.error - (scale - 1) * miss.predicted - shift))
       }
-      val candidates = Seq(0, 0.5).map { power =>
+      // Each power gets its best width, and the one with the lower pinball loss is kept.
+      val candidates = DriftPowers.map { power =>
         def growth(miss: Miss): Double = math.pow(miss.time - end, power)
-        val scaled = left.map(_.map(miss => miss.copy(error = miss.error / growth(miss))))
+        val scaled = remaining.map(_.map(miss => miss.copy(error = miss.error / growth(miss))))
         val width = symmetricWidth(scaled.zip(levels).map((quantile _).tupled), scores)
-        val pinballLosses = for (at <- levels.indices; miss <- left(at)) yield {
+        val pinballLosses = for (at <- levels.indices; miss <- remaining(at)) yield {
           val error = miss.error - scores(at) * width * growth(miss)
           miss.weight * error * (if (error > 0) levels(at) else levels(at) - 1)
         }
@@ -133,7 +148,10 @@ private[firesteel] object Calibration {
     }
   }
 
-  /** Weight decay pulls outputs to the middle, so low and high ones may need different shifts. */
+  /**
+   * The adjustment that makes the `level` hold. Weight decay pulls outputs to the middle, so it has
+   * a slope, from the shift that the lowest third of them needs to that of the highest third.
+   */
   private def linearAdjustment(misses: IndexedSeq[Miss], level: Double): Adjustment = {
     val (sorted, third) = (misses.sortWith(_.predicted < _.predicted), misses.length / 3)
     val slope =
@@ -142,10 +160,10 @@ private[firesteel] object Calibration {
         val (low, high) = (sorted.take(third), sorted.takeRight(third))
         val distance = high(third / 2).predicted - low(third / 2).predicted
         val rise = quantile(high, level) - quantile(low, level)
-        if (distance > 0) (rise / distance).max(-0.25).min(0.25) else 0
+        if (distance > 0) (rise / distance).max(-MaxSlope).min(MaxSlope) else 0
       }
-    val left = misses.map(miss => miss.copy(error = miss.error - slope * miss.predicted))
-    Adjustment(1 + slope, quantile(left, level))
+    val remaining = misses.map(miss => miss.copy(error = miss.error - slope * miss.predicted))
+    Adjustment(1 + slope, quantile(remaining, level))
   }
 
   /** The weighted quantile of the errors, which is the shift that makes the `level` hold. */
@@ -160,8 +178,9 @@ private[firesteel] object Calibration {
    * more. Both sides widen by it, because the next period may drift the other way.
    */
   private def symmetricWidth(shifts: Seq[Double], scores: Seq[Double]): Double = {
-    val sides = shifts.zip(scores).filter(_._2.abs > 0.1).groupBy(_._2 > 0).values
+    val sides = shifts.zip(scores).filter(_._2.abs > LeastScore).groupBy(_._2 > 0).values
     val widths = sides.map { side =>
+      // The least-squares slope of a line through 0.
       val products = side.map { case (shift, score) => shift * score }
       products.sum / side.map { case (_, score) => score * score }.sum
     }

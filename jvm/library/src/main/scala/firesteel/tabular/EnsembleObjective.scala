@@ -40,6 +40,7 @@ private[firesteel] final class EnsembleObjective private (
   override def metricName: String = goal.metricName
   override def metric(mean: Double): Double = goal.metric(mean)
 
+  /** The weighted sum of the rows' metric. Each is scored by the members that validate on it. */
   override def metricSum(
       network: Network,
       outputs: NativeTensor,
@@ -73,6 +74,7 @@ private[firesteel] final class EnsembleObjective private (
    */
   def rows(folds: Folds, table: Dataset[_], examples: Examples)(
       prepared: Example => Example): CachedRows.Rows = {
+    // Each example comes with its value of `folds.fold`. Where that is null, it takes a drawn one.
     val read = examples.beside(table, folds.fold) { (row, cells, at) =>
       prepared(row) -> (if (cells.isNullAt(at)) None else Some(cells.getLong(at)))
     }
@@ -102,6 +104,7 @@ private[firesteel] final class EnsembleObjective private (
     def use(choice: Double, heldOut: Boolean): Example = example.copy(
       target = example.target.map(target => Vectors.dense(target.toArray :+ choice)),
       heldOut = heldOut)
+    // A fold beyond the last member's number has no member of its own to validate on it.
     if (fold == Folds.HeldOut) Seq(use(ensembleLoss.together, heldOut = true))
     else if (fold == Folds.Hidden) Seq(use(ensembleLoss.allBut(0), heldOut = false))
     else if (fold >= ensembleLoss.members) Seq(use(ensembleLoss.every, heldOut = false))

@@ -9,6 +9,8 @@ import firesteel.nn.plan.FlatGraph
  * nothing when it scores. That layer holds the outputs of each member network in turn.
  */
 private[firesteel] final class EnsembleWeights(graph: FlatGraph, members: Int) {
+
+  /** The last layer's weights, with a row for each output of each member. Its `bias` follows. */
   private val matrix: Slice = graph.weights.savedSlices.init.last
   private val bias: Slice = graph.weights.savedSlices.last
 
@@ -24,6 +26,7 @@ private[firesteel] final class EnsembleWeights(graph: FlatGraph, members: Int) {
     Adjustment(scale = if (unit < units / members) 0 else members / (members - 1.0))
   }
 
+  /** A copy of the weights in which each of the last layer's units has had its adjustment. */
   private def changed(learned: NetworkWeights)(adjustmentOf: Int => Adjustment): NetworkWeights = {
     val (weights, width) = (learned.weights.copy, matrix.shape.size / units)
     for (unit <- 0 until units) {

@@ -39,13 +39,13 @@ private[firesteel] final class FoldChoice(
   /** The folds of the ensemble that `history` reports. */
   def reported(group: Option[ResolvedColumn]): Folds = {
     val byGroup = group.map(found => grouped(Seq(found.column), leastGroups = 0))
-    def found: Option[Folds] = analysis.entity.filterNot(_.returns).map(byEntity)
-    byTime(byGroup).orElse(byGroup).orElse(found).getOrElse(ungrouped)
+    byTime(
+      byGroup).orElse(byGroup).orElse(analysis.heldOutEntity.map(byEntity)).getOrElse(ungrouped)
   }
 
   /** The folds of a second ensemble for new entities, where the known ones are taken to return. */
   def besideReturning: Option[Folds] =
-    analysis.entity.filter(_.returns).map(entity => grouped(entity.columns, entity.count))
+    analysis.returningEntity.map(entity => grouped(entity.columns, entity.count))
 
   /** The folds of an ensemble for the entities that training saw, or of a table without any. */
   def ungrouped: Folds =
@@ -53,12 +53,15 @@ private[firesteel] final class FoldChoice(
       .orElse(analysis.driftingTime.map(byDrift))
       .getOrElse(Folds.random(analysis.survey, members, seed))
 
+  /** The random choice of earlier rows that calibrate quantiles, if there are any quantiles. */
   private def calibration: Option[RandomFolds] =
     if (hasQuantiles) Some(Folds.forCalibration(analysis.survey, seed)) else None
 
+  /** Folds that validate on the latest rows by the user's `timeCol`, if that is set. */
   private def byTime(groups: Option[Folds]): Option[Folds] =
     time.map(column => Folds.forward(column, timesIn(column), groups, calibration))
 
+  /** Folds that keep together the rows of each entity that the analysis has found. */
   private def byEntity(entity: Entity): Folds = {
     val names = Messages.listed(entity.key.map(_.name).distinct)
     val rows = if (entity.links.isEmpty) s"rows that agree in $names"
@@ -68,6 +71,7 @@ private[firesteel] final class FoldChoice(
     grouped(entity.columns, entity.count)
   }
 
+  /** Folds that validate on the latest rows, by a time in which the label was found to drift. */
   private def byDrift(time: Feature): Folds = {
     report(
       s"the label drifts with '${time.name}', so validation uses the latest rows. Set timeCol or " +
@@ -78,6 +82,7 @@ private[firesteel] final class FoldChoice(
   private def grouped(key: Seq[Column], leastGroups: Double): Folds =
     Folds.grouped(table, key, leastGroups, analysis.survey, members, seed)
 
+  /** The distribution of the `timeCol`. It may be no input, so it takes a pass of its own. */
   private def timesIn(time: TableColumn): Buckets = {
     val survey =
       TableSurvey.of(table, analysis.label, Seq(time)).columns.head.asInstanceOf[NumberSurvey]

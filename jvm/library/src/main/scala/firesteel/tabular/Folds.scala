@@ -44,6 +44,8 @@ private[firesteel] final class RandomFolds(
     partitionStarts: Array[Long],
     renumbered: Long => Long = identity)
     extends Serializable {
+
+  /** The folds of a partition's rows, in their order. */
   def of(partition: Int): Iterator[Long] = {
     // Adaptive execution may cut the rows anew. The folds are then no less random.
     val start =
@@ -64,6 +66,7 @@ private[firesteel] object Folds {
   /** The fold of rows that every member trains on. */
   private val Shared: Long = Long.MaxValue
 
+  /** However few members there are, each validates on at most an eighth of the rows. */
   private val LeastFolds: Long = 8
 
   /** With fewer validation rows the best epoch would be chosen by chance, so there are none. */
@@ -72,12 +75,16 @@ private[firesteel] object Folds {
   /** The cap on the validation rows of a large table, which leaves the rest for training. */
   private val MostValidated: Double = 65536
 
+  /** The share of the rows that forward folds validate on. */
+  private val LatestShare: Double = 0.2
+
   /** Up to this many groups are dealt out in turn, because hashing could leave a fold empty. */
   private val FewGroups: Int = 512
 
   /** Folds that follow the user's `validationIndicatorCol`. */
   def flagged(isHeldOut: Column): Folds = Folds(when(isHeldOut, HeldOut).otherwise(Shared))
 
+  /** Random folds, or none if the table is too small to validate on. */
   def random(survey: TableSurvey, members: Int, seed: Long): Folds = {
     val folds = count(survey.rows.toDouble, members)
     val random = new RandomFolds(folds, seed, survey.partitionStarts)
@@ -100,11 +107,13 @@ private[firesteel] object Folds {
       seed: Long): Folds = {
     val hash = when(key.head.isNotNull, xxhash64(key :+ lit(seed): _*))
     val groups = table.select(hash).na.drop().distinct().limit(FewGroups + 1)
-    val few = if (leastGroups > FewGroups) None else Some(groups.collect().map(_.getLong(0)).sorted)
+    // The groups' hashes, unless the table is already known to have too many to list.
+    val listed =
+      if (leastGroups > FewGroups) None else Some(groups.collect().map(_.getLong(0)).sorted)
     require(
-      few.forall(_.length > 1),
+      listed.forall(_.length > 1),
       "The groupCol has fewer than two values, so no group can be held out. Unset it.")
-    val (number, folds) = few.filter(_.length <= FewGroups) match {
+    val (number, folds) = listed.filter(_.length <= FewGroups) match {
       case Some(all) => (array_position(lit(all), hash) - 1, LeastFolds.max(members.toLong))
       case None =>
         (hash, count(survey.rows.toDouble.min(leastGroups.max(FewGroups.toDouble)), members))
@@ -127,7 +136,8 @@ private[firesteel] object Folds {
     require(
       times.varies,
       s"The timeCol '${time.found.name}' has one value in all rows, so none are the latest. Unset it.")
-    val cut = times.quantile(1 - (MostValidated / times.total.toDouble).min(0.2))
+    val cut = times.quantile(1 - (MostValidated / times.total.toDouble).min(LatestShare))
+    // If the cut is the last time itself, its rows must be the latest, or none would be.
     val isPast = if (cut < times.greatest) time.selected <= cut else time.selected < cut
     val isLatest = coalesce(!isPast && !isnan(time.selected), lit(false))
     val fold = groups.fold(when(isLatest, 0L)) { folds =>

@@ -45,16 +45,20 @@ private[firesteel] sealed abstract class Goal extends Serializable {
 /** Classification, with one class for each row or with several labels. The outputs are logits. */
 private[firesteel] final class ClassGoal(val target: ClassTarget, givenWeights: Seq[Double])
     extends Goal {
+
+  /** The user's `classWeights`, with one for each class that training saw. */
   private val classWeights: Seq[Double] = target.perClass(givenWeights)
   val hasSeveralLabels: Boolean = target.isInstanceOf[Flags]
   private val hasSoftmax: Boolean = !hasSeveralLabels && target.shares.length > 2
 
+  /** The logits of the classes' shares. Two classes have a single logit, that of the second. */
   override val prior: IndexedSeq[Double] = {
     val shares = target.shares.map(_.max(ClassGoal.LeastShare).min(1 - ClassGoal.LeastShare))
     if (hasSoftmax) shares.map(math.log)
     else shares.drop(if (hasSeveralLabels) 0 else 1).map(share => math.log(share / (1 - share)))
   }
 
+  /** The loss, and the way from logits to probabilities and decisions. */
   val classification: Classification =
     if (hasSeveralLabels) Classification.ofLabels(Shape(outputs), classWeights)
     else {
@@ -64,6 +68,7 @@ private[firesteel] final class ClassGoal(val target: ClassTarget, givenWeights: 
 
   override def loss: Loss = classification.loss
 
+  /** The variance that the classes would have if they were balanced, over the one they have. */
   override def dilution: Double = {
     val variances = target.shares.map(share => share * (1 - share))
     val even = if (hasSeveralLabels) variances.length / 4.0 else 1 - 1.0 / variances.length
@@ -79,6 +84,7 @@ private[firesteel] final class ClassGoal(val target: ClassTarget, givenWeights: 
   override def error(output: Array[Double], label: Vector): Double = {
     val shares = classification.probabilities(output)
     def logLoss(share: Double): Double = -math.log(share.max(ClassGoal.LeastShare))
+    // With several labels, |1 - label - share| is the probability given to the true value.
     if (!hasSeveralLabels) logLoss(shares(label(0).toInt))
     else shares.indices.map(at => logLoss((1 - label(at) - shares(at)).abs)).sum / outputs
   }
@@ -113,6 +119,8 @@ private[firesteel] final class NumberGoal(val target: Quantities, point: Loss) e
   /** Whether the loss needs each label twice: as it is for the mean, and warped for the quantiles. */
   private val separateTargets: Boolean =
     quantilesEach > 0 && !target.isPointWarped && target.each.exists(_.warp.nonEmpty)
+
+  /** How many values at the start of a target the loss reads. */
   private val lossTargets: Int = if (separateTargets) 2 * targets else targets
 
   /**
@@ -125,6 +133,10 @@ private[firesteel] final class NumberGoal(val target: Quantities, point: Loss) e
   override def loss: Loss =
     if (quantilesEach == 0) point else Loss.WithQuantiles(point, target.levels, separateTargets)
 
+  /**
+   * Its parts each have a value for every target: the point's score, any warped score for the
+   * quantiles, and for the metric any standard score and trend level.
+   */
   override def targetOf(label: Vector, trendInput: Array[Double]): Vector = {
     val all = new Array[Double](lossTargets + metricTargets)
     for (at <- 0 until targets) {
@@ -142,6 +154,7 @@ private[firesteel] final class NumberGoal(val target: Quantities, point: Loss) e
     Vectors.dense(all)
   }
 
+  /** Each target's prediction, in the label's own unit. */
   def prediction(modelOutput: Array[Double]): Array[Double] = Array.tabulate(targets) { at =>
     val quantity = target.each(at)
     quantity.restored(detrendedPoint(modelOutput, at), quantity.trend.at(modelOutput, outputs))
@@ -168,6 +181,7 @@ private[firesteel] final class NumberGoal(val target: Quantities, point: Loss) e
   override def metricName: String = "RMSE"
   override def metric(mean: Double): Double = math.sqrt(mean)
 
+  /** The squared error in the label's own unit. `scores` is a target that `targetOf` has made. */
   override def metricPart(output: Array[Double], scores: Array[Double]): Double = meanSquare { at =>
     val quantity = target.each(at)
     val level =
@@ -190,6 +204,7 @@ private[firesteel] final class NumberGoal(val target: Quantities, point: Loss) e
   /** The target to which a quantile's output belongs. */
   private def targetOfQuantile(output: Int): Int = (output - targets) / quantilesEach
 
+  /** The prediction for the target `at`, in the label's unit but still without its trend. */
   private def detrendedPoint(output: Array[Double], at: Int): Double =
     if (target.isPointWarped) target.each(at).fromWarped(output(at))
     else target.each(at).fromStandard(output(at))
@@ -198,6 +213,7 @@ private[firesteel] final class NumberGoal(val target: Quantities, point: Loss) e
   private def levelUnit(quantity: Quantity): Double =
     if (quantity.trend.isRelative) 1 else quantity.deviation
 
+  /** The mean over the targets of their squared `error`. */
   private def meanSquare(error: Int => Double): Double = {
     var sum = 0.0
     for (at <- 0 until targets) sum += math.pow(error(at), 2)

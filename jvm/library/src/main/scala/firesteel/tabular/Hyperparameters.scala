@@ -25,10 +25,12 @@ private[firesteel] final class Hyperparameters(
    * How strongly the numbers' embeddings are regularised. With many numbers, or with a label that
    * is nearly always the same, they could otherwise learn single rows by heart.
    */
-  private val regularisation: Double =
-    ((encoding.places / PlacesWithoutPenalty).max(1) * math.sqrt(
-      goal.dilution)).min(MaxRegularisation)
+  private val regularisation: Double = {
+    val forNumbers = (encoding.places / PlacesWithoutPenalty).max(1)
+    (forNumbers * math.sqrt(goal.dilution)).min(MaxRegularisation)
+  }
 
+  /** Stronger regularisation also takes fewer and narrower embeddings of each number. */
   val architecture: Architecture = Architecture(
     members,
     width = 96,
@@ -40,7 +42,16 @@ private[firesteel] final class Hyperparameters(
 
   /** A batch grows where a class is rare, so that it holds a few rows of that class. */
   val batchSize: Int = (size / 16).max(32).min(64 * goal.dilution.max(4).min(16)).toInt
+
+  /** A larger table needs fewer epochs, although it still takes more steps in all. */
   val epochs: Int = math.ceil(6000 / math.sqrt(size)).max(4).min(64).toInt
+
+  /**
+   * The epochs of a second ensemble for new entities, beside one with `maxIter` epochs for those
+   * that return. Much of a full run goes into learning each entity, which it must not do.
+   */
+  def epochsForNewEntities(maxIter: Int): Int =
+    math.ceil(epochs.max(maxIter) / 4.0).toInt.min(maxIter)
 
   /** Patience is long, because the loss may stand still until the step size has fallen. */
   def patience(epochs: Int): Int = (epochs / 2).max(4)
@@ -78,15 +89,14 @@ private[firesteel] final class Hyperparameters(
    */
   private def factors(ensemble: Ensemble, inputs: TableEncoding): Map[String, Factors] = {
     val curves = ensemble.usedLevels.map { level =>
-      Ensemble.level(level) -> Factors(
-        0.2 / (1 << level),
-        decay = regularisation * (2 << 2 * level))
+      // From one level to the next, the step halves and the decay grows fourfold.
+      val (step, decay) = (0.2 / (1 << level), regularisation * (2 << 2 * level))
+      Ensemble.level(level) -> Factors(step, decay)
     }
     val layers = (0 to ensemble.depth).flatMap { layer =>
+      val step = 1 / math.sqrt(ensemble.inputsOf(layer).toDouble)
       Seq(
-        Ensemble.weight(layer) -> Factors(
-          1 / math.sqrt(ensemble.inputsOf(layer).toDouble),
-          decay = 1),
+        Ensemble.weight(layer) -> Factors(step, decay = 1),
         Ensemble.bias(layer) -> Factors(0.1, decay = 0))
     }
     val dense = (curves ++ layers).toMap + (Ensemble.Scale -> Factors(0.5, decay = 1))
@@ -99,6 +109,8 @@ private[firesteel] final class Hyperparameters(
 }
 
 private[firesteel] object Hyperparameters {
+
+  // The defaults of `beta2`, `warmupFraction` and `ensembleSize`.
   val Beta2: Double = 0.95
   val WarmupFraction: Double = 0.1
   val Members: Int = 8
@@ -116,9 +128,11 @@ private[firesteel] object Hyperparameters {
   private val PlacesWithoutPenalty: Double = 8
   private val MaxRegularisation: Double = 32
 
+  /** The factors by which the random starting values of embeddings are shrunk. */
   private val InitialCategoryScale: Double = 0.1
   private val InitialTermScale: Double = 0.01
 
+  /** How one parameter's step size and weight decay differ from the solver's. */
   private final case class Factors(step: Double, decay: Double)
 
   private val OfCategories: Factors = Factors(0.2, decay = 2)

@@ -36,6 +36,7 @@ private[firesteel] final class Importances(spec: NetworkSpec, learned: NetworkWe
     require(
       sample.length > 1,
       "featureImportances needs two or more rows with labels. Check the source and its filters.")
+    // A column may have several encodings, which must be shuffled together.
     val byName = encoding.columns.indices.groupBy(encoding.columns(_).name).toVector
     val parts = byName.map(_._2.flatMap(encoding.spansOf).map { case (input, span) =>
       Part(spec.graph.inputPosition(input), span.toArray)
@@ -43,6 +44,7 @@ private[firesteel] final class Importances(spec: NetworkSpec, learned: NetworkWe
     byName.map(_._1).zip(measured(table.sparkSession.sparkContext, sample, parts)).toMap
   }
 
+  /** Runs the Spark job that shuffles each column's `parts` in turn and scores the `sample`. */
   private def measured(
       context: SparkContext,
       sample: IndexedSeq[Example],
@@ -61,6 +63,8 @@ private object Importances {
 
   /** Where a column's values lie: at the `span` of an input or, if that is empty, in all of it. */
   private final case class Part(input: Int, span: Array[Int]) {
+
+    /** The `row` with this part taken from the `other`. */
     def swapped(row: Example, other: Example): Example = {
       val theirs = other.inputs(input)
       val values = if (span.isEmpty) theirs.toArray else row.inputs(input).toArray.clone()
@@ -77,6 +81,7 @@ private object Importances {
       sample: IndexedSeq[Example],
       parts: IndexedSeq[Seq[Part]]) {
 
+    /** The importance of each of these columns. Each row takes the column's value from the next row. */
     def importances(columns: Iterator[Int]): Iterator[Importance] = {
       val network = spec.startInTask()
       network.loadValues(learned.in(spec.precision))
@@ -90,11 +95,13 @@ private object Importances {
       }
     }
 
+    /** Each row's log loss or squared error. */
     private def errors(network: Network, rows: Iterator[Example]): IndexedSeq[Double] =
       ScoredRows(network, spec, rows).map { case (row, output) =>
         goal.error(output, row.target.get)
       }.toVector
 
+    /** The weighted mean of the growth in each row's error, and its standard error. */
     private def summary(growths: IndexedSeq[Double]): Importance = {
       val total = sample.map(_.weight).sum
       val shares = sample.map(_.weight / total)

@@ -58,6 +58,7 @@ private[firesteel] object LayoutJson {
         "listed" -> classes.listed)
   }
 
+  /** Reads a label's description, whose kind shows in the fields that it has. */
   private def target(node: JsonNode): Target =
     if (node.has("quantities")) mapper.treeToValue(node, classOf[Quantities])
     else {
@@ -72,6 +73,7 @@ private[firesteel] object LayoutJson {
         node.path("predictsNumbers").booleanValue)
     }
 
+  /** Reads a column's encoding, whose kind shows in the fields that it has. */
   private def column(node: JsonNode): ColumnEncoding =
     if (node.has("terms")) mapper.treeToValue(node, classOf[TermScores])
     else if (!node.has("parts")) mapper.treeToValue(node, classOf[CategoryEncoding])
@@ -86,6 +88,7 @@ private[firesteel] object LayoutJson {
     for (name <- Seq("median", "spread", "knots")) scale.replace(name, part.remove(name))
   }
 
+  /** Reads a field that must be present. */
   private def field[A](node: JsonNode, name: String, kind: Class[A]): A =
     mapper.treeToValue(node.required(name), kind)
 }

@@ -38,21 +38,30 @@ private[firesteel] final case class TableLayout(
     target: Target,
     architecture: Architecture,
     inputCols: IndexedSeq[String]) {
+
+  /** The length of the network's input of numbers. */
   private val numbers: Int = encoding.places + encoding.plain
+
+  /**
+   * Whether an entity's id is the network's only input. An ensemble needs some input, so the one
+   * for new entities then reads the id too, but knows none of its values, and learns a constant.
+   */
+  private val hasOnlyId: Boolean = numbers == 0 && encoding.tabled.length == 1
 
   /** If a column names entities, the layouts of the ensembles for known entities and for new ones. */
   def branches: Option[(TableLayout, TableLayout)] = encoding.entity.map { id =>
     def having(columns: IndexedSeq[ColumnEncoding]): TableLayout = copy(TableEncoding(columns))
-    val plain =
+    val withId =
       encoding.columns.map(column => if (column eq id) id.copy(isEntity = false) else column)
     // A new entity has no slope of its own either.
-    val withoutId = encoding.columns.filter(_ ne id).map {
+    val withoutId = encoding.columns.filter(column => (column ne id) || hasOnlyId).map {
+      case column if column eq id => id.copy(categories = Vector.empty, isEntity = false)
       case slopes: CategoryEncoding
           if slopes.isTrendOnly && slopes.name == id.name && slopes.position == id.position =>
         slopes.copy(categories = Vector.empty)
       case other => other
     }
-    (having(plain), having(withoutId))
+    (having(withId), having(withoutId))
   }
 
   /** The shapes of the network's inputs, apart from lists of categories, which have any length. */
@@ -87,7 +96,9 @@ private[firesteel] final case class TableLayout(
     val ids = encoding.tabled.zipWithIndex.map { case (column, at) =>
       column -> Graph.inputNamed(TableEncoding.idsInput(at))
     }
+    // One ensemble, which reads the numbers and an embedding of each category that is in `read`.
     def branch(prefix: String, read: Seq[(CategoryEncoding, Graph.Node)]): Graph.Node = {
+      // One table holds the embeddings of all members, side by side.
       val width = architecture.members * architecture.categoryWidth
       val all = numbersInput ++ read.zipWithIndex.map { case ((column, input), at) =>
         val table =
@@ -99,11 +110,15 @@ private[firesteel] final case class TableLayout(
       Graph.concat(all.head, all.tail: _*).into(members.named(prefix + TableLayout.Ensemble))
     }
     val scores = ids.find(_._1.isEntity).fold(branch("", ids)) { case (id, input) =>
+      // An ensemble whose outputs are 0 for the ids that the other one scores.
       def gated(prefix: String, read: Seq[(CategoryEncoding, Graph.Node)]): Graph.Node = {
-        val gate = Embedding(id.slotCount, outputs).named(prefix + TableLayout.Gate)
-        Graph.product(branch(prefix, read), input.into(gate))
+        val gate = input
+          .into(Embedding(id.slotCount, 1).named(prefix + TableLayout.Gate))
+          .into(Linear(outputs, bias = false).named(prefix + TableLayout.GateCopies))
+        Graph.product(branch(prefix, read), gate)
       }
-      Graph.sum(gated("", ids), gated(TableLayout.OfNew, ids.filterNot(_._1.isEntity)))
+      val readForNew = if (hasOnlyId) ids else ids.filterNot(_._1.isEntity)
+      Graph.sum(gated("", ids), gated(TableLayout.OfNew, readForNew))
     }
     val hasTrend = averaged && encoding.trended > 0
     Graph(if (hasTrend) Graph.concat(scores, Graph.inputNamed(TrendInput)) else scores)
@@ -116,5 +131,6 @@ private[firesteel] object TableLayout {
   val Ensemble: String = "ensemble"
   val Table: String = "table"
   val Gate: String = "gate"
+  val GateCopies: String = "gateCopies"
   val OfNew: String = "new_"
 }

@@ -77,6 +77,7 @@ private[firesteel] final class TableTraining(
     new Examples(inputs, Some(objective.labels(table.label)), table.weight, table.skipsInvalid)
   }
 
+  /** The examples to train and validate on. */
   lazy val rows: CachedRows.Rows =
     objective.rows(folds, table.rows, examples)(prepared(keepsTrendInput = false))
 

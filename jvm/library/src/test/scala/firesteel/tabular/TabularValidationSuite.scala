@@ -108,6 +108,87 @@ class TabularValidationSuite extends SparkSuite {
     }
   }
 
+  test("a new shop gets what its columns say, although its id would explain as much") {
+    def sales(first: Int, count: Int, visits: Range) = people(first, count, visits).selectExpr(
+      "person as shop",
+      "income * (1 + reading / 50) as size",
+      "income / 1e4 + pmod(xxhash64(number), 100) / 70 + pmod(xxhash64(visit, number, 2), 100) / 100 as label")
+    val (rows, strangers) = (sales(0, 40, 0 until 110), sales(1000, 400, 0 until 2))
+    val model = regressor.fit(rows)
+    assert(model.evaluate(sales(0, 40, 200 until 210)).rootMeanSquaredError < 0.4)
+    // What the size leaves of a shop's label has a standard deviation of 0.5.
+    assert(model.evaluate(strangers).rootMeanSquaredError < 0.7)
+  }
+
+  test("people without an id are held out, and a new town has its own ensemble beside that") {
+    def rows(first: Int) = people(first, 2000, 0 until 3).selectExpr(
+      "concat('t', int(number / 50)) as town",
+      "income",
+      "age",
+      "reading",
+      "pmod(xxhash64(int(number / 50)), 100) / 10 + pmod(xxhash64(number), 100) / 30 as label")
+    val model = regressor.setQuantileProbabilities(Array(0.1, 0.9)).fit(rows(0))
+    // People within a town have a standard deviation of 0.96.
+    assert((reported(model, "validationMetric") - 0.96).abs < 0.1)
+    val elsewhere = RawTables.scored(model, rows(2000), "quantiles")
+    assert(mean(elsewhere, "int(label between p[0] and p[1])") > 0.65)
+  }
+
+  test("where the id is the only input, a new person gets the classes' shares") {
+    def rows(first: Int) = people(first, 300).select("person", "label")
+    val fitted = classifier.fit(rows(0))
+    val model = TabularClassificationModel.load(saved(fitted))
+    assert(logLoss(model, rows(0)) < 0.05)
+    assert((logLoss(model, rows(1000)) - math.log(2)).abs < 0.02)
+    assert((reported(fitted, "validationLoss") - math.log(2)).abs < 0.02)
+  }
+
+  test("with many classes too, known and new people each have their ensemble") {
+    def rows(first: Int) = people(first, 500)
+      .selectExpr("person", "reading", "concat('c', pmod(xxhash64(number), 70)) as label")
+    val model = classifier.fit(rows(0))
+    assert(model.evaluate(rows(0)).accuracy > 0.9)
+    val strangers = RawTables.scored(model, rows(1000), "probability")
+    assert(mean(strangers, "array_max(p)") < 0.05)
+  }
+
+  /** Each of these states has 15 years, and eight measures of its size that nearly agree. */
+  private def sizedStates(first: Int, count: Int, label: String) = {
+    def uniform(stream: Int) = s"pmod(xxhash64(number, $stream), 1000) / 1000"
+    val sizes = (1 to 8).map { at =>
+      s"pow(0.02 + ${uniform(0)}, -1) * (1 + ${uniform(at)} / 2 + reading / 50) as size$at"
+    }
+    people(first, count, 0 until 15)
+      .selectExpr(sizes :+ "number" :+ "1990 + visit as year" :+ s"${uniform(9)} as level": _*)
+      .withColumn("label", expr(s"$label + pmod(xxhash64(size1), 100) / 100"))
+      .drop("level")
+  }
+
+  for (isNamed <- Seq(false, true)) {
+    val panel = if (isNamed) "a small panel with a groupCol" else "a small panel without a key"
+    def fitted(rows: DataFrame) =
+      if (isNamed) regressor.setEnsembleSize(8).setGroupCol("number").fit(rows)
+      else regressor.setEnsembleSize(8).fit(rows.drop("number"))
+
+    test(s"$panel reports the error of new states, whose levels its numbers do not explain") {
+      val strangers = sizedStates(1000, 300, "10 * level")
+      // As in any small panel, some new states are larger than all that training saw.
+      val models = (0 until 3).map { draw =>
+        fitted(sizedStates(30 * draw, 30, "10 * level").filter("size1 < 15"))
+      }
+      val truths = models.map(_.evaluate(strangers).rootMeanSquaredError)
+      // The levels have a standard deviation of 2.9.
+      assert(truths.sum / truths.length < 3.8)
+      assert((models.map(reported(_, "validationMetric")).sum / truths.sum - 1).abs < 0.15)
+    }
+
+    test(s"$panel keeps a true trend in the states' size") {
+      val model = fitted(sizedStates(0, 30, "level + 3 * size2").filter("size1 < 15"))
+      val giants = sizedStates(1000, 300, "level + 3 * size2").filter("size1 > 25")
+      assert(mean(model.transform(giants), "abs(prediction / label - 1)") < 0.1)
+    }
+  }
+
   test("a panel without a key is validated on new entities, and independent rows are not") {
     def states(first: Int, count: Int, entity: String = "number") = {
       val traits = (1 to 4).map { at =>

@@ -28,6 +28,8 @@ private[encoding] final class GroupMeans(val groups: RowGroups) extends Additive
 
 /** A term that fits a multiple of one sine wave of a season, such as the week or the year. */
 private[encoding] final class Harmonic(wave: Array[Double]) extends AdditiveTerm {
+
+  /** The wave's sum of squares, kept above 0 so that it can divide. */
   private val squares = wave.map(value => value * value).sum.max(1e-9 * wave.length)
 
   override def fit(targets: Array[Double], noise: Double): TermFit = {
@@ -61,8 +63,15 @@ private[encoding] final class AdditiveModel(
     val noise: Double)
 
 private[encoding] object AdditiveModel {
-  private val MaxTerms: Int = 32
+
+  /** The most features that one model takes, which bounds its time. */
+  val MaxTerms: Int = 32
+
+  /** A feature with at most this many values is too coarse to be an id. */
   private val FewValues: Int = 16
+
+  /** The variance of `values`, which is what a model without terms leaves of them. */
+  def variance(values: Array[Double]): Double = fit(Nil, values).noise
 
   /**
    * Fits the terms by backfitting: each in turn fits what the others leave. Of two terms that tell
@@ -77,18 +86,19 @@ private[encoding] object AdditiveModel {
       maxSweeps: Int = 30): AdditiveModel = {
     val mean = labels.sum / labels.length
     val residuals = labels.map(_ - mean)
-    def variance: Double = {
+    def unexplained: Double = {
       var sum = 0.0
       for (row <- residuals.indices) sum += residuals(row) * residuals(row)
       sum / residuals.length
     }
+    // Puts a term's values back into the residuals or, with the sign -1, takes them out.
     def add(fit: TermFit, sign: Double): Unit =
       for (row <- residuals.indices) residuals(row) += sign * fit.values(row)
 
-    val leastNoise = 1e-8 * variance
+    val leastNoise = 1e-8 * unexplained
     val fits = start.padTo(terms.length, new TermFit(new Array(labels.length))).toArray
     start.foreach(add(_, -1))
-    var (noise, earlier, sweep) = (variance.max(leastNoise), Double.PositiveInfinity, 0)
+    var (noise, earlier, sweep) = (unexplained.max(leastNoise), Double.PositiveInfinity, 0)
     // The fit ends once a sweep over the terms lowers the variance by less than 0.2%.
     while (sweep < maxSweeps && noise < 0.998 * earlier) {
       for ((term, at) <- terms.zipWithIndex) {
@@ -97,7 +107,7 @@ private[encoding] object AdditiveModel {
         add(fits(at), -1)
       }
       earlier = noise
-      noise = variance.max(leastNoise)
+      noise = unexplained.max(leastNoise)
       sweep += 1
     }
     new AdditiveModel(fits.toVector, residuals, noise)
@@ -116,7 +126,7 @@ private[encoding] object AdditiveModel {
     }
     val labels = sample.labels.head
     val model = fit(terms, labels, maxSweeps = 3)
-    val isExact = model.noise <= 1e-6 * fit(Nil, labels).noise
+    val isExact = model.noise <= 1e-6 * variance(labels)
     if (isExact) new Array(labels.length) else model.residuals
   }
 }

@@ -120,11 +120,14 @@ private[firesteel] final case class NumberEncoding(
     }
   }
 
+  /** Whether the cell is null, is too short for this index, or has NaN there. */
   private def isMissing(cell: Array[Double], at: Int): Boolean =
     cell == null || at >= cell.length || cell(at).isNaN
 
+  /** The number to encode: the median if it is missing, and a phase counted from its `cycleStart`. */
   private def numberAt(cell: Array[Double], at: Int): Double =
     if (isMissing(cell, at)) parts(at).scale.get.median
+    // Adding 0 turns -0 into 0.
     else if (parts(at).cycleStart.isEmpty) NumbersReader.bounded(cell(at)) + 0.0
     else {
       val period = periods(at - 1)
@@ -164,6 +167,8 @@ private[firesteel] final case class CategoryEncoding(
     isEntity: Boolean = false,
     isTrendOnly: Boolean = false)
     extends ColumnEncoding {
+
+  /** The slot of null, which is 0 if null is not among the categories. */
   private val nullSlot: Int = categories.indexOf(null) + 1
 
   /** If no row had slot 0, its weights would stay untrained and only add noise, so it has no input. */
@@ -192,6 +197,7 @@ private[firesteel] final case class CategoryEncoding(
     all
   }
 
+  /** One slot for a single category or for a null cell, and one for each element of a list. */
   private def slotsIn(row: InternalRow, position: Int): Array[Double] =
     if (row.isNullAt(position)) Array(nullSlot.toDouble)
     else if (!kind.isList) Array(slot(row.getUTF8String(position)))
@@ -213,6 +219,7 @@ private[firesteel] final case class CategoryEncoding(
     }
   }
 
+  /** A category's slot. The exact spelling is tried first, because that takes no conversion. */
   private def slot(category: UTF8String): Double = {
     val exact = slotOf.get(category)
     if (exact != null) exact.doubleValue

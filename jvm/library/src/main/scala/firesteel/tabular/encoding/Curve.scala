@@ -30,8 +30,14 @@ private[encoding] final class CurveFit(
 private[encoding] final class Curve private (values: Array[Double], knots: Array[Double])
     extends AdditiveTerm {
   private val pieces = knots.length - 1
+
+  /** The rows between the outer knots. */
   private val inner = values.indices.filter(row => isInner(values(row))).toArray
+
+  /** Each row's piece. A row beyond the outer knots has the nearest one. */
   private val pieceOf = values.map(value => knots.lastIndexWhere(_ <= value).max(0).min(pieces - 1))
+
+  /** The mean of the inner values. `squares` is the sum of their squared distances from it. */
   private val centre = inner.map(values).sum / inner.length
   private val squares = inner.map(row => (values(row) - centre) * (values(row) - centre)).sum
 
@@ -41,6 +47,7 @@ private[encoding] final class Curve private (values: Array[Double], knots: Array
   override def fit(targets: Array[Double], noise: Double): CurveFit =
     fitted(targets, noise, mayBend = true)
 
+  /** Fits both a line and a bent curve, and keeps the bend only if it `mayBend` and gains enough. */
   private def fitted(targets: Array[Double], noise: Double, mayBend: Boolean): CurveFit = {
     var mean, covariance = 0.0
     for (at <- inner.indices) {
@@ -54,6 +61,8 @@ private[encoding] final class Curve private (values: Array[Double], knots: Array
     def bent(value: Double, piece: Int): Double =
       heights(piece) + slopes(piece) * (value - knots(piece))
 
+    // The sum of squares that the bend explains beyond the line. It must be more than chance gives,
+    // and more than a hundredth of what the line explains.
     var curvature = 0.0
     for (at <- inner.indices) {
       val gap = bent(values(inner(at)), pieceOf(inner(at))) - line(values(inner(at)))
@@ -67,12 +76,13 @@ private[encoding] final class Curve private (values: Array[Double], knots: Array
       if (isLinear) line(value) else bent(value, pieceOf(row))
     def clamped(row: Int): Double = shape(values(row).max(knots.head).min(knots.last), row)
     val result = new Array[Double](values.length)
+    // By how much the outer rows' squared error falls if the curve goes on, and does not stop.
     var gainInTails = 0.0
     for (row <- values.indices) {
       result(row) = shape(values(row), row)
       if (!isInner(values(row))) {
-        gainInTails += (result(row) - clamped(row)) * (2 * targets(row) - result(row) - clamped(
-          row))
+        val (extended, stopped) = (result(row), clamped(row))
+        gainInTails += (extended - stopped) * (2 * targets(row) - extended - stopped)
       }
     }
     val holdsInTails = gainInTails >= -byChance
@@ -97,6 +107,7 @@ private[encoding] final class Curve private (values: Array[Double], knots: Array
    * is exactly one solution.
    */
   private def heightsAtKnots(targets: Array[Double]): Array[Double] = {
+    // For each piece, the sums of products of its rows' weights on its lower and its upper knot.
     val (lower, cross, upper) =
       (new Array[Double](pieces), new Array[Double](pieces), new Array[Double](pieces))
     val sums = new Array[Double](pieces + 1)
@@ -110,7 +121,7 @@ private[encoding] final class Curve private (values: Array[Double], knots: Array
       sums(piece) += (1 - share) * targets(row)
       sums(piece + 1) += share * targets(row)
     }
-    // The equations are tridiagonal.
+    // The equations are tridiagonal, so elimination and back substitution take one sweep each.
     val diagonal = (lower :+ 0.0).zip(0.0 +: upper).map { case (left, right) => left + right }
     for (at <- 1 to pieces) {
       val factor = cross(at - 1) / diagonal(at - 1)
@@ -129,6 +140,8 @@ private[encoding] object Curve {
   /** A sum of squares that noise alone seldom reaches, in units of its variance. */
   private val Significant: Double = 16
 
+  private val KnotQuantiles: Array[Double] = Array(0.01, 0.25, 0.5, 0.75, 0.99)
+
   /**
    * A curve over `values`, which must not hold NaN. There is none if nearly all rows have one of
    * two values, unless those are years.
@@ -136,8 +149,7 @@ private[encoding] object Curve {
   def over(values: Array[Double]): Option[Curve] = {
     val sorted = values.clone()
     java.util.Arrays.sort(sorted)
-    val shares = Array(0.01, 0.25, 0.5, 0.75, 0.99)
-    val knots = shares.map(share => sorted((share * sorted.length).toInt)).distinct
+    val knots = KnotQuantiles.map(share => sorted((share * sorted.length).toInt)).distinct
     val hasMiddle = sorted.exists(value => value > knots.head && value < knots.last)
     val areYears =
       knots.length > 1 && knots.forall(knot => knot.isWhole && knot >= 1900 && knot <= 2100)

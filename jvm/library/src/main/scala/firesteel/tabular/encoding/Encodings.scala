@@ -35,6 +35,7 @@ private[firesteel] final class Encodings(labelled: Dataset[_], analysis: TableAn
   /** A category or a term that is in fewer rows counts as rare. */
   private val leastCount = if (analysis.rows < 1000) 2 else 3
 
+  /** Each categorical column's values that are not rare. This is the second pass over the table. */
   private lazy val frequent: Map[TableColumn, Seq[ValueCount]] = {
     val categorical = columns.filter { column =>
       column.kind.isInstanceOf[CategoryKind] && column.kind != ColumnKind.Prose
@@ -51,12 +52,10 @@ private[firesteel] final class Encodings(labelled: Dataset[_], analysis: TableAn
   /**
    * Encodes every column. It warns of those that tell no rows apart, and leaves them out.
    *
-   * @param outputs the number of outputs of one member of the ensemble
    * @param textFold gives each row's fold, for the out-of-fold scores of a text column's terms
    */
   def encoding(
       trends: Trends,
-      outputs: Int,
       textFold: TableColumn => Column,
       warn: String => Unit): TableEncoding = {
     lazy val vocabulary = new Vocabulary(labelled, analysis.label, analysis.survey.label, textFold)
@@ -65,8 +64,9 @@ private[firesteel] final class Encodings(labelled: Dataset[_], analysis: TableAn
         case (ColumnKind.Prose, _) => text(column, vocabulary.of(column, leastCount))
         case (kind: NumberKind, survey: NumberSurvey) =>
           // A whole number that the network reads as an amount may be a category to the trend.
-          val code = Some(column).filter(_.kind == ColumnKind.Number).map(_.copy(kind =
-            ColumnKind.Code)).filterNot(columns.contains)
+          val asCode =
+            if (kind == ColumnKind.Number) Some(column.copy(kind = ColumnKind.Code)) else None
+          val code = asCode.filterNot(columns.contains)
           numbers(column, kind, survey, trends).toSeq ++ code.flatMap(slopeSlots(_, trends))
         case (_, survey) =>
           val items = survey match {
@@ -89,13 +89,10 @@ private[firesteel] final class Encodings(labelled: Dataset[_], analysis: TableAn
       used.nonEmpty,
       s"No column can tell rows apart. $cause Add rows or columns, or cast strings to numbers.")
     if (unused.nonEmpty) warn(s"Some columns are left out. $cause")
-    val hasTwoEnsembles = forNetwork.length > 1 && outputs <= MaxGatedOutputs
-    TableEncoding(all.map {
-      case category: CategoryEncoding if !hasTwoEnsembles => category.copy(isEntity = false)
-      case other => other
-    })
+    TableEncoding(all)
   }
 
+  /** Encodes a column of numbers, times or lists of numbers. It gives None if no part of it varies. */
   private def numbers(
       column: TableColumn,
       kind: NumberKind,
@@ -104,6 +101,7 @@ private[firesteel] final class Encodings(labelled: Dataset[_], analysis: TableAn
     val knots = if (survey.size > NumberSurvey.MaxEmbeddedList) 0 else Knots
     val all = survey.buckets
     val nominal = TableColumn.nominalPositions(column, columns)
+    // The column's numbers that a trend follows, by their position in the cell.
     val followed = trends.features.collect {
       case feature if feature.isNumber && (feature.column.found eq column.found) =>
         feature.position.getOrElse(0) -> feature
@@ -121,9 +119,9 @@ private[firesteel] final class Encodings(labelled: Dataset[_], analysis: TableAn
       if (nominal(at) || isIdlePhase(at)) NumberPart(None, flagsMissing = false)
       else NumberPart(
         NumberScale.of(buckets, knots),
-        mayFlag && buckets.size > 0 && buckets.total < analysis.rows,
-        followed.get(at).map(_ => NumberRange.of(buckets)),
-        followed.get(at).exists(trends.trendOnly),
+        flagsMissing = mayFlag && buckets.size > 0 && buckets.total < analysis.rows,
+        trendRange = followed.get(at).map(_ => NumberRange.of(buckets)),
+        isTrendOnly = followed.get(at).exists(trends.trendOnly),
         for (period <- kind.periods.lift(at - 1) if buckets.varies && !analysis.asFormat2)
           yield cycleStart(buckets, period))
     }
@@ -154,7 +152,11 @@ private[firesteel] final class Encodings(labelled: Dataset[_], analysis: TableAn
     }
   }
 
-  /** @param items how many values the column has in all, counting each element of a list */
+  /**
+   * Encodes a column of categories. It gives None if they tell no rows apart.
+   *
+   * @param items how many values the column has in all, counting each element of a list
+   */
   private def categories(
       column: TableColumn,
       counted: Seq[ValueCount],
@@ -179,6 +181,7 @@ private[firesteel] final class Encodings(labelled: Dataset[_], analysis: TableAn
         slots(column, values).copy(isTrendOnly = true)
     }
 
+  /** The encoding that gives each of these `values` a slot, before its use is decided. */
   private def slots(column: TableColumn, values: IndexedSeq[String]): CategoryEncoding = {
     val hasSpellings = column.kind == ColumnKind.Text || column.kind == ColumnKind.TextList
     CategoryEncoding(
@@ -199,9 +202,6 @@ private object Encodings {
 
   /** The number of quantiles between which a number's rank is interpolated. */
   private val Knots: Int = 65
-
-  /** With more outputs, the gates between an entity's two ensembles would outgrow its embedding. */
-  private val MaxGatedOutputs: Int = 64
 
   /** With more embedded terms than this allows, the network would learn its rows by heart. */
   private val RowsPerEmbeddedTerm: Long = 20

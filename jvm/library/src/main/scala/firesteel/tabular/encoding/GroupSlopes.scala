@@ -29,7 +29,10 @@ private[encoding] final class GroupSlopes(values: Array[Double], val groups: Row
     extends AdditiveTerm {
   import GroupSlopes._
 
+  /** A line through each group. */
   private val whole = new Lines(values, groups.ofRow, groups.count)
+
+  /** Two lines for each group: one through the rows below its mean value, and one through the rest. */
   private lazy val halves = {
     val ofRow = new Array[Int](values.length)
     for (row <- ofRow.indices) {
@@ -53,6 +56,8 @@ private[encoding] final class GroupSlopes(values: Array[Double], val groups: Row
     val noise =
       modelNoise.min(withinGroups / (targets.length - groups.count)).max(1e-8 * modelNoise)
     val (slopes, ofHalves) = (whole.slopes(targets), halves.slopes(targets))
+    // Weighted sums over the groups that have both halves: of the product of the halves' slopes, of
+    // their squares, of the whole slope's square, and of the part of that which noise explains.
     var weights, agreement, halfSquares, wholeSquares, sampling, compared = 0.0
     for (group <- 0 until groups.count) {
       val weight = halves.squares(2 * group).min(halves.squares(2 * group + 1))
@@ -66,6 +71,8 @@ private[encoding] final class GroupSlopes(values: Array[Double], val groups: Row
         sampling += weight * noise / whole.squares(group)
       }
     }
+    // A fitted slope varies for three reasons: the lasting slope, wandering, and noise. A group
+    // keeps the share of its slope that the first explains.
     val variance = if (agreement > 0) agreement / weights else 0
     val wandering =
       if (agreement > 0) ((wholeSquares - sampling) / weights - variance).max(0) else 0
@@ -103,6 +110,8 @@ private[encoding] object GroupSlopes {
 
     /** Each value's distance from the mean of its group. */
     val centred: Array[Double] = new Array(values.length)
+
+    /** For each group, the sum of the squares of those distances. */
     val squares: Array[Double] = new Array(count)
 
     locally {
@@ -118,6 +127,7 @@ private[encoding] object GroupSlopes {
       }
     }
 
+    /** Each group's least-squares slope, or 0 if its values are all equal. */
     def slopes(targets: Array[Double]): Array[Double] = {
       val sums = new Array[Double](count)
       for (row <- values.indices) sums(ofRow(row)) += centred(row) * targets(row)

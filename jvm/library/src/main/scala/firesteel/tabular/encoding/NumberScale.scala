@@ -34,6 +34,7 @@ private[firesteel] final case class NumberScale(
     else if (value >= knots(last)) 1.0
     else {
       val found = Arrays.binarySearch(knots, value)
+      // For a value that is no knot, the search encodes the index of the next knot above.
       val below = if (found >= 0) found else -found - 2
       (below + (value - knots(below)) / (knots(below + 1) - knots(below))) / last
     }
@@ -75,6 +76,7 @@ private[firesteel] object NumberScale {
    * leaves knots for the other values.
    */
   private def knotsOf(buckets: Buckets, count: Int): Array[Double] = {
+    // While there are few enough distinct values, each of them is a knot.
     val ends = (buckets.lows ++ buckets.highs).distinct
     if (ends.length <= count) ends.sorted(Rising)
     else {

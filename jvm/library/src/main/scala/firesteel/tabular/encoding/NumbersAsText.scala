@@ -35,6 +35,7 @@ private[firesteel] object NumbersAsText {
       (column, survey) <- strings
       values = survey.sample.items.map(_.value)
       format <- StringFormats.of(values)
+      // A few recurring values may be categories, but dates lose their order even then.
       isVaried = values.length > FewValues || survey.uniqueShare >= 0.1 ||
         (format.isTime && !format.example.matches("""\d\d?:\d\d.*"""))
       if isUntyped || (isVaried && !(format.areDigits && areCodes(values, similarityIn(column))))
@@ -57,12 +58,15 @@ private[firesteel] object NumbersAsText {
       val measured = alike
       val isOrdered = measured.autocorrelation.exceeds(0.01)
       val (digits, words) = values.partition(_.matches(StringFormats.Digits))
+      // Postcodes and ids often have one length, of five digits or more.
       val hasCodeWidth =
         digits.forall(value => value.length >= 5 && value.length == digits.head.length)
+      // Each value has a label of its own, which says little about that of the next value.
       val isJagged = measured.groupEffect.exceeds(0.02.max(measured.autocorrelation.value / 2))
       isJagged || (!isOrdered && (hasCodeWidth || words.forall(_.isEmpty)))
     }
 
+  /** The sentences of the error that name a column and the SQL that casts it. */
   private def advice(column: ResolvedColumn, format: StringFormat): String = {
     val casts = format.casts.map(_(column.reference)).mkString(" or, if that misreads them, with ")
     s"The column '${column.name}' holds ${if (format.isTime) "dates or times" else "numbers"} as " +

@@ -29,7 +29,6 @@ import firesteel.tabular.statistics.{
  * @param categorical the paths of the columns in `categoricalCols`
  * @param group the path of the `groupCol`
  * @param time the path of the `timeCol`
- * @param predictsSpread whether the model gives probabilities or quantiles, and not only a number
  */
 private[firesteel] final case class OpenChoices(
     inputs: Boolean,
@@ -37,8 +36,7 @@ private[firesteel] final case class OpenChoices(
     split: Boolean,
     categorical: Set[Seq[String]],
     group: Option[Seq[String]],
-    time: Option[Seq[String]],
-    predictsSpread: Boolean)
+    time: Option[Seq[String]])
 
 /**
  * The conclusions from the first pass over a table: which columns to read and as what, and whether
@@ -56,6 +54,8 @@ private[firesteel] final class TableAnalysis(
     open: OpenChoices,
     val asFormat2: Boolean,
     warn: String => Unit) {
+  import TableAnalysis._
+
   val rows: Long = survey.rows
 
   /** What identifies a column, whichever kind it is read as. */
@@ -64,8 +64,10 @@ private[firesteel] final class TableAnalysis(
 
   private val surveys = surveyed.map(keyOf).zip(survey.columns).toMap
 
+  /** The statistics that the first pass has gathered about a column. */
   def surveyOf(column: TableColumn): ColumnSurvey = surveys(keyOf(column))
 
+  /** The sampled rows, with all columns. Without features, it leads to no conclusions. */
   private val wholeSample: RowSample = {
     val all = survey.sample(surveyed)
     if (asFormat2) all.copy(features = Vector.empty) else all
@@ -78,6 +80,7 @@ private[firesteel] final class TableAnalysis(
     case _ => None
   }
 
+  /** The columns that are left once those that give the label away are dropped. */
   private val kept: IndexedSeq[TableColumn] = {
     val leaks = if (open.inputs) LabelLeaks.in(wholeSample, label, distinctStringsIn) else Nil
     if (leaks.nonEmpty) warn(LabelLeaks.warning(leaks))
@@ -94,6 +97,7 @@ private[firesteel] final class TableAnalysis(
         if !asFormat2 && !open.categorical(found.path) => column -> seen
   }
 
+  // Numbers and dates that arrive as strings are refused here, before any slower search.
   NumbersAsText.check(
     strings,
     isUntyped = (label +: surveyed).forall(_.kind == ColumnKind.Text),
@@ -108,17 +112,17 @@ private[firesteel] final class TableAnalysis(
     def strongest(drifts: Seq[(Feature, Estimate)]): Option[(Feature, Estimate)] =
       drifts.sortWith(_._2.value > _._2.value).headOption
     val overall = times.map(time => time -> similarity.of(time.groups).autocorrelation)
-    strongest(overall.filter(_._2.exceeds(0.1))).orElse(strongest(for {
-      time <- times.take(4)
-      series <-
-        sample.features.filter(isSeriesName).take(8)
+    strongest(overall.filter(_._2.exceeds(MinDrift))).orElse(strongest(for {
+      time <- times.take(MaxTimes)
+      series <- sample.features.filter(isSeriesName).take(MaxSeries)
       within <- similarity.driftWithin(series, time)
     } yield time -> within))
   }
 
   /** Whether the feature could name many series with many rows each, as a shop does. */
   private def isSeriesName(feature: Feature): Boolean =
-    if (feature.isNumber) feature.mayBeCode else feature.groups.count <= sample.size / 30
+    if (feature.isNumber) feature.mayBeCode
+    else feature.groups.count <= sample.size / Feature.MinRowsPerSeries
 
   /** The date or timestamp along which the label was found to drift. */
   val driftingTime: Option[Feature] = drift.map(_._1)
@@ -128,46 +132,59 @@ private[firesteel] final class TableAnalysis(
 
   private def isTimeCol(feature: Feature): Boolean = open.time.contains(feature.column.found.path)
 
-  /** The entities that repeat in the rows, unless time matters more. */
-  val entity: Option[Entity] =
+  private lazy val search = new EntitySearch(sample, similarity)
+
+  /** Whether the entities are other things than the periods of the time that the label drifts in. */
+  private def isNoTime(found: Entity): Boolean = !driftingTime.exists(found.key.contains)
+
+  private val withManyRows: Option[Entity] =
+    if (open.split) search.withManyRows.filter(isNoTime) else None
+
+  /** The entities with few rows, which validation keeps together, unless time matters more. */
+  val heldOutEntity: Option[Entity] =
     if (!open.split) None
     else {
-      val search = new EntitySearch(sample, similarity)
-      def isNoTime(found: Entity): Boolean = !driftingTime.exists(found.key.contains)
       def outweighsTime(found: Entity): Boolean = drift.forall(_._2.value < found.strength)
-      search.withFewRows.orElse(entityInResiduals).filter(isNoTime).filter(outweighsTime).orElse {
-        val returning = search.withManyRows.filter(isNoTime)
-        if (returning.nonEmpty) returning.filter(needsSecondEnsemble)
-        else new PanelSearch(sample, similarity).entity.filter(outweighsTime)
-      }
+      def inPanel: Option[Entity] =
+        if (withManyRows.isEmpty) new PanelSearch(sample, similarity).entity else None
+      search.withFewRows.orElse(entityInResiduals).filter(isNoTime).filter(outweighsTime)
+        .orElse(inPanel.filter(outweighsTime))
     }
 
-  /** Other columns may explain so much of a number that its entities' share of it seems small. */
+  /**
+   * The entities with many rows, which are taken to return. Only one column can choose between a
+   * model's two ensembles, and an id of the `heldOutEntity` comes first.
+   */
+  val returningEntity: Option[Entity] = withManyRows.filter(_ => heldOutEntity.forall(_.id.isEmpty))
+
+  /** The feature that names entities of either kind. */
+  private val idFeature: Option[Feature] = returningEntity.orElse(heldOutEntity).flatMap(_.id)
+
+  /** The sampled rows by entity or by the `groupCol`, if validation holds out whole groups. */
+  def heldOutGroups: Option[RowGroups] = survey.sampledGroups.orElse(heldOutEntity.map(_.groups))
+
+  /**
+   * Looks for entities in what simple curves leave of a numeric label. Other columns may explain so
+   * much of it that its entities' share seems small.
+   */
   private def entityInResiduals: Option[Entity] =
     if (sample.hasClasses || sample.size == 0 || drift.nonEmpty) None
     else {
       val residuals = sample.copy(labels = Vector(AdditiveModel.residuals(sample)))
       val search = new EntitySearch(residuals, new LabelSimilarity(residuals))
-      search.withFewRows.filter(_.strength >= 0.3)
+      search.withFewRows.filter(_.strength >= MinLeakInResiduals)
     }
 
-  /**
-   * An unknown category reads the zero vector, towards which all embeddings decay, and so gets a
-   * typical entity's number. That says nothing of the spread among entities, and it fails if the
-   * network can also recognise them by other columns.
-   */
-  private def needsSecondEnsemble(returning: Entity): Boolean =
-    open.predictsSpread || returning.hasFingerprint || returning.id.exists(_.isNumber)
-
+  /** Whether the column is the entities' id or the `groupCol`. */
   private def namesGroups(column: TableColumn): Boolean =
-    entity.flatMap(_.id).exists(id => keyOf(id.column) == keyOf(column)) ||
+    idFeature.exists(id => keyOf(id.column) == keyOf(column)) ||
       open.group.contains(column.found.path)
 
   /**
    * Whether the number that names the entities also means an amount, as a shop's area does, or an
    * order that the label follows, as the number of a week does.
    */
-  private val idIsAmount: Boolean = entity.flatMap(_.id).exists { id =>
+  private val idIsAmount: Boolean = idFeature.exists { id =>
     id.isNumber && (!id.isSerialNumber(sample.share) || similarity.followsOrder(id.groups))
   }
 
@@ -199,4 +216,17 @@ private[firesteel] final class TableAnalysis(
   def forecastTime: Option[Feature] = driftingTime.orElse {
     trendSample.features.find(feature => isTimeCol(feature) && feature.buckets.exists(_.varies))
   }
+}
+
+private object TableAnalysis {
+
+  /** The label drifts if neighbouring times share this much of its variance. */
+  private val MinDrift: Double = 0.1
+
+  /** How many times, and how many columns that could name series, are tried in pairs. */
+  private val MaxTimes: Int = 4
+  private val MaxSeries: Int = 8
+
+  /** The share of the residuals' variance that entities must explain. */
+  private val MinLeakInResiduals: Double = 0.3
 }

@@ -42,10 +42,12 @@ private[firesteel] final case class TableEncoding(columns: IndexedSeq[ColumnEnco
   val entity: Option[CategoryEncoding] =
     tabled.find(_.isEntity)
 
+  /** Where each column's places start in their input. The next two say the same of its other values. */
   private val firstPlaces: Array[Int] = columns.scanLeft(0)(_ + _.places).toArray
   private val firstPlains: Array[Int] = columns.scanLeft(places)(_ + _.plain).toArray
   private val firstTrends: Array[Int] = columns.scanLeft(0)(_ + _.trended).toArray
 
+  /** The broadcast of this encoding, with the context that it belongs to. */
   @transient
   private var shipped: (SparkContext, KryoSafeBroadcast[TableEncoding]) = _
 
@@ -109,6 +111,7 @@ private[firesteel] final case class TableEncoding(columns: IndexedSeq[ColumnEnco
       case _: TermScores => struct(found(at).selected.as("terms"), textFold(found(at)).as("fold"))
       case _ => found(at).selected
     }
+    // An input of ids reads one column. Any other reads a struct of all the cells that it needs.
     val all = inputs.map { input =>
       val indices = columns.indices.filter(spans(_).contains(input.name)).toArray
       if (input.isIds) {
@@ -129,6 +132,7 @@ private[firesteel] final case class TableEncoding(columns: IndexedSeq[ColumnEnco
     new InputSources(inputs, all, precision, aligned = Nil)
   }
 
+  /** Builds one row's input `numbers` from the `struct` of its `cells`. */
   private[tabular] def numbersOf(struct: InternalRow, cells: RowCells): Array[Double] = {
     val row = new Array[Double](places + plain)
     var cell = 0
@@ -146,6 +150,7 @@ private[firesteel] final case class TableEncoding(columns: IndexedSeq[ColumnEnco
     row
   }
 
+  /** Builds one row's trend input from the `struct` of its `cells`. */
   private[tabular] def trendOf(struct: InternalRow, cells: RowCells): Array[Double] = {
     val row = new Array[Double](trended)
     for (cell <- cells.columns.indices) {

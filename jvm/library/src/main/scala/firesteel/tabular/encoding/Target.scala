@@ -135,6 +135,7 @@ private[firesteel] final case class Quantity(
     warp: Option[Warp] = None,
     trend: Trend = Trend.Flat,
     drift: Option[Drift] = None) {
+  // Each pair of methods goes from a detrended label to a score of the network, and back.
   def standard(detrended: Double): Double = (detrended - mean) / deviation
   def fromStandard(score: Double): Double = mean + deviation * score
 
@@ -167,6 +168,7 @@ private[firesteel] final case class Quantities(
     isPointWarped: Boolean = false)
     extends Target {
 
+  /** This label with the drift that calibration has found for each target. */
   def withDrifts(drifts: Seq[Option[Drift]]): Quantities =
     copy(each = each.zip(drifts).map { case (quantity, drift) => quantity.copy(drift = drift) })
 
@@ -175,13 +177,17 @@ private[firesteel] final case class Quantities(
 }
 
 private[firesteel] object Target {
+
+  /** The error message for a row without a label. */
   def missing(column: String): String =
     s"The labelCol '$column' is null, NaN or infinite in some rows. Drop those rows, or set " +
       "handleInvalid to skip."
 
+  /** Converts a class's name back to a value of the label's type. */
   private[tabular] def typed(text: String, dataType: DataType): Any =
     CatalystTypeConverters.convertToScala(Cast(Literal(text), dataType).eval(), dataType)
 
+  /** Reads a label of `size` numbers. A row with another size or a missing number is invalid. */
   private[tabular] def numbers(label: ResolvedColumn, kind: NumberKind, size: Int): Source = {
     val column = label.name
     val read = new NumbersReader(column, kind, label.dataType)

@@ -22,6 +22,8 @@ import firesteel.tabular.statistics.{
 
 /** Builds the [[Target]] of a label column, and refuses a label from which nothing can be learned. */
 private[firesteel] object Targets {
+
+  /** Decides how a classifier's label is read, and refuses a type that cannot hold classes. */
   def ofClassifier(label: ResolvedColumn): TableColumn = {
     val kind = label.dataType match {
       case _: StringType => Some(ColumnKind.Text)
@@ -35,6 +37,7 @@ private[firesteel] object Targets {
     TableColumn(label, kind.get)
   }
 
+  /** Decides how a regressor's label is read, and refuses a type that holds no numbers. */
   def ofRegressor(label: ResolvedColumn): TableColumn = {
     val isList = Source.numbers(label).nonEmpty
     val fix =
@@ -105,6 +108,7 @@ private[firesteel] object Targets {
     Quantities(label.kind.isList, each, levels, isPointWarped = warps && predictsMedian)
   }
 
+  /** Describes a label with one class for each row, and refuses classes that look like mistakes. */
   private def oneOf(label: TableColumn, survey: ClassSurvey): Classes = {
     val column = label.found.name
     require(
@@ -119,6 +123,7 @@ private[firesteel] object Targets {
     val kind = label.kind.asInstanceOf[CategoryKind]
     if (kind == ColumnKind.Text) checkSpellings(column, counts.keys.toVector.sorted)
     if (kind == ColumnKind.Code) checkWhole(column, counts.keys.toVector.sorted)
+    // More than 20 numbers, with under two rows for each, are most likely measurements.
     val areNumbers = counts.keys.forall(_.trim.matches("""[-+]?[\d.]+([eE][-+]?\d+)?"""))
     require(
       !areNumbers || counts.size <= 20 || 2 * counts.size <= counts.values.sum,
@@ -152,6 +157,7 @@ private[firesteel] object Targets {
       s"The labelCol '$column' has doubtful classes. ${(ofSpellings ++ ofMissing).mkString(" ")}")
   }
 
+  /** Refuses numeric classes that have fractions. */
   private def checkWhole(column: String, names: Seq[String]): Unit =
     for (name <- names.find(!_.matches("""-?\d+"""))) {
       throw new IllegalArgumentException(

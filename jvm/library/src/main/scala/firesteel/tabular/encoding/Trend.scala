@@ -73,6 +73,7 @@ private[firesteel] final case class Trend(
       val slope = slopes(index)
       val place = math.max(0.0, math.min(1.0, values(start + index)))
       val distance = values(start + index) - place
+      // The level is 0 at the end of the range, so a detrended label is as the latest rows have it.
       level += slope.inside * (place - 1)
       beyond += distance * (if (distance < 0) slope.below else slope.above)
       variance += distance * slope.uncertainty * distance * slope.uncertainty
@@ -90,6 +91,7 @@ private[firesteel] final case class Trend(
     TrendValue(level, beyond, math.sqrt(variance))
   }
 
+  /** Takes the trend's `level` out of a label. `restored` puts it back. */
   def removed(label: Double, level: Double): Double =
     if (isRelative) label / math.exp(level) else label - level
 
@@ -112,6 +114,7 @@ private[firesteel] final case class Trend(
       at.copy(beyond = limited(value + at.beyond) - value)
     }
 
+  /** Clamps a value between the floor and the ceiling. */
   private def limited(value: Double): Double = math.max(floor, math.min(ceiling, value))
 }
 
@@ -131,6 +134,7 @@ private[firesteel] final case class Drift(input: Int, width: Double, power: Doub
 
   /** The widening for a row whose trend input lies in `values`, from `start` on. */
   def at(values: Array[Double], start: Int): Double = {
+    // The period of training runs from 0 to 1, so this is above 0 only outside it.
     val distance = math.abs(values(start + input) - 0.5) - 0.5
     if (distance > 0) width * math.pow(distance, power) else 0
   }

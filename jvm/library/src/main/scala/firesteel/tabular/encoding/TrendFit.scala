@@ -28,26 +28,31 @@ private[encoding] final case class TargetTrend(
  *
  * @param categories the features whose categories may have slopes of their own
  * @param codes whole numbers read as categories, which may have slopes in a time or a serial number
+ * @param entities the sample's rows by entity, if the model is validated on new entities
  */
 private[encoding] final class TrendFit(
     features: IndexedSeq[Feature],
     categories: Set[Feature],
     codes: Seq[Feature],
     allLabels: Array[Double],
-    isTime: Feature => Boolean) {
+    isTime: Feature => Boolean,
+    entities: Option[RowGroups]) {
   import TrendFit._
 
   /** The rows to fit, without labels so far from all others that they would decide every slope. */
   private val rows: Array[Int] = {
+    // The sample is in a random order, so its first rows are a random choice too.
     val needsAll = features.exists(_.isNumber) && categories.exists(_.groups.count > MaxRows / 16)
     val some = if (needsAll) allLabels else allLabels.take(MaxRows)
     val sorted = some.clone()
     java.util.Arrays.sort(sorted)
+    // Labels are kept within ten times the distance from the 5th to the 95th percentile.
     val (low, high) = (sorted(some.length / 20), sorted(some.length - 1 - some.length / 20))
     some.indices.filter(row => (some(row) - (low + high) / 2).abs <= 10 * (high - low)).toArray
   }
   private val labels: Array[Double] = rows.map(allLabels)
 
+  /** The fitted rows, grouped by each of the `codes`. */
   private lazy val codeGroups: Seq[(Feature, RowGroups)] =
     codes.map(code => code -> RowGroups.of(rows.map(code.values)))
 
@@ -56,7 +61,17 @@ private[encoding] final class TrendFit(
     features.flatMap(feature => termOf(feature).map(feature -> _))
   private lazy val seasons: Map[Feature, Seq[(Double, AdditiveTerm)]] =
     features.map(feature => feature -> seasonsOf(feature)).toMap
+  private lazy val entityTraits: Option[EntityTraits] = entities.map { all =>
+    val numbers = candidates.collect {
+      case (number, _: Curve) if !isTime(number) => number -> rows.map(number.filled)
+    }
+    new EntityTraits(all.among(rows), candidates, numbers)
+  }
 
+  /**
+   * Fits the label and, if it is positive, its logarithm. The logarithm wins if it fits a tenth
+   * better.
+   */
   def result: TargetTrend =
     if (labels.length < MinRows || labels.min == labels.max) TargetTrend()
     else {
@@ -73,6 +88,7 @@ private[encoding] final class TrendFit(
   /** Noisy labels that come close to a value such as 0, but never pass it, have a real limit there. */
   private def withLimits(trend: Trend, noise: Double): Trend = {
     val (least, greatest) = (allLabels.min, allLabels.max)
+    // A fiftieth of the labels, and at least five, have exactly this value.
     def isPiledUp(label: Double): Boolean =
       allLabels.count(_ == label) >= 5.max(allLabels.length / 50)
     if (noise < 0.01 * (labels.max - labels.min)) trend
@@ -87,18 +103,21 @@ private[encoding] final class TrendFit(
 
   /** The additive model of `targets`, which are the labels or their logarithms. */
   private final class Fitted(targets: Array[Double]) {
-    private val totalVariance = AdditiveModel.fit(Nil, targets).noise
+    private val totalVariance = AdditiveModel.variance(targets)
 
     /** The times, and then the features that explain the most by themselves. */
     private val chosen: IndexedSeq[(Feature, AdditiveTerm)] = {
-      val unexplained = candidates.map { case (feature, term) =>
+      val supported = entityTraits.fold(candidates)(_.supportedTerms(targets))
+      val unexplained = supported.map { case (feature, term) =>
         if (isTime(feature)) 0.0 else AdditiveModel.fit(Seq(term), targets, maxSweeps = 1).noise
       }
-      candidates.indices.sortWith(unexplained(_) < unexplained(_)).take(MaxTerms).map(candidates)
+      val bestFirst = supported.indices.sortWith(unexplained(_) < unexplained(_))
+      bestFirst.take(AdditiveModel.MaxTerms).map(supported)
     }
     private val seasonTerms = chosen.flatMap { case (feature, _) => seasons(feature).map(_._2) }
     private val commonTerms = chosen.map(_._2) ++ seasonTerms
 
+    /** The model in which all categories share each slope. */
     private val common: AdditiveModel = {
       // A curve in time that could bend from the start would take a share of the season.
       val straight = chosen.map {
@@ -111,6 +130,7 @@ private[encoding] final class TrendFit(
       AdditiveModel.fit(commonTerms, targets, start)
     }
 
+    /** The chosen categories that may have slopes, each with its groups of rows. */
     private val groupings: Seq[(Feature, RowGroups)] = chosen.collect {
       case (category, means: GroupMeans) if categories(category) => category -> means.groups
     }
@@ -122,7 +142,7 @@ private[encoding] final class TrendFit(
         groupings ++ (if (isTime(number) || number.isSerialNumber(share = 1)) codeGroups else Nil)
       if all.nonEmpty
       places = placesOf(number)
-      spread = AdditiveModel.fit(Nil, places).noise * places.length
+      spread = AdditiveModel.variance(places) * places.length
       (category, groups) <- all
       term = new GroupSlopes(places, groups)
       if term.spreadWithinGroups >= spread / 4
@@ -148,13 +168,16 @@ private[encoding] final class TrendFit(
       }
     }
 
+    /** The fitted curve of each number in a model. */
     private def curves(of: AdditiveModel): Seq[(Feature, CurveFit)] =
       chosen.map(_._1).zip(of.fits).collect { case (feature, curve: CurveFit) => feature -> curve }
 
+    /** Reads the slopes off the model. Where a short season fits, its slope replaces the curve's. */
     def trend(shape: Trend): TargetTrend = {
       val followed = curves(model).filter { case (feature, curve) =>
         curve.isSignificant && isTrusted(feature, curve)
       }
+      // If lines explain nine tenths of the label, the network need learn only the rest.
       val isMostlyLinear = !shape.isRelative &&
         followed.map(_._2).filter(_.isLinear).map(_.explained).sum >= 0.9 * totalVariance
       val ofCurves = followed.map { case (feature, curve) =>
@@ -195,6 +218,7 @@ private[encoding] final class TrendFit(
       val range = time.buckets.get.range
       val short = seasons(time).filter(range / _._1 < ShortSeason.EnoughCycles)
       short.headOption.map { case (period, _) =>
+        // What the label does over time is the residual, plus all that the model gave to this time.
         val parts = curve +: short.map(season => model.fits(commonTerms.indexOf(season._2)))
         val overTime = Array.tabulate(rows.length) { row =>
           model.residuals(row) + parts.map(_.values(row)).sum
@@ -237,12 +261,16 @@ private[encoding] final class TrendFit(
     }
   }
 
-  /** A line and a season together can mimic a step, but the label then mostly stands still. */
+  /**
+   * Whether the label stands still in two thirds of the periods, the last among them. It then moves
+   * in steps, which a line and a season together can mimic, but which do not continue.
+   */
   private def hasOnlySteps(time: Feature, targets: Array[Double]): Boolean = {
     val ranks = RowGroups.of(rows.map(time.filled)).ranks
     val periods = targets.indices.groupBy(row => (ranks(row) * Periods).toInt).toVector.sortBy(_._1)
     val means = periods.map { case (_, members) => members.map(targets).sum / members.length }
     val changes = means.zip(means.tail).map { case (last, next) => (next - last).abs }
+    // A change of under 0.3 of what steady growth would give.
     def isStill(change: Double): Boolean =
       change < 0.3 * (means.last - means.head).abs / changes.length
     changes.length > 4 && isStill(changes.last) && 3 * changes.count(isStill) >= 2 * changes.length
@@ -257,11 +285,12 @@ private[encoding] final class TrendFit(
    * harmonics. Once it has repeated, it also has a mean for each hour, weekday or half month.
    */
   private def seasonsOf(time: Feature): Seq[(Double, AdditiveTerm)] =
-    time.periods.zip(Seq(24, 7, 24).takeRight(time.periods.length)).flatMap {
+    time.periods.zip(PartsOfCycles.takeRight(time.periods.length)).flatMap {
       case (period, parts) =>
         val span = time.buckets.filter(_.varies && !skipsCycles(time, period))
         val cycles = span.fold(0.0)(_.range / period)
         val values = rows.map(time.filled)
+        // Which of the cycle's equal parts a time is in. The 1e-6 guards against rounding down.
         def part(value: Double): Double =
           math.floor((value / period - math.floor(value / period)) * parts + 1e-6)
         val waves: Seq[AdditiveTerm] =
@@ -281,6 +310,7 @@ private[encoding] final class TrendFit(
     val all = feature.buckets.get
     lazy val sampled = rows.map(feature.filled)
     val (low, high) = (curve.knots.head, curve.knots.last)
+    // A value is far if it lies beyond the outer knots by three quarters of their distance.
     val reach = (high - low) * 0.75
     (low - all.least <= reach && all.greatest - high <= reach) ||
     (curve.isLinear && curve.holdsInTails && all.range <= 2 * (sampled.max - sampled.min))
@@ -311,8 +341,12 @@ private[encoding] object TrendFit {
 
   /** More of the sample is used only to give each of many categories enough rows. */
   private val MaxRows: Int = 4096
-  private val MaxTerms: Int = 32
+
+  /** The most pairs of a number and a category column that have slopes by category. */
   private val MaxCategorySlopes: Int = 4
+
+  /** The hours of a day, the days of a week and the half months of a year. A date has no hours. */
+  private val PartsOfCycles: Seq[Int] = Seq(24, 7, 24)
 
   /** The number of stretches into which `hasOnlySteps` cuts the rows along their time. */
   private val Periods: Int = 12

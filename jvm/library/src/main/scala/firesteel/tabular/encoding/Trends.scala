@@ -32,6 +32,8 @@ private[firesteel] final case class Trends(
     detrended: IndexedSeq[Option[Buckets]] = Vector.empty)
 
 private[firesteel] object Trends {
+
+  /** The most features that are tried, and the most whole numbers that are also tried as categories. */
   private val MaxFeatures: Int = 256
   private val MaxCodes: Int = 8
 
@@ -40,23 +42,21 @@ private[firesteel] object Trends {
    *
    * @param frequent the values of each feature that is a plain category
    * @param required a number that the trend input must have, even if no target follows it
+   * @param entities the sample's rows by entity, if the model is validated on new entities
    */
   def of(
       sample: RowSample,
       frequent: Map[Feature, Seq[String]],
       isTime: Feature => Boolean,
-      required: Option[Feature]): Trends = {
+      required: Option[Feature],
+      entities: Option[RowGroups]): Trends = {
     val candidates = sample.features.sortBy(!isTime(_)).take(MaxFeatures)
     // A number such as a shop's may also be a category that has slopes.
     val codes = candidates.filter(number => number.mayBeCode && !isTime(number)).take(MaxCodes)
     val codeOf = codes.map(number => number -> number.asCode).toMap
-    val results =
-      sample.labels.map(new TrendFit(
-        candidates,
-        frequent.keySet,
-        codes.map(codeOf),
-        _,
-        isTime).result)
+    val results = sample.labels.map { labels =>
+      new TrendFit(candidates, frequent.keySet, codes.map(codeOf), labels, isTime, entities).result
+    }
     val pairs = results.flatMap(_.byCategory)
     val used = (results.flatMap(_.slopes.keys) ++ pairs.map(_._1) ++ pairs.map(_._2)).toSet
     val features =
@@ -71,6 +71,7 @@ private[firesteel] object Trends {
       feature -> frequent.getOrElse(feature, numbers).filter(value =>
         sampled(bitsOf(value))).toVector
     }.toMap
+    // The trend input of the sampled rows, with an array for each feature.
     val inputs = features.map { feature =>
       if (feature.isNumber) feature.filled.map(NumberRange.of(feature.buckets.get).place)
       else {
@@ -79,6 +80,7 @@ private[firesteel] object Trends {
       }
     }
 
+    // Reorders the slopes of a category's groups of rows by their slots.
     def bySlot(rows: Array[Int], number: Feature, category: Feature, fit: GroupSlopesFit)
         : CategorySlopes = {
       val (input, slots) = (features.indexOf(category), 1 + categories(category).length)
@@ -99,6 +101,7 @@ private[firesteel] object Trends {
       })
     }
 
+    // The distribution of the sampled labels once the trend is taken out.
     def detrended(trend: Trend, labels: Array[Double]): Buckets = {
       val histogram = new Histogram(2048)
       for (row <- labels.indices) {
@@ -109,6 +112,7 @@ private[firesteel] object Trends {
     val residuals = each.zip(sample.labels).map { case (trend, labels) =>
       if (trend.hasLevel) Some(detrended(trend, labels)) else None
     }
+    // All targets share the network's inputs, so one is withheld only if all of them agree.
     val trendOnly = results.map(_.seasonal).reduce(_ & _)
     val absentSeasons = results.map(_.absentSeasons).reduce(_ & _)
     Trends(features, categories, trendOnly, absentSeasons, each, residuals)

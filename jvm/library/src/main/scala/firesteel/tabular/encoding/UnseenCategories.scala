@@ -15,6 +15,7 @@ private[firesteel] final class UnseenCategories(column: String, context: SparkCo
     context.longAccumulator(s"Firesteel unseen categories in $column")
   private var inTask: Long = 0
 
+  /** Counts one value. A task's first call also arranges for its log line. */
   def count(): Unit = {
     if (inTask == 0) {
       Option(TaskContext.get()).foreach(_.addTaskCompletionListener[Unit] { _ =>

@@ -16,9 +16,11 @@ private[firesteel] final case class Warp(
     deviation: Double) {
   import Warp._
 
+  /** The score of a label. */
   def apply(label: Double): Double =
     bounded((asinh(NumbersReader.bounded((label - origin) / width)) - mean) / deviation, MaxScore)
 
+  /** The label that has this score. */
   def inverse(score: Double): Double =
     origin + width * math.sinh(bounded(mean + deviation * bounded(score, MaxScore), MaxExponent))
 }
@@ -42,11 +44,13 @@ private[firesteel] object Warp {
     val weights = labels.counts.map(_.toDouble)
     // In a small table, a hundredth may be the one outlier.
     val margin = (2.5 / labels.total.toDouble).max(0.01).min(0.25)
+    // 99 evenly spaced quantiles stand for the labels.
     val points = labels.at(weights, Array.tabulate(99)(margin + _ * (1 - 2 * margin) / 98))
     val (median, range) = (points(49), points.last - points.head)
     if (range <= leastRange) {
       Warp(median, Seq(leastRange, labels.deviation, 1.0).find(_ > 0).get, mean = 0, deviation = 1)
     } else {
+      // The candidates bend around 0 or around the median, at widths that grow fourfold.
       val curved = for {
         origin <- Seq(0.0, median)
         distances = points.map(point => (point - origin).abs).filter(_ > 0)
@@ -58,6 +62,7 @@ private[firesteel] object Warp {
     }
   }
 
+  /** The transform with this `origin` and `width` that gives `points` a mean of 0 and a deviation of 1. */
   private def standardising(points: Array[Double], origin: Double, width: Double): Warp = {
     val scores = points.map(point => asinh((point - origin) / width))
     val mean = scores.sum / scores.length

@@ -23,6 +23,7 @@ private[firesteel] trait TabularColumns[E] extends TrainingEstimator[E] with Tab
   /** Decides how the label is read, and refuses a type that this estimator cannot predict. */
   private[firesteel] def labelOf(found: ResolvedColumn): TableColumn
 
+  // Each of the next methods finds the columns of a param in the `schema`, and checks their types.
   private[firesteel] final def labelIn(schema: StructType): TableColumn =
     labelOf(Columns.find(schema, $(labelCol), "labelCol"))
 
@@ -40,7 +41,9 @@ private[firesteel] trait TabularColumns[E] extends TrainingEstimator[E] with Tab
   private[firesteel] final def inputsIn(
       schema: StructType,
       asFormat2: Boolean): IndexedSeq[TableColumn] = {
-    validationFlag(schema)
+    validationFlag(schema) // This refuses an indicator that is missing or not boolean.
+    // The label, the weight, the indicator and a group that is not declared a category are no
+    // inputs.
     val indicator = nonEmptyValue(validationIndicatorCol).flatMap(Columns.search(schema, _))
     val label = labelIn(schema).found
     val categorical = categoricalIn(schema)
@@ -55,6 +58,7 @@ private[firesteel] trait TabularColumns[E] extends TrainingEstimator[E] with Tab
       readsMetadata = !asFormat2)
   }
 
+  /** The paths of the columns in `categoricalCols`. */
   private def categoricalIn(schema: StructType): Set[Seq[String]] =
     $(categoricalCols).flatMap(Columns.search(schema, _)).map(_.path).toSet
 
@@ -81,8 +85,8 @@ private[firesteel] trait TabularColumns[E] extends TrainingEstimator[E] with Tab
       label: TableColumn,
       columns: IndexedSeq[TableColumn],
       asFormat2: Boolean): (IndexedSeq[TableColumn], TableSurvey) = {
-    val survey =
-      TableSurvey.of(table, label, columns, validationFlag(table.schema).getOrElse(lit(false)))
+    val heldOut = validationFlag(table.schema).getOrElse(lit(false))
+    val survey = TableSurvey.of(table, label, columns, heldOut, groupIn(table.schema).map(_.column))
     require(skips || survey.rowsWithoutLabel == 0, Target.missing(label.found.name))
     require(
       survey.rows > 0,
@@ -94,17 +98,14 @@ private[firesteel] trait TabularColumns[E] extends TrainingEstimator[E] with Tab
   }
 
   /** The decisions that the user's params leave to the fit. */
-  private[firesteel] final def openChoices(
-      schema: StructType,
-      predictsSpread: Boolean): OpenChoices = OpenChoices(
+  private[firesteel] final def openChoices(schema: StructType): OpenChoices = OpenChoices(
     inputs = !isSet(inputCols),
     texts = !isSet(textCols),
     split = $(validationSplit) == "auto" &&
       Seq(validationIndicatorCol, groupCol, timeCol).forall(nonEmptyValue(_).isEmpty),
     categoricalIn(schema),
     groupIn(schema).map(_.path),
-    timeIn(schema).map(_.found.path),
-    predictsSpread)
+    timeIn(schema).map(_.found.path))
 
   private[firesteel] final def info(message: String): Unit =
     LoggerFactory.getLogger("firesteel.ml").info(s"$uid: $message")

@@ -20,8 +20,8 @@ import firesteel.task.NetworkSpec
  * the validation folds and each column's encoding, and trains an ensemble of small networks with
  * settings that follow from the table's size.
  *
- * If a column names entities, which are things with several rows such as customers, it may train
- * two ensembles: one for the entities that training saw, and one for new ones.
+ * If a column names entities, which are things with several rows such as customers, it trains two
+ * ensembles: one for the entities that training saw, and one for new ones.
  */
 abstract class TabularEstimator[
     E <: TabularEstimator[E, M],
@@ -71,8 +71,9 @@ abstract class TabularEstimator[
     val asFormat2 = resumesWithout(table.sparkSession, TabularEstimator.Reading._1)
     val (columns, survey) =
       surveyed(table, label, withoutFolds(inputsIn(table.schema, asFormat2), asFormat2), asFormat2)
-    val choices = openChoices(table.schema, predictsSpread)
+    val choices = openChoices(table.schema)
     val analysis = new TableAnalysis(label, columns, survey, choices, asFormat2, warn)
+    // Next come the label's description and trends, and then the folds.
     val labelled =
       if (survey.rowsWithoutLabel > 0) table.filter(Targets.isPresent(label)) else table
     val encodings = new Encodings(labelled, analysis)
@@ -90,7 +91,8 @@ abstract class TabularEstimator[
       info)
     val folds =
       validationFlag(table.schema).fold(choice.reported(groupIn(table.schema)))(Folds.flagged)
-    val encoding = encodings.encoding(trends, goal.outputs, folds.textFold, warn)
+    // The encoding comes after the folds, because a text's term scores are counted by fold.
+    val encoding = encodings.encoding(trends, folds.textFold, warn)
     val secondFolds = encoding.entity.map(_ => choice.besideReturning.getOrElse(choice.ungrouped))
     // The member that validates on the latest rows is left out of the model.
     val isForward = (secondFolds.toSeq :+ folds).exists(_.isForward)
@@ -99,6 +101,7 @@ abstract class TabularEstimator[
     val names = analysis.columns.map(_.found.name).distinct
     val layout = TableLayout(encoding, target, settings.architecture, names)
 
+    // Training runs on a copy whose params are all filled in, and the model takes them from it.
     val complete: TabularEstimator[E, M] =
       copy(defaultParams(settings).put(inputCols, names.toArray))
     val rows =
@@ -108,11 +111,15 @@ abstract class TabularEstimator[
       trainer.train(rows, part, goal, split, asFormat2)
     }
     val ensemble = secondFolds.fold(trained(complete, layout, folds)) { otherFolds =>
-      trainedForEntities(layout, goal, knownFirst = analysis.entity.exists(_.returns))(
+      val returns = analysis.returningEntity.nonEmpty
+      val epochs =
+        if (returns) settings.epochsForNewEntities(complete.getMaxIter) else complete.getMaxIter
+      trainedForEntities(layout, goal, knownFirst = returns)(
         first = trained(complete, _, folds),
-        second = (part, folder) => trained(complete.unreported(folder), part, otherFolds))
+        second = (part, folder) => trained(complete.unreported(folder, epochs), part, otherFolds))
     }
 
+    // The model's layout gains the drifts from calibration, and drops what only training reads.
     val calibrated = target match {
       case numbers: Quantities if ensemble.drifts.nonEmpty => numbers.withDrifts(ensemble.drifts)
       case _ => target
@@ -157,17 +164,24 @@ abstract class TabularEstimator[
       analysis: TableAnalysis,
       encodings: Encodings): (Target, Trends)
 
+  /** The columns that the model will add to a table with this label. */
   private[firesteel] def fieldsFor(label: TableColumn): Seq[StructField]
+
+  /** Builds the model, still without params. */
   private[firesteel] def model(layout: TableLayout, learned: NetworkWeights): M
 
-  /** A copy for a second fit, which has no listeners and keeps its checkpoints in `folder`. */
-  private def unreported(folder: String): TabularEstimator[E, M] = {
+  /**
+   * A copy for a second fit of these `epochs`, which has no listeners and keeps its checkpoints in
+   * `folder`.
+   */
+  private def unreported(folder: String, epochs: Int): TabularEstimator[E, M] = {
     val paths = nonEmptyValue(checkpointPath).map(path => checkpointPath -> s"$path/$folder")
-    val other: TabularEstimator[E, M] = copy(ParamMap(paths.toSeq: _*))
+    val other: TabularEstimator[E, M] = copy(ParamMap(paths.toSeq: _*).put(maxIter, epochs))
     other.removeListeners()
     other
   }
 
+  /** The network that scores or, unless it is `averaged`, the one that trains. */
   private def networkOf(layout: TableLayout, goal: Goal, averaged: Boolean): NetworkSpec =
     specOf(layout.module(goal.outputs, averaged), layout.shapes(averaged))
 

@@ -70,6 +70,7 @@ abstract class TabularModel[M <: TabularModel[M]] private[firesteel] (
     frame.orderBy(desc("importance"), asc("column"))
   }
 
+  /** The layout as the model saves it, which Python's export to ONNX reads too. */
   private[firesteel] def layoutJson: String = LayoutJson.encode(layout)
 
   /** Stores the training summary of the fit that made this model. */

@@ -147,6 +147,7 @@ private[firesteel] trait TabularRegressorParams extends TabularParams {
     new NumberGoal(learned, point)
   }
 
+  /** The name of the quantiles' column, if the model has any to put there. */
   private[firesteel] final def filledQuantilesCol: Option[String] =
     if ($(quantileProbabilities).isEmpty) None else nonEmptyValue(quantilesCol)
 }

@@ -44,7 +44,8 @@ final class TabularRegressor(override val uid: String)
     val sample = analysis.trendSample
     // Intervals widen with the distance in time, even if the label has no trend in it.
     val time = analysis.forecastTime.filter(_ => predictsSpread)
-    val trends = Trends.of(sample, encodings.categoriesOf(sample.features), analysis.isTime, time)
+    val categories = encodings.categoriesOf(sample.features)
+    val trends = Trends.of(sample, categories, analysis.isTime, time, analysis.heldOutGroups)
     val (levels, isMedian) = ($(quantileProbabilities).toVector, $(loss) == "absoluteError")
     Targets.quantities(label, survey, levels, isMedian, !analysis.asFormat2, trends) -> trends
   }
@@ -80,6 +81,7 @@ class TabularRegressionModel private[firesteel] (
 
   def setQuantilesCol(value: String): this.type = set(quantilesCol, value)
 
+  /** The number of targets, which are the numbers in a label. */
   def numOutputs: Int = goal.targets
 
   def summary: RegressionTrainingSummary = trainingSummary.asInstanceOf[RegressionTrainingSummary]
@@ -114,6 +116,7 @@ class TabularRegressionModel private[firesteel] (
 
   private def goal: NumberGoal = goalOf(layout.target)
 
+  /** Pairs the model's predictions for `dataset` with its labels, for a summary. */
   private def residuals(dataset: Dataset[_]): Residuals = {
     val complete = copy(namesForUnnamed(predictionCol))
     val labels = goal.target.source(labelColumn(dataset))

@@ -25,6 +25,7 @@ private[firesteel] sealed abstract class ColumnKind(val name: String, val wanted
   @JsonValue
   final def savedName: String = name
 
+  /** Whether a column of this Spark type can be read as this kind. */
   protected def takes(dataType: DataType): Boolean
 
   /** Converts a column of a type that this kind takes to a double, a string, or a list of those. */
@@ -83,6 +84,7 @@ private[firesteel] object ColumnKind {
   private val DaysInYear: Double = 365.2425
   private val SecondsInDay: Double = 86400
 
+  /** A single number of any numeric type. */
   case object Number extends NumberKind("number", "numeric") {
     protected def takes(dataType: DataType): Boolean = dataType.isInstanceOf[NumericType]
     protected def plain(column: Column, dataType: DataType): Column = column.cast(DoubleType)
@@ -100,6 +102,7 @@ private[firesteel] object ColumnKind {
     protected def takes(dataType: DataType): Boolean = dataType.isInstanceOf[NumericType]
     protected def plain(column: Column, dataType: DataType): Column = {
       val number = nanvl(column.cast(DoubleType), lit(null))
+      // Six digits are a year and a month, which stand for the month's first day.
       val digits = when(number < 1e6, number * 100 + 1).otherwise(number).cast(LongType)
       unix_date(to_date(digits.cast(StringType), "yyyyMMdd")).cast(DoubleType)
     }
@@ -111,6 +114,7 @@ private[firesteel] object ColumnKind {
     protected final def takes(dataType: DataType): Boolean = isTime(dataType)
   }
 
+  /** A timestamp with a time zone, whose cycles are taken in UTC. */
   case object Instant extends Seconds("timestamp") {
     protected def plain(column: Column, dataType: DataType): Column =
       column.cast(TimestampType).cast(DoubleType)
@@ -129,6 +133,7 @@ private[firesteel] object ColumnKind {
     }
   }
 
+  /** A vector, or an array of numbers or booleans. */
   case object NumberList extends NumberKind("numbers", "vector or array of numbers") {
     override def isList: Boolean = true
 
@@ -142,11 +147,13 @@ private[firesteel] object ColumnKind {
       if (dataType == VectorType) column else column.cast(ArrayType(DoubleType))
   }
 
+  /** A string that names a category. */
   case object Text extends CategoryKind("string", "string") {
     protected def takes(dataType: DataType): Boolean = dataType.isInstanceOf[StringType]
     protected def plain(column: Column, dataType: DataType): Column = column.cast(StringType)
   }
 
+  /** A boolean, read as the categories `true` and `false`. */
   case object Flag extends CategoryKind("boolean", "boolean") {
     protected def takes(dataType: DataType): Boolean = dataType == BooleanType
     protected def plain(column: Column, dataType: DataType): Column = column.cast(StringType)
@@ -172,6 +179,7 @@ private[firesteel] object ColumnKind {
     }
   }
 
+  /** An array of strings, read as a set of categories. */
   case object TextList extends CategoryKind("strings", "array of strings") {
     override def isList: Boolean = true
 
@@ -182,6 +190,7 @@ private[firesteel] object ColumnKind {
       column.cast(ArrayType(StringType))
   }
 
+  /** An array of numbers, read as a set of categories. */
   case object CodeList extends CategoryKind("codes", "array of numbers") {
     override def isList: Boolean = true
 
@@ -246,6 +255,7 @@ private[firesteel] object ColumnKind {
   def isTime(dataType: DataType): Boolean =
     Seq(DateType, TimestampType, TimestampNTZType).contains(dataType)
 
+  /** The type of an array's elements, or None for any other type. */
   private def elementOf(dataType: DataType): Option[DataType] = dataType match {
     case ArrayType(element, _) => Some(element)
     case _ => None

@@ -35,6 +35,7 @@ private[firesteel] sealed trait ColumnSurvey extends Serializable {
 private[firesteel] object ColumnSurvey {
   def hashOf(text: UTF8String, seed: Long = 0): Long = XXH64.hashUTF8String(text, seed)
 
+  /** A hash of all `values`. Adding 0 turns -0 into 0, so that the two hash alike. */
   def hashOf(values: Array[Double]): Long = {
     var hash = 0L
     var at = 0
@@ -97,6 +98,7 @@ private[firesteel] final class NumberSurvey(
     for (at <- 0 until theirs.size) histograms(at).addAll(theirs.histograms(at))
   }
 
+  /** Adds histograms until there is one for each of `wanted` positions. */
   private def grow(wanted: Int): Unit =
     while (size < wanted) {
       val isFine = size < NumberSurvey.MaxEmbeddedList
@@ -109,6 +111,7 @@ private[firesteel] object NumberSurvey {
   /** A longer list is most likely an embedding already, so its numbers are scaled but not ranked. */
   val MaxEmbeddedList: Int = 32
 
+  /** The buckets for each later number of such a list, of which only the quartiles are needed. */
   private val CoarseCapacity: Int = 128
 }
 
@@ -121,6 +124,8 @@ private[firesteel] final class CategorySurvey(kind: CategoryKind) extends Column
   import ColumnSurvey.{digestOf, hashOf}
 
   private var count: Long = 0
+
+  /** The number of cells that hold a string which is not empty. */
   private var strings: Long = 0
 
   val sample: DistinctSample[String] = new DistinctSample(SampledStrings)
@@ -160,6 +165,8 @@ private[firesteel] final class CategorySurvey(kind: CategoryKind) extends Column
 }
 
 private[firesteel] object CategorySurvey {
+
+  /** How many distinct strings the sample holds, and how many characters of each. */
   private val SampledStrings: Int = 128
   private val SampledLength: Int = 100
 
@@ -170,6 +177,7 @@ private[firesteel] object CategorySurvey {
   def digestOf(category: String): Double = Option(UTF8String.fromString(category))
     .fold(Double.NaN)(text => digestOfString(text, ColumnSurvey.hashOf(text)))
 
+  /** The number that a string of digits spells, and otherwise a negative one from its `hash`. */
   private def digestOfString(text: UTF8String, hash: Long): Double = {
     val number = wholeNumber(text)
     if (number >= 0) number.toDouble else ColumnSurvey.digestOf(hash)
@@ -206,6 +214,7 @@ private[firesteel] final class ClassSurvey extends ColumnSurvey {
   override def addAll(other: ColumnSurvey): Unit =
     for ((label, rows) <- other.asInstanceOf[ClassSurvey].seen) count(label, rows)
 
+  /** Adds `rows` to a class, unless the label will be refused anyway. */
   private def count(label: String, rows: Long): Unit =
     if (!hasTooMany) seen(label) = seen.getOrElse(label, 0L) + rows
 }

@@ -20,6 +20,7 @@ private[firesteel] object DigitDates {
     case _ => column
   }
 
+  /** Whether a number reads as yyyyMMdd or yyyyMM, in the years 1900 to 2100. */
   def isDate(number: Double): Boolean = {
     val digits = (if (number < 1e6) 100 * number + 1 else number).toInt
     val (year, month, day) = (digits / 10000, digits / 100 % 100, digits % 100)

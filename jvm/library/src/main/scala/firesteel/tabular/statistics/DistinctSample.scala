@@ -13,8 +13,11 @@ private[firesteel] final class Sampled[A](val value: A, var count: Long) extends
  */
 private[firesteel] final class DistinctSample[A](capacity: Int) extends Serializable {
   private val byHash = mutable.LongMap.empty[Sampled[A]]
+
+  /** The greatest hash that may still be in the sample. */
   private var limit: Long = Long.MaxValue
 
+  /** Counts a value, which is computed only if it joins the sample. Its hash loses its sign bit. */
   def add(hash: Long)(value: => A): Unit = add(hash >>> 1, 1, value)
 
   def addAll(other: DistinctSample[A]): Unit = {
@@ -34,12 +37,14 @@ private[firesteel] final class DistinctSample[A](capacity: Int) extends Serializ
     limit.toDouble / Long.MaxValue.toDouble
   }
 
+  /** Lowers the limit until no more values than the capacity are left. */
   def trim(): Unit = {
     val hashes = sortedHashes
     if (hashes.length > capacity) limit = limit.min(hashes(capacity) - 1)
     for (hash <- hashes if hash > limit) byHash -= hash
   }
 
+  /** Trimming sorts all hashes, so it waits until the sample has twice its capacity. */
   private def add(hash: Long, count: Long, value: => A): Unit = if (hash <= limit) {
     byHash.getOrElseUpdate(hash, new Sampled(value, 0)).count += count
     if (byHash.size >= 2 * capacity) trim()

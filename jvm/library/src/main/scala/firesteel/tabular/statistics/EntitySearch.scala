@@ -10,20 +10,21 @@ import org.apache.spark.sql.Column
  *
  * @param key the features that are equal in one entity's rows or, with `links`, the panel's period
  * @param id a feature that names each entity by itself, if there is one
- * @param count about how many entities the table has
+ * @param groups the sampled rows of each entity
  * @param strength the share of the label's variance that random folds would leak
  * @param returns whether each has so many rows that new rows are most likely of the same entities
- * @param hasFingerprint whether columns other than the id tell the entities apart too
  * @param links for a panel without a key, the column that gives each row's entity
  */
 private[firesteel] final case class Entity(
     key: Seq[Feature],
     id: Option[Feature],
-    count: Double,
+    groups: RowGroups,
     strength: Double,
     returns: Boolean = false,
-    hasFingerprint: Boolean = false,
     links: Option[Column] = None) {
+
+  /** The number of entities in the sample. The table has at least as many. */
+  def count: Double = groups.count.toDouble
 
   /** The columns that are equal in one entity's rows. */
   def columns: Seq[Column] = links.fold(key.map(_.selected))(Seq(_))
@@ -41,6 +42,8 @@ private[firesteel] final class EntitySearch(sample: RowSample, similarity: Label
   import EntitySearch._
 
   private val features = sample.features.take(MaxFeatures).filter(_.groups.count > 1)
+
+  /** Whether any row occurs more than once in the table. The sample holds it once, with a count. */
   private val hasCopies = sample.counts.exists(_ > 1)
 
   /**
@@ -65,10 +68,10 @@ private[firesteel] final class EntitySearch(sample: RowSample, similarity: Label
   /** The strongest entity that has more rows, and that one column names. */
   def withManyRows: Option[Entity] = strongest(found.filter(_.returns))
 
-  /** Of two keys for one entity, the id is the better. */
+  /** The entity that leaks the most. Of two keys for one entity, the id is the better. */
   private def strongest(entities: Seq[Entity]): Option[Entity] =
     entities.reduceOption { (best, next) =>
-      def merit(entity: Entity): Double = entity.strength * (if (entity.id.isEmpty) 1 else 1.25)
+      def merit(entity: Entity): Double = entity.strength * (if (entity.id.isEmpty) 1 else IdBonus)
       if (merit(next) > merit(best)) next else best
     }
 
@@ -116,28 +119,25 @@ private[firesteel] final class EntitySearch(sample: RowSample, similarity: Label
       val traits = key ++ constant
       val id = traits.find(isIdOf(groups))
       val attributes = traits.filterNot(id.contains)
+      // Whether columns other than the id tell at least half of the entities apart.
       val hasFingerprint = (attributes.length > 1 || id.nonEmpty) &&
         attributes.map(_.groups).reduceOption(_.splitBy(_)).exists(_.count >= groups.count / 2)
       val hasOneLabel = alike.withinGroups <= (if (sample.hasClasses) 0.02 else 1e-9)
       val rows = rowsEach(groups)
-      // An entity that the network can recognise counts as having few rows up to this many.
-      val maxIdentified = if (leak.value >= 0.5) 100.0 else 30.0
-      val hasFewRows = hasOneLabel || rows <= (if (id.isEmpty) 30 else 15) ||
-        (rows <= maxIdentified && (hasFingerprint || (id.nonEmpty && hasSteadyNumber(
-          groups,
-          traits))))
-      // The network can learn a curve through so few values of one number.
-      val minCount = if (id.nonEmpty || hasFingerprint || hasOneLabel) 20 else 100
-      val hasOtherInputs = features.length > 1 || (id.isEmpty && groups.count >= 100)
-      val (count, strength) = (groups.count.toDouble, leak.value)
-      if (groups.count < minCount || !hasOtherInputs) None
-      else if (hasFewRows) Some(Entity(id.fold(key)(Seq(_)), id, count, strength))
+      def isRecognisable: Boolean =
+        hasFingerprint || (id.nonEmpty && hasSteadyNumber(groups, traits))
+      val hasFewRows = hasOneLabel || rows <= (if (id.isEmpty) FewRows else FewRowsOfId) ||
+        (rows <= (if (leak.value >= 0.5) FewRowsOfStrongLeak else FewRows) && isRecognisable)
+      val isOneNumber = id.isEmpty && !hasFingerprint && (!hasOneLabel || features.length == 1)
+      val minCount = if (isOneNumber) MinEntitiesOfOneNumber else MinEntities
+      if (groups.count < minCount) None
+      else if (hasFewRows) Some(Entity(id.fold(key)(Seq(_)), id, groups, leak.value))
       else {
         // Without an id, a number that differs between entities can say which ones are known.
         val name = id.orElse(traits.find { feature =>
           feature.column.kind == ColumnKind.Number && feature.groups.count >= 0.9 * groups.count
         })
-        name.map(by => Entity(Seq(by), name, count, strength, returns = true, hasFingerprint))
+        name.map(by => Entity(Seq(by), name, groups, leak.value, returns = true))
       }
     }
   }
@@ -161,6 +161,7 @@ private[firesteel] final class EntitySearch(sample: RowSample, similarity: Label
       equal > sample.size / 3 && !feature.values(row).isNaN
     }
 
+  /** Whether a feature has about one value for each group, and is a category or a serial number. */
   private def isIdOf(groups: RowGroups)(feature: Feature): Boolean =
     !feature.column.kind.isList && feature.groups.count >= 0.9 * groups.count &&
       (!feature.isNumber || feature.isSerialNumber(sample.share))
@@ -187,6 +188,8 @@ private[firesteel] final class EntitySearch(sample: RowSample, similarity: Label
     val sizes = groups.ofRow.map(groups.sizes)
     java.util.Arrays.sort(sizes)
     val typical = sizes(sizes.length / 2)
+    // Each of a sampled row's fellows was sampled with the probability `share`, so they are scaled
+    // up.
     val ordinary = sizes.takeWhile(_ <= 4 * typical + 4)
     val copies = sample.counts.sum.toDouble / sample.size
     copies * (1 + (ordinary.map(_.toDouble).sum / ordinary.length - 1) / sample.share)
@@ -212,7 +215,11 @@ private[firesteel] final class EntitySearch(sample: RowSample, similarity: Label
     private val chance = feature.groups.collisionRate
 
     val zScore: Double = (equal - pairs * chance) / math.sqrt(1 + pairs * chance * (1 - chance))
+
+    /** The bar is five standard errors, because many features are tried for many keys. */
     def isAboveChance: Boolean = zScore >= 5
+
+    /** Whether it differs within groups at most a tenth as often as by chance. */
     def isConstant: Boolean = isAboveChance && pairs - equal <= 0.1 * pairs * (1 - chance)
   }
 }
@@ -222,6 +229,24 @@ private object EntitySearch {
 
   /** How many columns of each of the two sorts the search starts from. */
   private val Seeds: Int = 3
+
+  /** With fewer values, a column is an ordinary category, and new rows will have the same ones. */
+  private val MinEntities: Int = 20
+
+  /** Through fewer values of a single number, the network can learn a curve. */
+  private val MinEntitiesOfOneNumber: Int = 100
+
+  /** An entity with up to this many rows is taken to be replaced by new ones. */
+  private val FewRows: Double = 30
+
+  /** The same limit where only an id tells the entities apart, as with the users of a shop. */
+  private val FewRowsOfId: Double = 15
+
+  /** The same limit where other columns give away an entity that explains half of the label. */
+  private val FewRowsOfStrongLeak: Double = 100
+
+  /** The factor by which an entity with an id is preferred. */
+  private val IdBonus: Double = 1.25
 
   /** The most features in one key. */
   private val MaxKey: Int = 5

@@ -27,6 +27,7 @@ private[firesteel] object FrequentCategories {
       limit: Int = MaxCategories): IndexedSeq[Seq[ValueCount]] =
     if (columns.isEmpty) Vector.empty
     else {
+      // Every value becomes a row of its column's index and itself, so one aggregation counts all.
       val (lists, singles) = columns.indices.partition(columns(_).kind.isList)
       val ofSingles = singles.map(at => entry(at, columns(at).selected))
       val ofLists = lists.map { at =>
@@ -50,6 +51,7 @@ private[firesteel] object FrequentCategories {
       }
     }
 
+  /** A `value`, tagged with the index of its column. */
   private def entry(place: Int, value: Column): Column =
     struct(lit(place).as("place"), value.as("value"))
 }

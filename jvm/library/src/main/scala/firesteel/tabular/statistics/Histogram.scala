@@ -10,6 +10,8 @@ import java.util.Arrays
  */
 private[firesteel] final class Histogram(capacity: Int) extends Serializable {
   private var counted: Buckets = Buckets.of(Array.emptyDoubleArray)
+
+  /** Numbers wait here until there are enough to be worth sorting and merging. */
   private var buffered: Array[Double] = Array.emptyDoubleArray
   private var bufferedCount: Int = 0
 
@@ -25,12 +27,14 @@ private[firesteel] final class Histogram(capacity: Int) extends Serializable {
 
   def addAll(other: Histogram): Unit = counted = buckets.merged(other.buckets, capacity)
 
+  /** The counts so far. It frees the buffer, since a histogram is mostly read when it is complete. */
   def buckets: Buckets = {
     flush()
     buffered = Array.emptyDoubleArray
     counted
   }
 
+  /** Merges the buffered numbers into the buckets. */
   private def flush(): Unit = if (bufferedCount > 0) {
     counted = counted.merged(Buckets.of(Arrays.copyOf(buffered, bufferedCount)), capacity)
     bufferedCount = 0
@@ -83,6 +87,7 @@ private[firesteel] final class Buckets private (
     }
   }
 
+  /** The buckets of both, merged in order and then joined to fit the `capacity`. */
   private[tabular] def merged(other: Buckets, capacity: Int): Buckets = {
     val both = Buckets.allocate(size + other.size, droppedBits.max(other.droppedBits))
     var ours = 0
@@ -110,6 +115,7 @@ private[firesteel] final class Buckets private (
       differing(bucket) = Buckets.differingBits(lows(bucket - 1), lows(bucket))
       byBits(differing(bucket)) += 1
     }
+    // How many buckets are left if this many trailing bits are dropped.
     def left(bits: Int): Int = size.min(1) + byBits.drop(bits + 1).sum
     var bits = droppedBits
     while (left(bits) > capacity) bits += 1
@@ -123,6 +129,7 @@ private[firesteel] final class Buckets private (
     fewer
   }
 
+  /** Adds a `bucket` of the `source` to the one at `place` here. */
   private def take(place: Int, source: Buckets, bucket: Int): Unit = {
     val isFirst = counts(place) == 0
     if (isFirst) lows(place) = source.lows(bucket)
@@ -130,6 +137,7 @@ private[firesteel] final class Buckets private (
     counts(place) += source.counts(bucket)
   }
 
+  /** The mean of `term` over all numbers, each of which is taken to lie at its bucket's middle. */
   private def meanOf(term: Double => Double): Double = {
     val all = total.toDouble
     val terms = counts.indices.map { bucket =>

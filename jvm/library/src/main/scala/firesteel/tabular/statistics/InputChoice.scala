@@ -58,6 +58,7 @@ private[firesteel] object InputChoice {
         s"The table has two columns named '${twice.head}'. Rename or drop one.")
     }
 
+    // The paths of the columns that a param names, all of which must be inputs.
     def declared(names: Seq[String], param: String): Set[Seq[String]] =
       names.map(Columns.find(schema, _, s"column in $param")).toSet.map { column: ResolvedColumn =>
         require(

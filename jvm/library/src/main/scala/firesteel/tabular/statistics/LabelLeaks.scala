@@ -122,6 +122,7 @@ private[firesteel] object LabelLeaks {
       lows(group) = math.min(lows(group), number.values(row))
       highs(group) = math.max(highs(group), number.values(row))
     }
+    // The labels that have any number at all.
     val present = lows.indices.filter(group => lows(group) <= highs(group))
     def isRising(order: IndexedSeq[Int]): Boolean =
       (1 until order.length).forall(at => highs(order(at - 1)) < lows(order(at)))
@@ -130,6 +131,7 @@ private[firesteel] object LabelLeaks {
       else isRising(present) || isRising(present.reverse))
   }
 
+  /** The warning that names the columns which are left out. */
   def warning(recodings: Seq[TableColumn]): String =
     "These columns are the label under another name, and are left out: " +
       s"${Messages.listed(recodings.map(_.found.name))}. To learn from one, name it in inputCols."

@@ -4,6 +4,8 @@ import org.apache.commons.math3.stat.correlation.PearsonsCorrelation
 
 /** An estimated statistic, with the number of standard errors by which it lies above zero. */
 private[firesteel] final case class Estimate(value: Double, zScore: Double) {
+
+  /** Whether it is at least `least`, and significant too. */
   def exceeds(least: Double): Boolean = value >= least && zScore >= Estimate.Significant
 }
 
@@ -27,6 +29,7 @@ private object Estimate {
       weightedSquares += weight * weight * value * value
     }
 
+    /** The mean with its z-score. Under eight terms give no usable standard error, and count as 0. */
     def result: Estimate =
       if (terms < 8) Estimate(0, 0)
       else {
@@ -58,6 +61,7 @@ private[firesteel] final case class Similarity(
 private[firesteel] final class LabelSimilarity(sample: RowSample) {
   import LabelSimilarity._
 
+  /** The label as numbers: an array of ranks for each target, or of indicators for each class. */
   private val scores: IndexedSeq[Array[Double]] =
     if (!sample.hasClasses) sample.labels.take(MaxScores).map(RowGroups.of(_).ranks)
     else {
@@ -72,6 +76,7 @@ private[firesteel] final class LabelSimilarity(sample: RowSample) {
     (2 * whole.variances(0)).max(Double.MinPositiveValue)
   }
 
+  /** Compares the labels within each group, and with those of the group before it. */
   def of(groups: RowGroups): Similarity = {
     val moments = new Moments(groups.ofRow, groups.count)
     val (effect, correlation, within) = (new Estimate.Mean, new Estimate.Mean, new Estimate.Mean)
@@ -105,6 +110,7 @@ private[firesteel] final class LabelSimilarity(sample: RowSample) {
    */
   def driftWithin(category: Feature, time: Feature): Option[Estimate] = {
     def along(times: RowGroups): Estimate = of(category.groups.splitBy(times)).autocorrelation
+    // With the times shuffled, neighbours share only their category's level.
     val (inOrder, shuffled) = (along(time.groups), along(time.shuffledGroups))
     val gain = inOrder.value - shuffled.value
     val error = math.hypot(inOrder.value / inOrder.zScore, shuffled.value / shuffled.zScore)
@@ -112,15 +118,17 @@ private[firesteel] final class LabelSimilarity(sample: RowSample) {
   }
 
   /** Whether the label goes with the order of the `groups`, through a trend or a smooth curve. */
-  def followsOrder(groups: RowGroups): Boolean =
-    of(groups).autocorrelation.exceeds(0.01) || new Moments(
-      groups.ofRow,
-      groups.count).means.exists { mean =>
-      val correlation =
-        new PearsonsCorrelation().correlation(mean, mean.indices.map(_.toDouble).toArray)
-      Estimate(correlation.abs, correlation.abs * math.sqrt(groups.count.toDouble)).exceeds(0.1)
+  def followsOrder(groups: RowGroups): Boolean = {
+    def hasTrend(means: Array[Double]): Boolean = {
+      val order = means.indices.map(_.toDouble).toArray
+      val correlation = new PearsonsCorrelation().correlation(means, order).abs
+      Estimate(correlation, correlation * math.sqrt(groups.count.toDouble)).exceeds(0.1)
     }
+    of(groups).autocorrelation.exceeds(0.01) ||
+    new Moments(groups.ofRow, groups.count).means.exists(hasTrend)
+  }
 
+  /** Each group's number of rows, and the means and the total variance of its scores. */
   private final class Moments(ofRow: Array[Int], count: Int) {
     val rows: Array[Double] = new Array(count)
     val variances: Array[Double] = new Array(count)

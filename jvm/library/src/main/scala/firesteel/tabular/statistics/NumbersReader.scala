@@ -35,6 +35,7 @@ private[firesteel] final class NumbersReader(column: String, kind: NumberKind, d
       values
     }
 
+  /** A number, followed by its remainder after each period. */
   private def withPhases(value: Double): Array[Double] = {
     val values = new Array[Double](1 + periods.length)
     values(0) = value
@@ -46,6 +47,7 @@ private[firesteel] final class NumbersReader(column: String, kind: NumberKind, d
     values
   }
 
+  /** Returns `size`, or makes the row invalid if its list is too long. */
   private def checkSize(size: Int): Int = {
     InvalidRow.unless(
       size <= NumbersReader.MaxListSize,

@@ -21,6 +21,7 @@ private[firesteel] final class PanelSearch(sample: RowSample, similarity: LabelS
       feature.groups.count > 1 && (feature.isNumber || !feature.column.kind.isList))
     .take(MaxFeatures)
 
+  /** The entities of the first column that turns out to be a panel's period. */
   def entity: Option[Entity] =
     if (sample.share < 1) None
     else {
@@ -35,7 +36,10 @@ private[firesteel] final class PanelSearch(sample: RowSample, similarity: LabelS
     sizes.min >= MinEntities && sizes.max <= (2 * sizes.min).min(MaxEntities)
   }
 
+  /** The rows, seen as a panel whose periods are the values of `period`. */
   private final class Panel(period: Feature) {
+
+    /** The rows of each period, in the order of time. */
     private val rowsOf: IndexedSeq[Array[Int]] =
       (0 until sample.size).toArray.groupBy(period.groups.ofRow).toVector.sortBy(_._1).map(_._2)
     private val traits: Array[Feature] = features.filterNot(_ eq period).toArray
@@ -52,9 +56,12 @@ private[firesteel] final class PanelSearch(sample: RowSample, similarity: LabelS
       all
     }
 
+    /** The linked rows, if they are a panel whose entities share their labels. */
     def entity: Option[Entity] = {
       // In a grid of few values, every period has each combination once, and new rows will too.
       val isSparse = traits.map(_.groups.count.toDouble).product >= 100.0 * rowsOf.head.length
+      // Some random rows, each with its period's index, and how far any two of them differ by
+      // trait.
       val probes = (1 until rowsOf.length).flatMap(at => rowsOf(at).map(_ -> at))
         .sortBy(_._1).take(Probes)
       val usual = meanGaps(probes.map(_._1).zip(probes.tail.map(_._1)))
@@ -76,12 +83,7 @@ private[firesteel] final class PanelSearch(sample: RowSample, similarity: LabelS
         val groups = linked(sharpened(sharpened(plain)))
         val effect = similarity.of(groups).groupEffect
         if (!effect.exceeds(EntitySearch.MinLeak)) None
-        else Some(Entity(
-          Seq(period),
-          None,
-          groups.count.toDouble,
-          effect.value,
-          links = Some(lookUp(groups))))
+        else Some(Entity(Seq(period), None, groups, effect.value, links = Some(lookUp(groups))))
       }
     }
 
@@ -92,29 +94,32 @@ private[firesteel] final class PanelSearch(sample: RowSample, similarity: LabelS
     private def linked(weights: Array[Double]): RowGroups = {
       val entityOf = Array.tabulate(sample.size)(_.toDouble)
       for ((earlier, later) <- rowsOf.zip(rowsOf.tail)) {
-        var (free, open) = (earlier, later)
-        for (_ <- 1 to MatchingRounds if free.nonEmpty) {
-          val pairs = open.map(row => row -> nearest(row, free, weights))
-            .filter { case (row, partner) => nearest(partner, open, weights) == row }
+        var (unmatchedEarlier, unmatchedLater) = (earlier, later)
+        for (_ <- 1 to MatchingRounds if unmatchedEarlier.nonEmpty) {
+          val pairs = unmatchedLater.map(row => row -> nearest(row, unmatchedEarlier, weights))
+            .filter { case (row, partner) => nearest(partner, unmatchedLater, weights) == row }
           for ((row, partner) <- pairs) entityOf(row) = entityOf(partner)
-          open = open.diff(pairs.map(_._1).toSeq)
-          free = free.diff(pairs.map(_._2).toSeq)
+          unmatchedLater = unmatchedLater.diff(pairs.map(_._1).toSeq)
+          unmatchedEarlier = unmatchedEarlier.diff(pairs.map(_._2).toSeq)
         }
-        for (row <- open) entityOf(row) = entityOf(nearest(row, earlier, weights))
+        for (row <- unmatchedLater) entityOf(row) = entityOf(nearest(row, earlier, weights))
       }
       RowGroups.of(entityOf)
     }
 
+    /** How far two rows differ in the trait `at`. Different categories are 1 apart. */
     private def gap(first: Int, second: Int, at: Int): Double = {
       val difference = math.abs(points(first)(at) - points(second)(at))
       if (isNumber(at)) difference else math.min(difference, 1.0)
     }
 
+    /** For each trait, the mean gap within these pairs of rows. */
     private def meanGaps(pairs: Seq[(Int, Int)]): Array[Double] = Array.tabulate(traits.length) {
       at =>
         pairs.map { case (first, second) => gap(first, second, at) }.sum / pairs.length
     }
 
+    /** The weighted sum of two rows' gaps in all traits. */
     private def distance(first: Int, second: Int, weights: Array[Double]): Double = {
       var sum = 0.0
       var at = 0
@@ -157,7 +162,11 @@ private[firesteel] final class PanelSearch(sample: RowSample, similarity: LabelS
 
 private object PanelSearch {
   private val MaxFeatures: Int = 32
+
+  /** How many columns are tried as the period. */
   private val MaxCandidates: Int = 3
+
+  /** The bounds on the rows of one period. Linking them takes time in their square. */
   private val MinEntities: Int = 20
   private val MaxEntities: Int = 4096
 
@@ -166,5 +175,7 @@ private object PanelSearch {
 
   /** The number of rows whose neighbours decide whether the table is a panel. */
   private val Probes: Int = 600
+
+  /** How often the rows that are left over look for a partner again. */
   private val MatchingRounds: Int = 8
 }

@@ -8,6 +8,8 @@ import java.util.Arrays
  * @param ofRow each row's group. Groups are numbered from 0, in the order of their values.
  */
 private[firesteel] final class RowGroups private (val ofRow: Array[Int], val count: Int) {
+
+  /** The number of rows in each group. */
   lazy val sizes: Array[Int] = {
     val all = new Array[Int](count)
     for (row <- ofRow.indices) all(ofRow(row)) += 1
@@ -39,6 +41,16 @@ private[firesteel] final class RowGroups private (val ofRow: Array[Int], val cou
     RowGroups.of(both)
   }
 
+  /** For each group, the mean of its rows' `values`. */
+  def means(values: Array[Double]): Array[Double] = {
+    val all = new Array[Double](count)
+    for (row <- ofRow.indices) all(ofRow(row)) += values(row) / sizes(ofRow(row))
+    all
+  }
+
+  /** The groups of only these `rows`, numbered anew. */
+  def among(rows: Array[Int]): RowGroups = RowGroups.of(rows.map(ofRow(_).toDouble))
+
   /** Each row's rank, from 0 to 1. Equal values share their mean rank. */
   def ranks: Array[Double] = {
     val starts = sizes.scanLeft(0)(_ + _)
@@ -54,6 +66,7 @@ private[firesteel] object RowGroups {
   def of(values: Array[Double]): RowGroups = {
     val sorted = values.clone()
     Arrays.sort(sorted)
+    // This moves the distinct values to the front, where each row then finds its own.
     var count = 0
     for (at <- sorted.indices) {
       if (count == 0 || java.lang.Double.compare(sorted(count - 1), sorted(at)) != 0) {

@@ -17,8 +17,10 @@ private[firesteel] final class Feature(
   def name: String = column.found.name
   def isNumber: Boolean = buckets.nonEmpty
 
+  /** The expression that gives this feature's values in the whole table. */
   def selected: Column = position.fold(column.selected)(column.element)
 
+  /** The lengths of a time's cycles, such as the week. Any other feature has none. */
   def periods: Seq[Double] = column.kind match {
     case kind: NumberKind => kind.periods
     case _ => Nil
@@ -28,14 +30,14 @@ private[firesteel] final class Feature(
 
   /** Whether it holds whole numbers with few gaps. The sample has this `share` of the table's rows. */
   def isSerialNumber(share: Double): Boolean = buckets.exists { all =>
-    column.kind == ColumnKind.Number && all.lows.forall(
-      _.isWhole) && all.range < 2 * groups.count / share
+    val isDense = all.range < 2 * groups.count / share
+    column.kind == ColumnKind.Number && all.lows.forall(_.isWhole) && isDense
   }
 
   /** Whether it holds whole numbers that each recur in many rows, as the numbers of shops do. */
   def mayBeCode: Boolean = column.kind == ColumnKind.Number && buckets.exists { all =>
     all.varies && all.least >= 0 && all.greatest < 1e15 && all.lows.forall(_.isWhole)
-  } && groups.count <= values.length / 30
+  } && groups.count <= values.length / Feature.MinRowsPerSeries
 
   /** This number, read as a category. */
   def asCode: Feature = new Feature(column.copy(kind = ColumnKind.Code), None, values, None)
@@ -51,10 +53,18 @@ private[firesteel] final class Feature(
   /** The rows grouped by value. Numbers come in rising order, and categories in a random one. */
   lazy val groups: RowGroups = if (isNumber) RowGroups.of(values) else shuffledGroups
 
+  /** The rows grouped by value, with the groups in a random order. */
   lazy val shuffledGroups: RowGroups = RowGroups.of(values.map(scrambled))
 
+  /** A hash of the value, which keeps equality but not order. */
   private def scrambled(value: Double): Double =
     ColumnSurvey.digestOf(ColumnSurvey.hashOf(Array(value)))
+}
+
+private[firesteel] object Feature {
+
+  /** The mean rows that each of a feature's values needs, if it is to name a series such as a shop. */
+  val MinRowsPerSeries: Int = 30
 }
 
 /**
@@ -74,6 +84,7 @@ private[firesteel] final case class RowSample(
     share: Double) {
   def size: Int = counts.length
 
+  /** This sample with only the features of these `columns`. */
   def keeping(columns: Seq[TableColumn]): RowSample = {
     val kept = columns.map(_.found).toSet
     copy(features = features.filter(feature => kept(feature.column.found)))
@@ -100,6 +111,8 @@ private[firesteel] object RowSample {
       values
     }
 
+    // A number is one feature, and a short list is one for each position. Any other column is the
+    // one feature of its digest.
     val features = columns.zip(surveys.tail).flatMap {
       case (column, (survey: NumberSurvey, start)) if !column.kind.isList =>
         survey.buckets.take(1).map(all => new Feature(column, None, valuesAt(start), Some(all)))
@@ -111,6 +124,7 @@ private[firesteel] object RowSample {
         }
       case (column, (_, start)) => Seq(new Feature(column, column.position, valuesAt(start), None))
     }
+    // The digest of a list starts with its hash, which is no target.
     val labels = surveys.head._1 match {
       case list: NumberSurvey if list.digestSize > 1 => 1 to list.size.min(list.digestSize - 1)
       case _ => 0 to 0

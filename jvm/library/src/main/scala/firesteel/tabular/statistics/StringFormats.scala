@@ -39,6 +39,7 @@ private[firesteel] object StringFormats {
   /** Plain digits. A telephone number may start with a plus. */
   val Digits: String = """\+?\d+"""
 
+  /** Whether `count` is at least nine tenths of the strings. */
   private def isMost(count: Int, strings: Seq[String]): Boolean = count >= 0.9 * strings.length
 
   /** Matches digits, with an optional sign or currency before them and an optional unit after them. */
@@ -50,31 +51,39 @@ private[firesteel] object StringFormats {
     val unit = """[-+]|m[23]|[\p{L}\p{Sc}%°)/][^\d]{0,11}"""
     s"(?:$prefix)*+($digits)\\h*($unit)?".r
   }
+
+  /** Matches what a plain cast to double reads. */
   private val Plain = """[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"""
 
   /** These match digits with a decimal point or a decimal comma, and any thousands separators. */
   private val WithPoint =
     """(\d*|\d{1,3}([,'\x{2019}\h]\d{2,3})*[,'\x{2019}\h]\d{3})(\.\d*)?([eE].*)?"""
   private val WithComma = """(\d*|\d{1,3}([.'\x{2019}\h]\d{3})+)(,\d+)?"""
+
+  /** The factor that each suffix stands for, as in 12k. */
   private val Magnitudes: Map[String, String] =
     Map("k" -> "1e3", "m" -> "1e6", "b" -> "1e9", "bn" -> "1e9")
 
+  /** A string that [[Amount]] matches, with its parts. The `unit` may be empty. */
+  private final case class Parsed(text: String, digits: String, unit: String)
+
+  /** The format of `strings`, if most are amounts with one unit and one kind of decimal mark. */
   private def ofNumbers(strings: Seq[String]): Option[StringFormat] = {
     val amounts = strings.collect { case text @ Amount(digits, unit) =>
-      (
-        text,
-        digits,
-        Option(unit).fold("")(_.filterNot(")+-".contains(_)).trim.toLowerCase(Locale.ROOT)))
+      val plainUnit = Option(unit).fold("")(_.filterNot(")+-".contains(_)).trim)
+      Parsed(text, digits, plainUnit.toLowerCase(Locale.ROOT))
     }
-    val units = amounts.map(_._3).toSet - ""
-    val isScaled = amounts.map(_._3).distinct.length > 1 && units.subsetOf(Magnitudes.keySet)
-    def fitting(pattern: String): Int = amounts.count(_._2.matches(pattern))
+    val units = amounts.map(_.unit).toSet - ""
+    val isScaled = amounts.map(_.unit).distinct.length > 1 && units.subsetOf(Magnitudes.keySet)
+    def fitting(pattern: String): Int = amounts.count(_.digits.matches(pattern))
     val (plain, points, commas) =
       (strings.count(_.matches(Plain)), fitting(WithPoint), fitting(WithComma))
 
+    // The SQL that extracts a column's number, cleans it with `digits`, and applies sign and
+    // suffix.
     def cast(digits: String => String)(column: String): String = {
       val number = s"regexp_extract($column, '(?:(?<![a-zA-Z])[.,])?[0-9][^a-zA-Z]*', 0)"
-      val isSigned = amounts.exists(_._1.exists("-(\u2212".contains(_)))
+      val isSigned = amounts.exists(_.text.exists("-(\u2212".contains(_)))
       val sign = if (isSigned) s" * if($column RLIKE '[-(\u2212]', -1, 1)" else ""
       val factors = units.toSeq.sorted.sortBy(-_.length).collect {
         case unit if isScaled => s"WHEN $column ILIKE '%$unit' THEN ${Magnitudes(unit)}"
@@ -83,8 +92,8 @@ private[firesteel] object StringFormats {
       s"try_cast(${digits(number)} AS DOUBLE)$sign$factor"
     }
     def format(casts: (String => String)*): Option[StringFormat] = {
-      val example = amounts.map(_._1).maxBy(_.count(!_.isDigit))
-      Some(StringFormat(isTime = false, example, casts, amounts.forall(_._1.matches(Digits))))
+      val example = amounts.map(_.text).maxBy(_.count(!_.isDigit))
+      Some(StringFormat(isTime = false, example, casts, amounts.forall(_.text.matches(Digits))))
     }
     val withPoint = cast(column => s"regexp_replace($column, '[^0-9.]', '')") _
     val withComma = cast(column => s"replace(regexp_replace($column, '[^0-9,]', ''), ',', '.')") _
@@ -92,11 +101,12 @@ private[firesteel] object StringFormats {
     val hasOneUnit = units.size <= 1 || isScaled || units.map(_.stripSuffix("s")).size == 1
     if (!hasOneUnit || !isMost(points.max(commas), strings)) None
     else if (plain >= amounts.length) format(column => s"try_cast($column AS DOUBLE)")
-    else if (points == commas && amounts.exists(_._2.exists(".,".contains(_)))) {
+    else if (points == commas && amounts.exists(_.digits.exists(".,".contains(_)))) {
       format(withPoint, withComma)
     } else format(if (points >= commas) withPoint else withComma)
   }
 
+  /** These two match what a plain cast to a date or a timestamp reads. */
   private val IsoDate = """\d{4}-\d\d?(-\d\d?)?"""
   private val IsoTime = """\d{4}-\d\d-\d\d[T ]\d\d?:\d\d(:\d\d(\.\d+)?)? ?(Z|UTC|[-+][\d:]{2,5})?"""
 
@@ -104,8 +114,10 @@ private[firesteel] object StringFormats {
   private val TimeLike =
     """(?i).*(\d[-/:]\d|\d\.\d+\.\d|jan|feb|mar|apr|may|ju[nl]|aug|sep|oct|nov|dec).*"""
 
+  /** Spark's datetime patterns for a time of day. */
   private val Clocks: Seq[String] = Seq("H:mm", "H:mm:ss", "H:mm:ss.SSS", "h:mm a", "h:mm:ss a")
 
+  /** Spark's datetime patterns for the common ways to write a date. */
   private lazy val dates: Seq[String] = {
     val withYear = Seq("d/M/", "M/d/", "d-M-", "M-d-", "d.M.", "d-MMM-", "d/MMM/") ++
       Seq("MMM", "MMMM").flatMap(month => Seq(s"d $month ", s"$month d, ", s"$month d "))
@@ -113,10 +125,12 @@ private[firesteel] object StringFormats {
     withYear.flatMap(start => Seq(start + "yyyy", start + "yy")) ++ others :+ "ddMMMyyyy"
   }
 
+  /** The format of `strings`, if most are dates or times. The cheap tests come first. */
   private def ofTimes(strings: Seq[String]): Option[StringFormat] = {
     def matching(pattern: String): Boolean = isMost(strings.count(_.matches(pattern)), strings)
     def format(casts: Seq[String => String]): Option[StringFormat] =
       Some(StringFormat(isTime = true, strings.head, casts))
+    // For dates in no pattern that is listed here, the user must fill in the pattern.
     def anyFormat: Option[StringFormat] =
       if (!isMost(strings.count(isDate), strings)) None
       else format(Seq(column => s"to_timestamp($column, 'its datetime pattern')"))
@@ -134,6 +148,7 @@ private[firesteel] object StringFormats {
         else dates
       val counts = patterns.map(pattern => pattern -> strings.count(parses(formatter(pattern), _)))
       val most = counts.map(_._2).max
+      // Two patterns may fit equally well, as day first and month first do.
       val best = counts.collect { case (pattern, `most`) => pattern }.take(2)
       if (isMost(most, strings)) format(best.map(timeCast))
       else if (isMost(counts.map(_._2).sum, strings)) {
@@ -150,14 +165,15 @@ private[firesteel] object StringFormats {
 
   /** Whether `text` has one year and, apart from that, only small numbers and the words of dates. */
   private def isDate(text: String): Boolean = {
-    val parts = """\d+|\p{L}+""".r.findAllIn(text.replaceAll(
-      """(?<=:\d\d)\.\d+| ?[-+]\d{4}$(?<=:.{2,16})""",
-      "")).toVector
+    // A fraction of a second and a zone's offset would look like large numbers.
+    val shortened = text.replaceAll("""(?<=:\d\d)\.\d+| ?[-+]\d{4}$(?<=:.{2,16})""", "")
+    val parts = """\d+|\p{L}+""".r.findAllIn(shortened).toVector
     val (years, others) = parts.partition(_.matches("""(19|20)\d\d"""))
     years.length == 1 && others.length > 1 &&
     others.forall(part => part.matches("""\d\d?""") || part.matches(DateWords))
   }
 
+  /** The SQL that parses a column by this `pattern`. A time of day becomes seconds. */
   private def timeCast(pattern: String)(column: String): String = {
     val time = s"try_to_timestamp(trim($column), '$pattern')"
     if (Clocks.contains(pattern)) s"unix_seconds($time)"
@@ -166,9 +182,11 @@ private[firesteel] object StringFormats {
   }
 
   private def formatter(pattern: String): DateTimeFormatter =
-    new DateTimeFormatterBuilder().parseCaseInsensitive.appendPattern(
-      pattern).toFormatter(Locale.US)
+    new DateTimeFormatterBuilder().parseCaseInsensitive
+      .appendPattern(pattern)
+      .toFormatter(Locale.US)
 
+  /** Whether the formatter reads all of `text`. */
   private def parses(formatter: DateTimeFormatter, text: String): Boolean = {
     val position = new ParsePosition(0)
     formatter.toFormat.parseObject(text, position) != null && position.getIndex == text.length

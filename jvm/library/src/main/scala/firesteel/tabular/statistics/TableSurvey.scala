@@ -6,7 +6,7 @@ import scala.collection.mutable
 
 import org.apache.spark.TaskContext
 import org.apache.spark.sql.catalyst.InternalRow
-import org.apache.spark.sql.functions.lit
+import org.apache.spark.sql.functions.{lit, xxhash64}
 import org.apache.spark.sql.{Column, Dataset}
 
 import firesteel.Cancellation
@@ -15,24 +15,34 @@ import firesteel.task.KryoSafe
 /**
  * The first pass over a table. It gathers each column's statistics and a random sample of the rows.
  * A row without a label is counted, and plays no other part.
+ *
+ * @param hasGroups whether the sample also records each row's value in the `groupCol`
  */
 private[firesteel] final class TableSurvey private (
     val label: ColumnSurvey,
-    val columns: IndexedSeq[ColumnSurvey])
+    val columns: IndexedSeq[ColumnSurvey],
+    hasGroups: Boolean)
     extends Serializable {
   import TableSurvey._
 
   private val surveys: Array[ColumnSurvey] = (label +: columns).toArray
+
+  /** Where each survey's part of a row's digest starts. */
   private val digestStarts: Array[Int] = surveys.scanLeft(0)(_ + _.digestSize)
 
-  /** The current row, with each cell reduced to doubles as [[ColumnSurvey]] describes. */
-  private val digest: Array[Double] = new Array(digestStarts.last)
+  /**
+   * The current row, with each cell reduced to doubles as [[ColumnSurvey]] describes, and then its
+   * group if it has one.
+   */
+  private val digest: Array[Double] = new Array(digestStarts.last + (if (hasGroups) 1 else 0))
   private val digests: DistinctSample[Array[Double]] =
     new DistinctSample((SampledValues / digest.length).max(MinSampledRows).min(MaxSampledRows))
 
   private val rowsByPartition = mutable.LongMap.empty[Long]
   private var labelled: Long = 0
   private var unlabelled: Long = 0
+
+  /** How many histograms the columns have that `countNumbers` has seen for the current row. */
   private var numbers: Int = 0
 
   def rows: Long = labelled
@@ -48,7 +58,11 @@ private[firesteel] final class TableSurvey private (
   def sample(inputs: IndexedSeq[TableColumn]): RowSample =
     RowSample(digests, surveys.toVector.zip(digestStarts), inputs)
 
-  /** `row` holds the label, then the cells, and then whether it is a validation row. */
+  /** The sampled rows, grouped by the `groupCol` if that is set. */
+  def sampledGroups: Option[RowGroups] =
+    if (hasGroups) Some(RowGroups.of(digests.items.map(_.value.last).toArray)) else None
+
+  /** `row` holds the label, the cells, whether it is a validation row, and any group's hash. */
   private def add(row: InternalRow): Unit = {
     val partition = TaskContext.getPartitionId().toLong
     rowsByPartition(partition) = rowsByPartition.getOrElse(partition, 0L) + 1
@@ -63,10 +77,12 @@ private[firesteel] final class TableSurvey private (
         countNumbers(at)
         at += 1
       }
+      if (hasGroups) digest(digestStarts.last) = ColumnSurvey.digestOf(row.getLong(at + 1))
       if (!row.getBoolean(at)) digests.add(ColumnSurvey.hashOf(digest))(digest.clone())
     }
   }
 
+  /** Merges the survey of other partitions into this one. */
   private def addAll(other: TableSurvey): Unit = {
     labelled += other.labelled
     unlabelled += other.unlabelled
@@ -94,6 +110,7 @@ private[firesteel] final class TableSurvey private (
     case _ =>
   }
 
+  /** Whether the row's label is present and, if it is numeric, finite throughout. */
   private def hasLabel(row: InternalRow): Boolean = !row.isNullAt(0) && (label match {
     case numbers: NumberSurvey => numbers.reader(row, 0).forall(java.lang.Double.isFinite)
     case _ => true
@@ -123,12 +140,15 @@ private[firesteel] object TableSurvey {
   /**
    * Surveys a table. Rows that are `heldOut` stay out of the sample, because the label's trends are
    * fit to that.
+   *
+   * @param group the `groupCol`, which need not be among the `columns`
    */
   def of(
       table: Dataset[_],
       label: TableColumn,
       columns: Seq[TableColumn],
-      heldOut: Column = lit(false)): TableSurvey = {
+      heldOut: Column = lit(false),
+      group: Option[Column] = None): TableSurvey = {
     val numbers = columns.map(column => if (column.kind.isList) NumberSurvey.MaxEmbeddedList else 1)
     val capacity = (AllBuckets / numbers.sum.max(1)).max(128).min(Capacity)
     val sampledLists = (label +: columns).filter(_.kind == ColumnKind.NumberList).take(SampledLists)
@@ -141,9 +161,11 @@ private[firesteel] object TableSurvey {
       }
     val blank = new TableSurvey(
       survey(label, _ => new ClassSurvey),
-      columns.map(survey(_, new CategorySurvey(_))).toVector)
+      columns.map(survey(_, new CategorySurvey(_))).toVector,
+      hasGroups = group.nonEmpty)
 
-    val rows = table.select((label +: columns).map(_.selected) :+ heldOut: _*).queryExecution.toRdd
+    val cells = (label +: columns).map(_.selected) ++ Seq(heldOut) ++ group.map(xxhash64(_))
+    val rows = table.select(cells: _*).queryExecution.toRdd
     val depth = math.ceil(math.log(rows.getNumPartitions.max(2).toDouble) / math.log(FanIn)).toInt
     val merged = rows.treeAggregate(KryoSafe(blank))(
       (sum, row) => {

@@ -65,9 +65,10 @@ private[firesteel] object Terms {
 
   /** Whether a character is a word by itself, as one of an unspaced script or an emoji is. */
   private def standsAlone(point: Int): Boolean =
-    Unspaced(
-      Character.UnicodeScript.of(point)) || Character.getType(point) == Character.OTHER_SYMBOL
+    Unspaced(Character.UnicodeScript.of(point)) ||
+      Character.getType(point) == Character.OTHER_SYMBOL
 
+  /** Whether a character is an accent or a vowel sign, which belongs to the word before it. */
   private def isMark(point: Int): Boolean = {
     val category = Character.getType(point)
     category == Character.NON_SPACING_MARK || category == Character.COMBINING_SPACING_MARK

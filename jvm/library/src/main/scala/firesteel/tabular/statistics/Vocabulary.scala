@@ -47,6 +47,7 @@ private[firesteel] final class Vocabulary(
         val points = if (all.size <= 2) Seq(all.least) else Seq(0.25, 0.5, 0.75).map(all.quantile)
         points.distinct.map(cut => if (cut < all.greatest) value > cut else value >= cut)
       }
+      // The targets' outcomes are numbered one after another, for as many targets as fit.
       val starts = cuts.scanLeft(0L)(_ + _.length + 1).takeWhile(_ <= MaxOutcomes)
       val each = starts.init.zip(cuts).map { case (start, passed) =>
         passed.foldLeft(lit(start))(_ + _.cast("long"))
@@ -87,7 +88,8 @@ private[firesteel] final class Vocabulary(
       everyRow.toArray.flatMap(all => scored(terms.map(_._2), all._2, leftOut))
     val plain = scores(leftOut = -1)
 
-    // If the terms of a text were independent, their mean score would then have a variance of 1.
+    // All scores are multiplied by `unit`. If the terms of a text were independent, their mean
+    // score would then have a variance of 1.
     val squares =
       plain.indices.map(at => terms(at / width)._1.count * math.pow(plain(at).toDouble, 2))
     val (uses, rows) = (terms.map(_._1.count).sum.toDouble, everyRow.map(_._1.count).sum.toDouble)
@@ -117,8 +119,11 @@ private[firesteel] final class Vocabulary(
 }
 
 private[firesteel] object Vocabulary {
+
+  /** The number of folds whose rows each read scores that were counted without them. */
   val FoldCount: Int = 8
 
+  /** The most outcomes, and so the most scores that a term has. */
   private val MaxOutcomes: Int = 32
 
   /** The limit on the scores of all terms of a column. The least frequent terms are left out. */
