@@ -12,7 +12,7 @@ use super::layers::{Bound, bound};
 use super::tables::{with_held_rows, with_trained_rows};
 use super::{count, exports, typed};
 use crate::error::{Error, Result, element_count, require};
-use crate::layers::{Backward, Forward, Input, Layer, PerInput, Sizes, Weights, Workspace};
+use crate::layers::{Backward, Forward, Input, Layer, PerInput, Weights, Workspace};
 use crate::memory::Tensor;
 use crate::simd::{Element, Real};
 
@@ -56,6 +56,11 @@ exports! {
     // backward pass.
     fn replay(_, layer: Id, input: Id, output: Id) -> () {
         typed!(layer, run_replay(layer, input, output))
+    }
+
+    // This frees the shared weights that a forward pass has packed. No other call may be using them.
+    fn free_packed_weights(_, layer: Id) -> () {
+        typed!(layer, run_free_packed(layer))
     }
 }
 
@@ -105,9 +110,9 @@ impl GradientMode {
 fn weights_of<'a, T: Real>(
     tensor: &'a Tensor<T>,
     offset: usize,
-    sizes: &Sizes,
+    count: usize,
 ) -> Result<Weights<'a, T>> {
-    let values = tensor.slice(offset, sizes.weights)?;
+    let values = tensor.slice(offset, count)?;
     Ok(Weights { values, version: tensor.version(), cache: tensor.cache() })
 }
 
@@ -135,7 +140,8 @@ fn forward_on<T: Real, V: Element<T>>(
     bound.trained_rows = None;
     let mut workspace = handles::lock(&bound.workspace)?;
     let weights = handles::read(&bound.weights)?;
-    let weights = weights_of(&weights, bound.weight_offset, &bound.sizes)?;
+    let left = bound.layer.unpacked_weights().filter(|_| weights.is_trimmed());
+    let weights = weights_of(&weights, bound.weight_offset, left.unwrap_or(bound.sizes.weights))?;
     let mut state = handles::write(&bound.state)?;
     let state = state.slice_mut(bound.state_offset, bound.sizes.state)?;
     let mut output = handles::write(&output)?;
@@ -152,6 +158,13 @@ fn forward_on<T: Real, V: Element<T>>(
     Ok(())
 }
 
+fn run_free_packed<T: Real>(layer: Id) -> Result<()> {
+    let bound = bound::<T>(layer)?;
+    let bound = handles::lock(&bound)?;
+    let Some(count) = bound.layer.unpacked_weights() else { return Ok(()) };
+    handles::write(&bound.weights)?.keep_last(count, bound.sizes.weights)
+}
+
 fn untrained() -> Error {
     Error::State("a backward pass needs a forward pass in training mode before it".into())
 }
@@ -163,7 +176,7 @@ fn run_replay<T: Real>(layer: Id, input: Id, output: Id) -> Result<()> {
     let rows = bound.trained_rows.ok_or_else(untrained)?;
     let (mut workspace, mut output) = (handles::lock(&bound.workspace)?, handles::write(&output)?);
     let weights = handles::read(&bound.weights)?;
-    let weights = weights_of(&weights, bound.weight_offset, &bound.sizes)?;
+    let weights = weights_of(&weights, bound.weight_offset, bound.sizes.weights)?;
     let output = output.slice_mut(0, element_count(&[rows, bound.sizes.output])?)?;
     with_inputs(&[input], &bound.sizes.inputs, rows, |inputs| {
         bound.needs.check_forward(&bound.sizes, rows, inputs)?;
@@ -192,7 +205,7 @@ fn run_backward<T: Real>(layer: Id, call: &BackwardCall) -> Result<()> {
     let sizes = &bound.sizes;
     let mut workspace = handles::lock(&bound.workspace)?;
     let weights = handles::read(&bound.weights)?;
-    let weights = weights_of(&weights, bound.weight_offset, sizes)?;
+    let weights = weights_of(&weights, bound.weight_offset, sizes.weights)?;
 
     let extent = Extent::of(&bound.needs, rows, &call.inputs)?;
     let output_len = element_count(&[extent.output, sizes.output])?;

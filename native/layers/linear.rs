@@ -39,8 +39,17 @@ impl Shape {
         })
     }
 
+    fn biases(self) -> usize {
+        if self.bias { self.outputs } else { 0 }
+    }
+
+    /// The bias is found from the end, because `W` may have been freed after it was packed.
+    fn bias_in<T>(self, weights: &[T]) -> &[T] {
+        &weights[weights.len() - self.biases()..]
+    }
+
     pub fn sizes(self) -> Sizes {
-        let weights = self.outputs * (self.inputs + usize::from(self.bias));
+        let weights = self.outputs * self.inputs + self.biases();
         Sizes { inputs: vec![self.inputs], output: self.outputs, weights, state: 0 }
     }
 }
@@ -123,8 +132,10 @@ impl<T: Real> Linear<T> {
         weights: Weights<'_, T>,
         inputs: Format,
     ) -> Result<Right<'a, T>> {
-        let source = matrix(&weights.values[..shape.outputs * shape.inputs], shape.inputs);
-        let pack = |packed: &mut Packed<T>| packed.pack_for(cpu, source.t().into(), inputs);
+        let pack = |packed: &mut Packed<T>| {
+            let source = matrix(&weights.values[..shape.outputs * shape.inputs], shape.inputs);
+            packed.pack_for(cpu, source.t().into(), inputs)
+        };
         Ok(cached.shared(weights, pack)?.right())
     }
 
@@ -133,7 +144,7 @@ impl<T: Real> Linear<T> {
         let left = Matrix::row_major(pass.inputs[0].dense()?, inputs);
         let right =
             Self::packed(&mut self.forward_weights, (cpu, shape), pass.weights, left.format())?;
-        let start = start(&pass.weights.values[outputs * inputs..], residual(pass.inputs)?);
+        let start = start(shape.bias_in(pass.weights.values), residual(pass.inputs)?);
         Product { left, right, start, activation }
             .compute_on(cpu, matrix_mut(pass.output, outputs));
         Ok(())
@@ -150,7 +161,7 @@ impl<T: Real> Linear<T> {
         let right =
             Self::packed(&mut self.forward_weights, (cpu, shape), pass.weights, Format::Int8)?;
         let (x, residual) = (pass.inputs[0].dense()?, residual(pass.inputs)?);
-        let bias = &pass.weights.values[outputs * inputs..];
+        let bias = shape.bias_in(pass.weights.values);
         let share = cpu.items_per_thread(pass.rows, inputs * outputs);
         let band_rows = even_piece(share, BAND_ROWS).next_multiple_of(STRIP_ROWS);
         let parts = pass.output.chunks_mut(share * outputs).enumerate();
@@ -222,10 +233,15 @@ impl<T: Real> Layer<T> for Linear<T> {
         self.shape.sizes()
     }
 
+    fn unpacked_weights(&self) -> Option<usize> {
+        Some(self.shape.biases())
+    }
+
     fn forward(&mut self, workspace: &mut Workspace<T>, pass: Forward<T>) -> Result<()> {
         let cpu = &workspace.cpu;
-        let (weight, bias) = pass.weights.values.split_at(self.shape.outputs * self.shape.inputs);
         if let Input::Sparse(sparse) = pass.inputs[0] {
+            let (weight, bias) =
+                pass.weights.values.split_at(self.shape.outputs * self.shape.inputs);
             sparse.multiply(cpu, weight, self.shape.inputs, pass.output);
             finish(cpu.isa, bias, self.shape.activation, pass.output);
             return Ok(());

@@ -53,6 +53,13 @@ pub trait Layer<T: Real>: Send {
         None
     }
 
+    /// How many of its last weights, such as a bias, it still reads once an inference pass on dense
+    /// rows has put the others into a shared cache. Such passes may then be given only those. `None`
+    /// means that it always needs them all.
+    fn unpacked_weights(&self) -> Option<usize> {
+        None
+    }
+
     fn forward(&mut self, workspace: &mut Workspace<T>, pass: Forward<T>) -> Result<()>;
     fn backward(&mut self, workspace: &mut Workspace<T>, pass: Backward<T>) -> Result<()>;
 

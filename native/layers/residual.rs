@@ -42,6 +42,10 @@ impl<T: Real, P: Send> Layer<T> for ResidualProduct<T, P> {
         sizes
     }
 
+    fn unpacked_weights(&self) -> Option<usize> {
+        self.0.unpacked_weights()
+    }
+
     fn forward(&mut self, workspace: &mut Workspace<T>, pass: Forward<T>) -> Result<()> {
         self.0.forward(workspace, Forward { training: false, ..pass })
     }

@@ -20,6 +20,8 @@ pub struct Tensor<T: Zeroable> {
     /// The packed copies that layers make of these weights. It is present once [`seal`](Self::seal)
     /// has made the tensor read-only.
     cache: Option<WeightCache>,
+    /// Whether [`keep_last`](Self::keep_last) has freed its first values.
+    is_trimmed: bool,
 }
 
 impl<T: Zeroable> Tensor<T> {
@@ -30,6 +32,7 @@ impl<T: Zeroable> Tensor<T> {
             placed: None,
             version: 0,
             cache: None,
+            is_trimmed: false,
         })
     }
 
@@ -65,6 +68,23 @@ impl<T: Zeroable> Tensor<T> {
 
     pub fn cache(&self) -> Option<&WeightCache> {
         self.cache.as_ref()
+    }
+
+    /// Frees all but the last `count` values of a sealed tensor that holds one layer's `len`
+    /// weights. The forms that were made from the whole are then found under what is left.
+    pub fn keep_last(&mut self, count: usize, len: usize) -> Result<()> {
+        let Some(cache) = self.cache.as_mut().filter(|_| self.values.len() == len) else {
+            return Err(Error::Argument("only one layer's sealed weights can be freed".into()));
+        };
+        let mut kept = Buffer::zeroed(count)?;
+        kept.copy_from_slice(&self.values[len - count..]);
+        cache.move_source(&self.values, &kept);
+        (self.values, self.is_trimmed) = (kept, true);
+        Ok(())
+    }
+
+    pub fn is_trimmed(&self) -> bool {
+        self.is_trimmed
     }
 
     /// A number that changes whenever the values may have. It tells a layer to pack its weights for

@@ -36,4 +36,15 @@ impl WeightCache {
         })?;
         Ok(form.clone().downcast().expect("its key holds its type"))
     }
+
+    /// Files the forms of `source` under `successor`, which takes its place.
+    pub(super) fn move_source<T>(&mut self, source: &[T], successor: &[T]) {
+        let (old, new) = (source.as_ptr().addr(), successor.as_ptr().addr());
+        let slots = self.0.get_mut().expect("finding a slot cannot panic");
+        *slots = (std::mem::take(slots).into_iter())
+            .map(|((address, form), slot)| {
+                ((if address == old { new } else { address }, form), slot)
+            })
+            .collect();
+    }
 }

@@ -190,6 +190,10 @@ impl<T: Real> Layer<T> for NarrowConv<T> {
         }
     }
 
+    fn unpacked_weights(&self) -> Option<usize> {
+        Some(0)
+    }
+
     fn forward(&mut self, workspace: &mut Workspace<T>, pass: Forward<T>) -> Result<()> {
         // The constant keeps these kernels from being compiled for double.
         if const { size_of::<T>() != 4 } {

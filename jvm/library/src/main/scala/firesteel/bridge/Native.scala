@@ -168,6 +168,10 @@ private[firesteel] final class Native private () {
   @native
   def replay(layer: Long, input: Long, output: Long): Unit
 
+  /** Frees what a layer's forward pass has packed of its sealed weights, which must be its alone. */
+  @native
+  def freePackedWeights(layer: Long): Unit
+
   @native
   def createLoss(
       workspace: Long,

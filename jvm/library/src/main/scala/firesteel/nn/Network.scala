@@ -231,7 +231,7 @@ final class Network private[firesteel] (
    * state from `dense`. Other networks may share that, and it must outlive them.
    */
   private[firesteel] def loadValues(learned: NetworkWeights, dense: SharedWeights): Unit = {
-    memory.shared = Some(dense)
+    memory.shared = Some(dense -> learned.weights.in(precision))
     loadValues(learned)
   }
 

@@ -18,7 +18,7 @@ import org.apache.spark.sql.types.{ArrayType, StructType}
 import firesteel.data.Blocks
 
 /**
- * Shortens the batches in which a scan reads wide features from Parquet.
+ * Shortens the batches in which a scan reads wide features or images from Parquet.
  *
  * Spark decodes 4,096 rows at a time, whatever their width, into several arrays that each have an
  * entry for every feature. With 784 features those take over 50 MB in each task, so every step of
@@ -35,6 +35,9 @@ private[operator] object ParquetBatches {
   /** A vector counts as at most this wide, because a wider one is usually sparse. */
   private val WidestVector: Int = 1024
 
+  /** An image counts as this wide, which gives batches of 256. With 4,096, photos would fill a heap. */
+  private val ImageWidth: Long = 1024
+
   /** The same plan, with shorter batches if it is a scan of Parquet that would gain from them. */
   def sizedFor(scores: Scores, input: LogicalPlan): LogicalPlan =
     batchRows(scores).flatMap(withBatchRows(input, _)).getOrElse(input)
@@ -45,6 +48,7 @@ private[operator] object ParquetBatches {
     val widths = scores.children.map(_.dataType).zip(plan.inputs).map {
       case (VectorType, input) => input.shape.size.min(WidestVector).toLong
       case (_: ArrayType, input) => input.shape.size.toLong
+      case (_: StructType, _) if scores.job.inputs.isCostly => ImageWidth
       case _ => 1L
     }
     val blockRows = Blocks.rowLimit(plan, training = false)

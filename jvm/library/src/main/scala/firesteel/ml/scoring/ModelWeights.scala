@@ -35,10 +35,10 @@ private[firesteel] final class ModelWeights(
     lazy val weights = learned.value
     val lease = cacheKey.map { key =>
       val name = key -> spec.emitted
-      val leased =
-        NativeCache.lease(
-          name,
-          stays)(new SharedWeights(NativeCache.tiedTo(name, weights).weights, _))
+      val leased = NativeCache.lease(name, stays) { owner =>
+        NativeCache.tiedTo(name, weights)
+        new SharedWeights(owner)
+      }
       TaskContext.get().addTaskCompletionListener[Unit](_ => leased.close())
       leased
     }

@@ -7,7 +7,7 @@ import scala.util.control.NonFatal
 import firesteel.Messages
 import firesteel.bridge.Native
 import firesteel.nn.{Slice, Tensor}
-import firesteel.nn.plan.{Node, Operation, Operator}
+import firesteel.nn.plan.{Node, Operation, Operator, Wire}
 import firesteel.nn.tensors.Kernel
 
 /** An operator that has no kernel, and runs in the JVM. */
@@ -31,10 +31,27 @@ private[nn] final class LayerInstances(memory: Memory) extends AutoCloseable {
    */
   private val handles = mutable.Map.empty[(Int, Kernel), Long]
   private val byOperation = new java.util.IdentityHashMap[Operation, java.lang.Long]
+
+  /** The weights of each native layer, by its handle, if they are shared with other networks. */
+  private val sharedWeights = mutable.LongMap.empty[SharedLayerWeights]
   private val inJvm = mutable.LinkedHashMap.empty[Int, JvmRunner]
 
   /** The native layer of an operation that has a kernel. */
   def handle(operation: Operation): Long = byOperation.computeIfAbsent(operation, shared(_))
+
+  /**
+   * Runs `pass`, a forward pass of the operation's native layer on `rows` rows. If that packs
+   * shared weights, their floats are freed.
+   */
+  def forward(operation: Operation, rows: Int)(pass: Long => Unit): Unit = {
+    val layer = handle(operation)
+    // An input of the network may be sparse in a later batch, and a sparse product reads the floats.
+    def readsInput: Boolean = operation.group.sources.exists(_.isInstanceOf[Wire.FromInput])
+    sharedWeights.get(layer) match {
+      case Some(weights) if !readsInput => weights.forward(layer, rows)(pass(layer))
+      case _ => pass(layer)
+    }
+  }
 
   /** Calls a user's layer, which it creates on first use, and names the layer in any failure. */
   def callJvm(node: Node)(call: JvmRunner => Unit): Unit = {
@@ -70,13 +87,17 @@ private[nn] final class LayerInstances(memory: Memory) extends AutoCloseable {
   private def create(operation: Operation): Long = {
     val nodes = operation.group.nodes
     def start(slices: Seq[Slice]): Int = slices.headOption.fold(0)(_.offset)
-    memory.workspace.layer(
+    val parameters = nodes.flatMap(_.weights)
+    val sharedPart = memory.shared.map { case (weights, all) => weights.ofLayer(all, parameters) }
+    val layer = memory.workspace.layer(
       operation.engine,
       operation.group.kernel.get,
-      memory.weights,
-      start(nodes.flatMap(_.weights)),
+      sharedPart.fold(memory.weights)(_.storage),
+      if (sharedPart.isEmpty) start(parameters) else 0,
       memory.state,
       start(nodes.flatMap(_.state)),
       nodes.head.table.fold(Native.NoHandle)(table => memory.tables(table.index).id))
+    sharedPart.foreach(sharedWeights(layer) = _)
+    layer
   }
 }

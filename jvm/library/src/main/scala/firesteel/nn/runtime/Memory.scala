@@ -1,6 +1,5 @@
 package firesteel.nn.runtime
 
-import firesteel.bridge.{Handles, Native}
 import firesteel.nn.Precision
 import firesteel.nn.plan.{Node, Plan}
 import firesteel.nn.tensors.{Storage, Values, Workspace}
@@ -15,10 +14,18 @@ private[nn] final class Memory(val plan: Plan, val workspace: Workspace) {
   /** The seed of the current pass, from which dropout and other random layers draw. */
   var passSeed: Long = 0L
 
-  /** Weights that other networks use too. Set this before `weights` is first read. */
-  var shared: Option[SharedWeights] = None
+  /**
+   * The weights that other networks use too, and the values that they are loaded from. A network
+   * that has them has no `weights` of its own.
+   */
+  var shared: Option[(SharedWeights, Values)] = None
 
-  lazy val weights: Storage = shared.fold(workspace.storage().reserve(plan.weightCount))(_.storage)
+  lazy val weights: Storage = {
+    require(
+      shared.isEmpty,
+      "A network that shares its weights can only score with built-in layers.")
+    workspace.storage().reserve(plan.weightCount)
+  }
   private var madeGradient: Boolean = false
 
   lazy val gradient: Storage = {
@@ -40,13 +47,4 @@ private object Memory {
 
   /** Odd and unrelated to any generator's own step, so that layers' streams do not overlap. */
   private val SeedStride: Long = 0x2545f4914f6cdd1dL
-}
-
-/**
- * A read-only weight vector in native memory. Networks of one plan and precision may score with it
- * concurrently, and then also share the copies that their layers repack for the matrix kernels.
- */
-private[firesteel] final class SharedWeights(values: Values, owner: Handles) {
-  private[nn] val storage: Storage = new Storage(owner, values.precision).load(values)
-  Native.api.seal(storage.id)
 }

@@ -97,13 +97,12 @@ private[nn] final class Pass(executor: Executor, timings: Timings, inputs: Seq[T
         output,
         program.training))
     } else {
-      Native.api.forward(
-        runners.handle(operation),
-        if (node.stepMapping.seesRows) rows else stepsOf(node.stepMapping.arriving),
-        program.training,
-        executor.memory.seedOf(node),
-        instruction.inputs.map(handleOf).toArray,
-        handleOf(output))
+      val count = if (node.stepMapping.seesRows) rows else stepsOf(node.stepMapping.arriving)
+      val inputHandles = instruction.inputs.map(handleOf).toArray
+      val seed = executor.memory.seedOf(node)
+      runners.forward(operation, count) { layer =>
+        Native.api.forward(layer, count, program.training, seed, inputHandles, handleOf(output))
+      }
     }
   }
 

@@ -34,8 +34,7 @@ private[firesteel] trait PretrainedStage[B <: ModelSpec] extends NetworkTransfor
   private[firesteel] final override def checkColumns(schema: StructType, plan: Plan): Unit = {
     require(
       chosenPrecision != Precision.Int8 || plan.engine == Engine.Native,
-      s"The precision int8 is for transformers on the engine native, and '${modelSpec.files.model}' " +
-        "does not run as one. Set precision to float.")
+      s"The precision int8 needs the engine native, but the engine is ${plan.engine}. Change either.")
     inputsIn(schema)
   }
 

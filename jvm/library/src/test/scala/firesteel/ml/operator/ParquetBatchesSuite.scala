@@ -9,6 +9,8 @@ import org.apache.spark.sql.functions.col
 
 import firesteel.SparkSuite
 import firesteel.ml.MultilayerPerceptronClassifier
+import firesteel.nn.{Flatten, Linear, Sequential}
+import firesteel.pretrained.TinyModels
 
 class ParquetBatchesSuite extends SparkSuite {
   private val Rows = 700
@@ -45,6 +47,16 @@ class ParquetBatchesSuite extends SparkSuite {
     spark.conf.set(key, value)
     try body
     finally spark.conf.unset(key)
+  }
+
+  test("images are read in short batches") {
+    val rows =
+      spark.createDataFrame(Seq.tabulate(Rows)(id => (TinyModels.pictures(id % 2), id % 2)))
+    val file = stored(rows.toDF("features", "label"))
+    val model = adam().setNetwork(Sequential(Flatten(), Linear(2))).setResize("crop")
+      .setInputShape(Array(3, 64, 64)).setMaxIter(0).fit(file.limit(4))
+    assert(batchRows(model.transform(file)) <= 256)
+    assert(column(model.transform(file), "prediction").length == Rows)
   }
 
   test("wide features are read in short batches, and score as they do from memory") {

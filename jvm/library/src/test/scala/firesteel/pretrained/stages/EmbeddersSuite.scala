@@ -36,15 +36,20 @@ class EmbeddersSuite extends PublishedSuite {
     }
   }
 
-  test("int8 gives nearly float's embeddings, and is refused unless the model is a transformer") {
+  test("int8 gives nearly float's embeddings, and is refused on another engine and in training") {
     val rough =
       embeddings(TextEmbedder.pretrained(tiny("bert")).setPrecision("int8").transform(textRows()))
     val cosines = rough.zip(expected.grouped(24).toSeq).map { case (int8, exact) =>
       cosine(int8, exact)
     }
     assert(cosines.min > 0.999 && cosines.max < 1 - 1e-9)
-    assertRefused("int8 is for transformers")(
-      ImageEmbedder.pretrained(tiny("resnet")).setPrecision("int8").transform(pictureRows()))
+    val resnet = ImageEmbedder.pretrained(tiny("timm resnet50"))
+    def ofPictures(precision: String) =
+      embeddings(resnet.setPrecision(precision).transform(pictureRows()))
+    val ofImages = ofPictures("int8").zip(ofPictures("float")).map(pair => cosine(pair._1, pair._2))
+    assert(ofImages.min > 0.99 && ofImages.max < 1 - 1e-9)
+    assertRefused("int8 needs the engine native")(
+      resnet.setPrecision("int8").setEngine("mkl").transform(pictureRows()))
     assertRefused("'float'")(new TextClassifier().setPrecision("int8"))
   }
 
@@ -74,7 +79,7 @@ class EmbeddersSuite extends PublishedSuite {
     embedder.copy(ParamMap.empty).transform(textRows()).collect()
     val held = (Firesteel.liveHandles, Firesteel.liveBytes)
     embedder.setOutputCol("other").transform(textRows().repartition(4)).collect()
-    assert(held._1 == 2 && (Firesteel.liveHandles, Firesteel.liveBytes) == held)
+    assert(held._2 > 0 && (Firesteel.liveHandles, Firesteel.liveBytes) == held)
     NativeCache.dropIdle()
     assert(Firesteel.liveBytes == 0)
     assertClose(
