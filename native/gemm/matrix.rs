@@ -137,10 +137,9 @@ impl<'a, T> Matrix<'a, T> {
         Self { start, rows, columns, format: Format::Float, quantizations: &[], rows_per_group: 1 }
     }
 
-    /// Reads each element as a word of two 16-bit values, which are neighbours in their row.
-    pub fn of_pairs(self, format: Format) -> Self {
-        assert_eq!(format.values_per_word(), 2, "{format:?} does not come in pairs");
-        Self { format, ..self }
+    /// Reads each element as a word of two bfloat16 values, which are neighbours in their row.
+    pub fn of_pairs(self) -> Self {
+        Self { format: Format::BFloat16, ..self }
     }
 
     /// Reads each element as a word of four unsigned bytes. Each `rows_per_group` consecutive rows

@@ -129,7 +129,7 @@ impl<'a, T: Real, O: Element<T>> Product<'a, T, O> {
     /// product that it returns counts the right one's depth in words too.
     #[inline]
     fn checked(mut self, output: &Output<O>) -> Self {
-        if self.left.format != Format::Float || self.panels().format.is_integer() {
+        if self.left.format != Format::Float || self.panels().format == Format::Int8 {
             assert_eq!(self.left.format, self.panels().format, "the operands' formats differ");
             self.right.panels = self.panels().counted_in_words();
         }

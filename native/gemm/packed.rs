@@ -4,7 +4,6 @@
 use super::matrix::Matrix;
 use super::microkernel::{
     Format, Microkernel, PackedPart, STREAMED_ROWS, WithMicrokernel, dispatch, int8,
-    usable_for_integers,
 };
 use super::panels::{Panels, Slabs};
 use crate::cpu::{Cpu, ELEMENT_WORK, SharedSlice, pieces};
@@ -37,14 +36,6 @@ impl<'a, T> Right<'a, T> {
         }
         panels.format = Format::BFloat16;
         Self { panels, ..self }
-    }
-
-    /// Views this operand, which was packed as floats, as words of two 16-bit integers.
-    pub fn of_int16_pairs(mut self) -> Self {
-        let isa = self.panels.isa;
-        assert!(self.panels.format == Format::Float && usable_for_integers(isa) == isa);
-        self.panels.format = Format::Int16;
-        self
     }
 }
 

@@ -8,9 +8,7 @@
 use std::marker::PhantomData;
 use std::ops::Range;
 
-use super::microkernel::{
-    Format, Microkernel, TileShape, WithMicrokernel, dispatch, int8, usable_for_integers,
-};
+use super::microkernel::{Format, Microkernel, TileShape, WithMicrokernel, dispatch, int8};
 use crate::cpu::{Caches, Cpu, even_piece};
 use crate::simd::{Isa, MAX_LANES, Real, Simd};
 
@@ -82,7 +80,7 @@ impl Panels {
     ) -> Self {
         assert!(depth > 0 && width > 0, "an empty matrix cannot be packed");
         assert!(format != Format::BFloat16 || isa.pairs(), "this CPU has no bfloat16 product");
-        let isa = if format.is_integer() { usable_for_integers(isa) } else { isa };
+        let isa = if format == Format::Int8 { int8::usable_for_int8(isa) } else { isa };
         let depth = if format == Format::Int8 {
             depth.next_multiple_of(int8::DEPTH_MULTIPLE)
         } else {

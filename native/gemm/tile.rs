@@ -78,7 +78,7 @@ pub unsafe fn multiply<S: Simd, K: VectorKernel<S>, O: Element<S::Elem>>(
         ($rows:literal x $vectors:literal) => {
             match strip.walk {
                 Walk::Runs(runs) => tiles!($rows, $vectors, Walk::Runs(runs)),
-                _ if const { O::IS_BFLOAT16 || K::FORMAT.is_integer() } => {
+                _ if const { O::IS_BFLOAT16 || matches!(K::FORMAT, Format::Int8) } => {
                     unreachable!("words are read in runs")
                 }
                 Walk::Copied(ahead) => tiles!($rows, $vectors, Walk::Copied(ahead)),
@@ -116,7 +116,6 @@ pub unsafe fn multiply<S: Simd, K: VectorKernel<S>, O: Element<S::Elem>>(
         2 => tiles!(3 x 2),
         3 if fits!(6 x 3) && tall => tiles!(6 x 3),
         3 if fits!(4 x 3) => tiles!(4 x 3),
-        3 if fits!(3 x 3) => tiles!(3 x 3),
         4 if fits!(6 x 4) && tall => tiles!(6 x 4),
         4 if fits!(4 x 4) => tiles!(4 x 4),
         vectors => unreachable!("no panel has {vectors} vectors"),

@@ -1,6 +1,6 @@
 //! The part of GEMM that differs between number types and instruction sets.
 //!
-//! Both operands reach a microkernel as words: one float, two 16-bit values or four bytes, which
+//! Both operands reach a microkernel as words: one float, two bfloat16 values or four bytes, which
 //! follow each other along the depth. So one blocking loop and one epilogue serve them all.
 //!
 //! The *depth* is the dimension that is summed over. [`crate::gemm`] defines slabs, panels and
@@ -8,14 +8,11 @@
 
 pub(super) mod bfloat16;
 pub(super) mod float;
-mod int16;
 pub(super) mod int8;
-mod integer;
 mod part;
 
 use bfloat16::BFloat16Dot;
 use float::Fma;
-pub(super) use integer::usable_for_integers;
 pub(super) use part::{PackedPart, STREAMED_ROWS};
 
 use super::block::Block;
@@ -29,9 +26,6 @@ pub enum Format {
     Float,
     /// Both are bfloat16, and the sums are `f32`.
     BFloat16,
-    /// Both are signed 16-bit integers. The `i32` sums are stored as floats, and the caller must keep
-    /// them from overflowing.
-    Int16,
     /// Unsigned bytes with a scale and a zero point for each row, times signed bytes with a scale
     /// for each column. The sums are `i32`.
     Int8,
@@ -46,13 +40,9 @@ impl Format {
     pub(super) const fn values_per_word(self) -> usize {
         match self {
             Self::Float => 1,
-            Self::BFloat16 | Self::Int16 => 2,
+            Self::BFloat16 => 2,
             Self::Int8 => 4,
         }
-    }
-
-    pub(super) const fn is_integer(self) -> bool {
-        matches!(self, Self::Int16 | Self::Int8)
     }
 
     /// The words that follow each column of the right operand, with what turns int8 sums into floats.
@@ -176,9 +166,6 @@ pub(super) fn dispatch<T: Real, W: WithMicrokernel<T>>(
             with_simd!(isa, T, |s| work.run::<_, Fma>(s))
         }
         Format::BFloat16 => with_simd!(isa, T, |s| run_if_compiled::<_, BFloat16Dot, _>(s, work)),
-        Format::Int16 if const { size_of::<T>() == 4 && !W::Output::IS_BFLOAT16 } => {
-            int16::dispatch(isa, work)
-        }
         Format::Int8 if const { size_of::<T>() == 4 } => int8::dispatch(isa, work),
         _ => unreachable!("no microkernel multiplies {format:?} into this type"),
     }

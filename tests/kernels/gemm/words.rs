@@ -1,4 +1,4 @@
-//! Products whose left operand is stored in a narrow type: bfloat16, int16 or int8.
+//! Products whose left operand is stored in a narrow type: bfloat16 or int8.
 
 use fastrand::Rng;
 use firesteel::cpu::Cpu;
@@ -17,7 +17,6 @@ fn rounded(value: f64) -> BFloat16 {
 fn words(format: Format, values: &[f64]) -> Vec<f32> {
     let bytes = Vec::from_iter(values.iter().flat_map(|&value| match format {
         Format::Int8 => vec![value as u8],
-        Format::Int16 => (value as i16).to_le_bytes().to_vec(),
         _ => rounded(value).0.to_le_bytes().to_vec(),
     }));
     bytes.as_chunks().0.iter().map(|&word| f32::from_le_bytes(word)).collect()
@@ -38,7 +37,6 @@ fn check<O: Element<f32>>(isa: Isa, format: Format, rng: &mut Rng, store: fn(f64
     let len = rows.iter().max().unwrap() + columns.iter().max().unwrap() + 1;
     let values = match format {
         Format::Int8 => Vec::from_iter((0..4 * len).map(|_| f64::from(rng.u8(..)))),
-        Format::Int16 => Vec::from_iter((0..2 * len).map(|_| f64::from(rng.i16(-9999..9999)))),
         _ => whole(rng, 2 * len),
     };
     let depth = per_word * columns.len();
@@ -75,7 +73,7 @@ fn check<O: Element<f32>>(isa: Isa, format: Format, rng: &mut Rng, store: fn(f64
     };
     let left = match format {
         Format::Int8 => left.of_bytes(&quantizations, group),
-        _ => left.of_pairs(format),
+        _ => left.of_pairs(),
     };
     let (narrow_bias, terms) = (narrow(&bias), Vec::from_iter(residual.iter().map(|&v| store(v))));
     let start = Start::Residual { bias: Some(&narrow_bias), values: &terms };
@@ -94,7 +92,6 @@ fn patches_of_narrow_values_are_multiplied_exactly() {
         let rng = &mut Rng::with_seed(5);
         for _ in 0..25 {
             check(isa, Format::Int8, rng, f32::of);
-            check(isa, Format::Int16, rng, f32::of);
             if let Some(isa) = isa.with_bfloat16(true) {
                 check(isa, Format::Int8, rng, rounded);
                 check(isa, Format::BFloat16, rng, f32::of);

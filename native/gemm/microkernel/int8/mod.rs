@@ -8,6 +8,7 @@ mod rows;
 mod weights;
 
 pub(super) use dots::dispatch;
+pub(in crate::gemm) use dots::usable_for_int8;
 pub use rows::{Quantization, QuantizedRows};
 
 /// The depth, which is the number of inputs in a row, is padded to a multiple of this, because some

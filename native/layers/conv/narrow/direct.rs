@@ -94,7 +94,7 @@ impl Direct {
                 x = padded;
             }
             let pixels = y.len() / g.outputs;
-            let patches = |group| self.patches(as_words(x), group, pixels).of_pairs(self.format);
+            let patches = |group| self.patches(as_words(x), group, pixels).of_pairs();
             g.convolve(threads, (patches, prepared.packs.all()), (&prepared.bias, shortcut), y);
             Ok(())
         })
