@@ -1,8 +1,8 @@
 //! The JNI exports that make an optimiser, such as Adam, and run one update step of it.
 //!
 //! A step updates *spans*, the trained ranges of the network's flat weight tensor, and embedding
-//! *tables*, which are stored apart from it. An optimiser's *memory* is its state, such as Adam's
-//! moments, and has `slots()` values for each weight.
+//! *tables*, which are stored apart from it. An optimiser's *state*, such as Adam's moments, has
+//! `slots()` values for each weight.
 
 use std::sync::RwLockWriteGuard;
 
@@ -54,13 +54,13 @@ exports! {
         optimiser: Id,
         weights: Id,
         gradient: Id,
-        memory: Id,
-        table_memories: JLongArray<'local>,
+        state: Id,
+        table_states: JLongArray<'local>,
         rate: jdouble,
         number: jlong,
     ) -> jdouble {
-        let table_memories = read_handles(env, &table_memories)?;
-        let tensors = StepTensors { weights, gradient, memory, table_memories };
+        let table_states = read_handles(env, &table_states)?;
+        let tensors = StepTensors { weights, gradient, state, table_states };
         typed!(workspace, run_step(workspace, optimiser, &tensors, rate, count(number)?))
     }
 }
@@ -75,8 +75,8 @@ struct BoundOptimiser<T: Real> {
 struct StepTensors {
     weights: Id,
     gradient: Id,
-    memory: Id,
-    table_memories: PerTable<Id>,
+    state: Id,
+    table_states: PerTable<Id>,
 }
 
 /// Builds the parameter groups. `bounds` has the start and the end of each span. `rates` and
@@ -146,8 +146,8 @@ fn run_step<T: Real>(
     let bound = handles::get::<BoundOptimiser<T>>(optimiser, "optimiser")?;
     let BoundOptimiser { optimiser, tables } = &*bound;
     require!(
-        tensors.table_memories.len() == tables.len(),
-        "the optimiser has {} tables; pass a memory for each",
+        tensors.table_states.len() == tables.len(),
+        "the optimiser has {} tables; pass a state for each",
         tables.len()
     );
 
@@ -158,36 +158,35 @@ fn run_step<T: Real>(
     let table_values: PerTable<_> = tables.iter().map(|bound| bound.values.clone()).collect();
     let mut table_values: PerTable<_> =
         table_values.iter().map(|values| handles::write(values)).collect::<Result<_>>()?;
-    let table_memories: PerTable<_> = tensors
-        .table_memories
+    let table_states: PerTable<_> = tensors
+        .table_states
         .iter()
         .map(|&id| handles::optional_tensor(id))
         .collect::<Result<_>>()?;
-    let mut table_memories: PerTable<_> =
-        table_memories.iter().map(Writable::lock).collect::<Result<_>>()?;
+    let mut table_states: PerTable<_> =
+        table_states.iter().map(Writable::lock).collect::<Result<_>>()?;
     let mut trained_tables = PerTable::new();
-    for ((bound, values), memory) in
-        tables.iter_mut().zip(&mut table_values).zip(&mut table_memories)
+    for ((bound, values), state) in tables.iter_mut().zip(&mut table_values).zip(&mut table_states)
     {
         let len = bound.table.resident_len();
         trained_tables.push(TrainedTable {
             table: &mut bound.table,
             weights: values.slice_mut(0, len)?,
-            memory: memory.first(optimiser.slots() * len)?,
+            state: state.first(optimiser.slots() * len)?,
         });
     }
 
     let weights = handles::optional_tensor(tensors.weights)?;
     let gradient = handles::optional_tensor(tensors.gradient)?;
-    let memory = handles::optional_tensor(tensors.memory)?;
+    let state = handles::optional_tensor(tensors.state)?;
     let mut weights = Writable::lock(&weights)?;
     let mut gradient = Writable::lock(&gradient)?;
-    let mut memory = Writable::lock(&memory)?;
+    let mut state = Writable::lock(&state)?;
     let groups = optimiser.groups();
     let trained = Trained {
         weights: weights.first(groups.weights_len())?,
         gradient: gradient.first(groups.weights_len())?,
-        memory: memory.first(optimiser.slots() * groups.trained_len())?,
+        state: state.first(optimiser.slots() * groups.trained_len())?,
         tables: &mut trained_tables,
     };
     optimiser.step(&handles::lock(&workspace)?.cpu, rate, number as u64, trained)

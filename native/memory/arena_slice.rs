@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::{Buffer, Zeroable};
 
-/// Elements of an arena that belong to one tensor alone.
+/// Elements of an arena that belong to one tensor alone, until another is placed over them.
 pub struct ArenaSlice<T: Zeroable> {
     pub(super) memory: Arc<Buffer<T>>,
     pub(super) range: Range<usize>,
@@ -14,7 +14,7 @@ pub struct ArenaSlice<T: Zeroable> {
 
 impl<T: Zeroable> ArenaSlice<T> {
     pub fn values(&self) -> &[T] {
-        // SAFETY: the range lies within the memory, which is reached only through disjoint slices.
+        // SAFETY: `Arena::place` checks the range, and first takes away every slice that overlaps it.
         unsafe {
             std::slice::from_raw_parts(self.memory.start().add(self.range.start), self.range.len())
         }

@@ -97,9 +97,9 @@ impl<T: Real, R: Rule<SLOTS>, const SLOTS: usize> Optimiser<T> for GradientDesce
             }
         };
 
-        let Trained { weights, gradient, mut memory, tables } = trained;
-        // `memory` is cut into one slice for each value of state, such as Adam's two moments.
-        let mut slots = std::array::from_fn(|_| take_front(&mut memory, self.groups.trained_len()));
+        let Trained { weights, gradient, mut state, tables } = trained;
+        // `state` is cut into one slice for each value of state, such as Adam's two moments.
+        let mut slots = std::array::from_fn(|_| take_front(&mut state, self.groups.trained_len()));
         for span in self.groups.spans() {
             let weights = &mut weights[span.range.clone()];
             update(span.factors).dense(cpu, weights, &mut gradient[span.range.clone()], &mut slots);

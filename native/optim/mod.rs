@@ -55,7 +55,7 @@ pub struct Trained<'a, 'b, T: Real> {
     pub gradient: &'a mut [T],
     /// The optimiser's state for the dense weights: the first slot of every trained weight, then
     /// the second.
-    pub memory: &'a mut [T],
+    pub state: &'a mut [T],
     pub tables: &'a mut [TrainedTable<'b, T>],
 }
 
@@ -66,5 +66,5 @@ pub struct TrainedTable<'a, T: Real> {
     /// The weights of the rows that this task holds in memory.
     pub weights: &'a mut [T],
     /// The optimiser's state, row by row, so that an update finds all of a row's slots together.
-    pub memory: &'a mut [T],
+    pub state: &'a mut [T],
 }

@@ -40,7 +40,7 @@ impl<R: Rule<SLOTS>, const SLOTS: usize> Update<R, SLOTS> {
         let per_thread = cpu.items_per_thread(weights.len(), ELEMENT_WORK);
         let parts = weights.chunks_mut(per_thread).zip(gradient.chunks_mut(per_thread));
         let parts = parts.map(|(weights, gradient)| {
-            let chunk_state = state.each_mut().map(|slot| take_front(slot, weights.len()));
+            let chunk_state = state.each_mut().map(|values| take_front(values, weights.len()));
             (weights, gradient, chunk_state)
         });
         cpu.for_each(parts, |(weights, gradient, state)| {
@@ -52,8 +52,7 @@ impl<R: Rule<SLOTS>, const SLOTS: usize> Update<R, SLOTS> {
     pub fn rows<T: Real>(&self, cpu: &Cpu, trained: &mut TrainedTable<T>) {
         let width = trained.table.shape().width;
         let state_width = SLOTS * width;
-        let (weights, state) =
-            (SharedSlice::new(trained.weights), SharedSlice::new(trained.memory));
+        let (weights, state) = (SharedSlice::new(trained.weights), SharedSlice::new(trained.state));
         let weights_at = |slot: usize| weights.checked_ptr(slot * width, width);
         let state_at = |slot: usize| state.checked_ptr(slot * state_width, state_width);
         let touched = trained.table.gradient_mut().touched();
@@ -89,17 +88,17 @@ impl<R: Rule<SLOTS>, const SLOTS: usize> Update<R, SLOTS> {
         let (l2, clip, decay_factor) = (T::of(self.l2), T::of(self.clip), T::of(self.decay_factor));
         // With equal lengths the loop has no bounds checks, and is vectorised.
         let len = weights.len();
-        assert!(gradient.len() == len && state.iter().all(|slot| slot.len() == len));
+        assert!(gradient.len() == len && state.iter().all(|values| values.len() == len));
         for at in 0..len {
             let clipped = (std::mem::take(&mut gradient[at]) + l2 * weights[at]) * clip;
             let mut weight_state = [T::ZERO; SLOTS];
-            for slot in 0..SLOTS {
-                weight_state[slot] = state[slot][at];
+            for kind in 0..SLOTS {
+                weight_state[kind] = state[kind][at];
             }
             weights[at] =
                 weights[at] * decay_factor - self.rule.delta(self.step, clipped, &mut weight_state);
-            for slot in 0..SLOTS {
-                state[slot][at] = weight_state[slot];
+            for kind in 0..SLOTS {
+                state[kind][at] = weight_state[kind];
             }
         }
     }
@@ -108,5 +107,5 @@ impl<R: Rule<SLOTS>, const SLOTS: usize> Update<R, SLOTS> {
 /// Returns the first `len` values, and leaves the rest in `values`.
 #[inline(always)]
 pub fn take_front<'a, T>(values: &mut &'a mut [T], len: usize) -> &'a mut [T] {
-    values.split_off_mut(..len).expect("the caller has sized the solver's memory")
+    values.split_off_mut(..len).expect("the caller has sized the optimiser's state")
 }

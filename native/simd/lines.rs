@@ -13,6 +13,7 @@ use super::Simd;
 macro_rules! for_each_vector {
     ($simd:expr, $len:expr, |$at:ident| $body:expr) => {{
         let (len, lanes, mut $at) = ($len, $simd.lane_count(), 0);
+        // The first test shows the compiler that the subtraction cannot wrap.
         while $at <= len && len - $at >= lanes {
             $body;
             $at += lanes;

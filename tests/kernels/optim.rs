@@ -52,7 +52,7 @@ fn span(range: Range<usize>, factors: Factors) -> Span {
 #[derive(Clone)]
 struct Weight {
     value: f64,
-    memory: [f64; 2],
+    state: [f64; 2],
     factors: Factors,
     /// Only for a weight that takes part in this step.
     gradient: Option<f64>,
@@ -73,7 +73,7 @@ fn reference_step(
     let mut penalty = 0.0;
     for weight in all {
         let Some(g) = whole(weight).map(|g| g * clip) else { continue };
-        let Weight { value, memory: [m, v], factors, .. } = weight;
+        let Weight { value, state: [m, v], factors, .. } = weight;
         penalty += l2 * factors.decay / 2.0 * value.powi(2);
         let direction = if solver == "adam" {
             (*m, *v) = (BETA1 * *m + (1.0 - BETA1) * g, BETA2 * *v + (1.0 - BETA2) * g * g);
@@ -110,12 +110,11 @@ fn updates_follow_their_formulas<T: Real>(isa: Isa, rng: &mut Rng) {
         let start = random(rng, len + rows * width);
         let mut weights: Vec<T> = narrow(&start[..len]);
         rig.hold(&held, &start[len..]);
-        let unmoved =
-            |&value| Weight { value, memory: [0.0; 2], factors: of_table, gradient: None };
+        let unmoved = |&value| Weight { value, state: [0.0; 2], factors: of_table, gradient: None };
         let mut expected = Vec::from_iter(start.iter().map(unmoved));
         let slots = optimiser.slots();
-        let mut memory = vec![T::ZERO; slots * optimiser.groups().trained_len()];
-        let mut table_memory = vec![T::ZERO; slots * rows * width];
+        let mut state = vec![T::ZERO; slots * optimiser.groups().trained_len()];
+        let mut table_state = vec![T::ZERO; slots * rows * width];
 
         for number in 1..=3 {
             let (rate, raw) = (0.1 / f64::from(number), random(rng, start.len()));
@@ -140,12 +139,12 @@ fn updates_follow_their_formulas<T: Real>(isa: Isa, rng: &mut Rng) {
             let table = TrainedTable {
                 table: &mut rig.table,
                 weights: &mut rig.values,
-                memory: &mut table_memory,
+                state: &mut table_state,
             };
             let trained = Trained {
                 weights: &mut weights,
                 gradient: &mut gradient,
-                memory: &mut memory,
+                state: &mut state,
                 tables: &mut [table],
             };
             let penalty = optimiser.step(&rig.workspace.cpu, rate, number as u64, trained).unwrap();
@@ -155,11 +154,11 @@ fn updates_follow_their_formulas<T: Real>(isa: Isa, rng: &mut Rng) {
             assert_close::<T>(&[penalty], &[expected_penalty], 5000.0, &what);
             let values = Vec::from_iter(expected.iter().map(|weight| weight.value));
             assert_close::<T>(&widen(&[&weights[..], &rig.values].concat()), &values, 256.0, &what);
-            // A table's memory lies row by row, and within a row slot by slot.
+            // A table's state lies row by row, and within a row slot by slot.
             let remembered = expected[len..].chunks(width).flat_map(|row| {
-                (0..slots).flat_map(move |slot| row.iter().map(move |weight| weight.memory[slot]))
+                (0..slots).flat_map(move |slot| row.iter().map(move |weight| weight.state[slot]))
             });
-            assert_close::<T>(&widen(&table_memory), &Vec::from_iter(remembered), 256.0, &what);
+            assert_close::<T>(&widen(&table_state), &Vec::from_iter(remembered), 256.0, &what);
             assert!(
                 spans.iter().flat_map(|span| &gradient[span.range.clone()]).all(|g| g.is_zero())
             );
@@ -180,7 +179,7 @@ fn descend<T: Real>(
     let trained = Trained {
         weights: &mut weights,
         gradient: &mut narrow(gradient),
-        memory: &mut [],
+        state: &mut [],
         tables: &mut [],
     };
     let optimiser = optimiser::<T>("sgd", settings, spans, vec![]);

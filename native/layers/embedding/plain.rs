@@ -68,6 +68,7 @@ impl Embedding {
 impl Declaration for Embedding {
     fn needs(options: &Options) -> Needs {
         match options.flag("sequence") {
+            // The ids also say where each sequence ends, so even a frozen layer reads them again.
             true => Needs {
                 takes: Takes::Steps,
                 rereads_inputs: true,
@@ -82,6 +83,7 @@ impl Declaration for Embedding {
 impl<T: Real> Layer<T> for Embedding {
     fn sizes(&self) -> Sizes {
         let output = self.length.unwrap_or(1) * self.lookup.shape.width;
+        // A sequence of ids has no fixed size, so the 0 only holds its place.
         Sizes { inputs: vec![self.length.unwrap_or(0)], output, ..Sizes::default() }
     }
 
@@ -100,7 +102,7 @@ impl<T: Real> Layer<T> for Embedding {
         let output_gradients = pass.output_gradient.chunks(self.lookup.shape.width);
         let slots = self.lookup.slots(table.index, ids, self.lookup.padding)?;
         gradient.reserve(slots.len())?;
-        let _mode = FlushDenormals::new();
+        let _flush_denormals = FlushDenormals::new();
         with_simd!(workspace.cpu.isa, T, |_s| for (at, dy) in output_gradients.enumerate() {
             gradient.prefetch_ahead(slots, at);
             if slots[at] != SKIPPED {

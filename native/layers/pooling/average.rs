@@ -1,5 +1,5 @@
-//! Average pooling. It averages down the image first and then across it, so that overlapping
-//! windows share their partial sums.
+//! Average pooling of channels-last images. It averages down the image first and then across it, so
+//! that overlapping windows share their partial sums.
 
 use std::ops::Range;
 

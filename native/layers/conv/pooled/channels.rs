@@ -13,7 +13,12 @@ const WINDOWS: usize = 6;
 impl<T: Real> FusedKernel<'_, T> {
     /// Convolves and pools one padded image.
     #[inline(always)]
-    pub(super) fn compute<S: Simd<Elem = T>>(self, s: S, padded: &[T], output: &mut [T]) {
+    pub(super) fn compute_channels_in_lanes<S: Simd<Elem = T>>(
+        self,
+        s: S,
+        padded: &[T],
+        output: &mut [T],
+    ) {
         let (channels, pool) = (self.geometry.outputs, self.pooling);
         let (mut y, mut x) = (0, 0);
         for windows in output.chunks_mut(WINDOWS * channels) {

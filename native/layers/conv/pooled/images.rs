@@ -20,7 +20,7 @@ impl<T: Real> FusedKernel<'_, T> {
     /// Computes as many whole vectors of images as there are, if that is faster than taking them
     /// one by one. It returns the number of images done.
     #[inline(always)]
-    pub(super) fn compute_groups<S: Simd<Elem = T>>(
+    pub(super) fn compute_images_in_lanes<S: Simd<Elem = T>>(
         self,
         s: S,
         input: &[T],

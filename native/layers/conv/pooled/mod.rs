@@ -51,7 +51,7 @@ impl<T: Real> Declaration for PooledConv<T> {
     }
 
     /// Pooling windows must be whole, and must not overlap, or the pixels that they share would be
-    /// computed twice.
+    /// computed twice. With many input channels, GEMM is faster than these kernels.
     fn accepts(options: &Options) -> bool {
         let (Ok(conv), Ok(pool)) = (Window::new(options), Window::new(&options.within(POOLING)))
         else {
@@ -84,11 +84,15 @@ impl<T: Real> Layer<T> for PooledConv<T> {
             .chunks(share * inputs)
             .zip(pass.output.chunks_mut(share * outputs));
         cpu.try_for_each(parts.zip(scratch), |((x, y), scratch)| {
-            let done =
-                with_simd!(cpu.isa, T, |s| kernel.compute_groups(s, x, y, &mut scratch.spare))?;
-            for (x, y) in x.chunks(inputs).zip(y.chunks_mut(outputs)).skip(done) {
+            let images_done = with_simd!(cpu.isa, T, |s| kernel.compute_images_in_lanes(
+                s,
+                x,
+                y,
+                &mut scratch.spare
+            ))?;
+            for (x, y) in x.chunks(inputs).zip(y.chunks_mut(outputs)).skip(images_done) {
                 let padded = g.patches.padded(x, &mut scratch.values)?;
-                with_simd!(cpu.isa, T, |s| kernel.compute(s, padded, y));
+                with_simd!(cpu.isa, T, |s| kernel.compute_channels_in_lanes(s, padded, y));
             }
             Ok(())
         })

@@ -212,8 +212,8 @@ private[firesteel] final class Native private () {
       optimiser: Long,
       weights: Long,
       gradient: Long,
-      memory: Long,
-      tableMemories: Array[Long],
+      state: Long,
+      tableStates: Array[Long],
       rate: Double,
       number: Long): Double
 

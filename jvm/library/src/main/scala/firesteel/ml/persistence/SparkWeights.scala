@@ -47,8 +47,8 @@ private[firesteel] object SparkWeights {
     require(
       weights.length == graph.weights.length,
       s"$what has ${weights.length} values, but these layers need ${graph.weights.length}.")
-    val state =
-      NetworkWeights.initialised(graph, Precision.Float, 0L, graph.weights.slices.toSet).state
+    // Spark's vector has no running statistics, so batch norms get their initial ones.
+    val state = NetworkWeights.initialised(graph, Precision.Float, 0L, skipped = _ => true).state
     val learned = NetworkWeights(Values.of(transposed(weights, graph, _.shape.pixels)), state)
     WeightCheck.checked(learned, graph, runsIn, what.replaceFirst("^The", "the"))
   }
@@ -58,7 +58,7 @@ private[firesteel] object SparkWeights {
 
   /** Weights with zero matrices, in which a batch norm has its usual initial values. */
   private def blank(graph: FlatGraph): NetworkWeights =
-    NetworkWeights.initialised(graph, Precision.Double, 0L, matrices(graph).toSet)
+    NetworkWeights.initialised(graph, Precision.Double, 0L, skipped = matrices(graph).toSet)
 
   private def matrices(graph: FlatGraph): Seq[Slice] =
     graph.weights.slices.filter(_.shape.rank == 2)

@@ -8,7 +8,8 @@ import firesteel.data.Skipped
 /**
  * Applies `handleInvalid` to the results of one partition.
  *
- * @param counter counts the invalid rows that are left out. Without it, they stay as errors
+ * @param counter counts the invalid rows that are left out. Without it they are kept, and fail a
+ *   query that reads their outputs
  */
 private[scoring] final class SkippedRows(counter: Option[LongAccumulator]) {
   private var skipped = Skipped()

@@ -33,7 +33,8 @@ private[plan] object ReducedPrecision {
     val inBFloat16 =
       BFloat16Regions.of(plan, operations, isBody(if (isInt8) 0 else SensitiveConvolutions))
     operations.map { operation =>
-      val quantizes = isInt8 && operation.needs.offersInt8 && isBody(SensitiveConvolutions)(operation)
+      val quantizes =
+        isInt8 && operation.needs.offersInt8 && isBody(SensitiveConvolutions)(operation)
       val multiplied = if (quantizes) operation.inInt8 else operation
       if (inBFloat16(operation.output)) multiplied.inBFloat16 else multiplied
     }

@@ -20,8 +20,9 @@ object Precision {
 
   /**
    * As `Float`, but linear layers and direct convolutions round their operands to bfloat16 and sum
-   * in float. For inference, a transformer also stores its activations in bfloat16, and so does a convolutional network after its first few layers. A CPU without
-   * the instruction computes in float.
+   * in float. For inference, a transformer also stores its activations in bfloat16, and so does a
+   * convolutional network after its first few layers. A CPU without the instruction computes in
+   * float.
    */
   case object BFloat16 extends Precision("bfloat16", 4)
 

@@ -6,7 +6,7 @@ import org.apache.spark.sql.Column
  * One column of a [[RowSample]], or one `position` of a column of lists.
  *
  * @param values a value for each sampled row, with NaN for a missing one. A category is represented
- *   by its digest, which [[ColumnSurvey]] describes.
+ *   by its digest: the number that its digits spell, or else a negative hash.
  * @param buckets for a number, its distribution in the whole table
  */
 private[firesteel] final class Feature(
@@ -34,7 +34,10 @@ private[firesteel] final class Feature(
     column.kind == ColumnKind.Number && all.lows.forall(_.isWhole) && isDense
   }
 
-  /** Whether it holds whole numbers that each recur in many rows, as the numbers of shops do. */
+  /**
+   * Whether it holds whole numbers that each recur in many rows, as the numbers of shops do. One of
+   * 16 digits cannot be, since its digest would be a hash.
+   */
   def mayBeCode: Boolean = column.kind == ColumnKind.Number && buckets.exists { all =>
     all.varies && all.least >= 0 && all.greatest < 1e15 && all.lows.forall(_.isWhole)
   } && groups.count <= values.length / Feature.MinRowsPerSeries
@@ -112,7 +115,7 @@ private[firesteel] object RowSample {
     }
 
     // A number is one feature, and a short list is one for each position. Any other column is the
-    // one feature of its digest.
+    // one feature of its digest. A list's digest holds a hash, and then its first numbers.
     val features = columns.zip(surveys.tail).flatMap {
       case (column, (survey: NumberSurvey, start)) if !column.kind.isList =>
         survey.buckets.take(1).map(all => new Feature(column, None, valuesAt(start), Some(all)))

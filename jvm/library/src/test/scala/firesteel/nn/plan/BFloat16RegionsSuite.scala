@@ -102,7 +102,8 @@ object EncoderJob {
   private val image = Shape(3, 64, 64)
 
   def relativeError(network: Network, exact: Network, input: Tensor): Double = {
-    val (found, wanted) = (network.forward(input).toDense.values, exact.forward(input).toDense.values)
+    val (found, wanted) =
+      (network.forward(input).toDense.values, exact.forward(input).toDense.values)
     val squares = wanted.zip(found).map { case (a, b) => (a - b) * (a - b) }.sum
     math.sqrt(squares / wanted.map(a => a * a).sum)
   }
