@@ -10,10 +10,11 @@ object FiresteelExecutor {
    * metric `threadpool.activeTasks`, and is `None` if the executor has no such metric.
    */
   def runningTasks: Option[() => Int] = {
+    val metric = "threadpool.activeTasks"
     val sources = SparkEnv.get.metricsSystem.getSourcesByName("executor")
-    val gauges = sources.flatMap(source =>
-      Option(source.metricRegistry.getGauges.get("threadpool.activeTasks")))
-    gauges.headOption.map(gauge => () => gauge.getValue.asInstanceOf[Number].intValue)
+    sources.map(_.metricRegistry.getGauges).find(_.containsKey(metric)).map { gauges => () =>
+      gauges.get(metric).getValue.asInstanceOf[Number].intValue
+    }
   }
 
   /** Wraps `work` so that another thread runs it with this task's context and class loader. */
