@@ -17,7 +17,7 @@ fn training_a_table_allocates_in_its_first_step_alone() {
         TableRig::<f32>::new(Isa::supported()[0], 1, "embeddingBag", shape, &[("max", 1.0)]);
     rig.hold_all(&[0.5; 4000]);
     let optimiser = optimiser::<f32>("adam", [0.0, 0.0, 0.1, 0.1, 1.0], vec![], vec![UNIT]);
-    let mut memory = vec![0.0; 8000];
+    let mut state = vec![0.0; 8000];
     // Each step reads other rows, and some read more than the first.
     for (number, ids) in [(1, 0..40), (2, 100..150), (3, 500..507), (4, 900..960)] {
         let (ids, mut output) = (id_rows(&[ids.collect()]), [0.0; 4]);
@@ -25,9 +25,9 @@ fn training_a_table_allocates_in_its_first_step_alone() {
         rig.forward_into(1, Input::Ids(&ids), &mut output).unwrap();
         rig.backward_from(1, Input::Ids(&ids), &mut output);
         let table =
-            TrainedTable { table: &mut rig.table, weights: &mut rig.values, memory: &mut memory };
+            TrainedTable { table: &mut rig.table, weights: &mut rig.values, state: &mut state };
         let trained =
-            Trained { weights: &mut [], gradient: &mut [], memory: &mut [], tables: &mut [table] };
+            Trained { weights: &mut [], gradient: &mut [], state: &mut [], tables: &mut [table] };
         optimiser.step(&rig.workspace.cpu, 0.1, number, trained).unwrap();
         assert_eq!(ALLOCATIONS.get() > before, number == 1, "step {number}");
     }

@@ -279,7 +279,7 @@ fn optimiser_steps<T: Real>(isa: Isa, rng: &mut Rng) {
             let mut rig = TableRig::<T>::new(isa, threads, "embedding", TABLE, &[("length", 3.0)]);
             rig.hold_all(&table_start);
             let mut weights: Vec<T> = narrow(&start);
-            let [mut memory, mut table_memory] =
+            let [mut state, mut table_state] =
                 [optimiser.groups().trained_len(), table_start.len()]
                     .map(|len| vec![T::ZERO; optimiser.slots() * len]);
             let penalties = Vec::from_iter((1..=2).map(|number| {
@@ -288,12 +288,12 @@ fn optimiser_steps<T: Real>(isa: Isa, rng: &mut Rng) {
                 let table = TrainedTable {
                     table: &mut rig.table,
                     weights: &mut rig.values,
-                    memory: &mut table_memory,
+                    state: &mut table_state,
                 };
                 let trained = Trained {
                     weights: &mut weights,
                     gradient: &mut narrow(&gradient),
-                    memory: &mut memory,
+                    state: &mut state,
                     tables: &mut [table],
                 };
                 optimiser.step(&rig.workspace.cpu, 0.1, number, trained).unwrap()
@@ -301,7 +301,7 @@ fn optimiser_steps<T: Real>(isa: Isa, rng: &mut Rng) {
             vec![
                 ("the penalties", penalties),
                 ("the weights", widen(&[weights, rig.values].concat())),
-                ("the memory", widen(&[memory, table_memory].concat())),
+                ("the state", widen(&[state, table_state].concat())),
             ]
         });
     }
