@@ -1,6 +1,7 @@
 import numpy as np
 import onnxruntime
 import pytest
+from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
 
 from conftest import column
 from firesteel import ml, nn
@@ -52,6 +53,17 @@ def test_onnx_scores_a_padded_batch_alike(rows, model, tmp_path):
     feed = {"features": steps, "features_lengths": np.array(LENGTHS), "kind": kinds}
     (actual,) = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(None, feed)
     np.testing.assert_allclose(actual[:, 0], column(model.transform(rows), "prediction"), atol=1e-5)
+
+
+@pytest.mark.parametrize("pooling", [nn.MeanOverSteps, nn.LastStep])
+def test_onnx_refuses_to_pool_an_empty_sequence_as_transform_does(spark, rows, tmp_path, pooling):
+    model = ml.NetworkRegressor(network=nn.Sequential(pooling(), nn.Linear(1)), maxIter=0).fit(rows)
+    with pytest.raises(Exception, match="has no steps"):
+        model.transform(spark.createDataFrame([([],)], "features array<array<double>>")).collect()
+    model.to_onnx(tmp_path / "model.onnx")
+    feed = {"features": np.ones((2, 3, 2), np.float32), "features_lengths": np.array([3, 0])}
+    with pytest.raises(InvalidArgument, match="out of data bounds"):
+        onnxruntime.InferenceSession(tmp_path / "model.onnx").run(None, feed)
 
 
 def test_one_row_predicts_alike_and_has_its_error(rows, model):

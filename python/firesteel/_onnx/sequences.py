@@ -89,15 +89,26 @@ def _recurrent(kind: str, **attributes: int) -> Callable[[Builder, Layer], str]:
     return convert
 
 
+def _pooled_lengths(graph: Builder, bounds: Bounds) -> str:
+    """The rows' lengths. An empty row has nothing to pool, and is an error, as in ``transform``.
+
+    ONNX has no assertion, so an empty row looks up an index that is out of range.
+    """
+    is_empty = graph.add("Less", bounds.lengths, graph.integers(1))
+    index = graph.add("Cast", is_empty, to=TensorProto.INT64)
+    return graph.add("Mul", bounds.lengths, graph.add("Gather", graph.integers([1]), index))
+
+
 def _mean(graph: Builder, layer: Layer) -> str:
     steps, bounds = _padded(graph, layer)
-    counts = graph.reshape(graph.add("Cast", bounds.lengths, to=TensorProto.FLOAT), [1])
+    lengths = _pooled_lengths(graph, bounds)
+    counts = graph.reshape(graph.add("Cast", lengths, to=TensorProto.FLOAT), [1])
     return graph.add("Div", graph.add("ReduceSum", steps, graph.integers([1]), keepdims=0), counts)
 
 
 def _last(graph: Builder, layer: Layer) -> str:
     steps, bounds = _padded(graph, layer)
-    places = graph.reshape(graph.add("Sub", bounds.lengths, graph.integers(1)), [1])
+    places = graph.reshape(graph.add("Sub", _pooled_lengths(graph, bounds), graph.integers(1)), [1])
     return graph.add("GatherND", steps, places, batch_dims=1)
 
 

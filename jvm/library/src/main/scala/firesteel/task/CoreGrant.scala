@@ -28,7 +28,7 @@ private[firesteel] final case class CoreGrant(threads: Int, executorCores: Int) 
         fitKey,
         maxThreads).getOrElse(new TrainableNetwork(spec.startReceiving(maxThreads)))
     // A user-defined layer may keep any state and expects to be closed, so it is never reused.
-    val isReusable = trainable.network.plan.nodes.forall(_.signature.kernel.nonEmpty)
+    val isReusable = !spec.hasUserLayers
     CoreGrant.running.incrementAndGet()
     // Spark 3.5.0 has no TaskContext.isFailed. Failure listeners run before completion listeners.
     var hasFailed = false

@@ -42,6 +42,12 @@ private[firesteel] final case class NetworkSpec(
   /** Whether all layers run on the `native` engine, where the threads change no result. */
   def runsNatively: Boolean = plan.nodes.forall(_.engine == Engine.Native)
 
+  /**
+   * Whether a layer is the user's own. Such a layer may keep state, draw random numbers, or be
+   * unsafe to run on several threads at once.
+   */
+  def hasUserLayers: Boolean = plan.nodes.exists(_.signature.kernel.isEmpty)
+
   /** Whether a task may use more cores than Spark gave it, when they are idle. */
   def borrowsCores: Boolean = numThreads == 0 && runsNatively
 

@@ -16,18 +16,22 @@ import org.apache.spark.{SparkContext, TaskContext}
  */
 private[firesteel] final class ScoringCores(spec: NetworkSpec, executorCores: Int) {
   private val reserved: Int = spec.threads
-  private val runningTasks: Option[() => Int] =
-    if (spec.borrowsCores && executorCores > reserved) FiresteelExecutor.runningTasks else None
+  private lazy val taskCounter: Option[() => Int] = FiresteelExecutor.runningTasks
+  private val borrows: Boolean =
+    spec.borrowsCores && executorCores > reserved && taskCounter.nonEmpty
 
   /** The most threads that `threads` ever gives. Spark may count more cores than the machine has. */
   val maxThreads: Int =
-    if (runningTasks.isEmpty) reserved
+    if (!borrows) reserved
     else executorCores.min(
       Runtime.getRuntime.availableProcessors).min(NetworkSpec.MaxThreads).max(reserved)
 
   /** A stage that can fill the executor is assumed to, since its other tasks may still be starting. */
   private var lastShare: Int =
     if (TaskContext.get().numPartitions() >= maxThreads) reserved else maxThreads
+
+  /** How many tasks the executor is running now, this one included. */
+  def runningTasks(): Int = taskCounter.fold(1)(count => count().max(1))
 
   /**
    * The threads for the next piece of work. Cores are given up at once, but are taken only when
@@ -36,8 +40,8 @@ private[firesteel] final class ScoringCores(spec: NetworkSpec, executorCores: In
   def threads(): Int = synchronized {
     // A training task may be using more cores than its equal share.
     val share =
-      if (CoreGrant.isTraining) reserved
-      else runningTasks.fold(reserved)(count => (maxThreads / count().max(1)).max(reserved))
+      if (!borrows || CoreGrant.isTraining) reserved
+      else (maxThreads / runningTasks()).max(reserved)
     val steadyShare = share.min(lastShare)
     lastShare = share
     steadyShare

@@ -3,9 +3,11 @@ package firesteel.task
 import java.util.concurrent.{CyclicBarrier, Semaphore, TimeUnit}
 
 import org.apache.spark.TaskContext
+import org.apache.spark.sql.functions.col
 
+import firesteel.ml.operator.Plans
 import firesteel.ml.{ImageEmbedder, TextEmbedder}
-import firesteel.nn.{Engine, Linear}
+import firesteel.nn.{Conv2d, Engine, Flatten, Linear, Module, Sequential, Square}
 import firesteel.pretrained.{PublishedSuite, TinyModels}
 
 /** How a scoring task gets the cores that would otherwise be idle. */
@@ -46,6 +48,16 @@ class ScoringCoresSuite extends PublishedSuite {
     assert(seen.collect().toSeq == Seq(Seq(1, 1, 1, 1, wanted), Seq(1, 1, 1, 1, 1)))
   }
 
+  test("a task counts the running tasks even if it borrows no cores") {
+    val network = spec.copy(numThreads = 2)
+    val seen = tasks(2).map { _ =>
+      bothRun.await(20, TimeUnit.SECONDS)
+      try new ScoringCores(network, 2).runningTasks()
+      finally bothRun.await(20, TimeUnit.SECONDS)
+    }
+    eventually(assert(seen.collect().toSeq == Seq(2, 2)))
+  }
+
   test("a core that another job is using is not idle") {
     val other = tasks(1).foreachAsync(_ => gate.acquire())
     try {
@@ -78,6 +90,24 @@ class ScoringCoresSuite extends PublishedSuite {
       logged("firesteel.ml")(embedder.transform(rows).collect()).count(_.contains("auto chose"))
     }
     assert(networks(5) == 1 && networks(1000) == 2)
+  }
+
+  /** Whether a task of two threads asks for enough images to divide among replicas. */
+  private def hasReplicas(network: Module): Boolean = {
+    val rows = pictureRows().withColumn("label", col("id") % 2)
+    val model = adam().setNetwork(network).setFeaturesCol("content").setResize("crop")
+      .setInputShape(Array(3, 4, 4)).setMaxIter(0).fit(rows)
+    val job = Plans.operators(model.setNumThreads(2).transform(rows)).head.scores.job
+    tasks(1).map(_ => job.startInTask(Array(0), 2, borrowsCores = true).blocksAtOnce() > 1).first()
+  }
+
+  test("a network with a user's own layer has no replicas") {
+    assert(hasReplicas(Sequential(Conv2d(4, 3), Flatten(), Linear(2))))
+    assert(!hasReplicas(Sequential(Conv2d(4, 3), Flatten(), Linear(2), Square())))
+  }
+
+  test("a network that could read its input as sparse rows has no replicas") {
+    assert(!hasReplicas(Sequential(Flatten(), Linear(2))))
   }
 
   test("the threads change no bit of a result, with nulls and damaged images among the rows") {

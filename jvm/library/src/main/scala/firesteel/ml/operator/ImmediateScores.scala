@@ -37,12 +37,14 @@ private[operator] final case class ImmediateScores(scorer: TaskScorer, children:
  * its stream.
  *
  * @param inputs the number of input columns
+ * @param executorCores the cores of the executor, whose tasks share the heap for repeated inputs
  */
-private[operator] final class TaskScorer(val job: ScoringJob, inputs: Int) extends Serializable {
+private[operator] final class TaskScorer(val job: ScoringJob, inputs: Int, executorCores: Int)
+    extends Serializable {
   @transient
   private lazy val started: DistinctScorer = {
     // The task never ends, so it keeps to the cores that Spark reserved for it.
-    val scorer = job.startInTask(Array.range(0, inputs), executorCores = 1)
+    val scorer = job.startInTask(Array.range(0, inputs), executorCores, borrowsCores = false)
     TaskContext.get().addTaskCompletionListener[Unit](_ => scorer.close())
     scorer
   }

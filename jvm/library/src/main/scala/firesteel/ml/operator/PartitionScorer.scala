@@ -31,8 +31,10 @@ private[operator] final class PartitionScorer(
    * the scorer copies their rows, and should not copy the other columns.
    */
   private val computesInputs: Boolean = columns.length < inputs.length || job.hasCostlyInputs
-  private lazy val scorer: DistinctScorer =
-    job.startInTask((if (computesInputs) inputs.indices else columns).toArray, executorCores)
+  private lazy val scorer: DistinctScorer = {
+    val positions = if (computesInputs) inputs.indices else columns
+    job.startInTask(positions.toArray, executorCores, borrowsCores = true)
+  }
 
   private lazy val computed: UnsafeProjection = projectionOf(inputs)
 

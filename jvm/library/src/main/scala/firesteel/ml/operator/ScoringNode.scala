@@ -1,12 +1,14 @@
 package firesteel.ml.operator
 
-import org.apache.spark.sql.FiresteelFrames
 import org.apache.spark.sql.catalyst.expressions.{Alias, Attribute, AttributeSet}
 import org.apache.spark.sql.catalyst.plans.logical.{LogicalPlan, Project, UnaryNode}
 import org.apache.spark.sql.execution.adaptive.LogicalQueryStage
 import org.apache.spark.sql.execution.columnar.InMemoryRelation
 import org.apache.spark.sql.execution.{ProjectExec, SparkPlan, SparkStrategy, WholeStageCodegenExec}
 import org.apache.spark.sql.internal.SQLConf
+import org.apache.spark.sql.{FiresteelFrames, SparkSession}
+
+import firesteel.task.ScoringCores
 
 /**
  * The logical operator that runs a network on blocks of many rows. [[InsertScoringOperator]] puts
@@ -35,7 +37,8 @@ private[firesteel] final case class ScoringNode(
 private[firesteel] object ScoringStrategy extends SparkStrategy {
   override def apply(plan: LogicalPlan): Seq[SparkPlan] = plan match {
     case scored @ ScoringNode(scores, result, child, _) if scored.isOpenEnded =>
-      val scorer = new TaskScorer(scores.job, scores.children.length)
+      val executorCores = ScoringCores.ofExecutors(SparkSession.active.sparkContext)
+      val scorer = new TaskScorer(scores.job, scores.children.length, executorCores)
       val added = Alias(ImmediateScores(scorer, scores.children), result.name)(result.exprId)
       Seq(ProjectExec(child.output :+ added, planLater(child)))
     case Project(columns, scored @ ScoringNode(scores, result, child, _))

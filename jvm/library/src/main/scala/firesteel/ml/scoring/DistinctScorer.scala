@@ -22,7 +22,7 @@ private[firesteel] final class DistinctScorer private[scoring] (
   private val skipped = new SkippedRows(job.skipped)
 
   /** A user's own layer may keep state or draw random numbers, so it must see every row. */
-  private val isRepeatable: Boolean = job.spec.plan.nodes.forall(_.signature.kernel.nonEmpty)
+  private val isRepeatable: Boolean = !job.spec.hasUserLayers
   private var repeats: Long = 0
 
   /** How many rows so far got the scores of an earlier one. */

@@ -26,19 +26,19 @@ private[scoring] final class NetworkReplicas(
   import NetworkReplicas._
 
   private lazy val blockRows: Int = Blocks.rowLimit(job.spec.plan, training = false)
-  private val maxReplicas: Int =
-    if (job.hasCostlyInputs && job.spec.runsNatively) cores.maxThreads else 1
+  private val maxReplicas: Int = if (allowsReplicas(job)) cores.maxThreads else 1
   private val replicas: Array[Option[Replica]] = Array.fill(maxReplicas)(None)
 
   /** How many replicas share the task's threads in the present call. */
   private var atWork: Int = 1
 
-  /** Roughly the native memory of one more replica. */
-  private lazy val replicaBytes: Long = {
+  private lazy val memory: ReplicaMemory = {
     val plan = job.spec.plan
-    // Weights of its own are there twice: as they are, and packed for the kernels.
-    val weights = if (job.sharesWeights) 0L else 2L * plan.weightCount
-    (Blocks.scoringElements(plan) + weights) * job.spec.precision.bytes
+    val activations = Blocks.scoringElements(plan) * job.spec.precision.bytes
+    // The weights are there twice: as they are, and packed for the kernels.
+    val weights = 2L * plan.weightCount * job.spec.precision.bytes
+    if (job.sharesWeights) ReplicaMemory(bytesEach = activations, sharedBytes = weights)
+    else ReplicaMemory(bytesEach = activations + weights, sharedBytes = 0)
   }
 
   private final class Replica(index: Int) {
@@ -87,7 +87,7 @@ private[scoring] final class NetworkReplicas(
     val wanted = if (maxReplicas == 1) 1 else cores.threads().min(rows / fewestRows).max(1)
     val started = replicas.count(_.nonEmpty)
     if (wanted <= started.max(1)) wanted
-    else (started + MemoryLimit.spareBytes / replicaBytes).min(wanted.toLong).max(1L).toInt
+    else memory.affordable(started, MemoryLimit.spareBytes, cores.runningTasks()).min(wanted)
   }
 
   private def replica(index: Int): Replica = replicas(index).getOrElse {
@@ -97,7 +97,35 @@ private[scoring] final class NetworkReplicas(
   }
 }
 
+/**
+ * Roughly the native memory that the replicas of a network need.
+ *
+ * @param sharedBytes what all of them read, which is allocated when the first one starts
+ */
+private[scoring] final case class ReplicaMemory(bytesEach: Long, sharedBytes: Long) {
+
+  /**
+   * How many replicas a task may have, which is at least one and at least those that it has
+   * `started`. It takes only its share of `spareBytes`, because the executor's other tasks may be
+   * deciding at the same moment.
+   */
+  def affordable(started: Int, spareBytes: Long, runningTasks: Int): Int = {
+    val left = if (started == 0) spareBytes - sharedBytes else spareBytes
+    val more = left.max(0L) / runningTasks / bytesEach
+    (started + more).max(1L).min(Int.MaxValue.toLong).toInt
+  }
+}
+
 private object NetworkReplicas {
+
+  /**
+   * Whether rows may be divided among replicas. A user's own layer may not be thread-safe. A layer
+   * that takes sparse rows picks its kernel by how full each block is, so dividing the rows in
+   * another way could change the last bits of a result.
+   */
+  private def allowsReplicas(job: ScoringJob): Boolean =
+    job.hasCostlyInputs && job.spec.runsNatively && !job.spec.hasUserLayers &&
+      job.spec.plan.inference.sparseEntries.isEmpty
 
   /**
    * All replicas wait for the slowest after each call. So many rows even out large and small

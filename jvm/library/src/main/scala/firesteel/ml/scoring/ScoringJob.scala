@@ -1,5 +1,6 @@
 package firesteel.ml.scoring
 
+import org.apache.spark.TaskContext
 import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.util.LongAccumulator
 
@@ -39,6 +40,15 @@ private[firesteel] final class ScoringJob(
   @transient
   private lazy val pool: NetworkPool = new NetworkPool(() => weights.start(spec))
 
+  /** The rows that `scoreOne` has skipped. Each task has its own copy of the job, and so of this. */
+  @transient
+  private lazy val skippedSingly: SkippedRows = {
+    val rows = new SkippedRows(skipped)
+    // Outside a task, only the optimiser calls `scoreOne`, and its row is not the user's.
+    Option(TaskContext.get()).foreach(_.addTaskCompletionListener[Unit](_ => rows.log()))
+    rows
+  }
+
   /**
    * The precision, as a query plan shows it. A cluster's driver cannot know what `auto` will
    * choose.
@@ -52,10 +62,14 @@ private[firesteel] final class ScoringJob(
    * Starts a scorer for the present task.
    *
    * @param positions where its rows have the input columns
-   * @param executorCores the cores of the executor, of which the task may borrow the idle ones
+   * @param executorCores the cores of the executor, which is the most tasks that share its heap
+   * @param borrowsCores whether the task may use those of them that are idle
    */
-  def startInTask(positions: Array[Int], executorCores: Int): DistinctScorer = {
-    val cores = new ScoringCores(spec, executorCores)
+  def startInTask(
+      positions: Array[Int],
+      executorCores: Int,
+      borrowsCores: Boolean): DistinctScorer = {
+    val cores = new ScoringCores(spec, if (borrowsCores) executorCores else 1)
     val networks = new NetworkReplicas(this, positions, cores, weights.startInTask(spec, _))
     new DistinctScorer(this, positions, networks, RecentScores.forTask(executorCores))
   }
@@ -69,7 +83,7 @@ private[firesteel] final class ScoringJob(
     val positions = Array.range(0, row.numFields)
     val scorer =
       new BlockScorer(this, positions, blocks => pool.lend(ScoringJob.outputs(_, blocks)))
-    new SkippedRows(skipped).marked(scorer.score(1, _ => row)).head
+    skippedSingly.marked(scorer.score(1, _ => row)).head
   }
 }
 

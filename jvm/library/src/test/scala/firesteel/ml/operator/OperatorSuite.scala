@@ -217,6 +217,15 @@ class OperatorSuite extends SparkSuite {
     assert(column(scored, "prediction").sorted === expected.sorted)
   }
 
+  test("a session without the operator logs the rows that a task skips, once") {
+    val rows = data.coalesce(1).withColumn("features", when(col("id") >= 3, col("features")))
+    model.setHandleInvalid("skip").transform(rows).createOrReplaceGlobalTempView("skipping")
+    val stranger = spark.newSession().table("global_temp.skipping")
+    assert(Plans.scoresRowByRow(stranger))
+    val lines = logged("firesteel.ml")(assert(stranger.collect().length == 197))
+    assert(lines.count(_.startsWith("WARN transform skipped 3 invalid rows")) == 1, lines)
+  }
+
   test("a stream's clone of the session has the operator, and skips rows") {
     val stream = spark.newSession().readStream.schema(holed.schema).parquet(folderOf(holed))
     val query = model.setHandleInvalid("skip").transform(stream)

@@ -7,7 +7,9 @@ import scala.collection.mutable
 import scala.util.Random
 
 import org.apache.spark.sql.DataFrame
+import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.functions.{col, udf}
+import org.apache.spark.unsafe.types.UTF8String
 
 import firesteel.data.Content
 import firesteel.ml.operator.Plans
@@ -129,6 +131,20 @@ class RepeatsSuite extends PublishedSuite {
     add("d", 10000)
     add("e", 35000)
     assert("abcde".filter(name => window.get(contentOf(name.toString)).nonEmpty) == "acd")
+  }
+
+  test("a task that borrows no cores still shares the heap for repeats with the others") {
+    val job = Plans.operators(embedder.transform(textRows())).head.scores.job
+    def repeats(executorCores: Int) = spark.sparkContext.parallelize(Seq("on"), 1).map { text =>
+      val scorer = job.startInTask(Array(0), executorCores, borrowsCores = false)
+      val row = InternalRow(UTF8String.fromString(text))
+      try for (_ <- 1 to 2) scorer.score(1, _ => row)
+      finally scorer.close()
+      (scorer.repeatedRows, scorer.blocksAtOnce())
+    }.first()
+    assert(repeats(executorCores = 2) == (1 -> 1))
+    // So many tasks leave each a window that is too small for one text.
+    assert(repeats(executorCores = 10000000) == (0 -> 1))
   }
 
   test("texts that outgrow the window are scored again, with the same results") {
