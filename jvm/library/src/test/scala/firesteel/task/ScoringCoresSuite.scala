@@ -7,7 +7,7 @@ import org.apache.spark.sql.functions.col
 
 import firesteel.ml.operator.Plans
 import firesteel.ml.{ImageEmbedder, TextEmbedder}
-import firesteel.nn.{Conv2d, Engine, Flatten, Linear, Module, Sequential, Square}
+import firesteel.nn._
 import firesteel.pretrained.{PublishedSuite, TinyModels}
 
 /** How a scoring task gets the cores that would otherwise be idle. */
@@ -98,7 +98,8 @@ class ScoringCoresSuite extends PublishedSuite {
     val model = adam().setNetwork(network).setFeaturesCol("content").setResize("crop")
       .setInputShape(Array(3, 4, 4)).setMaxIter(0).fit(rows)
     val job = Plans.operators(model.setNumThreads(2).transform(rows)).head.scores.job
-    tasks(1).map(_ => job.startInTask(Array(0), 2, borrowsCores = true).blocksAtOnce() > 1).first()
+    tasks(1).map(_ =>
+      job.startInTask(Array(0, 1), 2, borrowsCores = true).blocksAtOnce() > 1).first()
   }
 
   test("a network with a user's own layer has no replicas") {
@@ -106,8 +107,12 @@ class ScoringCoresSuite extends PublishedSuite {
     assert(!hasReplicas(Sequential(Conv2d(4, 3), Flatten(), Linear(2), Square())))
   }
 
-  test("a network that could read its input as sparse rows has no replicas") {
-    assert(!hasReplicas(Sequential(Flatten(), Linear(2))))
+  test("a network that could read an input as sparse rows has no replicas") {
+    def beside(reader: Module) = Graph(Graph.sum(
+      Graph.input.into(Conv2d(4, 3), Flatten(), Linear(2)),
+      Graph.inputNamed("id").into(reader)))
+    assert(hasReplicas(beside(Sequential(Tanh(), Linear(2)))))
+    assert(!hasReplicas(beside(Linear(2))))
   }
 
   test("the threads change no bit of a result, with nulls and damaged images among the rows") {

@@ -263,9 +263,11 @@ class ShortcutsSuite extends NetworkChecks {
     }
     val without = run("FIRESTEEL_MAX_ISA" -> "portable")
     assert("no bfloat16 instructions".r.findAllIn(without).length == 1, without)
-    assert(without.contains("257.0 257.0"), without)
+    assert(without.contains("257.0 257.0 257.0"), without)
     val emulated = run("FIRESTEEL_MAX_ISA" -> "avx2", "FIRESTEEL_EMULATE_BFLOAT16" -> "1")
-    val expected = if (sys.props("os.arch") == "amd64") "256.0 256.0\nsparse 256.0" else "257.0"
+    // In inference, a convolution with as few inputs as a network's first one stays exact.
+    val expected =
+      if (sys.props("os.arch") == "amd64") "256.0 256.0 257.0\nsparse 256.0" else "257.0"
     assert(emulated.contains(expected), emulated)
   }
 }
@@ -273,12 +275,16 @@ class ShortcutsSuite extends NetworkChecks {
 object BFloat16Job {
   def main(args: Array[String]): Unit = {
     Configurator.setRootLevel(Level.WARN)
+    val conv = Conv2d(1, 1, bias = false)
     val layers =
-      Seq(Linear(1, bias = false) -> Shape(1), Conv2d(1, 1, bias = false) -> Shape(1, 1, 1))
+      Seq(Linear(1, bias = false) -> Shape(1), conv -> Shape(161, 1, 1), conv -> Shape(160, 1, 1))
     val products = layers.map { case (layer, shape) =>
       val network = Network(layer, shape, Precision.BFloat16)
-      network.setWeights(Array(1.0))
-      network.forward(DenseTensor(1, shape, Array(257))).toDense.values.head
+      network.setWeights(Array.fill(shape.size)(1.0))
+      network.forward(DenseTensor(
+        1,
+        shape,
+        Array(257.0).padTo(shape.size, 0.0))).toDense.values.head
     }
     println(products.mkString(" "))
     val wide = Network(Linear(1, bias = false), Shape(99), Precision.BFloat16)
