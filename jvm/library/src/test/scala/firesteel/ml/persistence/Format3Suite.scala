@@ -153,6 +153,9 @@ class Format3Suite extends RecordedSettings {
       val model = stage.made
       // It would name a temporary folder.
       if (model.hasParam("baseModel")) model.clear(model.getParam("baseModel"))
+      // With `auto`, the outputs would depend on the CPU.
+      val precision = model.getParam("precision")
+      if (model.getOrDefault(precision) == "auto") model.set(precision, "float")
       model.asInstanceOf[MLWritable].save(s"$target/$name")
       val text = Release.outputs(model, stage.rows()).mkString("", "\n", "\n")
       Files.writeString(Paths.get(target, s"$name.txt"), text)
