@@ -1,6 +1,6 @@
 package firesteel.train.fullbatch
 
-import breeze.linalg.{DenseVector, axpy}
+import breeze.linalg.DenseVector
 import breeze.optimize.DiffFunction
 
 import firesteel.data.LabelledBlock
@@ -41,8 +41,8 @@ private[firesteel] final class FullGradient(
     var loss = sum.loss / sum.weight
     val gradient = DenseVector(sum.gradient.toDoubles) /= sum.weight
     if (regParam > 0) {
-      loss += regParam / 2 * point.dot(point)
-      axpy(regParam, point, gradient)
+      loss += regParam / 2 * VectorLoops.dot(point.data, point.data)
+      VectorLoops.addTo(gradient.data, regParam, point.data)
     }
     (loss, gradient)
   }
@@ -60,7 +60,7 @@ private[fullbatch] final class PartialGradient(
   def add(other: PartialGradient): PartialGradient = {
     weight += other.weight
     loss += other.loss
-    DenseVector(gradient.toDoubles) += DenseVector(other.gradient.toDoubles)
+    VectorLoops.addTo(gradient.toDoubles, 1, other.gradient.toDoubles)
     this
   }
 }

@@ -1,11 +1,12 @@
 package firesteel.train.fullbatch
 
-import breeze.linalg.{DenseVector, axpy, norm}
+import breeze.linalg.DenseVector
 import breeze.optimize.DiffFunction
 
 import firesteel.nn.tensors.Values
 import firesteel.train.{Divergence, FitContext, SolverRun}
 import firesteel.train.checkpoint.Snapshot
+import firesteel.train.fullbatch.VectorLoops.{moved, norm}
 
 /**
  * Full-batch gradient descent with a constant step size, as in Spark's perceptron. Each iteration
@@ -34,12 +35,11 @@ private[fullbatch] final class GradientDescent(
     val (loss, gradient) = objective.calculate(DenseVector(next))
     Divergence.check(loss, s"iteration $evaluations", "Lower stepSize, or scale the features.")
     point = next
-    next = point.clone()
-    axpy(-settings.stepSize, gradient, DenseVector(next))
+    next = moved(point, -settings.stepSize, gradient.data)
     evaluations += 1
     // This is Spark's convergence test, which is never applied to the first step.
     converged = evaluations > 1 &&
-      settings.stepSize * norm(gradient) < settings.tol * norm(DenseVector(next)).max(1.0)
+      settings.stepSize * norm(gradient.data) < settings.tol * norm(next).max(1.0)
     if (evaluations == 1) initialLoss = loss
     if (evaluations > 1) Some(loss) else None
   }

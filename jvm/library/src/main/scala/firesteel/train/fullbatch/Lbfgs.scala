@@ -1,6 +1,6 @@
 package firesteel.train.fullbatch
 
-import breeze.linalg.{DenseVector, norm}
+import breeze.linalg.DenseVector
 import breeze.optimize._
 import breeze.util.LazyLogger
 import org.slf4j.helpers.NOPLogger
@@ -8,6 +8,7 @@ import org.slf4j.helpers.NOPLogger
 import firesteel.nn.tensors.Values
 import firesteel.train.{Divergence, FitContext, SolverRun}
 import firesteel.train.checkpoint.Snapshot
+import firesteel.train.fullbatch.VectorLoops.{dot, moved, norm}
 
 /**
  * Runs Breeze's L-BFGS, which Spark uses too, one iteration at a time. The vector arithmetic is
@@ -37,7 +38,16 @@ private[fullbatch] final class Lbfgs(
       }
 
       override protected def takeStep(state: State, direction: Vector, size: Double): Vector =
-        DenseVector(TwoLoopRecursion.moved(state.x.data, size, direction.data))
+        DenseVector(moved(state.x.data, size, direction.data))
+
+      override protected def updateHistory(
+          point: Vector,
+          gradient: Vector,
+          loss: Double,
+          function: DiffFunction[Vector],
+          before: State): History = before.history.updated(
+        DenseVector(moved(point.data, -1, before.x.data)),
+        DenseVector(moved(gradient.data, -1, before.grad.data)))
 
       /**
        * Breeze's strong Wolfe line search. Its own version builds each trial point twice, and
@@ -51,14 +61,14 @@ private[fullbatch] final class Lbfgs(
           val (loss, gradient) =
             if (size == 0) (state.value, state.grad)
             else function.calculate(takeStep(state, direction, size))
-          (loss, gradient.dot(direction))
+          (loss, dot(gradient.data, direction.data))
         }
-        if (!state.searchFailed) predictedDecrease = -state.grad.dot(direction)
-        val first = if (state.iter == 0) 1 / norm(direction) else 1.0
+        if (!state.searchFailed) predictedDecrease = -dot(state.grad.data, direction.data)
+        val first = if (state.iter == 0) 1 / norm(direction.data) else 1.0
         val size = new StrongWolfeLineSearch(
           Lbfgs.LineSearchAttempts,
           Lbfgs.LineSearchAttempts).minimize(line, first)
-        if (size * math.sqrt(state.grad.dot(state.grad)) < Lbfgs.MinStep)
+        if (size * norm(state.grad.data) < Lbfgs.MinStep)
           throw new StepSizeUnderflow
         size
       }

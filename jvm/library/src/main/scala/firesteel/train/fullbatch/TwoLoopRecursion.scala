@@ -2,12 +2,14 @@ package firesteel.train.fullbatch
 
 import breeze.optimize.NaNHistory
 
+import firesteel.train.fullbatch.VectorLoops.dot
+
 /**
  * Computes the L-BFGS search direction by the two-loop recursion. To halve the memory traffic, each
  * pass over the direction both adds one vector to it and takes its dot product with the next.
  */
 private[fullbatch] final class TwoLoopRecursion {
-  import TwoLoopRecursion._
+  import TwoLoopRecursion.add
 
   /** Caches each step's dot product with its gradient change, for as long as Breeze keeps the step. */
   private val curvatures = new java.util.WeakHashMap[Array[Double], java.lang.Double]
@@ -51,38 +53,6 @@ private object TwoLoopRecursion {
 
   /** A chunk of this many values stays in the L1 cache between being updated and being read again. */
   private val ChunkLength: Int = 1024
-
-  /** Returns `point + size * direction` as a new array. */
-  def moved(point: Array[Double], size: Double, direction: Array[Double]): Array[Double] = {
-    val result = new Array[Double](point.length)
-    var at = 0
-    while (at < result.length) {
-      result(at) = point(at) + direction(at) * size
-      at += 1
-    }
-    result
-  }
-
-  private def dot(left: Array[Double], right: Array[Double]): Double =
-    dot(left, right, 0, left.length)
-
-  /** Uses four accumulators, so that each addition need not wait for the one before. */
-  private def dot(left: Array[Double], right: Array[Double], from: Int, until: Int): Double = {
-    var a, b, c, d = 0.0
-    var at = from
-    while (at < until - 3) {
-      a += left(at) * right(at)
-      b += left(at + 1) * right(at + 1)
-      c += left(at + 2) * right(at + 2)
-      d += left(at + 3) * right(at + 3)
-      at += 4
-    }
-    while (at < until) {
-      a += left(at) * right(at)
-      at += 1
-    }
-    (a + b) + (c + d)
-  }
 
   /**
    * Sets `target` to `(target + coefficient * term) * scale`, and returns its dot product with
