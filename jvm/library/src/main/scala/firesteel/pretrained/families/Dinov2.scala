@@ -31,6 +31,9 @@ private[firesteel] final class Dinov2(file: Config) extends Vit(file) {
   /** The number of patches along one side of the grid for which position embeddings are stored. */
   def storedGrid: Int = side / patch
 
+  /** Its cosines fall below 0.999 on some images. */
+  override def suitsBFloat16: Boolean = false
+
   override def prefix: String = "dinov2."
   override def classifierName: String = "Dinov2ForImageClassification"
   override def processorName: String = "Bit"

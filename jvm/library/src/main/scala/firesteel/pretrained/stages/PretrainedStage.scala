@@ -28,8 +28,11 @@ private[firesteel] trait PretrainedStage[B <: ModelSpec] extends NetworkTransfor
   private[firesteel] final override def scoresPublishedModel: Boolean = true
   private[firesteel] final override def isResident: Boolean = true
 
+  /** Whether its outputs in bfloat16 are so near those in float that `auto` may choose it. */
+  private[firesteel] def suitsBFloat16: Boolean = modelSpec.family.suitsBFloat16
+
   private[firesteel] final override def spec: NetworkSpec =
-    specOf(module, modelSpec.shapes).copy(suitsBFloat16 = modelSpec.family.suitsBFloat16)
+    specOf(module, modelSpec.shapes).copy(suitsBFloat16 = suitsBFloat16)
 
   private[firesteel] final override def checkColumns(schema: StructType, plan: Plan): Unit = {
     require(

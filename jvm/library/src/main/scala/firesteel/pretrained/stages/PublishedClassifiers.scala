@@ -212,6 +212,9 @@ final class ImageClassificationModel private[firesteel] (
   def setApplyExifOrientation(value: Boolean): ImageClassificationModel =
     withParam(applyExifOrientation, value)
 
+  /** Among a thousand classes the best two are often close, and bfloat16 swaps them in 1.5% of rows. */
+  private[firesteel] override def suitsBFloat16: Boolean = false
+
   override def write: MLWriter = wholeWriter
 
   override def copy(extra: ParamMap): ImageClassificationModel =

@@ -60,11 +60,24 @@ class AutoPrecisionSuite extends PublishedSuite {
     assert(AutoProbe.spec.copy(engine = Engine.Mkl).localPrecision == Precision.Float)
   }
 
-  test("it is float for MobileNetV3, which loses too much in bfloat16") {
-    val stage = ImageEmbedder.pretrained(tiny("timm mobilenetv3_small_050"))
-    val scored = stage.transform(pictureRows())
-    assert(scored.queryExecution.executedPlan.toString.contains("precision=auto: float"))
-    assert(embeddings(scored).map(_.toSeq) == embedded(stage, pictureRows(), "float").map(_.toSeq))
+  test("it is float for MobileNetV3 and DINOv2, which lose too much in bfloat16") {
+    for (kind <- Seq("timm mobilenetv3_small_050", "dinov2")) {
+      val stage = ImageEmbedder.pretrained(tiny(kind))
+      val scored = stage.transform(pictureRows())
+      assert(scored.queryExecution.executedPlan.toString.contains("precision=auto: float"))
+      val exact = embedded(stage, pictureRows(), "float")
+      assert(embeddings(scored).map(_.toSeq) == exact.map(_.toSeq))
+    }
+  }
+
+  test("it is float for image classifiers, whose predictions bfloat16 would change") {
+    for (kind <- Seq("timm resnet18", "vit")) {
+      val model = ImageClassificationModel.pretrained(tiny(kind))
+      def logits = column(model.transform(pictureRows()), "rawPrediction").toSeq
+      val byDefault = logits
+      model.setPrecision("float")
+      assert(byDefault == logits)
+    }
   }
 
   test("a saved stage keeps its precision, which was float in formats 1 and 2") {
