@@ -28,7 +28,8 @@ private[firesteel] trait ComputeParams extends ParamHelpers with HasHandleInvali
     if (scoresPublishedModel) {
       "The number type of the network's arithmetic: 'auto', 'float', 'double', 'bfloat16' or " +
         "'int8'. With 'auto', each executor uses bfloat16 if its CPU runs that faster than " +
-        "float, and otherwise float. 'float' gives the results of the model's own library. " +
+        "float and the model stays accurate in it, and otherwise float. " +
+        "'float' gives the results of the model's own library. " +
         "'int8' quantises the model to 8 bits, for faster, rougher scoring."
     } else {
       "The number type of the network's arithmetic. 'float' is about twice as fast as 'double', " +
