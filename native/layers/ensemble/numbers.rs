@@ -10,9 +10,22 @@
 use super::architecture::{Architecture, intervals};
 use crate::simd::Real;
 
-/// An embedding is narrower than the widest vectors, whose masked stores would stall the loads
-/// after them. So the loops here take this many values at a time, and the compiler vectorises them.
-const STEP: usize = 8;
+/// Compiles `$body` apart for the two default widths, so that an embedding is one short vector.
+macro_rules! with_width {
+    ($actual:expr, |$width:ident| $body:expr) => {
+        match $actual {
+            4 => {
+                let $width = 4;
+                $body
+            }
+            8 => {
+                let $width = 8;
+                $body
+            }
+            $width => $body,
+        }
+    };
+}
 
 /// The knots of one level. Its table has a row for each knot, with the embeddings of all places
 /// side by side.
@@ -59,27 +72,21 @@ impl Knots {
     /// Writes one row's embeddings.
     #[inline(always)]
     pub fn embed<T: Real>(self, table: &[T], places: &[T], row: &mut [T]) {
-        for (at, &place) in places.iter().enumerate() {
-            let ((below, fraction), first) = (self.locate(place), at * self.width);
-            self.interpolate::<T, false>(
-                &table[below + first..],
-                fraction,
-                &mut row[first..][..self.width],
-            );
-        }
+        with_width!(self.width, |width| for (at, &place) in places.iter().enumerate() {
+            let ((below, fraction), first) = (self.locate(place), at * width);
+            let embedding = &mut row[first..][..width];
+            self.interpolate::<T, false>(&table[below + first..], fraction, embedding);
+        });
     }
 
     /// Adds one row's gradient to the table's.
     #[inline(always)]
     pub fn backward<T: Real>(self, row: &[T], places: &[T], table: &mut [T]) {
-        for (at, &place) in places.iter().enumerate() {
-            let ((below, fraction), first) = (self.locate(place), at * self.width);
-            self.interpolate_backward(
-                &row[first..][..self.width],
-                fraction,
-                &mut table[below + first..],
-            );
-        }
+        with_width!(self.width, |width| for (at, &place) in places.iter().enumerate() {
+            let ((below, fraction), first) = (self.locate(place), at * width);
+            let gradient = &row[first..][..width];
+            self.interpolate_backward(gradient, fraction, &mut table[below + first..]);
+        });
     }
 
     /// Interpolates between the row at the start of `rows` and the next one. With `ADDS`, the
@@ -108,10 +115,24 @@ impl Knots {
     }
 }
 
-/// Replaces each of `values` by `rule(value, other)`.
+/// Replaces each of `values` by `rule(value, other)`. An embedding is narrower than the widest
+/// vectors, whose masked stores would stall the loads after them. So this takes steps of fixed
+/// lengths, which the compiler vectorises.
 #[inline(always)]
 fn update<T: Real>(values: &mut [T], others: &[T], rule: impl Fn(T, T) -> T) {
-    let (others, last_others) = others[..values.len()].as_chunks::<STEP>();
+    let (values, others) = update_steps::<T, 8>(values, &others[..values.len()], &rule);
+    let (values, others) = update_steps::<T, 4>(values, others, &rule);
+    update_steps::<T, 1>(values, others, &rule);
+}
+
+/// Does [`update`] in whole steps of `STEP` values, and returns what is left of both slices.
+#[inline(always)]
+fn update_steps<'a, 'b, T: Real, const STEP: usize>(
+    values: &'a mut [T],
+    others: &'b [T],
+    rule: &impl Fn(T, T) -> T,
+) -> (&'a mut [T], &'b [T]) {
+    let (others, last_others) = others.as_chunks::<STEP>();
     let (values, last) = values.as_chunks_mut::<STEP>();
     for (values, &others) in values.iter_mut().zip(others) {
         let mut next = *values;
@@ -122,7 +143,7 @@ fn update<T: Real>(values: &mut [T], others: &[T], rule: impl Fn(T, T) -> T) {
         // Otherwise the compiler vectorises across steps, with gathers.
         std::hint::black_box(());
     }
-    last.iter_mut().zip(last_others).for_each(|(current, &other)| *current = rule(*current, other));
+    (last, last_others)
 }
 
 /// Writes the sum of the `levels` on the finest knots.

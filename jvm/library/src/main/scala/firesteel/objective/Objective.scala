@@ -34,6 +34,20 @@ private[firesteel] abstract class Objective(val loss: Loss, output: Shape) exten
   }
 
   /**
+   * Scores a block of validation rows, and returns the weighted sums of their losses and of their
+   * terms in the metric.
+   */
+  def validate(
+      network: Network,
+      block: LabelledBlock,
+      lossWeights: Array[Double],
+      metricWeights: Array[Double]): (Double, Double) = {
+    val outputs = network.run(block.inputs, training = false).head
+    val losses = network.measure(loss, outputs, block.targets(targetShape), lossWeights)
+    losses -> (if (metricFollowsLoss) losses else metricSum(network, outputs, block, metricWeights))
+  }
+
+  /**
    * Whether the validation rows' errors are correlated, so that an epoch may look best by luck.
    * Early stopping then prefers a later epoch that is nearly as good.
    */

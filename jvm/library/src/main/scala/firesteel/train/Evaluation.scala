@@ -79,13 +79,11 @@ private object Evaluation {
       val sums = mutable.Map.empty[Int, LossAndMetric].withDefaultValue(LossAndMetric(0, 0))
       for ((partition, block) <- blocks) {
         task.beforeBlock()
-        val outputs = network.run(block.inputs, training = false).head
-        val targets = block.targets(objective.targetShape)
-        val loss =
-          network.measure(objective.loss, outputs, targets, block.weightsTimes(1 / mean.inLoss))
-        val metric =
-          if (objective.metricFollowsLoss) loss
-          else objective.metricSum(network, outputs, block, block.weightsTimes(1 / mean.inMetric))
+        val (loss, metric) = objective.validate(
+          network,
+          block,
+          block.weightsTimes(1 / mean.inLoss),
+          block.weightsTimes(1 / mean.inMetric))
         sums(partition) = sums(partition).add(LossAndMetric(loss, metric))
       }
       sums.iterator

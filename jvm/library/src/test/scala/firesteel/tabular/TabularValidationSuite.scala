@@ -189,20 +189,64 @@ class TabularValidationSuite extends SparkSuite {
     }
   }
 
-  test("a panel without a key is validated on new entities, and independent rows are not") {
-    def states(first: Int, count: Int, entity: String = "number") = {
-      val traits = (1 to 4).map { at =>
-        s"pmod(xxhash64($entity, $at), 1000) * (1 + visit / 20) + reading * 9 as trait$at"
-      }
-      people(first, count, 0 until 8).selectExpr(
-        traits :+ "1990 + visit as year" :+ s"pmod(xxhash64($entity), 100) / 29 as label": _*)
-        .withColumn("label", expr("label + pmod(xxhash64(trait1), 100) / 300"))
+  private def states(first: Int, count: Int, years: Int, entity: String = "number") = {
+    val traits = (1 to 4).map { at =>
+      s"pmod(xxhash64($entity, $at), 100000) / 100 * (1 + visit / 20) + reading * 9 as trait$at"
     }
-    val model = regressor.setEnsembleSize(4).setMaxIter(20).fit(states(0, 120))
-    val truth = model.evaluate(states(1000, 300)).rootMeanSquaredError
-    assert(truth < 1.15 && (reported(model, "validationMetric") / truth - 1).abs < 0.2)
-    val lines = logged("firesteel.ml")(regressor.setMaxIter(0).fit(states(0, 120, "number, visit")))
-    assert(!lines.exists(_.contains("keeps them together")))
+    people(first, count, 0 until years).selectExpr(
+      traits :+ "1990 + visit as year" :+ s"pmod(xxhash64($entity), 100) / 29 as label": _*)
+      .withColumn("label", expr("label + pmod(xxhash64(trait1), 100) / 300"))
+  }
+
+  private def keepsRowsTogether(rows: DataFrame) =
+    logged("firesteel.ml")(regressor.setMaxIter(0).fit(rows)).exists(_.contains("them together"))
+
+  // The larger panel has more rows than the sample that the first pass draws.
+  for ((count, years) <- Seq(120 -> 8, 700 -> 40)) {
+    test(s"a panel of $count states without a key is validated on new ones, unlike other rows") {
+      val model = regressor.setEnsembleSize(4).setMaxIter(20).fit(states(0, count, years))
+      val truth = model.evaluate(states(1000, 300, years)).rootMeanSquaredError
+      assert(truth < 1.15 && (reported(model, "validationMetric") / truth - 1).abs < 0.15)
+      assert(!keepsRowsTogether(states(0, count, years, "number, visit")))
+    }
+  }
+
+  test("a panel is recognised with many entities and few periods too") {
+    assert(keepsRowsTogether(states(0, 20000, 4)))
+  }
+
+  private def behindNoise(rows: DataFrame) =
+    rows.selectExpr((1 to 270).map(at => s"xxhash64(reading, $at) / 1e19 as x$at") :+ "*": _*)
+
+  test("entities and trends are found in any column of a wide table") {
+    assert(keepsRowsTogether(behindNoise(people(0, 200).select("person", "reading", "label"))))
+    def sized(first: Int) = behindNoise(people(first, 600, 0 to 0).selectExpr(
+      "reading",
+      "number as size",
+      "number + 20 * reading as label"))
+    val model = regressor.fit(sized(0))
+    // A flat forecast would miss by over 300.
+    assert(model.evaluate(sized(600)).rootMeanSquaredError < 30)
+  }
+
+  for (isNamed <- Seq(false, true); visits <- Seq(6, 110)) {
+    val time = if (isNamed) "a timeCol" else "drift"
+    test(s"where $time chooses the folds, new shops with $visits rows have their own ensemble") {
+      def sales(first: Int, count: Int) = people(first, count, 0 until visits).selectExpr(
+        "person as shop",
+        "reading",
+        s"date_add(date'2020-01-01', int((visit + reading) * 300 / $visits)) as day",
+        s"24 * (visit + reading) / $visits + pmod(xxhash64(number), 100) / 10 + " +
+          "pmod(xxhash64(visit, number, 2), 100) / 100 as label")
+      val estimator = regressor.setEnsembleSize(4).setQuantileProbabilities(Array(0.1, 0.9))
+      if (isNamed) estimator.setTimeCol("day")
+      val model = estimator.fit(sales(0, 4800 / visits))
+      assert(model.evaluate(sales(0, 4800 / visits)).rootMeanSquaredError < 1.5)
+      val strangers = RawTables.scored(model, sales(1000, 300), "quantiles")
+      assert(mean(strangers, "int(label between p[0] and p[1])") > 0.65)
+      // The shops' own levels have a standard deviation of 2.9.
+      assert(math.sqrt(mean(strangers, "pow(prediction - label, 2)")) < 3.3)
+    }
   }
 
   test("a numbered day whose rows share their noise keeps its trend") {

@@ -165,6 +165,10 @@ final class TextClassificationModel private[firesteel] (
   def setPairCol(value: String): TextClassificationModel = withParam(pairCol, value)
   def setMaxLength(value: Int): TextClassificationModel = withParam(maxLength, value)
 
+  /** The more classes there are, the more often the best two are close enough to be swapped. */
+  private[firesteel] override def suitsBFloat16: Boolean =
+    super.suitsBFloat16 && modelSpec.head.outputs <= 2
+
   override def write: MLWriter = wholeWriter
 
   override def copy(extra: ParamMap): TextClassificationModel =

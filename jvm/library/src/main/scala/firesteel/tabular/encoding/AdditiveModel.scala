@@ -119,7 +119,7 @@ private[encoding] object AdditiveModel {
    * model of the trends, this has no term that could learn an id.
    */
   def residuals(sample: RowSample): Array[Double] = {
-    val terms = sample.features.take(MaxTerms).flatMap { feature =>
+    val terms = sample.strongest(MaxTerms).flatMap { feature =>
       if (feature.groups.count <= FewValues) Some(new GroupMeans(feature.groups))
       else if (feature.isNumber) Curve.over(feature.filled)
       else None

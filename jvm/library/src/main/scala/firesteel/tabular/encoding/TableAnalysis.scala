@@ -1,5 +1,7 @@
 package firesteel.tabular.encoding
 
+import org.apache.spark.sql.DataFrame
+
 import firesteel.tabular.statistics.{
   CategoryKind,
   CategorySurvey,
@@ -48,6 +50,7 @@ private[firesteel] final case class OpenChoices(
  *   wrote it drew none of these conclusions, so they are skipped
  */
 private[firesteel] final class TableAnalysis(
+    table: DataFrame,
     val label: TableColumn,
     surveyed: IndexedSeq[TableColumn],
     val survey: TableSurvey,
@@ -134,11 +137,15 @@ private[firesteel] final class TableAnalysis(
 
   private lazy val search = new EntitySearch(sample, similarity)
 
-  /** Whether the entities are other things than the periods of the time that the label drifts in. */
-  private def isNoTime(found: Entity): Boolean = !driftingTime.exists(found.key.contains)
+  /** Whether entities are looked for. A `timeCol` chooses the folds, but says nothing of entities. */
+  private val seeksEntities: Boolean = open.split || (open.time.nonEmpty && open.group.isEmpty)
+
+  /** Whether the entities are other things than the periods of the time that validation follows. */
+  private def isNoTime(found: Entity): Boolean =
+    !found.key.exists(feature => driftingTime.contains(feature) || isTimeCol(feature))
 
   private val withManyRows: Option[Entity] =
-    if (open.split) search.withManyRows.filter(isNoTime) else None
+    if (seeksEntities) search.withManyRows.find(isNoTime) else None
 
   /** The entities with few rows, which validation keeps together, unless time matters more. */
   val heldOutEntity: Option[Entity] =
@@ -146,16 +153,29 @@ private[firesteel] final class TableAnalysis(
     else {
       def outweighsTime(found: Entity): Boolean = drift.forall(_._2.value < found.strength)
       def inPanel: Option[Entity] =
-        if (withManyRows.isEmpty) new PanelSearch(sample, similarity).entity else None
-      search.withFewRows.orElse(entityInResiduals).filter(isNoTime).filter(outweighsTime)
-        .orElse(inPanel.filter(outweighsTime))
+        if (withManyRows.isEmpty) new PanelSearch(sample, allRows).entity else None
+      search.withFewRows.headOption.orElse(if (drift.isEmpty) inResiduals.headOption else None)
+        .filter(isNoTime).filter(outweighsTime).orElse(inPanel.filter(outweighsTime))
     }
 
+  /** A sample that holds every row of these columns. It takes a pass over the table. */
+  private def allRows(wanted: Seq[TableColumn]): RowSample = {
+    val some = kept.filter(column => wanted.exists(_.found == column.found))
+    TableSurvey.of(table, label, some, sampledRows = Some(rows.min(1 << 29).toInt)).sample(some)
+  }
+
   /**
-   * The entities with many rows, which are taken to return. Only one column can choose between a
-   * model's two ensembles, and an id of the `heldOutEntity` comes first.
+   * The entities that validation does not hold out: those with many rows, which are taken to
+   * return, or else those with an id whose rows are validated by time. Only one column can choose
+   * between a model's two ensembles, and an id of the `heldOutEntity` comes first.
    */
-  val returningEntity: Option[Entity] = withManyRows.filter(_ => heldOutEntity.forall(_.id.isEmpty))
+  val returningEntity: Option[Entity] = {
+    val followsTime = seeksEntities && heldOutEntity.isEmpty && (drift ++ open.time).nonEmpty
+    def isNamed(found: Entity): Boolean = found.id.nonEmpty && isNoTime(found)
+    def withFewRows: Option[Entity] =
+      if (followsTime) search.withFewRows.find(isNamed).orElse(inResiduals.find(isNamed)) else None
+    withManyRows.orElse(withFewRows).filter(_ => heldOutEntity.forall(_.id.isEmpty))
+  }
 
   /** The feature that names entities of either kind. */
   private val idFeature: Option[Feature] = returningEntity.orElse(heldOutEntity).flatMap(_.id)
@@ -167,8 +187,8 @@ private[firesteel] final class TableAnalysis(
    * Looks for entities in what simple curves leave of a numeric label. Other columns may explain so
    * much of it that its entities' share seems small.
    */
-  private def entityInResiduals: Option[Entity] =
-    if (sample.hasClasses || sample.size == 0 || drift.nonEmpty) None
+  private lazy val inResiduals: Seq[Entity] =
+    if (sample.hasClasses || sample.size == 0) Nil
     else {
       val residuals = sample.copy(labels = Vector(AdditiveModel.residuals(sample)))
       val search = new EntitySearch(residuals, new LabelSimilarity(residuals))

@@ -50,7 +50,7 @@ private[firesteel] object Trends {
       isTime: Feature => Boolean,
       required: Option[Feature],
       entities: Option[RowGroups]): Trends = {
-    val candidates = sample.features.sortBy(!isTime(_)).take(MaxFeatures)
+    val candidates = sample.strongest(MaxFeatures, required = isTime).sortBy(!isTime(_))
     // A number such as a shop's may also be a category that has slopes.
     val codes = candidates.filter(number => number.mayBeCode && !isTime(number)).take(MaxCodes)
     val codeOf = codes.map(number => number -> number.asCode).toMap

@@ -72,7 +72,7 @@ abstract class TabularEstimator[
     val (columns, survey) =
       surveyed(table, label, withoutFolds(inputsIn(table.schema, asFormat2), asFormat2), asFormat2)
     val choices = openChoices(table.schema)
-    val analysis = new TableAnalysis(label, columns, survey, choices, asFormat2, warn)
+    val analysis = new TableAnalysis(table, label, columns, survey, choices, asFormat2, warn)
     // Next come the label's description and trends, and then the folds.
     val labelled =
       if (survey.rowsWithoutLabel > 0) table.filter(Targets.isPresent(label)) else table
@@ -111,10 +111,10 @@ abstract class TabularEstimator[
       trainer.train(rows, part, goal, split, asFormat2)
     }
     val ensemble = secondFolds.fold(trained(complete, layout, folds)) { otherFolds =>
-      val returns = analysis.returningEntity.nonEmpty
+      val hasManyRows = analysis.returningEntity.exists(_.returns)
       val epochs =
-        if (returns) settings.epochsForNewEntities(complete.getMaxIter) else complete.getMaxIter
-      trainedForEntities(layout, goal, knownFirst = returns)(
+        if (hasManyRows) settings.epochsForNewEntities(complete.getMaxIter) else complete.getMaxIter
+      trainedForEntities(layout, goal, knownFirst = analysis.returningEntity.nonEmpty)(
         first = trained(complete, _, folds),
         second = (part, folder) => trained(complete.unreported(folder, epochs), part, otherFolds))
     }

@@ -41,7 +41,13 @@ private[firesteel] final case class Entity(
 private[firesteel] final class EntitySearch(sample: RowSample, similarity: LabelSimilarity) {
   import EntitySearch._
 
-  private val features = sample.features.take(MaxFeatures).filter(_.groups.count > 1)
+  private val features = sample.features.filter(_.groups.count > 1)
+
+  /**
+   * By how much the square of a z-score is lowered in a wide table, so that its columns together
+   * are no more likely to pass by chance than `ManyFeatures` are.
+   */
+  private val allowance: Double = 2 * math.log((features.length / ManyFeatures).max(1))
 
   /** Whether any row occurs more than once in the table. The sample holds it once, with a count. */
   private val hasCopies = sample.counts.exists(_ > 1)
@@ -62,18 +68,17 @@ private[firesteel] final class EntitySearch(sample: RowSample, similarity: Label
     seeds.flatMap(seed => refined(Seq(seed), seed.groups, measured(seed), Nil))
   }
 
-  /** The strongest entity that has so few rows that new rows are likely to be of new entities. */
-  def withFewRows: Option[Entity] = strongest(found.filterNot(_.returns))
+  /** The entities that have so few rows that new rows are likely to be of new entities. */
+  def withFewRows: Seq[Entity] = strongestFirst(found.filterNot(_.returns))
 
-  /** The strongest entity that has more rows, and that one column names. */
-  def withManyRows: Option[Entity] = strongest(found.filter(_.returns))
+  /** The entities that have more rows, and that one column names. */
+  def withManyRows: Seq[Entity] = strongestFirst(found.filter(_.returns))
 
-  /** The entity that leaks the most. Of two keys for one entity, the id is the better. */
-  private def strongest(entities: Seq[Entity]): Option[Entity] =
-    entities.reduceOption { (best, next) =>
-      def merit(entity: Entity): Double = entity.strength * (if (entity.id.isEmpty) 1 else IdBonus)
-      if (merit(next) > merit(best)) next else best
-    }
+  /** Sorts entities by how much they leak. Of two keys for one entity, the id is the better. */
+  private def strongestFirst(entities: Seq[Entity]): Seq[Entity] = {
+    def merit(entity: Entity): Double = entity.strength * (if (entity.id.isEmpty) 1 else IdBonus)
+    entities.sortWith(merit(_) > merit(_))
+  }
 
   /**
    * Adds the column that most often agrees with `key`, until the groups are entities with few rows.
@@ -109,7 +114,9 @@ private[firesteel] final class EntitySearch(sample: RowSample, similarity: Label
       groups: RowGroups,
       alike: Similarity,
       constant: Seq[Feature]): Option[Entity] = {
-    val leak = alike.groupEffect.copy(value = alike.groupEffect.value * repeatedShare(groups))
+    val Estimate(effect, zScore) = alike.groupEffect
+    val leak =
+      Estimate(effect * repeatedShare(groups), math.sqrt((zScore * zScore.abs - allowance).max(0)))
     // Columns of few values meet in every combination, and new rows will have those too.
     val isSparse = groups.collisionRate >= 3 * key.map(_.groups.collisionRate).product || {
       groups.count / sample.share < 0.1 * key.map(_.groups.count.toDouble).product
@@ -225,7 +232,7 @@ private[firesteel] final class EntitySearch(sample: RowSample, similarity: Label
 }
 
 private object EntitySearch {
-  private val MaxFeatures: Int = 256
+  private val ManyFeatures: Double = 256
 
   /** How many columns of each of the two sorts the search starts from. */
   private val Seeds: Int = 3

@@ -117,6 +117,15 @@ private[firesteel] final class LabelSimilarity(sample: RowSample) {
     Some(Estimate(gain, gain / error)).filter(_.exceeds(0.2 * (1 - shuffled.value)))
   }
 
+  /** The greatest share of one score's variance that a line through the `groups`' ranks explains. */
+  def byLine(groups: RowGroups): Double = {
+    val ranks = groups.ranks
+    val correlations =
+      if (groups.count < 2) Nil else scores.map(new PearsonsCorrelation().correlation(ranks, _))
+    // A constant score has no correlation, which comes as NaN.
+    correlations.filterNot(_.isNaN).foldLeft(0.0)((most, next) => most.max(next * next))
+  }
+
   /** Whether the label goes with the order of the `groups`, through a trend or a smooth curve. */
   def followsOrder(groups: RowGroups): Boolean = {
     def hasTrend(means: Array[Double]): Boolean = {

@@ -92,6 +92,22 @@ private[firesteel] final case class RowSample(
     val kept = columns.map(_.found).toSet
     copy(features = features.filter(feature => kept(feature.column.found)))
   }
+
+  /**
+   * The `count` features that each explain most of a numeric label by themselves, in their own
+   * order. Those that are `required` come before all others.
+   */
+  def strongest(count: Int, required: Feature => Boolean = _ => false): IndexedSeq[Feature] =
+    if (features.length <= count) features
+    else {
+      val similarity = new LabelSimilarity(this)
+      def explained(feature: Feature): Double =
+        if (required(feature)) Double.PositiveInfinity
+        else if (feature.isNumber) similarity.byLine(feature.groups)
+        else similarity.of(feature.groups).groupEffect.value
+      val ranked = features.map(feature => feature -> explained(feature)).sortWith(_._2 > _._2)
+      features.filter(ranked.take(count).map(_._1).toSet)
+    }
 }
 
 private[firesteel] object RowSample {

@@ -17,11 +17,13 @@ import firesteel.task.KryoSafe
  * A row without a label is counted, and plays no other part.
  *
  * @param hasGroups whether the sample also records each row's value in the `groupCol`
+ * @param sampledRows the most rows in the sample, if that is not to follow from the table's width
  */
 private[firesteel] final class TableSurvey private (
     val label: ColumnSurvey,
     val columns: IndexedSeq[ColumnSurvey],
-    hasGroups: Boolean)
+    hasGroups: Boolean,
+    sampledRows: Option[Int])
     extends Serializable {
   import TableSurvey._
 
@@ -36,7 +38,9 @@ private[firesteel] final class TableSurvey private (
    */
   private val digest: Array[Double] = new Array(digestStarts.last + (if (hasGroups) 1 else 0))
   private val digests: DistinctSample[Array[Double]] =
-    new DistinctSample((SampledValues / digest.length).max(MinSampledRows).min(MaxSampledRows))
+    new DistinctSample(sampledRows.getOrElse {
+      (SampledValues / digest.length).max(MinSampledRows).min(MaxSampledRows)
+    })
 
   private val rowsByPartition = mutable.LongMap.empty[Long]
   private var labelled: Long = 0
@@ -148,7 +152,8 @@ private[firesteel] object TableSurvey {
       label: TableColumn,
       columns: Seq[TableColumn],
       heldOut: Column = lit(false),
-      group: Option[Column] = None): TableSurvey = {
+      group: Option[Column] = None,
+      sampledRows: Option[Int] = None): TableSurvey = {
     val numbers = columns.map(column => if (column.kind.isList) NumberSurvey.MaxEmbeddedList else 1)
     val capacity = (AllBuckets / numbers.sum.max(1)).max(128).min(Capacity)
     val sampledLists = (label +: columns).filter(_.kind == ColumnKind.NumberList).take(SampledLists)
@@ -162,7 +167,8 @@ private[firesteel] object TableSurvey {
     val blank = new TableSurvey(
       survey(label, _ => new ClassSurvey),
       columns.map(survey(_, new CategorySurvey(_))).toVector,
-      hasGroups = group.nonEmpty)
+      hasGroups = group.nonEmpty,
+      sampledRows)
 
     val cells = (label +: columns).map(_.selected) ++ Seq(heldOut) ++ group.map(xxhash64(_))
     val rows = table.select(cells: _*).queryExecution.toRdd
