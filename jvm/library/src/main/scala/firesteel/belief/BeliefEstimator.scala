@@ -51,10 +51,13 @@ abstract class BeliefEstimator[
     val size = get(visibleSize).getOrElse(features(dataset.schema).flatSize(dataset))
     val complete: BeliefEstimator[E, M] = copy(ParamMap(visibleSize -> size))
     complete.updateDefaultStepSize()
+    val raised = complete.raisedStepSize(dataset)
+    raised.foreach(complete.setStepSize)
+    val settings = raised.map(_ => BeliefEstimator.RaisedSetting -> "true").toMap
     val learned =
       complete.stack.machines.foldLeft(Option.empty[NetworkWeights]) { (below, machine) =>
         val forMachine: BeliefEstimator[E, M] = complete.copy(complete.paramsFor(machine, below))
-        Some(forMachine.train(dataset, machine, below))
+        Some(forMachine.train(dataset, machine, below, settings))
       }
     // The state holds only the Gibbs chains of training, which a model does not need.
     complete.copyValues(model(learned.get.copy(state = Array.emptyDoubleArray))).setParent(this)
@@ -62,6 +65,24 @@ abstract class BeliefEstimator[
 
   /** Creates the subclass's model from the weights of all machines. */
   private[firesteel] def model(learned: NetworkWeights): M
+
+  /**
+   * A step size above the default, for data that has few batches. Adam moves a weight by at most
+   * about the step size, and a machine's weights start near 0 and must grow to about 1. So the
+   * steps of one epoch add up to 1. The epochs play no part, because a fit may be resumed with
+   * more.
+   */
+  private def raisedStepSize(dataset: Dataset[_]): Option[Double] = {
+    def resumesWithDefault: Boolean = copyAs[BeliefEstimator[E, M]](paramsFor(0, None))
+      .resumesWithout(dataset.sparkSession, BeliefEstimator.RaisedSetting)
+    if (isSet(stepSize) || $(solver) != "adam" || resumesWithDefault) None
+    else {
+      val batches =
+        math.ceil(trainingRows(withoutZeroWeights(dataset)).count().toDouble / $(batchSize))
+      Some((1 / batches).min(
+        BeliefEstimator.maxStepSize(stack.sizes.init.max))).filter(_ > chosenStepSize)
+    }
+  }
 
   /** The network that trains one machine, with those below it frozen. */
   private def networkFor(machine: Int): NetworkSpec = {
@@ -90,7 +111,8 @@ abstract class BeliefEstimator[
   private def train(
       dataset: Dataset[_],
       machine: Int,
-      below: Option[NetworkWeights]): NetworkWeights = {
+      below: Option[NetworkWeights],
+      settings: Map[String, String]): NetworkWeights = {
     val network = networkFor(machine)
     val objective = new Contrast
     val inputs = sources(dataset.schema, network.plan, inTraining = true)
@@ -102,8 +124,18 @@ abstract class BeliefEstimator[
       for (lower <- below) lower.weights.copyTo(0, random.weights, 0, lower.weights.length)
       random
     }
-    run(dataset.sparkSession, network, objective, flag.nonEmpty, network.precision)(
+    run(dataset.sparkSession, network, objective, flag.nonEmpty, network.precision, settings)(
       examples.of(dataset, flag.getOrElse(lit(false))),
       _ => initialWeights).learned
   }
+}
+
+private object BeliefEstimator {
+
+  /** A checkpoint without this setting began with the solver's default step size, and keeps it. */
+  private val RaisedSetting: String = "raisedStepSize"
+
+  /** The noise in a hidden unit's input grows with the root of the number of its weights. */
+  private def maxStepSize(visibleUnits: Int): Double =
+    (0.4 / math.sqrt(visibleUnits.toDouble)).min(0.05)
 }

@@ -154,6 +154,22 @@ class BeliefSuite extends SparkSuite {
     assertRefused("machines.2")(weights(stack().setStepSizeFactors(Map("machines.2" -> 0.1))))
   }
 
+  test("few batches raise the default step size, but not that of a fit which began without") {
+    def machine() = new RestrictedBoltzmannMachine(8).setReconstructionCol("again")
+    def error(model: RestrictedBoltzmannMachineModel): Double = {
+      val (rows, again) = (column(patterns, "features"), column(model.transform(patterns), "again"))
+      rows.indices.map(at => (rows(at) - again(at)).abs).sum
+    }
+    val raised = machine().fit(patterns)
+    assert(raised.getStepSize == 0.05)
+    assert(error(raised) < error(machine().setStepSize(0.001).fit(patterns)) / 2)
+    assert(
+      machine().setBatchSize(2).setMaxIter(1).fit(patterns).getStepSize == 2.0 / patterns.count())
+    val path = newPath()
+    machine().setStepSize(0.001).setMaxIter(1).setCheckpointPath(path).fit(patterns)
+    assert(machine().setMaxIter(2).setCheckpointPath(path).fit(patterns).getStepSize == 0.001)
+  }
+
   test("what a machine cannot learn from is refused") {
     assertRefused("from 0 to 1", "gaussian")(new RestrictedBoltzmannMachine(2).fit(blobs(9)))
     assert(

@@ -27,7 +27,8 @@ private[firesteel] trait SolverParams
       this,
       "stepSize",
       "The learning rate, above 0. If it is unset, it is 0.001 for adam, and 0.03 for sgd " +
-        "and gd. In fine-tuning, fit chooses adam's from the model and the data.",
+        "and gd. In fine-tuning, fit chooses adam's from the model and the data, and for " +
+        "Boltzmann machines it raises adam's if the data has few batches.",
       NumberRange.Positive))
 
   final val batchSize: IntParam = withDefault(
