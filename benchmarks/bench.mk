@@ -91,6 +91,10 @@ ABOUT.training := Mini-batch training on Spark: workers, executors, rounds and i
 NEEDS.training := stage $(DOWNLOADED_FASHION_MNIST)
 RUN.training = $(call scala_bench,Training) "$(FASHION_MNIST)" $(ROUNDS) '$(WORK)'
 
+ABOUT.tuner := TextEmbedderTuner against the trainer of sentence-transformers (needs TORCH_PYTHON)
+NEEDS.tuner := $(PEER_PACKAGE) $(TABLES)
+RUN.tuner = $(call peer_bench,against_sentence_trainer.py) $(TABLES)
+
 BENCHMARKS := $(sort $(patsubst ABOUT.%,%,$(filter ABOUT.%,$(.VARIABLES))))
 LIST_BENCHMARKS = $(if $(WHAT),echo "There is no benchmark named $(WHAT).";) \
 	echo "Run make bench WHAT=<name>, with one of these names:"; \

@@ -108,6 +108,49 @@ def test_a_fine_tuner_shows_no_step_size_until_it_has_chosen_one(spark):
     assert tuner.fit(rows).getStepSize() == 3e-5
 
 
+def test_an_embedder_is_tuned_in_a_pipeline_and_exported(spark, tmp_path):
+    base = tmp_path / "base"
+    ml.TextEmbedder.load(FORMAT_2 / "TextEmbedder").savePretrained(base)
+    pairs = [(f"{first} {second}", f"{second} and {first}") for first in "abcd" for second in "efg"]
+    rows = spark.createDataFrame(pairs, ["text", "answer"]).selectExpr("*", "text > 'd' as held")
+    tuner = ml.TextEmbedderTuner(
+        baseModel=base, pairCol="answer", validationIndicatorCol="held", outputCol="vector"
+    )
+    Pipeline(stages=[tuner]).save(str(tmp_path / "pipeline"))
+    fitted = Pipeline.load(str(tmp_path / "pipeline")).fit(rows)
+    (embedder,) = fitted.stages
+    summary = embedder.summary
+    assert isinstance(embedder, ml.TextEmbedder) and not embedder.copy().hasSummary
+    assert summary.objectiveHistory[-1] < summary.objectiveHistory[0]
+    assert summary.totalIterations == 3 and summary.stepSize == 0.025 / 24
+    assert list(column(summary.history, "validationMetric")) == [1, 1, 1]
+    fitted.save(str(tmp_path / "fitted"))
+    embedder.savePretrained(tmp_path / "tuned")
+    exported = ml.TextEmbedder.pretrained(tmp_path / "tuned").setPrecision("float")
+    expected = column(summary.predictions, "vector")
+    assert not exported.hasSummary
+    for other in (exported.setOutputCol("vector"), PipelineModel.load(str(tmp_path / "fitted"))):
+        assert (column(other.transform(rows), "vector") == expected).all()
+
+
+def test_a_text_regressor_predicts_in_the_labels_units(spark, tmp_path):
+    prices = [("A plain cotton sock", 4e6), ("A silk gown with pearls", 9e6)] * 8
+    rows = spark.createDataFrame(prices, ["text", "price"])
+    regressor = ml.TextRegressor(baseModel=MINILM, labelCol="price", frozen=["backbone"])
+    fitted = Pipeline(stages=[regressor]).fit(rows)
+    (model,) = fitted.stages
+    predicted = column(model.transform(rows), "prediction")
+    assert predicted == pytest.approx(column(rows, "price"), rel=0.05)
+    error = abs(predicted - column(rows, "price")).mean()
+    assert model.summary.meanAbsoluteError == pytest.approx(error)
+    assert model.evaluate(rows).r2 > 0.99 and "head.classifier" in model.describe()
+    fitted.save(str(tmp_path / "fitted"))
+    model.savePretrained(tmp_path / "tuned")
+    exported = ml.TextRegressionModel.pretrained(tmp_path / "tuned")
+    for other in (exported, PipelineModel.load(str(tmp_path / "fitted"))):
+        assert column(other.transform(rows), "prediction") == pytest.approx(predicted, rel=1e-5)
+
+
 def test_a_missing_folder_is_named(spark, tmp_path):
     with pytest.raises(Exception, match="is no folder"):
         ml.TextEmbedder.pretrained(tmp_path / "absent")

@@ -35,7 +35,7 @@ def concrete_classes(spark, package, parent):
 
 def test_every_stage_has_each_param_getter_and_setter(spark):
     stages = concrete_classes(spark, "ml", "org.apache.spark.ml.PipelineStage")
-    assert len(stages) == 22
+    assert len(stages) == 25
     for name, kind in stages.items():
         methods = {method.getName(): method for method in kind.getMethods()}
         params = {

@@ -7,6 +7,7 @@ WORK is a pattern that picks among these checks:
   "keeps MODEL"    With the precision `auto`, embeddings keep a cosine of 0.9995 to those in float.
   "agrees MODEL"   With `auto`, a classifier predicts as it does in float for 99.5% of real rows.
   "exports MODEL"  That library reads what `savePretrained` wrote, and gives the same outputs.
+  "tunes MODEL"    The same holds for a TextEmbedderTuner's model, and for a TextRegressor's.
   "learns MODEL"   Fine-tuning at the defaults does as well as a logistic regression.
 """
 
@@ -170,6 +171,22 @@ def exports(name: str, files: list[bytes]) -> Verdict:
     return gap < (1e-3 if is_text else 0.1), f"its library's logits within {gap:.1e}"
 
 
+def tunes(name: str) -> Verdict:
+    rows = text_rows().selectExpr("*", "1000 + 50 * sqrt(length(text)) as label").limit(6)
+    settings: dict[str, Any] = {"baseModel": name, "maxIter": 1, "maxLength": 40}
+    embedder = ml.TextEmbedderTuner(pairCol="next", prompt="query: ", **settings).fit(rows)
+    regressor = ml.TextRegressor(**settings).fit(rows)
+    with tempfile.TemporaryDirectory() as parent:
+        embedder.savePretrained(f"{parent}/embedder")
+        regressor.savePretrained(f"{parent}/regressor")
+        embeddings = text_embeddings(f"{parent}/embedder", TEXTS)
+        values = TextPeer(f"{parent}/regressor").logits(TEXTS).numpy()[:, 0]
+    gap = abs(column(embedder.transform(text_rows()), "embedding") - embeddings).max()
+    ratio = abs(column(regressor.transform(text_rows()), "prediction") / values - 1).max()
+    found = f"embeddings within {gap:.1e}, and predictions within {ratio:.1e} of their size"
+    return gap < 1e-4 and ratio < 1e-4, found
+
+
 def learns(name: str, labelled: pd.DataFrame) -> Verdict:
     """Fine-tunes on the first rows, against logistic regression at the better of two penalties."""
     is_text = name in TEXT_MODELS
@@ -206,6 +223,7 @@ def main(tables: str, fashion_mnist: str, work: str) -> None:
             lambda name: agrees(name, pairs if name in TEXT_MODELS else mixed_images),
         ),
         ("exports", EXPORTED, lambda name: exports(name, files)),
+        ("tunes", [name for name in EXPORTED if name in TEXT_MODELS], tunes),
         ("learns", LEARNERS, lambda name: learns(name, texts if name in TEXT_MODELS else images)),
     ]
     verdicts = []

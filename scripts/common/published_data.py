@@ -29,6 +29,13 @@ def reviews(tables: Path) -> pd.DataFrame:
     return shuffled.drop_duplicates("text").reset_index(drop=True)
 
 
+def titled_reviews(tables: Path) -> pd.DataFrame:
+    """The reviews that have a title, in a fixed random order. Only titles occur twice."""
+    names = {"Title": "title", "Review Text": "text"}
+    rows = pd.read_parquet(tables / "reviews.parquet").rename(columns=names)[list(names.values())]
+    return rows.dropna().sample(frac=1, random_state=0).drop_duplicates("text")
+
+
 def encoded(image: Image.Image, kind: str) -> bytes:
     file = io.BytesIO()
     image.save(file, kind, quality=90)

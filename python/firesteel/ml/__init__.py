@@ -19,6 +19,9 @@ from firesteel.ml._pretrained import (
     TextClassificationModel,
     TextClassifier,
     TextEmbedder,
+    TextEmbedderTuner,
+    TextRegressionModel,
+    TextRegressor,
 )
 from firesteel.ml._progress import EpochReport
 from firesteel.ml._regression import (
@@ -29,6 +32,7 @@ from firesteel.ml._regression import (
 )
 from firesteel.ml._summaries import (
     ClassificationTrainingSummary,
+    EmbeddingTrainingSummary,
     RegressionSummary,
     RegressionTrainingSummary,
 )
@@ -43,6 +47,7 @@ __all__ = [
     "ClassificationTrainingSummary",
     "DeepBeliefNetwork",
     "DeepBeliefNetworkModel",
+    "EmbeddingTrainingSummary",
     "EpochReport",
     "ImageClassificationModel",
     "ImageClassifier",
@@ -66,4 +71,7 @@ __all__ = [
     "TextClassificationModel",
     "TextClassifier",
     "TextEmbedder",
+    "TextEmbedderTuner",
+    "TextRegressionModel",
+    "TextRegressor",
 ]

@@ -12,7 +12,7 @@ from pyspark.sql.utils import is_remote
 from firesteel import _connect, _jar
 from firesteel.ml import _params, _progress, _remote
 from firesteel.ml._background_fit import ClassicFit, RemoteFit
-from firesteel.ml._model import FittedModel, NetworkModel
+from firesteel.ml._model import NetworkModel, SummarisedModel
 from firesteel.ml._stage import Stage, solver_fact
 from firesteel.ml._values import AnyPath, toPath
 from firesteel.nn._module import Json
@@ -74,7 +74,7 @@ class TrainingEstimator(Stage, _params.TrainingSetters, _params.ScoringSetters):
             else ClassicFit(self._to_java(), dataset)
         )
         jvm_model = _progress.follow(fit, unit, self._listeners)
-        model: FittedModel = self._wrap_model(jvm_model)
+        model: SummarisedModel = self._wrap_model(jvm_model)
         # Under Spark Connect, a model has a summary if the server sent a record of its training.
         if model._remote is not None and "record" in jvm_model.facts:
             model._remote_summary = _remote.RemoteSummary(jvm_model, model, dataset, training=True)

@@ -49,15 +49,33 @@ class TabularClassifier(_Tabular, _params.ClassWeightKeywords, _params.ClassOutp
 class TabularRegressor(_Tabular, _params.TableRegressionKeywords, _params.NumberOutputKeywords): ...
 
 
-class _FineTuner(
-    _Estimator, _params.TuningKeywords, _params.ClassWeightKeywords, _params.ClassOutputKeywords
+class _FineTuner(_Estimator, _params.TuningKeywords): ...
+
+
+class _ClassifierTuner(
+    _FineTuner, _params.LabelKeywords, _params.ClassWeightKeywords, _params.ClassOutputKeywords
 ): ...
 
 
-class TextClassifier(_FineTuner, _params.TextKeywords, _params.PairKeywords): ...
+class _TextPairs(_params.TextKeywords, _params.PairKeywords): ...
 
 
-class ImageClassifier(_FineTuner, _params.PictureKeywords, _params.AugmentKeywords): ...
+class TextClassifier(_ClassifierTuner, _TextPairs): ...
+
+
+class ImageClassifier(_ClassifierTuner, _params.PictureKeywords, _params.AugmentKeywords): ...
+
+
+class TextRegressor(_FineTuner, _TextPairs, _params.LabelKeywords, _params.PredictionKeywords): ...
+
+
+class TextEmbedderTuner(
+    _FineTuner,
+    _TextPairs,
+    _params.PromptKeywords,
+    _params.RankingKeywords,
+    _params.EmbeddingKeywords,
+): ...
 
 
 class Belief(_Estimator, _params.BeliefKeywords, _params.BeliefColumnKeywords): ...

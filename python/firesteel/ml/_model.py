@@ -23,7 +23,7 @@ from firesteel.nn import Module
 from firesteel.nn._module import Json, Table
 
 T = TypeVar("T", bound="NetworkTransformer")
-M = TypeVar("M", bound="FittedModel")
+M = TypeVar("M", bound="SummarisedModel")
 R = TypeVar("R", bound=Summary)
 
 
@@ -74,8 +74,8 @@ class NetworkTransformer(Stage, JavaTransformer, _params.ScoringSetters):
         printer.text(f"{self!r}\n{self.describe()}")
 
 
-class FittedModel(NetworkTransformer, _params.TrainingParams):
-    """The base of the models that an estimator returns."""
+class SummarisedModel(NetworkTransformer):
+    """The base of the models that an estimator can return, which then have a training summary."""
 
     # The training summary on a Spark Connect server, or None without Connect.
     _remote_summary: RemoteSummary | None = None
@@ -93,17 +93,22 @@ class FittedModel(NetworkTransformer, _params.TrainingParams):
         other._remote_summary = None
         return other
 
-    def saveWeights(self, path: AnyPath) -> None:
-        """Writes a safetensors file for PyTorch's ``load_state_dict``, to any Hadoop path."""
-        self._call_java("saveWeights", toPath(path))
-
     def _training_summary(self, kind: type[R]) -> R:
         """The summary of the fit, wrapped in the class `kind`."""
         if not self.hasSummary:
+            advice = " Use evaluate." if hasattr(self, "evaluate") else ""
             raise RuntimeError(
-                f"No training summary available for this {type(self).__name__}. Use evaluate."
+                f"No training summary available for this {type(self).__name__}.{advice}"
             )
         return kind._of(self._remote_summary or self._java_obj.summary())
+
+
+class FittedModel(SummarisedModel, _params.TrainingParams):
+    """The base of the models that keep their estimator's params."""
+
+    def saveWeights(self, path: AnyPath) -> None:
+        """Writes a safetensors file for PyTorch's ``load_state_dict``, to any Hadoop path."""
+        self._call_java("saveWeights", toPath(path))
 
     def _evaluation(self, kind: type[R], dataset: DataFrame) -> R:
         """The model's summary on these rows, wrapped in the class `kind`."""

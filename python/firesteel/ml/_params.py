@@ -493,7 +493,7 @@ class NumberOutputKeywords(TypedDict, total=False):
     quantilesCol: str
 
 
-class TuningParams(shared.HasLabelCol):
+class TuningParams(Params):
     baseModel = param("baseModel", _values.toPath)
     frozen = param("frozen", TypeConverters.toListString)
     getBaseModel = getter(baseModel)
@@ -503,13 +503,48 @@ class TuningParams(shared.HasLabelCol):
 class TuningSetters(TuningParams):
     setBaseModel = path_setter(TuningParams.baseModel)
     setFrozen = setter(TuningParams.frozen)
-    setLabelCol = setter(TuningParams.labelCol)
 
 
 class TuningKeywords(TypedDict, total=False):
     baseModel: AnyPath
     frozen: Sequence[str]
+
+
+class LabelParams(shared.HasLabelCol):
+    pass
+
+
+class LabelSetters(LabelParams):
+    setLabelCol = setter(LabelParams.labelCol)
+
+
+class LabelKeywords(TypedDict, total=False):
     labelCol: str
+
+
+class RankingParams(Params):
+    negativeCol = param("negativeCol", TypeConverters.toString)
+    pairPrompt = param("pairPrompt", TypeConverters.toString)
+    pairPromptName = param("pairPromptName", TypeConverters.toString)
+    similarityScale = param("similarityScale", TypeConverters.toFloat)
+    getNegativeCol = getter(negativeCol)
+    getPairPrompt = getter(pairPrompt)
+    getPairPromptName = getter(pairPromptName)
+    getSimilarityScale = getter(similarityScale)
+
+
+class RankingSetters(RankingParams):
+    setNegativeCol = setter(RankingParams.negativeCol)
+    setPairPrompt = setter(RankingParams.pairPrompt)
+    setPairPromptName = setter(RankingParams.pairPromptName)
+    setSimilarityScale = setter(RankingParams.similarityScale)
+
+
+class RankingKeywords(TypedDict, total=False):
+    negativeCol: str
+    pairPrompt: str
+    pairPromptName: str
+    similarityScale: float
 
 
 class AugmentParams(Params):
@@ -564,6 +599,18 @@ class ScoreSetters(ScoreParams):
 
 class ScoreKeywords(TypedDict, total=False):
     scoreCol: str
+
+
+class PredictionParams(shared.HasPredictionCol):
+    pass
+
+
+class PredictionSetters(PredictionParams):
+    setPredictionCol = setter(PredictionParams.predictionCol)
+
+
+class PredictionKeywords(TypedDict, total=False):
+    predictionCol: str
 
 
 class PromptParams(Params):

@@ -12,7 +12,12 @@ from pyspark.sql.utils import is_remote
 from firesteel import _connect, _jar
 from firesteel.ml import _environment, _keywords, _params, _remote
 from firesteel.ml._estimator import TrainingEstimator
-from firesteel.ml._model import NetworkTransformer
+from firesteel.ml._model import FittedModel, NetworkTransformer, SummarisedModel
+from firesteel.ml._summaries import (
+    EmbeddingTrainingSummary,
+    RegressionSummary,
+    RegressionTrainingSummary,
+)
 from firesteel.ml._typed_labels import TypedLabelModel
 from firesteel.ml._values import AnyPath, toPath
 
@@ -63,11 +68,20 @@ class Embedder(Published, _params.EmbeddingSetters):
         return int(self._call_java("numOutputs"))
 
 
-class TextEmbedder(Embedder, _params.TextSetters, _params.PromptSetters):
+class TextEmbedder(SummarisedModel, Embedder, _params.TextSetters, _params.PromptSetters):
     """Embeds a column of strings, pooled and normalised as the model's own files say.
 
     >>> TextEmbedder.pretrained("sentence-transformers/all-MiniLM-L6-v2").transform(texts)
     """
+
+    @property
+    def summary(self) -> EmbeddingTrainingSummary:
+        """The history of the fit, if a :class:`TextEmbedderTuner` returned this embedder."""
+        return self._training_summary(EmbeddingTrainingSummary)
+
+    def savePretrained(self, path: AnyPath) -> None:
+        """Writes a new folder that ``pretrained`` can load, as can ``sentence-transformers``."""
+        self._call_java("savePretrained", toPath(path))
 
 
 class ImageEmbedder(Embedder, _params.PictureSetters):
@@ -78,7 +92,7 @@ class ImageEmbedder(Embedder, _params.PictureSetters):
 
 
 class PublishedClassificationModel(
-    TypedLabelModel, Published, _params.TuningParams, _params.ScoreSetters
+    TypedLabelModel, Published, _params.TuningParams, _params.LabelParams, _params.ScoreSetters
 ):
     """The base of the published models that have a head, their own or a fine-tuned one."""
 
@@ -99,9 +113,32 @@ class ImageClassificationModel(
     """Classifies images: from ``pretrained``, or an :class:`ImageClassifier`."""
 
 
-class FineTuner(
-    TrainingEstimator, _params.TuningSetters, _params.ClassWeightSetters, _params.ClassOutputSetters
+class TextRegressionModel(
+    FittedModel,
+    Published,
+    _params.TuningParams,
+    _params.LabelParams,
+    _params.PredictionSetters,
+    _params.TextSetters,
+    _params.PairSetters,
 ):
+    """Predicts a number from strings or pairs: from ``pretrained``, or a :class:`TextRegressor`."""
+
+    @property
+    def summary(self) -> RegressionTrainingSummary:
+        """The history of the fit, and the model's errors on its training rows."""
+        return self._training_summary(RegressionTrainingSummary)
+
+    def evaluate(self, dataset: DataFrame) -> RegressionSummary:
+        """The model's errors on labelled rows."""
+        return self._evaluation(RegressionSummary, dataset)
+
+    def savePretrained(self, path: AnyPath) -> None:
+        """Writes a new folder that ``pretrained`` can load, as can ``transformers``."""
+        self._call_java("savePretrained", toPath(path))
+
+
+class FineTuner(TrainingEstimator, _params.TuningSetters):
     """The base of the estimators that fine-tune a published model."""
 
     def _fit(self, dataset: DataFrame) -> Any:
@@ -109,8 +146,17 @@ class FineTuner(
         return super()._fit(dataset)
 
 
+class ClassifierTuner(
+    FineTuner, _params.LabelSetters, _params.ClassWeightSetters, _params.ClassOutputSetters
+):
+    """The base of the estimators that fine-tune a published model as a classifier."""
+
+
 class TextClassifier(
-    FineTuner, JavaEstimator[TextClassificationModel], _params.TextSetters, _params.PairSetters
+    ClassifierTuner,
+    JavaEstimator[TextClassificationModel],
+    _params.TextSetters,
+    _params.PairSetters,
 ):
     """Fine-tunes a published text model. ``explainParams()`` describes every keyword.
 
@@ -126,7 +172,7 @@ class TextClassifier(
 
 
 class ImageClassifier(
-    FineTuner,
+    ClassifierTuner,
     JavaEstimator[ImageClassificationModel],
     _params.PictureSetters,
     _params.AugmentSetters,
@@ -142,3 +188,50 @@ class ImageClassifier(
 
     def _create_model(self, java_model: Any) -> ImageClassificationModel:
         return ImageClassificationModel._of(java_model)
+
+
+class TextRegressor(
+    FineTuner,
+    JavaEstimator[TextRegressionModel],
+    _params.LabelSetters,
+    _params.PredictionSetters,
+    _params.TextSetters,
+    _params.PairSetters,
+):
+    """Fine-tunes a published text model to predict a number, in any unit.
+
+    ``explainParams()`` describes every keyword.
+
+    >>> TextRegressor(baseModel="distilbert/distilbert-base-uncased", labelCol="price").fit(texts)
+    """
+
+    def __init__(self, **params: Unpack[_keywords.TextRegressor]) -> None:
+        super().__init__()
+        self._start(params)
+
+    def _create_model(self, java_model: Any) -> TextRegressionModel:
+        return TextRegressionModel._of(java_model)
+
+
+class TextEmbedderTuner(
+    FineTuner,
+    JavaEstimator[TextEmbedder],
+    _params.TextSetters,
+    _params.PairSetters,
+    _params.PromptSetters,
+    _params.RankingSetters,
+    _params.EmbeddingSetters,
+):
+    """Fine-tunes a published text model as an embedder, on pairs of texts that belong together.
+
+    A row's negatives are the rest of its batch. ``explainParams()`` describes every keyword.
+
+    >>> TextEmbedderTuner(baseModel=name, inputCol="question", pairCol="answer").fit(pairs)
+    """
+
+    def __init__(self, **params: Unpack[_keywords.TextEmbedderTuner]) -> None:
+        super().__init__()
+        self._start(params)
+
+    def _create_model(self, java_model: Any) -> TextEmbedder:
+        return TextEmbedder._of(java_model)

@@ -119,3 +119,13 @@ class RegressionTrainingSummary(RegressionSummary, TrainingRecord):
 
     objectiveHistory = _JvmProperty[list[float]]("The loss at the start, and after each epoch.")
     totalIterations = _JvmProperty[int]("The epochs or iterations that ran.")
+
+
+class EmbeddingTrainingSummary(TrainingRecord):
+    """The history of a ``TextEmbedderTuner``'s fit."""
+
+    _metric = "Recall at 10"
+
+    objectiveHistory = _JvmProperty[list[float]]("The loss at the start, and after each epoch.")
+    totalIterations = _JvmProperty[int]("The epochs that ran.")
+    stepSize = _JvmProperty[float]("The learning rate that was set, or that fit chose.")

@@ -68,8 +68,11 @@ private[connect] object FitProgress {
     val serverModel = ServerModel(model)
     // The client fetches these with the model, since polling gives nothing once the fit has ended.
     serverModel.facts.replace("progress", watched.since(0))
-    val fitted = model.asInstanceOf[FittedModel[_, TrainingRecord]]
-    if (fitted.hasSummary) serverModel.facts.replace("record", record(fitted.training))
+    val summary: Option[TrainingRecord] = model match {
+      case embedder: TextEmbedder => Option(embedder.training)
+      case _ => Option(model.asInstanceOf[FittedModel[_, TrainingRecord]].training)
+    }
+    for (found <- summary) serverModel.facts.replace("record", record(found))
     serverModel
   }
 
@@ -91,6 +94,10 @@ private[connect] object FitProgress {
       .put("stepsPerRound", summary.stepsPerRound)
       .put("totalIterations", summary.solution.epochs.length)
       .putPOJO("objectiveHistory", TrainingRecord.objectiveHistory(summary.solution))
+    summary match {
+      case ofEmbedder: EmbeddingTrainingSummary => all.put("stepSize", ofEmbedder.stepSize)
+      case _ =>
+    }
     val rows = history.collect().map(_.toSeq.toArray)
     all.putObject("history").put("schema", history.schema.json).putPOJO("rows", rows)
     all

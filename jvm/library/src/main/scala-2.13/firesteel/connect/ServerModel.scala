@@ -43,6 +43,10 @@ private[connect] final class ServerModel private (val model: Transformer, val fa
       case "facts" => facts
       case "call" => AllowedMethods.ofModels.call(configured, request, dataset)
       case "save" => Stages.save(dataset.sparkSession, configured, request)
+      // The client has the rest of an embedder's summary, from the record of its fit.
+      case "summary"
+          if model.isInstanceOf[TextEmbedder] && request.text("method") == "predictions" =>
+        configured.transform(dataset)
       case "summary" =>
         AllowedMethods.ofSummaries.call(summary(configured, request, dataset), request, dataset)
       case "graph" => PythonApi.graph(configured)

@@ -3,13 +3,15 @@ package firesteel.ml
 import java.util.Arrays
 
 import org.apache.spark.sql.types.{DoubleType, IntegerType, StructType}
-import org.apache.spark.sql.{DataFrame, Row}
+import org.apache.spark.sql.{DataFrame, Row, SparkSession}
 
 import firesteel.train.TrainingResult
 
 /** The history of a fit, which every training summary includes. */
 private[firesteel] trait TrainingRecord {
   def predictions: DataFrame
+
+  private[firesteel] def session: SparkSession = predictions.sparkSession
 
   /** What the trainer returned. */
   private[firesteel] def solution: TrainingResult
@@ -27,7 +29,7 @@ private[firesteel] trait TrainingRecord {
       val metric = epoch.validation.map(scores => Double.box(scores.metric)).orNull
       Row(epoch.number, epoch.loss, loss, metric, epoch.rowsPerSecond, epoch.seconds)
     }
-    predictions.sparkSession.createDataFrame(Arrays.asList(rows: _*), schema)
+    session.createDataFrame(Arrays.asList(rows: _*), schema)
   }
 
   /** The epoch whose weights the model has: the one with the best validation loss, or else the last. */

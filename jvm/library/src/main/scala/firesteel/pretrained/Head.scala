@@ -59,15 +59,7 @@ private[firesteel] final case class Head(outputs: Int, target: ClassTarget) {
         config.withObject("/pretrained_cfg").put("num_classes", outputs)
       if (config.path("model_args").has("num_classes"))
         config.withObject("/model_args").put("num_classes", outputs)
-    } else {
-      config.putPOJO("architectures", Array(family.classifierName)).put("dtype", "float32")
-      Seq("num_labels", "_num_labels", "torch_dtype").foreach(config.remove(_))
-      val (byId, byName) = (config.putObject("id2label"), config.putObject("label2id"))
-      for ((name, id) <- names.zipWithIndex) {
-        byId.put(id.toString, name)
-        byName.put(name, id)
-      }
-    }
+    } else Head.writeOutputs(family, names, config)
   }
 }
 
@@ -79,6 +71,22 @@ private[firesteel] object Head {
   private val MultiLabel: String = "multi_label_classification"
 
   def isRegression(config: Config): Boolean = config.text("problem_type", "") == "regression"
+
+  /** Edits the `config.json` of a `transformers` model so that its head predicts one number. */
+  def writeRegression(family: Family, config: ObjectNode): Unit = {
+    Seq(LabelTypeKey, PredictsNumbersKey).foreach(config.remove(_))
+    writeOutputs(family, Seq("LABEL_0"), config.put("problem_type", "regression"))
+  }
+
+  private def writeOutputs(family: Family, names: Seq[String], config: ObjectNode): Unit = {
+    config.putPOJO("architectures", Array(family.classifierName)).put("dtype", "float32")
+    Seq("num_labels", "_num_labels", "torch_dtype").foreach(config.remove(_))
+    val (byId, byName) = (config.putObject("id2label"), config.putObject("label2id"))
+    for ((name, id) <- names.zipWithIndex) {
+      byId.put(id.toString, name)
+      byName.put(name, id)
+    }
+  }
 
   def isFineTuned(config: Config): Boolean = config.has(LabelTypeKey)
 

@@ -1,6 +1,6 @@
 package firesteel.pretrained
 
-import java.util.Arrays
+import java.util.{Arrays, UUID}
 
 import org.apache.spark.ml.linalg.Vectors
 import org.apache.spark.storage.StorageLevel
@@ -12,12 +12,12 @@ import firesteel.nn.io.NetworkWeights
 import firesteel.nn.plan.{FlatGraph, Names}
 import firesteel.nn.tensors.Values
 import firesteel.pretrained.families.Family
-import firesteel.task.{KryoSafe, NetworkSpec}
+import firesteel.task.{BroadcastRef, KryoSafe, NetworkSpec}
 import firesteel.train.CachedRows
 
 /**
- * A linear probe: a logistic regression on the backbone's embeddings, which becomes the model's new
- * head. The backbone runs once on each row, and the embeddings are cached.
+ * A linear probe: a logistic or ridge regression on the backbone's embeddings, which becomes the
+ * model's new head. The backbone runs once on each row, and the embeddings are cached.
  *
  * The regression sees the embeddings centred, and scaled by one common factor. The head must then
  * do the same. If the family's head has a `dense` layer, that layer standardises the embedding into
@@ -25,16 +25,21 @@ import firesteel.train.CachedRows
  * `classifier`.
  *
  * @param backbone a network whose only output is the backbone's embedding
+ * @param learned the model's weights, which the tasks can read until `close`
+ * @param inverseL2 as in [[ProbeTask]]
  */
 private[firesteel] final class LinearProbe(
     family: Family,
     backbone: NetworkSpec,
-    weights: ModelWeights,
-    examples: CachedRows.Rows)
+    learned: NetworkWeights,
+    examples: CachedRows.Rows,
+    inverseL2: Double)
     extends AutoCloseable {
   import LinearProbe._
 
   private val width: Int = backbone.outputShape.size
+  private val broadcast: BroadcastRef[NetworkWeights] = BroadcastRef(examples.context, learned)
+  private val weights = new ModelWeights(broadcast, Some(UUID.randomUUID), stays = false)
   private val cached = examples
     .mapPartitions(new Embedder(backbone, weights))
     .map(KryoSafe(_))
@@ -75,7 +80,7 @@ private[firesteel] final class LinearProbe(
   def shapes: Map[String, Shape] = Map(Names.Unnamed -> Shape(width))
 
   /** The default L2 penalty of the regression. */
-  def regParam: Double = width / (InverseL2 * moments.rows)
+  def regParam: Double = width / (inverseL2 * moments.rows)
 
   /**
    * The training rows, with the regression's features as their inputs. Those are the standardised
@@ -117,13 +122,12 @@ private[firesteel] final class LinearProbe(
       })
   }
 
-  override def close(): Unit = cached.unpersist(blocking = false)
+  override def close(): Unit =
+    try cached.unpersist(blocking = false)
+    finally broadcast.destroy()
 }
 
 private object LinearProbe {
-
-  /** The inverse of the L2 penalty, like scikit-learn's `C`, for features whose mean squared norm is 1. */
-  private val InverseL2: Double = 100
 
   /** A variance below this fraction of the mean square is only rounding error, and is not scaled up. */
   private val MinVarianceRatio: Double = 1e-8

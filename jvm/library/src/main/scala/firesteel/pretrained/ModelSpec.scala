@@ -84,13 +84,32 @@ private[firesteel] final class TextModelSpec(val files: ModelFiles) extends Mode
     family.backbone(Seq(EncoderConfig.First), training)
 
   /** The network that embeds texts which start with this prompt. */
-  def embedder(prompt: String): Module = {
-    // Pooling may skip the prompt's tokens. The prompt's final special token does not precede the
-    // text, so it is not counted.
-    val skippedTokens =
-      if (prompt.isEmpty || sentences.poolsPrompts) 0 else tokens(prompt, Int.MaxValue).length - 1
-    val pooled = family.backbone(sentences.pooling(skippedTokens), training = false)
-    Sequential(pooled +: sentences.layersAfterPooling: _*)
+  def embedder(prompt: String): Module = Sequential(embedderLayers(prompt, training = false): _*)
+
+  def embedderLayers(prompt: String, training: Boolean): Seq[Module] =
+    family.backbone(
+      sentences.pooling(tokensLeftOut(prompt)),
+      training) +: sentences.layersAfterPooling
+
+  /**
+   * The tokens at the start of a text that pooling skips, if it leaves the prompt out. The prompt's
+   * final special token does not precede the text, so it is not counted.
+   */
+  def tokensLeftOut(prompt: String): Int =
+    if (prompt.isEmpty || sentences.poolsPrompts) 0 else tokens(prompt, Int.MaxValue).length - 1
+
+  /** The same embedder, whose files no longer name another similarity than the cosine. */
+  def withCosineSimilarity: TextModelSpec =
+    if (!files.has(SentenceFiles.Prompts)) this
+    else
+      new TextModelSpec(files.edited(SentenceFiles.Prompts)(_.put("similarity_fn_name", "cosine")))
+
+  /** The same model with a new head, whose one output is a label that `scale` has standardised. */
+  def withRegressionHead(scale: LabelScale): TextModelSpec = {
+    val base = ScoreActivation.asIdentity(exportedFiles)
+    new TextModelSpec(scale.addedTo(base.edited(ModelFiles.ConfigJson)(Head.writeRegression(
+      family,
+      _))))
   }
 
   override def withHead(head: Head): TextModelSpec = {
@@ -111,7 +130,7 @@ private[firesteel] final class TextModelSpec(val files: ModelFiles) extends Mode
       settings.put(TokenizerFiles.MaxLengthKey, length)
       settings.put(TokenizerFiles.TruncationSideKey, if (truncatesLeft) "left" else "right")
     }
-    // Only a CrossEncoder still has its modules. Two of its settings have moved into the
+    // Only an embedder or a CrossEncoder has modules. Two of their settings have moved into the
     // tokenizer's files.
     if (!files.has(SentenceFiles.ModulesJson)) exported.only(_ != SentenceFiles.Settings)
     else exported.edited(SentenceFiles.Settings)(all =>

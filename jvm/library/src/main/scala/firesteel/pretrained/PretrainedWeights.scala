@@ -1,15 +1,18 @@
 package firesteel.pretrained
 
-import java.io.{IOException, OutputStream}
+import java.io.IOException
 
 import firesteel.nn.io.Safetensors.Flat
 import firesteel.nn._
-import firesteel.nn.io.{WeightCheck, NetworkWeights, Safetensors}
+import firesteel.nn.io.{WeightCheck, NetworkWeights}
 import firesteel.nn.plan.{FlatGraph, Names}
 import firesteel.pretrained.families.{Dinov2, Family}
 import firesteel.pretrained.files.{ModelFiles, ModelFolder, StoredTensors}
 
-/** Reads a published model's safetensors files into a network's weights, and writes them back. */
+/**
+ * Reads a published model's safetensors files into a network's weights, and lays them out again for
+ * export.
+ */
 private[firesteel] object PretrainedWeights {
 
   /** Old checkpoints call a layer norm's weight and bias by these names. */
@@ -32,10 +35,7 @@ private[firesteel] object PretrainedWeights {
     // Views of these containers' parts of `learned`, under the checkpoint's names. Filling them
     // fills `learned`.
     def storedSlices(names: Seq[String])(stored: Slice => Seq[Slice]): Seq[Flat] =
-      learned.vectors(graph).map { vector =>
-        val selected = vector.slices.filter(slice => names.exists(Names.within(slice.name, _)))
-        vector.copy(slices = selected.flatMap(stored))
-      }
+      renamed(learned.vectors(graph), names)(stored)
     val adapter = LoraAdapter.in(folder, family)
     StoredTensors.using(folder, "") { tensors =>
       val bare = new KeyMap(family, "")
@@ -61,22 +61,45 @@ private[firesteel] object PretrainedWeights {
       adapter.foreach(_.mergeInto(wanted))
     }
     for ((name, path) <- extras) {
-      val wanted =
-        storedSlices(Seq(name))(slice =>
-          Seq(slice.copy(name = "linear" + slice.name.stripPrefix(name))))
+      val wanted = storedSlices(Seq(name))(inDenseModule(name))
       StoredTensors.using(folder, s"$path/")(_.fill(wanted))
     }
     WeightCheck.checked(learned, graph, Precision.Float, s"'${folder.model}'")
   }
 
-  /** Writes a backbone and its head in float, under the publisher's tensor names. */
-  def write(out: OutputStream, family: Family, graph: FlatGraph, learned: NetworkWeights): Unit = {
+  /** The file of a backbone and its head, by its name, with the publisher's tensor names. */
+  def withHead(family: Family, vectors: Seq[Flat]): Map[String, Seq[Flat]] = {
     val keys = new KeyMap(family, family.prefix)
-    val vectors = learned.vectors(graph).map { vector =>
-      Flat(vector.slices.flatMap(keys.stored), vector.values.in(Precision.Float))
-    }
-    Safetensors.write(out, vectors)
+    Map(exported("", renamed(vectors, Seq(Family.Backbone, Family.Head))(keys.stored)))
   }
+
+  /** The files of an embedder, by their names. `extras` is as for `read`. */
+  def ofEmbedder(
+      family: Family,
+      vectors: Seq[Flat],
+      extras: Map[String, String]): Map[String, Seq[Flat]] = {
+    val ofExtras = extras.map { case (name, path) =>
+      exported(s"$path/", renamed(vectors, Seq(name))(inDenseModule(name)))
+    }
+    ofExtras + exported("", renamed(vectors, Seq(Family.Backbone))(new KeyMap(family, "").stored))
+  }
+
+  private def exported(within: String, vectors: Seq[Flat]): (String, Seq[Flat]) =
+    (within + StoredTensors.FileName) -> vectors.filter(_.slices.nonEmpty).map { vector =>
+      vector.copy(values = vector.values.in(Precision.Float))
+    }
+
+  /** Views of the tensors within these containers, under the names that `stored` gives them. */
+  private def renamed(
+      vectors: Seq[Flat],
+      names: Seq[String])(stored: Slice => Seq[Slice]): Seq[Flat] =
+    vectors.map { vector =>
+      val selected = vector.slices.filter(slice => names.exists(Names.within(slice.name, _)))
+      vector.copy(slices = selected.flatMap(stored))
+    }
+
+  private def inDenseModule(layer: String)(slice: Slice): Seq[Slice] =
+    Seq(slice.copy(name = "linear" + slice.name.stripPrefix(layer)))
 
   /** Replaces an old name of a layer norm's parameter with the present one. */
   def withPresentNames(name: String): String = OldNames.foldLeft(name) {

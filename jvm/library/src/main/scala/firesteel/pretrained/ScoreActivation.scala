@@ -39,6 +39,12 @@ private[firesteel] object ScoreActivation {
     else plain
   }
 
+  /** Replaces the activation with `Identity`. A `CrossEncoder` would otherwise apply a sigmoid. */
+  def asIdentity(files: ModelFiles): ModelFiles =
+    removed(files).edited(ModelFiles.ConfigJson) {
+      _.putObject(Section).put(Key, "torch.nn.modules.linear.Identity")
+    }
+
   private def configured(files: ModelFiles, implemented: Seq[String]): Option[String] = {
     val config = files.json(ModelFiles.ConfigJson)
     val places =

@@ -25,7 +25,9 @@ object ParamsPage {
       classOf[TextEmbedder],
       classOf[ImageEmbedder],
       classOf[TextClassifier],
-      classOf[ImageClassifier]),
+      classOf[ImageClassifier],
+      classOf[TextRegressor],
+      classOf[TextEmbedderTuner]),
     explainedIn(
       "[Moving from Spark](moving-from-spark.md)",
       classOf[MultilayerPerceptronClassifier]),
@@ -111,7 +113,11 @@ object ParamsPage {
     (heading ++ body ++ stage.model.map(modelSection(stage, _))).mkString("\n\n")
   }
 
-  private def modelSection(estimator: Stage, model: Stage): String = {
+  private def modelSection(estimator: Stage, model: Stage): String =
+    if (!stages.exists(_.name == model.name)) ownModelSection(estimator, model)
+    else s"`fit` returns a ${model.link}, with this estimator's values for the params that it has."
+
+  private def ownModelSection(estimator: Stage, model: Stage): String = {
     val added = paramsAddedBy(model, estimator)
     s"### ${model.name}\n\n" +
       "The model that `fit` returns keeps the estimator's params, and has setters for " +

@@ -66,6 +66,9 @@ private[firesteel] abstract class TextFamily(file: Config) extends Family(file) 
   /** The `transformers` class of its tokenizer, unless the model names another. */
   def tokenizerName: String
 
+  /** The `transformers` class of the model without a head. */
+  final def backboneName: String = classifierName.stripSuffix("ForSequenceClassification") + "Model"
+
   /** The number of token types, which is 0 for a model that does not tell the texts of a pair apart. */
   def typeCount: Int
 

@@ -1,8 +1,9 @@
 package firesteel.ml
 
-import org.apache.spark.ml.Transformer
+import org.apache.spark.SparkException
+import org.apache.spark.ml.Model
 import org.apache.spark.ml.param.shared.HasOutputCol
-import org.apache.spark.ml.param.{Param, ParamMap}
+import org.apache.spark.ml.param.ParamMap
 import org.apache.spark.ml.util.{Identifiable, MLReadable, MLReader, MLWritable, MLWriter}
 import org.apache.spark.sql.types.{ArrayType, FloatType, StructField, StructType}
 import org.apache.spark.sql.{DataFrame, Dataset, SparkSession}
@@ -14,14 +15,14 @@ import firesteel.nn.io.NetworkWeights
 import firesteel.nn.plan.Report
 import firesteel.pretrained._
 import firesteel.pretrained.families.Family
-import firesteel.pretrained.stages.{ImageInputParams, PretrainedStage, TextParams}
+import firesteel.pretrained.stages.{ExportedFolder, ImageInputParams, PretrainedStage, PromptParams}
 
 /**
  * Adds a column with a published model's embedding of each row. Any number of threads may score
  * with it.
  */
-sealed abstract class Embedder[S] private[firesteel] ()
-    extends Transformer
+sealed abstract class Embedder[S <: Embedder[S]] private[firesteel] ()
+    extends Model[S]
     with NetworkTransformer
     with ComputeSetters[S]
     with HasOutputCol
@@ -40,15 +41,14 @@ sealed abstract class Embedder[S] private[firesteel] ()
   override def transform(dataset: Dataset[_]): DataFrame = scored(dataset)
 
   private[firesteel] final override def added: Seq[OutputColumn] =
-    nonEmptyValue(outputCol).toSeq.map {
-      name =>
-        OutputColumn(
-          StructField(name, ArrayType(FloatType, containsNull = false)),
-          Embedder.toFloats)
-    }
+    nonEmptyValue(outputCol).toSeq.map(name =>
+      OutputColumn(Embedder.field(name), Embedder.toFloats))
 }
 
 private object Embedder {
+  def field(name: String): StructField =
+    StructField(name, ArrayType(FloatType, containsNull = false))
+
   private val toFloats: Array[Double] => Any = values => {
     val floats = new Array[Float](values.length)
     for (at <- floats.indices) floats(at) = values(at).toFloat
@@ -57,45 +57,50 @@ private object Embedder {
 }
 
 /** Embeds a column of strings, pooled and normalised as the model's own files say. */
-final class TextEmbedder private (
+final class TextEmbedder private[firesteel] (
     override val uid: String,
     private[firesteel] val modelSpec: TextModelSpec,
     private[firesteel] val learned: NetworkWeights)
     extends Embedder[TextEmbedder]
-    with TextParams
+    with PromptParams
     with PretrainedStage[TextModelSpec] {
 
-  val promptName: Param[String] = withDefault(
-    "",
-    new Param[String](
-      this,
-      "promptName",
-      "Which of the model's own prompts goes before each text. If empty, the model's default prompt is used, if it has one."))
-  def getPromptName: String = $(promptName)
-
-  val prompt: Param[String] =
-    new Param[String](
-      this,
-      "prompt",
-      "A text that goes before each text, in place of the model's own prompts.")
-  def getPrompt: String = $(prompt)
+  /** Null unless `fit` returned this very instance. */
+  @transient
+  private[firesteel] var training: EmbeddingTrainingSummary = _
 
   def setInputCol(value: String): TextEmbedder = withParam(inputCol, value)
   def setMaxLength(value: Int): TextEmbedder = withParam(maxLength, value)
   def setPromptName(value: String): TextEmbedder = withParam(promptName, value)
   def setPrompt(value: String): TextEmbedder = withParam(prompt, value)
 
+  /** True for an embedder that a [[TextEmbedderTuner]] returned, and not for a copy or a loaded one. */
+  def hasSummary: Boolean = training != null
+
+  def summary: EmbeddingTrainingSummary = Option(training).getOrElse {
+    throw new SparkException("No training summary available for this TextEmbedder.")
+  }
+
+  /**
+   * Writes a new folder, on any Hadoop file system, that `pretrained` and `sentence-transformers`
+   * load. This stage's `maxLength` and prompt become its defaults.
+   */
+  def savePretrained(path: String): Unit = ExportedFolder.write(
+    path,
+    SentenceExport.files(modelSpec, lengthFor(modelSpec), promptFor(modelSpec)),
+    PretrainedWeights.ofEmbedder(
+      modelSpec.family,
+      learned.vectors(spec.graph),
+      modelSpec.sentences.folders))
+
   override def write: MLWriter = wholeWriter
 
   override def copy(extra: ParamMap): TextEmbedder =
-    copiedTo(new TextEmbedder(uid, modelSpec, learned), extra)
+    copiedTo(new TextEmbedder(uid, modelSpec, learned), extra).setParent(parent)
 
   override def toString: String = s"TextEmbedder: uid=$uid, model=${modelSpec.files.model}"
 
   private[firesteel] override def module: Module = modelSpec.embedder(promptFor(modelSpec))
-
-  private[firesteel] override def promptFor(modelSpec: TextModelSpec): String =
-    get(prompt).getOrElse(SentenceModules.prompt(modelSpec.files, nonEmptyValue(promptName)))
 }
 
 object TextEmbedder extends MLReadable[TextEmbedder] {

@@ -1,61 +1,53 @@
 package firesteel.pretrained.stages
 
-import java.util.UUID
-
 import org.apache.spark.ml.param.ParamMap
 import org.apache.spark.sql.DataFrame
 
 import firesteel.ml.FineTuner
-import firesteel.ml.scoring.ModelWeights
 import firesteel.nn.{Precision, Sequential}
 import firesteel.nn.io.NetworkWeights
 import firesteel.nn.plan.{Fusion, Names}
-import firesteel.pretrained.{LinearProbe, ModelSpec}
+import firesteel.pretrained.{LinearProbe, ModelSpec, ProbeTask}
 import firesteel.pretrained.families.Family
-import firesteel.task.{BroadcastRef, NetworkSpec}
+import firesteel.task.NetworkSpec
 import firesteel.train._
 import firesteel.train.fullbatch.{LossAveraging, FullBatch}
 
 /**
- * The model from which fine-tuning starts. Its backbone has the published weights, and its new head
- * has zeros.
- */
-private[firesteel] final class InitialModel(val modelSpec: ModelSpec, val learned: NetworkWeights)
-
-/**
  * The training data of a fine-tuning run.
  *
- * @param validates whether some rows are held out for validation
  * @param read reads and checks the rows of `table`, or of a sample of it
  */
 private[firesteel] final class FineTuningRows(
     val table: DataFrame,
     val count: Long,
-    val validates: Boolean,
     val read: DataFrame => CachedRows.Rows)
 
 /**
- * One call of a [[FineTuner]]'s `fit`. It chooses the defaults that depend on the data, fits the
- * head as a [[LinearProbe]] (a logistic regression on the backbone's embeddings), and then trains
- * every layer that is not frozen. If only the head is trained, the probe is the whole fit.
+ * One call of `fit` of a [[FineTuner]] that gives its model a new head. It chooses the defaults
+ * that depend on the data, fits the head as a [[LinearProbe]], and then trains every layer that is
+ * not frozen. If only the head is trained, the probe is the whole fit. The heap holds the weights
+ * once: the probe reads them, and its head is written into them.
+ *
+ * @param modelSpec the model with its new head
  */
 private[firesteel] final class FineTuningRun(
     stage: FineTuner[_, _],
-    start: InitialModel,
+    base: BaseModel[_],
+    modelSpec: ModelSpec,
+    task: ProbeTask,
     rows: FineTuningRows) {
   import FineTuningRun._
-  import start.modelSpec
+  import task.objective
 
   private val session = rows.table.sparkSession
-  private val objective = modelSpec.head.objective(stage.getClassWeights.toVector)
 
-  /** The whole classifier, in the form that scores rather than the one that trains. */
+  /** The whole model, in the form that scores rather than the one that trains. */
   private val scoring: NetworkSpec =
     stage.specOf(modelSpec.classifier(training = false), modelSpec.shapes)
-  private val frozenNames: Seq[String] = stage.getFrozen.toVector.map(_.stripSuffix("."))
 
   private val isBackboneFrozen: Boolean = {
-    val graph = scoring.copy(frozen = frozenNames).graph
+    val graph = scoring.copy(frozen = stage.frozenNames).graph
     graph.parameters.map(_.name).filter(Names.within(_, Family.Backbone)).forall(graph.isFrozen)
   }
   private val augmentation = stage.augmentation(isBackboneFrozen)
@@ -64,23 +56,16 @@ private[firesteel] final class FineTuningRun(
   private val trainsOnlyHead: Boolean = isBackboneFrozen && augmentation.isEmpty
 
   /** A copy of the stage, with a chosen value for each param that the user has left unset. */
-  lazy val resolvedStage: FineTuner[_, _] = {
-    val chosen =
-      if (trainsOnlyHead) ParamMap(stage.solver -> "l-bfgs", stage.maxIter -> ProbeIterations)
-      else {
-        val maxEpochs = if (augmentation.isEmpty) MaxEpochs else MaxAugmentedEpochs
-        val epochs =
-          math.round(math.sqrt(EpochScale / rows.count.toDouble)).max(1L).min(maxEpochs).toInt
-        val defaults = ParamMap(stage.maxIter -> epochs)
-        if (stage.getSolver != "adam") defaults
-        else defaults.put(
-          stage.stepSize -> modelSpec.family.stepSize * stepSizeBoost,
-          stage.stepSizeFactors -> Map(Family.Head -> HeadStepSizeFactor))
-      }
-    val resolved = withDefaults(stage, chosen)
-    // Any other fit has its solver's usual step size, which the model should show too.
-    if (!resolved.solverKind.reads(resolved).contains(resolved.stepSize)) resolved
-    else withDefaults(resolved, ParamMap(stage.stepSize -> resolved.chosenStepSize))
+  lazy val resolvedStage: FineTuner[_, _] = stage.resolved {
+    if (trainsOnlyHead) ParamMap(stage.solver -> "l-bfgs", stage.maxIter -> ProbeIterations)
+    else {
+      val maxEpochs = if (augmentation.isEmpty) FineTuner.MaxEpochs else MaxAugmentedEpochs
+      val defaults = ParamMap(stage.maxIter -> FineTuner.defaultEpochs(rows.count, maxEpochs))
+      if (stage.getSolver != "adam") defaults
+      else defaults.put(
+        stage.stepSize -> modelSpec.family.stepSize * stepSizeBoost,
+        stage.stepSizeFactors -> Map(Family.Head -> HeadStepSizeFactor))
+    }
   }
 
   /**
@@ -96,14 +81,14 @@ private[firesteel] final class FineTuningRun(
       val module = Sequential(augmentation.toSeq ++ modelSpec.parts(training = true): _*)
       // Batch norms are frozen, because small batches would spoil their running statistics.
       val norms = scoring.graph.nodes.filter(_.runs(Fusion.BatchNorm)).map(_.name)
-      val network = scoring.copy(module = module, frozen = frozenNames ++ norms)
-      resolvedStage.run(session, network, objective, rows.validates, Precision.Float)(
+      val network = scoring.copy(module = module, frozen = stage.frozenNames ++ norms)
+      resolvedStage.run(session, network, objective, stage.validates, network.precision)(
         rows.read(rows.table),
         _ => initialWeights)
     } else {
       fitProbe(rows.table) { (probe, network) =>
-        val probeStage = withDefaults(resolvedStage, ParamMap(stage.regParam -> probe.regParam))
-        probeStage.run(session, network, objective, rows.validates, Precision.Float)(
+        val probeStage = resolvedStage.withDefaults(ParamMap(stage.regParam -> probe.regParam))
+        probeStage.run(session, network, objective, stage.validates, Precision.Float)(
           probe.rows,
           _ => zeros(network))
       }
@@ -114,8 +99,7 @@ private[firesteel] final class FineTuningRun(
    * random head would undo some of what the backbone has learned.
    */
   private def initialWeights: NetworkWeights = {
-    val fraction =
-      MinProbeRows.max(ProbeRowsPerClass * modelSpec.head.outputs) / rows.count.toDouble
+    val fraction = task.sampleRows / rows.count.toDouble
     fitProbe(if (fraction < 1) rows.table.sample(fraction, stage.getSeed) else rows.table) {
       (probe, network) =>
         val solver =
@@ -132,20 +116,18 @@ private[firesteel] final class FineTuningRun(
   }
 
   /**
-   * Lets `regress` fit a linear probe on `table`, and returns the whole model with that probe as
-   * its head.
+   * Reads the published weights, lets `regress` fit a linear probe on `table`, and returns the
+   * whole model with that probe as its head.
    */
   private def fitProbe(table: DataFrame)(regress: (
       LinearProbe,
       NetworkSpec) => TrainingResult): TrainingResult = {
     val backbone = scoring.copy(emitted = Seq(Family.Backbone))
-    val learned = BroadcastRef(session.sparkContext, start.learned.in(scoring.precision))
-    val weights = new ModelWeights(learned, Some(UUID.randomUUID), stays = false)
-    val probe = new LinearProbe(modelSpec.family, backbone, weights, rows.read(table))
+    val whole = base.weights(scoring)
+    val probe = new LinearProbe(modelSpec.family, backbone, whole, rows.read(table), task.inverseL2)
     try {
       val solution =
         regress(probe, stage.specOf(probe.module(modelSpec.head.outputs), probe.shapes))
-      val whole = start.learned.copy(weights = start.learned.weights.copy)
       probe.writeHead(solution.learned, scoring.graph, whole.weights)
       solution.copy(learned = whole)
     } finally probe.close()
@@ -155,13 +137,6 @@ private[firesteel] final class FineTuningRun(
 private object FineTuningRun {
 
   /**
-   * The sample for the initial head has at least this many rows, and `ProbeRowsPerClass` for each
-   * class.
-   */
-  private val MinProbeRows: Double = 256
-  private val ProbeRowsPerClass: Double = 64
-
-  /**
    * The iterations of L-BFGS for a head that is trained further, and for one that is the final
    * result.
    */
@@ -169,17 +144,10 @@ private object FineTuningRun {
   private val ProbeIterations: Int = 100
 
   /**
-   * The default number of epochs is the square root of this divided by the rows: 3 at 32,000 rows,
-   * and 1 from 90,000.
-   */
-  private val EpochScale: Double = 200000
-  private val MaxEpochs: Long = 3
-
-  /**
    * Random crops lower the accuracy at first, and help only once each image has been seen in
    * several.
    */
-  private val MaxAugmentedEpochs: Long = 8
+  private val MaxAugmentedEpochs: Int = 8
 
   /** Below this many texts the step size grows, by up to `MaxStepSizeBoost` times. */
   private val FewTexts: Double = 2000
@@ -190,11 +158,6 @@ private object FineTuningRun {
 
   private def zeros(network: NetworkSpec): NetworkWeights =
     NetworkWeights.initialised(network.graph, Precision.Float, seed = 0L, skipped = _ => true)
-
-  private def withDefaults(stage: FineTuner[_, _], values: ParamMap): FineTuner[_, _] = {
-    val unset = values.toSeq.filterNot(pair => stage.isSet(pair.param))
-    stage.copy(ParamMap(unset: _*)).asInstanceOf[FineTuner[_, _]]
-  }
 
   private object SilentObserver extends ProgressObserver {
     override def advanced(epochs: Double): Unit = ()

@@ -17,7 +17,7 @@ import firesteel.pretrained.stages.ImageFineTuningParams
  * number, or an array of 0s and 1s for several labels.
  */
 final class ImageClassifier(override val uid: String)
-    extends FineTuner[ImageClassifier, ImageClassificationModel]
+    extends ClassifierTuner[ImageClassifier, ImageClassificationModel]
     with ImageFineTuningParams {
 
   def this() = this(Identifiable.randomUID("imgc"))

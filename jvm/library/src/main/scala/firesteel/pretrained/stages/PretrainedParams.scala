@@ -1,5 +1,6 @@
 package firesteel.pretrained.stages
 
+import org.apache.spark.SparkContext
 import org.apache.spark.ml.param.shared.HasInputCol
 import org.apache.spark.ml.param.{BooleanParam, IntParam, Param}
 import org.apache.spark.sql.Dataset
@@ -44,31 +45,36 @@ private[firesteel] trait TextParams extends PretrainedParams[TextModelSpec] {
     SentenceModules.prompt(modelSpec.files, None)
 
   private[firesteel] final override def inputsIn(schema: StructType): Seq[ResolvedColumn] =
-    textParams.map { param =>
-      val found = Columns.find(schema, $(param), param.name)
-      found.expect(
-        found.dataType.isInstanceOf[StringType] || found.dataType == NullType,
-        "string",
-        "Cast it.")
-    }
+    textParams.map(textColumn(schema, _))
+
+  private[firesteel] final def textColumn(
+      schema: StructType,
+      param: Param[String]): ResolvedColumn = {
+    val found = Columns.find(schema, $(param), param.name)
+    val isText = found.dataType.isInstanceOf[StringType] || found.dataType == NullType
+    found.expect(isText, "string", "Cast it.")
+  }
 
   private[firesteel] final override def sourcesFor(
       modelSpec: TextModelSpec,
       dataset: Dataset[_],
       precision: Precision): InputSources = {
-    val context = dataset.sparkSession.sparkContext
-    modelSpec.checkPromptFits(
-      promptFor(modelSpec),
-      lengthFor(modelSpec),
-      isPair = textParams.length > 1)
-    val reader = new TextReader(
+    val reader = textReader(modelSpec, dataset.sparkSession.sparkContext, promptFor(modelSpec))
+    new InputSources(inputsIn(dataset.schema).map(_.column.cast(StringType)), reader, precision)
+  }
+
+  private[firesteel] final def textReader(
+      modelSpec: TextModelSpec,
+      context: SparkContext,
+      prompt: String): TextReader = {
+    modelSpec.checkPromptFits(prompt, lengthFor(modelSpec), isPair = textParams.length > 1)
+    new TextReader(
       modelSpec.tokenizerIn(context),
-      promptFor(modelSpec),
+      prompt,
       lengthFor(modelSpec),
       modelSpec.family.typeCount,
       modelSpec.sendsTypes,
       context.longAccumulator("Firesteel truncated texts"))
-    new InputSources(inputsIn(dataset.schema).map(_.column.cast(StringType)), reader, precision)
   }
 
   /** The number of tokens to which texts are truncated. */
@@ -81,6 +87,27 @@ private[firesteel] trait TextParams extends PretrainedParams[TextModelSpec] {
         "Its default is the max_seq_length, model_max_length or max_len in the model's files.")
     length
   }
+}
+
+/** The input params of an embedder of text, which may put a prompt before each text. */
+private[firesteel] trait PromptParams extends TextParams {
+  final val promptName: Param[String] = withDefault(
+    "",
+    new Param[String](
+      this,
+      "promptName",
+      "Which of the model's own prompts goes before each text of inputCol. If empty, the model's " +
+        "default prompt is used, if it has one."))
+  final def getPromptName: String = $(promptName)
+
+  final val prompt: Param[String] = new Param[String](
+    this,
+    "prompt",
+    "A text that goes before each text of inputCol, in place of the model's own prompts.")
+  final def getPrompt: String = $(prompt)
+
+  private[firesteel] final override def promptFor(modelSpec: TextModelSpec): String =
+    get(prompt).getOrElse(SentenceModules.prompt(modelSpec.files, nonEmptyValue(promptName)))
 }
 
 /** The input params of a model that can also read pairs of texts, such as a reranker. */

@@ -52,10 +52,13 @@ private[firesteel] trait PretrainedStage[B <: ModelSpec] extends NetworkTransfor
 private[firesteel] object PretrainedStage {
   private val FileName: String = "model-files.zip"
 
-  /** Opens the folder or the Hub model with this name, and passes it to `make`. */
+  /** Opens the folder or the Hub model with this name. Call its `confirm` once it has been read. */
+  def open(spark: SparkSession, name: String): ModelFolder =
+    ModelFolder.named(name, spark.sessionState.newHadoopConf(), DriverEnvironment.current)
+
+  /** Opens the model with this name for `make`, which reads all of it. */
   def from[A](spark: SparkSession, name: String)(make: ModelFolder => A): A = {
-    val folder =
-      ModelFolder.named(name, spark.sessionState.newHadoopConf(), DriverEnvironment.current)
+    val folder = open(spark, name)
     val made = make(folder)
     folder.confirm()
     made

@@ -1,25 +1,21 @@
 package firesteel.ml
 
-import java.io.IOException
-
-import org.apache.hadoop.fs.Path
 import org.apache.spark.ml.Model
 import org.apache.spark.ml.param.{Param, ParamMap}
 import org.apache.spark.ml.util.{Identifiable, MLReadable, MLReader, MLWritable, MLWriter}
 import org.apache.spark.sql.types.{DoubleType, StructField, StructType}
 import org.apache.spark.sql.{DataFrame, Dataset, SparkSession}
 
-import firesteel.DurableFile
 import firesteel.ml.classification.TypedLabelModel
-import firesteel.ml.persistence.{SafeOverwrite, WeightFiles}
 import firesteel.ml.scoring.OutputColumn
 import firesteel.nn.Module
 import firesteel.nn.io.NetworkWeights
 import firesteel.objective.Classification
 import firesteel.pretrained._
 import firesteel.pretrained.families.Family
-import firesteel.pretrained.files.{ModelFiles, ModelFolder, StoredTensors}
+import firesteel.pretrained.files.{ModelFiles, ModelFolder}
 import firesteel.pretrained.stages.{
+  ExportedFolder,
   ImageFineTuningParams,
   PretrainedStage,
   TextPairParams,
@@ -57,22 +53,10 @@ sealed abstract class PublishedClassificationModel[
    * Writes a new folder, on any Hadoop file system, that `pretrained` loads, and so does the
    * library that the model came from: `transformers` or `timm`.
    */
-  def savePretrained(path: String): Unit = {
-    val files = WeightFiles.fileSystem(SparkSession.active, path)
-    if (files.exists(new Path(path)))
-      throw new IOException(s"Path $path already exists. Give a new one.")
-    SafeOverwrite(files, new Path(path)) { folder =>
-      val exported = exportedFiles
-      for (name <- exported.contents.keys) {
-        // Python would not read the byte order mark that an editor may have added.
-        val content = ModelFiles.written(exported.json(name).node)
-        DurableFile.create(files, new Path(folder, name))(_.write(content))
-      }
-      DurableFile.create(files, new Path(folder, StoredTensors.FileName)) {
-        PretrainedWeights.write(_, modelSpec.family, spec.graph, learned)
-      }
-    }
-  }
+  def savePretrained(path: String): Unit = ExportedFolder.write(
+    path,
+    exportedFiles,
+    PretrainedWeights.withHead(modelSpec.family, learned.vectors(spec.graph)))
 
   override def transformSchema(schema: StructType): StructType = scoredSchema(schema)
   override def transform(dataset: Dataset[_]): DataFrame = scored(dataset)

@@ -16,7 +16,7 @@ import firesteel.pretrained.stages.TextPairParams
  * number, or an array of 0s and 1s for several labels.
  */
 final class TextClassifier(override val uid: String)
-    extends FineTuner[TextClassifier, TextClassificationModel]
+    extends ClassifierTuner[TextClassifier, TextClassificationModel]
     with TextPairParams {
 
   def this() = this(Identifiable.randomUID("txtc"))

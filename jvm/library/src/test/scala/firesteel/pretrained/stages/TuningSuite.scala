@@ -152,6 +152,8 @@ class TuningSuite extends PublishedSuite {
     assert(rightShare(model.transform(rows)) > 0.9)
     assert(model.learned.tables.head.toDoubles.sameElements(TextEmbedder.pretrained(
       stage.getBaseModel).learned.tables.head.toDoubles))
+    // The published weights are read only when they are needed, which they are not to resume.
+    java.nio.file.Files.delete(java.nio.file.Paths.get(stage.getBaseModel, "model.safetensors"))
     assert(TextClassifier.load(saved(stage)).fit(
       rows).learned.weights.toDoubles.sameElements(model.learned.weights.toDoubles))
   }
