@@ -35,6 +35,10 @@ ABOUT.layers := Each layer on the native engine against oneDNN (needs make engin
 NEEDS.layers := stage
 RUN.layers = $(WITH_ENGINES) $(call scala_bench,AgainstOneDnn) $(ROUNDS) '$(WORK)'
 
+ABOUT.memory := Large fits in small heaps, and the least heap that works (needs TORCH_PYTHON)
+NEEDS.memory := $(PEER_PACKAGE) $(TABLES)
+RUN.memory = $(call peer_bench,small_heaps.py) $(TABLES) '$(WORK)'
+
 ABOUT.networks := Steps of whole networks against PyTorch and ONNX Runtime (needs TORCH_PYTHON)
 NEEDS.networks := stage
 RUN.networks = $(WITH_ENGINES) PYTHONPATH=scripts $(call scala_bench,AgainstPyTorch) \

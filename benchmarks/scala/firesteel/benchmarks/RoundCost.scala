@@ -23,18 +23,20 @@ private[benchmarks] object RoundCost {
       .setBatchSize(1)
       .setStepsPerRound(2)
       .setMaxIter(rounds + 2)
+    val ends = mutable.ArrayBuffer.empty[Long]
+    estimator.addListener(_ => ends += System.nanoTime())
     val listener = new RoundListener(rounds + 2)
     val context = data.sparkSession.sparkContext
     context.addSparkListener(listener)
     estimator.fit(data.limit(2 * workers))
     Thread.sleep(500) // Spark delivers its events a little later.
     context.removeSparkListener(listener)
-    listener.figures
+    val seconds = ends.zip(ends.tail).map { case (last, next) => (next - last) / 1e9 }
+    ("seconds" -> Contender.median(seconds.toSeq)) +: listener.traffic
   }
 
-  /** Records the jobs and the traffic of every round but the first. */
+  /** Records the traffic of every round but the first. */
   private final class RoundListener(epochs: Int) extends SparkListener {
-    private val starts = mutable.ArrayBuffer.empty[Long]
     private val stages = mutable.Set.empty[Int]
     private var toDriver = 0L
     private var shuffled = 0L
@@ -42,7 +44,6 @@ private[benchmarks] object RoundCost {
     override def onJobStart(job: SparkListenerJobStart): Unit = synchronized {
       // A round is an epoch here, and the description of its job has "epoch 2 of 7," in it.
       if (job.properties.getProperty("spark.job.description", "").contains(s" of $epochs,")) {
-        starts += job.time
         stages ++= job.stageIds
       }
     }
@@ -54,12 +55,8 @@ private[benchmarks] object RoundCost {
       }
     }
 
-    def figures: Seq[(String, Any)] = synchronized {
-      val seconds = starts.zip(starts.tail).map { case (start, next) => (next - start) / 1e3 }
-      Seq(
-        "seconds" -> Contender.median(seconds.toSeq),
-        "toDriver" -> toDriver / starts.length,
-        "shuffled" -> shuffled / starts.length)
+    def traffic: Seq[(String, Any)] = synchronized {
+      Seq("toDriver" -> toDriver / (epochs - 1), "shuffled" -> shuffled / (epochs - 1))
     }
   }
 }

@@ -24,7 +24,7 @@ class ArchitectureSuite extends Suite {
     "nn/io",
     "nn",
     "models data task",
-    "objective",
+    "objective train/transfer",
     "train/checkpoint ml/scoring ml/persistence",
     "train ml/operator",
     "train/fullbatch train/rounds",

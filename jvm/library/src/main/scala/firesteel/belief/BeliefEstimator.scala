@@ -102,7 +102,7 @@ abstract class BeliefEstimator[
       for (lower <- below) lower.weights.copyTo(0, random.weights, 0, lower.weights.length)
       random
     }
-    run(dataset.sparkSession, network, objective, flag.nonEmpty, network.precision)(
+    run(dataset.sparkSession, network, objective, flag.nonEmpty)(
       examples.of(dataset, flag.getOrElse(lit(false))),
       _ => initialWeights).learned
   }

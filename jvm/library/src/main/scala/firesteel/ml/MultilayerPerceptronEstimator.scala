@@ -5,7 +5,6 @@ import org.apache.spark.sql.Dataset
 
 import firesteel.ml.params.MultilayerPerceptronSetters
 import firesteel.ml.persistence.SparkWeights
-import firesteel.nn.Precision
 import firesteel.nn.io.NetworkWeights
 import firesteel.nn.plan.Node
 import firesteel.task.NetworkSpec
@@ -22,9 +21,6 @@ private[firesteel] trait MultilayerPerceptronEstimator[E]
   /** Nothing is inferred, because the param `layers` gives every size. */
   private[firesteel] final override def inferred(dataset: Dataset[_]): ParamMap = ParamMap.empty
 
-  /** Spark draws its initial weights in double. */
-  private[firesteel] final override def initialPrecision: Precision = Precision.Double
-
   /** The param `initialWeights`, if it is set, covers every layer. */
   private[firesteel] final override def givenLayers(
       network: NetworkSpec,
@@ -36,7 +32,7 @@ private[firesteel] trait MultilayerPerceptronEstimator[E]
       dataset: Dataset[_],
       progress: ProgressReporter): NetworkWeights =
     get(initialWeights).map(_.toArray) match {
-      case None => SparkWeights.initial(network.graph, $(seed))
+      case None => SparkWeights.initial(network.graph, $(seed), network.precision)
       case Some(chosen) =>
         SparkWeights.toNetwork(network.graph, "initialWeights", chosen, network.precision)
     }

@@ -9,7 +9,6 @@ import org.apache.spark.sql.types.StructType
 import firesteel.data.Source
 import firesteel.ml.params.ScoringSetters
 import firesteel.ml.persistence.SavedStage
-import firesteel.nn.Precision
 import firesteel.nn.io.NetworkWeights
 import firesteel.nn.plan.Node
 import firesteel.objective.Objective
@@ -42,9 +41,6 @@ private[firesteel] trait NeuralEstimator[E] extends TrainingEstimator[E] with Sc
   private[firesteel] def givenLayers(
       network: NetworkSpec,
       dataset: Dataset[_]): Option[() => Seq[Node]]
-
-  /** The precision of the weights that `initial` returns, apart from embedding tables. */
-  private[firesteel] def initialPrecision: Precision = spec.precision
 
   /** The params that the user left unset and that `dataset` decides, such as the input's shape. */
   private[firesteel] def inferred(dataset: Dataset[_]): ParamMap
@@ -93,7 +89,7 @@ private[firesteel] trait NeuralEstimator[E] extends TrainingEstimator[E] with Sc
       if (!standardizes || $(maxIter) == 0) None
       else Some(new Standardizer(network, objective, givenLayers(network, dataset)))
     val session = dataset.sparkSession
-    run(session, network, objective, flag.nonEmpty, initialPrecision, standardizer = standardizer)(
+    run(session, network, objective, flag.nonEmpty, standardizer = standardizer)(
       rows.of(dataset, flag.getOrElse(lit(false))),
       initial(network, dataset, _))
   }

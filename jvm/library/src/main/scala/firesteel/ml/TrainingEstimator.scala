@@ -12,7 +12,7 @@ import org.apache.spark.sql.{Column, DataFrame, Dataset, SparkSession}
 import firesteel.data.Columns
 import firesteel.ml.params.{FitSetters, LossParam, ModuleParam}
 import firesteel.ml.persistence.{StageWriter, WeightFiles}
-import firesteel.nn.{LossJson, Precision}
+import firesteel.nn.LossJson
 import firesteel.nn.io.{NetworkWeights, ModuleJson}
 import firesteel.objective.Objective
 import firesteel.task.NetworkSpec
@@ -80,8 +80,6 @@ private[firesteel] trait TrainingEstimator[E] extends FitSetters[E] {
    * Trains a network with this estimator's solver params.
    *
    * @param validates whether `rows` has validation rows
-   * @param initialPrecision the precision of the weights that `initial` returns, apart from
-   *   embedding tables
    * @param moreSettings settings, beside the params, that a checkpoint must match to be resumed
    * @param rows the training and validation rows
    * @param initial creates the weights that training starts from
@@ -91,7 +89,6 @@ private[firesteel] trait TrainingEstimator[E] extends FitSetters[E] {
       network: NetworkSpec,
       objective: Objective,
       validates: Boolean,
-      initialPrecision: Precision,
       moreSettings: Map[String, String] = Map.empty,
       standardizer: Option[Standardizer] = None)(
       rows: => CachedRows.Rows,
@@ -124,7 +121,7 @@ private[firesteel] trait TrainingEstimator[E] extends FitSetters[E] {
       checkpoints,
       progress,
       standardizer)
-      .fit(rows, initial(progress), initialPrecision)
+      .fit(rows, initial(progress))
   }
 
   private def currentListeners: Vector[TrainingListener] = Option(listeners).getOrElse(Vector.empty)

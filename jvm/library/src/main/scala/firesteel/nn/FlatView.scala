@@ -22,17 +22,17 @@ private[nn] final class FlatView(memory: Memory) {
     graph.parameters.zip(offsets).map { case (slice, offset) => slice.copy(offset = offset) }
   }
 
-  def weights: Array[Double] = read(memory.weights, _.weights)
-  def gradient: Array[Double] = read(memory.gradient, _.gradient)
+  def weights: Array[Double] = read(memory.weights, _.weights.onHeap)
+  def gradient: Array[Double] = read(memory.gradient, _.gradient.onHeap)
 
   def setWeights(flat: Array[Double]): Unit = {
     // Rounding comes first, so a value too large for a float is refused before any is written.
     val rounded = Values.of(flat).in(memory.workspace.precision)
-    if (graph.tables.isEmpty) rounded.write(memory.weights.id, 0)
+    if (graph.tables.isEmpty) rounded.toNative(memory.weights.id, 0)
     else {
       for ((stored, flatSlice) <- graph.parameters.zip(slices)) {
         val target = tableOf(stored).fold(memory.weights)(_.holdAll())
-        rounded.slice(flatSlice.offset, flatSlice.shape.size).write(target.id, stored.offset)
+        rounded.slice(flatSlice.offset, flatSlice.shape.size).toNative(target.id, stored.offset)
       }
     }
   }

@@ -220,7 +220,7 @@ final class Network private[firesteel] (
     NetworkWeights(
       memory.weights.readValues(0, plan.weightCount),
       state,
-      memory.tables.map(_.weights))
+      memory.tables.map(_.weights.onHeap))
   }
 
   /** Loads weights for scoring. Large tables stay on the heap, and each batch copies its rows. */

@@ -1,9 +1,9 @@
 package firesteel.nn
 
 import firesteel.bridge.Native
-import firesteel.nn.plan.{WeightRanges, Table, TableRows}
+import firesteel.nn.plan.Table
 import firesteel.nn.runtime.{Memory, NativeTable, Optimiser, UpdateRule}
-import firesteel.nn.tensors.{Storage, Values}
+import firesteel.nn.tensors.{Storage, ValueStore, Values}
 
 /**
  * The operations that solvers need on a running network: reading and writing its weights and
@@ -11,7 +11,8 @@ import firesteel.nn.tensors.{Storage, Values}
  *
  * The dense weights are all parameters but the embedding tables. A vector of dense values here
  * covers only those that are trained, with the frozen ones left out. The values of an embedding
- * table cover only the rows that the network currently holds.
+ * table cover only the rows that the network currently holds. The stores that it gives are views of
+ * native memory, so they must not be used once another task may have the network.
  */
 private[firesteel] final class TrainableNetwork(val network: Network) {
   private val plan = network.plan
@@ -21,6 +22,12 @@ private[firesteel] final class TrainableNetwork(val network: Network) {
   private var currentUpdater: Option[Updater] = None
   private var hasTotals: Boolean = false
   private var used: Boolean = false
+
+  /**
+   * The optimiser steps that the weights have had, if a task has left them here for the next one,
+   * and the driver has no copy of them.
+   */
+  var unsavedStep: Option[Long] = None
 
   /** Whether an earlier task has called `begin`, so that the frozen weights are already set. */
   def isUsed: Boolean = used
@@ -34,6 +41,7 @@ private[firesteel] final class TrainableNetwork(val network: Network) {
     if (hasTotals) network.withMemory(_ => totals.zero(plan.weightCount))
     hasTotals = false
     used = true
+    unsavedStep = None
     network.setState(state)
   }
 
@@ -43,35 +51,20 @@ private[firesteel] final class TrainableNetwork(val network: Network) {
     currentUpdater.get
   }
 
-  def setFrozen(values: Values): Unit = write(_.weights, plan.frozen, values)
-
-  def weights: Values = read(_.weights)
-  def setWeights(values: Values): Unit = write(_.weights, plan.trained, values)
-
-  /** Writes the trained weights from position `at` on. */
-  def setWeights(at: Int, values: Values): Unit = network.withMemory { memory =>
-    for (part <- plan.trained.within(at, values.length))
-      values.slice(part.packedAt, part.length).write(memory.weights.id, part.start)
-  }
-
-  /** Fills `target` with the trained weights from position `at` on. */
-  def readWeights(at: Int, target: Values): Unit = network.withMemory { memory =>
-    plan.trained.within(at, target.length) match {
-      case Seq(only) => target.read(memory.weights.id, only.start)
-      case parts => for (part <- parts) memory.weights.readValues(
-          part.start,
-          part.length).copyTo(0, target, part.packedAt, part.length)
-    }
-  }
-
-  def gradient: Values = read(_.gradient)
-  def setGradient(values: Values): Unit = write(_.gradient, plan.trained, values)
+  def frozen: ValueStore = plan.frozen.of(whole(_.weights))
+  def weights: ValueStore = plan.trained.of(whole(_.weights))
+  def gradient: ValueStore = plan.trained.of(whole(_.gradient))
 
   def setFrozenTable(table: Table, whole: Values): Unit = withTable(table)(_.lend(whole))
-  def holdRows(table: Table, rows: TableRows): Unit = withTable(table)(_.hold(rows))
-  def rowWeights(table: Table): Values = withTable(table)(_.weights)
-  def rowGradient(table: Table): Values = withTable(table)(_.gradient)
-  def setRowGradient(table: Table, values: Values): Unit = withTable(table)(_.setGradient(values))
+
+  /** Makes a table hold the rows of these ascending `ids`, with these weights. */
+  def holdRows(table: Table, ids: Array[Int], weights: ValueStore): Unit =
+    withTable(table)(_.hold(ids, weights))
+
+  def rowIds(table: Table): Array[Int] = withTable(table)(_.ids)
+  def rowWeights(table: Table): ValueStore = withTable(table)(_.weights)
+  def rowGradient(table: Table): ValueStore = withTable(table)(_.gradient)
+  def setRowGradient(table: Table, rows: ValueStore): Unit = withTable(table)(_.setGradient(rows))
 
   /**
    * Adds the dense gradient to a total in double precision, and zeroes it. This keeps a sum over
@@ -82,7 +75,7 @@ private[firesteel] final class TrainableNetwork(val network: Network) {
     Native.api.drain(memory.workspace.id, memory.gradient.id, totals.id, plan.weightCount)
   }
 
-  def accumulatedGradient: Values = read(_ => totals)
+  def accumulatedGradient: ValueStore = plan.trained.of(whole(_ => totals))
 
   /**
    * An optimiser on this network. Create it after the tables hold their rows.
@@ -94,24 +87,20 @@ private[firesteel] final class TrainableNetwork(val network: Network) {
   final class Updater(rule: UpdateRule) {
     private val optimiser = network.withMemory(new Optimiser(rule, _))
 
-    def memory: Values = locked(optimiser.denseMemory)
-    def setMemory(values: Values): Unit = locked(optimiser.setDenseMemory(values))
+    def memory: ValueStore = locked(optimiser.denseMemory)
+    def zeroMemory(): Unit = locked(optimiser.zeroDenseMemory())
 
-    def zeroAllButLastSlot(): Unit = locked(optimiser.dense.zero(lastSlot))
-    def setLastSlot(at: Int, values: Values): Unit =
-      locked(values.write(optimiser.dense.id, lastSlot + at))
-    def readLastSlot(at: Int, target: Values): Unit =
-      locked(target.read(optimiser.dense.id, lastSlot + at))
+    /** A view of the last slot of `memory`, which is empty if there is none. */
+    def lastSlot: ValueStore = {
+      val (all, count) = (memory, plan.trained.length.min(memory.length))
+      ValueStore.view(count, all.precision)(at => ValueStore.Run(all, all.length - count + at, count))
+    }
 
-    def rowMemory(table: Table): Values = locked(optimiser.tableMemory(position(table)))
-
-    def setRowMemory(table: Table, values: Values): Unit =
-      locked(optimiser.setTableMemory(position(table), values))
+    def rowMemory(table: Table): ValueStore = locked(optimiser.tableMemory(position(table)))
 
     /** Takes step `number`, counted from 1, and zeroes the gradient. It returns the L2 penalty. */
     def step(rate: Double, number: Long): Double = locked(optimiser.step(rate, number))
 
-    private def lastSlot: Int = (rule.slots - 1).max(0) * plan.trained.length
     private def position(table: Table): Int = plan.trainedTables.indexOf(table)
     private def locked[A](call: => A): A = network.withMemory(_ => call)
   }
@@ -119,18 +108,6 @@ private[firesteel] final class TrainableNetwork(val network: Network) {
   private def withTable[A](table: Table)(use: NativeTable => A): A =
     network.withMemory(memory => use(memory.tables(table.index)))
 
-  private def read(storage: Memory => Storage): Values = network.withMemory { memory =>
-    val source = storage(memory)
-    plan.trained.parts match {
-      case Seq(only) => source.readValues(only.start, only.length)
-      case _ => plan.trained.pack(source.readValues(0, plan.weightCount))
-    }
-  }
-
-  private def write(storage: Memory => Storage, spans: WeightRanges, packed: Values): Unit =
-    network.withMemory { memory =>
-      for (part <- spans.parts) {
-        packed.slice(part.packedAt, part.length).write(storage(memory).id, part.start)
-      }
-    }
+  private def whole(storage: Memory => Storage): ValueStore =
+    network.withMemory(storage(_).store(plan.weightCount))
 }

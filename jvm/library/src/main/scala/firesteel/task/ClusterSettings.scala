@@ -1,5 +1,6 @@
 package firesteel.task
 
+import org.apache.spark.network.util.JavaUtils
 import org.apache.spark.{SPARK_VERSION, SparkConf}
 
 /**
@@ -14,6 +15,9 @@ private[firesteel] final class ClusterSettings(conf: SparkConf) {
   /** The value of `spark.executor.cores`, which local mode ignores. */
   def executorCores: Option[Int] =
     if (master.matches("""local(\[.*)?""")) None else positiveSetting("executor.cores").map(_.toInt)
+
+  /** The value of `spark.executor.memory`, in which a plain number means MiB. */
+  def executorHeap: Long = JavaUtils.byteStringAsMb(setting("executor.memory").getOrElse("1g")) << 20
 
   /** The number of tasks that Spark runs at once on this many cores. */
   def tasksOn(cores: Int): Int = (cores / taskCpus).toInt.max(1)

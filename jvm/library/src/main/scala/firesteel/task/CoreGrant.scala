@@ -22,11 +22,10 @@ private[firesteel] final case class CoreGrant(threads: Int, executorCores: Int) 
    */
   def start(spec: NetworkSpec, fitKey: AnyRef): TaskNetwork = {
     val reservedThreads = spec.threads
-    val maxThreads = threads.max(reservedThreads)
-    val trainable =
-      IdleNetworks.take(
-        fitKey,
-        maxThreads).getOrElse(new TrainableNetwork(spec.startReceiving(maxThreads)))
+    val wantedThreads = threads.max(reservedThreads)
+    val (trainable, maxThreads) = IdleNetworks.take(fitKey, wantedThreads).getOrElse {
+      new TrainableNetwork(spec.start(wantedThreads)) -> wantedThreads
+    }
     // A user-defined layer may keep any state and expects to be closed, so it is never reused.
     val isReusable = !spec.hasUserLayers
     CoreGrant.running.incrementAndGet()
@@ -41,7 +40,7 @@ private[firesteel] final case class CoreGrant(threads: Int, executorCores: Int) 
     }
     new TaskNetwork(
       trainable,
-      maxThreads,
+      maxThreads.min(wantedThreads),
       () => (executorCores / CoreGrant.running.get).max(reservedThreads))
   }
 }

@@ -9,24 +9,27 @@ import firesteel.nn.TrainableNetwork
  * network here, and the next task of the same fit takes it.
  *
  * An executor is never told that a fit has ended, so a network is freed after a second or two
- * without use.
+ * without use. One that has the only copy of the fit's latest weights waits for half a minute, and
+ * makes no room for others. Losing it costs only time, since the driver then repeats those steps.
  */
 private[firesteel] object IdleNetworks {
   private final class Idle(val fitKey: AnyRef, val threads: Int, val trainable: TrainableNetwork) {
-    var isStale: Boolean = false
+    val isUnsaved: Boolean = trainable.unsavedStep.nonEmpty
+    var secondsLeft: Int = if (isUnsaved) 30 else 1
   }
 
   private var idle: List[Idle] = Nil
   private var sweeping: Boolean = false
 
   /**
-   * Removes and returns a cached network of this fit. If there is none, the caller is about to
-   * allocate one, so all other cached networks are freed to make room.
+   * Removes and returns a cached network of this fit, with the threads that it was made for. If
+   * there is none, the caller is about to allocate one, so others are freed to make room.
    */
-  def take(fitKey: AnyRef, threads: Int): Option[TrainableNetwork] = synchronized {
-    val found = idle.find(entry => entry.fitKey == fitKey && entry.threads == threads)
-    if (found.isEmpty) dropAll() else idle = idle.filterNot(found.contains)
-    found.map(_.trainable)
+  def take(fitKey: AnyRef, threads: Int): Option[(TrainableNetwork, Int)] = synchronized {
+    val ofFit = idle.filter(_.fitKey == fitKey)
+    val found = ofFit.find(_.isUnsaved).orElse(ofFit.find(_.threads == threads))
+    if (found.isEmpty) dropSpare() else idle = idle.filterNot(found.contains)
+    found.map(entry => entry.trainable -> entry.threads)
   }
 
   def leave(fitKey: AnyRef, threads: Int, trainable: TrainableNetwork): Unit = synchronized {
@@ -38,16 +41,19 @@ private[firesteel] object IdleNetworks {
 
   def dropAll(): Unit = free(_ => true)
 
+  /** Frees the networks that no fit depends on. */
+  def dropSpare(): Unit = free(!_.isUnsaved)
+
   private def free(shouldFree: Idle => Boolean): Unit = synchronized {
     val (freed, others) = idle.partition(shouldFree)
     idle = others
     freed.foreach(_.trainable.network.close())
   }
 
-  /** Frees the networks that have been idle since the previous sweep, a second ago. */
+  /** Runs once a second, and frees the networks that have been idle for too long. */
   private def sweep(): Unit = synchronized {
-    free(_.isStale)
-    idle.foreach(_.isStale = true)
+    free(_.secondsLeft == 0)
+    idle.foreach(_.secondsLeft -= 1)
     sweeping = false
     if (idle.nonEmpty) sweepLater()
   }

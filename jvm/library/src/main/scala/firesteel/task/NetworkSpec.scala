@@ -6,7 +6,6 @@ import org.slf4j.LoggerFactory
 import firesteel.bridge.Native
 import firesteel.nn._
 import firesteel.nn.plan.{FlatGraph, Names, Plan}
-import firesteel.nn.tensors.Heap
 
 /**
  * A serialisable description of a network: everything but the weights that a task needs to start
@@ -69,18 +68,9 @@ private[firesteel] final case class NetworkSpec(
     new Network(module, plan, localPrecision, maxThreads, seed = 0L)
   }
 
-  /**
-   * Like `start`, but first checks that the heap has room for twice the weights, since a broadcast
-   * holds them both serialised and deserialised.
-   */
-  def startReceiving(maxThreads: Int): Network = {
-    Heap.require(2L * plan.weightCount * precision.bytes, s"Receiving ${plan.weightCount} weights")
-    start(maxThreads)
-  }
-
   /** Starts a network that is closed when the current task ends, whether or not it succeeds. */
   def startInTask(maxThreads: Int = threads): Network = {
-    val network = startReceiving(maxThreads)
+    val network = start(maxThreads)
     TaskContext.get().addTaskCompletionListener[Unit](_ => network.close())
     network
   }

@@ -21,6 +21,7 @@ private[firesteel] final class CachedRows(
     spec: NetworkSpec,
     objective: Objective,
     maxBlockBytes: Long,
+    storage: StorageLevel,
     standardizer: Option[Standardizer] = None)
     extends AutoCloseable {
 
@@ -36,7 +37,7 @@ private[firesteel] final class CachedRows(
       countsByPartition))
     .map(KryoSafe(_))
     .setName("Firesteel blocks")
-    .persist(StorageLevel.MEMORY_AND_DISK)
+    .persist(storage)
   private val heldOut: RDD[KryoSafe.Of[(Boolean, LabelledBlock)]] =
     all.filter(KryoSafe.open(_)._1).setName("Firesteel validation blocks")
 
@@ -55,7 +56,7 @@ private[firesteel] final class CachedRows(
 
   /** The validation blocks have their own cache, so they survive `release`. */
   lazy val validation: TrainingData = {
-    val blocks = heldOut.persist(StorageLevel.MEMORY_AND_DISK).map(KryoSafe.open(_)._2)
+    val blocks = heldOut.persist(storage).map(KryoSafe.open(_)._2)
     val data = TrainingData(blocks, scaling)
     require(data.rows > 0, s"There are no rows to validate on. ${counts.whyNoValidation}")
     data
@@ -73,7 +74,7 @@ private[firesteel] final class CachedRows(
    * user's own shuffle files would be deleted too.
    */
   def dropShufflesOf(derived: RDD[_]): Unit = {
-    all.persist(StorageLevel.MEMORY_AND_DISK)
+    all.persist(storage)
     derived.cleanShuffleDependencies()
   }
 

@@ -3,43 +3,57 @@ package firesteel.train
 import java.util.Locale
 
 import firesteel.nn.io.NetworkWeights
-import firesteel.nn.tensors.Values
+import firesteel.nn.tensors.{ValueStore, Values}
 import firesteel.task.NetworkSpec
 import firesteel.train.checkpoint.{Checkpoints, Snapshot}
+import firesteel.train.transfer.Scratch
 
 /**
  * Connects one fit to its checkpoint folder. It checks that the latest checkpoint belongs to this
  * fit, and adds what is not specific to a solver, such as the history, to each new one.
  */
-private[train] final class Checkpointer(folder: Checkpoints, spec: NetworkSpec, maxIter: Int) {
-  private var latest: Option[Snapshot] = folder.latest()
+private[train] final class Checkpointer(folder: Checkpoints, spec: NetworkSpec, maxIter: Int)
+    extends AutoCloseable {
+
+  /** Holds the checkpoint that is resumed, on disk, until the solver has copied what it needs. */
+  private val disk = new Scratch(heapBytes = 0)
+  private var isForgotten: Boolean = false
   private var sharedEntries: Snapshot = Snapshot()
 
-  if (saved.exists(_.number("epochs") > maxIter)) {
-    folder.refuse(s"it has gone beyond maxIter $maxIter")
+  private lazy val latest: Option[Snapshot] = {
+    val found = folder.latest(disk)
+    if (found.exists(_.number("epochs") > maxIter)) {
+      folder.refuse(s"it has gone beyond maxIter $maxIter")
+    }
+    found
   }
 
   /** The checkpoint to resume from, if there is one and `forget` has not been called. */
-  def saved: Option[Snapshot] = latest
+  def saved: Option[Snapshot] = if (isForgotten) None else latest
 
   /** Frees the checkpoint that was read. Call it once the solver has restored itself. */
-  def forget(): Unit = latest = None
+  def forget(): Unit = {
+    isForgotten = true
+    disk.close()
+  }
+
+  override def close(): Unit = forget()
+
+  /** Whether the next `saveIfDue` will save, even if it is not required to. */
+  def isDue: Boolean = folder.due
 
   /**
    * The frozen weights, the initial layer state and the embedding tables of the checkpoint. The
    * other trained weights are left at zero, because the solver restores those itself.
    */
   def start: Option[NetworkWeights] = saved.map { snapshot =>
-    val blank = Values.zeros(spec.plan.weightCount, spec.precision)
-    val frozen = snapshot.values("frozen").in(spec.precision)
-    NetworkWeights(
-      spec.plan.frozen.replaced(blank, frozen),
-      snapshot.doubles("initialState"),
-      snapshot.series("table"))
+    val weights = Values.zeros(spec.plan.weightCount, spec.precision)
+    spec.plan.frozen.of(weights).write(0, snapshot.values("frozen"))
+    NetworkWeights(weights, snapshot.doubles("initialState"), snapshot.series("table").map(_.onHeap))
   }
 
   /** Refuses a checkpoint of other rows, and prepares the entries that every new checkpoint shares. */
-  def begin(fit: FitContext, data: Seq[TrainingData], frozen: Values): Unit = {
+  def begin(fit: FitContext, data: Seq[TrainingData], frozen: ValueStore): Unit = {
     val signature = fit.progress.describing("measuring the rows")(data.flatMap(_.signature)).toArray
     for (snapshot <- saved) {
       checkRows(snapshot.doubles("data"), signature)
@@ -56,7 +70,7 @@ private[train] final class Checkpointer(folder: Checkpoints, spec: NetworkSpec, 
 
   /** Saves a checkpoint if `isRequired`, or if enough time has passed since the last one. */
   def saveIfDue(run: SolverRun, history: History, isRequired: Boolean): Unit =
-    if (isRequired || folder.due) {
+    if (isRequired || isDue) {
       for (solverEntries <- run.snapshot) {
         val joined =
           Snapshot(sharedEntries.vectors ++ solverEntries.vectors).add("epochs", run.epochs)

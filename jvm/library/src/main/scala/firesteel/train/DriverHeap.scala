@@ -4,8 +4,6 @@ import java.lang.management.ManagementFactory
 import java.util.concurrent.atomic.AtomicLong
 import javax.management.{JMException, ObjectName}
 
-import firesteel.nn.tensors.Heap
-
 /**
  * Tracks, for [[MemoryCheck]], one fit's reservation on the driver's heap, which it shares with
  * earlier models and with other running fits.
@@ -22,9 +20,8 @@ private[train] final class DriverHeap(cached: () => Long) extends AutoCloseable 
   def others: Long =
     leastInUse.max(DriverHeap.SparkOverhead + DriverHeap.claimedByAllFits.get - claimed)
 
-  /** Whether `bytes` more fit on the heap. It collects garbage only if that could change the answer. */
-  def holds(bytes: Long): Boolean = {
-    val limit = DriverHeap.usable(Heap.size)
+  /** Whether `bytes` more stay within `limit`. It collects garbage only if that could matter. */
+  def holds(bytes: Long, limit: Long): Boolean = {
     def enough: Boolean = bytes + others <= limit
     if (!enough && bytes <= limit) {
       measure()
@@ -64,12 +61,6 @@ private[train] object DriverHeap {
   val SparkOverhead: Long = 64L << 20
 
   private val claimedByAllFits = new AtomicLong
-
-  /**
-   * A fifth of the heap stays free for rows in flight, short-lived objects, and the gaps between
-   * large arrays.
-   */
-  def usable(heap: Long): Long = heap / 5 * 4
 
   /**
    * Uses HotSpot's diagnostic command, which works even under `-XX:+DisableExplicitGC`. Other JVMs

@@ -22,10 +22,9 @@ private[firesteel] object EmbeddingLookups {
     positions.map(ids)
   }
 
-  def union(some: Ids, others: Ids): Ids = some.indices.map { table =>
+  def union(all: Seq[Ids]): Ids = all.head.indices.map { table =>
     val set = new BitSet
-    mark(set, some(table))
-    mark(set, others(table))
+    for (ids <- all) mark(set, ids(table))
     set.stream.toArray
   }
 

@@ -3,9 +3,9 @@ package firesteel.train
 import scala.collection.mutable
 
 import firesteel.data.LabelledBlock
-import firesteel.nn.plan.TableRows
-import firesteel.nn.tensors.Values
-import firesteel.task.{CoreGrant, KryoSafe, KryoSafeBroadcast}
+import firesteel.nn.tensors.ValueStore
+import firesteel.task.{CoreGrant, KryoSafe}
+import firesteel.train.transfer.Shipment
 
 /**
  * A mean loss, without the L2 penalty, and the validation metric. While tasks are still adding up
@@ -23,12 +23,10 @@ private[firesteel] final class Evaluation(fit: FitContext, data: TrainingData) {
 
   private lazy val lookedUpIds: EmbeddingLookups.Ids = data.lookedUpIds(spec)
 
-  def apply(weights: Values, state: Array[Double]): LossAndMetric = {
+  def apply(weights: ValueStore, state: Array[Double]): LossAndMetric = {
     val rows = spec.plan.trainedTables.zip(lookedUpIds).map { case (table, ids) =>
-      TableRows.gather(fit.tables(table.index), table.width, ids)
+      Vector(Shipment.ofIds(ids), ValueStore.rows(fit.tables(table.index), table.width, ids))
     }
-    val broadcast =
-      KryoSafeBroadcast.from(context, Evaluation.Weights(weights.in(spec.precision), state, rows))
     val digests = data.partitions
     // Partitions are coalesced because each task has to start a network. The sums are still kept by
     // original partition, so the grouping does not change the result.
@@ -36,12 +34,12 @@ private[firesteel] final class Evaluation(fit: FitContext, data: TrainingData) {
       .mapPartitionsWithIndex((index, partitionBlocks) =>
         digests(index).unchanged(index, partitionBlocks).map(index -> _))
       .coalesce(context.defaultParallelism)
-    val job = fit.cores.share(blocks.getNumPartitions) { cores =>
-      blocks.mapPartitions(new Evaluation.Task(fit.problem, broadcast, data.meanWeights, cores))
+    val byPartition = Shipment.during(context, Vector(weights.as(spec.precision)) +: rows) { sent =>
+      KryoSafe.collect(fit.cores.share(blocks.getNumPartitions) { cores =>
+        val task = new Evaluation.Task(fit.problem, sent, state, data.meanWeights, cores)
+        fit.problem.neededBy(sent.neededBy(blocks.mapPartitions(task)))
+      })
     }
-    val byPartition =
-      try KryoSafe.collect(job)
-      finally broadcast.destroy()
     val sums = byPartition.sortBy(_._1).map(_._2).reduceLeft(_.add(_))
     val count = data.rows.toDouble
     LossAndMetric(sums.loss / count, fit.problem.objective.metric(sums.metric / count))
@@ -51,15 +49,15 @@ private[firesteel] final class Evaluation(fit: FitContext, data: TrainingData) {
 private object Evaluation {
 
   /**
-   * What is broadcast: the trained weights outside embedding tables, the layers' state, and the
-   * rows of each trained table that the data looks up.
+   * Takes blocks paired with their partition's index, and returns the sums of each partition.
+   *
+   * @param sent has a part with the trained weights outside embedding tables, and then one for each
+   *   trained table, with the ids and the weights of the rows that the data looks up
    */
-  private final case class Weights(dense: Values, state: Array[Double], rows: Seq[TableRows])
-
-  /** Takes blocks paired with their partition's index, and returns the sums of each partition. */
   private final class Task(
       problem: TrainingProblem,
-      weights: KryoSafeBroadcast[Weights],
+      sent: Shipment,
+      state: Array[Double],
       mean: MeanWeights,
       cores: CoreGrant)
       extends (Iterator[(Int, LabelledBlock)] => Iterator[(Int, LossAndMetric)])
@@ -71,9 +69,11 @@ private object Evaluation {
     private def score(blocks: Iterator[(Int, LabelledBlock)]): Iterator[(Int, LossAndMetric)] = {
       val task = problem.start(cores)
       val network = task.network
-      val trainable = problem.load(task.trainable, weights.value.dense, weights.value.state)
-      for ((table, rows) <- problem.spec.plan.trainedTables.zip(weights.value.rows)) {
-        trainable.holdRows(table, rows)
+      val trainable = problem.begin(task.trainable, state)
+      trainable.weights.write(0, sent.part(0).head)
+      for ((table, at) <- problem.spec.plan.trainedTables.zipWithIndex) {
+        val rows = sent.part(1 + at)
+        trainable.holdRows(table, Shipment.idsIn(rows(0)), rows(1))
       }
       val objective = problem.objective
       val sums = mutable.Map.empty[Int, LossAndMetric].withDefaultValue(LossAndMetric(0, 0))

@@ -1,8 +1,19 @@
 package firesteel.train
 
-import firesteel.nn.io.NetworkWeights
-import firesteel.nn.tensors.Values
+import firesteel.nn.tensors.ValueStore
 import firesteel.train.checkpoint.Snapshot
+import firesteel.train.transfer.Scratch
+
+/** The trained weights outside embedding tables, the layers' state, and the trained tables. */
+private[firesteel] final case class TrainedWeights(
+    dense: ValueStore,
+    state: Array[Double],
+    tables: IndexedSeq[ValueStore]) {
+  def copiedTo(scratch: Scratch): TrainedWeights =
+    TrainedWeights(scratch.copyOf(dense), state, tables.map(scratch.copyOf))
+
+  def free(scratch: Scratch): Unit = (dense +: tables).foreach(scratch.free)
+}
 
 /** The record of one epoch, or of one full-batch iteration. Numbers count from 1. */
 private[firesteel] final case class Epoch(
@@ -21,7 +32,7 @@ private[firesteel] final case class Epoch(
  */
 private[firesteel] final case class History(
     epochs: Vector[Epoch] = Vector.empty,
-    best: Option[NetworkWeights] = None,
+    best: Option[TrainedWeights] = None,
     prefersLater: Boolean = false) {
 
   /**
@@ -52,7 +63,7 @@ private[firesteel] final case class History(
     }
 
   /** Appends an epoch. `learned` is evaluated, and kept, only if that epoch is the best so far. */
-  def add(epoch: Epoch, learned: => NetworkWeights): History = {
+  def add(epoch: Epoch, learned: => TrainedWeights): History = {
     val longer = copy(epochs = epochs :+ epoch)
     if (longer.bestEpoch.contains(epoch.number)) longer.copy(best = Some(learned)) else longer
   }
@@ -72,7 +83,7 @@ private[firesteel] final case class History(
       .add("history.seconds", epochs.map(_.seconds).toArray)
     best.fold(recorded) { learned =>
       recorded
-        .add("best.weights", learned.weights)
+        .add("best.weights", learned.dense)
         .add("best.state", learned.state)
         .addSeries("best.table", learned.tables)
     }
@@ -80,8 +91,10 @@ private[firesteel] final case class History(
 }
 
 private[firesteel] object History {
-  def from(snapshot: Snapshot): History = {
-    def column(name: String): Values = snapshot.values(s"history.$name")
+  /** Reads a checkpoint's history, and copies its best weights to `scratch`. */
+  def from(snapshot: Snapshot, scratch: Scratch): History = {
+    val columns = Seq("loss", "validationLoss", "validationMetric", "rowsPerSecond", "seconds")
+    val column = columns.map(name => name -> snapshot.doubles(s"history.$name")).toMap
     val validated = column("validationLoss").length > 0
     val epochs = Vector.tabulate(column("loss").length) { at =>
       def scores = LossAndMetric(column("validationLoss")(at), column("validationMetric")(at))
@@ -93,10 +106,10 @@ private[firesteel] object History {
         column("rowsPerSecond")(at),
         column("seconds")(at))
     }
-    def best = NetworkWeights(
+    def best = TrainedWeights(
       snapshot.values("best.weights"),
       snapshot.doubles("best.state"),
-      snapshot.series("best.table"))
+      snapshot.series("best.table")).copiedTo(scratch)
     History(epochs, if (History(epochs).bestEpoch.nonEmpty) Some(best) else None)
   }
 }

@@ -2,160 +2,133 @@ package firesteel.train
 
 import org.apache.spark.SparkContext
 import org.apache.spark.ml.classification.FiresteelShim
+import org.apache.spark.storage.StorageLevel
 import org.slf4j.LoggerFactory
 
+import firesteel.bridge.MemoryLimit
 import firesteel.nn.plan.Table
 import firesteel.nn.tensors.Heap
 import firesteel.task.{ClusterSettings, NetworkSpec}
+import firesteel.train.transfer.ReduceScatter
 
 /**
- * Checks, before training starts, that a fit has enough heap on the driver and the executors, and
- * that its results are within `spark.driver.maxResultSize`.
+ * Checks that a fit has room, before any weight is allocated or any row is read, and divides the
+ * heap that is left. Running out of it on one of Spark's own threads would hang the job or end the
+ * JVM.
  *
- * Most copies of the weights are made on Spark's own threads, where running out of memory hangs the
- * job or ends the JVM, so it is better to refuse the fit. Cached rows never cause a refusal,
- * because Spark spills them to disk as its cache fills.
+ * The heap must hold one copy of the model, whatever the solver and the rows are. All else can go
+ * to disk.
+ *
+ * @param taskBytes the native memory that a training task needs for the weights outside embedding
+ *   tables, apart from their packed forms
  */
-private[firesteel] final class MemoryCheck private[train] (
-    context: SparkContext,
-    spec: NetworkSpec,
-    model: ModelFootprint)
+private[train] final class MemoryCheck(context: SparkContext, spec: NetworkSpec, taskBytes: Long)
     extends AutoCloseable {
   import MemoryCheck._
 
-  private val settings = new ClusterSettings(context.getConf)
-  private val maxResultBytes = settings.maxResultBytes
-  private val cachedBefore: Long = cachedNow
-  private val driver = new DriverHeap(() => if (context.isLocal) cachedNow else 0L)
+  private val plan = spec.plan
+  private val driver = new DriverHeap(() => cachedRows)
+  private val weights: Long = plan.weightCount + plan.graph.tables.map(_.length.toLong).sum
 
-  /**
-   * The first check, before any weight is allocated or any row is read. `minimum` is the solver's
-   * footprint with a single task.
-   */
-  def requireRoom(minimum: Footprint): Unit = {
-    val total = model.addTo(minimum, _ => 0L)
-    val bytes = onDriver(total, slots = 1)
-    val mayGetTight = 4 * bytes + driver.others > DriverHeap.usable(Heap.size)
-    if (isSignificant(bytes, Heap.size) && bytes < Heap.size && mayGetTight) driver.measure()
-    refuse(driverShortage(bytes, cache = 0L).orElse(resultShortage(total)))
-    driver.claim(bytes)
-  }
+  /** Frozen tables are broadcast, and each side holds their serialised pieces too. */
+  private val frozenBytes: Long = bytesOf(plan.graph.tables.filter(_.frozen))
+  private val piecesBytes: Long = if (context.isLocal) 0 else frozenBytes * 5 / 4
 
-  /**
-   * The second check, once the rows and tasks have been counted.
-   *
-   * @param scored the rows that jobs score without training on them, such as validation rows
-   * @param cachedBytes the bytes of rows that must stay in Spark's cache
-   * @param optionalBytes the bytes of further rows, which may be cached in memory or on disk
-   * @param footprint the solver's footprint, given how many rows of each embedding table it reads
-   * @return whether `optionalBytes` fit in memory too
-   */
-  def requireRoom(
-      training: TrainingData,
-      scored: Option[TrainingData],
-      cachedBytes: Long,
-      optionalBytes: Long = 0)(
-      footprint: (Table => Long) => Footprint): Boolean = {
-    val cores = FiresteelShim.executorCores(context)
-    val slots = settings.tasksOn(if (cores.isEmpty) context.defaultParallelism else cores.max)
-    def total(read: TrainingData => Table => Long): Footprint =
-      model.addTo(footprint(read(training)), scored.fold((_: Table) => 0L)(read))
-    val room = FiresteelShim.heapCaches(context).map(_.room).foldLeft(Long.MaxValue)(_ min _)
-    def cacheWith(rowBytes: Long): Long = (cachedBefore + rowBytes / cores.length.max(1)).min(room)
-    def shortage(all: Footprint, cache: Long): Option[String] =
-      driverShortage(onDriver(all, slots), cache)
-        .orElse(executorShortage(all, training.executorHeap, slots, cache))
-        .orElse(resultShortage(all))
-    // Counting the distinct ids costs a Spark job, so it is done only if an upper bound fails.
-    val bound = total(data => table => data.idsFor(table, spec).min(table.count.toLong))
-    val needsExactCount =
-      spec.plan.trainedTables.nonEmpty && shortage(bound, cacheWith(cachedBytes)).nonEmpty
-    val all = if (needsExactCount) total(distinctRows) else bound
-    refuse(shortage(all, cache = 0L))
-    val crowding = shortage(all, cacheWith(cachedBytes))
-    for (cause <- crowding) {
-      LoggerFactory.getLogger("firesteel.train").warn(
-        s"Memory may run out beside the cached rows. Training ${model.weights} weights $cause")
+  /** The model, and an index of the rows of each trained table. */
+  private val driverBytes: Long = weights * spec.precision.bytes + piecesBytes +
+    plan.trainedTables.map(_.count.toLong * Integer.BYTES).sum
+
+  /** A need below a sixteenth of the heap is normal for any Spark job. */
+  private val isSmall: Boolean = driverBytes <= Heap.size / 16
+
+  /** Throws if the fit cannot have room. One error names every setting that must be raised. */
+  def requireRoom(): Unit = {
+    if (!isSmall && driverBytes < Heap.size && spare < sparksCache + Heap.size / 8) driver.measure()
+    val shortages = driverShortage ++ executorShortage ++ nativeShortage
+    if (shortages.nonEmpty) {
+      throw new IllegalStateException(s"Training $weights weights ${shortages.mkString(" It also ")}")
     }
-    driver.claim(onDriver(all, slots))
-    optionalBytes == 0 || (crowding.isEmpty && shortage(
-      all,
-      cacheWith(cachedBytes + optionalBytes)).isEmpty)
+    if (!isSmall && spare < cachedRows) {
+      LoggerFactory.getLogger("firesteel.train").warn(
+        s"Memory may run out beside the ${mebibytes(cachedRows)} MiB of rows that Spark has " +
+          s"cached, while $weights weights are trained. Unpersist them, or raise spark.driver.memory.")
+    }
+    driver.claim(driverBytes)
   }
+
+  /** Where the fit caches its rows. In local mode, a full cache may not fit beside a large model. */
+  lazy val rowStorage: StorageLevel =
+    if (isSmall || spare >= sparksCache) StorageLevel.MEMORY_AND_DISK else StorageLevel.DISK_ONLY
+
+  /** The heap that the solver may take for its own vectors, and again for the tasks' results. */
+  lazy val spareBytes: Long =
+    if (isSmall) Heap.size / 8
+    else {
+      val rows = if (rowStorage.useMemory) sparksCache else cachedRows
+      ((spare - rows) / 2).max(0L).min(Heap.size / 8)
+    }
 
   override def close(): Unit = driver.close()
 
-  private def distinctRows(data: TrainingData): Table => Long = {
-    lazy val ids = data.lookedUpIds(spec)
-    table => ids(spec.plan.trainedTables.indexOf(table)).length.toLong
-  }
+  private def spare: Long = usable(Heap.size) - driverBytes - driver.others
 
-  private def onDriver(all: Footprint, slots: Int): Long = {
-    val training =
-      if (context.isLocal) all.inOneJvm(HeapLayout.current, slots, maxResultBytes)
-      else all.onDriver(HeapLayout.current, maxResultBytes)
-    training.max(model.outsideTraining(all, HeapLayout.current))
-  }
-
-  /** The end of an error message if results are too large for the driver, or else `None`. */
-  private def resultShortage(all: Footprint): Option[String] =
-    if (all.largestResult <= maxResultBytes) None
+  private def driverShortage: Option[String] =
+    if (isSmall || driver.holds(driverBytes, usable(Heap.size))) None
     else {
-      val needed = mebibytes(all.largestResult)
+      val cheaper =
+        if (spec.precision.bytes == 8) "set precision to float" else "use a smaller network"
+      Some(lackOfHeap("driver", driverBytes, driver.others, Heap.size, cheaper))
+    }
+
+  private def executorShortage: Option[String] = {
+    val heap = new ClusterSettings(context.getConf).executorHeap
+    val bytes = frozenBytes + piecesBytes
+    if (context.isLocal || bytes <= heap / 16 || bytes + DriverHeap.SparkOverhead <= usable(heap)) None
+    else Some(lackOfHeap("executor", bytes, DriverHeap.SparkOverhead, heap, "freeze fewer tables"))
+  }
+
+  /** An executor's limit is known only there, so on a cluster its first task reports this. */
+  private def nativeShortage: Option[String] =
+    if (!context.isLocal || taskBytes <= MemoryLimit.bytes) None
+    else {
+      val packed = 2L * plan.weightCount * spec.precision.bytes
       Some(
-        s"sends the driver results of up to $needed MiB, more than spark.driver.maxResultSize " +
-          s"allows. Set that to ${needed}m or more, or train fewer weights at once.")
+        s"needs about ${mebibytes(taskBytes + packed)} MiB of native memory for each running " +
+          s"task, beside its activations, and the limit is ${MemoryLimit.bytes >> 20} MiB. Give " +
+          "the machine more memory or the heap less, or raise -Dfiresteel.maxNativeMemory. It is " +
+          "cheaper to train only some layers by setting frozen, or to use the solver sgd.")
     }
 
-  /** The end of an error message if the driver lacks heap, or `None` if there is room. */
-  private def driverShortage(bytes: Long, cache: Long): Option[String] = {
-    val driverCache = if (context.isLocal) cache else 0L
-    if (!isSignificant(bytes, Heap.size) || driver.holds(bytes + driverCache)) None
-    else {
-      val place = if (context.isLocal) "the driver, which runs the tasks too" else "the driver"
-      Some(lackOfHeap(place, bytes, driverCache + driver.others, Heap.size, "spark.driver.memory"))
-    }
-  }
+  /** The rows that are cached on the driver's heap, and the most that Spark would cache there. */
+  private def cachedRows: Long = ownCache.map(_.rows).sum
+  private lazy val sparksCache: Long = ownCache.map(_.room).sum
 
-  /** The end of an error message if an executor lacks heap, or `None` if there is room. */
-  private def executorShortage(
-      all: Footprint,
-      heap: HeapLayout,
-      slots: Int,
-      cache: Long): Option[String] = {
-    val bytes = all.onExecutor(heap, slots, maxResultBytes)
-    val others = cache + DriverHeap.SparkOverhead
-    val fits = !isSignificant(bytes, heap.size) || bytes + others <= DriverHeap.usable(heap.size)
-    if (context.isLocal || fits) None
-    else Some(lackOfHeap("an executor", bytes, others, heap.size, "spark.executor.memory"))
-  }
+  private def ownCache: Seq[FiresteelShim.HeapCache] =
+    if (context.isLocal) FiresteelShim.heapCaches(context) else Nil
 
-  private def refuse(shortage: Option[String]): Unit =
-    for (cause <- shortage) {
-      throw new IllegalStateException(s"Training ${model.weights} weights $cause")
-    }
-
-  /** The bytes of cached rows on the executor that has the most. */
-  private def cachedNow: Long = FiresteelShim.heapCaches(context).map(_.rows).foldLeft(0L)(_ max _)
+  private def bytesOf(tables: Seq[Table]): Long =
+    tables.map(_.length.toLong * spec.precision.bytes).sum
 }
 
 private object MemoryCheck {
 
-  /** A need below a sixteenth of the heap is normal for any Spark job, and is never refused. */
-  private def isSignificant(bytes: Long, heap: Long): Boolean = bytes > heap / 16
+  /** What a task's rows and slices take while they are in flight. */
+  private val WorkingBytes: Long = 64L << 20
+
+  /** A fifth of a heap stays free for short-lived objects, and for the gaps between large arrays. */
+  private def usable(heap: Long): Long = heap / 5 * 4 - ReduceScatter.waveBytes(heap) - WorkingBytes
 
   private def lackOfHeap(
-      place: String,
+      jvm: String,
       bytes: Long,
       others: Long,
       heap: Long,
-      setting: String): String = {
-    // The advice leaves a margin, because a larger heap also has larger G1 regions and a larger
-    // Spark cache, and may hold back a survivor space.
-    val enough = mebibytes((bytes + others) * 3 / 2)
-    s"needs at least ${mebibytes(bytes)} MiB of heap on $place. Other data takes " +
-      s"${mebibytes(others)} MiB of its ${heap >> 20}, and a fifth must stay free. Raise " +
-      s"$setting to about ${enough}m, or make the network smaller."
+      cheaper: String): String = {
+    // The eighth to spare is for a collector that holds back a survivor space.
+    val least = Iterator.iterate(heap)(_ + (16L << 20)).find(usable(_) >= bytes + others).get
+    s"needs ${mebibytes(bytes)} MiB of heap on the $jvm, where other data takes " +
+      s"${mebibytes(others)} MiB of ${heap >> 20}, and some must stay free. Raise " +
+      s"spark.$jvm.memory to ${mebibytes(least * 9 / 8)}m, or $cheaper."
   }
 
   private def mebibytes(bytes: Long): Long = (bytes + (1 << 20) - 1) >> 20

@@ -2,13 +2,15 @@ package firesteel.train
 
 import scala.collection.mutable
 
+import org.apache.spark.storage.StorageLevel
+
 import firesteel.data.Blocks
-import firesteel.nn.Precision
 import firesteel.nn.io.NetworkWeights
 import firesteel.nn.tensors.Values
 import firesteel.objective.Objective
-import firesteel.task.{IdleCores, NetworkSpec, KryoSafeBroadcast}
+import firesteel.task.{IdleCores, NetworkSpec}
 import firesteel.train.checkpoint.Checkpoints
+import firesteel.train.transfer.Scratch
 
 /**
  * The result of a fit: the trained weights, and the history of training.
@@ -49,42 +51,37 @@ private[firesteel] final class Trainer(
   if (solver.maxIter > 0) solver.check(plan)
 
   /**
-   * Runs the fit. `initial` is evaluated only after the memory check has passed, so the precision
-   * of its weights outside embedding tables is passed separately, as `initialPrecision`.
+   * Runs the fit. `initial` is evaluated only after the memory check has passed. Its arrays are the
+   * driver's one copy of the model, so they are overwritten with the trained weights.
    */
-  def fit(
-      rows: => CachedRows.Rows,
-      initial: => NetworkWeights,
-      initialPrecision: Precision): TrainingResult =
+  def fit(rows: => CachedRows.Rows, initial: => NetworkWeights): TrainingResult =
     try {
-      val model =
-        new ModelFootprint(spec, initialPrecision, !onlyEvaluates, validates && !onlyEvaluates)
-      val memoryCheck = closeAtEnd(new MemoryCheck(progress.context, spec, model))
-      memoryCheck.requireRoom(if (onlyEvaluates) scoringFootprint
-      else solver.minimumFootprint(spec))
-      val checkpointer = checkpoints.map(new Checkpointer(_, spec, solver.maxIter))
-      val isResumed = checkpointer.exists(_.saved.nonEmpty)
-      val (fit, start) =
-        prepared(rows, checkpointer.flatMap(_.start).getOrElse(initial), isResumed, memoryCheck)
+      val taskBytes = plan.weightCount.toLong * spec.precision.bytes +
+        (if (onlyEvaluates) 0L else solver.taskBytes(spec))
+      val memory = closeAtEnd(new MemoryCheck(progress.context, spec, taskBytes))
+      memory.requireRoom()
+      val checkpointer = checkpoints.map(at => closeAtEnd(new Checkpointer(at, spec, solver.maxIter)))
+      val resumed = checkpointer.flatMap(_.start)
+      val model = resumed.getOrElse(initial).in(spec.precision)
+      val fit = prepared(rows, model, resumed.nonEmpty, memory)
       val cached = fit.rows
-      val heldOut = fit.validation
 
       if (onlyEvaluates) {
-        val scores = progress.describing("scoring") {
-          memoryCheck.requireRoom(fit.data, Some(fit.data), fit.data.bytes)(_ => scoringFootprint)
-          new Evaluation(fit, fit.data)(fit.weights, fit.state)
-        }
-        TrainingResult(start, scores.loss, cached.skipped.rows)
+        val scores =
+          progress.describing("scoring")(new Evaluation(fit, fit.data)(fit.weights, fit.state))
+        TrainingResult(model, scores.loss, cached.skipped.rows)
       } else {
-        checkpointer.foreach(_.begin(fit, fit.data +: heldOut.toSeq, fit.problem.frozenWeights))
+        val heldOut = if (validates) Some(cached.validation) else None
+        checkpointer.foreach(_.begin(fit, fit.data +: heldOut.toSeq, plan.frozen.of(model.weights)))
         val run = progress.describing("sizing the fit") {
           closeAtEnd(solver.start(fit, checkpointer.flatMap(_.saved)))
         }
         val history = train(fit, run, checkpointer, heldOut.map(new Evaluation(fit, _)))
-        val trainedWeights =
-          history.best.getOrElse(NetworkWeights(run.result, run.state, trainedTables(fit)))
+        val trained = history.best.getOrElse(TrainedWeights(run.result, run.state, Vector.empty))
+        fit.weights.write(0, trained.dense)
+        for ((table, best) <- trainedTables(fit).zip(trained.tables)) table.write(0, best)
         TrainingResult(
-          cached.scaling.fold(withFrozen(start.copy(tables = fit.tables), trainedWeights)),
+          cached.scaling.fold(model.copy(state = trained.state)),
           cached.scaling.trainingLoss(run.initialLoss),
           cached.skipped.rows,
           history.epochs,
@@ -93,32 +90,27 @@ private[firesteel] final class Trainer(
       }
     } finally close(toClose.toList)
 
-  /**
-   * Caches the rows and broadcasts the frozen weights. It also returns the part of `start` that the
-   * finished model will need, so that the rest can be garbage collected.
-   */
+  /** Caches the rows, and sends the frozen weights to the executors. */
   private def prepared(
       rows: => CachedRows.Rows,
-      start: NetworkWeights,
+      model: NetworkWeights,
       isResumed: Boolean,
-      memoryCheck: MemoryCheck): (FitContext, NetworkWeights) = {
+      memory: MemoryCheck): FitContext = {
     val cores = closeAtEnd(new IdleCores(progress.context, spec))
-    val cached = progress.describing("caching the rows")(cache(rows))
-    if (!isResumed) cached.scaling.unfold(start)
-    val tables = start.tables.map(_.in(spec.precision))
-    val fit = new FitContext(
-      problem(cached.scaling, plan.frozen.pack(start.weights).in(spec.precision), tables),
+    val cached = progress.describing("caching the rows")(cache(rows, memory.rowStorage))
+    if (!isResumed) cached.scaling.unfold(model)
+    val problem = TrainingProblem(progress.context, spec, cached.scaling.objective, model)
+    toClose += (() => problem.close(mayBeInUse = progress.wasInterrupted))
+    new FitContext(
+      problem,
       cached,
-      if (validates) Some(cached.validation) else None,
-      checkpoints.nonEmpty,
-      plan.trained.pack(start.weights),
-      start.state,
-      tables,
+      plan.trained.of(model.weights),
+      model.state,
+      model.tables,
       cores,
-      memoryCheck,
+      closeAtEnd(new Scratch(memory.spareBytes)),
+      memory.rowStorage,
       progress)
-    val isReplaced = plan.frozen.length == 0 && !onlyEvaluates
-    (fit, if (isReplaced) start.copy(weights = Values.zeros(0, spec.precision)) else start)
   }
 
   private def train(
@@ -126,12 +118,17 @@ private[firesteel] final class Trainer(
       run: SolverRun,
       checkpointer: Option[Checkpointer],
       validation: Option[Evaluation]): History = {
-    var history = checkpointer.flatMap(_.saved).fold(History())(History.from)
+    var history = checkpointer.flatMap(_.saved).fold(History())(History.from(_, fit.scratch))
       .copy(prefersLater = objective.hasNoisyValidation)
     checkpointer.foreach(_.forget())
     def shouldStop: Boolean = run.finished || history.outOfPatience(patience)
+    def newBest: TrainedWeights = {
+      history.best.foreach(_.free(fit.scratch))
+      TrainedWeights(run.weights, run.state, trainedTables(fit)).copiedTo(fit.scratch)
+    }
     while (!shouldStop) {
-      val ended = run.advance()
+      val ended = run.advance(
+        WeightsWanted(checkpointer.exists(_.isDue), validation.nonEmpty || checkpointer.nonEmpty))
       for (loss <- ended) {
         val scores = progress.describing("validating")(validation.map(_(run.weights, run.state)))
         val scaling = fit.rows.scaling
@@ -139,8 +136,7 @@ private[firesteel] final class Trainer(
           history.epochs.length + 1,
           scaling.trainingLoss(loss),
           scores.map(scaling.validation))
-        history =
-          history.add(epoch, NetworkWeights(run.weights, run.state, trainedTables(fit).map(_.copy)))
+        history = history.add(epoch, newBest)
       }
       val isRequired = shouldStop || (ended.nonEmpty && solver.miniBatch)
       checkpointer.foreach(_.saveIfDue(run, history, isRequired))
@@ -153,11 +149,11 @@ private[firesteel] final class Trainer(
     history
   }
 
-  private def cache(rows: CachedRows.Rows): CachedRows = {
+  private def cache(rows: CachedRows.Rows, storage: StorageLevel): CachedRows = {
     // Mini-batch solvers shuffle the blocks into a second copy. Small blocks let that spill to disk
     // with little memory.
     val blockBytes = if (solver.miniBatch) 2L << 20 else Blocks.MaxHeapBytes
-    val cached = closeAtEnd(new CachedRows(rows, spec, objective, blockBytes, standardizer))
+    val cached = closeAtEnd(new CachedRows(rows, spec, objective, blockBytes, storage, standardizer))
     cached.training
     val skipped = cached.skipped
     if (skipped.rows > 0) {
@@ -168,33 +164,8 @@ private[firesteel] final class Trainer(
     cached
   }
 
-  private def problem(
-      scaling: Scaling,
-      frozenWeights: Values,
-      tables: IndexedSeq[Values]): TrainingProblem = {
-    val frozenTables =
-      plan.graph.tables.filter(_.frozen).map(table => table.index -> tables(table.index))
-    val broadcast =
-      KryoSafeBroadcast.from(progress.context, FrozenWeights(frozenWeights, frozenTables.toMap))
-    closeAtEnd(new TrainingProblem(spec, scaling.objective, broadcast))
-  }
-
   private def trainedTables(fit: FitContext): IndexedSeq[Values] =
     plan.trainedTables.map(table => fit.tables(table.index))
-
-  /** The complete model: the trained weights, with the frozen ones from `start`. */
-  private def withFrozen(start: NetworkWeights, trained: NetworkWeights): NetworkWeights = {
-    val tables = plan.graph.tables.map { table =>
-      if (table.frozen) start.tables(table.index)
-      else trained.tables(plan.trainedTables.indexOf(table))
-    }
-    val weights = if (plan.frozen.length == 0) trained.weights
-    else plan.trained.replaced(start.weights, trained.weights)
-    NetworkWeights(weights, trained.state, tables)
-  }
-
-  private def scoringFootprint: Footprint =
-    Footprint(0, plan.trained.length.toLong * spec.precision.bytes, ResultSizes(1, 0))
 
   private def closeAtEnd[R <: AutoCloseable](resource: R): R = {
     toClose += resource

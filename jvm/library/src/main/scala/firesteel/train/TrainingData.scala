@@ -78,14 +78,12 @@ private[firesteel] final case class MeanWeights(inLoss: Double, inMetric: Double
  * The rows that a fit trains or validates on, stacked into blocks in the partitions of the user's
  * input, with counts that were taken in one Spark job.
  *
- * @param executorHeap the smallest heap among the JVMs that ran that job
  * @param unscaled the same rows before standardisation
  */
 private[firesteel] final class TrainingData private (
     val blocks: RDD[LabelledBlock],
     val partitions: Array[PartitionDigest],
     totals: Totals,
-    val executorHeap: HeapLayout,
     unscaled: RDD[LabelledBlock]) {
   val rows: Long = partitions.map(_.rows).sum
 
@@ -115,10 +113,10 @@ private[firesteel] final class TrainingData private (
     if (spec.plan.trainedTables.isEmpty) Vector.empty
     else {
       val byPartition =
-        blocks.mapPartitions(partition => Iterator(EmbeddingLookups.by(partition, spec.plan)))
-      val ids = spec.plan.trainedTables.map(table => idsFor(table, spec).min(table.count.toLong))
-      val sizes = ResultSizes(partitions.length, Integer.BYTES * ids.sum)
-      OrderedTreeReduce(byPartition, sizes)(EmbeddingLookups.union)
+        blocks.mapPartitions(all => Iterator(KryoSafe(EmbeddingLookups.by(all, spec.plan))))
+      KryoSafe.open(byPartition.treeReduce { (some, others) =>
+        KryoSafe(EmbeddingLookups.union(Seq(KryoSafe.open(some), KryoSafe.open(others))))
+      })
     }
 
   /**
@@ -138,7 +136,7 @@ private[firesteel] final class TrainingData private (
 }
 
 private[firesteel] object TrainingData {
-  private final case class Count(digest: PartitionDigest, totals: Totals, heap: HeapLayout)
+  private final case class Count(digest: PartitionDigest, totals: Totals)
 
   def apply(unscaled: RDD[LabelledBlock], scaling: Scaling): TrainingData = {
     val blocks = scaling(unscaled)
@@ -150,16 +148,14 @@ private[firesteel] object TrainingData {
         digest = digest.add(block)
         totals = totals.add(totalsOf(block, objective))
       }
-      Iterator(Count(digest, totals, HeapLayout.current))
+      Iterator(Count(digest, totals))
     }
     val byPartition = KryoSafe.collect(counted)
     val totals = byPartition.map(_.totals).foldLeft(Totals())(_.add(_))
     require(
       !totals.weight.isInfinite && !totals.lossWeight.isInfinite,
       "The rows' weights add up to Infinity. Scale them down.")
-    val heap =
-      if (byPartition.isEmpty) HeapLayout.current else byPartition.map(_.heap).minBy(_.size)
-    new TrainingData(blocks, byPartition.map(_.digest).toArray, totals, heap, unscaled)
+    new TrainingData(blocks, byPartition.map(_.digest).toArray, totals, unscaled)
   }
 
   private def totalsOf(block: LabelledBlock, objective: Objective): Totals = {

@@ -4,6 +4,7 @@ import org.apache.spark.rdd.RDD
 
 import firesteel.data.LabelledBlock
 import firesteel.nn.tensors.{HeapBlock, RowBlock}
+import firesteel.train.transfer.ReduceScatter
 
 /**
  * Weighted statistics of one feature, or of one element of the label.
@@ -96,17 +97,32 @@ private[train] object VectorStats {
       parts: Seq[Part],
       earlier: Option[VectorStats]): Seq[VectorStats] = {
     val bounds = earlier.map(stats => new Bounds(stats.values.toArray)).orNull
+    val senders = blocks.getNumPartitions
     val byPartition = blocks.mapPartitions { partition =>
       val all = parts.map(part => new Sums(part.width)).toVector
       for (block <- partition; (sums, part) <- all.zip(parts)) {
         sums.add(part.of(block), block.weights, bounds)
       }
-      Iterator(all)
+      parts.indices.iterator.flatMap { part =>
+        ReduceScatter.slices(parts(part).width, SumsBytes, senders) { (first, count) =>
+          SumsSlice(part, first, all(part).slice(first, count))
+        }
+      }
     }
-    // `Sums` has seven doubles for each element.
-    val sizes = ResultSizes(blocks.getNumPartitions, parts.map(56L * _.width).sum)
-    val merged = OrderedTreeReduce(byPartition, sizes)(_.zip(_).map { case (a, b) => a.merge(b) })
-    merged.map(_.stats(bounds))
+    val bytes = parts.map(SumsBytes * _.width).sum
+    val merged = parts.map(part => new Array[ElementStats](part.width))
+    new ReduceScatter(byPartition, bytes, bytes, spareBytes = 0).apply(_.reduceLeft(_.merge(_))) {
+      slice => slice.sums.stats(bounds, slice.first).copyToArray(merged(slice.part), slice.first)
+    }
+    merged.map(stats => new VectorStats(stats.toVector))
+  }
+
+  /** `Sums` has seven doubles for each element. */
+  private val SumsBytes: Long = 56
+
+  /** The sums of one part's elements from `first` on. */
+  private final case class SumsSlice(part: Int, first: Int, sums: Sums) {
+    def merge(later: SumsSlice): SumsSlice = copy(sums = sums.merge(later.sums))
   }
 
   /** Recognises outliers by the statistics of an earlier pass. */
@@ -158,6 +174,16 @@ private[train] object VectorStats {
       if (value > max(column)) max(column) = value
     }
 
+    def slice(first: Int, count: Int): Sums = {
+      val part = new Sums(count)
+      part.weight = weight
+      for ((own, copy) <- arrays.zip(part.arrays)) System.arraycopy(own, first, copy, 0, count)
+      part
+    }
+
+    private def arrays: Seq[Array[Double]] =
+      Seq(excluded, nonZeroWeight, origins, sums, squares, min, max)
+
     def merge(other: Sums): Sums = {
       weight += other.weight
       for (at <- 0 until width) {
@@ -175,10 +201,11 @@ private[train] object VectorStats {
       this
     }
 
-    def stats(bounds: Bounds): VectorStats = new VectorStats(Vector.tabulate(width) { at =>
+    /** `first` is the element that these sums start at. */
+    def stats(bounds: Bounds, first: Int): Seq[ElementStats] = Vector.tabulate(width) { at =>
       val zeros = weight - excluded(at) - nonZeroWeight(at)
       // Fractional row weights can leave a rounding remainder even where no value is 0.
-      val hasZeros = zeros > 1e-10 * weight && (bounds == null || !bounds.exclude(at, 0))
+      val hasZeros = zeros > 1e-10 * weight && (bounds == null || !bounds.exclude(first + at, 0))
       if (nonZeroWeight(at) == 0) ElementStats(0, 0, 0, 0, 0)
       else {
         val share = if (hasZeros) nonZeroWeight(at) / (nonZeroWeight(at) + zeros) else 1
@@ -192,6 +219,6 @@ private[train] object VectorStats {
           if (hasZeros) min(at).min(0) else min(at),
           if (hasZeros) max(at).max(0) else max(at))
       }
-    })
+    }
   }
 }

@@ -88,8 +88,8 @@ class TablesSuite extends SparkSuite {
     assert(java.util.Arrays.equals(resumed.toDoubles, whole.toDoubles))
   }
 
-  test("a table that the driver could train, but not broadcast, is refused before any job") {
-    val rows = (Runtime.getRuntime.maxMemory / 2 / 4 / 64).toInt
+  test("a table that leaves the driver's heap too little room is refused before any job") {
+    val rows = (Runtime.getRuntime.maxMemory * 0.74 / 4 / 64).toInt
     val huge = new NetworkRegressor().setNetwork(Embedding(rows, 64)).setFeaturesCol("user")
     val wide = data.withColumn("label", array_repeat(lit(0.0), 64))
     assert(jobsOf(assertRefused("on the driver", "spark.driver.memory")(huge.fit(wide))).isEmpty)

@@ -5,7 +5,6 @@ import java.nio.file.{Files, Paths}
 import org.apache.spark.{SparkEnv, TaskContext}
 import org.apache.spark.ml.linalg.Vectors
 import org.apache.spark.resource.{ResourceProfileBuilder, TaskResourceRequests}
-import org.apache.spark.scheduler._
 import org.apache.spark.sql.SparkSession
 
 import firesteel.{Firesteel, Jvm, Suite}
@@ -155,60 +154,6 @@ object ExecutorChoicesJob {
       // The thread of an earlier task may still count as running for a moment.
       println(s"threads: ${Seq.fill(3)(lone.first()).max}")
     } finally spark.stop()
-  }
-}
-
-class LostExecutorSuite extends OnCluster {
-  test("killing an executor while deltas are averaged does not change the result") {
-    assert(submit(LostExecutorJob, 1, "").contains("killed in a merge: true, same bits: true"))
-  }
-}
-
-object LostExecutorJob {
-  def main(args: Array[String]): Unit = {
-    val spark = SparkSession.builder().getOrCreate()
-    try {
-      def fit() = new NetworkClassifier()
-        .setNetwork(Sequential(Linear(1200), Tanh(), Linear(1200), Linear(3)))
-        .setNumWorkers(4)
-        .setBatchSize(1)
-        .setStepsPerRound(2)
-        .setMaxIter(3)
-        .fit(Release.rows(spark, 1).limit(8))
-        .learned
-        .weights
-        .floats
-      val undisturbed = fit()
-      val killer = new MergeKiller
-      spark.sparkContext.addSparkListener(killer)
-      val same = fit().sameElements(undisturbed)
-      println(s"killed in a merge: ${killer.lostAMerge}, same bits: $same")
-    } finally spark.stop()
-  }
-
-  /** Kills this driver's own executor as it starts a merge of the second round. */
-  private final class MergeKiller extends SparkListener {
-    private var merge = -1
-    private var hasKilled = false
-    @volatile var lostAMerge = false
-
-    override def onJobStart(job: SparkListenerJobStart): Unit =
-      if (job.properties.getProperty("spark.job.description", "").contains("epoch 1 of"))
-        merge = job.stageIds.max
-
-    override def onTaskStart(task: SparkListenerTaskStart): Unit =
-      if (task.stageId == merge && !hasKilled) {
-        hasKilled = true
-        ProcessHandle.current.children.forEach { child =>
-          val arguments = Files.readString(Paths.get(s"/proc/${child.pid}/cmdline"))
-          if (arguments.split(0.toChar).containsSlice(Seq(
-              "--executor-id",
-              task.taskInfo.executorId))) child.destroyForcibly()
-        }
-      }
-
-    override def onTaskEnd(task: SparkListenerTaskEnd): Unit =
-      if (task.stageId == merge && task.taskInfo.failed) lostAMerge = true
   }
 }
 

@@ -9,7 +9,7 @@ import firesteel.ml.MultilayerPerceptronClassifier
 
 /**
  * A program that fits a model on a heap that is crowded with garbage and with cached rows. It
- * expects a heap of 512 MiB in G1 regions of 2 MiB, and another 512 MiB off the heap.
+ * expects a heap of 512 MiB, and another 512 MiB off the heap.
  */
 object CrowdedHeapJob {
   private val MiB = 1L << 20
@@ -18,7 +18,6 @@ object CrowdedHeapJob {
   private def filler(mebibytes: Int) = Array.fill(mebibytes * 64)(new Array[Byte](1 << 14))
 
   def main(args: Array[String]): Unit = {
-    assert(HeapLayout.current == HeapLayout(512 * MiB, 2 * MiB), HeapLayout.current)
     tellsGarbageFromWhatLives()
     val spark = SparkSession.builder().getOrCreate()
     try fitsBesideAFullCache(spark)
@@ -28,9 +27,9 @@ object CrowdedHeapJob {
   private def tellsGarbageFromWhatLives(): Unit = {
     ballast = filler(300)
     val heap = new DriverHeap(() => 0L)
-    assert(!heap.holds(300 * MiB), s"beside ${ballast.length} arrays")
+    assert(!heap.holds(300 * MiB, 400 * MiB), s"beside ${ballast.length} arrays")
     ballast = Array.empty
-    assert(heap.holds(300 * MiB), heap.others)
+    assert(heap.holds(300 * MiB, 400 * MiB), heap.others)
   }
 
   private def fitsBesideAFullCache(spark: SparkSession): Unit = {
@@ -50,13 +49,10 @@ object CrowdedHeapJob {
     val labelled = context.parallelize(0 until 8, 2).map { row =>
       (Vectors.dense(row.toDouble, 1.0), row % 2.0)
     }
-    // The memory check counts ten iterations, but the tolerance ends the fit before it needs all
-    // that.
     val model = new MultilayerPerceptronClassifier()
-      .setLayers(Array(2, 950, 950, 2))
-      .setMaxIter(10)
-      .setTol(100)
+      .setLayers(Array(2, 6000, 6000, 2))
+      .setMaxIter(1)
       .fit(spark.createDataFrame(labelled).toDF("features", "label"))
-    println(s"fitted ${model.weights.size} weights beside ${offHeap.count() + onHeap.count()} rows")
+    println(s"fitted ${model.learned.weights.length} weights beside ${offHeap.count() + onHeap.count()} rows")
   }
 }

@@ -123,13 +123,16 @@ object FaultsJob {
     val picture = new NetworkClassifier()
       .setInputShape(Array(1, 50, 50))
       .setNetwork(Sequential(Conv2d(30000, 1), GlobalAvgPool2d(), Flatten(), Linear(2)))
+    val frozenTable = new NetworkClassifier()
+      .setNetwork(Sequential(Embedding(50000, 1000).named("table"), Flatten(), Linear(2)))
+      .setFrozen(Array("table"))
     val fixes = Seq(
-      perceptron(9000) -> "spark.executor.memory",
+      frozenTable -> "spark.executor.memory",
       perceptron(2400) -> "firesteel.maxNativeMemory",
       picture -> "spark.executor.memoryOverhead")
     for ((estimator, fix) <- fixes) {
       val message = Try(estimator.fit(wide)).failed.get.getMessage
-      assert(message.contains(fix) && message.contains("at least"), message)
+      assert(message.contains(fix) && message.contains(" MiB"), message)
     }
     assert(executors(spark) == before.map(_ -> 0L).toMap)
     fixes.length

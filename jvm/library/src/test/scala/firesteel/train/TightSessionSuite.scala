@@ -38,19 +38,20 @@ class TightSessionSuite extends SparkSuite {
     val output = run(FullHeapJob, "-Xmx512m")
     val widest = "(?m)^widest .*: (\\d+)$".r.findAllMatchIn(output).toSeq
     widest.foreach(line => info(line.matched))
-    assert(widest.length == 7 && widest.forall(_.group(1).toInt >= 600), output.takeRight(3000))
+    // That is a third of the heap, and so more than half of what Spark leaves.
+    assert(widest.forall(_.group(1).toLong >= 170), output.takeRight(3000))
+    assert(widest.length == 7, output.takeRight(3000))
   }
 
   test("neither garbage nor cached rows, on or off the heap, cause a fit to be refused") {
     val output = run(
       CrowdedHeapJob,
       "-Xmx512m",
-      "-XX:G1HeapRegionSize=2m",
       "-XX:+DisableExplicitGC",
       "-Dspark.memory.offHeap.enabled=true",
       "-Dspark.memory.offHeap.size=512m")
-    assert(output.contains("fitted 908202 weights beside 12288 rows"), output.takeRight(3000))
-    assert(output.contains("Memory may run out beside the cached rows"), output.takeRight(3000))
+    assert(output.contains("fitted 36036002 weights beside 12288 rows"), output.takeRight(3000))
+    assert(output.contains("Memory may run out beside the"), output.takeRight(3000))
   }
 
   test("Kryo with required registration, and a low maxResultSize, do not change the result") {
@@ -60,11 +61,10 @@ class TightSessionSuite extends SparkSuite {
       "-Dspark.serializer=org.apache.spark.serializer.KryoSerializer",
       "-Dspark.kryo.registrationRequired=true",
       "-Dspark.kryoserializer.buffer.max=1m",
-      "-Dspark.driver.maxResultSize=20m",
+      "-Dspark.driver.maxResultSize=4m",
       // This forces every cached block and broadcast through the serialiser, to disk.
       "-Dspark.memory.fraction=0.0005")
     assert(output.contains(StrictJob.digests(spark, newPath()).toString), output.takeRight(3000))
-    assert(output.contains("refused for its results"))
   }
 }
 
@@ -100,19 +100,14 @@ object StrictJob {
 
   def main(args: Array[String]): Unit = {
     val spark = SparkSession.builder().getOrCreate()
-    try {
-      println(digests(spark, args(0)))
-      val unread = Release.rows(spark, 1).filter("raise_error('read') is null")
-      val refusal = Try(wide(2000).fit(unread)).failed.get.getMessage
-      assert(refusal.contains("spark.driver.maxResultSize") && refusal.contains("32m"), refusal)
-      println("refused for its results")
-    } finally spark.stop()
+    try println(digests(spark, args(0)))
+    finally spark.stop()
   }
 }
 
 /**
  * Shrinks each kind of fit until it passes the memory check, so that the fit which runs is close to
- * the limit.
+ * the limit. It prints the MiB of that fit's weights.
  */
 object FullHeapJob {
   def main(args: Array[String]): Unit = {
@@ -126,13 +121,13 @@ object FullHeapJob {
     def perceptron(solver: String)(width: Int) = new MultilayerPerceptronClassifier()
       .setLayers(Array(4, width, width, 2))
       .setSolver(solver)
-      .setMaxIter(if (solver == "l-bfgs") 11 else 2)
+      .setMaxIter(if (solver == "l-bfgs") 2 else 1)
     def network(width: Int) = new NetworkClassifier()
       .setNetwork(Sequential(Linear(width), Tanh(), Linear(width), Linear(2)))
       .setInputShape(Array(4))
-      .setMaxIter(2)
+      .setMaxIter(1)
     def table(width: Int) = new NetworkRegressor()
-      .setNetwork(Sequential(Embedding(width * width / 16, 64), Flatten(), Linear(1)))
+      .setNetwork(Sequential(Embedding(width * width / 64, 64), Flatten(), Linear(1)))
       .setInputShape(Array(1))
       .setMaxIter(2)
     val ids = spark.range(0, 20000, 1, 2)
@@ -140,7 +135,7 @@ object FullHeapJob {
     val fits = Seq[(String, Int => Any)](
       "adam" -> (perceptron("adam")(_).fit(rows(2))),
       "l-bfgs" -> (perceptron("l-bfgs")(_).setTol(0).fit(rows(2))),
-      "gd" -> (perceptron("gd")(_).setValidationIndicatorCol("held").fit(rows(6))),
+      "gd" -> (perceptron("gd")(_).setValidationIndicatorCol("held").fit(rows(3))),
       "sgd on workers" -> { width =>
         network(width).setSolver("sgd").setMomentum(0.9).setNumWorkers(3)
           .setCheckpointPath(s"${args(0)}/sgd").fit(rows(2))
@@ -151,7 +146,7 @@ object FullHeapJob {
         table(width).setValidationIndicatorCol("held")
           .setCheckpointPath(s"${args(0)}/table").fit(ids)
       })
-    try for ((name, fit) <- fits) println(s"widest $name: ${widest(fit)}")
+    try for ((name, fit) <- fits) println(s"widest $name: ${math.pow(widest(fit) / 512.0, 2).round}")
     finally spark.stop()
   }
 

@@ -16,21 +16,29 @@ import firesteel.nn.tensors.Values
  */
 private[firesteel] object SparkWeights {
 
-  /** The random initial weights that Spark's perceptron has for this seed. */
-  def initial(graph: FlatGraph, seed: Long): NetworkWeights = {
+  /** Transposing this many rows at a time keeps the accesses to both sides within cache lines. */
+  private val RowsAtOnce: Int = 16
+
+  /** The random initial weights that Spark's perceptron has for this seed, rounded to `precision`. */
+  def initial(graph: FlatGraph, seed: Long, precision: Precision): NetworkWeights = {
     val random = FiresteelShim.xorShiftRandom(seed)
-    val weights = blank(graph).weights.toDoubles
+    // The matrices start as zeros, and a batch norm has its usual initial values.
+    val learned = NetworkWeights.initialised(graph, precision, 0L, skipped = matrices(graph).toSet)
     for (matrix <- matrices(graph)) {
       // A matrix has the shape (outputs, inputs), which `Shape` calls channels and pixels.
-      val outputs = matrix.shape.channels
-      val inputs = matrix.shape.pixels
-      for (index <- 0 until (inputs + 1) * outputs) {
-        // Spark draws uniformly from -2.4 to 2.4, and divides by the root of the fan-in.
-        val drawn = random.nextDouble() * 4.8 - 2.4
-        weights(matrix.offset + index) = drawn / math.sqrt(inputs.toDouble)
+      val (outputs, inputs) = (matrix.shape.channels, matrix.shape.pixels)
+      // Spark draws uniformly from -2.4 to 2.4, and divides by the root of the fan-in.
+      def drawn(count: Int): Array[Double] =
+        Array.fill(count)((random.nextDouble() * 4.8 - 2.4) / math.sqrt(inputs.toDouble))
+      for (first <- 0 until inputs by RowsAtOnce) {
+        val rows = Array.fill(RowsAtOnce.min(inputs - first))(drawn(outputs))
+        for (output <- 0 until outputs; row <- rows.indices) {
+          learned.weights(matrix.offset + output * inputs + first + row) = rows(row)(output)
+        }
       }
+      learned.weights.put(matrix.offset + matrix.shape.size, drawn(outputs))
     }
-    toNetwork(graph, "The weights", weights)
+    learned
   }
 
   /**
@@ -56,10 +64,6 @@ private[firesteel] object SparkWeights {
   def fromNetwork(graph: FlatGraph, weights: Values): Array[Double] =
     transposed(weights.toDoubles, graph, _.shape.channels)
 
-  /** Weights with zero matrices, in which a batch norm has its usual initial values. */
-  private def blank(graph: FlatGraph): NetworkWeights =
-    NetworkWeights.initialised(graph, Precision.Double, 0L, skipped = matrices(graph).toSet)
-
   private def matrices(graph: FlatGraph): Seq[Slice] =
     graph.weights.slices.filter(_.shape.rank == 2)
 
@@ -73,10 +77,8 @@ private[firesteel] object SparkWeights {
       val height = heightOf(matrix)
       val offset = matrix.offset
       val width = matrix.shape.size / height
-      // Transposing sixteen source rows at a time keeps the accesses to both arrays within cache
-      // lines.
-      for (top <- 0 until height by 16; column <- 0 until width) {
-        val bottom = height.min(top + 16)
+      for (top <- 0 until height by RowsAtOnce; column <- 0 until width) {
+        val bottom = height.min(top + RowsAtOnce)
         var row = top
         while (row < bottom) {
           target(offset + column * height + row) = source(offset + row * width + column)

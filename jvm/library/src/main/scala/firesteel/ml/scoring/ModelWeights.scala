@@ -8,7 +8,8 @@ import firesteel.bridge.NativeCache
 import firesteel.nn.Network
 import firesteel.nn.io.NetworkWeights
 import firesteel.nn.runtime.SharedWeights
-import firesteel.task.{BroadcastRef, IdleNetworks, NetworkSpec}
+import firesteel.nn.tensors.Heap
+import firesteel.task.{BroadcastRef, IdleNetworks, KryoSafeBroadcast, NetworkSpec}
 
 /**
  * Carries a model's weights to the tasks that score with them, and starts networks on them.
@@ -31,7 +32,12 @@ private[firesteel] final class ModelWeights(
   /** Starts a network that is closed, at the latest, when the present task ends. */
   def startInTask(spec: NetworkSpec, maxThreads: Int): Network = {
     // The fit that made this model may have left idle networks here, whose memory is now needed.
-    IdleNetworks.dropAll()
+    IdleNetworks.dropSpare()
+    if (learned.isInstanceOf[KryoSafeBroadcast[_]]) {
+      // A broadcast holds the weights both serialised and deserialised.
+      val count = spec.plan.weightCount
+      Heap.require(2L * count * spec.precision.bytes, s"Receiving $count weights")
+    }
     lazy val weights = learned.value
     val lease = cacheKey.map { key =>
       val name = key -> spec.emitted

@@ -9,7 +9,7 @@ import org.apache.spark.ml.linalg.Vector
 import firesteel.data.{Blocks, InputSources, InvalidRow}
 import firesteel.nn.{DenseTensor, Network, OutputSteps, Tensor}
 import firesteel.nn.io.NetworkWeights
-import firesteel.task.{BroadcastRef, NetworkSpec, KryoSafeBroadcast}
+import firesteel.task.{BroadcastRef, NetworkSpec}
 
 /**
  * Scores with one trained network: single rows in this JVM, and datasets through a [[ScoringJob]].
@@ -60,9 +60,8 @@ private[firesteel] final class Scorer(
     shipped match {
       case Some((owner, weights)) if owner eq context => weights
       case _ =>
-        val weights =
-          if (isResident) new ModelWeights(BroadcastRef(context, rounded), Some(UUID.randomUUID))
-          else new ModelWeights(KryoSafeBroadcast.from(context, rounded), None)
+        val cacheKey = if (isResident) Some(UUID.randomUUID) else None
+        val weights = new ModelWeights(BroadcastRef(context, rounded), cacheKey)
         shipped = Some(context -> weights)
         weights
     }

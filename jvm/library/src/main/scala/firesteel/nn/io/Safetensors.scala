@@ -4,7 +4,7 @@ import java.io.OutputStream
 
 import firesteel.Json
 import firesteel.nn.{Shape, Slice}
-import firesteel.nn.tensors.Values
+import firesteel.nn.tensors.{ValueStore, Values}
 
 /**
  * Writes the safetensors format: the length of a JSON header in eight bytes, the header, and then
@@ -13,21 +13,27 @@ import firesteel.nn.tensors.Values
 private[firesteel] object Safetensors {
 
   /** A flat vector, and the named tensors that lie in it. */
-  final case class Flat(slices: Seq[Slice], values: Values)
-
-  object Flat {
-
-    /** A vector as one tensor, or as none if it is empty. */
-    def whole(name: String, values: Values): Flat =
-      Flat(if (values.length == 0) Nil else Seq(Slice(name, Shape(values.length), 0)), values)
+  sealed trait Tensors {
+    def slices: Seq[Slice]
+    def values: ValueStore
   }
+
+  /** Tensors on the heap. */
+  final case class Flat(slices: Seq[Slice], values: Values) extends Tensors
+
+  /** Tensors anywhere. */
+  final case class Stores(slices: Seq[Slice], values: ValueStore) extends Tensors
+
+  /** A vector as one tensor, or as none if it is empty. */
+  def whole(name: String, values: ValueStore): Tensors =
+    Stores(if (values.length == 0) Nil else Seq(Slice(name, Shape(values.length), 0)), values)
 
   private[nn] val MetadataKey: String = "__metadata__"
 
   /** Writes a whole file. The default metadata marks it as PyTorch's, as `transformers` expects. */
   def write(
       out: OutputStream,
-      vectors: Seq[Flat],
+      vectors: Seq[Tensors],
       metadata: Map[String, String] = Map("format" -> "pt")): Unit = {
     // Doubles come before floats, so that every tensor is aligned to the size of its elements.
     val ordered = vectors.sortBy(-_.values.precision.bytes)
@@ -40,12 +46,12 @@ private[firesteel] object Safetensors {
   }
 
   /** Writes the tensors' values alone, with no header. */
-  def writeValues(out: OutputStream, vectors: Seq[Flat]): Unit =
+  def writeValues(out: OutputStream, vectors: Seq[Tensors]): Unit =
     for (vector <- vectors; slice <- vector.slices) {
       vector.values.writeTo(out, slice.offset, slice.shape.size)
     }
 
-  private def header(vectors: Seq[Flat], metadata: Map[String, String]): Array[Byte] = {
+  private def header(vectors: Seq[Tensors], metadata: Map[String, String]): Array[Byte] = {
     val json = Json.mapper
     val header = json.createObjectNode()
     val metadataNode = header.putObject(MetadataKey)

@@ -11,8 +11,8 @@ import com.fasterxml.jackson.databind.node.ObjectNode
 
 import firesteel.{Json, Messages}
 import firesteel.nn.{Precision, Shape, Slice}
-import firesteel.nn.tensors.{Heap, Values}
-import firesteel.nn.io.Safetensors.Flat
+import firesteel.nn.tensors.{Heap, ValueStore, Values}
+import firesteel.nn.io.Safetensors.{Stores, Tensors}
 
 /**
  * Reads a safetensors stream. The constructor reads the header, and then one call of `fill` or
@@ -88,6 +88,12 @@ private[firesteel] final class SafetensorsReader(
 
   /** Reads every tensor as a flat vector, in its own precision. */
   def readAll(): Map[String, Values] = {
+    Heap.require(length, s"The file '$source'")
+    readAllInto(Values.zeros)
+  }
+
+  /** The same as `readAll`, into stores that `allocate` makes for a length and a precision. */
+  def readAllInto[S <: ValueStore](allocate: (Int, Precision) => S): Map[String, S] = {
     val slices = names.map { name =>
       val sizes = numbers(name, "shape")
       if (sizes.isEmpty || sizes.min < 1 || sizes.map(BigInt(_)).product > Shape.MaxElements) {
@@ -97,12 +103,9 @@ private[firesteel] final class SafetensorsReader(
     }
     val bytes = slices.map(slice => slice.shape.size.toLong * locate(slice).dtype.bytes).sum
     if (bytes > length) damaged("its tensors overlap; it is damaged.")
-    Heap.require(bytes, s"The file '$source'")
-    val vectors = slices.map { slice =>
-      Flat(Seq(slice), Values.zeros(slice.shape.size, precisionOf(Seq(slice.name))))
-    }
-    fill(vectors)
-    names.zip(vectors.map(_.values)).toMap
+    val stores = slices.map(slice => allocate(slice.shape.size, precisionOf(Seq(slice.name))))
+    fill(slices.zip(stores).map { case (slice, store) => Stores(Seq(slice), store) })
+    names.zip(stores).toMap
   }
 
   /** Refuses the file unless it holds all of these tensors and no others. */
@@ -125,7 +128,7 @@ private[firesteel] final class SafetensorsReader(
    * Reads the tensors of `vectors` into them, and skips any others. The stream cannot seek, so they
    * are read in the order in which they are stored.
    */
-  def fill(vectors: Seq[Flat]): Unit = translatingErrors {
+  def fill(vectors: Seq[Tensors]): Unit = translatingErrors {
     val wanted = vectors.flatMap(vector => vector.slices.map(locate(_) -> vector.values))
     val buffer = Values.chunkBuffer(Values.Chunk)
     var position = 0L
@@ -211,10 +214,16 @@ private[firesteel] object SafetensorsReader {
   /** A stored number type: its size, and how to read the next value from a buffer without boxing. */
   private final class Dtype(val bytes: Int, get: ToDoubleFunction[ByteBuffer]) {
 
-    /** Copies `count` numbers from the buffer into `values`, from index `first` on. */
-    def load(buffer: ByteBuffer, values: Values, first: Int, count: Int): Unit =
-      if (bytes == values.precision.bytes) values.load(first, count, buffer)
-      else for (at <- first until first + count) values(at) = get.applyAsDouble(buffer)
+    /** Copies `count` numbers from the buffer into `store`, from index `first` on. */
+    def load(buffer: ByteBuffer, store: ValueStore, first: Int, count: Int): Unit = store match {
+      case values: Values =>
+        if (bytes == values.precision.bytes) values.load(first, count, buffer)
+        else for (at <- first until first + count) values(at) = get.applyAsDouble(buffer)
+      case _ =>
+        val chunk = Values.zeros(count, store.precision)
+        load(buffer, chunk, 0, count)
+        store.write(first, chunk)
+    }
   }
 
   /** Where a tensor's values start, and their type. */

@@ -2,7 +2,7 @@ package firesteel.nn.plan
 
 import java.util.SplittableRandom
 
-import firesteel.nn.{Shape, Slice, Tensor}
+import firesteel.nn.{Shape, Slice}
 import firesteel.nn.tensors.Values
 
 /** The size of an embedding table. Its padding row starts at zero. */
@@ -54,19 +54,5 @@ private object Table {
       }
     }
     values
-  }
-}
-
-/** Some rows of a table, or of anything that is kept for each of its rows. The ids ascend. */
-private[firesteel] final class TableRows(val ids: Array[Int], val values: Values)
-    extends Serializable
-
-private[firesteel] object TableRows {
-
-  /** Copies these rows of `whole`, which has `width` values for each. */
-  def gather(whole: Values, width: Int, ids: Array[Int]): TableRows = {
-    val values = Values.zeros(Tensor.length(ids.length, width), whole.precision)
-    for (at <- ids.indices) whole.copyTo(ids(at) * width, values, at * width, width)
-    new TableRows(ids, values)
   }
 }

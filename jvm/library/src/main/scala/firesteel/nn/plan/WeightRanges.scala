@@ -1,7 +1,7 @@
 package firesteel.nn.plan
 
 import firesteel.nn.Slice
-import firesteel.nn.tensors.Values
+import firesteel.nn.tensors.ValueStore
 
 /**
  * Some ranges of a network's weight vector, such as the trained or the frozen ones. Their values
@@ -24,33 +24,17 @@ private[firesteel] final class WeightRanges(val slices: Seq[Slice]) {
 
   val length: Int = parts.map(_.length).sum
 
-  /** The parts that hold `count` packed values from `first` on. `packedAt` counts from `first`. */
-  def within(first: Int, count: Int): Seq[WeightRanges.Part] =
-    parts.filter(part => part.packedAt < first + count && part.packedAt + part.length > first).map {
-      part =>
-        val from = part.packedAt.max(first)
-        WeightRanges.Part(
-          part.start + from - part.packedAt,
-          (part.packedAt + part.length).min(first + count) - from,
-          from - first)
-    }
-
-  /** These ranges of `whole`, end to end. If they cover it, the result is `whole` itself. */
-  def pack(whole: Values): Values =
+  /** A view of these ranges of `whole`, end to end. If they cover it, it is `whole` itself. */
+  def of(whole: ValueStore): ValueStore =
     if (length == whole.length) whole
     else {
-      val packed = Values.zeros(length, whole.precision)
-      for (part <- parts) whole.copyTo(part.start, packed, part.packedAt, part.length)
-      packed
-    }
-
-  /** `whole` with these parts replaced, in `packed`'s precision. It may be `packed` itself. */
-  def replaced(whole: Values, packed: Values): Values =
-    if (length == whole.length) packed
-    else {
-      val result = whole.in(packed.precision).copy
-      for (part <- parts) packed.copyTo(part.packedAt, result, part.start, part.length)
-      result
+      val starts = parts.map(_.packedAt).toArray
+      ValueStore.view(length, whole.precision) { index =>
+        val found = java.util.Arrays.binarySearch(starts, index)
+        val part = parts(if (found < 0) -found - 2 else found)
+        val offset = index - part.packedAt
+        ValueStore.Run(whole, part.start + offset, part.length - offset)
+      }
     }
 }
 

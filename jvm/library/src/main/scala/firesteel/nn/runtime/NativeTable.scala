@@ -4,14 +4,15 @@ import java.util.Arrays
 
 import firesteel.bridge.Native
 import firesteel.nn.IdTensor
-import firesteel.nn.plan.{Table, TableRows}
-import firesteel.nn.tensors.{Storage, Values, Workspace}
+import firesteel.nn.plan.Table
+import firesteel.nn.tensors.{Storage, ValueStore, Values, Workspace}
 
 /** The rows of an embedding table in native memory: all of them, or those that will be read. */
 private[nn] final class NativeTable(val table: Table, workspace: Workspace) {
   private val values = workspace.storage()
   private val gradientCopy = workspace.storage()
   private var rows: Int = 0
+  private var heldIds: Array[Int] = Array.emptyIntArray
   private var onHeap: Option[Values] = None
 
   lazy val id: Long =
@@ -28,11 +29,16 @@ private[nn] final class NativeTable(val table: Table, workspace: Workspace) {
     values
   }
 
-  /** Replaces the rows that it holds with these. */
-  def hold(subset: TableRows): Unit = {
-    Native.api.holdRows(id, subset.ids, values.load(subset.values).id)
-    rows = subset.ids.length
+  /** Replaces the rows that it holds with those of these ascending `ids`. */
+  def hold(ids: Array[Int], source: ValueStore): Unit = {
+    Native.api.holdRows(id, ids, values.reserve(source.length).id)
+    rows = ids.length
+    heldIds = ids
+    weights.write(0, source)
   }
+
+  /** The ids that `hold` was last given. */
+  def ids: Array[Int] = heldIds
 
   /** Sets a read-only table. A large one stays on the heap, and each pass copies the rows it needs. */
   def lend(whole: Values): Unit =
@@ -40,18 +46,23 @@ private[nn] final class NativeTable(val table: Table, workspace: Workspace) {
 
   /** Called before each pass, with the ids that it will read. */
   def prepare(batch: IdTensor): Unit =
-    for (whole <- onHeap)
-      hold(TableRows.gather(whole, table.width, NativeTable.distinct(batch.ids)))
+    for (whole <- onHeap) {
+      val read = NativeTable.distinct(batch.ids)
+      hold(read, ValueStore.rows(whole, table.width, read))
+    }
 
-  def weights: Values = values.readValues(0, length)
+  def weights: ValueStore = values.store(length)
 
-  def gradient: Values = {
+  /** A copy of the held rows' gradient, which is valid until the next call. */
+  def gradient: ValueStore = {
     Native.api.readRowGradient(id, gradientCopy.reserve(length).id)
-    gradientCopy.readValues(0, length)
+    gradientCopy.store(length)
   }
 
-  def setGradient(source: Values): Unit =
-    Native.api.setRowGradient(id, gradientCopy.load(source).id)
+  def setGradient(source: ValueStore): Unit = {
+    gradientCopy.reserve(length).store(length).write(0, source)
+    Native.api.setRowGradient(id, gradientCopy.id)
+  }
 
   def zeroGradient(): Unit = Native.api.zeroRowGradient(id)
 }

@@ -2,7 +2,7 @@ package firesteel.nn.runtime
 
 import firesteel.bridge.Native
 import firesteel.nn.{Shape, Slice}
-import firesteel.nn.tensors.{Storage, Values}
+import firesteel.nn.tensors.{Storage, ValueStore}
 
 /**
  * Applies an [[UpdateRule]] to a network's trained weights, and to the rows of embedding tables
@@ -39,14 +39,13 @@ private[nn] final class Optimiser(rule: UpdateRule, memory: Memory) {
   }
 
   /** The state of the dense weights: all first moments, for example, and then all second ones. */
-  def dense: Storage = slots(0)
+  def denseMemory: ValueStore = slots(0).store(length(0))
 
-  def denseMemory: Values = read(0)
-  def setDenseMemory(values: Values): Unit = values.write(slots(0).id, 0)
+  def zeroDenseMemory(): Unit = slots(0).zero(length(0))
 
-  /** The state of the trained table at this position, row by row. */
-  def tableMemory(position: Int): Values = read(1 + position)
-  def setTableMemory(position: Int, values: Values): Unit = slots(1 + position).load(values)
+  /** The state of the rows that the trained table at this position now holds, row by row. */
+  def tableMemory(position: Int): ValueStore =
+    slots(1 + position).reserve(length(1 + position)).store(length(1 + position))
 
   /** Makes step `number`, counted from 1, and zeroes the gradient. It returns the L2 penalty. */
   def step(rate: Double, number: Long): Double = Native.api.step(
@@ -58,8 +57,6 @@ private[nn] final class Optimiser(rule: UpdateRule, memory: Memory) {
     slots.tail.map(_.id).toArray,
     rate,
     number)
-
-  private def read(position: Int): Values = slots(position).readValues(0, length(position))
 
   private def length(position: Int): Int = {
     val weights = if (position == 0) plan.trained.length else tables(position - 1).length

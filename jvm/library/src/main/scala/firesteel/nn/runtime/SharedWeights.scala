@@ -36,7 +36,7 @@ private[firesteel] final class SharedWeights(owner: Handles) {
       val count = Values.Chunk.min(length - done)
       if (chunk.length != count) chunk = Values.zeros(count, all.precision)
       all.copyTo(offset + done, chunk, 0, count)
-      chunk.write(storage.id, done)
+      chunk.toNative(storage.id, done)
     }
     Native.api.seal(storage.id)
     storage

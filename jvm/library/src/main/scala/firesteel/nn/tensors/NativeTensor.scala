@@ -56,7 +56,7 @@ final class NativeTensor private[nn] (
     case block: RowBlock =>
       block.positions match {
         case Some(positions) => block.values.scatter(id, length, positions)
-        case None => block.values.write(id, 0)
+        case None => block.values.toNative(id, 0)
       }
     case _ => current.write(0, source.toDense.values)
   }

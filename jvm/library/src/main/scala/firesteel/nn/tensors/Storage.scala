@@ -31,14 +31,32 @@ private[nn] final class Storage(handles: Handles, val precision: Precision) {
   def readValues(offset: Int, length: Int): Values = fill(Values.zeros(length, precision), offset)
 
   private def fill(values: Values, offset: Int): Values = {
-    try values.read(handle, offset)
+    try values.fromNative(handle, offset)
     finally Reference.reachabilityFence(handles)
     values
   }
 
+  /** The first `size` values, as a store. It is valid until this grows or is closed. */
+  def store(size: Int): ValueStore = new ValueStore {
+    override def precision: Precision = Storage.this.precision.stored
+    override def length: Int = size
+
+    override def readInto(from: Int, target: Values, at: Int, count: Int): Unit =
+      if (count == target.length) fill(target, from)
+      else ValueStore.inChunks(count) { (done, next) =>
+        readValues(from + done, next).copyTo(0, target, at + done, next)
+      }
+
+    override def writeFrom(at: Int, source: Values, from: Int, count: Int): Unit =
+      if (count == source.length) source.toNative(handle, at)
+      else ValueStore.inChunks(count) { (done, next) =>
+        source.read(from + done, next).toNative(handle, at + done)
+      }
+  }
+
   /** Makes room for `values`, and writes them from the start. */
   def load(values: Values): this.type = {
-    values.write(reserve(values.length).id, 0)
+    values.toNative(reserve(values.length).id, 0)
     this
   }
 

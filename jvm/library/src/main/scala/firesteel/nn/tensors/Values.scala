@@ -7,9 +7,7 @@ import firesteel.bridge.Native
 import firesteel.nn.Precision
 
 /** An array of floats or doubles on the JVM's heap. It holds weights, gradients and cached rows. */
-private[firesteel] sealed abstract class Values extends Serializable {
-  def precision: Precision
-  def length: Int
+private[firesteel] sealed abstract class Values extends ValueStore with Serializable {
   def apply(index: Int): Double
 
   /** A finite number that would become infinite is refused, here and in `put`. */
@@ -26,26 +24,18 @@ private[firesteel] sealed abstract class Values extends Serializable {
   /** Interpolates only the `count` values from `at`, towards `other`'s values from `from`. */
   def blend(at: Int, other: Values, from: Int, count: Int, share: Double): Unit
 
-  final def bytes: Long = length.toLong * precision.bytes
-
-  /** `target` must have the same precision. */
-  final def copyTo(from: Int, target: Values, at: Int, count: Int): Unit =
+  final override def readInto(from: Int, target: Values, at: Int, count: Int): Unit =
     System.arraycopy(array, from, target.array, at, count)
 
-  final def copy: Values = {
-    val copied = Values.zeros(length, precision)
-    copyTo(0, copied, 0, length)
-    copied
-  }
+  final override def writeFrom(at: Int, source: Values, from: Int, count: Int): Unit =
+    source.readInto(from, this, at, count)
+
+  final override def onHeap: Values = this
+
+  final def copy: Values = read(0, length)
 
   /** A copy of a range, or this object itself if the range is all of it. */
-  final def slice(from: Int, count: Int): Values =
-    if (count == length) this
-    else {
-      val part = Values.zeros(count, precision)
-      copyTo(from, part, 0, count)
-      part
-    }
+  final def slice(from: Int, count: Int): Values = if (count == length) this else read(from, count)
 
   /** A copy in another precision, or this object itself if it has that precision. */
   final def in(wanted: Precision): Values =
@@ -54,7 +44,7 @@ private[firesteel] sealed abstract class Values extends Serializable {
   /** Do not change the result: it may be this object's own array. */
   def toDoubles: Array[Double]
 
-  final def allFinite: Boolean = {
+  final override def allFinite: Boolean = {
     var index = 0
     while (index < length && java.lang.Double.isFinite(apply(index))) index += 1
     index == length
@@ -64,8 +54,7 @@ private[firesteel] sealed abstract class Values extends Serializable {
   def store(from: Int, count: Int, buffer: ByteBuffer): Unit
   def load(at: Int, count: Int, buffer: ByteBuffer): Unit
 
-  /** Writes `count` values in little-endian order, a chunk at a time. */
-  final def writeTo(out: OutputStream, from: Int, count: Int): Unit = {
+  final override def writeTo(out: OutputStream, from: Int, count: Int): Unit = {
     val buffer = Values.chunkBuffer(count)
     for (done <- 0 until count by Values.Chunk) {
       val next = Values.Chunk.min(count - done)
@@ -81,16 +70,16 @@ private[firesteel] sealed abstract class Values extends Serializable {
 
   protected final def writeReplace(): AnyRef = new SerializedValues(this)
 
-  /** This, `read` and `scatter` copy to or from the native tensor whose handle is `tensor`. */
-  private[nn] def write(tensor: Long, offset: Int): Unit
-  private[nn] def read(tensor: Long, offset: Int): Unit
+  /** This, `fromNative` and `scatter` copy to or from the native tensor whose handle is `tensor`. */
+  private[nn] def toNative(tensor: Long, offset: Int): Unit
+  private[nn] def fromNative(tensor: Long, offset: Int): Unit
   private[nn] def scatter(tensor: Long, length: Int, positions: Array[Int]): Unit
 }
 
 private[firesteel] object Values {
 
   /** How many values are streamed or initialised at a time, which keeps temporary arrays small. */
-  private[nn] val Chunk: Int = 1 << 14
+  val Chunk: Int = 1 << 14
 
   private[nn] def chunkBuffer(count: Int): ByteBuffer =
     ByteBuffer.allocate(8 * count.min(Chunk)).order(ByteOrder.LITTLE_ENDIAN)
@@ -160,8 +149,8 @@ private[firesteel] object Values {
     def load(at: Int, count: Int, buffer: ByteBuffer): Unit =
       buffer.asFloatBuffer.get(array, at, count)
 
-    def write(tensor: Long, offset: Int): Unit = Native.api.writeFloats(tensor, offset, array)
-    def read(tensor: Long, offset: Int): Unit = Native.api.readFloats(tensor, offset, array)
+    def toNative(tensor: Long, offset: Int): Unit = Native.api.writeFloats(tensor, offset, array)
+    def fromNative(tensor: Long, offset: Int): Unit = Native.api.readFloats(tensor, offset, array)
     def scatter(tensor: Long, length: Int, positions: Array[Int]): Unit =
       Native.api.scatterFloats(tensor, length, positions, array)
   }
@@ -190,8 +179,8 @@ private[firesteel] object Values {
     def load(at: Int, count: Int, buffer: ByteBuffer): Unit =
       buffer.asDoubleBuffer.get(array, at, count)
 
-    def write(tensor: Long, offset: Int): Unit = Native.api.writeDoubles(tensor, offset, array)
-    def read(tensor: Long, offset: Int): Unit = Native.api.readDoubles(tensor, offset, array)
+    def toNative(tensor: Long, offset: Int): Unit = Native.api.writeDoubles(tensor, offset, array)
+    def fromNative(tensor: Long, offset: Int): Unit = Native.api.readDoubles(tensor, offset, array)
     def scatter(tensor: Long, length: Int, positions: Array[Int]): Unit =
       Native.api.scatterDoubles(tensor, length, positions, array)
   }

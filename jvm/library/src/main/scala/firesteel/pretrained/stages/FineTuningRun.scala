@@ -97,13 +97,13 @@ private[firesteel] final class FineTuningRun(
       // Batch norms are frozen, because small batches would spoil their running statistics.
       val norms = scoring.graph.nodes.filter(_.runs(Fusion.BatchNorm)).map(_.name)
       val network = scoring.copy(module = module, frozen = frozenNames ++ norms)
-      resolvedStage.run(session, network, objective, rows.validates, Precision.Float)(
+      resolvedStage.run(session, network, objective, rows.validates)(
         rows.read(rows.table),
         _ => initialWeights)
     } else {
       fitProbe(rows.table) { (probe, network) =>
         val probeStage = withDefaults(resolvedStage, ParamMap(stage.regParam -> probe.regParam))
-        probeStage.run(session, network, objective, rows.validates, Precision.Float)(
+        probeStage.run(session, network, objective, rows.validates)(
           probe.rows,
           _ => zeros(network))
       }
@@ -127,7 +127,7 @@ private[firesteel] final class FineTuningRun(
           objective.metricName,
           SilentObserver)
         new Trainer(network, objective, solver, validates = false, patience = 1, None, progress)
-          .fit(probe.rows, zeros(network), Precision.Float)
+          .fit(probe.rows, zeros(network))
     }.learned
   }
 

@@ -229,7 +229,6 @@ abstract class TabularEstimator[
         members,
         training.objective,
         folds.validates,
-        members.precision,
         marks)(
         training.rows,
         _ => Hyperparameters.initial(members, layout.encoding, goal, $(seed)))

@@ -11,6 +11,7 @@ import org.apache.hadoop.fs.{FileSystem, Path}
 
 import firesteel.DurableFile
 import firesteel.nn.io.{Safetensors, SafetensorsReader}
+import firesteel.train.transfer.Scratch
 
 /**
  * Reads and writes the checkpoint files of one fit, in a folder on any Hadoop file system.
@@ -35,10 +36,10 @@ private[firesteel] final class Checkpoints(
   private var nextDue: Long = System.nanoTime()
 
   /**
-   * Reads the newest checkpoint, if there is one. It also creates the folder, so that an unusable
+   * Reads the newest checkpoint, if there is one, into `scratch`. It also creates the folder, so that an unusable
    * path fails before any training.
    */
-  def latest(): Option[Snapshot] = {
+  def latest(scratch: Scratch): Option[Snapshot] = {
     if (!files.mkdirs(folder)) throw new IOException(s"Cannot make the checkpoint folder '$path'.")
     val all = numbered
     all.lastOption.map { last =>
@@ -47,7 +48,7 @@ private[firesteel] final class Checkpoints(
       val outcome = earlier.lastOption.fold("starts anew") { file =>
         s"resumes from the one before, ${file.getName}"
       }
-      val snapshot = open(last.file, Some(s"Delete it, and the same call $outcome."))(read)
+      val snapshot = open(last.file, Some(s"Delete it, and the same call $outcome."))(read(_, scratch))
       superseded = earlier :+ last.file
       snapshot
     }
@@ -100,7 +101,7 @@ private[firesteel] final class Checkpoints(
   }
 
   /** Reads a checkpoint, and refuses it unless its format, checksum and settings are right. */
-  private def read(reader: SafetensorsReader): Snapshot = {
+  private def read(reader: SafetensorsReader, scratch: Scratch): Snapshot = {
     val version = reader.metadata("formatVersion").getOrElse {
       reader.fail("it is not a Firesteel checkpoint. Move it, or use another checkpointPath.")
     }
@@ -110,7 +111,7 @@ private[firesteel] final class Checkpoints(
           "Upgrade Firesteel, or use another checkpointPath.")
     }
     val savedSettings = reader.metadata("settings").getOrElse("")
-    val snapshot = Snapshot(reader.readAll())
+    val snapshot = Snapshot(reader.readAllInto(scratch.zeros))
     if (!reader.metadata("crc32c").contains(checksum(savedSettings, snapshot))) {
       reader.damaged("it is damaged.")
     }

@@ -2,7 +2,7 @@ package firesteel.train.fullbatch
 
 import firesteel.nn.plan.Plan
 import firesteel.task.NetworkSpec
-import firesteel.train.{FitContext, Footprint, ResultSizes, SolverRun, Solver}
+import firesteel.train.{FitContext, SolverRun, Solver}
 import firesteel.train.checkpoint.Snapshot
 
 /**
@@ -10,10 +10,6 @@ import firesteel.train.checkpoint.Snapshot
  * steps as Spark's own, and stop by the same rules.
  */
 private[firesteel] sealed abstract class FullBatch(name: String) extends Solver {
-
-  /** The number of weight-sized vectors of doubles that the driver holds while a job runs. */
-  protected def vectors: Int
-
   final override def miniBatch: Boolean = false
 
   final override def check(plan: Plan): Unit =
@@ -28,24 +24,9 @@ private[firesteel] sealed abstract class FullBatch(name: String) extends Solver 
       }
     }
 
-  final override def minimumFootprint(spec: NetworkSpec): Footprint = footprint(spec, tasks = 1)
-
-  final override def start(fit: FitContext, resumed: Option[Snapshot]): SolverRun = {
-    // Validation rows count twice: they are cached with the training rows, and on their own.
-    val cached = fit.data.bytes + 2 * fit.validation.fold(0L)(_.bytes)
-    fit.memoryCheck.requireRoom(fit.data, fit.validation, cached) { _ =>
-      footprint(fit.problem.spec, fit.data.partitions.length)
-    }
-    run(fit, resumed)
-  }
-
-  protected def run(fit: FitContext, resumed: Option[Snapshot]): SolverRun
-
-  private def footprint(spec: NetworkSpec, tasks: Int): Footprint = {
-    val count = spec.plan.trained.length.toLong
-    val broadcastBytes = count * spec.precision.bytes
-    Footprint(8 * count * vectors + broadcastBytes, broadcastBytes, ResultSizes(tasks, 8 * count))
-  }
+  /** A task sums the gradient in the network's precision, and totals it in double. */
+  final override def taskBytes(spec: NetworkSpec): Long =
+    spec.plan.weightCount * (spec.precision.bytes + 8L)
 }
 
 private[firesteel] object FullBatch {
@@ -55,10 +36,7 @@ private[firesteel] object FullBatch {
       regParam: Double,
       averaging: LossAveraging)
       extends FullBatch("l-bfgs") {
-    // Each correction keeps a step and a gradient change, beside the working vectors.
-    override protected def vectors: Int = 8 + 2 * maxIter.min(Lbfgs.Corrections)
-
-    override protected def run(fit: FitContext, resumed: Option[Snapshot]): SolverRun =
+    override def start(fit: FitContext, resumed: Option[Snapshot]): SolverRun =
       new Lbfgs(this, new FullGradient(fit, averaging, regParam), fit, resumed)
   }
 
@@ -69,9 +47,7 @@ private[firesteel] object FullBatch {
       regParam: Double,
       averaging: LossAveraging)
       extends FullBatch("gd") {
-    override protected def vectors: Int = 2
-
-    override protected def run(fit: FitContext, resumed: Option[Snapshot]): SolverRun =
+    override def start(fit: FitContext, resumed: Option[Snapshot]): SolverRun =
       new GradientDescent(this, new FullGradient(fit, averaging, regParam), fit, resumed)
   }
 }

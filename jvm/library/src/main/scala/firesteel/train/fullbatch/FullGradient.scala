@@ -1,94 +1,117 @@
 package firesteel.train.fullbatch
 
-import breeze.linalg.DenseVector
-import breeze.optimize.DiffFunction
-
 import firesteel.data.LabelledBlock
-import firesteel.nn.tensors.Values
-import firesteel.task.{BroadcastRef, CoreGrant}
+import firesteel.nn.Precision
+import firesteel.nn.tensors.{ValueStore, Values}
+import firesteel.task.CoreGrant
 import firesteel.train._
+import firesteel.train.transfer.{Deferred, ReduceScatter, Scratch, Shipment}
+
+/** A point, which is a vector of weights, with the loss and its gradient there. */
+private[fullbatch] final class Evaluated(
+    val point: ValueStore,
+    val loss: Double,
+    val gradient: ValueStore) {
+  lazy val gradientNorm: Double = VectorLoops.norm(gradient)
+
+  def free(scratch: Scratch): Unit = Seq(point, gradient).foreach(scratch.free)
+}
 
 /**
  * The objective of the full-batch solvers: the loss over all rows, and its gradient. Each
- * evaluation is one Spark job, whose tasks run the network on cached blocks of rows.
+ * evaluation is one pass, whose tasks run the network on cached blocks of rows.
  */
 private[firesteel] final class FullGradient(
     fit: FitContext,
     averaging: LossAveraging,
-    regParam: Double)
-    extends DiffFunction[DenseVector[Double]] {
+    regParam: Double) {
+  private val data = fit.data
 
-  override def calculate(point: DenseVector[Double]): (Double, DenseVector[Double]) = {
-    val data = fit.data
-    val precision = fit.problem.spec.precision
-    val weights = BroadcastRef(data.blocks.context, Values(point.data, precision))
-    val job = fit.cores.share(data.partitions.count(_.rows > 0)) { cores =>
-      val task = new PartitionGradient(
-        fit.problem,
-        weights,
-        fit.state,
-        averaging,
-        data.partitions,
-        data.meanWeights,
-        cores)
-      data.blocks.mapPartitionsWithIndex(task)
+  /** The gradient is a new vector of the fit's scratch space, which the caller frees. */
+  private[fullbatch] def at(point: ValueStore): Evaluated = {
+    val gradient = fit.scratch.zeros(point.length, Precision.Double)
+    @volatile var meanLoss = 0.0
+    Shipment.during(fit.context, Vector(Vector(point.as(fit.problem.spec.precision)))) { weights =>
+      val job = fit.cores.share(data.partitions.count(_.rows > 0)) { cores =>
+        val task = new PartitionGradient(
+          fit.problem,
+          weights,
+          fit.state,
+          averaging,
+          data.partitions,
+          data.meanWeights,
+          cores)
+        fit.problem.neededBy(weights.neededBy(data.blocks.mapPartitionsWithIndex(task)))
+      }
+      fit.progress.pass(data.rows) {
+        fit.reduction(job, gradient.bytes, gradient.bytes)(PartialGradient.sum) { sum =>
+          gradient.write(sum.at, sum.meanGradient)
+          meanLoss = sum.loss / sum.weight
+        }
+      }
     }
-    val sizes = ResultSizes(job.getNumPartitions, 8L * point.length)
-    val sum =
-      try fit.progress.pass(data.rows)(OrderedTreeReduce(job, sizes, byReference = true)(_.add(_)))
-      finally weights.destroy()
-
-    var loss = sum.loss / sum.weight
-    val gradient = DenseVector(sum.gradient.toDoubles) /= sum.weight
-    if (regParam > 0) {
-      loss += regParam / 2 * VectorLoops.dot(point.data, point.data)
-      VectorLoops.addTo(gradient.data, regParam, point.data)
+    if (regParam == 0) new Evaluated(point, meanLoss, gradient)
+    else {
+      VectorLoops.update(gradient, regParam, point, scale = 1)
+      new Evaluated(point, meanLoss + regParam / 2 * VectorLoops.dot(point, point), gradient)
     }
-    (loss, gradient)
   }
 }
 
 /**
- * The total weight of some rows, and the weighted sums of their losses and gradients, in double
- * precision.
+ * The total weight of some rows, and the weighted sums of their losses and of one slice of their
+ * gradients, in double precision.
+ *
+ * @param at where the slice starts
  */
-private[fullbatch] final class PartialGradient(
-    var weight: Double,
-    var loss: Double,
-    val gradient: Values)
-    extends Serializable {
-  def add(other: PartialGradient): PartialGradient = {
-    weight += other.weight
-    loss += other.loss
-    VectorLoops.addTo(gradient.toDoubles, 1, other.gradient.toDoubles)
-    this
+private[fullbatch] final case class PartialGradient(
+    weight: Double,
+    loss: Double,
+    at: Int,
+    gradient: Values) {
+
+  /** Divides the gradient by the weight, in place. */
+  def meanGradient: Values = {
+    val sums = gradient.toDoubles
+    for (index <- sums.indices) sums(index) /= weight
+    gradient
+  }
+}
+
+private object PartialGradient {
+
+  /** Adds the others to the first, in place. */
+  val sum: Seq[PartialGradient] => PartialGradient = _.reduceLeft { (total, next) =>
+    VectorLoops.update(total.gradient, 1, next.gradient, scale = 1)
+    total.copy(weight = total.weight + next.weight, loss = total.loss + next.loss)
   }
 }
 
 /**
  * The task that sums one partition's losses and gradients. Its result depends only on its blocks
- * and the broadcast weights, so Spark can safely retry it.
+ * and the weights that were sent, so Spark can safely retry it.
  */
 private final class PartitionGradient(
     problem: TrainingProblem,
-    weights: BroadcastRef[Values],
+    weights: Shipment,
     state: Array[Double],
     averaging: LossAveraging,
     partitions: Array[PartitionDigest],
     mean: MeanWeights,
     cores: CoreGrant)
-    extends ((Int, Iterator[LabelledBlock]) => Iterator[PartialGradient])
+    extends ((Int, Iterator[LabelledBlock]) => Iterator[Deferred[PartialGradient]])
     with Serializable {
 
-  override def apply(partition: Int, blocks: Iterator[LabelledBlock]): Iterator[PartialGradient] = {
+  override def apply(partition: Int, blocks: Iterator[LabelledBlock]): Iterator[Deferred[PartialGradient]] = {
     val digest = partitions(partition)
     val checked = digest.unchanged(partition, blocks)
-    if (checked.hasNext) Iterator(sum(checked, digest.rows)) else Iterator.empty
+    if (checked.hasNext) sum(checked, digest.rows) else Iterator.empty
   }
 
-  private def sum(blocks: Iterator[LabelledBlock], rows: Long): PartialGradient = {
+  private def sum(blocks: Iterator[LabelledBlock], rows: Long): Iterator[Deferred[PartialGradient]] = {
     val task = problem.start(cores)
-    val trainable = problem.load(task.trainable, weights.value, state)
+    val trainable = problem.begin(task.trainable, state)
+    trainable.weights.write(0, weights.part(0).head)
     var position = 0L
     var weight = 0.0
     var loss = 0.0
@@ -117,7 +140,10 @@ private final class PartitionGradient(
         valuesSinceFlush = 0
       }
     }
-    new PartialGradient(weight, loss, trainable.accumulatedGradient)
+    val total = trainable.accumulatedGradient
+    ReduceScatter.slices(total.length, itemBytes = 8, partitions.length) { (at, count) =>
+      PartialGradient(weight, loss, at, total.read(at, count))
+    }
   }
 }
 

@@ -1,10 +1,8 @@
 package firesteel.train.fullbatch
 
-import breeze.linalg.DenseVector
-import breeze.optimize.DiffFunction
-
-import firesteel.nn.tensors.Values
-import firesteel.train.{Divergence, FitContext, SolverRun}
+import firesteel.nn.Precision
+import firesteel.nn.tensors.ValueStore
+import firesteel.train.{Divergence, FitContext, SolverRun, WeightsWanted}
 import firesteel.train.checkpoint.Snapshot
 import firesteel.train.fullbatch.VectorLoops.{moved, norm}
 
@@ -14,16 +12,17 @@ import firesteel.train.fullbatch.VectorLoops.{moved, norm}
  */
 private[fullbatch] final class GradientDescent(
     settings: FullBatch.GradientDescentSolver,
-    objective: DiffFunction[DenseVector[Double]],
+    objective: FullGradient,
     fit: FitContext,
     resumed: Option[Snapshot])
     extends SolverRun {
 
   /** The weights that the next iteration evaluates. */
-  private var next: Array[Double] = resumed.fold(fit.weights.toDoubles)(_.doubles("next"))
+  private var next: ValueStore =
+    fit.scratch.copyOf(resumed.fold(fit.weights)(_.values("next")), Precision.Double)
 
   /** The weights that were evaluated last. */
-  private var point: Array[Double] = resumed.fold(next)(_.doubles("point"))
+  private var point: ValueStore = resumed.fold(fit.weights)(saved => fit.scratch.copyOf(saved.values("point")))
   private var evaluations: Int = resumed.fold(0)(_.number("evaluations").toInt)
   private var converged: Boolean = resumed.exists(_.number("converged") > 0)
   var initialLoss: Double = resumed.fold(Double.NaN)(_.number("initialLoss"))
@@ -31,25 +30,28 @@ private[fullbatch] final class GradientDescent(
   override def finished: Boolean = converged || evaluations > settings.maxIter
   override def epochs: Double = (evaluations - 1).max(0).toDouble
 
-  override def advance(): Option[Double] = {
-    val (loss, gradient) = objective.calculate(DenseVector(next))
+  override def advance(wanted: WeightsWanted): Option[Double] = {
+    val found = objective.at(next)
+    val loss = found.loss
     Divergence.check(loss, s"iteration $evaluations", "Lower stepSize, or scale the features.")
+    fit.scratch.free(point)
     point = next
-    next = moved(point, -settings.stepSize, gradient.data)
+    next = moved(point, -settings.stepSize, found.gradient, fit.scratch)
     evaluations += 1
     // This is Spark's convergence test, which is never applied to the first step.
     converged = evaluations > 1 &&
-      settings.stepSize * norm(gradient.data) < settings.tol * norm(next).max(1.0)
+      settings.stepSize * found.gradientNorm < settings.tol * norm(next).max(1.0)
+    fit.scratch.free(found.gradient)
     if (evaluations == 1) initialLoss = loss
     if (evaluations > 1) Some(loss) else None
   }
 
-  override def weights: Values = Values.of(point)
+  override def weights: ValueStore = point
   override def state: Array[Double] = fit.state
 
   /** On convergence Spark keeps the last step, although it never evaluates the loss there. */
-  override def result: Values =
-    Values.of(if (converged && evaluations <= settings.maxIter) next else point)
+  override def result: ValueStore =
+    if (converged && evaluations <= settings.maxIter) next else point
 
   override def snapshot: Option[Snapshot] = Some(
     Snapshot()

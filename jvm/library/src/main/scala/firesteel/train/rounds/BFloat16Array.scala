@@ -1,9 +1,10 @@
 package firesteel.train.rounds
 
 import java.lang.Float.{floatToRawIntBits, intBitsToFloat}
-import java.util.Objects.checkFromIndexSize
 
 import org.apache.spark.unsafe.Platform
+
+import firesteel.nn.tensors.Values
 
 /**
  * An array of bfloat16 numbers, in which the workers of [[SlicedDeltaAveraging]] send the changes
@@ -15,53 +16,31 @@ import org.apache.spark.unsafe.Platform
 private[rounds] final class BFloat16Array(val length: Int) extends Serializable {
   private val bytes: Array[Byte] = new Array(2 * length)
 
-  /** Stores `values` from index `at` on, rounded to the nearest bfloat16. */
-  def put(at: Int, values: Array[Float]): Unit = {
-    checkFromIndexSize(at, values.length, length)
+  private def put(values: Array[Float]): Unit = {
     var index = 0
-    while (index < values.length) {
-      set(at + index, values(index))
+    while (index < length) {
+      set(index, values(index))
       index += 1
     }
   }
 
-  /**
-   * Like `put`, but stores `values` minus the matching elements of `before`, which is as long as
-   * this array.
-   */
-  def putDifferences(at: Int, values: Array[Float], before: Array[Float]): Unit = {
-    checkFromIndexSize(at, values.length, length)
+  /** The numbers as floats. */
+  def toValues: Values = {
+    val values = new Array[Float](length)
+    addTo(values, 1f)
+    Values.of(values)
+  }
+
+  /** Adds the numbers, each times `factor`, to `sums`. */
+  def addTo(sums: Array[Float], factor: Float): Unit = {
     var index = 0
-    while (index < values.length) {
-      set(at + index, values(index) - before(at + index))
+    while (index < length) {
+      sums(index) += factor * get(index)
       index += 1
     }
   }
 
-  /** Fills `values` with the numbers from index `at` on. */
-  def read(at: Int, values: Array[Float]): Unit = {
-    checkFromIndexSize(at, values.length, length)
-    var index = 0
-    while (index < values.length) {
-      values(index) = get(at + index)
-      index += 1
-    }
-  }
-
-  /** Adds `count` numbers from index `at` on, each times `factor`, to `sums` from index `first` on. */
-  def addTo(sums: Array[Float], first: Int, at: Int, count: Int, factor: Float): Unit = {
-    checkFromIndexSize(at, count, length)
-    var index = 0
-    while (index < count) {
-      sums(first + index) += factor * get(at + index)
-      index += 1
-    }
-  }
-
-  /** Overwrites this array with `other`, which has the same length. */
-  def assign(other: BFloat16Array): Unit = System.arraycopy(other.bytes, 0, bytes, 0, bytes.length)
-
-  /** Reads without a bounds check, so the callers check their whole range first. */
+  /** It has no bounds check, so the callers stay below `length`. */
   private def get(index: Int): Float =
     intBitsToFloat(Platform.getShort(bytes, address(index)) << 16)
 
@@ -77,17 +56,11 @@ private[rounds] final class BFloat16Array(val length: Int) extends Serializable 
 
 private[rounds] object BFloat16Array {
 
-  /** This many floats take 32 KiB, which is about the size of an L1 cache. */
-  private val ChunkLength: Int = 1 << 13
-
-  /**
-   * Cuts `length` values into chunks that fit the CPU's cache, and calls `use` with each chunk's
-   * start and a scratch array of its length.
-   */
-  def inChunks(length: Int)(use: (Int, Array[Float]) => Unit): Unit = {
-    val scratch = new Array[Float](ChunkLength.min(length))
-    for (at <- 0 until length by ChunkLength)
-      use(at, if (length - at >= scratch.length) scratch else new Array(length - at))
+  /** Rounds floats to the nearest bfloat16. */
+  def of(values: Array[Float]): BFloat16Array = {
+    val array = new BFloat16Array(values.length)
+    array.put(values)
+    array
   }
 
   /**
@@ -97,12 +70,8 @@ private[rounds] object BFloat16Array {
   def weightedSum(terms: Seq[(BFloat16Array, Float)]): BFloat16Array = terms match {
     case Seq((only, 1f)) => only
     case _ =>
-      val total = new BFloat16Array(terms.head._1.length)
-      inChunks(total.length) { (at, sums) =>
-        java.util.Arrays.fill(sums, 0f)
-        for ((term, factor) <- terms) term.addTo(sums, 0, at, sums.length, factor)
-        total.put(at, sums)
-      }
-      total
+      val sums = new Array[Float](terms.head._1.length)
+      for ((term, factor) <- terms) term.addTo(sums, factor)
+      of(sums)
   }
 }

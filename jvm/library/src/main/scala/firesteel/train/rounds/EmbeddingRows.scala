@@ -4,7 +4,7 @@ import firesteel.nn.Tensor
 import firesteel.nn.tensors.Values
 
 /**
- * Some rows of an embedding table, on their way to or from a worker of [[LocalSgd]].
+ * Some rows of an embedding table, on their way back from a worker of [[LocalSgd]].
  *
  * @param ids the rows' ids, in ascending order
  * @param weights the rows' weights, or their gradient when a worker returns them in synchronous
@@ -14,23 +14,21 @@ import firesteel.nn.tensors.Values
 private[firesteel] final case class EmbeddingRows(
     ids: Array[Int],
     weights: Values,
-    optimizerState: Values) {
-  def bytes: Long =
-    AveragedEmbeddingRows.OverheadBytesPerRow.toLong * ids.length +
-      weights.bytes + optimizerState.bytes
-  def allFinite: Boolean = weights.allFinite
-}
+    optimizerState: Values)
 
 /**
  * The average of some workers' updates to an embedding table. Each row is averaged only over the
  * workers that looked it up, so a rare id's update is not diluted by workers that never saw it.
  *
+ * @param table the table's position among the trained ones
  * @param state the averaged table rows
  * @param dataRows for each id, the total rows of data that those workers trained on
  */
 private[firesteel] final case class AveragedEmbeddingRows(
+    table: Int,
     state: EmbeddingRows,
-    dataRows: Array[Long]) {
+    dataRows: Array[Long])
+    extends WorkerUpdate {
   private def ids: Array[Int] = state.ids
 
   /** The average of the two, over the union of their ids, weighted by `dataRows`. */
@@ -44,20 +42,6 @@ private[firesteel] final case class AveragedEmbeddingRows(
       merged
     }
 
-  /**
-   * Rescales a gradient, in place, to be the mean over all workers, who trained on `rows` rows of
-   * data together.
-   */
-  def scaleToMeanGradient(rows: Long): Values = {
-    val width = widthOf(state.weights)
-    // A worker that did not look up an id has a gradient of zero for it.
-    val zeros = Values.zeros(width, state.weights.precision)
-    for (at <- ids.indices if dataRows(at) < rows) {
-      state.weights.blend(at * width, zeros, 0, width, 1 - dataRows(at).toDouble / rows.toDouble)
-    }
-    state.weights
-  }
-
   /** The number of values that each id has in `values`. */
   private def widthOf(values: Values): Int = values.length / ids.length.max(1)
 
@@ -66,6 +50,7 @@ private[firesteel] final case class AveragedEmbeddingRows(
     def room(like: Values): Values =
       Values.zeros(Tensor.length(all.length, widthOf(like)), like.precision)
     AveragedEmbeddingRows(
+      table,
       EmbeddingRows(all, room(state.weights), room(state.optimizerState)),
       new Array(all.length))
   }
@@ -94,10 +79,10 @@ private[firesteel] object AveragedEmbeddingRows {
   val OverheadBytesPerRow: Int = 12
 
   /** The result of one worker, which trained on `rows` rows of data. */
-  def of(state: EmbeddingRows, rows: Long): AveragedEmbeddingRows = {
+  def of(table: Int, state: EmbeddingRows, rows: Long): AveragedEmbeddingRows = {
     val dataRows = new Array[Long](state.ids.length)
     java.util.Arrays.fill(dataRows, rows)
-    AveragedEmbeddingRows(state, dataRows)
+    AveragedEmbeddingRows(table, state, dataRows)
   }
 
   /** Merges two ascending arrays of ids. */

@@ -1,16 +1,24 @@
 package firesteel.train.rounds
 
 import firesteel.nn.TrainableNetwork
-import firesteel.nn.tensors.Values
-import firesteel.task.BroadcastRef
-import firesteel.train.{FitContext, OrderedTreeReduce, ResultSizes, RoundSizes}
+import firesteel.nn.tensors.{ValueStore, Values}
+import firesteel.train.{FitContext, RoundSizes}
 import firesteel.train.checkpoint.Snapshot
+import firesteel.train.transfer.{Deferred, DoubleBuffer, ReduceScatter}
 
 /**
- * A full copy of the trained weights outside embedding tables, or of their gradient, and of the
- * optimizer state.
+ * A slice of the dense weights, or of their gradient or optimizer state, as a mean over workers
+ * that trained on `rows` rows.
  */
-private final case class Replica(weights: Values, optimizerState: Values)
+private[rounds] final case class VectorSlice(isMemory: Boolean, at: Int, rows: Long, values: Values)
+    extends WorkerUpdate {
+
+  /** Averages in place, overwriting this one's values. */
+  def merge(later: VectorSlice): VectorSlice = {
+    values.blend(later.values, later.rows.toDouble / (rows + later.rows).toDouble)
+    copy(rows = rows + later.rows)
+  }
+}
 
 /**
  * The [[ParameterAveraging]] for local SGD that sends the full weights and optimizer state in both
@@ -20,131 +28,125 @@ private[rounds] final class FullWeightAveraging(
     solver: MiniBatchSolver,
     fit: FitContext,
     sizes: RoundSizes,
-    stores: IndexedSeq[EmbeddingStore],
     resumed: Option[Snapshot])
     extends ParameterAveraging {
   private val spec = fit.problem.spec
-  private val empty = Values.zeros(0, spec.precision)
+  private val count: Int = fit.weights.length
 
   override val stepScaling: StepScaling = StepScaling.plain(solver.rule, sizes.workers)
 
-  // A checkpoint omits empty vectors, so their precision has to be set again after reading.
-
   /** The workers' average, which is the model so far. */
-  private var mean: Values = resumed.fold(fit.weights)(_.values("weights")).in(spec.precision)
+  private val mean = buffer("weights", fit.weights)
 
   /**
    * Where the next round starts. With the outer momentum of [[StepScaling]], this is a look-ahead
    * point beyond the average.
    */
-  private var next: Replica = resumed match {
-    case Some(saved) =>
-      Replica(saved.values("next").in(spec.precision), saved.values("memory").in(spec.precision))
-    case None => Replica(
-        mean,
-        Values.zeros(Math.multiplyExact(solver.rule.slots, mean.length), spec.precision))
+  private val start: DoubleBuffer =
+    if (sizes.workers == 1 || sizes.synchronous) mean
+    else buffer("next", fit.scratch.copyOf(fit.weights))
+
+  private val memory =
+    buffer("memory", fit.scratch.zeros(Math.multiplyExact(solver.rule.slots, count), spec.precision))
+
+  /** Whether `memory` is still all zeros, which need not be sent. */
+  private var isFresh: Boolean = resumed.isEmpty
+
+  override def weights: ValueStore = mean.current
+
+  /** In synchronous training the workers return only gradients, so they need no optimizer state. */
+  override def sent: IndexedSeq[ValueStore] =
+    Vector(start.current) ++ Some(memory.current).filterNot(_ => sizes.synchronous || isFresh)
+
+  override def returnedBytes: Long =
+    mean.current.bytes + (if (sizes.synchronous) 0 else memory.current.bytes)
+
+  override def transport(round: Round): WorkerTransport =
+    new FullWeightAveraging.Transport(sizes.workers)
+
+  override def receive(round: Round, slice: WorkerUpdate): Boolean = {
+    val VectorSlice(isMemory, at, _, values) = slice.asInstanceOf[VectorSlice]
+    (if (isMemory) memory else mean).next.write(at, values)
+    val isFinite = isMemory || values.allFinite
+    if (!isMemory && (start ne mean)) {
+      // Nesterov's look-ahead point is `average + momentum * (average - previous average)`.
+      val momentum = stepScaling.outerMomentum(round.steps)
+      if (momentum > 0) values.blend(mean.current.read(at, values.length), -momentum)
+      start.next.write(at, values)
+    }
+    isFinite
   }
 
-  override def weights: Values = mean
+  override def commit(round: Round, outcome: WorkerResult, rows: RowExchange): Double = {
+    val penalty = if (sizes.synchronous) step(round, outcome, rows) else 0.0
+    if (!sizes.synchronous) rows.commit()
+    Seq(mean, start, memory).distinct.foreach(_.swap())
+    isFresh = false
+    penalty
+  }
 
   /**
    * In a checkpoint, `next` is the weights that the next round starts from, and `memory` is the
    * optimizer state.
    */
   override def addedTo(snapshot: Snapshot): Snapshot =
-    snapshot.add("weights", mean).add("next", next.weights).add("memory", next.optimizerState)
-
-  override def run(job: RoundJob): RoundResult = {
-    // In synchronous training the workers return only gradients, so they need no optimizer state.
-    val sent = if (sizes.synchronous) next.copy(optimizerState = empty) else next
-    val start = BroadcastRef(fit.progress.context, sent)
-    // Merging takes the union of the workers' embedding rows, so all of those reach the driver
-    // however the tree is shaped.
-    val bytes = ResultSizes(
-      sizes.workers,
-      sent.weights.bytes + sent.optimizerState.bytes,
-      job.rowBytes / sizes.workers,
-      job.rowBytes)
-    val states = job.states // A local copy keeps the job out of the closure.
-    val result =
-      try OrderedTreeReduce(
-          job.tasks(new FullWeightAveraging.Transport(start)),
-          bytes)(_.merge(_, states))
-      finally start.destroy()
-    if (sizes.synchronous) stepped(job.round, result)
-    else {
-      val averaged = result.replica
-      val momentum = stepScaling.outerMomentum(job.round.steps)
-      // Nesterov's look-ahead point is `average + momentum * (average - previous average)`.
-      next = if (momentum == 0) averaged
-      else averaged.copy(weights = averaged.weights.copy.blend(mean, -momentum))
-      mean = averaged.weights
-      RoundResult(result.outcome, result.outcome.tables.map(_.state), penalty = 0.0, mean.allFinite)
-    }
-  }
+    snapshot.add("weights", mean.current).add("next", start.current).add("memory", memory.current)
 
   /** In synchronous training, takes one optimizer step on the driver along the averaged gradient. */
-  private def stepped(round: Round, gradients: FullWeightAveraging.Result): RoundResult = {
-    val outcome = gradients.outcome
-    val rows = stores.zip(outcome.tables).map { case (store, gradient) =>
-      store.take(gradient.state.ids, withOptimizerState = true)
-    }
+  private def step(round: Round, outcome: WorkerResult, rows: RowExchange): Double = {
     val network = spec.start()
     try {
-      val trainable = fit.problem.load(new TrainableNetwork(network), next.weights, outcome.state)
-      val local = new LoadedEmbeddings(trainable, rows, Some(stepScaling.rule))
-      val updater = local.updater.get
-      updater.setMemory(next.optimizerState)
-      trainable.setGradient(gradients.replica.weights)
-      for ((store, gradient) <- stores.zip(outcome.tables))
-        trainable.setRowGradient(store.table, gradient.scaleToMeanGradient(outcome.rows))
-      val penalty =
-        updater.step(
-          solver.learningRate(round.firstStep, round.assignment.steps),
-          round.firstStep + 1)
-      mean = trainable.weights
-      next = Replica(mean, updater.memory)
-      RoundResult(outcome, local.tables, penalty, mean.allFinite)
+      // The frozen weights play no part in a step, so they are not loaded.
+      val trainable = new TrainableNetwork(network)
+      trainable.weights.write(0, mean.current)
+      trainable.gradient.write(0, mean.next)
+      val rate = solver.learningRate(round.firstStep, round.assignment.steps)
+      val (penalty, updater) = rows.stepOnDriver(trainable, stepScaling.rule, outcome.rows) {
+        updater =>
+          updater.memory.write(0, memory.current)
+          updater.step(rate, round.firstStep + 1) -> updater
+      }
+      mean.next.write(0, trainable.weights)
+      memory.next.write(0, updater.memory)
+      if (mean.next.allFinite) penalty else Double.NaN
     } finally network.close()
+  }
+
+  /** A buffer that starts as `first`, or as the checkpoint's vector of this name. */
+  private def buffer(name: String, first: ValueStore): DoubleBuffer = {
+    for (saved <- resumed) first.write(0, saved.values(name))
+    new DoubleBuffer(first, fit.scratch)
   }
 }
 
 private object FullWeightAveraging {
 
-  /** What one worker returns, or the average of what several do. */
-  private final case class Result(outcome: WorkerResult, replica: Replica) {
-
-    /** Averages two results in place, overwriting this one's vectors. */
-    def merge(later: Result, states: LayerStateMerge): Result = {
-      val share = outcome.shareOf(later.outcome)
-      replica.weights.blend(later.replica.weights, share)
-      replica.optimizerState.blend(later.replica.optimizerState, share)
-      Result(outcome.merge(later.outcome, states), replica)
-    }
-  }
-
   /**
    * Runs in a worker's task. It returns the worker's weights and optimizer state, or its gradient
    * if it has no optimizer, as in synchronous training.
    */
-  private final class Transport(start: BroadcastRef[Replica]) extends WorkerTransport[Result] {
+  private final class Transport(workers: Int) extends WorkerTransport {
     override def load(
+        sent: IndexedSeq[ValueStore],
         trainable: TrainableNetwork,
         solver: Option[TrainableNetwork#Updater]): Unit = {
-      trainable.setWeights(start.value.weights)
-      solver.foreach(_.setMemory(start.value.optimizerState))
+      trainable.weights.write(0, sent.head)
+      for (updater <- solver) sent.lift(1).fold(updater.zeroMemory())(updater.memory.write(0, _))
     }
 
     override def results(
         worker: Int,
-        outcome: WorkerResult,
+        rows: Long,
+        sent: => IndexedSeq[ValueStore],
         trainable: TrainableNetwork,
-        solver: Option[TrainableNetwork#Updater]): Iterator[Result] = {
-      val replica = solver match {
-        case Some(updater) => Replica(trainable.weights, updater.memory)
-        case None => Replica(trainable.gradient, Values.zeros(0, trainable.network.precision))
+        solver: Option[TrainableNetwork#Updater]): Iterator[Deferred[WorkerUpdate]] = {
+      def slices(vector: ValueStore, isMemory: Boolean): Iterator[Deferred[WorkerUpdate]] =
+        ReduceScatter.slices(vector.length, vector.precision.bytes.toLong, workers) { (at, count) =>
+          VectorSlice(isMemory, at, rows, vector.read(at, count))
+        }
+      solver.fold(slices(trainable.gradient, isMemory = false)) { updater =>
+        slices(trainable.weights, isMemory = false) ++ slices(updater.memory, isMemory = true)
       }
-      Iterator(Result(outcome, replica))
     }
   }
 }

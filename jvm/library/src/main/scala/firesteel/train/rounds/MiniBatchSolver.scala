@@ -40,12 +40,8 @@ private[firesteel] final case class MiniBatchSolver(
     rule.weightDecayFactors.check(names)
   }
 
-  override def minimumFootprint(spec: NetworkSpec): Footprint = {
-    // No row has been read yet, so this assumes at most two workers, and no embedding lookups.
-    val sizes = RoundSizes(if (requested.workers == 1) 1 else 2, requested.stepsPerRound)
-    val roundPlan = RoundPlan(sizes, bandSteps = 2, RoundPlan.suitsSlices(spec, sizes))
-    new RoundFootprint(spec, rule, roundPlan, isCheckpointed = false)(_ => 0L, _ => 0L)
-  }
+  override def taskBytes(spec: NetworkSpec): Long =
+    (spec.plan.weightCount + rule.slots.toLong * spec.plan.trained.length) * spec.precision.bytes
 
   override def start(fit: FitContext, resumed: Option[Snapshot]): SolverRun =
     new LocalSgd(this, fit, resumed)

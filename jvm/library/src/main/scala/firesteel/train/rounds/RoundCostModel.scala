@@ -5,7 +5,7 @@ import scala.collection.mutable
 import firesteel.nn.plan.{Fusion, Node, Table, Wire}
 import firesteel.nn.tensors.Steps
 import firesteel.task.NetworkSpec
-import firesteel.train.{OrderedTreeReduce, RoundSizes}
+import firesteel.train.RoundSizes
 
 /**
  * Chooses the default `numWorkers` and `stepsPerRound` from a model of what an optimizer step and a
@@ -94,8 +94,8 @@ private[firesteel] final class RoundCostModel(
         (2 * workers).max(MinRoundsPerEpoch).min(2 * MinRoundsPerEpoch).toDouble)
 
   /**
-   * The fewest rounds in an epoch for which the driver can receive a round's embedding rows at
-   * once. It is 1 for small tables.
+   * The fewest rounds in an epoch for which a worker has room for a round's embedding
+   * rows. It is 1 for small tables.
    */
   private def roundsForTables(workers: Int, steps: Int): Long = {
     def bytes(roundSteps: Double): Double = {
@@ -103,13 +103,11 @@ private[firesteel] final class RoundCostModel(
         val read = (roundSteps * batchRows * idsPerRow(table)).min(table.count.toDouble)
         read * (table.width * bytesPerWeight + AveragedEmbeddingRows.OverheadBytesPerRow)
       }
-      workers * tableBytes.sum
+      tableBytes.sum
     }
     var rounds = 1L
-    while (rounds < steps && bytes(
-        steps.toDouble / rounds.toDouble) > OrderedTreeReduce.MergedBytes) {
-      rounds *= 2
-    }
+    val most = RoundPlan.maxRowBytes(spec, solver.rule.slots, workers)
+    while (rounds < steps && bytes(steps.toDouble / rounds.toDouble) > most) rounds *= 2
     rounds
   }
 
@@ -170,9 +168,9 @@ private[firesteel] object RoundCostModel {
   /** The target for a round's computing time, as a multiple of its overhead. */
   private val WorkToOverhead: Double = 40
 
-  /** A single worker has nothing to average, so its rounds only limit the work lost to a failure. */
+  /** A single worker has nothing to average, so its rounds only serve to report progress. */
   private val SingleWorkerRoundSeconds: Double = 30
 
-  /** Higher for a single worker, because idle cores speed up its computing but not the overhead. */
-  private val SingleWorkerWorkToOverhead: Double = 150
+  /** Lower for a single worker, because its weights travel after only some of its rounds. */
+  private val SingleWorkerWorkToOverhead: Double = 10
 }

@@ -48,6 +48,13 @@ private object RoundPlan {
   def suitsSlices(spec: NetworkSpec, sizes: RoundSizes): Boolean =
     sizes.workers > 1 && !sizes.synchronous && spec.precision != Precision.Double
 
+  /**
+   * The most bytes of embedding rows that each of `workers` should hold, with their optimizer
+   * state. Beside large dense weights, more rows are cheaper than more rounds.
+   */
+  def maxRowBytes(spec: NetworkSpec, slots: Int, workers: Int): Long =
+    ((256L << 20) / workers).max(2L * (1 + slots) * spec.precision.bytes * spec.plan.trained.length)
+
   def from(saved: Snapshot): RoundPlan = {
     val sizes = RoundSizes(saved.number("workers").toInt, saved.number("stepsPerRound").toInt)
     RoundPlan(sizes, saved.number("bandSteps").toInt, saved.doubles("inSlices").contains(1.0))

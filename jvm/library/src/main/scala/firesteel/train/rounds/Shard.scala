@@ -6,7 +6,6 @@ import firesteel.data.LabelledBlock
 import firesteel.nn._
 import firesteel.nn.plan.Input
 import firesteel.nn.tensors.{HeapBlock, RowBlock, Values}
-import firesteel.train.TrainingData
 
 /**
  * Some of the training rows of one worker of [[LocalSgd]], as [[BatchAssignment]] deals them. Each
@@ -39,9 +38,6 @@ private[firesteel] final class Shard(records: Array[Array[Byte]]) extends Serial
 }
 
 private[firesteel] object Shard {
-
-  /** Estimates the size of all shards of this data, including each record's array header and counts. */
-  def bytesOf(data: TrainingData): Long = data.bytes + 32 * data.rows
 
   /** Encodes one row of a block. */
   def record(block: LabelledBlock, row: Int): Array[Byte] = {

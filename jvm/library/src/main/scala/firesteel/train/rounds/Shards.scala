@@ -15,18 +15,16 @@ import firesteel.train.{CachedRows, TrainingData}
  *
  * A worker has one shard for each band, which is a group of an epoch's optimizer steps (see
  * [[BatchAssignment]]).
- *
- * @param inMemory whether the heap has room for the shards. Otherwise they are cached only on disk
  */
 private[firesteel] final class Shards(
     rows: CachedRows,
     assignment: BatchAssignment,
-    inMemory: Boolean) {
+    storage: StorageLevel) {
   private val cached: RDD[KryoSafe.Of[Shard]] = Shards
     .shuffle(rows.training, assignment)
     .map(KryoSafe(_))
     .setName("Firesteel training shards")
-    .persist(if (inMemory) StorageLevel.MEMORY_AND_DISK else StorageLevel.DISK_ONLY)
+    .persist(storage)
 
   /**
    * Runs the shuffle. One task builds all of a worker's shards, so that they are cached on one

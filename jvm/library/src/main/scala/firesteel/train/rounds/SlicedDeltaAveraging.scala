@@ -1,210 +1,172 @@
 package firesteel.train.rounds
 
-import scala.collection.mutable
-import scala.util.Random
-
-import org.apache.spark.HashPartitioner
-import org.apache.spark.rdd.RDD
-
 import firesteel.nn.{Precision, TrainableNetwork}
-import firesteel.nn.tensors.Values
-import firesteel.task.{BroadcastRef, ClusterSettings, KryoSafe}
-import firesteel.train.{FitContext, OrderedTreeReduce, RoundSizes}
+import firesteel.nn.tensors.ValueStore
+import firesteel.train.{FitContext, RoundSizes}
 import firesteel.train.checkpoint.Snapshot
+import firesteel.train.transfer.{Deferred, DoubleBuffer, ReduceScatter}
 
 /**
- * The [[ParameterAveraging]] for several workers of local SGD, which keeps the driver's traffic
- * independent of their number.
+ * The mean change of one slice of the dense weights over workers that trained on `rows` rows, and
+ * the mean of any optimizer state that they sent.
  *
- * Each worker sends the change in its weights, its delta, as bfloat16, cut into contiguous slices.
- * Large deltas are shuffled to tasks that each average some slices, like the reduce-scatter half of
- * an all-reduce, so the driver receives one averaged delta. The driver keeps the weights and
- * broadcasts them again, so a round's lineage never reaches back to earlier rounds.
+ * @param at where the slice starts
+ * @param step the change in each weight over the whole round
+ */
+private[rounds] final class SliceDelta(
+    val at: Int,
+    val rows: Long,
+    val step: BFloat16Array,
+    val optimizerState: Option[BFloat16Array])
+    extends WorkerUpdate
+
+private[rounds] object SliceDelta {
+
+  /**
+   * Averages the deltas, weighted by their rows. They are added in the order given, which
+   * determines the last bits of the result.
+   */
+  def mean(all: Seq[SliceDelta]): SliceDelta = {
+    def meanOf(some: Seq[SliceDelta])(part: SliceDelta => BFloat16Array): BFloat16Array = {
+      val rows = some.map(_.rows).sum.toDouble
+      BFloat16Array.weightedSum(some.map(delta =>
+        part(delta) -> (delta.rows.toDouble / rows).toFloat))
+    }
+    val senders = all.filter(_.optimizerState.nonEmpty)
+    val optimizerState = if (senders.isEmpty) None else Some(meanOf(senders)(_.optimizerState.get))
+    new SliceDelta(all.head.at, all.map(_.rows).sum, meanOf(all)(_.step), optimizerState)
+  }
+}
+
+/**
+ * The [[ParameterAveraging]] for several workers of local SGD. Each sends the change in its weights,
+ * its delta, as bfloat16, and the driver adds their mean to weights that it keeps in float.
+ *
+ * Only the optimizer's last slot outlives a round, which is Adam's second moment or SGD's velocity.
  */
 private[rounds] final class SlicedDeltaAveraging(
     solver: MiniBatchSolver,
     fit: FitContext,
     sizes: RoundSizes,
-    resumed: Option[Snapshot]) extends ParameterAveraging {
-  import SlicedDeltaAveraging._
-
-  private val context = fit.progress.context
-  private val count: Int = fit.problem.spec.plan.trained.length
-  private val layout = new SliceLayout(count, sizes.workers, solver.rule)
-
-  /** The most that the workers together may send to the driver without averaging tasks between. */
-  private val maxDirectBytes: Long =
-    OrderedTreeReduce.maxDirectBytes(new ClusterSettings(context.getConf).maxResultBytes)
+    resumed: Option[Snapshot])
+    extends ParameterAveraging {
+  private val count: Int = fit.weights.length
 
   override val stepScaling: StepScaling = StepScaling.scaled(solver.rule, sizes)
 
-  /** The weights that the next round starts from, with their optimizer state. */
-  private val slices: IndexedSeq[WeightSlice] = {
-    val first = resumed.fold(fit.weights)(_.values("next"))
-    fit.releaseWeights()
-    layout.starts.map { start =>
-      val length = layout.length.min(count - start)
-      val optimizerState = restored("lastSlot", start, if (solver.rule.slots == 0) 0 else length)
-      new WeightSlice(start, first.slice(start, length).in(Precision.Float).copy, optimizerState)
-    }
-  }
+  /** The weights that the next round starts from. */
+  private val start = buffer("next", fit.weights)
 
   /**
-   * The outer momentum of [[StepScaling]] starts the workers from a look-ahead point. These are its
-   * offsets from the average, for each slice.
+   * The outer momentum of [[StepScaling]] starts the workers from a look-ahead point. This is its
+   * offset from the average.
    */
-  private val lookAheads: IndexedSeq[BFloat16Array] =
-    slices.map(weightSlice => restored("lead", weightSlice.start, weightSlice.length))
+  private val lookAhead = buffer("lead", fit.scratch.zeros(count, Precision.Float))
 
-  /** The workers' average, which `weights` computes on demand and keeps until the next round. */
-  private var mean: Option[Values] = None
+  private val lastSlot =
+    buffer("lastSlot", fit.scratch.zeros(if (solver.rule.slots == 0) 0 else count, Precision.Float))
 
-  override def weights: Values = {
-    if (mean.isEmpty) mean = Some(added(next, lookAheads, -1f))
-    mean.get
+  /** Whether `lastSlot` is still all zeros, which need not be sent. */
+  private var isFresh: Boolean = resumed.isEmpty
+
+  override def weights: ValueStore = ValueStore.computed(count, Precision.Float) { (at, length) =>
+    val mean = start.current.read(at, length)
+    rounded(lookAhead, at, length).addTo(mean.floats, -1f)
+    mean
   }
+
+  override def sent: IndexedSeq[ValueStore] =
+    Vector(start.current) ++ Some(lastSlot.current).filterNot(_ => isFresh)
+
+  override def returnedBytes: Long = 2L * (count + lastSlot.current.length.toLong)
+
+  override def transport(round: Round): WorkerTransport = new SlicedDeltaAveraging.Transport(
+    sizes.workers,
+    // Adam's second moment changes so slowly that one worker's copy serves for all.
+    hasOneSender = solver.rule.kernel.kind == "adam",
+    Permutation.seed(solver.seed, round.firstStep))
 
   /**
-   * In a checkpoint, `next` is the weights that the next round starts from, `lead` is the
-   * look-ahead offsets, and `lastSlot` is the only optimizer state that outlives a round: Adam's
-   * second moment or SGD's velocity.
+   * Applies the delta with Nesterov momentum: the weights end up beyond the new average by the
+   * momentum times the distance that the average has moved.
    */
-  override def addedTo(snapshot: Snapshot): Snapshot = {
-    def floats(parts: Seq[BFloat16Array]): Values =
-      added(Values.zeros(parts.map(_.length).sum, Precision.Float), parts, 1f)
-    snapshot.add(
-      "next",
-      next).add("lead", floats(lookAheads)).add("lastSlot", floats(slices.map(_.optimizerState)))
-  }
-
-  override def run(job: RoundJob): RoundResult = {
-    mean = None
-    var outcome = Option.empty[WorkerResult]
-    var isFinite = true
-    def applyPiece(piece: Piece): Unit = piece.content match {
-      case Left(result) => outcome = Some(result)
-      case Right(delta) =>
-        slices(piece.slice).advance(
-          delta,
-          lookAheads(piece.slice),
-          stepScaling.outerMomentum(job.round.steps))
-        isFinite &&= slices(piece.slice).weights.allFinite
+  override def receive(round: Round, slice: WorkerUpdate): Boolean = {
+    val delta = slice.asInstanceOf[SliceDelta]
+    val (at, length) = (delta.at, delta.step.length)
+    val momentum = stepScaling.outerMomentum(round.steps).toFloat
+    // The workers began at the old average plus the look-ahead, so the average moved by both terms.
+    val lead =
+      BFloat16Array.weightedSum(Seq(delta.step, rounded(lookAhead, at, length)).map(_ -> momentum))
+    val moved = start.current.read(at, length)
+    for (term <- Seq(delta.step, lead)) term.addTo(moved.floats, 1f)
+    start.next.write(at, moved)
+    lookAhead.next.write(at, lead.toValues)
+    if (solver.rule.slots > 0) {
+      lastSlot.next.write(at, delta.optimizerState.fold(lastSlot.current.read(at, length))(_.toValues))
     }
-    val start = slices.map(BroadcastRef(context, _))
-    val transport = new Transport(start, layout, Permutation.seed(solver.seed, job.round.firstStep))
-    try merge(
-        job.tasks(transport),
-        layout.mergesBeside(job.rowBytes, maxDirectBytes),
-        job.states)(applyPiece)
-    finally start.foreach(_.destroy())
-    RoundResult(outcome.get, outcome.get.tables.map(_.state), penalty = 0.0, isFinite)
+    moved.allFinite
   }
 
-  /** Averages the pieces in `tasks` tasks, or on the driver if that is 0, and applies each mean. */
-  private def merge(pieces: RDD[Piece], tasks: Int, states: LayerStateMerge)(
-      applyPiece: Piece => Unit): Unit =
-    if (tasks == 0) merged(KryoSafe.collect(pieces).iterator, states).foreach(applyPiece)
-    else {
-      val merges = pieces
-        .map(piece => piece.slice -> KryoSafe(piece))
-        .partitionBy(new HashPartitioner(tasks))
-        .mapPartitions(partition => merged(partition.map(pair => KryoSafe.open(pair._2)), states))
-      // In local mode the tasks read the driver's own slices, so those must not be updated until
-      // the job has ended. On a cluster, each result is applied as it arrives.
-      if (context.isLocal) KryoSafe.collect(merges).foreach(applyPiece)
-      else {
-        val arrived =
-          (_: Int, partition: KryoSafe.Of[Vector[Piece]]) =>
-            KryoSafe.open(partition).foreach(applyPiece)
-        context.runJob(
-          merges,
-          (partition: Iterator[Piece]) => KryoSafe(partition.toVector),
-          arrived)
-      }
-      // This is deliberately not in a finally block. After an interrupt the job may still be
-      // running, and deleting its shuffle would stop the SparkContext.
-      merges.cleanShuffleDependencies()
-    }
-
-  /** The weights that the next round starts from, joined into one vector. */
-  private def next: Values = {
-    val all = Values.zeros(count, Precision.Float)
-    for (weightSlice <- slices)
-      weightSlice.weights.copyTo(0, all, weightSlice.start, weightSlice.length)
-    all
+  override def commit(round: Round, outcome: WorkerResult, rows: RowExchange): Double = {
+    rows.commit()
+    Seq(start, lookAhead, lastSlot).foreach(_.swap())
+    isFresh = false
+    0.0
   }
 
-  /** Adds each slice's part, times `factor`, to its place in `sums`, and returns `sums`. */
-  private def added(sums: Values, parts: Seq[BFloat16Array], factor: Float): Values = {
-    for ((part, start) <- parts.zip(layout.starts))
-      part.addTo(sums.floats, start, 0, part.length, factor)
-    sums
-  }
+  override def addedTo(snapshot: Snapshot): Snapshot = snapshot
+    .add("next", start.current)
+    .add("lead", lookAhead.current)
+    .add("lastSlot", lastSlot.current)
 
-  /** A slice of the checkpoint's vector `name`, or zeros if the fit is not resuming. */
-  private def restored(name: String, start: Int, length: Int): BFloat16Array = {
-    val array = new BFloat16Array(length)
-    for (saved <- resumed if length > 0)
-      array.put(0, saved.values(name).slice(start, length).floats)
-    array
+  /** A slice of a vector whose floats are all exact in bfloat16. */
+  private def rounded(vector: DoubleBuffer, at: Int, length: Int): BFloat16Array =
+    BFloat16Array.of(vector.current.read(at, length).floats)
+
+  /** A buffer that starts as `first`, or as the checkpoint's vector of this name. */
+  private def buffer(name: String, first: ValueStore): DoubleBuffer = {
+    for (saved <- resumed) first.write(0, saved.values(name))
+    new DoubleBuffer(first, fit.scratch)
   }
 }
 
 private object SlicedDeltaAveraging {
 
-  /** The slice number of the piece that carries a [[WorkerResult]] instead of a delta. */
-  private val NotASlice: Int = -1
-
-  /** The unit that is shuffled: one worker's delta for one slice, or the rest of its result. */
-  private final case class Piece(slice: Int, worker: Int, content: Either[WorkerResult, SliceDelta])
-
-  /** Averages the pieces of each slice, always in the order of the workers. */
-  private def merged(pieces: Iterator[Piece], states: LayerStateMerge): Iterator[Piece] = {
-    val bySlice = mutable.Map.empty[Int, List[Piece]].withDefaultValue(Nil)
-    for (piece <- pieces) bySlice(piece.slice) ::= piece
-    bySlice.keys.toVector.iterator.map { slice =>
-      val contents = bySlice.remove(slice).get.sortBy(_.worker).map(_.content)
-      val content =
-        if (slice == NotASlice)
-          Left(contents.collect { case Left(result) => result }.reduceLeft(_.merge(_, states)))
-        else Right(SliceDelta.mean(contents.collect { case Right(delta) => delta }))
-      Piece(slice, worker = 0, content)
-    }
-  }
-
   /**
-   * Runs in a worker's task. It loads the broadcast slices, and returns a [[Piece]] for each.
+   * Runs in a worker's task, and returns a [[SliceDelta]] for each slice.
    *
-   * @param turn the round's random number, which decides who sends each slice's optimizer state
+   * @param hasOneSender whether the workers take the slices' optimizer state in rotation. Otherwise
+   *   each sends all of it
+   * @param turn the round's random number, at which that rotation starts
    */
-  private final class Transport(
-      start: IndexedSeq[BroadcastRef[WeightSlice]],
-      layout: SliceLayout,
-      turn: Long)
-      extends WorkerTransport[Piece] {
+  private final class Transport(workers: Int, hasOneSender: Boolean, turn: Long)
+      extends WorkerTransport {
     override def load(
+        sent: IndexedSeq[ValueStore],
         trainable: TrainableNetwork,
         solver: Option[TrainableNetwork#Updater]): Unit = {
+      trainable.weights.write(0, sent.head)
       // Adam's first moment is not sent, and restarts from 0 in each round.
-      solver.get.zeroAllButLastSlot()
-      // Each executor fetches the slices in a different order, so that it gets most of them from
-      // other executors rather than from the driver.
-      Random.shuffle(start).foreach(_.value.load(trainable, solver.get))
+      solver.get.zeroMemory()
+      sent.lift(1).foreach(solver.get.lastSlot.write(0, _))
     }
 
     override def results(
         worker: Int,
-        outcome: WorkerResult,
+        rows: Long,
+        sent: => IndexedSeq[ValueStore],
         trainable: TrainableNetwork,
-        solver: Option[TrainableNetwork#Updater]): Iterator[Piece] =
-      Iterator(Piece(NotASlice, worker, Left(outcome))) ++ start.indices.iterator.map { slice =>
-        val weightSlice = start(slice).value
-        val optimizerState = solver.filter(_ =>
-          layout.sendsOptimizerState(worker, slice, turn)).map(weightSlice.optimizerStateIn)
-        Piece(
-          slice,
-          worker,
-          Right(new SliceDelta(outcome.rows, weightSlice.deltaIn(trainable), optimizerState)))
+        solver: Option[TrainableNetwork#Updater]): Iterator[Deferred[WorkerUpdate]] = {
+      val (before, after, lastSlot) = (sent.head, trainable.weights, solver.get.lastSlot)
+      val sliceLength = ReduceScatter.sliceLength(after.length, itemBytes = 4, workers)
+      ReduceScatter.slices(after.length, itemBytes = 4, workers) { (at, count) =>
+        val (change, old) = (after.read(at, count).floats, before.read(at, count).floats)
+        for (index <- change.indices) change(index) -= old(index)
+        val isSender = !hasOneSender || Math.floorMod(turn + at / sliceLength, workers) == worker
+        val optimizerState =
+          if (isSender && lastSlot.length > 0) Some(lastSlot.read(at, count).floats) else None
+        new SliceDelta(at, rows, BFloat16Array.of(change), optimizerState.map(BFloat16Array.of))
       }
+    }
   }
 }

@@ -43,6 +43,7 @@ import firesteel.nn.io.{ModuleJson, SafetensorsReader}
 import firesteel.nn.tensors.Values
 import firesteel.pretrained.PublishedSuite
 import firesteel.train.checkpoint.{Checkpoints, CheckpointSettings, Snapshot}
+import firesteel.train.transfer.Scratch
 
 /** Saved models and checkpoints of earlier formats still open, and damaged files are refused. */
 class FormatSuite extends PublishedSuite {
@@ -311,12 +312,12 @@ class FormatSuite extends PublishedSuite {
         path,
         WeightFiles.fileSystem(spark, path),
         new CheckpointSettings(Map("seed" -> "1"), (_, text) => text))
-    folder.latest()
+    folder.latest(new Scratch(0))
     folder.save(snapshot)
     def contents(snapshot: Snapshot) =
-      snapshot.vectors.map { case (name, values) => name -> values.toDoubles.toSeq }
+      snapshot.vectors.map { case (name, values) => name -> values.onHeap.toDoubles.toSeq }
     fuzzFile(Paths.get(path, "checkpoint-1.safetensors")) {
-      assert(contents(folder.latest().get) == contents(snapshot))
+      assert(contents(folder.latest(new Scratch(0)).get) == contents(snapshot))
     }
   }
 

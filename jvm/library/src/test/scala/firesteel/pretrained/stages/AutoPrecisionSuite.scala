@@ -80,6 +80,11 @@ class AutoPrecisionSuite extends PublishedSuite {
     }
   }
 
+  test("it is float for a text classifier with more than two classes") {
+    val scored = TextClassificationModel.pretrained(tiny("bert")).transform(textRows())
+    assert(scored.queryExecution.executedPlan.toString.contains("precision=auto: float"))
+  }
+
   test("a saved stage keeps its precision, which was float in formats 1 and 2") {
     val stage = TextEmbedder.pretrained(tiny("bert"))
     assert(TextEmbedder.load(saved(stage)).getPrecision == "auto")

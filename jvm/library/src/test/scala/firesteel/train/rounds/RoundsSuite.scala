@@ -7,11 +7,13 @@ import org.apache.spark.ml.evaluation.MulticlassClassificationEvaluator
 import org.apache.spark.ml.functions.vector_to_array
 import org.apache.spark.ml.linalg.{Vector, Vectors}
 import org.apache.spark.ml.tuning.{CrossValidator, CrossValidatorModel, ParamGridBuilder}
-import org.apache.spark.scheduler.{SparkListener, SparkListenerTaskEnd}
 import org.apache.spark.sql.functions.{col, udf}
 
 import firesteel.SparkSuite
+import firesteel.ml.{EpochReport, NeuralModel, TrainingListener}
+import firesteel.ml.persistence.Release
 import firesteel.nn._
+import firesteel.task.IdleNetworks
 
 /** Local SGD: mini-batch training on several workers. */
 class RoundsSuite extends SparkSuite {
@@ -107,28 +109,29 @@ class RoundsSuite extends SparkSuite {
     assertClose(state(BatchNorm(momentum = 1), 4, 0, 64).take(6), means.toArray, 1e-14)
   }
 
-  test("a round is one job, and the driver receives one averaged delta from many workers") {
-    def cost(workers: Int): Long = {
-      val bytes = new AtomicLong
-      val listener = new SparkListener {
-        override def onTaskEnd(task: SparkListenerTaskEnd): Unit =
-          if (task.taskType == "ResultTask") bytes.addAndGet(task.taskMetrics.resultSize)
+  test("a round of a small network is one job") {
+    val twoRounds = adam().setMaxIter(1).setNumWorkers(3).setBatchSize(1).setStepsPerRound(2)
+    val jobs = jobsOf(twoRounds.setInputShape(Array(6)).fit(blobs(12)))
+    assert(jobs.length == 5, "caching, measuring the features, mixing and two rounds")
+  }
+
+  test("one worker's weights stay on its executor, and their loss repeats at most 16 rounds") {
+    def towers = Release.towers.setNumWorkers(1).setBatchSize(2).setStepsPerRound(1).setMaxIter(1)
+    val ratings = Release.ratings(spark, 1).limit(80)
+    def all(model: NeuralModel[_, _]) = bits(model) ++ model.learned.tables.flatMap(_.toDoubles.toSeq)
+    val expected = all(towers.fit(ratings))
+    var rounds = 0
+    val losing = towers.addListener(new TrainingListener {
+      override def onEpoch(report: EpochReport): Unit = ()
+      override def onProgress(epochs: Double): Unit = {
+        rounds += 1
+        if (Seq(3, 19, 34).contains(rounds)) IdleNetworks.dropAll()
       }
-      val wide = adam()
-        .setNetwork(Sequential(Linear(30000), Linear(3)))
-        .setInputShape(Array(6))
-        .setMaxIter(1)
-        .setNumWorkers(workers)
-        .setBatchSize(1)
-        .setStepsPerRound(2)
-      spark.sparkContext.addSparkListener(listener)
-      val jobs =
-        try jobsOf(wide.fit(blobs(4 * workers)))
-        finally spark.sparkContext.removeSparkListener(listener)
-      assert(jobs.length == 5, "caching, measuring the features, mixing and two rounds")
-      bytes.get
-    }
-    assertClose(Array(30, 60).map(cost(_) / (2.0 * 4 * 300003)), Array(1.0, 1.0), 0.1)
+    })
+    val lines = logged("firesteel.train")(assert(all(losing.fit(ratings)) == expected))
+    // The weights come back in round 4, and then every 16 rounds unless they are lost again.
+    val repeated = lines.flatMap("repeating (\\d+) rounds".r.findFirstMatchIn(_)).map(_.group(1))
+    assert(repeated == Seq("4", "16", "15"))
   }
 
   test(

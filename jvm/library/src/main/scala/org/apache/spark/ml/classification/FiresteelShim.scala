@@ -2,7 +2,7 @@ package org.apache.spark.ml.classification
 
 import java.util.Random
 
-import org.apache.spark.SparkContext
+import org.apache.spark.{ShuffleDependency, SparkContext}
 import org.apache.spark.ml.linalg.Vector
 import org.apache.spark.ml.param.{Param, Params}
 import org.apache.spark.ml.util.DefaultParamsReader
@@ -77,6 +77,13 @@ object FiresteelShim {
     val others =
       context.statusStore.activeStages().filterNot(_.description.exists(_.contains(mark)))
     others.map(stage => (stage.numTasks - stage.numCompletedIndices).max(0)).sum
+  }
+
+  /** Deletes the files of the shuffle that made this RDD. Spark's public call deletes earlier ones too. */
+  def dropShuffle(shuffled: RDD[_]): Unit = shuffled.dependencies.foreach {
+    case shuffle: ShuffleDependency[_, _, _] =>
+      shuffled.context.cleaner.foreach(_.doCleanupShuffle(shuffle.shuffleId, blocking = false))
+    case _ =>
   }
 
   /** Sets the values and defaults that a stage's saved metadata holds. */
