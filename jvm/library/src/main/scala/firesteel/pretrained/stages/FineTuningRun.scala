@@ -4,7 +4,7 @@ import org.apache.spark.ml.param.ParamMap
 import org.apache.spark.sql.DataFrame
 
 import firesteel.ml.FineTuner
-import firesteel.nn.{Precision, Sequential}
+import firesteel.nn.Sequential
 import firesteel.nn.io.NetworkWeights
 import firesteel.nn.plan.{Fusion, Names}
 import firesteel.pretrained.{LinearProbe, ModelSpec, ProbeTask}
@@ -82,13 +82,13 @@ private[firesteel] final class FineTuningRun(
       // Batch norms are frozen, because small batches would spoil their running statistics.
       val norms = scoring.graph.nodes.filter(_.runs(Fusion.BatchNorm)).map(_.name)
       val network = scoring.copy(module = module, frozen = stage.frozenNames ++ norms)
-      resolvedStage.run(session, network, objective, stage.validates, network.precision)(
+      resolvedStage.run(session, network, objective, stage.validates)(
         rows.read(rows.table),
         _ => initialWeights)
     } else {
       fitProbe(rows.table) { (probe, network) =>
         val probeStage = resolvedStage.withDefaults(ParamMap(stage.regParam -> probe.regParam))
-        probeStage.run(session, network, objective, stage.validates, Precision.Float)(
+        probeStage.run(session, network, objective, stage.validates)(
           probe.rows,
           _ => zeros(network))
       }
@@ -111,7 +111,7 @@ private[firesteel] final class FineTuningRun(
           objective.metricName,
           SilentObserver)
         new Trainer(network, objective, solver, validates = false, patience = 1, None, progress)
-          .fit(probe.rows, zeros(network), Precision.Float)
+          .fit(probe.rows, zeros(network))
     }.learned
   }
 
@@ -157,7 +157,7 @@ private object FineTuningRun {
   private val HeadStepSizeFactor: Double = 3
 
   private def zeros(network: NetworkSpec): NetworkWeights =
-    NetworkWeights.initialised(network.graph, Precision.Float, seed = 0L, skipped = _ => true)
+    NetworkWeights.initialised(network.graph, network.precision, seed = 0L, skipped = _ => true)
 
   private object SilentObserver extends ProgressObserver {
     override def advanced(epochs: Double): Unit = ()

@@ -99,7 +99,7 @@ final class TextEmbedderTuner(override val uid: String)
     val rows = new TextPairRows(read, network.plan.inputs.length, validates)
     val objective = new InBatchNegatives($(similarityScale))
     val solution =
-      try stage.run(table.sparkSession, network, objective, validates, network.precision)(
+      try stage.run(table.sparkSession, network, objective, validates)(
           rows.examples,
           _ => base.weights(network, modelSpec.sentences.folders))
       finally rows.close()
