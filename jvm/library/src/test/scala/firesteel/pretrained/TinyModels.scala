@@ -86,6 +86,9 @@ abstract class PublishedSuite extends SparkSuite {
   def tiny(kind: String): String =
     TinyModels.write(kind, Files.createTempDirectory(scratch, "modèle ")).toString
 
+  def tinyWithoutDropout(kind: String): String =
+    edited(tiny(kind), "config.json")(_.replaceAll("(dropout(_prob)?\"):0.1", "$1:0.0"))
+
   def edited(folder: String, file: String)(edit: String => String): String = {
     val path = java.nio.file.Paths.get(folder, file)
     Files.writeString(path, edit(Files.readString(path)))

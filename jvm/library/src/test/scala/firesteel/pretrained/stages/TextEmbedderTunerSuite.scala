@@ -36,9 +36,6 @@ class TextEmbedderTunerSuite extends PublishedSuite {
   private def tuner(base: String): TextEmbedderTuner =
     new TextEmbedderTuner().setBaseModel(base).setPairCol("answer").setMaxIter(1)
 
-  private def withoutDropout(kind: String): String =
-    edited(tiny(kind), "config.json")(_.replaceAll("(dropout(_prob)?\"):0.1", "$1:0.0"))
-
   private def embed(embedder: TextEmbedder, texts: Seq[String]): Map[String, Array[Double]] =
     texts.zip(embeddings(embedder.transform(textRows(texts)))).toMap
 
@@ -66,7 +63,7 @@ class TextEmbedderTunerSuite extends PublishedSuite {
   for (kind <- Seq("sentences", "distilbert")) {
     test(
       s"a step on $kind follows the gradient of the loss, in which no right answer is a negative") {
-      val base = withoutDropout(kind)
+      val base = tinyWithoutDropout(kind)
       val rate = 1e-3
       val stage = tuner(base).setNegativeCol("wrong").setWeightCol("weight").setPrecision("double")
       stage.setSolver("sgd").setStepSize(rate).setWeightDecay(0).setMaxGradNorm(0).setNumWorkers(1)

@@ -77,8 +77,11 @@ class TextRegressorSuite extends PublishedSuite {
       "text as answer",
       "label * 5 + 100 as label",
       "1 + label as weight")
-    val stage =
-      new TextRegressor().setBaseModel(tiny("bert")).setPairCol("answer").setWeightCol("weight")
+    // A random model embeds these pairs so alike that dropout or large steps would drown their
+    // differences.
+    val base = tinyWithoutDropout("bert")
+    val stage = new TextRegressor().setBaseModel(base).setPairCol("answer").setWeightCol("weight")
+    stage.setStepSize(1e-4)
     val fitted = Pipeline.load(saved(new Pipeline().setStages(Array(stage)))).fit(rows)
     val (model, path) = (fitted.stages.head.asInstanceOf[TextRegressionModel], newPath())
     val evaluator = new RegressionEvaluator().setWeightCol("weight")
@@ -94,6 +97,7 @@ class TextRegressorSuite extends PublishedSuite {
       TextClassificationModel.pretrained(path).setPairCol("answer").setPrecision("float"))
     for (other <- exported) assertClose(predicted(other, rows), predicted(model, rows), 1e-5)
     val untrained = stage.setMaxIter(0).fit(rows).summary
+    assert(untrained.r2 < model.summary.r2)
     assertClose(untrained.objectiveHistory, Array(untrained.meanSquaredError), 1e-4)
   }
 
