@@ -84,27 +84,28 @@ def compare(
         report(f"{model.title} {precision}", name, rate, ours, note)
 
 
-def fine_tuning(rows: pd.DataFrame) -> None:
+def fine_tuning(rows: pd.DataFrame, precision: str) -> None:
     """Times one epoch of fine-tuning MiniLM on both sides, and compares their accuracy."""
     rows = rows.assign(label=rows.stars - 1)
     train, test, warm_up = rows[:3000], rows[-2000:], rows[3000:3128]
     lengths = MINILM.token_counts(list(train.text))
-    tokens, classifier = sum(lengths), TextClassifier(baseModel=MINILM.name, maxIter=1)
-    fine_tuned(MINILM.name, list(warm_up.text), warm_up.label.to_numpy())
+    tokens = sum(lengths)
+    classifier = TextClassifier(baseModel=MINILM.name, maxIter=1, precision=precision)
+    fine_tuned(MINILM.name, list(warm_up.text), warm_up.label.to_numpy(), precision)
     classifier.fit(cached(warm_up))
     peak = peak_gflops()
     seconds, model = timed(partial(classifier.fit, cached(train)))
     # The backward pass has twice the forward pass's arithmetic.
     share = 3 * encoder_gflop(MINILM.name, lengths, first_token_only=True) / seconds / peak
     their_seconds, classify = timed(
-        partial(fine_tuned, MINILM.name, list(train.text), train.label.to_numpy())
+        partial(fine_tuned, MINILM.name, list(train.text), train.label.to_numpy(), precision)
     )
     theirs, ours = (
         (classify(list(test.text)) == test.label).mean(),
         model.evaluate(cached(test)).accuracy,
     )
     report(
-        "Fine-tuning, in tokens",
+        f"Fine-tuning {precision}, in tokens",
         "PyTorch",
         tokens / their_seconds,
         tokens / seconds,
@@ -141,8 +142,9 @@ def main(tables: Path, rounds: int, work: str) -> None:
         ours, theirs = compare_jobs(MINILM, texts, "int8", ["sentence-transformers"], rounds)
         memory = f"{theirs.mebibytes:,.0f} and {ours.mebibytes:,.0f} MiB"
         report(f"{MINILM.title} int8", "predict_batch_udf", theirs.rate, ours.rate, memory)
-    if re.search(work, "Fine-tuning"):
-        fine_tuning(reviews(tables))
+    for precision in ("float", "bfloat16"):
+        if re.search(work, f"Fine-tuning {precision}"):
+            fine_tuning(reviews(tables), precision)
 
 
 if __name__ == "__main__":

@@ -105,7 +105,9 @@ def image_peers(name: str) -> dict[str, Peer]:
     }
 
 
-def fine_tuned(name: str, texts: list[str], labels: Any) -> Callable[[list[str]], Any]:
+def fine_tuned(
+    name: str, texts: list[str], labels: Any, precision: str
+) -> Callable[[list[str]], Any]:
     """Trains one epoch of AdamW on batches of 32 texts of similar length. Returns a predictor."""
     torch.manual_seed(0)
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
@@ -130,9 +132,9 @@ def fine_tuned(name: str, texts: list[str], labels: Any) -> Callable[[list[str]]
     for at in torch.randperm(len(batches)):
         rows = batches[at].tolist()
         with torch.enable_grad():
-            torch.nn.functional.cross_entropy(
-                logits([texts[row] for row in rows]), torch.tensor(labels[rows])
-            ).backward()
+            with torch.autocast("cpu", enabled=precision == "bfloat16"):
+                scores = logits([texts[row] for row in rows])
+            torch.nn.functional.cross_entropy(scores.float(), torch.tensor(labels[rows])).backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         solver.step()
         schedule.step()

@@ -2,6 +2,7 @@ package firesteel.task
 
 import java.util.concurrent.{CompletableFuture, TimeUnit}
 
+import firesteel.bridge.MemoryLimit
 import firesteel.nn.TrainableNetwork
 
 /**
@@ -10,7 +11,7 @@ import firesteel.nn.TrainableNetwork
  *
  * An executor is never told that a fit has ended, so a network is freed after a second or two
  * without use. One that has the only copy of the fit's latest weights waits for half a minute, and
- * makes no room for others. Losing it costs only time, since the driver then repeats those steps.
+ * makes room for others only if it must. Losing it costs only time, since the driver then repeats those steps.
  */
 private[firesteel] object IdleNetworks {
   private final class Idle(val fitKey: AnyRef, val threads: Int, val trainable: TrainableNetwork) {
@@ -41,8 +42,11 @@ private[firesteel] object IdleNetworks {
 
   def dropAll(): Unit = free(_ => true)
 
-  /** Frees the networks that no fit depends on. */
-  def dropSpare(): Unit = free(!_.isUnsaved)
+  /** Frees the networks that no fit depends on, and the others too if memory is getting short. */
+  def dropSpare(): Unit = {
+    free(!_.isUnsaved)
+    if (synchronized(idle.nonEmpty) && MemoryLimit.spareBytes < 0) dropAll()
+  }
 
   private def free(shouldFree: Idle => Boolean): Unit = synchronized {
     val (freed, others) = idle.partition(shouldFree)

@@ -19,10 +19,9 @@ import firesteel.train.transfer.ReduceScatter
  * The heap must hold one copy of the model, whatever the solver and the rows are. All else can go
  * to disk.
  *
- * @param taskBytes the native memory that a training task needs for the weights outside embedding
- *   tables, apart from their packed forms
+ * @param solver `None` if the fit only evaluates its initial weights
  */
-private[train] final class MemoryCheck(context: SparkContext, spec: NetworkSpec, taskBytes: Long)
+private[train] final class MemoryCheck(context: SparkContext, spec: NetworkSpec, solver: Option[Solver])
     extends AutoCloseable {
   import MemoryCheck._
 
@@ -38,13 +37,17 @@ private[train] final class MemoryCheck(context: SparkContext, spec: NetworkSpec,
   private val driverBytes: Long = weights * spec.precision.bytes + piecesBytes +
     plan.trainedTables.map(_.count.toLong * Integer.BYTES).sum
 
+  /** A task's native memory for the weights outside embedding tables, before they are packed. */
+  private val taskBytes: Long =
+    plan.weightCount.toLong * spec.precision.bytes + solver.fold(0L)(_.taskBytes(spec))
+
   /** A need below a sixteenth of the heap is normal for any Spark job. */
   private val isSmall: Boolean = driverBytes <= Heap.size / 16
 
   /** Throws if the fit cannot have room. One error names every setting that must be raised. */
   def requireRoom(): Unit = {
     if (!isSmall && driverBytes < Heap.size && spare < sparksCache + Heap.size / 8) driver.measure()
-    val shortages = driverShortage ++ executorShortage ++ nativeShortage
+    val shortages = driverShortage ++ executorShortage ++ nativeShortage ++ diskShortage
     if (shortages.nonEmpty) {
       throw new IllegalStateException(s"Training $weights weights ${shortages.mkString(" It also ")}")
     }
@@ -65,7 +68,7 @@ private[train] final class MemoryCheck(context: SparkContext, spec: NetworkSpec,
     if (isSmall) Heap.size / 8
     else {
       val rows = if (rowStorage.useMemory) sparksCache else cachedRows
-      ((spare - rows) / 2).max(0L).min(Heap.size / 8)
+      ((spare - rows) / 2).max(0L).min(Heap.size / 4)
     }
 
   override def close(): Unit = driver.close()
@@ -98,6 +101,15 @@ private[train] final class MemoryCheck(context: SparkContext, spec: NetworkSpec,
           "the machine more memory or the heap less, or raise -Dfiresteel.maxNativeMemory. It is " +
           "cheaper to train only some layers by setting frozen, or to use the solver sgd.")
     }
+
+  private def diskShortage: Option[String] = {
+    val (bytes, folder) = (solver.fold(0L)(_.scratchBytes(spec)), FiresteelShim.localFolder)
+    if (bytes <= spareBytes || bytes - spareBytes <= folder.getUsableSpace) None
+    else Some(
+      s"needs ${mebibytes(bytes)} MiB of disk for the solver's state, and '$folder' has " +
+        s"${folder.getUsableSpace >> 20} MiB free. Set the driver's spark.local.dir to a larger " +
+        "disk, or use the solver adam or sgd, which keep far less than l-bfgs.")
+  }
 
   /** The rows that are cached on the driver's heap, and the most that Spark would cache there. */
   private def cachedRows: Long = ownCache.map(_.rows).sum

@@ -71,6 +71,9 @@ private[firesteel] trait Solver {
   /** The native memory that a task needs for the dense gradient and the optimizer's state. */
   def taskBytes(spec: NetworkSpec): Long
 
+  /** The size of the vectors that it keeps on the driver, apart from those of embedding tables. */
+  def scratchBytes(spec: NetworkSpec): Long
+
   /** Starts the fit, or resumes it from a checkpoint, whose vectors it must copy. */
   def start(fit: FitContext, resumed: Option[Snapshot]): SolverRun
 }

@@ -56,9 +56,8 @@ private[firesteel] final class Trainer(
    */
   def fit(rows: => CachedRows.Rows, initial: => NetworkWeights): TrainingResult =
     try {
-      val taskBytes = plan.weightCount.toLong * spec.precision.bytes +
-        (if (onlyEvaluates) 0L else solver.taskBytes(spec))
-      val memory = closeAtEnd(new MemoryCheck(progress.context, spec, taskBytes))
+      val training = Some(solver).filterNot(_ => onlyEvaluates)
+      val memory = closeAtEnd(new MemoryCheck(progress.context, spec, training))
       memory.requireRoom()
       val checkpointer = checkpoints.map(at => closeAtEnd(new Checkpointer(at, spec, solver.maxIter)))
       val resumed = checkpointer.flatMap(_.start)

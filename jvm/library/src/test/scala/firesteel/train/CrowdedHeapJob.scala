@@ -50,7 +50,8 @@ object CrowdedHeapJob {
       (Vectors.dense(row.toDouble, 1.0), row % 2.0)
     }
     val model = new MultilayerPerceptronClassifier()
-      .setLayers(Array(2, 6000, 6000, 2))
+      .setLayers(Array(2, 6600, 6600, 2))
+      .setSolver("sgd")
       .setMaxIter(1)
       .fit(spark.createDataFrame(labelled).toDF("features", "label"))
     println(s"fitted ${model.learned.weights.length} weights beside ${offHeap.count() + onHeap.count()} rows")

@@ -35,7 +35,7 @@ class TightSessionSuite extends SparkSuite {
   }
 
   test("at every size a fit is refused beforehand or works, with any solver") {
-    val output = run(FullHeapJob, "-Xmx512m")
+    val output = run(FullHeapJob, "-Xmx512m", "-XX:TieredStopAtLevel=4")
     val widest = "(?m)^widest .*: (\\d+)$".r.findAllMatchIn(output).toSeq
     widest.foreach(line => info(line.matched))
     // That is a third of the heap, and so more than half of what Spark leaves.
@@ -50,7 +50,7 @@ class TightSessionSuite extends SparkSuite {
       "-XX:+DisableExplicitGC",
       "-Dspark.memory.offHeap.enabled=true",
       "-Dspark.memory.offHeap.size=512m")
-    assert(output.contains("fitted 36036002 weights beside 12288 rows"), output.takeRight(3000))
+    assert(output.contains("fitted 43599602 weights beside 12288 rows"), output.takeRight(3000))
     assert(output.contains("Memory may run out beside the"), output.takeRight(3000))
   }
 
@@ -121,7 +121,8 @@ object FullHeapJob {
     def perceptron(solver: String)(width: Int) = new MultilayerPerceptronClassifier()
       .setLayers(Array(4, width, width, 2))
       .setSolver(solver)
-      .setMaxIter(if (solver == "l-bfgs") 2 else 1)
+      .setPrecision(if (solver == "adam") "float" else "double")
+      .setMaxIter(1)
     def network(width: Int) = new NetworkClassifier()
       .setNetwork(Sequential(Linear(width), Tanh(), Linear(width), Linear(2)))
       .setInputShape(Array(4))
@@ -135,7 +136,7 @@ object FullHeapJob {
     val fits = Seq[(String, Int => Any)](
       "adam" -> (perceptron("adam")(_).fit(rows(2))),
       "l-bfgs" -> (perceptron("l-bfgs")(_).setTol(0).fit(rows(2))),
-      "gd" -> (perceptron("gd")(_).setValidationIndicatorCol("held").fit(rows(3))),
+      "gd" -> (perceptron("gd")(_).setValidationIndicatorCol("held").fit(rows(1))),
       "sgd on workers" -> { width =>
         network(width).setSolver("sgd").setMomentum(0.9).setNumWorkers(3)
           .setCheckpointPath(s"${args(0)}/sgd").fit(rows(2))
@@ -146,7 +147,10 @@ object FullHeapJob {
         table(width).setValidationIndicatorCol("held")
           .setCheckpointPath(s"${args(0)}/table").fit(ids)
       })
-    try for ((name, fit) <- fits) println(s"widest $name: ${math.pow(widest(fit) / 512.0, 2).round}")
+    try for ((name, fit) <- fits) {
+        val bytes = if (Seq("l-bfgs", "gd").contains(name)) 8 else 4
+        println(s"widest $name: ${(math.pow(widest(fit).toDouble, 2) * bytes).toLong >> 20}")
+      }
     finally spark.stop()
   }
 

@@ -57,22 +57,23 @@ private[firesteel] object SparkWeights {
       s"$what has ${weights.length} values, but these layers need ${graph.weights.length}.")
     // Spark's vector has no running statistics, so batch norms get their initial ones.
     val state = NetworkWeights.initialised(graph, Precision.Float, 0L, skipped = _ => true).state
-    val learned = NetworkWeights(Values.of(transposed(weights, graph, _.shape.pixels)), state)
+    val learned = NetworkWeights(transposed(Values.of(weights), graph, _.shape.pixels), state)
     WeightCheck.checked(learned, graph, runsIn, what.replaceFirst("^The", "the"))
   }
 
   def fromNetwork(graph: FlatGraph, weights: Values): Array[Double] =
-    transposed(weights.toDoubles, graph, _.shape.channels)
+    transposed(weights, graph, _.shape.channels).toDoubles
 
   private def matrices(graph: FlatGraph): Seq[Slice] =
     graph.weights.slices.filter(_.shape.rank == 2)
 
   /** Transposes every matrix. `heightOf` gives the number of rows that it has in `source`. */
   private def transposed(
-      source: Array[Double],
+      source: Values,
       graph: FlatGraph,
-      heightOf: Slice => Int): Array[Double] = {
-    val target = source.clone()
+      heightOf: Slice => Int): Values = {
+    val target = Values.zeros(source.length, Precision.Double)
+    target.write(0, source)
     for (matrix <- matrices(graph)) {
       val height = heightOf(matrix)
       val offset = matrix.offset

@@ -9,6 +9,7 @@ import org.apache.spark.ml.linalg.Vector
 import firesteel.data.{Blocks, InputSources, InvalidRow}
 import firesteel.nn.{DenseTensor, Network, OutputSteps, Tensor}
 import firesteel.nn.io.NetworkWeights
+import firesteel.nn.tensors.Heap
 import firesteel.task.{BroadcastRef, NetworkSpec}
 
 /**
@@ -60,6 +61,9 @@ private[firesteel] final class Scorer(
     shipped match {
       case Some((owner, weights)) if owner eq context => weights
       case _ =>
+        // A broadcast holds the weights both serialised and deserialised.
+        val bytes = (rounded.weights +: rounded.tables).map(_.bytes).sum
+        if (!context.isLocal) Heap.require(2 * bytes, "Broadcasting the model")
         val cacheKey = if (isResident) Some(UUID.randomUUID) else None
         val weights = new ModelWeights(BroadcastRef(context, rounded), cacheKey)
         shipped = Some(context -> weights)

@@ -61,7 +61,7 @@ private[firesteel] abstract class ValueStore {
 
 private[firesteel] object ValueStore {
 
-  /** At least `count` values of a view that lie side by side in `store`, from `at` on. */
+  /** Some values of a view that lie side by side in `store`, from `at` on. */
   final case class Run(store: ValueStore, at: Int, count: Int)
 
   /** Calls `use` with the start and the length of each chunk of `count` values. */
@@ -79,15 +79,22 @@ private[firesteel] object ValueStore {
     override def writeFrom(at: Int, source: Values, from: Int, count: Int): Unit =
       forRuns(at, count)((run, done) => run.store.writeFrom(run.at, source, from + done, run.count))
 
-    private def forRuns(first: Int, count: Int)(use: (Run, Int) => Unit): Unit = {
-      var done = 0
-      while (done < count) {
-        val run = runAt(first + done)
-        val taken = run.count.min(count - done)
-        use(run.copy(count = taken), done)
-        done += taken
+    /** Joins runs that follow each other in one store, since each access to a file is a system call. */
+    private def forRuns(first: Int, count: Int)(use: (Run, Int) => Unit): Unit =
+      if (count > 0) {
+        var (joined, start) = (runAt(first), 0)
+        while (start + joined.count < count) {
+          val next = runAt(first + start + joined.count)
+          if ((next.store eq joined.store) && next.at == joined.at + joined.count) {
+            joined = joined.copy(count = joined.count + next.count)
+          } else {
+            use(joined, start)
+            start += joined.count
+            joined = next
+          }
+        }
+        use(joined.copy(count = count - start), start)
       }
-    }
   }
 
   /** A view of the rows `ids` of a table that has `width` values in each row. */

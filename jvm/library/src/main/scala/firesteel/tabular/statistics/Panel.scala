@@ -49,13 +49,23 @@ private final class Panel(val sample: RowSample) {
     // In a grid of few values, every period has each combination once, and new rows will too.
     val combinations = traits.map(_.groups.count.toDouble).product
     combinations >= 100 * rowsOf.head.length / sample.share && {
-      val periods = rowsOf.map(new Neighbours(_, plain))
+      // Of two periods, the larger would be nearer more often, so each is cut to the smaller's size.
+      val periods = rowsOf.zip(rowsOf.tail).map { case (before, own) =>
+        val size = before.length.min(own.length)
+        Seq(before, own).map(rows => new Neighbours(rows.take(size), plain, probes.length))
+      }
       val nearerBefore = probes.count { case (row, at) =>
-        periods(at - 1).distanceFrom(row) < periods(at).distanceFrom(row)
+        periods(at - 1).head.distanceFrom(row) < periods(at - 1).last.distanceFrom(row)
       }
       // By chance, half of them are. This asks for four standard errors more.
       nearerBefore >= probes.length / 2.0 + 2 * math.sqrt(probes.length.toDouble)
     }
+  }
+
+  /** The traits, from the one that changes least between periods to the one that changes most. */
+  def steadiestFirst: Seq[Feature] = {
+    val weights = sharpened(plain)
+    traits.indices.sortWith((a, b) => weights(a) * usual(a) > weights(b) * usual(b)).map(traits(_))
   }
 
   /**
@@ -64,19 +74,21 @@ private final class Panel(val sample: RowSample) {
    */
   def entities: RowGroups = {
     val weights = sharpened(sharpened(plain))
+    // Linking is done once, and only for a real panel, so it may take far longer than the test.
+    val searches = sample.size / 50
     val entityOf = Array.tabulate(sample.size)(_.toDouble)
     for ((earlier, later) <- rowsOf.zip(rowsOf.tail)) {
       var (unmatchedEarlier, unmatchedLater) = (earlier, later)
       for (_ <- 1 to MatchingRounds if unmatchedEarlier.nonEmpty) {
-        val before = new Neighbours(unmatchedEarlier, weights)
-        val after = new Neighbours(unmatchedLater, weights)
+        val before = new Neighbours(unmatchedEarlier, weights, searches)
+        val after = new Neighbours(unmatchedLater, weights, searches)
         val pairs = unmatchedLater.map(row => row -> before.nearest(row))
           .filter { case (row, partner) => after.nearest(partner) == row }
         for ((row, partner) <- pairs) entityOf(row) = entityOf(partner)
         unmatchedLater = unmatchedLater.diff(pairs.map(_._1).toSeq)
         unmatchedEarlier = unmatchedEarlier.diff(pairs.map(_._2).toSeq)
       }
-      val before = new Neighbours(earlier, weights)
+      val before = new Neighbours(earlier, weights, searches)
       for (row <- unmatchedLater) entityOf(row) = entityOf(before.nearest(row))
     }
     RowGroups.of(entityOf)
@@ -84,7 +96,7 @@ private final class Panel(val sample: RowSample) {
 
   /** Makes a trait count the more, the less it changes between rows that seem to belong together. */
   private def sharpened(weights: Array[Double]): Array[Double] = {
-    val periods = rowsOf.map(new Neighbours(_, weights))
+    val periods = rowsOf.map(new Neighbours(_, weights, probes.length))
     val pairs = probes.map { case (row, at) => row -> periods(at - 1).nearest(row) }
     meanGaps(pairs).zip(usual).map { case (gap, mean) => 1 / (gap + 0.02 * mean + 1e-9) }
   }
@@ -103,8 +115,11 @@ private final class Panel(val sample: RowSample) {
   /**
    * Finds the nearest of some `rows`, by the weighted sum of the gaps. They are sorted along the
    * trait that separates them most, so a search ends where that gap alone is too large.
+   * The more `searches` there will be, the sooner each gives up, which bounds their time.
    */
-  private final class Neighbours(rows: Array[Int], weights: Array[Double]) {
+  private final class Neighbours(rows: Array[Int], weights: Array[Double], searches: Int) {
+    private val reach: Int = (Visits / searches.max(1)).max(MinReach)
+
     private val axis: Int = weights.indices.maxBy { at =>
       weights(at) * usual(at) * (1 - traits(at).groups.collisionRate)
     }
@@ -129,7 +144,7 @@ private final class Panel(val sample: RowSample) {
         weights(axis) * gap(row, other, axis) < least
       }
       var (offset, goesUp, goesDown) = (0, true, true)
-      while (goesUp || goesDown) {
+      while ((goesUp || goesDown) && offset < reach) {
         goesUp &&= visit(middle + offset)
         offset += 1
         goesDown &&= visit(middle - offset)
@@ -154,6 +169,10 @@ private object Panel {
 
   /** The number of rows whose neighbours decide whether a whole table is a panel. */
   private val Probes: Int = 600
+
+  /** About how many rows all searches together look at on each side, and the fewest that one does. */
+  private val Visits: Int = 1 << 22
+  private val MinReach: Int = 256
 
   /** How often the rows that are left over look for a partner again. */
   private val MatchingRounds: Int = 8

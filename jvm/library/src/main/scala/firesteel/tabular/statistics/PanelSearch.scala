@@ -40,16 +40,16 @@ private[firesteel] final class PanelSearch(
 
   /** The linked rows, if they are a panel of this `period` whose entities share their labels. */
   private def entityBy(period: Feature): Option[Entity] = {
-    val traits = features.filterNot(_ eq period).take(MaxTraits.min((MaxValues / tableRows).toInt))
-    val sampled = sample.copy(features = period +: traits)
-    Some(new Panel(sampled))
+    val traits = features.filterNot(_ eq period).take(MaxTraits)
+    Some(new Panel(sample.copy(features = period +: traits)))
       .filter(_.isLikely)
       .flatMap(panel =>
-        if (sample.share == 1) Some(panel) else Some(new Panel(whole(sampled))).filter(_.isLikely))
+        if (sample.share == 1) Some(panel) else Some(whole(panel)).filter(_.isLikely))
       .flatMap { panel =>
         val groups = panel.entities
         val effect = new LabelSimilarity(panel.sample).of(groups).groupEffect
         Some(effect).filter(_.exceeds(EntitySearch.MinLeak)).map { leak =>
+          val sampled = sample.copy(features = panel.sample.features.map(sameIn(sample)))
           val links = new Links(panel.sample, groups)
           val linked = Some(links.column(sampled))
           Entity(Seq(period), None, links.groupsOf(sampled), leak.value, links = linked)
@@ -57,13 +57,19 @@ private[firesteel] final class PanelSearch(
       }
   }
 
-  /** All the table's rows, with the same features as `part`. */
-  private def whole(part: RowSample): RowSample = {
-    val all = allRows(part.features.map(_.column))
-    all.copy(features = part.features.map { wanted =>
-      all.features.find(own => own.column == wanted.column && own.position == wanted.position).get
-    })
+  /** The panel of all the table's rows, with as many of its steadiest traits as there is room for. */
+  private def whole(part: Panel): Panel = {
+    // One position of a vector brings all the others with it.
+    def values(some: Seq[Feature]): Double =
+      tableRows * sample.features.count(feature => some.exists(_.column == feature.column))
+    val ranked = part.sample.features.head +: part.steadiestFirst
+    val kept = ranked.inits.find(some => some.length <= 2 || values(some) <= MaxValues).get
+    val all = allRows(kept.map(_.column))
+    new Panel(all.copy(features = kept.map(sameIn(all)).toVector))
   }
+
+  private def sameIn(rows: RowSample)(wanted: Feature): Feature =
+    rows.features.find(own => own.column == wanted.column && own.position == wanted.position).get
 }
 
 private object PanelSearch {

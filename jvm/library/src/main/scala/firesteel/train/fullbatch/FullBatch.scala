@@ -36,6 +36,11 @@ private[firesteel] object FullBatch {
       regParam: Double,
       averaging: LossAveraging)
       extends FullBatch("l-bfgs") {
+
+    /** Each correction has a step and a change of the gradient, beside five working vectors. */
+    override def scratchBytes(spec: NetworkSpec): Long =
+      8L * spec.plan.trained.length * (5 + 2 * maxIter.min(InverseHessian.Corrections))
+
     override def start(fit: FitContext, resumed: Option[Snapshot]): SolverRun =
       new Lbfgs(this, new FullGradient(fit, averaging, regParam), fit, resumed)
   }
@@ -47,6 +52,8 @@ private[firesteel] object FullBatch {
       regParam: Double,
       averaging: LossAveraging)
       extends FullBatch("gd") {
+    override def scratchBytes(spec: NetworkSpec): Long = 8L * spec.plan.trained.length * 3
+
     override def start(fit: FitContext, resumed: Option[Snapshot]): SolverRun =
       new GradientDescent(this, new FullGradient(fit, averaging, regParam), fit, resumed)
   }

@@ -73,6 +73,9 @@ private[rounds] final class LocalSgd(
   /** The rounds whose weights only an executor has, each with the layer state that it began with. */
   private var unsaved: Vector[(Round, Array[Double])] = Vector.empty
 
+  /** Each loss halves this, because on a busy cluster the weights would be lost again and again. */
+  private var maxUnsaved: Int = LocalSgd.MaxUnsavedRounds
+
   override def finished: Boolean = position.step >= assignment.steps.toLong * solver.maxIter
   override def epochs: Double = position.step.toDouble / assignment.steps
   override def initialLoss: Double = position.initialLoss
@@ -95,6 +98,7 @@ private[rounds] final class LocalSgd(
         val lost = unsaved :+ (round -> startState)
         fit.progress.info(s"repeating ${lost.length} rounds, whose weights an executor has lost")
         unsaved = Vector.empty
+        maxUnsaved /= 2
         // Each returns its weights, so that the fit gets on even if no task ever finds any.
         lost.map { case (again, began) => run(ready, again, began, returnsWeights = true).get }.last
       }
@@ -121,7 +125,7 @@ private[rounds] final class LocalSgd(
     val canStay = workers == 1 && !spec.hasUserLayers && rowsOfEveryRound.nonEmpty
     val isLast = round.endsEpoch && round.epoch + 1 >= solver.maxIter
     !canStay || isLast || wanted.now || (round.endsEpoch && wanted.atEpochEnd) ||
-    unsaved.length + 1 >= LocalSgd.MaxUnsavedRounds
+    unsaved.length + 1 >= maxUnsaved
   }
 
   /**

@@ -43,6 +43,10 @@ private[firesteel] final case class MiniBatchSolver(
   override def taskBytes(spec: NetworkSpec): Long =
     (spec.plan.weightCount + rule.slots.toLong * spec.plan.trained.length) * spec.precision.bytes
 
+  /** A second version of the weights, and two of the optimizer's state. */
+  override def scratchBytes(spec: NetworkSpec): Long =
+    (1L + 2 * rule.slots) * spec.plan.trained.length * spec.precision.bytes
+
   override def start(fit: FitContext, resumed: Option[Snapshot]): SolverRun =
     new LocalSgd(this, fit, resumed)
 

@@ -4,7 +4,7 @@ import java.io.{File, IOException, RandomAccessFile}
 import java.nio.file.Files
 import java.nio.{ByteBuffer, ByteOrder}
 
-import org.apache.spark.SparkFiles
+import org.apache.spark.ml.classification.FiresteelShim
 
 import firesteel.nn.Precision
 import firesteel.nn.tensors.{ValueStore, Values}
@@ -17,9 +17,11 @@ import firesteel.nn.tensors.{ValueStore, Values}
 private final class DiskValues(val length: Int, val precision: Precision)
     extends ValueStore with AutoCloseable {
 
+  private val folder: File = FiresteelShim.localFolder
+
   /** A `FileChannel` would close for all readers when one of them is interrupted. */
   private val file: RandomAccessFile = reporting {
-    val path = File.createTempFile("firesteel", ".values", new File(SparkFiles.getRootDirectory()))
+    val path = File.createTempFile("firesteel", ".values", folder)
     // The name goes at once, so that no file outlives this process.
     try new RandomAccessFile(path, "rw")
     finally Files.delete(path.toPath)
@@ -55,7 +57,7 @@ private final class DiskValues(val length: Int, val precision: Precision)
     try access
     catch {
       case cause: IOException => throw new IOException(
-          s"Cannot keep ${bytes >> 20} MiB of a fit's state in '${SparkFiles.getRootDirectory()}': " +
+          s"Cannot keep ${bytes >> 20} MiB of a fit's state in '$folder': " +
             s"${cause.getMessage}. Free some disk, or set spark.local.dir to a larger one.",
           cause)
     }

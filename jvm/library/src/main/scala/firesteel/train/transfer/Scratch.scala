@@ -15,8 +15,11 @@ import firesteel.nn.tensors.{ValueStore, Values}
  */
 private[firesteel] final class Scratch(val heapBytes: Long) extends AutoCloseable {
   private val allocated = mutable.Set.empty[ValueStore]
+  private var isClosed: Boolean = false
 
   def zeros(length: Int, precision: Precision): ValueStore = synchronized {
+    // A cancelled job may still deliver a result.
+    if (isClosed) throw new IllegalStateException("The fit has ended.")
     val bytes = length.toLong * precision.bytes
     val fits = bytes <= Scratch.AlwaysOnHeap || Scratch.onHeap.get + bytes <= heapBytes
     val store = if (fits) Values.zeros(length, precision) else new DiskValues(length, precision.stored)
@@ -41,7 +44,10 @@ private[firesteel] final class Scratch(val heapBytes: Long) extends AutoCloseabl
     }
   }
 
-  override def close(): Unit = synchronized(allocated.toList.foreach(free))
+  override def close(): Unit = synchronized {
+    isClosed = true
+    allocated.toList.foreach(free)
+  }
 }
 
 private object Scratch {

@@ -15,7 +15,7 @@ import org.apache.spark.{
 }
 
 import firesteel.nn.Precision
-import firesteel.nn.tensors.{ValueStore, Values}
+import firesteel.nn.tensors.{Heap, ValueStore, Values}
 import firesteel.task.{BroadcastRef, KryoSafe}
 
 /**
@@ -55,7 +55,7 @@ private[firesteel] object Shipment {
         val sent: IndexedSeq[ValueStore] = if (context.isLocal) stores else stores.map(_.onHeap)
         Some(sent).filter(_.nonEmpty).map(BroadcastRef(context, _))
       })
-    } else shuffled(context, parts)
+    } else shuffled(context, parts, context.defaultParallelism.max(FiresteelShim.executorCores(context).sum))
 
   /** Sends `parts` for the jobs that `use` runs. */
   def during[A](context: SparkContext, parts: IndexedSeq[IndexedSeq[ValueStore]])(
@@ -79,14 +79,20 @@ private[firesteel] object Shipment {
 
   private[train] def shuffled(
       context: SparkContext,
-      parts: IndexedSeq[IndexedSeq[ValueStore]]): Shipment = {
+      parts: IndexedSeq[IndexedSeq[ValueStore]],
+      cores: Int): Shipment = {
     val pieces = for {
       (stores, part) <- parts.zipWithIndex
       (store, vector) <- stores.zipWithIndex
       most = PieceBytes / store.precision.bytes
       at <- 0 until store.length by most
     } yield Piece(part, vector, at, Deferred(store.read(at, most.min(store.length - at))))
-    val byPart = new Pieces(context, pieces).partitionBy(new HashPartitioner(parts.length))
+    // The driver serialises a task for every free core at once, each in a few copies. With many
+    // cores, the pieces therefore leave in several jobs.
+    val atOnce = (ReduceScatter.waveBytes(Heap.size) / (3L * PieceBytes)).max(1L).toInt
+    val waves = if (cores <= atOnce) Vector(pieces) else pieces.grouped(atOnce).toVector
+    val byPart = waves.map(new Pieces(context, _).partitionBy(new HashPartitioner(parts.length)))
+    for (wave <- byPart.init) new After(context.parallelize(Seq(0), 1), Seq(wave)).count()
     new Shuffled(byPart, parts.map(_.map(store => store.length -> store.precision)))
   }
 
@@ -116,31 +122,31 @@ private[firesteel] object Shipment {
 
   /** @param sizes the length and the precision of each vector of each part */
   private final class Shuffled(
-      byPart: RDD[(Int, KryoSafe.Of[Piece])],
+      waves: IndexedSeq[RDD[(Int, KryoSafe.Of[Piece])]],
       sizes: IndexedSeq[IndexedSeq[(Int, Precision)]])
       extends Shipment {
-    private val partitions: Array[Partition] = byPart.partitions
+    private val partitions: IndexedSeq[Array[Partition]] = waves.map(_.partitions)
     // An RDD finds its dependencies on first use, which only the driver can do.
-    byPart.dependencies
+    waves.foreach(_.dependencies)
 
-    override def part(index: Int): IndexedSeq[ValueStore] = Received(byPart.id -> index) { disk =>
+    override def part(index: Int): IndexedSeq[ValueStore] = Received(waves.head.id -> index) { disk =>
       val stores = sizes(index).map { case (length, precision) => disk.zeros(length, precision) }
-      for ((_, parcel) <- byPart.iterator(partitions(index), TaskContext.get())) {
+      for (at <- waves.indices; (_, parcel) <- waves(at).iterator(partitions(at)(index), TaskContext.get())) {
         val piece = KryoSafe.open(parcel)
         stores(piece.vector).write(piece.at, piece.values.value)
       }
       stores
     }
 
-    override def neededBy[A: ClassTag](job: RDD[A]): RDD[A] = new After(job, byPart)
+    override def neededBy[A: ClassTag](job: RDD[A]): RDD[A] = new After(job, waves)
 
     override def close(mayBeInUse: Boolean): Unit =
-      if (!mayBeInUse) FiresteelShim.dropShuffle(byPart)
+      if (!mayBeInUse) waves.foreach(FiresteelShim.dropShuffle)
   }
 
-  /** The same as `job`, but Spark has the shuffle of `shuffled` ready before it starts. */
-  private final class After[A: ClassTag](job: RDD[A], shuffled: RDD[_])
-      extends RDD[A](job.context, Seq(new OneToOneDependency(job), new Unlocated(shuffled))) {
+  /** The same as `job`, but Spark has the shuffles of `shuffled` ready before it starts. */
+  private final class After[A: ClassTag](job: RDD[A], shuffled: Seq[RDD[_]])
+      extends RDD[A](job.context, new OneToOneDependency(job) +: shuffled.map(new Unlocated(_))) {
     override protected def getPartitions: Array[Partition] = job.partitions
     override def compute(own: Partition, task: TaskContext): Iterator[A] = job.iterator(own, task)
   }

@@ -125,13 +125,13 @@ class RoundsSuite extends SparkSuite {
       override def onEpoch(report: EpochReport): Unit = ()
       override def onProgress(epochs: Double): Unit = {
         rounds += 1
-        if (Seq(3, 19, 34).contains(rounds)) IdleNetworks.dropAll()
+        if (Seq(15, 23, 30).contains(rounds)) IdleNetworks.dropAll()
       }
     })
     val lines = logged("firesteel.train")(assert(all(losing.fit(ratings)) == expected))
-    // The weights come back in round 4, and then every 16 rounds unless they are lost again.
+    // They come back every 16 rounds at first, and twice as often after each loss.
     val repeated = lines.flatMap("repeating (\\d+) rounds".r.findFirstMatchIn(_)).map(_.group(1))
-    assert(repeated == Seq("4", "16", "15"))
+    assert(repeated == Seq("16", "8", "3"))
   }
 
   test(

@@ -1,5 +1,7 @@
 package firesteel.train.transfer
 
+import java.util.Arrays
+
 import scala.util.Random
 
 import firesteel.SparkSuite
@@ -46,15 +48,18 @@ class TransferSuite extends SparkSuite {
   }
 
   test("a shipment through a shuffle gives each task the vectors of the part that it asks for") {
-    val parts = Vector(Vector(floats(500000), floats(0)), Vector.empty, Vector(floats(9)))
-    val shipment =
-      Shipment.shuffled(spark.sparkContext, parts.map(_.map(Values(_, Precision.Float))))
-    val job = spark.sparkContext.parallelize(0 until 6, 6)
-      .map(task => shipment.part(task % 3).map(_.onHeap.toDoubles))
-    for ((found, task) <- KryoSafe.collect(shipment.neededBy(job)).zipWithIndex) {
-      assert(found.corresponds(parts(task % 3))(_.sameElements(_)))
+    // The first vector is more than the driver sends at once to a cluster of many cores.
+    val large = (ReduceScatter.waveBytes(Runtime.getRuntime.maxMemory) / 8).toInt
+    val parts = Vector(Vector(floats(large), floats(0)), Vector.empty, Vector(floats(9)))
+    val stores = parts.map(_.map(Values(_, Precision.Float)))
+    for (cores <- Seq(2, 10000)) {
+      val shipment = Shipment.shuffled(spark.sparkContext, stores, cores)
+      val job = spark.sparkContext.parallelize(0 until 4, 4)
+        .map(task => shipment.part(task % 3).map(store => Arrays.hashCode(store.onHeap.toDoubles)))
+      val expected = (0 until 4).map(task => parts(task % 3).map(Arrays.hashCode))
+      assert(KryoSafe.collect(shipment.neededBy(job)) == expected)
+      shipment.close(mayBeInUse = false)
     }
-    shipment.close(mayBeInUse = false)
   }
 
   test("slices are merged in the order of the tasks, on the driver and through a shuffle") {

@@ -1,14 +1,16 @@
 package org.apache.spark.ml.classification
 
+import java.io.File
 import java.util.Random
 
-import org.apache.spark.{ShuffleDependency, SparkContext}
+import org.apache.spark.{ShuffleDependency, SparkContext, SparkEnv}
 import org.apache.spark.ml.linalg.Vector
 import org.apache.spark.ml.param.{Param, Params}
 import org.apache.spark.ml.util.DefaultParamsReader
 import org.apache.spark.rdd.RDD
 import org.apache.spark.scheduler.ExecutorCacheTaskLocation
 import org.apache.spark.sql.DataFrame
+import org.apache.spark.util.Utils
 import org.apache.spark.util.random.XORShiftRandom
 
 /**
@@ -77,6 +79,13 @@ object FiresteelShim {
     val others =
       context.statusStore.activeStages().filterNot(_.description.exists(_.contains(mark)))
     others.map(stage => (stage.numTasks - stage.numCompletedIndices).max(0)).sum
+  }
+
+  /** A folder for this JVM's temporary files, which Spark takes from `spark.local.dir` or the cluster. */
+  def localFolder: File = {
+    // The method's parameter has another type in later releases of Spark 4.
+    val method = Utils.getClass.getMethods.find(_.getName == "getLocalDir").get
+    new File(method.invoke(Utils, SparkEnv.get.conf).toString)
   }
 
   /** Deletes the files of the shuffle that made this RDD. Spark's public call deletes earlier ones too. */
