@@ -1,4 +1,4 @@
-"""Runs large fits in small heaps, each in a process of its own, and finds the least heap that works.
+"""Runs large fits in small heaps, each in a process of its own, and finds their least heaps.
 
 Usage: small_heaps.py TABLES WORK
 
@@ -13,6 +13,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,8 +25,8 @@ import firesteel
 from common.published_data import photos, reviews
 from firesteel.ml import ImageClassifier, MultilayerPerceptronClassifier, TextClassifier
 
-# A cluster is two executors on this machine, each with one core and Spark's default heap.
-MASTERS = {"local": "local[2]", "cluster": "local-cluster[2,1,1024]"}
+# A cluster is two executors on this machine, each with one core and the driver's heap.
+MASTERS = {"local": "local[2]", "cluster": "local-cluster[2,1,{heap}]"}
 DEFAULT_HEAP = 1024
 # Spark refuses to start with less.
 LEAST_HEAP = 512
@@ -55,7 +56,7 @@ def tune_images(name: str, _tables: Path) -> str:
 def points(width: int) -> DataFrame:
     values = np.random.default_rng(0).normal(size=(32, width))
     rows = frame(pd.DataFrame({"features": list(values), "label": (values[:, 0] > 0) * 1.0}))
-    return rows.withColumn("features", array_to_vector("features"))
+    return rows.withColumn("features", array_to_vector(rows["features"]))
 
 
 def adam(width: int, workers: int, _tables: Path) -> str:
@@ -78,7 +79,7 @@ def against_spark(width: int, _tables: Path) -> str:
 @dataclass(frozen=True)
 class Fit:
     run: Callable[[Path], str]
-    # The driver's heap in MiB.
+    # The heap in MiB.
     heap: int = DEFAULT_HEAP
 
 
@@ -97,15 +98,20 @@ FITS = {
 
 
 def run_here(tables: Path, name: str, place: str, heap: int) -> None:
-    settings = {
+    settings: dict[str, Any] = {
         "spark.driver.memory": f"{heap}m",
+        "spark.executor.memory": f"{heap}m",
         "spark.jars": firesteel.jar_path(),
         "spark.log.level": "ERROR",
         "spark.sql.execution.arrow.pyspark.enabled": "true",
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
     }
-    spark = SparkSession.builder.master(MASTERS[place]).config(map=settings).getOrCreate()
+    spark = (
+        SparkSession.builder.master(MASTERS[place].format(heap=heap))
+        .config(map=settings)
+        .getOrCreate()
+    )
     print(FITS[name].run(tables))
     spark.stop()
 
@@ -130,7 +136,7 @@ def least_heap(tables: Path, name: str) -> str:
 
 
 def main(tables: Path, work: str) -> None:
-    print("| Fit | Place | Driver's heap | Result |\n|---|---|---|---|")
+    print("| Fit | Place | Heap | Result |\n|---|---|---|---|")
     for name, fit in FITS.items():
         for place in filter(lambda place: re.search(work, f"{name} {place}"), MASTERS):
             started = time.perf_counter()

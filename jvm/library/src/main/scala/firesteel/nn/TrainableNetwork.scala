@@ -93,7 +93,8 @@ private[firesteel] final class TrainableNetwork(val network: Network) {
     /** A view of the last slot of `memory`, which is empty if there is none. */
     def lastSlot: ValueStore = {
       val (all, count) = (memory, plan.trained.length.min(memory.length))
-      ValueStore.view(count, all.precision)(at => ValueStore.Run(all, all.length - count + at, count - at))
+      ValueStore.view(count, all.precision)(at =>
+        ValueStore.Run(all, all.length - count + at, count - at))
     }
 
     def rowMemory(table: Table): ValueStore = locked(optimiser.tableMemory(position(table)))

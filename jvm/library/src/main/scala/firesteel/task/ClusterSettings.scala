@@ -17,7 +17,8 @@ private[firesteel] final class ClusterSettings(conf: SparkConf) {
     if (master.matches("""local(\[.*)?""")) None else positiveSetting("executor.cores").map(_.toInt)
 
   /** The value of `spark.executor.memory`, in which a plain number means MiB. */
-  def executorHeap: Long = JavaUtils.byteStringAsMb(setting("executor.memory").getOrElse("1g")) << 20
+  def executorHeap: Long =
+    JavaUtils.byteStringAsMb(setting("executor.memory").getOrElse("1g")) << 20
 
   /** The number of tasks that Spark runs at once on this many cores. */
   def tasksOn(cores: Int): Int = (cores / taskCpus).toInt.max(1)

@@ -11,7 +11,8 @@ import firesteel.nn.TrainableNetwork
  *
  * An executor is never told that a fit has ended, so a network is freed after a second or two
  * without use. One that has the only copy of the fit's latest weights waits for half a minute, and
- * makes room for others only if it must. Losing it costs only time, since the driver then repeats those steps.
+ * makes room for others only if it must. Losing it costs only time, since the driver then repeats
+ * those steps.
  */
 private[firesteel] object IdleNetworks {
   private final class Idle(val fitKey: AnyRef, val threads: Int, val trainable: TrainableNetwork) {

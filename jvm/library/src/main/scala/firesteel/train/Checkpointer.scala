@@ -49,7 +49,10 @@ private[train] final class Checkpointer(folder: Checkpoints, spec: NetworkSpec, 
   def start: Option[NetworkWeights] = saved.map { snapshot =>
     val weights = Values.zeros(spec.plan.weightCount, spec.precision)
     spec.plan.frozen.of(weights).write(0, snapshot.values("frozen"))
-    NetworkWeights(weights, snapshot.doubles("initialState"), snapshot.series("table").map(_.onHeap))
+    NetworkWeights(
+      weights,
+      snapshot.doubles("initialState"),
+      snapshot.series("table").map(_.onHeap))
   }
 
   /** Refuses a checkpoint of other rows, and prepares the entries that every new checkpoint shares. */

@@ -91,6 +91,7 @@ private[firesteel] final case class History(
 }
 
 private[firesteel] object History {
+
   /** Reads a checkpoint's history, and copies its best weights to `scratch`. */
   def from(snapshot: Snapshot, scratch: Scratch): History = {
     val columns = Seq("loss", "validationLoss", "validationMetric", "rowsPerSecond", "seconds")

@@ -21,7 +21,10 @@ import firesteel.train.transfer.ReduceScatter
  *
  * @param solver `None` if the fit only evaluates its initial weights
  */
-private[train] final class MemoryCheck(context: SparkContext, spec: NetworkSpec, solver: Option[Solver])
+private[train] final class MemoryCheck(
+    context: SparkContext,
+    spec: NetworkSpec,
+    solver: Option[Solver])
     extends AutoCloseable {
   import MemoryCheck._
 
@@ -49,7 +52,8 @@ private[train] final class MemoryCheck(context: SparkContext, spec: NetworkSpec,
     if (!isSmall && driverBytes < Heap.size && spare < sparksCache + Heap.size / 8) driver.measure()
     val shortages = driverShortage ++ executorShortage ++ nativeShortage ++ diskShortage
     if (shortages.nonEmpty) {
-      throw new IllegalStateException(s"Training $weights weights ${shortages.mkString(" It also ")}")
+      throw new IllegalStateException(
+        s"Training $weights weights ${shortages.mkString(" It also ")}")
     }
     if (!isSmall && spare < cachedRows) {
       LoggerFactory.getLogger("firesteel.train").warn(
@@ -59,9 +63,17 @@ private[train] final class MemoryCheck(context: SparkContext, spec: NetworkSpec,
     driver.claim(driverBytes)
   }
 
-  /** Where the fit caches its rows. In local mode, a full cache may not fit beside a large model. */
-  lazy val rowStorage: StorageLevel =
-    if (isSmall || spare >= sparksCache) StorageLevel.MEMORY_AND_DISK else StorageLevel.DISK_ONLY
+  /**
+   * Where the fit caches its rows. In local mode, a full cache may not fit beside a large model.
+   * And G1 rounds a row as large as a photo up to whole regions, which Spark does not count, so a
+   * full cache of those would take nearly twice its share of the heap.
+   */
+  lazy val rowStorage: StorageLevel = {
+    val rowBytes = plan.inputs.map(_.shape.size.toLong).sum * spec.precision.bytes
+    val hasLargeRows = rowBytes >= LargeRowBytes && plan.inputs.exists(_.shape.rank > 1)
+    if (hasLargeRows || !(isSmall || spare >= sparksCache)) StorageLevel.DISK_ONLY
+    else StorageLevel.MEMORY_AND_DISK
+  }
 
   /** The heap that the solver may take for its own vectors, and again for the tasks' results. */
   lazy val spareBytes: Long =
@@ -86,7 +98,8 @@ private[train] final class MemoryCheck(context: SparkContext, spec: NetworkSpec,
   private def executorShortage: Option[String] = {
     val heap = new ClusterSettings(context.getConf).executorHeap
     val bytes = frozenBytes + piecesBytes
-    if (context.isLocal || bytes <= heap / 16 || bytes + DriverHeap.SparkOverhead <= usable(heap)) None
+    if (context.isLocal || bytes <= heap / 16 || bytes + DriverHeap.SparkOverhead <= usable(heap))
+      None
     else Some(lackOfHeap("executor", bytes, DriverHeap.SparkOverhead, heap, "freeze fewer tables"))
   }
 
@@ -123,6 +136,9 @@ private[train] final class MemoryCheck(context: SparkContext, spec: NetworkSpec,
 }
 
 private object MemoryCheck {
+
+  /** An image of this size takes far longer to train on than to read from disk. */
+  private val LargeRowBytes: Long = 256L << 10
 
   /** What a task's rows and slices take while they are in flight. */
   private val WorkingBytes: Long = 64L << 20

@@ -59,7 +59,8 @@ private[firesteel] final class Trainer(
       val training = Some(solver).filterNot(_ => onlyEvaluates)
       val memory = closeAtEnd(new MemoryCheck(progress.context, spec, training))
       memory.requireRoom()
-      val checkpointer = checkpoints.map(at => closeAtEnd(new Checkpointer(at, spec, solver.maxIter)))
+      val checkpointer =
+        checkpoints.map(at => closeAtEnd(new Checkpointer(at, spec, solver.maxIter)))
       val resumed = checkpointer.flatMap(_.start)
       val model = resumed.getOrElse(initial).in(spec.precision)
       val fit = prepared(rows, model, resumed.nonEmpty, memory)
@@ -152,7 +153,8 @@ private[firesteel] final class Trainer(
     // Mini-batch solvers shuffle the blocks into a second copy. Small blocks let that spill to disk
     // with little memory.
     val blockBytes = if (solver.miniBatch) 2L << 20 else Blocks.MaxHeapBytes
-    val cached = closeAtEnd(new CachedRows(rows, spec, objective, blockBytes, storage, standardizer))
+    val cached =
+      closeAtEnd(new CachedRows(rows, spec, objective, blockBytes, storage, standardizer))
     cached.training
     val skipped = cached.skipped
     if (skipped.rows > 0) {

@@ -215,7 +215,8 @@ class TabularValidationSuite extends SparkSuite {
     assert(keepsRowsTogether(states(0, 20000, 4)))
   }
 
-  test("independent rows with a lopsided flag are no panel, although neighbours share their labels") {
+  test(
+    "independent rows with a lopsided flag are no panel, although neighbours share their labels") {
     for (count <- Seq(6000, 40000)) {
       val traits = (1 to 3).map(at => s"${noise(at)} as x$at")
       val rows = RawTables.of(spark, count)(traits :+ s"int(${noise(4)} > 0.65) as flag": _*)

@@ -54,6 +54,7 @@ object CrowdedHeapJob {
       .setSolver("sgd")
       .setMaxIter(1)
       .fit(spark.createDataFrame(labelled).toDF("features", "label"))
-    println(s"fitted ${model.learned.weights.length} weights beside ${offHeap.count() + onHeap.count()} rows")
+    println(
+      s"fitted ${model.learned.weights.length} weights beside ${offHeap.count() + onHeap.count()} rows")
   }
 }

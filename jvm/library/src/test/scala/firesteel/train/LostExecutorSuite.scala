@@ -22,7 +22,8 @@ class LostExecutorSuite extends OnCluster {
 object LostExecutorJob {
   def main(args: Array[String]): Unit = {
     val spark = SparkSession.builder().getOrCreate()
-    val rows = spark.range(0, 8, 1, 1).selectExpr("array(id, id * 3 % 11) as features", "id as label")
+    val rows =
+      spark.range(0, 8, 1, 1).selectExpr("array(id, id * 3 % 11) as features", "id as label")
     val network =
       Sequential(Embedding(11, 8), Flatten(), Linear(2600), Tanh(), Linear(2600), Linear(1))
     def fit(workers: Int): Seq[Array[Float]] = {

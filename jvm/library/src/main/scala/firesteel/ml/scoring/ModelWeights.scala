@@ -35,7 +35,7 @@ private[firesteel] final class ModelWeights(
     IdleNetworks.dropSpare()
     if (learned.isInstanceOf[KryoSafeBroadcast[_]]) {
       // A broadcast holds the weights both serialised and deserialised.
-      val count = spec.plan.weightCount
+      val count = spec.graph.parameters.map(_.shape.size.toLong).sum
       Heap.require(2L * count * spec.precision.bytes, s"Receiving $count weights")
     }
     lazy val weights = learned.value

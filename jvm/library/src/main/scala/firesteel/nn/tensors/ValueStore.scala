@@ -35,7 +35,8 @@ private[firesteel] abstract class ValueStore {
   final def copyTo(from: Int, target: ValueStore, at: Int, count: Int): Unit = target match {
     case heap: Values if heap.precision == precision => readInto(from, heap, at, count)
     case _ => this match {
-        case heap: Values if target.precision == precision => target.writeFrom(at, heap, from, count)
+        case heap: Values if target.precision == precision =>
+          target.writeFrom(at, heap, from, count)
         case _ => ValueStore.inChunks(count) { (done, next) =>
             target.writeFrom(at + done, read(from + done, next).in(target.precision), 0, next)
           }
@@ -110,7 +111,8 @@ private[firesteel] object ValueStore {
       override def length: Int = size
 
       override def readInto(from: Int, target: Values, at: Int, count: Int): Unit =
-        inChunks(count)((done, next) => values(from + done, next).copyTo(0, target, at + done, next))
+        inChunks(count)((done, next) =>
+          values(from + done, next).copyTo(0, target, at + done, next))
 
       override def writeFrom(at: Int, source: Values, from: Int, count: Int): Unit =
         throw new UnsupportedOperationException("Computed values cannot be overwritten.")

@@ -114,8 +114,8 @@ private final class Panel(val sample: RowSample) {
 
   /**
    * Finds the nearest of some `rows`, by the weighted sum of the gaps. They are sorted along the
-   * trait that separates them most, so a search ends where that gap alone is too large.
-   * The more `searches` there will be, the sooner each gives up, which bounds their time.
+   * trait that separates them most, so a search ends where that gap alone is too large. The more
+   * `searches` there will be, the sooner each gives up, which bounds their time.
    */
   private final class Neighbours(rows: Array[Int], weights: Array[Double], searches: Int) {
     private val reach: Int = (Visits / searches.max(1)).max(MinReach)

@@ -36,8 +36,8 @@ private[firesteel] final class Checkpoints(
   private var nextDue: Long = System.nanoTime()
 
   /**
-   * Reads the newest checkpoint, if there is one, into `scratch`. It also creates the folder, so that an unusable
-   * path fails before any training.
+   * Reads the newest checkpoint, if there is one, into `scratch`. It also creates the folder, so
+   * that an unusable path fails before any training.
    */
   def latest(scratch: Scratch): Option[Snapshot] = {
     if (!files.mkdirs(folder)) throw new IOException(s"Cannot make the checkpoint folder '$path'.")
@@ -48,7 +48,8 @@ private[firesteel] final class Checkpoints(
       val outcome = earlier.lastOption.fold("starts anew") { file =>
         s"resumes from the one before, ${file.getName}"
       }
-      val snapshot = open(last.file, Some(s"Delete it, and the same call $outcome."))(read(_, scratch))
+      val snapshot =
+        open(last.file, Some(s"Delete it, and the same call $outcome."))(read(_, scratch))
       superseded = earlier :+ last.file
       snapshot
     }

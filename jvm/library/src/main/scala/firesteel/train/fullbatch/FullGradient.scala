@@ -102,13 +102,17 @@ private final class PartitionGradient(
     extends ((Int, Iterator[LabelledBlock]) => Iterator[Deferred[PartialGradient]])
     with Serializable {
 
-  override def apply(partition: Int, blocks: Iterator[LabelledBlock]): Iterator[Deferred[PartialGradient]] = {
+  override def apply(
+      partition: Int,
+      blocks: Iterator[LabelledBlock]): Iterator[Deferred[PartialGradient]] = {
     val digest = partitions(partition)
     val checked = digest.unchanged(partition, blocks)
     if (checked.hasNext) sum(checked, digest.rows) else Iterator.empty
   }
 
-  private def sum(blocks: Iterator[LabelledBlock], rows: Long): Iterator[Deferred[PartialGradient]] = {
+  private def sum(
+      blocks: Iterator[LabelledBlock],
+      rows: Long): Iterator[Deferred[PartialGradient]] = {
     val task = problem.start(cores)
     val trainable = problem.begin(task.trainable, state)
     trainable.weights.write(0, weights.part(0).head)

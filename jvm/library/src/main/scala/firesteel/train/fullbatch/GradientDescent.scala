@@ -22,7 +22,8 @@ private[fullbatch] final class GradientDescent(
     fit.scratch.copyOf(resumed.fold(fit.weights)(_.values("next")), Precision.Double)
 
   /** The weights that were evaluated last. */
-  private var point: ValueStore = resumed.fold(fit.weights)(saved => fit.scratch.copyOf(saved.values("point")))
+  private var point: ValueStore =
+    resumed.fold(fit.weights)(saved => fit.scratch.copyOf(saved.values("point")))
   private var evaluations: Int = resumed.fold(0)(_.number("evaluations").toInt)
   private var converged: Boolean = resumed.exists(_.number("converged") > 0)
   var initialLoss: Double = resumed.fold(Double.NaN)(_.number("initialLoss"))

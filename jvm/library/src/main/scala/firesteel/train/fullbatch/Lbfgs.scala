@@ -143,12 +143,13 @@ private[fullbatch] final class Lbfgs(
   }
 
   /** There is no snapshot between two attempts at a line search, which a checkpoint cannot tell. */
-  override def snapshot: Option[Snapshot] = latest.filter(_ => failures != 1 || finished).map { now =>
-    hessian.addedTo(Snapshot())
-      .add("point", now.point)
-      .add("gradient", now.gradient)
-      .add("losses", losses)
-      .add("searchFailed", if (failures > 1) 1.0 else 0.0)
+  override def snapshot: Option[Snapshot] = latest.filter(_ => failures != 1 || finished).map {
+    now =>
+      hessian.addedTo(Snapshot())
+        .add("point", now.point)
+        .add("gradient", now.gradient)
+        .add("losses", losses)
+        .add("searchFailed", if (failures > 1) 1.0 else 0.0)
   }
 }
 

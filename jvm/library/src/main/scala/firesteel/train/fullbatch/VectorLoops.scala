@@ -14,7 +14,11 @@ private[fullbatch] object VectorLoops {
   private val BlockLength: Int = 1024
 
   /** Returns `point + size * direction` as a new vector. */
-  def moved(point: ValueStore, size: Double, direction: ValueStore, scratch: Scratch): ValueStore = {
+  def moved(
+      point: ValueStore,
+      size: Double,
+      direction: ValueStore,
+      scratch: Scratch): ValueStore = {
     val result = scratch.copyOf(point, Precision.Double)
     update(result, size, direction, scale = 1)
     result
@@ -22,7 +26,8 @@ private[fullbatch] object VectorLoops {
 
   def dot(left: ValueStore, right: ValueStore): Double = {
     var sum = 0.0
-    inBlocks(left, right, right, changes = false)((a, b, _, from, until) => sum += dot(a, b, from, until))
+    inBlocks(left, right, right, changes = false)((a, b, _, from, until) =>
+      sum += dot(a, b, from, until))
     sum
   }
 

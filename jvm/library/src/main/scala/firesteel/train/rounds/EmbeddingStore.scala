@@ -42,7 +42,8 @@ private[rounds] final class EmbeddingStore(
     ValueStore.view(Tensor.length(ids.length, statePerRow), weights.precision) { index =>
       val (place, offset) = (places(ids(index / statePerRow)) - 1, index % statePerRow)
       if (place < 0) Run(untrained, offset, statePerRow - offset)
-      else Run(pages(place / pageRows), place % pageRows * statePerRow + offset, statePerRow - offset)
+      else
+        Run(pages(place / pageRows), place % pageRows * statePerRow + offset, statePerRow - offset)
     }
 
   /** Overwrites the weights and the optimizer state of these rows. */

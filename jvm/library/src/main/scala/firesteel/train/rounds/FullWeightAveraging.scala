@@ -47,7 +47,9 @@ private[rounds] final class FullWeightAveraging(
     else buffer("next", fit.scratch.copyOf(fit.weights))
 
   private val memory =
-    buffer("memory", fit.scratch.zeros(Math.multiplyExact(solver.rule.slots, count), spec.precision))
+    buffer(
+      "memory",
+      fit.scratch.zeros(Math.multiplyExact(solver.rule.slots, count), spec.precision))
 
   /** Whether `memory` is still all zeros, which need not be sent. */
   private var isFresh: Boolean = resumed.isEmpty

@@ -94,8 +94,8 @@ private[firesteel] final class RoundCostModel(
         (2 * workers).max(MinRoundsPerEpoch).min(2 * MinRoundsPerEpoch).toDouble)
 
   /**
-   * The fewest rounds in an epoch for which a worker has room for a round's embedding
-   * rows. It is 1 for small tables.
+   * The fewest rounds in an epoch for which a worker has room for a round's embedding rows. It is 1
+   * for small tables.
    */
   private def roundsForTables(workers: Int, steps: Int): Long = {
     def bytes(roundSteps: Double): Double = {

@@ -53,9 +53,10 @@ private[rounds] final class RowExchange(
   val mergedBytes: Long = unions.map(union => union.ids.length * union.rowBytes).sum
 
   /** For each worker, three vectors for each table: the ids, their weights and their state. */
-  def sent: IndexedSeq[IndexedSeq[ValueStore]] = ids.map(_.zip(stores).flatMap { case (own, store) =>
-    val state = store.stateOf(if (synchronous) Array.emptyIntArray else own)
-    Seq(Shipment.ofIds(own), store.weightsOf(own), state)
+  def sent: IndexedSeq[IndexedSeq[ValueStore]] = ids.map(_.zip(stores).flatMap {
+    case (own, store) =>
+      val state = store.stateOf(if (synchronous) Array.emptyIntArray else own)
+      Seq(Shipment.ofIds(own), store.weightsOf(own), state)
   })
 
   /** Each slice that comes back covers an equal share of the union. */
@@ -133,7 +134,8 @@ private[rounds] final class RowTransport(sliceStarts: IndexedSeq[Array[Int]]) ex
       solver: Option[TrainableNetwork#Updater]): Iterator[Deferred[WorkerUpdate]] =
     tablesOf(trainable).zipWithIndex.iterator.flatMap { case (table, position) =>
       val ids = trainable.rowIds(table)
-      val weights = if (solver.isEmpty) trainable.rowGradient(table) else trainable.rowWeights(table)
+      val weights =
+        if (solver.isEmpty) trainable.rowGradient(table) else trainable.rowWeights(table)
       val state = solver.fold[ValueStore](Values.zeros(0, weights.precision))(_.rowMemory(table))
       val cuts = sliceStarts(position).map(Arrays.binarySearch(ids, _))
         .map(found => if (found < 0) -found - 1 else found) :+ ids.length

@@ -39,8 +39,9 @@ private[rounds] object SliceDelta {
 }
 
 /**
- * The [[ParameterAveraging]] for several workers of local SGD. Each sends the change in its weights,
- * its delta, as bfloat16, and the driver adds their mean to weights that it keeps in float.
+ * The [[ParameterAveraging]] for several workers of local SGD. Each sends the change in its
+ * weights, its delta, as bfloat16, and the driver adds their mean to weights that it keeps in
+ * float.
  *
  * Only the optimizer's last slot outlives a round, which is Adam's second moment or SGD's velocity.
  */
@@ -102,7 +103,9 @@ private[rounds] final class SlicedDeltaAveraging(
     start.next.write(at, moved)
     lookAhead.next.write(at, lead.toValues)
     if (solver.rule.slots > 0) {
-      lastSlot.next.write(at, delta.optimizerState.fold(lastSlot.current.read(at, length))(_.toValues))
+      lastSlot.next.write(
+        at,
+        delta.optimizerState.fold(lastSlot.current.read(at, length))(_.toValues))
     }
     moved.allFinite
   }

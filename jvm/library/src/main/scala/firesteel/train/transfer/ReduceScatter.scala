@@ -11,8 +11,8 @@ import firesteel.task.{BroadcastRef, ClusterSettings, KryoSafe}
  * Merges the results of a job's tasks slice by slice, and hands each merged slice to the driver, so
  * that no heap holds a whole result. Every task gives the same list of slices, or none at all.
  *
- * Slices are always merged in the order of the tasks. Spark's `treeAggregate` merges results as they
- * arrive, so the last bits of a sum would change from run to run.
+ * Slices are always merged in the order of the tasks. Spark's `treeAggregate` merges results as
+ * they arrive, so the last bits of a sum would change from run to run.
  *
  * @param bytesEach the size of one task's slices together
  * @param mergedBytes the size of the merged slices together
@@ -66,7 +66,8 @@ private[firesteel] final class ReduceScatter[A](
     val wanted = (senders * bytesEach / IntakeBytes).max(mergedBytes / ArrivingBytes) + 1
     val merges = wanted.min(MaxMerges).toInt
     val shuffled =
-      job.mapPartitionsWithIndex(keyed[A](merges)).repartitionAndSortWithinPartitions(new BySlice(merges))
+      job.mapPartitionsWithIndex(
+        keyed[A](merges)).repartitionAndSortWithinPartitions(new BySlice(merges))
     // Each merging task gets a mark from each sender, so an empty one shows that all were silent.
     @volatile var isWhole = true
     val receive = (_: Int, slices: KryoSafe.Of[Option[Vector[A]]]) =>

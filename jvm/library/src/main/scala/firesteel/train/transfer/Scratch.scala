@@ -22,7 +22,8 @@ private[firesteel] final class Scratch(val heapBytes: Long) extends AutoCloseabl
     if (isClosed) throw new IllegalStateException("The fit has ended.")
     val bytes = length.toLong * precision.bytes
     val fits = bytes <= Scratch.AlwaysOnHeap || Scratch.onHeap.get + bytes <= heapBytes
-    val store = if (fits) Values.zeros(length, precision) else new DiskValues(length, precision.stored)
+    val store =
+      if (fits) Values.zeros(length, precision) else new DiskValues(length, precision.stored)
     if (fits) Scratch.onHeap.addAndGet(bytes)
     allocated += store
     store

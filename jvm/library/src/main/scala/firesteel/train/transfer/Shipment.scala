@@ -55,7 +55,10 @@ private[firesteel] object Shipment {
         val sent: IndexedSeq[ValueStore] = if (context.isLocal) stores else stores.map(_.onHeap)
         Some(sent).filter(_.nonEmpty).map(BroadcastRef(context, _))
       })
-    } else shuffled(context, parts, context.defaultParallelism.max(FiresteelShim.executorCores(context).sum))
+    } else shuffled(
+      context,
+      parts,
+      context.defaultParallelism.max(FiresteelShim.executorCores(context).sum))
 
   /** Sends `parts` for the jobs that `use` runs. */
   def during[A](context: SparkContext, parts: IndexedSeq[IndexedSeq[ValueStore]])(
@@ -71,7 +74,8 @@ private[firesteel] object Shipment {
 
   /** Ids as a vector that can be shipped. Doubles hold them exactly. */
   def ofIds(ids: Array[Int]): ValueStore = ValueStore.computed(ids.length, Precision.Double) {
-    (from, count) => Values.of(java.util.Arrays.stream(ids, from, from + count).asDoubleStream.toArray)
+    (from, count) =>
+      Values.of(java.util.Arrays.stream(ids, from, from + count).asDoubleStream.toArray)
   }
 
   def idsIn(store: ValueStore): Array[Int] =
@@ -129,14 +133,16 @@ private[firesteel] object Shipment {
     // An RDD finds its dependencies on first use, which only the driver can do.
     waves.foreach(_.dependencies)
 
-    override def part(index: Int): IndexedSeq[ValueStore] = Received(waves.head.id -> index) { disk =>
-      val stores = sizes(index).map { case (length, precision) => disk.zeros(length, precision) }
-      for (at <- waves.indices; (_, parcel) <- waves(at).iterator(partitions(at)(index), TaskContext.get())) {
-        val piece = KryoSafe.open(parcel)
-        stores(piece.vector).write(piece.at, piece.values.value)
+    override def part(index: Int): IndexedSeq[ValueStore] =
+      Received(waves.head.id -> index) { disk =>
+        val stores = sizes(index).map { case (length, precision) => disk.zeros(length, precision) }
+        for (at <- waves.indices;
+          (_, parcel) <- waves(at).iterator(partitions(at)(index), TaskContext.get())) {
+          val piece = KryoSafe.open(parcel)
+          stores(piece.vector).write(piece.at, piece.values.value)
+        }
+        stores
       }
-      stores
-    }
 
     override def neededBy[A: ClassTag](job: RDD[A]): RDD[A] = new After(job, waves)
 

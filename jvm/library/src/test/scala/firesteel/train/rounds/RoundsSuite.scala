@@ -118,7 +118,8 @@ class RoundsSuite extends SparkSuite {
   test("one worker's weights stay on its executor, and their loss repeats at most 16 rounds") {
     def towers = Release.towers.setNumWorkers(1).setBatchSize(2).setStepsPerRound(1).setMaxIter(1)
     val ratings = Release.ratings(spark, 1).limit(80)
-    def all(model: NeuralModel[_, _]) = bits(model) ++ model.learned.tables.flatMap(_.toDoubles.toSeq)
+    def all(model: NeuralModel[_, _]) =
+      bits(model) ++ model.learned.tables.flatMap(_.toDoubles.toSeq)
     val expected = all(towers.fit(ratings))
     var rounds = 0
     val losing = towers.addListener(new TrainingListener {
@@ -176,6 +177,19 @@ class RoundsSuite extends SparkSuite {
         .flatMap(stages.getJobInfo(_).get.stageIds)
         .map(stages.getStageInfo(_).get.numCompletedTasks)
       assert(tasks.sum == 2, "the user's shuffle is not run again")
+    }
+  }
+
+  test("rows as large as photos are cached on disk, and smaller ones on the heap") {
+    for ((side, inMemory) <- Seq(255 -> true, 256 -> false)) {
+      val rows =
+        spark.range(4).selectExpr(s"array_repeat(0.5d, ${side * side}) features", "id % 2 label")
+      var levels = Seq.empty[Boolean]
+      adam().setNetwork(Sequential(GlobalAvgPool2d(), Flatten(), Linear(2)))
+        .setInputShape(Array(1, side, side))
+        .addListener(_ => levels = ownRdds.map(_.getStorageLevel.useMemory))
+        .fit(rows)
+      assert(levels == Seq(inMemory))
     }
   }
 

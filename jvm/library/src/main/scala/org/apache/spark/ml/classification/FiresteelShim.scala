@@ -81,14 +81,20 @@ object FiresteelShim {
     others.map(stage => (stage.numTasks - stage.numCompletedIndices).max(0)).sum
   }
 
-  /** A folder for this JVM's temporary files, which Spark takes from `spark.local.dir` or the cluster. */
+  /**
+   * A folder for this JVM's temporary files, which Spark takes from `spark.local.dir` or the
+   * cluster.
+   */
   def localFolder: File = {
     // The method's parameter has another type in later releases of Spark 4.
     val method = Utils.getClass.getMethods.find(_.getName == "getLocalDir").get
     new File(method.invoke(Utils, SparkEnv.get.conf).toString)
   }
 
-  /** Deletes the files of the shuffle that made this RDD. Spark's public call deletes earlier ones too. */
+  /**
+   * Deletes the files of the shuffle that made this RDD. Spark's public call deletes earlier ones
+   * too.
+   */
   def dropShuffle(shuffled: RDD[_]): Unit = shuffled.dependencies.foreach {
     case shuffle: ShuffleDependency[_, _, _] =>
       shuffled.context.cleaner.foreach(_.doCleanupShuffle(shuffle.shuffleId, blocking = false))
