@@ -25,8 +25,10 @@ exports! {
         option_values: JDoubleArray<'local>,
     ) -> JIntArray<'local> {
         let (engine, kind) = (engine.try_to_string(env)?, kind.try_to_string(env)?);
-        let options = read_options(env, &option_names, &option_values)?;
         let precision = precision.try_to_string(env)?;
+        let has_bfloat16 = isa_for(&precision)?.pairs();
+        let options = read_options(env, &option_names, &option_values)?
+            .with("roundsProducts", has_bfloat16.into());
         let offer = match precision.as_str() {
             "double" => engines::offer::<f64>(&engine, &kind, &options)?,
             "bfloat16" | "int8" if !engines::named::<f32>(&engine)?.has_bfloat16() => None,
@@ -35,7 +37,6 @@ exports! {
                 "there is no precision '{other}'; use float, double, bfloat16 or int8"
             ))),
         };
-        let has_bfloat16 = isa_for(&precision)?.pairs();
         let terms = Vec::from_iter(offer.into_iter().flat_map(|offer| terms(offer, has_bfloat16)));
         let array = JIntArray::new(env, terms.len())?;
         array.set_region(env, 0, &terms)?;

@@ -142,6 +142,11 @@ impl<'a, T> Matrix<'a, T> {
         Self { format: Format::BFloat16, ..self }
     }
 
+    /// Reads each element as a word of two 16-bit integers.
+    pub fn of_integer_pairs(self) -> Self {
+        Self { format: Format::Int16, ..self }
+    }
+
     /// Reads each element as a word of four unsigned bytes. Each `rows_per_group` consecutive rows
     /// share a quantization. Columns must come in adjacent twos, which some CPUs read at once.
     pub fn of_bytes(self, quantizations: &'a [Quantization<T>], rows_per_group: usize) -> Self {
@@ -179,7 +184,7 @@ impl<'a, T> Matrix<'a, T> {
         self.format
     }
 
-    pub(super) fn shape(&self) -> [usize; 2] {
+    pub fn shape(&self) -> [usize; 2] {
         [self.rows.len(), self.columns.len()]
     }
 
@@ -194,7 +199,8 @@ impl<'a, T> Matrix<'a, T> {
         (0..self.rows.len()).map(move |row| unsafe { *top.add(self.rows.offset(row)) })
     }
 
-    pub(super) fn part(self, rows: Range<usize>, columns: Range<usize>) -> Self {
+    /// The block of these rows and columns.
+    pub fn part(self, rows: Range<usize>, columns: Range<usize>) -> Self {
         assert!(self.format != Format::Int8, "a part would lose its rows' quantizations");
         let ((rows, down), (columns, across)) = (self.rows.part(rows), self.columns.part(columns));
         Self { start: self.start.wrapping_add(down + across), rows, columns, ..self }

@@ -129,7 +129,8 @@ impl<'a, T: Real, O: Element<T>> Product<'a, T, O> {
     /// product that it returns counts the right one's depth in words too.
     #[inline]
     fn checked(mut self, output: &Output<O>) -> Self {
-        if self.left.format != Format::Float || self.panels().format == Format::Int8 {
+        let is_of_integers = matches!(self.panels().format, Format::Int16 | Format::Int8);
+        if self.left.format != Format::Float || is_of_integers {
             assert_eq!(self.left.format, self.panels().format, "the operands' formats differ");
             self.right.panels = self.panels().counted_in_words();
         }

@@ -37,6 +37,16 @@ impl<'a, T> Right<'a, T> {
         panels.format = Format::BFloat16;
         Self { panels, ..self }
     }
+
+    /// Views this operand's floats as words of two 16-bit integers, for a left operand
+    /// [of such words](Matrix::of_integer_pairs).
+    pub fn of_integer_pairs(self, isa: Isa) -> Self {
+        assert!(isa.pairs_integers() && isa.exact() == self.panels.isa);
+        assert_eq!(self.panels.format, Format::Float);
+        let mut panels = self.panels;
+        panels.format = Format::Int16;
+        Self { panels, ..self }
+    }
 }
 
 /// A packed matrix. Packing again reuses its memory.

@@ -177,6 +177,10 @@ impl Panels {
         (0..parts).map(move |part| nearest(part)..nearest(part + 1))
     }
 
+    pub fn depth(&self) -> usize {
+        self.depth
+    }
+
     /// The rows of a slab. Their products are summed apart from the others', so this decides the
     /// rounding.
     pub fn slab_depth(&self) -> usize {

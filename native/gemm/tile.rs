@@ -78,7 +78,7 @@ pub unsafe fn multiply<S: Simd, K: VectorKernel<S>, O: Element<S::Elem>>(
         ($rows:literal x $vectors:literal) => {
             match strip.walk {
                 Walk::Runs(runs) => tiles!($rows, $vectors, Walk::Runs(runs)),
-                _ if const { O::IS_BFLOAT16 || matches!(K::FORMAT, Format::Int8) } => {
+                _ if const { O::IS_BFLOAT16 || matches!(K::FORMAT, Format::Int16 | Format::Int8) } => {
                     unreachable!("words are read in runs")
                 }
                 Walk::Copied(ahead) => tiles!($rows, $vectors, Walk::Copied(ahead)),

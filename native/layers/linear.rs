@@ -11,12 +11,14 @@ use super::{
 use crate::cpu::{Cpu, ELEMENT_WORK, even_piece};
 use crate::error::{Result, require};
 #[cfg(target_arch = "x86_64")]
-use crate::gemm::inner_product::{IntegerWeights, Integers};
+use crate::gemm::inner_product::{InnerProductWeights, Numbers};
 use crate::gemm::{
     BAND_ROWS, Format, Matrix, Packed, Product, Right, STRIP_ROWS, Start, TILE_ROWS, add_product,
 };
 use crate::memory::BFloat16;
 use crate::simd::{Activation, Element, MAX_LANES, Real, transpose_strided, with_simd};
+#[cfg(target_arch = "x86_64")]
+use crate::simd::{as_words, as_words_mut};
 
 /// A linear layer's options, on any engine.
 #[derive(Clone, Copy)]
@@ -63,7 +65,7 @@ pub struct Linear<T: Real> {
     backward_weights: PerVersion<Packed<T>>,
     /// `W` and `b` packed for Winograd's inner product, which serves in place of `forward_weights`.
     #[cfg(target_arch = "x86_64")]
-    integer_weights: PerVersion<IntegerWeights>,
+    inner_product_weights: PerVersion<InnerProductWeights>,
     /// Whether its forward passes on dense rows multiply in int8.
     int8: bool,
     /// The version of the weights in the last training pass.
@@ -83,7 +85,7 @@ impl<T: Real> Linear<T> {
             forward_weights,
             backward_weights,
             #[cfg(target_arch = "x86_64")]
-            integer_weights: PerVersion::default(),
+            inner_product_weights: PerVersion::default(),
             int8,
             last_version: None,
             most_rows: 0,
@@ -177,22 +179,25 @@ impl<T: Real> Linear<T> {
         })
     }
 
-    /// Multiplies by Winograd's inner product, with a share of the rows on each thread.
+    /// Multiplies by Winograd's inner product, with a share of the rows on each thread. `Stored`
+    /// must be `V`, whose `T` the compiler does not know to be `f32`.
     #[cfg(target_arch = "x86_64")]
-    fn forward_integers(
+    fn forward_inner_product<V: Element<T>, Stored: Element<f32>>(
         &mut self,
         workspace: &mut Workspace<T>,
-        pass: Forward<T, BFloat16>,
-        integers: Integers,
+        pass: Forward<T, V>,
+        numbers: Numbers,
     ) -> Result<()> {
         let (Workspace { cpu, scratch, .. }, Shape { inputs, outputs, activation, .. }) =
             (workspace, self.shape);
-        let weights = self.integer_weights.shared(pass.weights, |packed| {
-            packed.pack(cpu, integers, pass.weights.values.split_at(outputs * inputs), inputs)
+        let weights = self.inner_product_weights.shared(pass.weights, |packed| {
+            packed.pack(cpu, numbers, pass.weights.values.split_at(outputs * inputs), inputs)
         })?;
         let (x, residual) = (pass.inputs[0].dense()?, residual(pass.inputs)?);
-        let share = cpu.items_per_thread(pass.rows, inputs * outputs);
-        let parts = x.chunks(share * inputs).zip(pass.output.chunks_mut(share * outputs));
+        let (x, residual) = (as_words::<Stored, V>(x), residual.map(as_words));
+        let share = cpu.items_per_thread(pass.rows, inputs * outputs).next_multiple_of(TILE_ROWS);
+        let parts =
+            x.chunks(share * inputs).zip(as_words_mut(pass.output).chunks_mut(share * outputs));
         cpu.try_for_each_with(scratch, parts.enumerate(), |scratch, (part, (x, y))| {
             let residual = residual.map(|values| &values[part * share * outputs..]);
             weights.multiply(cpu.isa, (x, residual), activation, &mut scratch.values, y)
@@ -247,12 +252,21 @@ impl<T: Real> Layer<T> for Linear<T> {
             return Ok(());
         }
         if self.int8 {
-            self.forward_int8(workspace, pass)
-        } else if self.prefers_transposed(&pass) {
-            self.forward_transposed(workspace, pass)
-        } else {
-            self.forward_dense(cpu, pass)
+            return self.forward_int8(workspace, pass);
         }
+        if self.prefers_transposed(&pass) {
+            return self.forward_transposed(workspace, pass);
+        }
+        // Training would have to scale its weights again for each step.
+        #[cfg(target_arch = "x86_64")]
+        if const { size_of::<T>() == 4 }
+            && !pass.training
+            && !cpu.isa.pairs()
+            && Numbers::Floats.are_faster(cpu.isa, [self.shape.inputs, self.shape.outputs])
+        {
+            return self.forward_inner_product::<_, f32>(workspace, pass, Numbers::Floats);
+        }
+        self.forward_dense(cpu, pass)
     }
 
     fn forward_bfloat16(
@@ -262,9 +276,9 @@ impl<T: Real> Layer<T> for Linear<T> {
     ) -> Result<()> {
         #[cfg(target_arch = "x86_64")]
         {
-            let integers = if self.int8 { Integers::Bytes } else { Integers::Halves };
-            if integers.are_faster(workspace.cpu.isa, [self.shape.inputs, self.shape.outputs]) {
-                return self.forward_integers(workspace, pass, integers);
+            let numbers = if self.int8 { Numbers::Bytes } else { Numbers::Halves };
+            if numbers.are_faster(workspace.cpu.isa, [self.shape.inputs, self.shape.outputs]) {
+                return self.forward_inner_product::<_, BFloat16>(workspace, pass, numbers);
             }
         }
         match self.int8 {

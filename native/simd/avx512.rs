@@ -27,9 +27,9 @@ macro_rules! masked_edges {
     };
 }
 
-/// Runs one instruction for bfloat16. It is assembly, because the intrinsics would need every
+/// Runs one instruction on pairs of 16 bits. It is assembly, because the intrinsics would need every
 /// kernel compiled for more targets. With `inout`, the instruction adds to `$result`.
-macro_rules! bfloat16_instruction {
+macro_rules! pair_instruction {
     ($name:literal, $direction:tt, $a:expr, $b:expr, $result:expr) => {{
         #[target_feature(enable = "avx512f")]
         #[inline]
@@ -109,17 +109,22 @@ impl Simd for Avx512<f32> {
         };
         // SAFETY: any 64 bytes are a vector.
         let words = unsafe { std::mem::transmute::<[u32; 16], __m512>(WORDS) };
-        bfloat16_instruction!("vpermw", lateout, words, self.pair_along(low, high), low)
+        pair_instruction!("vpermw", lateout, words, self.pair_along(low, high), low)
     }
 
     #[inline(always)]
     fn pair_along(self, first: __m512, second: __m512) -> __m512 {
-        bfloat16_instruction!("vcvtne2ps2bf16", lateout, second, first, first)
+        pair_instruction!("vcvtne2ps2bf16", lateout, second, first, first)
     }
 
     #[inline(always)]
     fn dot_pairs(self, a: __m512, b: __m512, sum: __m512) -> __m512 {
-        bfloat16_instruction!("vdpbf16ps", inout, a, b, sum)
+        pair_instruction!("vdpbf16ps", inout, a, b, sum)
+    }
+
+    #[inline(always)]
+    fn dot_integers(self, a: __m512, b: __m512, sum: __m512) -> __m512 {
+        pair_instruction!("vpdpwssd", inout, a, b, sum)
     }
 
     #[inline(always)]
@@ -140,6 +145,11 @@ impl Simd for Avx512<f32> {
             _mm512_mask_blend_ps(_mm512_cmp_ps_mask::<_CMP_GT_OQ>(a, b), otherwise, then);
         shift_into_exponent(vector) =
             _mm512_castsi512_ps(_mm512_slli_epi32::<23>(_mm512_castps_si512(vector)));
+        pair_integers(low, high) = _mm512_castsi512_ps(_mm512_or_si512(
+            _mm512_and_si512(_mm512_cvtps_epi32(low), _mm512_set1_epi32(0xffff)),
+            _mm512_slli_epi32::<16>(_mm512_cvtps_epi32(high)),
+        ));
+        integers_to_floats(integers) = _mm512_cvtepi32_ps(_mm512_castps_si512(integers));
     }
 }
 

@@ -118,15 +118,15 @@ impl<T: Real> Element<T> for BFloat16 {
 
 /// Views narrow values as the floats, or *words*, whose bits they fill. They must be aligned as
 /// floats are, and any part of a word at the end is left out.
-pub fn as_words<T: Real, V: Zeroable>(values: &[V]) -> &[T] {
-    // SAFETY: any bytes are a valid float.
+pub fn as_words<T: Zeroable, V: Zeroable>(values: &[V]) -> &[T] {
+    // SAFETY: any bytes are a valid `T`.
     let (unaligned, words, _) = unsafe { values.align_to::<T>() };
     assert!(unaligned.is_empty(), "narrow values must start on a word");
     words
 }
 
 /// [`as_words`] for writing.
-pub fn as_words_mut<T: Real, V: Zeroable>(values: &mut [V]) -> &mut [T] {
+pub fn as_words_mut<T: Zeroable, V: Zeroable>(values: &mut [V]) -> &mut [T] {
     // SAFETY: any bytes are a valid value of either type.
     let (unaligned, words, _) = unsafe { values.align_to_mut::<T>() };
     assert!(unaligned.is_empty(), "narrow values must start on a word");

@@ -146,13 +146,26 @@ impl Isa {
     }
 
     /// Whether the cores can add vectors at no cost to their rate of multiplying them, as AMD's can,
-    /// and this set multiplies in bfloat16 on AVX-512's vectors.
+    /// and this set multiplies on AVX-512's vectors.
     #[cfg(target_arch = "x86_64")]
     pub fn has_spare_adders(self) -> bool {
         // A virtual machine traps the instruction that names the vendor.
         static IS_AMD: std::sync::LazyLock<bool> = std::sync::LazyLock::new(is_amd);
-        let is_on_vectors = self.kind == Kind::Avx512 && self.pairs && !self.has_matrix_unit();
+        let is_on_vectors = self.kind == Kind::Avx512 && !self.has_matrix_unit();
         is_on_vectors && *IS_AMD
+    }
+
+    /// Whether products round to bfloat16, and the vectors can also multiply pairs of 16-bit
+    /// integers in one instruction.
+    pub fn pairs_integers(self) -> bool {
+        self.pairs
+            && match self.kind {
+                #[cfg(target_arch = "x86_64")]
+                Kind::Avx512 => is_x86_feature_detected!("avx512vnni"),
+                #[cfg(target_arch = "aarch64")]
+                Kind::Neon => false,
+                _ => true,
+            }
     }
 
     /// This set with products in full precision, and not in bfloat16.

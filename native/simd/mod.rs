@@ -179,6 +179,35 @@ pub trait Simd: Copy + Send + Sync {
         self.read(&lanes, 0)
     }
 
+    /// Rounds each lane of `low` and `high` to a 16-bit integer, and stores the two in one lane. They
+    /// must be in range.
+    #[inline(always)]
+    fn pair_integers(self, low: Self::Vector, high: Self::Vector) -> Self::Vector {
+        let bits = |value: Self::Elem| u32::from(value.widen().round_ties_even() as i16 as u16);
+        let (low, high) = (self.lanes(low), self.lanes(high));
+        let pair = |at: usize| Real::from_low_bits(bits(low[at]) | bits(high[at]) << 16);
+        self.read(&from_fn::<_, MAX_LANES, _>(pair), 0)
+    }
+
+    /// Adds the products of [`pair_integers`](Self::pair_integers) to the `i32` in the bits of each
+    /// lane of `sum`, as `vpdpwssd` does.
+    #[inline(always)]
+    fn dot_integers(self, a: Self::Vector, b: Self::Vector, sum: Self::Vector) -> Self::Vector {
+        let (a, b, mut sums) = (self.lanes(a), self.lanes(b), self.lanes(sum));
+        for (sum, (a, b)) in sums[..Self::LANES].iter_mut().zip(a.into_iter().zip(b)) {
+            let half = |pair: Self::Elem, shift: u32| i32::from((pair.low_bits() >> shift) as i16);
+            let products = (half(a, 0) * half(b, 0)).wrapping_add(half(a, 16) * half(b, 16));
+            *sum = Real::from_low_bits(sum.low_bits().wrapping_add_signed(products));
+        }
+        self.read(&sums, 0)
+    }
+
+    /// Converts the `i32` in the bits of each lane.
+    #[inline(always)]
+    fn integers_to_floats(self, integers: Self::Vector) -> Self::Vector {
+        self.read(&self.lanes(integers).map(|bits| Real::of(f64::from(bits.low_bits() as i32))), 0)
+    }
+
     /// Transposes a square of eight by eight. Output row `i` starts at `to + i * stride`, and gets
     /// element `i` of each source.
     ///

@@ -9,11 +9,12 @@
 //! cycle, these cores can add two vectors while they multiply two others. So with two of every three
 //! terms taken this way, they do half as much again as their peak rate of multiply-adds.
 //!
-//! The identity is exact in integers. So each row of inputs, and each output's weights, is scaled
-//! and rounded to integers that leave one bit free for the additions. Inputs and outputs are stored
-//! in bfloat16.
+//! The identity is exact in integers. So for activations in bfloat16, each row of inputs, and each
+//! output's weights, is scaled and rounded to integers that leave one bit free for the additions.
+//! In floats, an addition would lose the smaller term if the two differed much in size, so both
+//! operands are scaled to the same length.
 //!
-//! A *word* is the 32 bits of two or four such integers. A *line* is a row of inputs or one output's
+//! A *word* is one float, or two or four integers. A *line* is a row of inputs or one output's
 //! weights. A *panel* is the packed weights of a few outputs, and a *strip* is a few rows.
 
 mod quantize;
@@ -24,8 +25,10 @@ use tile::{PANEL_HEADER, PANEL_WIDTH, STRIP_ROWS, Strip};
 
 use crate::cpu::{Caches, Cpu, ELEMENT_WORK, SpreadPrefetch, even_piece, pieces};
 use crate::error::{Result, element_count};
-use crate::memory::{BFloat16, Buffer};
-use crate::simd::{Activation, Isa, Real, as_words, as_words_mut, transpose_strided, with_simd};
+use crate::memory::Buffer;
+use crate::simd::{
+    Activation, Element, Isa, Real, as_words, as_words_mut, transpose_strided, with_simd,
+};
 
 /// With fewer inputs or outputs, quantizing the rows would cost more than the product gains.
 const MIN_WIDTH: usize = 192;
@@ -36,9 +39,10 @@ const MAX_INPUTS: usize = 1 << 15;
 /// The most rows that are quantized at a time, and pass over all weights together.
 const BAND_ROWS: usize = 36 * STRIP_ROWS;
 
-/// The integers that are multiplied.
+/// The numbers that are multiplied.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Integers {
+pub enum Numbers {
+    Floats,
     /// Integers of 15 bits, which serve the precision bfloat16.
     #[default]
     Halves,
@@ -46,19 +50,24 @@ pub enum Integers {
     Bytes,
 }
 
-impl Integers {
+impl Numbers {
+    fn per_word(self) -> usize {
+        match self {
+            Self::Floats => 1,
+            Self::Halves => 2,
+            Self::Bytes => 4,
+        }
+    }
+
     /// The words of a line of `inputs` values, with its padding.
     fn words(self, inputs: usize) -> usize {
-        let words = match self {
-            Self::Halves => inputs.div_ceil(2),
-            Self::Bytes => inputs.next_multiple_of(quantize::CHUNK) / 4,
-        };
-        words.next_multiple_of(GROUP_WORDS)
+        let mixed = if self == Self::Bytes { quantize::CHUNK } else { 1 };
+        inputs.next_multiple_of(mixed).div_ceil(self.per_word()).next_multiple_of(GROUP_WORDS)
     }
 
     /// Whether this product is faster than the plain one, for a layer of this size on `isa`.
     pub fn are_faster(self, isa: Isa, [inputs, outputs]: [usize; 2]) -> bool {
-        let padded = self.words(inputs) * if self == Self::Bytes { 4 } else { 2 };
+        let padded = self.words(inputs) * self.per_word();
         isa.has_spare_adders()
             && is_supported()
             && (MIN_WIDTH..=MAX_INPUTS).contains(&inputs)
@@ -77,8 +86,8 @@ pub fn is_supported() -> bool {
 
 /// A linear layer's weights and bias, quantized and packed.
 #[derive(Default)]
-pub struct IntegerWeights {
-    integers: Integers,
+pub struct InnerProductWeights {
+    numbers: Numbers,
     inputs: usize,
     outputs: usize,
     /// What each input is multiplied by before it is quantized. Its weights were divided by that.
@@ -87,22 +96,22 @@ pub struct IntegerWeights {
     panels: Buffer<f32>,
 }
 
-impl IntegerWeights {
+impl InnerProductWeights {
     /// Packs `weights`, which has a row of `inputs` values for each output. `bias` may be empty.
     pub fn pack<T: Real>(
         &mut self,
         cpu: &Cpu,
-        integers: Integers,
+        numbers: Numbers,
         (weights, bias): (&[T], &[T]),
         inputs: usize,
     ) -> Result<()> {
         assert!(is_supported() && size_of::<T>() == 4 && inputs <= MAX_INPUTS);
         let (weights, bias): (&[f32], &[f32]) = (as_words(weights), as_words(bias));
-        (self.integers, self.inputs, self.outputs) = (integers, inputs, weights.len() / inputs);
-        let (words, panel_len) = (integers.words(inputs), self.panel_len());
-        self.input_factors = quantize::balancing_factors(cpu.isa, integers, weights, inputs)?;
-        let inverses = quantize::weight_factors(integers, &self.input_factors)?;
-        let quantizer = Quantizer { integers, operand: Operand::Weights, factors: &inverses };
+        (self.numbers, self.inputs, self.outputs) = (numbers, inputs, weights.len() / inputs);
+        let (words, panel_len) = (numbers.words(inputs), self.panel_len());
+        self.input_factors = quantize::balancing_factors(cpu.isa, numbers, weights, inputs)?;
+        let inverses = quantize::weight_factors(numbers, &self.input_factors)?;
+        let quantizer = Quantizer { numbers, operand: Operand::Weights, factors: &inverses };
 
         let count = self.outputs.div_ceil(PANEL_WIDTH);
         self.panels = Buffer::default();
@@ -130,19 +139,19 @@ impl IntegerWeights {
 
     /// Computes `output = activation(rows · Wᵀ + bias + residual)` on the calling thread. `room` is
     /// scratch space.
-    pub fn multiply<T: Real>(
+    pub fn multiply<T: Real, V: Element<f32>>(
         &self,
         isa: Isa,
-        (rows, residual): (&[BFloat16], Option<&[BFloat16]>),
+        (rows, residual): (&[V], Option<&[V]>),
         activation: Activation,
         room: &mut Buffer<T>,
-        output: &mut [BFloat16],
+        output: &mut [V],
     ) -> Result<()> {
-        let Self { integers, inputs, outputs, .. } = *self;
-        let (count, words) = (rows.len() / inputs, integers.words(inputs));
+        let Self { numbers, inputs, outputs, .. } = *self;
+        let (count, words) = (rows.len() / inputs, numbers.words(inputs));
         assert_eq!(output.len(), count * outputs);
         let quantizer =
-            Quantizer { integers, operand: Operand::Inputs, factors: &self.input_factors };
+            Quantizer { numbers, operand: Operand::Inputs, factors: &self.input_factors };
         let band_rows = even_piece(count, BAND_ROWS).next_multiple_of(STRIP_ROWS);
         let room = room.reserve_with_slack(band_rows * words + quantizer.room(inputs))?;
         let (quantized, room) = as_words_mut::<f32, T>(room).split_at_mut(band_rows * words);
@@ -160,31 +169,35 @@ impl IntegerWeights {
     }
 
     /// Passes the quantized rows, one strip at a time, over each block of panels that L2 holds.
-    fn multiply_band(
+    fn multiply_band<V: Element<f32>>(
         &self,
         isa: Isa,
         (quantized, lines): (&[f32], &[Line]),
-        residual: Option<&[BFloat16]>,
+        residual: Option<&[V]>,
         activation: Activation,
-        output: &mut [BFloat16],
+        output: &mut [V],
     ) {
         let (words, panel_len, width) =
-            (self.integers.words(self.inputs), self.panel_len(), self.outputs);
+            (self.numbers.words(self.inputs), self.panel_len(), self.outputs);
         let count = self.panels.len() / panel_len;
         // The rest of L2 holds the next block as it is prefetched, and the rows.
         let fitting = Caches::of_this_cpu().l2_bytes * 2 / 5 / (panel_len * size_of::<f32>());
         let block_len = even_piece(count, fitting);
         let applies_gelu = activation == Activation::Gelu;
-        let multiply_strip = match self.integers {
-            Integers::Halves => tile::multiply::<false>,
-            Integers::Bytes => tile::multiply::<true>,
+        let multiply_strip = match self.numbers {
+            Numbers::Floats if const { !V::IS_BFLOAT16 } => tile::multiply::<V, 1>,
+            Numbers::Halves if const { V::IS_BFLOAT16 } => tile::multiply::<V, 2>,
+            Numbers::Bytes if const { V::IS_BFLOAT16 } => tile::multiply::<V, 4>,
+            numbers => unreachable!("{numbers:?} do not serve activations of this type"),
         };
         for block in pieces(0..count, block_len) {
             let panels = &self.panels[block.start * panel_len..block.end * panel_len];
             let columns = block.start * PANEL_WIDTH..width.min(block.end * PANEL_WIDTH);
             let next = &self.panels[block.end % count * panel_len..];
-            let next = &next[..next.len().min(block_len * panel_len)];
             let tiles = lines.len().div_ceil(STRIP_ROWS) * block.len();
+            // A few rows cannot prefetch all of it, and a burst for the rest would only stall them.
+            let reach = tiles * tile::iterations(words) * tile::LANES;
+            let next = &next[..next.len().min(block_len * panel_len).min(reach)];
             let mut upcoming = SpreadPrefetch::over(next, tiles, tile::iterations(words));
             for rows in pieces(0..lines.len(), STRIP_ROWS) {
                 let mut strip = Strip {
@@ -207,7 +220,7 @@ impl IntegerWeights {
     }
 
     fn panel_len(&self) -> usize {
-        tile::panel_len(self.integers.words(self.inputs))
+        tile::panel_len(self.numbers.words(self.inputs))
     }
 }
 
@@ -216,9 +229,7 @@ fn fill_panel(isa: Isa, quantized: &[f32], lines: &[Line], bias: &[f32], panel: 
     let (header, steps) = panel.split_at_mut(PANEL_HEADER);
     for (column, line) in lines.iter().enumerate() {
         let bias = bias.get(column).copied().unwrap_or(0.0);
-        for (row, value) in
-            [f32::from_bits(line.correction as u32), line.scale, bias].into_iter().enumerate()
-        {
+        for (row, value) in [line.correction, line.scale, bias].into_iter().enumerate() {
             header[row * PANEL_WIDTH + column] = value;
         }
     }

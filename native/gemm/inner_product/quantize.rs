@@ -1,5 +1,6 @@
-//! Rounds the operands of [Winograd's inner product](super) to integers, with no calibration data.
-//! Each *line*, which is a row of inputs or one output's weights, gets a scale of its own.
+//! Scales the operands of [Winograd's inner product](super), and rounds them to integers unless they
+//! stay floats. Each *line*, which is a row of inputs or one output's weights, gets a scale of its
+//! own, so no calibration data is needed.
 //!
 //! One large value in a line would leave few bits for the others. Two steps prevent that, and
 //! neither changes the product:
@@ -11,8 +12,8 @@
 
 use std::arch::x86_64::*;
 
-use super::Integers;
-use super::tile::{Avx512, LANES, TERMS, step};
+use super::Numbers;
+use super::tile::{Avx512, LANES, TERMS, add, step};
 use crate::cpu::read_ahead;
 use crate::error::Result;
 use crate::memory::Buffer;
@@ -35,13 +36,14 @@ const LARGEST_HALF: f32 = 16_383.0;
 /// lengths, so it fits in 32 bits, with room for what rounding adds.
 const LONGEST: f32 = 46_000.0;
 
-/// What the product needs of a line besides its integers.
+/// What the product needs of a line besides its words.
 #[derive(Clone, Copy, Default)]
 pub struct Line {
-    /// The value that the integer 1 stands for. It is NaN if the line's length is not finite.
+    /// The value that 1 stands for. It is NaN if the line's length is not finite.
     pub scale: f32,
     /// Minus what [`step`] sums for this line and one of zeros, which is no part of a dot product.
-    pub correction: i32,
+    /// For integers, these are the bits of an `i32`.
+    pub correction: f32,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -53,26 +55,42 @@ pub enum Operand {
 /// The factor for each input, padded to whole chunks. It follows from the Euclidean length of that
 /// input's weights. For 16 bits it is that length, so that an input's unit does not matter. For
 /// bytes it is the square root, which shares the unevenness between the two operands.
+///
+/// Floats take the sum of the magnitudes, because squares could leave their range. They also get
+/// random signs. Otherwise the products of positive inputs with each other would pile up in a sum,
+/// and round its low bits away.
 pub fn balancing_factors(
     isa: Isa,
-    integers: Integers,
+    numbers: Numbers,
     weights: &[f32],
     inputs: usize,
 ) -> Result<Buffer<f32>> {
     let mut factors = Buffer::zeroed(inputs.next_multiple_of(CHUNK))?;
+    if numbers == Numbers::Floats {
+        with_simd!(isa, f32, |_s| for row in weights.chunks(inputs) {
+            factors.iter_mut().zip(row).for_each(|(sum, weight)| *sum += weight.abs());
+        });
+        // The squares of the multiples of an irrational number fill any range evenly, and in pairs
+        // too. This one is the golden ratio.
+        for (input, factor) in (0u32..).zip(factors.iter_mut()) {
+            let is_negative = input.wrapping_pow(2).wrapping_mul(0x9e37_79b9) >> 31 == 1;
+            *factor *= if is_negative { -1.0 } else { 1.0 };
+        }
+        return Ok(factors);
+    }
     with_simd!(isa, f32, |s| for row in weights.chunks(inputs) {
         lines::add_products(s, row, row, &mut factors[..inputs]);
     });
     for factor in factors.iter_mut() {
-        *factor = if integers == Integers::Bytes { factor.sqrt().sqrt() } else { factor.sqrt() };
+        *factor = if numbers == Numbers::Bytes { factor.sqrt().sqrt() } else { factor.sqrt() };
     }
     Ok(factors)
 }
 
 /// The factors for the weights that undo those of the inputs. For bytes they also undo the rotation
 /// of both operands, which multiplies a dot product by its order.
-pub fn weight_factors(integers: Integers, of_inputs: &[f32]) -> Result<Buffer<f32>> {
-    let gain = if integers == Integers::Bytes { MIXED as f32 } else { 1.0 };
+pub fn weight_factors(numbers: Numbers, of_inputs: &[f32]) -> Result<Buffer<f32>> {
+    let gain = if numbers == Numbers::Bytes { MIXED as f32 } else { 1.0 };
     let mut factors = Buffer::zeroed(of_inputs.len())?;
     for (factor, &of_input) in factors.iter_mut().zip(of_inputs) {
         *factor = if of_input == 0.0 { 0.0 } else { (gain * of_input).recip() };
@@ -82,7 +100,7 @@ pub fn weight_factors(integers: Integers, of_inputs: &[f32]) -> Result<Buffer<f3
 
 /// Quantizes the lines of one operand.
 pub struct Quantizer<'a> {
-    pub integers: Integers,
+    pub numbers: Numbers,
     pub operand: Operand,
     /// What the values of a line are multiplied by first.
     pub factors: &'a [f32],
@@ -91,8 +109,7 @@ pub struct Quantizer<'a> {
 impl Quantizer<'_> {
     /// The floats of scratch space that lines of `inputs` values need.
     pub fn room(&self, inputs: usize) -> usize {
-        let per_word = if self.integers == Integers::Bytes { 4 } else { 2 };
-        (self.integers.words(inputs) * per_word).next_multiple_of(CHUNK)
+        (self.numbers.words(inputs) * self.numbers.per_word()).next_multiple_of(CHUNK)
     }
 
     /// Quantizes each line of `inputs` values into `words`, and describes it in `lines`.
@@ -106,20 +123,21 @@ impl Quantizer<'_> {
     ) {
         assert!(super::is_supported());
         room.fill(0.0);
-        let targets = words.chunks_mut(self.integers.words(inputs)).zip(lines);
+        let targets = words.chunks_mut(self.numbers.words(inputs)).zip(lines);
         for (values, (words, line)) in values.chunks(inputs).zip(targets) {
             // SAFETY: the CPU has the features.
             *line = unsafe {
-                match self.integers {
-                    Integers::Halves => self.quantize_line::<V, false>(values, room, words),
-                    Integers::Bytes => self.quantize_line::<V, true>(values, room, words),
+                match self.numbers {
+                    Numbers::Floats => self.quantize_line::<V, 1>(values, room, words),
+                    Numbers::Halves => self.quantize_line::<V, 2>(values, room, words),
+                    Numbers::Bytes => self.quantize_line::<V, 4>(values, room, words),
                 }
             };
         }
     }
 
     #[target_feature(enable = "avx512bw,avx512vnni")]
-    fn quantize_line<V: Element<f32>, const BYTES: bool>(
+    fn quantize_line<V: Element<f32>, const PER_WORD: usize>(
         &self,
         values: &[V],
         room: &mut [f32],
@@ -127,25 +145,26 @@ impl Quantizer<'_> {
     ) -> Line {
         // SAFETY: this function's features include those of `Avx512`.
         let s = unsafe { Avx512::assume_supported() };
-        let scale = self.balance::<V, BYTES>(s, values, room);
+        let scale = self.balance::<V, PER_WORD>(s, values, room);
         let (inverse, zero) = (s.splat(scale.recip()), _mm512_setzero_si512());
         // A line of zero inputs, as it is stored. The product of bytes takes its first factor
         // unsigned, so the words that go into it are 128 higher.
-        let raised = if BYTES { _mm512_set1_epi8(i8::MIN) } else { zero };
+        let raised = if PER_WORD == 4 { _mm512_set1_epi8(i8::MIN) } else { zero };
         let zero_inputs = [raised, zero, raised];
 
-        let (per_word, mut excess) = (if BYTES { 4 } else { 2 }, zero);
-        let groups = room.chunks_exact(per_word * GROUP_WORDS);
+        let mut excess = zero;
+        let groups = room.chunks_exact(PER_WORD * GROUP_WORDS);
         for (floats, words) in groups.zip(words.chunks_exact_mut(GROUP_WORDS)) {
             // Packing shuffles the values, but it does so alike in both operands.
-            let rounded =
-                |at: usize| _mm512_cvtps_epi32(s.mul(s.read(floats, at * LANES), inverse));
+            let scaled = |at: usize| s.mul(s.read(floats, at * LANES), inverse);
+            let rounded = |at: usize| _mm512_cvtps_epi32(scaled(at));
             let halves = |at: usize| _mm512_packs_epi32(rounded(2 * at), rounded(2 * at + 1));
             let mut group = [zero; TERMS];
             for (at, vector) in group.iter_mut().enumerate() {
-                *vector = match BYTES {
-                    true => _mm512_packs_epi16(halves(2 * at), halves(2 * at + 1)),
-                    false => halves(at),
+                *vector = match PER_WORD {
+                    1 => _mm512_castps_si512(scaled(at)),
+                    2 => halves(at),
+                    _ => _mm512_packs_epi16(halves(2 * at), halves(2 * at + 1)),
                 };
                 if self.operand == Operand::Inputs {
                     *vector = _mm512_xor_si512(*vector, zero_inputs[at]);
@@ -153,19 +172,23 @@ impl Quantizer<'_> {
             }
             interleave(s, group, words);
             let term = match self.operand {
-                Operand::Inputs => step::<BYTES>(zero, group, [zero; TERMS]),
-                Operand::Weights => step::<BYTES>(zero, zero_inputs, group),
+                Operand::Inputs => step::<PER_WORD>(zero, group, [zero; TERMS]),
+                Operand::Weights => step::<PER_WORD>(zero, zero_inputs, group),
             };
-            excess = _mm512_add_epi32(excess, term);
+            excess = add::<PER_WORD>(excess, term);
         }
-        Line { scale, correction: _mm512_reduce_add_epi32(excess).wrapping_neg() }
+        let correction = match PER_WORD {
+            1 => -_mm512_reduce_add_ps(_mm512_castsi512_ps(excess)),
+            _ => f32::from_bits(_mm512_reduce_add_epi32(excess).wrapping_neg() as u32),
+        };
+        Line { scale, correction }
     }
 
     /// Writes a line times the factors to `room`, rotated if it is to be bytes, and returns the
-    /// smallest scale that keeps its integers within their limits.
+    /// smallest scale that keeps its integers within their limits. For floats, that is its length.
     #[inline]
     #[target_feature(enable = "avx512bw,avx512vnni")]
-    fn balance<V: Element<f32>, const BYTES: bool>(
+    fn balance<V: Element<f32>, const PER_WORD: usize>(
         &self,
         s: Avx512,
         values: &[V],
@@ -187,7 +210,7 @@ impl Quantizer<'_> {
                 }
                 *vector = s.mul(V::read(s, chunk, at * LANES), s.read(factors, at * LANES));
             }
-            if BYTES {
+            if PER_WORD == 4 {
                 vectors = butterflies(s, butterflies(s, butterflies(s, vectors)));
             }
             // Each chunk is reduced on its own, so that the next need not wait for it.
@@ -199,12 +222,32 @@ impl Quantizer<'_> {
             }
             (largest, squares) = (s.max(largest, chunk_largest), s.add(squares, chunk_squares));
         }
+        if PER_WORD == 1 {
+            return length_of(s, room, _mm512_reduce_max_ps(largest));
+        }
         // The term added is the most that squares can have lost by underflow.
         let length = (_mm512_reduce_add_ps(squares) + room.len() as f32 * f32::MIN_POSITIVE).sqrt();
-        let limit = if BYTES { LARGEST_BYTE } else { LARGEST_HALF };
+        let limit = if PER_WORD == 4 { LARGEST_BYTE } else { LARGEST_HALF };
         let scale = (_mm512_reduce_max_ps(largest) * limit.recip()).max(length * LONGEST.recip());
         if length.is_finite() { scale } else { f32::NAN }
     }
+}
+
+/// The Euclidean length of whole chunks of `values`, but no less than the least normal float.
+/// Dividing them by their `largest` magnitude keeps the squares in range.
+#[inline(always)]
+fn length_of(s: Avx512, values: &[f32], largest: f32) -> f32 {
+    let largest = largest.max(f32::MIN_POSITIVE);
+    let (inverse, mut squares) = (s.splat(largest.recip()), [s.constant(0.0); MIXED]);
+    for chunk in values.chunks_exact(CHUNK) {
+        for (at, sum) in squares.iter_mut().enumerate() {
+            let scaled = s.mul(s.read(chunk, at * LANES), inverse);
+            *sum = s.mul_add(scaled, scaled, *sum);
+        }
+    }
+    let mut total = squares[0];
+    squares[1..].iter().for_each(|&sum| total = s.add(total, sum));
+    largest * s.total(total).clamp(1.0, f32::INFINITY).sqrt()
 }
 
 /// Writes the first lanes of the three vectors, then their second lanes, and so on.

@@ -1,6 +1,6 @@
 //! The part of GEMM that differs between number types and instruction sets.
 //!
-//! Both operands reach a microkernel as words: one float, two bfloat16 values or four bytes, which
+//! Both operands reach a microkernel as words: one float, two 16-bit values or four bytes, which
 //! follow each other along the depth. So one blocking loop and one epilogue serve them all.
 //!
 //! The *depth* is the dimension that is summed over. [`crate::gemm`] defines slabs, panels and
@@ -8,11 +8,13 @@
 
 pub(super) mod bfloat16;
 pub(super) mod float;
+mod int16;
 pub(super) mod int8;
 mod part;
 
 use bfloat16::BFloat16Dot;
 use float::Fma;
+use int16::Int16Dot;
 pub(super) use part::{PackedPart, STREAMED_ROWS};
 
 use super::block::Block;
@@ -26,6 +28,8 @@ pub enum Format {
     Float,
     /// Both are bfloat16, and the sums are `f32`.
     BFloat16,
+    /// Both are 16-bit integers, which the caller has scaled. The sums are `i32`.
+    Int16,
     /// Unsigned bytes with a scale and a zero point for each row, times signed bytes with a scale
     /// for each column. The sums are `i32`.
     Int8,
@@ -40,7 +44,7 @@ impl Format {
     pub(super) const fn values_per_word(self) -> usize {
         match self {
             Self::Float => 1,
-            Self::BFloat16 => 2,
+            Self::BFloat16 | Self::Int16 => 2,
             Self::Int8 => 4,
         }
     }
@@ -166,18 +170,21 @@ pub(super) fn dispatch<T: Real, W: WithMicrokernel<T>>(
             with_simd!(isa, T, |s| work.run::<_, Fma>(s))
         }
         Format::BFloat16 => with_simd!(isa, T, |s| run_if_compiled::<_, BFloat16Dot, _>(s, work)),
+        Format::Int16 if const { !W::Output::IS_BFLOAT16 } => {
+            with_simd!(isa, T, |s| run_if_compiled::<_, Int16Dot, _>(s, work))
+        }
         Format::Int8 if const { size_of::<T>() == 4 } => int8::dispatch(isa, work),
         _ => unreachable!("no microkernel multiplies {format:?} into this type"),
     }
 }
 
-/// Runs `work` with the microkernel `K`, unless that takes bfloat16 on vectors that lack it.
+/// Runs `work` with the microkernel `K`, unless that takes 16-bit values on vectors that lack them.
 #[inline(always)]
 pub(super) fn run_if_compiled<S: Simd, K: Microkernel<S>, W: WithMicrokernel<S::Elem>>(
     s: S,
     work: W,
 ) -> W::Result {
-    if const { S::PAIRS || !(matches!(K::FORMAT, Format::BFloat16) || W::Output::IS_BFLOAT16) } {
+    if const { S::PAIRS || !(K::FORMAT.values_per_word() == 2 || W::Output::IS_BFLOAT16) } {
         work.run::<S, K>(s)
     } else {
         unreachable!("these vectors have no bfloat16")

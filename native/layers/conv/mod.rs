@@ -107,7 +107,9 @@ impl<T: Real> Declaration for Conv<T> {
             rereads_inputs: true,
             adds_gradient: true,
             absorbs_curves: true,
-            replays: is_large_and_shallow(options).unwrap_or(false),
+            // A step in bfloat16 is so much shorter that the replay would take a noticeable share.
+            replays: !options.flag("roundsProducts")
+                && is_large_and_shallow(options).unwrap_or(false),
             offers_bfloat16: is_depthwise(options) || narrow::offers_bfloat16(options),
             offers_int8: size_of::<T>() == 4 && narrow::offers_int8(options),
             ..Needs::activated(options)

@@ -6,7 +6,7 @@ use firesteel::simd::{Isa, Real};
 
 use crate::harness::{Rig, assert_close, everywhere, extended_isas, random};
 
-everywhere!(products_end_in_curves);
+everywhere!(products_end_in_curves, wide_layers_match_the_reference_in_any_batch);
 
 #[test]
 fn int8_is_exact_on_whole_numbers_and_else_has_the_errors_of_rounding() {
@@ -98,6 +98,21 @@ fn errors_are_those_of_rounding<T: Real>(isa: Isa, rng: &mut Rng) {
         let error: f64 = found.iter().zip(wanted).map(|(a, b)| (a - b).powi(2)).sum();
         assert!(error.sqrt() < 0.02 * wanted.iter().map(|b| b * b).sum::<f64>().sqrt());
     }
+}
+
+/// On AMD's cores these take Winograd's inner product in float.
+fn wide_layers_match_the_reference_in_any_batch<T: Real>(isa: Isa, rng: &mut Rng) {
+    let sizes = [200, 195];
+    let (x, weights) = (random(rng, 21 * 200), random(rng, 201 * 195));
+    let [alone, shared] = [1, 3].map(|threads| {
+        let mut rig = linear::<T>(isa, threads, sizes, "frozen");
+        rig.set_weights(&weights);
+        let batch = rig.forward(&[&x], false);
+        assert!(rig.forward(&[&x[20 * 200..]], false) == batch[20 * 195..]);
+        batch
+    });
+    assert!(alone == shared);
+    assert_close::<T>(&alone, &product(&x, &weights, sizes), 16.0, "a wide layer");
 }
 
 fn products_end_in_curves<T: Real>(isa: Isa, _: &mut Rng) {

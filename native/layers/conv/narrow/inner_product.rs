@@ -7,7 +7,7 @@
 use crate::cpu::{Cpu, even_piece};
 use crate::error::Result;
 use crate::gemm::Format;
-use crate::gemm::inner_product::{IntegerWeights, Integers};
+use crate::gemm::inner_product::{InnerProductWeights, Numbers};
 use crate::layers::conv::geometry::Geometry;
 use crate::layers::residual::residual;
 use crate::layers::{Forward, Workspace};
@@ -17,13 +17,17 @@ use crate::simd::{Isa, Real};
 /// The most patches that are copied at a time. That many pay for reading the weights.
 const PATCHES_AT_ONCE: usize = 256;
 
-fn integers_for(format: Format) -> Integers {
-    if format == Format::Int8 { Integers::Bytes } else { Integers::Halves }
+/// Up to this many output pixels, this product in int8 beats Winograd's convolution in bfloat16,
+/// which reads eight times the bytes of weights for so few tiles.
+pub const SMALL_IMAGE: usize = 64;
+
+fn numbers_for(format: Format) -> Numbers {
+    if format == Format::Int8 { Numbers::Bytes } else { Numbers::Halves }
 }
 
 /// Whether it beats the direct convolution in this format.
 pub fn is_faster(isa: Isa, g: &Geometry, format: Format) -> bool {
-    g.groups == 1 && integers_for(format).are_faster(isa, [g.depth(), g.outputs])
+    g.groups == 1 && numbers_for(format).are_faster(isa, [g.depth(), g.outputs])
 }
 
 /// Packs weights that are in PyTorch's order, and a bias that may be empty.
@@ -31,20 +35,20 @@ pub fn pack<T: Real>(
     cpu: &Cpu,
     (g, format): (&Geometry, Format),
     (weight, bias): (&[T], &[T]),
-    packed: &mut IntegerWeights,
+    packed: &mut InnerProductWeights,
 ) -> Result<()> {
     let mut by_patch = Buffer::zeroed(weight.len())?;
     for (row, filter) in by_patch.chunks_mut(g.depth()).zip(weight.chunks(g.depth())) {
         row.iter_mut().zip(g.patches.weights.iter()).for_each(|(slot, &at)| *slot = filter[at]);
     }
-    packed.pack(cpu, integers_for(format), (&by_patch, bias), g.depth())
+    packed.pack(cpu, numbers_for(format), (&by_patch, bias), g.depth())
 }
 
 /// The forward pass. Each thread takes a range of the batch's output pixels.
 pub fn convolve<T: Real>(
     Workspace { cpu, scratch, .. }: &mut Workspace<T>,
     g: &Geometry,
-    weights: &IntegerWeights,
+    weights: &InnerProductWeights,
     pass: Forward<T, BFloat16>,
 ) -> Result<()> {
     let (x, shortcut) = (pass.inputs[0].dense()?, residual(pass.inputs)?);
@@ -63,7 +67,13 @@ pub fn convolve<T: Real>(
                 &*patches
             };
             let shortcut = shortcut.map(|values| &values[first * g.outputs..][..y.len()]);
-            weights.multiply(cpu.isa, (patches, shortcut), g.activation, &mut scratch.values, y)?;
+            weights.multiply::<T, BFloat16>(
+                cpu.isa,
+                (patches, shortcut),
+                g.activation,
+                &mut scratch.values,
+                y,
+            )?;
         }
         Ok(())
     })

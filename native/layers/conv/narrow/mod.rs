@@ -19,17 +19,17 @@ use crate::cpu::Cpu;
 use crate::error::{Error, Result, require};
 use crate::gemm::Format;
 #[cfg(target_arch = "x86_64")]
-use crate::gemm::inner_product::IntegerWeights;
+use crate::gemm::inner_product::InnerProductWeights;
 use crate::layers::batch_norm::Folding;
 use crate::layers::support::window::Window;
 use crate::layers::{Backward, Forward, Layer, Options, Packs, PerVersion, Sizes, Workspace};
 use crate::memory::{BFloat16, Buffer};
 use crate::simd::{Element, Isa, Real};
 
-/// With fewer input or output channels than these, quantizing takes about as long as int8 saves over
-/// float, and over bfloat16.
+/// With fewer input or output channels, quantizing takes about as long as int8 saves over float.
 const FEWEST_INT8_CHANNELS: usize = 64;
-const FEWEST_INT8_CHANNELS_IN_BFLOAT16: usize = 128;
+/// With fewer output channels, quantizing takes about as long as int8 saves over bfloat16.
+const FEWEST_INT8_OUTPUTS_IN_BFLOAT16: usize = 128;
 
 /// Whether the options ask for this layer. Depthwise convolution reads bfloat16 by itself.
 pub fn is_asked_for(options: &Options) -> bool {
@@ -90,22 +90,23 @@ struct Prepared<T: Real> {
     /// Winograd's transformed filters.
     filters: Buffer<T>,
     #[cfg(target_arch = "x86_64")]
-    integers: IntegerWeights,
+    inner_product: InnerProductWeights,
 }
 
 impl<T: Real> Kernels<T> {
     /// The fastest method. It does not depend on the batch, so neither does a result.
     fn method(&self, isa: Isa) -> Method<'_, T> {
-        match &self.winograd {
-            Some(winograd) if winograd.suits_bfloat16(isa) => Method::Winograd(winograd),
-            #[cfg(target_arch = "x86_64")]
-            _ if self.is_bfloat16
-                && inner_product::is_faster(isa, &self.direct.geometry, self.direct.format) =>
-            {
-                Method::InnerProduct
+        let winograd = self.winograd.as_ref().filter(|winograd| winograd.suits_bfloat16(isa));
+        #[cfg(target_arch = "x86_64")]
+        {
+            let (g, format) = (&self.direct.geometry, self.direct.format);
+            let is_small = g.patches.window.output_pixels() <= inner_product::SMALL_IMAGE;
+            let beats_winograd = winograd.is_none() || (format == Format::Int8 && is_small);
+            if self.is_bfloat16 && beats_winograd && inner_product::is_faster(isa, g, format) {
+                return Method::InnerProduct;
             }
-            _ => Method::Direct,
         }
+        winograd.map_or(Method::Direct, Method::Winograd)
     }
 
     /// Fills `prepared` from the filters, in PyTorch's order, and any biases after them.
@@ -121,7 +122,7 @@ impl<T: Real> Kernels<T> {
             #[cfg(target_arch = "x86_64")]
             Method::InnerProduct => {
                 let layer = (&direct.geometry, direct.format);
-                inner_product::pack(cpu, layer, (weight, bias), &mut prepared.integers)
+                inner_product::pack(cpu, layer, (weight, bias), &mut prepared.inner_product)
             }
         }
     }
@@ -136,8 +137,8 @@ impl<T: Real> NarrowConv<T> {
             "a convolution of these channels has no such narrow form; use float"
         );
         let geometry = Geometry::new(options)?;
-        let channels = geometry.outputs.min(geometry.patches.window.channels);
-        let quantizes = is_int8 && (!is_bfloat16 || channels >= FEWEST_INT8_CHANNELS_IN_BFLOAT16);
+        let quantizes =
+            is_int8 && (!is_bfloat16 || geometry.outputs >= FEWEST_INT8_OUTPUTS_IN_BFLOAT16);
         let format = if quantizes { Format::Int8 } else { Format::BFloat16 };
         let winograd = match is_bfloat16 && Winograd::<T, 3, 6>::supports(&geometry) {
             true => Some(Winograd::new(Geometry::new(options)?)?),
@@ -223,7 +224,7 @@ impl<T: Real> Layer<T> for NarrowConv<T> {
             }
             #[cfg(target_arch = "x86_64")]
             Method::InnerProduct => {
-                inner_product::convolve(workspace, &direct.geometry, &prepared.integers, pass)
+                inner_product::convolve(workspace, &direct.geometry, &prepared.inner_product, pass)
             }
         }
     }

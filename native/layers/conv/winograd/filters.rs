@@ -2,11 +2,12 @@
 //! filter's weights are its *taps*, and a transformed filter has `N` by `N` *positions*. See
 //! [`super`] for the method.
 
+use super::integers::find_filter_scales;
 use super::tiles::Pairing;
 use super::transforms::{self, paired_squares, square};
 use crate::cpu::{Cpu, SharedSlice, pieces, prefetch, read_ahead};
 use crate::error::{Result, element_count};
-use crate::gemm::{Panels, Right};
+use crate::gemm::{Matrix, Panels, Product, Right, Start};
 use crate::memory::Buffer;
 use crate::simd::{Isa, MAX_LANES, Real, Simd, transpose_strided, with_simd};
 
@@ -19,13 +20,18 @@ pub struct Filters<'a, T> {
     values: &'a [T],
     stride: usize,
     panels: Panels,
+    /// How the tiles that it multiplies are paired as they are transformed.
     pub pairing: Pairing,
+    /// If the filters are integers, each output channel's scale. Otherwise it is empty.
+    pub scales: &'a [T],
 }
 
 /// Which pass the filters are for.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Direction {
     Forward,
+    /// For training in bfloat16, where the filters are rounded to [integers](super::integers).
+    IntegerForward,
     /// For inference on activations in bfloat16, to which the filters are rounded too.
     RoundedForward,
     /// For the input gradient as the transpose of the forward pass: from output to input channels.
@@ -51,15 +57,16 @@ impl<'a, T: Real> Filters<'a, T> {
         (values, direction): (&'a [T], Direction),
         [depth, width]: [usize; 2],
     ) -> Self {
-        // Training's forward pass stays in float. Rounding its outputs would flip some ReLUs, which
-        // harms the gradients more than rounding them does.
         let pairing = match direction {
-            Direction::Forward => Pairing::None,
+            Direction::Forward | Direction::IntegerForward => Pairing::None,
             _ => Pairing::Channels.if_possible::<N>(cpu.isa, depth),
         };
-        let depth = pairing.stored_channels(depth);
-        let panels = Panels::of::<T>(cpu.isa.exact(), depth, width);
-        Self { values, stride: position_stride(depth, width), panels, pairing }
+        let is_of_integers = direction == Direction::IntegerForward;
+        let depth = if is_of_integers { depth / 2 } else { pairing.stored_channels(depth) };
+        let (panels, stride) =
+            (Panels::of::<T>(cpu.isa.exact(), depth, width), position_stride(depth, width));
+        let scales = values.get(N * N * stride..).filter(|_| is_of_integers).unwrap_or_default();
+        Self { values, stride, panels, pairing, scales }
     }
 
     /// Transforms and packs the weights for GEMMs from `depth` channels to `width`.
@@ -71,14 +78,20 @@ impl<'a, T: Real> Filters<'a, T> {
     ) -> Result<Self> {
         let Self { panels, stride, pairing, .. } =
             Self::over::<N>(cpu, (&[], direction), [depth, width]);
-        let values = buffer.reserve(element_count(&[N * N, stride])?)?;
+        let (is_of_integers, len) =
+            (direction == Direction::IntegerForward, element_count(&[N * N, stride])?);
+        let all = buffer.reserve(len + if is_of_integers { width } else { 0 })?;
+        let (values, scales) = all.split_at_mut(len);
+        if is_of_integers {
+            find_filter_scales::<T, K>(cpu, weight, scales);
+        }
         let steps = match direction {
-            Direction::Forward | Direction::RoundedForward => [1, depth],
             Direction::Transposed | Direction::Reversed => [width, 1],
+            _ => [1, depth],
         };
         let (steps, reversed) =
             (steps.map(|filters| filters * K * K), direction == Direction::Reversed);
-        let (target, stored) = (SharedSlice::new(values), pairing.stored_channels(depth));
+        let (target, stored) = (SharedSlice::new(values), panels.depth());
         let parts = pieces(0..stored, PART_ROWS);
         cpu.for_each(0..parts.len() * panels.count(), |part| {
             let rows = parts.clone().nth(part / panels.count()).expect("it was counted");
@@ -102,7 +115,20 @@ impl<'a, T: Real> Filters<'a, T> {
                         },
                     );
                     let low = gather::<_, K>(s, filters, steps, lanes);
-                    if s.pairs() && N == Pairing::SUITED_SIDE && pairing != Pairing::None {
+                    let can_pair = s.pairs() && N == Pairing::SUITED_SIDE;
+                    if can_pair && is_of_integers {
+                        let high = gather(s, &filters[stored * steps[0]..], steps, lanes);
+                        let inverse = s.div(s.constant(1.0), s.read(scales, column));
+                        paired_squares(
+                            s,
+                            #[inline(always)]
+                            |line| transforms::unit_filter::<_, K, N>(s, line),
+                            #[inline(always)]
+                            |half, y, x| s.mul(s.read(&[&low, &high][half][y][x], 0), inverse),
+                            #[inline(always)]
+                            |y, x, [low, high]| store(y, x, s.pair_integers(low, high)),
+                        );
+                    } else if can_pair && pairing != Pairing::None {
                         let high = gather(s, &filters[stored * steps[0]..], steps, lanes);
                         paired_squares(
                             s,
@@ -110,7 +136,8 @@ impl<'a, T: Real> Filters<'a, T> {
                             |line| transforms::filter::<_, K, N>(s, line),
                             #[inline(always)]
                             |half, y, x| s.read(&[&low, &high][half][flipped(y)][flipped(x)], 0),
-                            store,
+                            #[inline(always)]
+                            |y, x, [low, high]| store(y, x, s.pair_across(low, high)),
                         );
                     } else {
                         square(
@@ -125,7 +152,7 @@ impl<'a, T: Real> Filters<'a, T> {
                 }
             });
         });
-        Ok(Self { values, stride, panels, pairing })
+        Ok(Self::over::<N>(cpu, (all, direction), [depth, width]))
     }
 
     /// The next position's values, if there is one.
@@ -135,10 +162,22 @@ impl<'a, T: Real> Filters<'a, T> {
             .unwrap_or_default()
     }
 
-    /// One position's matrix.
-    pub fn at(&self, isa: Isa, position: usize) -> Right<'_, T> {
-        let values = &self.values[position * self.stride..][..self.stride];
-        self.pairing.operand(isa, Right::new(values, self.panels))
+    pub fn are_integers(&self) -> bool {
+        !self.scales.is_empty()
+    }
+
+    /// The product of one position of some tiles with that position's filters.
+    pub fn product(&self, isa: Isa, tiles: Matrix<'a, T>, position: usize) -> Product<'a, T> {
+        let right = Right::new(&self.values[position * self.stride..][..self.stride], self.panels);
+        if self.are_integers() {
+            let words = tiles.part(0..tiles.shape()[0], 0..self.panels.depth());
+            return Product::new(
+                words.of_integer_pairs(),
+                right.of_integer_pairs(isa),
+                Start::Zero,
+            );
+        }
+        Product::new(tiles, self.pairing.operand(isa, right), Start::Zero)
     }
 }
 

@@ -12,11 +12,12 @@
 //!
 //! With 3x3 filters, the transformed values may be rounded to bfloat16 and stored in pairs. The
 //! backward pass does that where the CPU computes in bfloat16, and so does inference on activations
-//! of that type.
+//! of that type. Training's forward pass rounds them to [`integers`] instead.
 
 mod chunks;
 mod few;
 mod filters;
+mod integers;
 mod tiles;
 mod transforms;
 mod weight_gradient;
@@ -26,13 +27,14 @@ use std::ops::Range;
 use chunks::{at_position, chunks, lines_at_once, reserve_chunk};
 use few::Taps;
 use filters::{CachedFilters, Direction, Filters};
+use integers::{round_tiles, scale_offset};
 use tiles::{Epilogue, Grid, Images, Padded, Pairing, Target};
 use transforms::OUTPUTS;
 
 use super::geometry::Geometry;
 use crate::cpu::{Cpu, SharedSlice, pieces};
 use crate::error::Result;
-use crate::gemm::{Axis, Output, Product, Start};
+use crate::gemm::{Axis, Output};
 use crate::layers::support::epilogue::revert_activation;
 use crate::layers::{Backward, Forward, Layer, PerVersion, Scratch, Sizes, Workspace};
 use crate::memory::{BFloat16, Buffer};
@@ -107,7 +109,7 @@ impl<T: Real, const K: usize, const N: usize> Winograd<T, K, N> {
         let filters = Filters::over::<N>(cpu, (rounded, Direction::RoundedForward), channels);
         let x = self.padded(x, self.input, self.geometry.patches.window.padding);
         let bias = if bias.is_empty() { &self.zeros } else { bias };
-        let epilogue = Epilogue { bias, adds: false, activation: self.geometry.activation };
+        let epilogue = Epilogue::new(bias, self.geometry.activation);
         Self::correlate((cpu, scratch), x, &filters, epilogue, (self.output, y))
     }
 
@@ -163,14 +165,23 @@ impl<T: Real, const K: usize, const N: usize> Winograd<T, K, N> {
         target: Target<V>,
     ) {
         let values = target.values;
-        with_simd!(cpu.isa, T, |s| epilogue.write(
-            s,
-            tile_range,
-            tiles,
-            Target { values: &mut *values, ..target },
-            #[inline(always)]
-            |line| transforms::output::<_, N>(s, line)
-        ));
+        macro_rules! write_with {
+            ($transform:ident) => {
+                with_simd!(cpu.isa, T, |s| epilogue.write(
+                    s,
+                    tile_range,
+                    tiles,
+                    Target { values: &mut *values, ..target },
+                    #[inline(always)]
+                    |line| transforms::$transform::<_, N>(s, line)
+                ))
+            };
+        }
+        match const { N == Pairing::SUITED_SIDE && !V::IS_BFLOAT16 } && !epilogue.scales.is_empty()
+        {
+            true => write_with!(output_of_unit_filter),
+            false => write_with!(output),
+        }
         if !matches!(epilogue.activation, Activation::Identity | Activation::Relu) {
             with_simd!(cpu.isa, T, |s| epilogue.activation.apply(s, values));
         }
@@ -203,14 +214,15 @@ impl<T: Real, const K: usize, const N: usize> Winograd<T, K, N> {
                 // SAFETY: positions do not overlap, and each has one thread.
                 let output =
                     unsafe { Output::within(products, position * to.channels, rows, to.channels) };
-                Product::new(
-                    at_position(before, from, position),
-                    filters.at(cpu.isa, position),
-                    Start::Zero,
-                )
-                .compute_before(output, filters.after(position));
+                filters
+                    .product(cpu.isa, at_position(before, from, position), position)
+                    .compute_before(output, filters.after(position));
             }
         });
+        if filters.are_integers() {
+            let tiles = before.chunks(from.tile_stride()).zip(after.chunks_mut(to.tile_stride()));
+            tiles.for_each(|(tile, sums)| sums[scale_offset(to)] = tile[scale_offset(from)]);
+        }
     }
 
     /// Convolves a batch with transformed filters. It serves the forward pass and, with flipped
@@ -223,6 +235,7 @@ impl<T: Real, const K: usize, const N: usize> Winograd<T, K, N> {
         (to, mut output): (Images, &mut [V]),
     ) -> Result<()> {
         let (from, grid) = (filters.pairing.stored(source.images), Grid::over(to));
+        let epilogue = Epilogue { scales: filters.scales, ..epilogue };
         let teams = Self::teams(cpu, output.len() / to.len() * grid.down, [from, to]);
         let teams = teams.map(|lines| (grid.take(&mut output, &lines), lines));
         cpu.try_for_each(teams.zip(scratch), |((mut output, lines), scratch)| {
@@ -243,6 +256,9 @@ impl<T: Real, const K: usize, const N: usize> Winograd<T, K, N> {
                         (grid, grid.tiles(lines)),
                         (tiles, filters.pairing),
                     );
+                    if filters.are_integers() {
+                        with_simd!(cpu.isa, T, |s| round_tiles(s, tiles, from));
+                    }
                 });
 
                 Self::multiply(cpu, (before, from), filters, (after, to));
@@ -275,7 +291,7 @@ impl<T: Real, const K: usize, const N: usize> Winograd<T, K, N> {
         let filters = Filters::new::<K, N>(cpu, weight, [from.channels, to.channels], shared)?;
         let (dy, grid) = (self.padded(pass.output_gradient, from, [0, 0]), Grid::over(from));
         let (pairing, from) = (filters.pairing, filters.pairing.stored(from));
-        let epilogue = Epilogue { bias: &self.zeros, adds: true, activation: Activation::Identity };
+        let epilogue = Epilogue { adds: true, ..Epilogue::new(&self.zeros, Activation::Identity) };
         let (padding, adds) = (self.geometry.patches.window.padding, pass.adds);
         // Each thread takes whole images, so that no two add to one pixel.
         let share = pass.rows.div_ceil(cpu.threads());
@@ -330,7 +346,7 @@ impl<T: Real, const K: usize, const N: usize> Layer<T> for Winograd<T, K, N> {
         let channels = [self.input.channels, self.output.channels];
         let (values, padding) = (pass.inputs[0].dense()?, g.patches.window.padding);
         let x = Padded { values, images: self.input, padding, zeros: &self.zeros };
-        let epilogue = Epilogue { bias, adds: false, activation: g.activation };
+        let epilogue = Epilogue::new(bias, g.activation);
         let (from, to, grid) = (self.input, self.output, Grid::over(self.output));
         let lines = 0..pass.rows * grid.down;
         let (tiles, most_tiles) = (grid.tiles(lines.clone()), few::most_tiles::<T>(cpu.isa));
@@ -352,7 +368,12 @@ impl<T: Real, const K: usize, const N: usize> Layer<T> for Winograd<T, K, N> {
             return Ok(());
         }
         let filters = if pass.training {
-            Filters::new::<K, N>(cpu, weight, channels, shared)?
+            let pairing = Pairing::Channels.if_possible::<N>(cpu.isa, from.channels);
+            let direction = match pairing != Pairing::None && cpu.isa.pairs_integers() {
+                true => Direction::IntegerForward,
+                false => Direction::Forward,
+            };
+            Filters::new::<K, N>(cpu, (weight.0, direction), channels, shared)?
         } else {
             let fill = |CachedFilters(cached): &mut CachedFilters<T>| {
                 Filters::new::<K, N>(cpu, weight, channels, cached).map(drop)
@@ -378,7 +399,7 @@ impl<T: Real, const K: usize, const N: usize> Layer<T> for Winograd<T, K, N> {
         let padding = g.patches.window.padding.map(|padding| K - 1 - padding);
         let dy = self.padded(pass.output_gradient, self.output, padding);
         let epilogue =
-            Epilogue { bias: &self.zeros, adds: pass.adds, activation: Activation::Identity };
+            Epilogue { adds: pass.adds, ..Epilogue::new(&self.zeros, Activation::Identity) };
         let (Workspace { cpu, scratch, shared, .. }, channels) =
             (workspace, [self.output.channels, self.input.channels]);
         let filters = Filters::new::<K, N>(

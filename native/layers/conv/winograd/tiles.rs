@@ -5,6 +5,7 @@
 
 use std::ops::Range;
 
+use super::integers::scale_offset;
 use super::transforms::{OUTPUTS, paired_squares, square};
 use crate::cpu::prefetch;
 use crate::gemm::Right;
@@ -239,7 +240,9 @@ impl<T: Real, V: Element<T>> Padded<'_, T, V> {
                                 [&low, high][half].load(s, at + half * further, [row, column])
                             },
                             #[inline(always)]
-                            |row, column, pairs| s.store(tile.add(place(row, column) + at), pairs),
+                            |row, column, [low, high]| {
+                                s.store(tile.add(place(row, column) + at), s.pair_across(low, high))
+                            },
                         );
                     }
                 }
@@ -282,9 +285,16 @@ pub struct Epilogue<'a, T> {
     /// Whether to add the values that are already in the output, instead of the bias.
     pub adds: bool,
     pub activation: Activation,
+    /// For products of [integers](super::integers), each channel's scale. Otherwise it is empty.
+    pub scales: &'a [T],
 }
 
-impl<T: Real> Epilogue<'_, T> {
+impl<'a, T: Real> Epilogue<'a, T> {
+    /// One that adds a bias, and applies an activation.
+    pub fn new(bias: &'a [T], activation: Activation) -> Self {
+        Self { bias, adds: false, activation, scales: &[] }
+    }
+
     /// Transforms some lines of tiles back to pixels, and stores them. Of the activations it
     /// applies only ReLU, and leaves any other to the caller.
     #[inline(always)]
@@ -313,11 +323,16 @@ impl<T: Real> Epilogue<'_, T> {
                     assert!(start.is_none_or(|start| start + channels <= output.len()));
                 }
             }
+            let tile_scale = s.splat(tile[scale_offset(images)]);
             let (tile, output) = (tile.as_ptr(), output.as_mut_ptr());
             let ahead = images.ahead::<TO>((image, [y, x]), padding);
             let ahead = output.wrapping_add(ahead).wrapping_sub(first).cast_const();
             for (at, covered) in images.vectors(s) {
                 let (bias, covered) = (s.read(self.bias, at), s.count(covered));
+                let scale = match self.scales {
+                    [] => s.constant(1.0),
+                    scales => s.mul(s.read(scales, at), tile_scale),
+                };
                 // SAFETY: each pixel, and each of the tile's positions, holds all the channels.
                 unsafe {
                     square(
@@ -337,7 +352,7 @@ impl<T: Real> Epilogue<'_, T> {
                                     let term = s.if_greater(covered, lanes, zero, sum);
                                     s.add(V::load(s, target), term)
                                 }
-                                false => s.max(floor, s.add(sum, bias)),
+                                false => s.max(floor, s.mul_add(sum, scale, bias)),
                             };
                             V::store(s, target, total);
                         },

@@ -37,6 +37,24 @@ impl<const N: usize> Points<N> {
     /// Each pair's powers, over the product of its distances to the other points.
     const SCALED_POWERS: [[f64; 5]; 3] = [Self::scaled(0), Self::scaled(1), Self::scaled(2)];
 
+    /// For [`unit_filter`] and [`output_of_unit_filter`]: each pair's powers, where the length of
+    /// the filter's `taps` factors has moved from the first to the second.
+    #[inline(always)]
+    fn rebalanced(taps: usize) -> [[[f64; 5]; 3]; 2] {
+        let (mut of_filter, mut of_output) = (Self::SCALED_POWERS, Self::POWERS);
+        for pair in 0..Self::PAIRS {
+            let mut squares = 0.0;
+            for k in 0..taps {
+                squares += of_filter[pair][k] * of_filter[pair][k];
+            }
+            for k in 0..5 {
+                of_filter[pair][k] /= squares.sqrt();
+                of_output[pair][k] *= squares.sqrt();
+            }
+        }
+        [of_filter, of_output]
+    }
+
     /// The product of `x² - p²` over every pair `±p` but number `skipped`.
     const fn vanishing(skipped: usize) -> Polynomial {
         let (mut product, mut pair) = ([1.0, 0.0, 0.0, 0.0], 0);
@@ -169,6 +187,16 @@ pub fn filter<S: Simd, const TAPS: usize, const N: usize>(
     evaluate(s, taps, (1.0 / Points::<N>::VANISHING[3][0], Points::<N>::SCALED_POWERS))
 }
 
+/// [`filter`] with each row of `G` scaled to a length of one, so that all positions have values of
+/// about the same size.
+#[inline(always)]
+pub fn unit_filter<S: Simd, const TAPS: usize, const N: usize>(
+    s: S,
+    taps: [S::Vector; TAPS],
+) -> [S::Vector; N] {
+    evaluate(s, taps, (1.0, Points::<N>::rebalanced(TAPS)[0]))
+}
+
 /// The transpose of [`filter`].
 #[inline(always)]
 pub fn filter_gradient<S: Simd, const N: usize, const TAPS: usize>(
@@ -184,19 +212,29 @@ pub fn output<S: Simd, const N: usize>(s: S, products: [S::Vector; N]) -> [S::Ve
     collect(s, products, (1.0, Points::<N>::POWERS))
 }
 
+/// [`output`] for products with a [`unit_filter`], whose scaling it undoes.
+#[inline(always)]
+pub fn output_of_unit_filter<S: Simd, const N: usize>(
+    s: S,
+    products: [S::Vector; N],
+) -> [S::Vector; OUTPUTS] {
+    let powers = Points::<N>::rebalanced(N + 1 - OUTPUTS)[1];
+    collect(s, products, (1.0 / Points::<N>::VANISHING[3][0], powers))
+}
+
 /// The transpose of [`output`].
 #[inline(always)]
 pub fn output_gradient<S: Simd, const N: usize>(s: S, dy: [S::Vector; OUTPUTS]) -> [S::Vector; N] {
     evaluate(s, dy, (1.0, Points::<N>::POWERS))
 }
 
-/// The [`square`]s of two sources, rounded to bfloat16 and stored as pairs.
+/// The [`square`]s of two sources, whose entries are stored in pairs.
 #[inline(always)]
 pub fn paired_squares<S: Simd, const FROM: usize, const TO: usize>(
     s: S,
     transform: impl Fn([S::Vector; FROM]) -> [S::Vector; TO] + Copy,
     load: impl Fn(usize, usize, usize) -> S::Vector,
-    mut store: impl FnMut(usize, usize, S::Vector),
+    mut store: impl FnMut(usize, usize, [S::Vector; 2]),
 ) {
     let mut low = [[std::mem::MaybeUninit::uninit(); TO]; TO];
     square(
@@ -215,7 +253,7 @@ pub fn paired_squares<S: Simd, const FROM: usize, const TO: usize>(
         #[inline(always)]
         |row, column, high| {
             // SAFETY: the first square wrote every entry.
-            store(row, column, s.pair_across(unsafe { low[row][column].assume_init() }, high))
+            store(row, column, [unsafe { low[row][column].assume_init() }, high])
         },
     );
 }

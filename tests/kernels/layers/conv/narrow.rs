@@ -210,6 +210,8 @@ fn wide_convolutions_match_the_reference() {
         check(rng, case, &["bfloat16"], 0.0..0.01);
         check(rng, case, &["int8", "bfloat16"], 0.002..0.03);
     }
+    // In int8, this image is too small for Winograd's convolution.
+    check(rng, Case::new(64, 192, Side::plain(4, 3, 1)), &["int8", "bfloat16"], 0.002..0.03);
 }
 
 #[test]

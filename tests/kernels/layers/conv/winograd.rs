@@ -67,15 +67,17 @@ fn winograd_stays_within_its_bound<T: Real>(isa: Isa, rng: &mut Rng) {
     }
 }
 
-/// The figure that the docs state. Whatever stays in float keeps float's bound.
+/// The figures that the docs state. Whatever stays in float keeps float's bound.
 #[test]
-fn winograd_in_bfloat16_rounds_only_the_gradients_of_small_filters() {
+fn winograd_in_bfloat16_rounds_only_small_filters() {
     let rng = &mut Rng::with_seed(5);
     // Odd counts of tiles, halves that are no whole vectors, several slabs, and the transposed way.
     let cases = [
         (3, 1, 32, 32, [(12, 1), (11, 1)], [true, true]),
         (3, 3, 43, 38, [(9, 0), (6, 2)], [true, true]),
         (3, 1, 32, 802, [(3, 1), (7, 1)], [true, true]),
+        (3, 1, 802, 32, [(3, 1), (7, 1)], [true, true]),
+        (3, 2, 512, 64, [(4, 1), (4, 1)], [true, true]),
         (3, 3, 35, 48, [(10, 0), (6, 0)], [true, true]),
         (3, 2, 48, 37, [(8, 1), (8, 1)], [false, true]),
         (5, 1, 20, 50, [(12, 0), (12, 0)], [false, false]),
@@ -96,16 +98,55 @@ fn winograd_in_bfloat16_rounds_only_the_gradients_of_small_filters() {
             rig.adds = case % 2 == 1;
             let y = rig.forward(&[&x], true);
             let gradients = rig.backward(&[&x], &y, &dy);
-            let results =
-                [(&y, false), (&gradients.inputs[0], rounded[0]), (&gradients.weights, rounded[1])];
-            for ((actual, rounded), expected) in results.into_iter().zip(&expected) {
-                let errors = actual.iter().zip(expected).map(|(a, b)| (a - b).powi(2));
-                let error =
-                    (errors.sum::<f64>() / expected.iter().map(|b| b * b).sum::<f64>()).sqrt();
-                let allowed = if rounded { 0.002..0.015 } else { 0.0..1e-5 };
+            let in_integers = kernel == 3 && inputs % 2 == 0 && isa.pairs_integers();
+            let of_outputs = if in_integers { 1e-4..0.003 } else { 0.0..1e-5 };
+            let [of_inputs, of_weights] =
+                rounded.map(|rounded| if rounded { 0.002..0.015 } else { 0.0..1e-5 });
+            let results = [
+                (&y, of_outputs),
+                (&gradients.inputs[0], of_inputs),
+                (&gradients.weights, of_weights),
+            ];
+            for ((actual, allowed), expected) in results.into_iter().zip(&expected) {
+                let error = relative_error(actual, expected);
+                eprintln!("ERR {case} {error}");
                 assert!(allowed.contains(&error), "{isa:?}, case {case}: off by {error}");
             }
         }
+    }
+}
+
+/// The root mean square of the errors, over that of the expected values.
+fn relative_error(actual: &[f64], expected: &[f64]) -> f64 {
+    let errors = actual.iter().zip(expected).map(|(a, b)| (a - b).powi(2));
+    (errors.sum::<f64>() / expected.iter().map(|b| b * b).sum::<f64>()).sqrt()
+}
+
+/// Equal values make a tile and a filter parallel, which gives the largest sums that their lengths
+/// allow. One value alone gives the largest integers.
+#[test]
+fn integers_do_not_overflow_and_leave_other_images_alone() {
+    let (channels, sides) = (64, [Side::plain(8, 3, 1); 2]);
+    let options = [&options(channels, sides)[..], &[("outputs", 64.0), ("groups", 1.0)]].concat();
+    let spaced = |len: usize, every: usize| (0..len).map(move |at| f64::from(at % every == 0));
+    let (image, filter) = (64 * channels, 9 * channels);
+    let x = Vec::from_iter([1, channels, image].into_iter().flat_map(|every| spaced(image, every)));
+    let w = Vec::from_iter((0..64).flat_map(|output| spaced(filter, [1, 9, filter][output % 3])));
+    let [expected, ..] = convolve(sides, [1, channels, 64], false, ACTIVATIONS[0], [&w, &x, &x]);
+    for isa in crate::harness::bfloat16_isas().into_iter().filter(|isa| isa.pairs_integers()) {
+        let mut rig = Rig::<f32>::new(isa, 2, "conv", &options);
+        rig.set_weights(&w);
+        let y = rig.forward(&[&x], true);
+        for (actual, expected) in y.chunks(image).zip(expected.chunks(image)) {
+            let error = relative_error(actual, expected);
+            assert!(error < 0.003, "{isa:?}: off by {error}");
+        }
+        let others = [0.0, f64::NAN, f64::INFINITY].map(|value| vec![value; image]).concat();
+        let beside = rig.forward(&[&[&others[..], &x].concat()], true);
+        assert!(beside[..image].iter().all(|&y| y == 0.0) && beside[3 * image..] == y);
+        assert!(beside[image..3 * image].iter().all(|y| y.is_nan()));
+        rig.set_weights(&[&[f64::NAN], &w[1..]].concat());
+        assert!(rig.forward(&[&x], true).iter().step_by(64).all(|y| y.is_nan()));
     }
 }
 
