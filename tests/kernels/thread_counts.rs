@@ -224,6 +224,9 @@ fn bfloat16_layers() {
     check::<f32>(isa, rng, "conv", 29, &conv(35, 41, 1, Side::plain(7, 1, 0)));
     check::<f32>(isa, rng, "conv", 9, &conv(33, 34, 1, Side::plain(11, 3, 1)));
     check::<f32>(isa, rng, "conv", 5, &conv(175, 182, 1, Side::plain(11, 3, 1)));
+    // With an even number of inputs, the forward pass is in integers.
+    check::<f32>(isa, rng, "conv", 9, &conv(34, 35, 1, Side::plain(11, 3, 1)));
+    check::<f32>(isa, rng, "conv", 5, &conv(176, 182, 1, Side::plain(7, 3, 1)));
     check::<f32>(isa, rng, "linear", 53, &[("inputs", 301.0), ("outputs", 75.0), ("bias", 1.0)]);
 }
 

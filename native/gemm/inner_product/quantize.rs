@@ -70,8 +70,7 @@ pub fn balancing_factors(
         with_simd!(isa, f32, |_s| for row in weights.chunks(inputs) {
             factors.iter_mut().zip(row).for_each(|(sum, weight)| *sum += weight.abs());
         });
-        // The squares of the multiples of an irrational number fill any range evenly, and in pairs
-        // too. This one is the golden ratio.
+        // This is Fibonacci hashing. Hashing the squares also makes neighbours' signs independent.
         for (input, factor) in (0u32..).zip(factors.iter_mut()) {
             let is_negative = input.wrapping_pow(2).wrapping_mul(0x9e37_79b9) >> 31 == 1;
             *factor *= if is_negative { -1.0 } else { 1.0 };

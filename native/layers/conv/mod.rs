@@ -107,7 +107,7 @@ impl<T: Real> Declaration for Conv<T> {
             rereads_inputs: true,
             adds_gradient: true,
             absorbs_curves: true,
-            // A step in bfloat16 is so much shorter that the replay would take a noticeable share.
+            // The bridge sets this flag for products in bfloat16, which users choose for speed.
             replays: !options.flag("roundsProducts")
                 && is_large_and_shallow(options).unwrap_or(false),
             offers_bfloat16: is_depthwise(options) || narrow::offers_bfloat16(options),

@@ -161,8 +161,7 @@ fn floats_stay_accurate_for_positive_inputs_outliers_and_extreme_sizes() {
                 let wanted = Vec::from_iter(wanted);
                 let errors = zip_with(&found, &wanted, |a, b| a - b);
                 let error = (dot(&errors, &errors) / dot(&wanted, &wanted)).sqrt();
-                eprintln!("ERR {error}");
-                assert!(error < 4e-6, "off by {error} at sizes {of_inputs} and {of_weights}");
+                assert!(error < 2e-6, "off by {error} at sizes {of_inputs} and {of_weights}");
             }
         }
         let zeros = vec![0.0; inputs];

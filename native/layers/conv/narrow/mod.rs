@@ -3,8 +3,8 @@
 //!
 //! The layer keeps its weights only in the form that its products read. Most 3x3 filters take
 //! Winograd's method in bfloat16 even when int8 is asked for, since that has a quarter of the
-//! multiplications and int8 only doubles their speed. On AMD's cores, other wide layers take
-//! the faster product in `inner_product`. All else is in [`direct`].
+//! multiplications and int8 only doubles their speed. On AMD's cores, other wide layers take the
+//! faster product in `inner_product`, as do the smallest images in int8. All else is in [`direct`].
 
 mod direct;
 #[cfg(target_arch = "x86_64")]

@@ -70,10 +70,11 @@ pub fn find_filter_scales<T: Real, const K: usize>(cpu: &Cpu, weight: &[T], scal
                 let square = s.mul(s.read(taps, at), s.read(taps, at));
                 (most, squares) = (s.max(most, square), s.add(squares, square));
             });
-            let longest_filter = T::of(K as f64) * s.reduce(most, T::max).sqrt();
+            // No filter is longer than one whose taps all equal the largest.
+            let one_filter = T::of(K as f64) * s.reduce(most, T::max).sqrt();
             let all = length(s.total(squares), len);
             let for_length = all / T::of(LONGEST_FILTER);
-            let for_values = longest_filter.min(all) / T::of(LARGEST);
+            let for_values = one_filter.min(all) / T::of(LARGEST);
             // An infinite or NaN length makes the scale NaN, and so the channel's outputs.
             *scale = for_length.max(for_values) + all * T::ZERO;
         });

@@ -109,7 +109,6 @@ fn winograd_in_bfloat16_rounds_only_small_filters() {
             ];
             for ((actual, allowed), expected) in results.into_iter().zip(&expected) {
                 let error = relative_error(actual, expected);
-                eprintln!("ERR {case} {error}");
                 assert!(allowed.contains(&error), "{isa:?}, case {case}: off by {error}");
             }
         }
