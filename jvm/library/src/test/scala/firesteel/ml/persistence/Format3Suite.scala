@@ -22,7 +22,10 @@ import firesteel.ml.{
   TabularRegressor,
   TextClassificationModel,
   TextClassifier,
-  TextEmbedder
+  TextEmbedder,
+  TextEmbedderTuner,
+  TextRegressionModel,
+  TextRegressor
 }
 import firesteel.nn.{Flatten, Linear, Loss, Sequential}
 import firesteel.pretrained.RecordedSettings
@@ -111,6 +114,13 @@ class Format3Suite extends RecordedSettings {
     "left-cutting" -> new Saved(TextEmbedder, () => pairs)(
       published("mean", "tokenizer_config.json:truncation_side" -> "\"left\"").asInstanceOf[
         TextEmbedder].setMaxLength(5)),
+    "rated" -> new Saved(TextRegressionModel, () => pairs)(
+      new TextRegressor().setBaseModel(written("mean").toString).setMaxIter(1)
+        .fit(pairs.withColumn("label", expr("1000 + 30 * length(text)")))),
+    "tuned" -> new Saved(TextEmbedder, () => pairs)(
+      new TextEmbedderTuner().setBaseModel(written(
+        "mean").toString).setPairCol("next").setMaxIter(1)
+        .fit(pairs)),
     "numbered" -> new Saved(TextClassificationModel, () => pairs)(unnamed(
       new TextClassifier().setBaseModel(written("mean").toString).setFrozen(Array("backbone"))
         .fit(pairs.withColumn("label", expr("1 + 2 * (length(text) % 2)"))))))
