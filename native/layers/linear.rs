@@ -179,8 +179,8 @@ impl<T: Real> Linear<T> {
         })
     }
 
-    /// Multiplies by Winograd's inner product, with a share of the rows on each thread. `Stored`
-    /// must be `V`, whose `T` the compiler does not know to be `f32`.
+    /// Multiplies by Winograd's inner product if it suits the weights, with a share of the rows on
+    /// each thread. `Stored` must be `V`, whose `T` the compiler does not know to be `f32`.
     #[cfg(target_arch = "x86_64")]
     fn forward_inner_product<V: Element<T>, Stored: Element<f32>>(
         &mut self,
@@ -191,8 +191,16 @@ impl<T: Real> Linear<T> {
         let (Workspace { cpu, scratch, .. }, Shape { inputs, outputs, activation, .. }) =
             (workspace, self.shape);
         let weights = self.inner_product_weights.shared(pass.weights, |packed| {
-            packed.pack(cpu, numbers, pass.weights.values.split_at(outputs * inputs), inputs)
+            let (weight, bias) = pass.weights.values.split_at(outputs * inputs);
+            if numbers.suit(cpu.isa, weight, inputs)? {
+                return packed.pack(cpu, numbers, (weight, bias), inputs);
+            }
+            *packed = InnerProductWeights::default();
+            Ok(())
         })?;
+        if !weights.is_packed() {
+            return self.forward_dense(cpu, pass);
+        }
         let (x, residual) = (pass.inputs[0].dense()?, residual(pass.inputs)?);
         let (x, residual) = (as_words::<Stored, V>(x), residual.map(as_words));
         let share = cpu.items_per_thread(pass.rows, inputs * outputs).next_multiple_of(TILE_ROWS);

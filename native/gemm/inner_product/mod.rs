@@ -23,7 +23,7 @@ mod tile;
 use quantize::{GROUP_WORDS, Line, Operand, Quantizer};
 use tile::{PANEL_HEADER, PANEL_WIDTH, STRIP_ROWS, Strip};
 
-use crate::cpu::{Caches, Cpu, ELEMENT_WORK, SpreadPrefetch, even_piece, pieces};
+use crate::cpu::{Caches, Cpu, ELEMENT_WORK, FlushDenormals, SpreadPrefetch, even_piece, pieces};
 use crate::error::{Result, element_count};
 use crate::memory::Buffer;
 use crate::simd::{
@@ -74,6 +74,20 @@ impl Numbers {
             && outputs >= MIN_WIDTH
             && 3 * padded <= 4 * inputs
     }
+
+    /// Whether this product may serve these weights. Its error follows a row's largest term, so a
+    /// huge input would drown the outputs that ignore it, as in a pruned or masked layer. One zero
+    /// among an input's weights is taken for chance. Bytes have that error in any product.
+    pub fn suit<T: Real>(self, isa: Isa, weights: &[T], inputs: usize) -> Result<bool> {
+        let mut zeros = Buffer::<f32>::zeroed(inputs)?;
+        with_simd!(isa, f32, |_s| for row in as_words::<f32, T>(weights).chunks(inputs) {
+            for (count, weight) in zeros.iter_mut().zip(row) {
+                *count += f32::from(weight.abs() < f32::MIN_POSITIVE);
+            }
+        });
+        let outputs = (weights.len() / inputs) as f32;
+        Ok(self == Self::Bytes || zeros.iter().all(|&count| count < 2.0 || count == outputs))
+    }
 }
 
 /// Whether this CPU has the instructions that the product needs.
@@ -106,6 +120,8 @@ impl InnerProductWeights {
         inputs: usize,
     ) -> Result<()> {
         assert!(is_supported() && size_of::<T>() == 4 && inputs <= MAX_INPUTS);
+        // The threads read a denormal weight as 0, and so must its factor.
+        let _mode = FlushDenormals::new();
         let (weights, bias): (&[f32], &[f32]) = (as_words(weights), as_words(bias));
         (self.numbers, self.inputs, self.outputs) = (numbers, inputs, weights.len() / inputs);
         let (words, panel_len) = (numbers.words(inputs), self.panel_len());
@@ -135,6 +151,10 @@ impl InnerProductWeights {
             }
             Ok(())
         })
+    }
+
+    pub fn is_packed(&self) -> bool {
+        !self.panels.is_empty()
     }
 
     /// Computes `output = activation(rows · Wᵀ + bias + residual)` on the calling thread. `room` is

@@ -36,6 +36,10 @@ const LARGEST_HALF: f32 = 16_383.0;
 /// lengths, so it fits in 32 bits, with room for what rounding adds.
 const LONGEST: f32 = 46_000.0;
 
+/// The factors of floats stay under twice this, so that the length of any finite row has a
+/// reciprocal.
+const HEADROOM: f32 = 1.0 / 2048.0;
+
 /// What the product needs of a line besides its words.
 #[derive(Clone, Copy, Default)]
 pub struct Line {
@@ -70,10 +74,13 @@ pub fn balancing_factors(
         with_simd!(isa, f32, |_s| for row in weights.chunks(inputs) {
             factors.iter_mut().zip(row).for_each(|(sum, weight)| *sum += weight.abs());
         });
+        // A power of two rounds nothing.
+        let largest = factors.iter().copied().fold(f32::MIN_POSITIVE, f32::max);
+        let unit = f32::from_bits(largest.to_bits() & f32::INFINITY.to_bits());
         // This is Fibonacci hashing. Hashing the squares also makes neighbours' signs independent.
         for (input, factor) in (0u32..).zip(factors.iter_mut()) {
             let is_negative = input.wrapping_pow(2).wrapping_mul(0x9e37_79b9) >> 31 == 1;
-            *factor *= if is_negative { -1.0 } else { 1.0 };
+            *factor = *factor / unit * if is_negative { -HEADROOM } else { HEADROOM };
         }
         return Ok(factors);
     }

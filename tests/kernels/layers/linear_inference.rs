@@ -6,7 +6,11 @@ use firesteel::simd::{Isa, Real};
 
 use crate::harness::{Rig, assert_close, everywhere, extended_isas, random};
 
-everywhere!(products_end_in_curves, wide_layers_match_the_reference_in_any_batch);
+everywhere!(
+    products_end_in_curves,
+    wide_layers_match_the_reference_in_any_batch,
+    extreme_inputs_and_weights_spoil_no_output
+);
 
 #[test]
 fn int8_is_exact_on_whole_numbers_and_else_has_the_errors_of_rounding() {
@@ -54,6 +58,26 @@ fn product(x: &[f64], weights: &[f64], [inputs, outputs]: [usize; 2]) -> Vec<f64
         dot + weights[inputs * outputs + output]
     };
     x.chunks(inputs).flat_map(|row| (0..outputs).map(move |output| sum(row, output))).collect()
+}
+
+/// The first input has denormal weights, is huge and masked for half the outputs, or is a marker
+/// of missing data. Each output's error is held to the size of its own terms.
+fn extreme_inputs_and_weights_spoil_no_output<T: Real>(isa: Isa, rng: &mut Rng) {
+    let sizes @ [inputs, outputs] = [384, 200];
+    let cases = [(1.0, [1e-43; 2]), (2f64.powi(31), [0.0, 0.5]), (f32::MIN.into(), [0.75, -0.5])];
+    for (input, its_weights) in cases {
+        let (mut x, mut weights) = (random(rng, 7 * inputs), random(rng, (inputs + 1) * outputs));
+        x.iter_mut().step_by(inputs).for_each(|value| *value = input);
+        (0..outputs).for_each(|output| weights[output * inputs] = its_weights[output % 2]);
+        let mut rig = linear::<T>(isa, 2, sizes, "bias");
+        rig.set_weights(&weights);
+        let sizes_of = |values: &[f64]| Vec::from_iter(values.iter().map(|value| value.abs()));
+        let terms = product(&sizes_of(&x), &sizes_of(&weights), sizes);
+        let pairs = rig.forward(&[&x], false).into_iter().zip(product(&x, &weights, sizes));
+        for ((found, wanted), size) in pairs.zip(terms) {
+            assert!((found - wanted).abs() <= 1e-5 * size, "{input} gave {found}, not {wanted}");
+        }
+    }
 }
 
 /// Both scales come out as 1, and the first output's 16-bit sums are as large as any can be.
