@@ -26,7 +26,7 @@ private[firesteel] final class TextPairReader(queries: TextReader, candidates: T
     if (positions.take(2).exists(row.isNullAt)) null
     else {
       val others = positions.tail.filterNot(row.isNullAt).map(at => candidates(row, Array(at)))
-      queries(row, positions.take(1)) ++ others.flatten
+      Array.concat(queries(row, positions.take(1)) +: others.toSeq: _*)
     }
 }
 

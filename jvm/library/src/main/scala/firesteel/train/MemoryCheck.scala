@@ -121,7 +121,7 @@ private[train] final class MemoryCheck(
     else Some(
       s"needs ${mebibytes(bytes)} MiB of disk for the solver's state, and '$folder' has " +
         s"${folder.getUsableSpace >> 20} MiB free. Set the driver's spark.local.dir to a larger " +
-        "disk, or use the solver adam or sgd, which keep far less than l-bfgs.")
+        "disk. Of the solvers, l-bfgs keeps by far the most, and sgd the least.")
   }
 
   /** The rows that are cached on the driver's heap, and the most that Spark would cache there. */

@@ -7,6 +7,7 @@ import firesteel.ml.FineTuner
 import firesteel.nn.Sequential
 import firesteel.nn.io.NetworkWeights
 import firesteel.nn.plan.{Fusion, Names}
+import firesteel.nn.tensors.Heap
 import firesteel.pretrained.{LinearProbe, ModelSpec, ProbeTask}
 import firesteel.pretrained.families.Family
 import firesteel.task.NetworkSpec
@@ -123,6 +124,10 @@ private[firesteel] final class FineTuningRun(
       LinearProbe,
       NetworkSpec) => TrainingResult): TrainingResult = {
     val backbone = scoring.copy(emitted = Seq(Family.Backbone))
+    val bytes = scoring.graph.parameters.map(_.shape.size.toLong).sum * scoring.precision.bytes
+    // A broadcast holds the weights both serialised and deserialised.
+    if (session.sparkContext.isLocal) Heap.require(bytes, "Reading the model")
+    else Heap.require(2 * bytes, "Broadcasting the model")
     val whole = base.weights(scoring)
     val probe = new LinearProbe(modelSpec.family, backbone, whole, rows.read(table), task.inverseL2)
     try {

@@ -122,7 +122,7 @@ private[rounds] final class RowTransport(sliceStarts: IndexedSeq[Array[Int]]) ex
       rule: Option[UpdateRule]): Option[TrainableNetwork#Updater] = {
     val byTable = tablesOf(trainable).zip(sent.grouped(3).toVector)
     for ((table, rows) <- byTable) trainable.holdRows(table, Shipment.idsIn(rows(0)), rows(1))
-    val solver = rule.map(trainable.updater)
+    val solver = rule.map[TrainableNetwork#Updater](trainable.updater(_))
     for (updater <- solver; (table, rows) <- byTable) updater.rowMemory(table).write(0, rows(2))
     solver
   }

@@ -47,12 +47,12 @@ private[rounds] final class Worker(
     else {
       round.problem.begin(trainable, state)
       val rule = stepScaling.map(_.rule)
-      val updater = route.sent.fold[Option[TrainableNetwork#Updater]](rule.map(trainable.updater)) {
-        sent =>
+      val updater =
+        route.sent.fold(rule.map[TrainableNetwork#Updater](trainable.updater(_))) { sent =>
           val loaded = route.rows.load(sent.part(1 + worker), trainable, rule)
           route.dense.load(sent.part(0), trainable, loaded)
           loaded
-      }
+        }
       train(worker, shards, task, updater).iterator.flatMap { outcome =>
         val first = Iterator(Deferred[WorkerUpdate](outcome))
         if (route.returnsWeights) {
