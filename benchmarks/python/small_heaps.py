@@ -68,12 +68,13 @@ def adam(width: int, workers: int, _tables: Path) -> str:
 def lbfgs(width: int, _tables: Path) -> str:
     """Twelve iterations fill the history. `against_spark` gives Spark's losses for the same fit."""
     stage = MultilayerPerceptronClassifier(layers=[100, width, width, 2], maxIter=12, tol=1e-30)
-    return repr(stage.setPrecision("double").fit(points(100)).summary().objectiveHistory)
+    model = stage.setSeed(1).setPrecision("double").fit(points(100))
+    return repr(model.summary().objectiveHistory)
 
 
 def against_spark(width: int, _tables: Path) -> str:
     stage = SparkClassifier(layers=[100, width, width, 2], maxIter=12, tol=1e-30)
-    return repr(stage.fit(points(100)).summary().objectiveHistory)
+    return repr(stage.setSeed(1).fit(points(100)).summary().objectiveHistory)
 
 
 @dataclass(frozen=True)
